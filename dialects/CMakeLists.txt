@@ -1,0 +1,3 @@
+add_subdirectory(Graph)
+add_subdirectory(Onnx)
+add_subdirectory(Plan)

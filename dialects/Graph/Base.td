@@ -1,0 +1,164 @@
+// The dialect, its type and attributes, and the bases of its ops.
+
+#ifndef ONNXC_GRAPH_BASE
+#define ONNXC_GRAPH_BASE
+
+include "mlir/IR/AttrTypeBase.td"
+include "mlir/IR/BuiltinAttributeInterfaces.td"
+include "mlir/IR/EnumAttr.td"
+include "mlir/IR/OpBase.td"
+include "mlir/Interfaces/InferTypeOpInterface.td"
+include "mlir/Interfaces/SideEffectInterfaces.td"
+
+def Graph_Dialect : Dialect {
+  let name = "graph";
+  let cppNamespace = "::onnxc::graph";
+  let summary = "What a model computes, with no word on memory or devices";
+  let description = [{
+    Tensors are values and every shape is explicit: nothing broadcasts unless a
+    `graph.broadcast` says so. The ops are views, pointwise ops, a few general
+    primitives, and the heavy ops that targets have tuned kernels for.
+  }];
+  let useDefaultTypePrinterParser = 1;
+  let useDefaultAttributePrinterParser = 1;
+}
+
+def SizeParameter : AttrOrTypeParameter<"::onnxc::Size", "a size"> {
+  let parser = "::onnxc::parseSize($_parser)";
+  let printer = "$_printer.getStream() << $_self";
+}
+
+def ShapeParameter
+    : AttrOrTypeParameter<"::onnxc::graph::StoredShape", "sizes"> {
+  let cppAccessorType = "::llvm::ArrayRef<::onnxc::Size>";
+  let cppStorageType = "::onnxc::Shape";
+  let parser = "::onnxc::parseShape($_parser)";
+  let printer = "$_printer.getStream() << ::onnxc::toString($_self)";
+}
+
+def Tensor : TypeDef<Graph_Dialect, "Tensor"> {
+  let mnemonic = "tensor";
+  let summary = "tensor";
+  let description = [{
+    `!graph.tensor<[batch, past + seq, 384], f32>`. The rank is static and each
+    dimension is a symbolic size, so equal types have equal shapes at run time.
+  }];
+  let parameters = (ins ShapeParameter:$shape, "::mlir::Type":$elementType);
+  let assemblyFormat = "`<` $shape `,` $elementType `>`";
+  let builders = [
+    TypeBuilderWithInferredContext<(ins "::llvm::ArrayRef<Size>":$shape,
+                                        "::mlir::Type":$elementType), [{
+      return $_get(elementType.getContext(), shape, elementType);
+    }]>
+  ];
+  let extraClassDeclaration = [{
+    int64_t getRank() const { return getShape().size(); }
+    Size getNumElements() const { return product(getShape()); }
+    Size getNumBytes() const;
+  }];
+}
+
+def Scalar : AnyTypeOf<[AnyInteger, AnyFloat], "scalar">;
+def ScalarOrTensor : AnyTypeOf<[Scalar, Tensor]>;
+
+def SizesAttr : AttrDef<Graph_Dialect, "Sizes"> {
+  let mnemonic = "sizes";
+  let summary = "a list of sizes";
+  let parameters = (ins ShapeParameter:$value);
+  let assemblyFormat = "$value";
+  let returnType = "::llvm::ArrayRef<::onnxc::Size>";
+  let convertFromStorage = "$_self.getValue()";
+  let constBuilderCall =
+      "::onnxc::graph::SizesAttr::get($_builder.getContext(), $0)";
+}
+
+def SizeAttr : AttrDef<Graph_Dialect, "Size"> {
+  let mnemonic = "size";
+  let summary = "a size";
+  let parameters = (ins SizeParameter:$value);
+  let assemblyFormat = "`<` $value `>`";
+  let returnType = "::onnxc::Size";
+  let convertFromStorage = "$_self.getValue()";
+  let constBuilderCall =
+      "::onnxc::graph::SizeAttr::get($_builder.getContext(), $0)";
+}
+
+def Combiner : I32EnumAttr<"Combiner", "how a reduction combines", [
+  I32EnumAttrCase<"Sum", 0, "sum">,
+  I32EnumAttrCase<"Product", 1, "product">,
+  I32EnumAttrCase<"Min", 2, "min">,
+  I32EnumAttrCase<"Max", 3, "max">,
+]> {
+  let cppNamespace = "::onnxc::graph";
+}
+
+def Relation : I32EnumAttr<"Relation", "how two sizes must relate", [
+  I32EnumAttrCase<"Equal", 0, "equal">,
+  I32EnumAttrCase<"AtMost", 1, "at_most">,
+  I32EnumAttrCase<"Broadcasts", 2, "broadcasts">,
+]> {
+  let cppNamespace = "::onnxc::graph";
+}
+
+def AxisAttr : SignlessIntegerAttrBase<I64, "an axis"> {
+  let returnType = "int64_t";
+  let convertFromStorage = "$_self.getInt()";
+}
+
+class GraphTrait<string name> : NativeOpTrait<name> {
+  let cppNamespace = "::onnxc::graph";
+}
+
+class GraphOp<string mnemonic, list<Trait> traits = []>
+    : Op<Graph_Dialect, mnemonic, traits>;
+
+// Makes one tensor from others, and prints as `operands attributes : types`.
+class TensorOp<string mnemonic, string syntax, list<Trait> traits = []>
+    : GraphOp<mnemonic, !listconcat([Pure], traits)> {
+  let results = (outs Tensor:$result);
+  let assemblyFormat =
+      syntax # " attr-dict `:` functional-type(operands, results)";
+  let hasVerifier = 1;
+}
+
+// Presents the elements of its input in another arrangement. It costs nothing:
+// the kernels that use it address the input's buffer with other strides.
+class ViewOp<string mnemonic, string syntax = "">
+    : TensorOp<mnemonic, "$input " # syntax, [GraphTrait<"View">]>;
+
+// Has tuned kernels, and a plain decomposition into the general primitives.
+class HeavyOp<string mnemonic, string syntax>
+    : TensorOp<mnemonic, syntax, [GraphTrait<"Heavy">]>;
+
+// Works on tensors of one shape, and on the scalars inside a `graph.map`.
+class PointwiseOp<string mnemonic, string text, list<Trait> traits = []>
+    : GraphOp<mnemonic, !listconcat([Pure, GraphTrait<"Pointwise">], traits)> {
+  let summary = text;
+  let results = (outs ScalarOrTensor:$result);
+}
+
+class UnaryOp<string mnemonic, string text>
+    : PointwiseOp<mnemonic, text, [SameOperandsAndResultType]> {
+  let arguments = (ins ScalarOrTensor:$input);
+  let assemblyFormat = "$input attr-dict `:` type($result)";
+}
+
+class BinaryOp<string mnemonic, string text, list<Trait> traits = []>
+    : PointwiseOp<mnemonic, text,
+                  !listconcat([SameOperandsAndResultType], traits)> {
+  let arguments = (ins ScalarOrTensor:$lhs, ScalarOrTensor:$rhs);
+  let assemblyFormat = "$lhs `,` $rhs attr-dict `:` type($result)";
+}
+
+class HasShapeOf<string mask, string value>
+    : TypesMatchWith<mask # " is a bool of the shape of " # value, value, mask,
+                     "::onnxc::graph::boolLike($_self)">;
+
+class CompareOp<string mnemonic, string text>
+    : PointwiseOp<mnemonic, text, [SameTypeOperands,
+                                   HasShapeOf<"result", "lhs">]> {
+  let arguments = (ins ScalarOrTensor:$lhs, ScalarOrTensor:$rhs);
+  let assemblyFormat = "$lhs `,` $rhs attr-dict `:` type($lhs)";
+}
+
+#endif

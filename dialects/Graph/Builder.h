@@ -1,0 +1,147 @@
+// Builds graph ops from formulas.
+//
+//   Expr centered = x - x.mean(axes);
+//   return centered / sqrt((centered * centered).mean(axes) + epsilon);
+//
+// Operands broadcast as in numpy, small results are evaluated on the spot, and
+// views that change nothing are left out. Sizes that provably do not fit throw
+// an Error; where that cannot be decided, a `graph.require` is left for run
+// time.
+
+#pragma once
+
+#include "dialects/Graph/Evaluate.h"
+
+namespace onnxc::graph {
+
+class Builder;
+struct Operand;
+
+/// A tensor, or a scalar in the body of a map.
+class Expr {
+public:
+  Expr() : builder(nullptr) {}
+  Expr(Builder &builder, Value value) : builder(&builder), value(value) {}
+
+  operator Value() const { return value; }
+  explicit operator bool() const { return static_cast<bool>(value); }
+
+  Type elementType() const { return elementTypeOf(value.getType()); }
+  bool isFloat() const { return isa<FloatType>(elementType()); }
+  ArrayRef<Size> shape() const { return shapeOf(value); }
+  int64_t rank() const { return typeOf(value).getRank(); }
+  /// A negative axis counts from the end.
+  Size dim(int64_t axis) const {
+    return shape()[axis < 0 ? axis + rank() : axis];
+  }
+
+  Expr reshape(ArrayRef<Size> to) const;
+  Expr transpose(ArrayRef<int64_t> permutation) const;
+  /// Adds leading axes if `to` has more.
+  Expr broadcastTo(ArrayRef<Size> to) const;
+  Expr slice(int64_t axis, const Size &start, const Size &count,
+             const Size &step = 1) const;
+  Expr cast(Type to) const;
+  Expr reduce(Combiner combiner, ArrayRef<int64_t> axes) const;
+  Expr mean(ArrayRef<int64_t> axes) const;
+
+  /// In the body of a map: an element of this tensor, or zero if `guard` is
+  /// given and false.
+  Expr read(ArrayRef<Expr> indices, Expr guard = {}) const;
+
+  /// Applies a pointwise op. At least one operand must be an Expr.
+  template <typename Op, typename... Operands>
+  static Expr apply(const Operands &...operands);
+
+private:
+  /// Gives the operands one shape, and numbers the type of the last Expr.
+  static SmallVector<Expr, 3> align(ArrayRef<Operand> operands);
+
+  Builder *builder;
+  Value value;
+
+  // As friends, these are found only when an argument is an Expr.
+  using In = const Operand &;
+  friend Expr operator+(In a, In b),
+  operator-(In a, In b), operator*(In a, In b), operator/(In a, In b),
+                                                operator%(In a, In b),
+                                                operator&(In a, In b),
+                                                operator|(In a, In b),
+                                                operator<(In a, In b),
+                                                operator<=(In a, In b),
+                                                operator>(In a, In b),
+                                                operator>=(In a, In b),
+                                                operator-(In x),
+      logicalNot(In x), equal(In a, In b), min(In a, In b), max(In a, In b),
+      select(In condition, In a, In b), abs(In x), sqrt(In x), exp(In x),
+      log(In x), tanh(In x), erf(In x), sigmoid(In x);
+};
+
+/// What a formula takes: an Expr, or a number to make a constant of.
+struct Operand {
+  Operand(Expr expr) : expr(expr) {}
+  Operand(const Size &size) : number(size) {}
+  Operand(double real) : number(real) {}
+  Operand(std::integral auto integer) : number(Size(integer)) {}
+
+  Expr expr;
+  Number number;
+};
+
+class Builder : public ImplicitLocOpBuilder {
+public:
+  using ImplicitLocOpBuilder::ImplicitLocOpBuilder;
+  /// Builds just before `op`, with its location.
+  explicit Builder(Operation *op) : ImplicitLocOpBuilder(op->getLoc(), op) {}
+
+  Expr operator()(Value value) { return {*this, value}; }
+
+  /// Creates an op, or the constant that it evaluates to.
+  template <typename Op, typename... Args>
+  Expr make(Args &&...args) {
+    return evaluateOrKeep(Op::create(*this, std::forward<Args>(args)...));
+  }
+
+  Expr constant(ElementsAttr value);
+  /// A scalar, or a tensor filled with one number.
+  Expr filled(Type type, const Number &number);
+  Expr tensorOf(TensorType type, ArrayRef<Number> elements);
+  /// A scalar i64 for the body of a map.
+  Expr index(const Size &size) { return filled(getI64Type(), size); }
+
+  Expr concat(ArrayRef<Expr> inputs, int64_t axis);
+
+  using Body = function_ref<Expr(ArrayRef<Expr> indices)>;
+  Expr map(ArrayRef<Size> shape, Body body);
+  Expr fold(Combiner combiner, ArrayRef<Size> extents, Body body);
+  /// `x` with `before[i]` elements of `value` ahead of each axis and as many
+  /// behind as make `shape`. Negative amounts cut. A null value is zero.
+  Expr pad(Expr x, ArrayRef<Size> before, ArrayRef<Size> shape,
+           Expr value = {});
+
+  /// In `message`, {0} and {1} stand for the two sizes.
+  void require(const Size &lhs, Relation relation, const Size &rhs,
+               StringRef message);
+  /// The shape that both broadcast to.
+  Shape broadcastShapes(ArrayRef<Size> a, ArrayRef<Size> b);
+
+private:
+  friend class Expr;
+
+  Expr evaluateOrKeep(Operation *op);
+  Type buildBody(Region &region, size_t rank, Body body);
+  /// The argument through which the map being built sees `tensor`.
+  Value capture(Value tensor);
+
+  Region *openMap = nullptr;
+  SmallVector<Value> captured;
+};
+
+template <typename Op, typename... Operands>
+Expr Expr::apply(const Operands &...operands) {
+  SmallVector<Expr, 3> aligned = align({Operand(operands)...});
+  SmallVector<Value> values(aligned.begin(), aligned.end());
+  return aligned.front().builder->make<Op>(ValueRange(values));
+}
+
+} // namespace onnxc::graph

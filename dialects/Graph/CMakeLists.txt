@@ -1,0 +1,5 @@
+onnxc_dialect(Graph USES onnxcSupport SOURCES
+  Builder.cpp
+  Dialect.cpp
+  Evaluate.cpp
+  Ops.cpp)

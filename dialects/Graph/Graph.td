@@ -1,0 +1,253 @@
+include "dialects/Graph/Base.td"
+
+//===--- Constants and sizes ----------------------------------------------===//
+
+def ConstantOp : GraphOp<"constant", [Pure]> {
+  let summary = "A tensor whose elements are stored";
+  let arguments = (ins ElementsAttr:$value);
+  let results = (outs Tensor:$result);
+  let assemblyFormat = "$value attr-dict `->` qualified(type($result))";
+  let hasVerifier = 1;
+}
+
+def LiteralOp : GraphOp<"literal", [Pure]> {
+  let summary = "A scalar, or a tensor of any size filled with one";
+  let arguments = (ins TypedAttrInterface:$value);
+  let results = (outs ScalarOrTensor:$result);
+  let assemblyFormat = "$value attr-dict `->` type($result)";
+  let hasVerifier = 1;
+}
+
+def SizesOp : GraphOp<"sizes", [Pure]> {
+  let summary = "A scalar, or a small tensor, that holds symbolic sizes";
+  let arguments = (ins SizesAttr:$values);
+  let results = (outs ScalarOrTensor:$result);
+  let assemblyFormat = "$values attr-dict `:` type($result)";
+  let hasVerifier = 1;
+}
+
+def RequireOp : GraphOp<"require", [MemoryEffects<[MemWrite]>]> {
+  let summary = "A relation between sizes that could not be proved";
+  let description = [{
+    It is checked before the first kernel runs. In the message, `{0}` and `{1}`
+    stand for the two values. `broadcasts` holds if `lhs` is one or `rhs`.
+  }];
+  let arguments =
+      (ins Relation:$relation, SizeAttr:$lhs, SizeAttr:$rhs, StrAttr:$message);
+  let assemblyFormat = "$relation $lhs `,` $rhs `else` $message attr-dict";
+}
+
+//===--- Views ------------------------------------------------------------===//
+
+def ReshapeOp : ViewOp<"reshape"> {
+  let summary = "The same elements, in row-major order, in another shape";
+  let arguments = (ins Tensor:$input);
+}
+
+def TransposeOp : ViewOp<"transpose", "$permutation"> {
+  let summary = "Axis `i` of the result is axis `permutation[i]` of the input";
+  let arguments = (ins Tensor:$input, DenseI64ArrayAttr:$permutation);
+}
+
+def BroadcastOp : ViewOp<"broadcast"> {
+  let summary = "Repeats the axes of size one; the rank stays";
+  let description = [{
+    Whether a symbolic dimension is one may be known only at run time.
+  }];
+  let arguments = (ins Tensor:$input);
+}
+
+def SliceOp : ViewOp<"slice", "`from` $starts `by` $steps"> {
+  let summary = "`result[i] = input[start + i * step]` along each axis";
+  let arguments = (ins Tensor:$input, SizesAttr:$starts, SizesAttr:$steps);
+}
+
+//===--- Pointwise ops ----------------------------------------------------===//
+
+def AddOp : BinaryOp<"add", "Sum; integers wrap", [Commutative]>;
+def SubOp : BinaryOp<"sub", "Difference">;
+def MulOp : BinaryOp<"mul", "Product", [Commutative]>;
+def DivOp : BinaryOp<"div", "Quotient; integers truncate, and x / 0 is 0">;
+def RemOp : BinaryOp<"rem", "Integer remainder, with the sign of `lhs`">;
+def PowOp : BinaryOp<"pow", "Power of floats">;
+def MinOp : BinaryOp<"min", "Minimum; NaN if either is", [Commutative]>;
+def MaxOp : BinaryOp<"max", "Maximum; NaN if either is", [Commutative]>;
+def AndOp : BinaryOp<"and", "Bitwise and", [Commutative]>;
+def OrOp : BinaryOp<"or", "Bitwise or", [Commutative]>;
+def XorOp : BinaryOp<"xor", "Bitwise exclusive or", [Commutative]>;
+
+def NegOp : UnaryOp<"neg", "Negation">;
+def AbsOp : UnaryOp<"abs", "Magnitude">;
+def FloorOp : UnaryOp<"floor", "Rounds a float down">;
+def CeilOp : UnaryOp<"ceil", "Rounds a float up">;
+def RoundOp : UnaryOp<"round", "Rounds a float to nearest, ties to even">;
+def SqrtOp : UnaryOp<"sqrt", "Square root">;
+def ExpOp : UnaryOp<"exp", "Exponential">;
+def LogOp : UnaryOp<"log", "Natural logarithm">;
+def SinOp : UnaryOp<"sin", "Sine">;
+def CosOp : UnaryOp<"cos", "Cosine">;
+def TanhOp : UnaryOp<"tanh", "Hyperbolic tangent">;
+def ErfOp : UnaryOp<"erf", "Error function">;
+def SigmoidOp : UnaryOp<"sigmoid", "1 / (1 + exp(-x))">;
+
+def EqualOp : CompareOp<"equal", "lhs == rhs">;
+def LessOp : CompareOp<"less", "lhs < rhs">;
+def AtMostOp : CompareOp<"at_most", "lhs <= rhs">;
+
+def SelectOp : PointwiseOp<"select", "condition ? lhs : rhs", [
+    AllTypesMatch<["lhs", "rhs", "result"]>,
+    HasShapeOf<"condition", "result">]> {
+  let arguments =
+      (ins ScalarOrTensor:$condition, ScalarOrTensor:$lhs, ScalarOrTensor:$rhs);
+  let assemblyFormat = "operands attr-dict `:` type($result)";
+}
+
+def CastOp : PointwiseOp<"cast", "Converts to another element type"> {
+  let arguments = (ins ScalarOrTensor:$input);
+  let assemblyFormat = "$input attr-dict `:` type($input) `to` type($result)";
+  let hasVerifier = 1;
+}
+
+//===--- General primitives -----------------------------------------------===//
+
+def ConcatOp : TensorOp<"concat", "$inputs `along` $axis"> {
+  let summary = "Joins tensors along an axis";
+  let arguments = (ins Variadic<Tensor>:$inputs, AxisAttr:$axis);
+}
+
+def ReduceOp : TensorOp<"reduce", "$combiner $input `over` $axes"> {
+  let summary = "Combines along some axes, which stay with size one";
+  let arguments = (ins Tensor:$input, Combiner:$combiner,
+                       DenseI64ArrayAttr:$axes);
+}
+
+def MapOp : TensorOp<"map", "$inputs $body", [IsolatedFromAbove]> {
+  let summary = "Computes each element from its indices";
+  let description = [{
+    The body takes the indices and then the inputs, and yields the element. The
+    long tail of ONNX is written this way. Here `result[i] = table[ids[i]]`:
+
+    ```mlir
+    graph.map %table, %ids {
+    ^bb0(%i: i64, %t: !graph.tensor<[100], f32>, %n: !graph.tensor<[seq], i64>):
+      %id = graph.read %n[%i] : !graph.tensor<[seq], i64>
+      %row = graph.checked_index %id in <100> for "/lookup"
+      %value = graph.read %t[%row] : !graph.tensor<[100], f32>
+      graph.yield %value : f32
+    }
+    ```
+  }];
+  let arguments = (ins Variadic<Tensor>:$inputs);
+  let regions = (region SizedRegion<1>:$body);
+  let extraClassDeclaration = [{
+    ::mlir::ValueRange getIndices() {
+      return getBody().getArguments().drop_back(getInputs().size());
+    }
+    /// The input that a tensor in the body stands for.
+    ::mlir::Value getInputFor(::mlir::Value argument) {
+      return getInputs()[::mlir::cast<::mlir::BlockArgument>(argument)
+                             .getArgNumber() - getIndices().size()];
+    }
+  }];
+}
+
+def FoldOp : GraphOp<"fold", [Pure, ParentOneOf<["MapOp", "FoldOp"]>]> {
+  let summary = "Combines what its body yields for all indices below `extents`";
+  let arguments = (ins Combiner:$combiner, SizesAttr:$extents);
+  let results = (outs Scalar:$result);
+  let regions = (region SizedRegion<1>:$body);
+  let assemblyFormat =
+      "$combiner `over` $extents $body attr-dict `:` type($result)";
+  let hasVerifier = 1;
+}
+
+def ReadOp : GraphOp<"read", [
+    Pure, AttrSizedOperandSegments, ParentOneOf<["MapOp", "FoldOp"]>,
+    TypesMatchWith<"the result is an element", "tensor", "result",
+                   "::onnxc::graph::elementTypeOf($_self)">]> {
+  let summary = "One element of a map's input";
+  let description = [{
+    Where the guard is false, nothing is read and the result is zero. Elsewhere
+    the indices must be in range.
+  }];
+  let arguments =
+      (ins Tensor:$tensor, Variadic<I64>:$indices, Optional<I1>:$guard);
+  let results = (outs Scalar:$result);
+  let assemblyFormat = [{
+    $tensor `[` $indices `]` (`if` $guard^)? attr-dict
+    `:` qualified(type($tensor))
+  }];
+  let hasVerifier = 1;
+}
+
+def CheckedIndexOp
+    : GraphOp<"checked_index", [Pure, ParentOneOf<["MapOp", "FoldOp"]>]> {
+  let summary = "An index that came from data, made safe to read with";
+  let description = [{
+    A negative index counts from the end. One that is still out of range
+    becomes zero, and fails the run with a message that names the node.
+  }];
+  let arguments = (ins I64:$index, SizeAttr:$extent, StrAttr:$node);
+  let results = (outs I64:$result);
+  let assemblyFormat = "$index `in` $extent `for` $node attr-dict";
+}
+
+def YieldOp
+    : GraphOp<"yield", [Pure, Terminator, ParentOneOf<["MapOp", "FoldOp"]>]> {
+  let summary = "The value of a body";
+  let arguments = (ins Scalar:$value);
+  let assemblyFormat = "$value attr-dict `:` type($value)";
+}
+
+//===--- Heavy ops --------------------------------------------------------===//
+
+def MatMulOp : HeavyOp<"matmul", "$lhs `,` $rhs"> {
+  let summary = "`[batch..., M, K] x [batch..., K, N]`";
+  let description = [{
+    `rhs` may also be one `[K, N]` matrix, which the whole batch shares.
+  }];
+  let arguments = (ins Tensor:$lhs, Tensor:$rhs);
+}
+
+def ConvOp : HeavyOp<"conv", [{
+    $input `,` $filter `strides` $strides `dilations` $dilations `pads` $pads
+  }]> {
+  let summary = "Convolution in any number of dimensions";
+  let description = [{
+    `[N, G*C, spatial...]` by a filter `[G, M, C, window...]` gives
+    `[N, G*M, spatial...]`. `pads` is the padding before each spatial axis. The
+    result's type says how far the windows go; beyond the input they see zeros.
+  }];
+  let arguments = (ins Tensor:$input, Tensor:$filter,
+                       DenseI64ArrayAttr:$strides, DenseI64ArrayAttr:$dilations,
+                       SizesAttr:$pads);
+  let extraClassDeclaration = [{
+    ::llvm::ArrayRef<Size> getWindow() {
+      return getFilter().getType().getShape().drop_front(3);
+    }
+  }];
+}
+
+def PoolOp : HeavyOp<"pool", [{
+    $combiner $input `window` $window `strides` $strides
+    `dilations` $dilations `pads` $pads
+  }]> {
+  let summary = "Combines the elements of each window that lie in the input";
+  let arguments = (ins Tensor:$input, Combiner:$combiner, SizesAttr:$window,
+                       DenseI64ArrayAttr:$strides, DenseI64ArrayAttr:$dilations,
+                       SizesAttr:$pads);
+}
+
+def SoftmaxOp : HeavyOp<"softmax", "(`log` $log^)? $input `along` $axis"> {
+  let summary = "Softmax along an axis, or its logarithm";
+  let arguments = (ins Tensor:$input, AxisAttr:$axis, UnitAttr:$log);
+}
+
+def NormalizeOp
+    : HeavyOp<"normalize", "$input `along` $axis `epsilon` $epsilon"> {
+  let summary = "`(x - mean) / sqrt(variance + epsilon)` along an axis";
+  let description = [{
+    A scale and a bias are pointwise ops that follow, and join its kernel.
+  }];
+  let arguments = (ins Tensor:$input, AxisAttr:$axis, F64Attr:$epsilon);
+}

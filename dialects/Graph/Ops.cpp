@@ -1,0 +1,198 @@
+// The verifiers. Sizes that a `graph.require` ties together are not known to be
+// equal here, so those are refused only when they provably differ.
+
+#include "dialects/Graph/Ops.h"
+
+#include "mlir/Dialect/Utils/IndexingUtils.h"
+
+namespace onnxc::graph {
+
+static LogicalResult expectResult(Operation *op, ArrayRef<Size> shape) {
+  Type expected =
+      TensorType::get(shape, typeOf(op->getOperand(0)).getElementType());
+  Type actual = op->getResult(0).getType();
+  if (actual == expected)
+    return success();
+  return op->emitOpError("should give ") << expected << ", not " << actual;
+}
+
+static LogicalResult expectAxes(Operation *op, ArrayRef<int64_t> axes) {
+  int64_t rank = typeOf(op->getOperand(0)).getRank();
+  for (int64_t axis : axes)
+    if (axis < 0 || axis >= rank)
+      return op->emitOpError("has axis ") << axis << " for rank " << rank;
+  return success();
+}
+
+static LogicalResult expectCount(Operation *op, StringRef what, size_t actual,
+                                 size_t expected) {
+  if (actual == expected)
+    return success();
+  return op->emitOpError("should have ")
+         << expected << " " << what << ", not " << actual;
+}
+
+static LogicalResult expectSameRank(Operation *op) {
+  ArrayRef<Size> shape = shapeOf(op->getResult(0));
+  if (failed(expectCount(op, "axes", shape.size(),
+                         shapeOf(op->getOperand(0)).size())))
+    return failure();
+  return expectResult(op, shape);
+}
+
+static LogicalResult expectBody(Operation *op, size_t indices) {
+  Block &body = op->getRegion(0).front();
+  SmallVector<Type> expected(indices, IntegerType::get(op->getContext(), 64));
+  llvm::append_range(expected, op->getOperandTypes());
+  if (!llvm::equal(body.getArgumentTypes(), expected))
+    return op->emitOpError("should have a body that takes ") << expected;
+  Type element = elementTypeOf(op->getResult(0).getType());
+  auto yield = body.empty() ? nullptr : dyn_cast<YieldOp>(body.back());
+  if (!yield || yield.getValue().getType() != element)
+    return op->emitOpError("should yield ") << element;
+  return success();
+}
+
+template <typename WindowOp>
+static LogicalResult verifyWindows(WindowOp op) {
+  size_t rank = op.getWindow().size();
+  return success(
+      succeeded(expectSameRank(op)) &&
+      succeeded(expectCount(op, "axes", shapeOf(op).size(), rank + 2)) &&
+      succeeded(expectCount(op, "strides", op.getStrides().size(), rank)) &&
+      succeeded(expectCount(op, "dilations", op.getDilations().size(), rank)) &&
+      succeeded(expectCount(op, "pads", op.getPads().size(), rank)));
+}
+
+template <typename RowOp>
+static LogicalResult verifyRows(RowOp op) {
+  return success(succeeded(expectAxes(op, op.getAxis())) &&
+                 succeeded(expectResult(op, shapeOf(op.getInput()))));
+}
+
+LogicalResult ConstantOp::verify() {
+  ShapedType stored = getValue().getShapedType();
+  Shape shape(stored.getShape());
+  if (getType() != TensorType::get(shape, stored.getElementType()))
+    return emitOpError("holds ") << stored << ", not " << getType();
+  return success();
+}
+
+LogicalResult LiteralOp::verify() {
+  if (getValue().getType() != elementTypeOf(getType()))
+    return emitOpError("holds ") << getValue() << ", not " << getType();
+  return success();
+}
+
+LogicalResult SizesOp::verify() {
+  auto tensor = dyn_cast<TensorType>(getType());
+  Size count = tensor ? tensor.getNumElements() : 1;
+  if (!isa<IntegerType>(elementTypeOf(getType())) ||
+      count != std::ssize(getValues()))
+    return emitOpError("should give one integer for each size");
+  return success();
+}
+
+LogicalResult ReshapeOp::verify() {
+  if (provedDifferent(getType().getNumElements(),
+                      getInput().getType().getNumElements()))
+    return emitOpError("changes the number of elements");
+  return expectResult(*this, getType().getShape());
+}
+
+LogicalResult TransposeOp::verify() {
+  ArrayRef<Size> shape = shapeOf(getInput());
+  if (getPermutation().size() != shape.size() ||
+      !isPermutationVector(getPermutation()))
+    return emitOpError("should have a permutation of the axes");
+  return expectResult(*this, pick(shape, getPermutation()));
+}
+
+LogicalResult BroadcastOp::verify() {
+  for (auto [from, to] : llvm::zip(shapeOf(getInput()), shapeOf(*this)))
+    if (provedDifferent(from, to) && provedDifferent(from, 1))
+      return emitOpError(formatv("cannot stretch {0} to {1}", from, to).str());
+  return expectSameRank(*this);
+}
+
+LogicalResult SliceOp::verify() {
+  size_t rank = getType().getRank();
+  return success(
+      succeeded(expectSameRank(*this)) &&
+      succeeded(expectCount(*this, "starts", getStarts().size(), rank)) &&
+      succeeded(expectCount(*this, "steps", getSteps().size(), rank)));
+}
+
+LogicalResult CastOp::verify() {
+  if (boolLike(getType()) != boolLike(getInput().getType()))
+    return emitOpError("changes the shape");
+  return success();
+}
+
+LogicalResult ConcatOp::verify() {
+  if (getInputs().empty())
+    return emitOpError("has no inputs");
+  if (failed(expectAxes(*this, getAxis())))
+    return failure();
+  Shape shape(shapeOf(getInputs().front()));
+  Size total;
+  for (Value input : getInputs()) {
+    if (shapeOf(input).size() == shape.size())
+      shape[getAxis()] = shapeOf(input)[getAxis()];
+    if (input.getType() != TensorType::get(shape, getType().getElementType()))
+      return emitOpError("has inputs that differ off the axis");
+    total += shape[getAxis()];
+  }
+  shape[getAxis()] = total;
+  return expectResult(*this, shape);
+}
+
+LogicalResult ReduceOp::verify() {
+  if (failed(expectAxes(*this, getAxes())))
+    return failure();
+  Shape shape(shapeOf(getInput()));
+  for (int64_t axis : getAxes())
+    shape[axis] = 1;
+  return expectResult(*this, shape);
+}
+
+LogicalResult MapOp::verify() { return expectBody(*this, getType().getRank()); }
+
+LogicalResult FoldOp::verify() {
+  return expectBody(*this, getExtents().size());
+}
+
+LogicalResult ReadOp::verify() {
+  return expectCount(*this, "indices", getIndices().size(),
+                     shapeOf(getTensor()).size());
+}
+
+LogicalResult MatMulOp::verify() {
+  ArrayRef<Size> lhs = shapeOf(getLhs()), rhs = shapeOf(getRhs());
+  if (lhs.size() < 2 || rhs.size() < 2 ||
+      (rhs.size() > 2 && lhs.drop_back(2) != rhs.drop_back(2)) ||
+      provedDifferent(lhs.back(), rhs[rhs.size() - 2]))
+    return emitOpError("cannot multiply ")
+           << toString(lhs) << " by " << toString(rhs);
+  Shape shape(lhs);
+  shape.back() = rhs.back();
+  return expectResult(*this, shape);
+}
+
+LogicalResult ConvOp::verify() {
+  ArrayRef<Size> filter = shapeOf(getFilter());
+  if (filter.size() < 4)
+    return emitOpError("should have a filter [G, M, C, window...]");
+  if (failed(verifyWindows(*this)))
+    return failure();
+  if (provedDifferent(shapeOf(getInput())[1], filter[0] * filter[2]) ||
+      provedDifferent(shapeOf(*this)[1], filter[0] * filter[1]))
+    return emitOpError("has channels that do not fit its filter");
+  return success();
+}
+
+LogicalResult PoolOp::verify() { return verifyWindows(*this); }
+LogicalResult SoftmaxOp::verify() { return verifyRows(*this); }
+LogicalResult NormalizeOp::verify() { return verifyRows(*this); }
+
+} // namespace onnxc::graph

@@ -1,0 +1,75 @@
+// The graph dialect. Graph.td documents its ops.
+
+#pragma once
+
+#include "lib/Support/Size.h"
+#include "mlir/Bytecode/BytecodeOpInterface.h"
+#include "mlir/IR/Builders.h"
+#include "mlir/IR/BuiltinAttributes.h"
+#include "mlir/IR/OpImplementation.h"
+#include "mlir/Interfaces/InferTypeOpInterface.h"
+#include "mlir/Interfaces/SideEffectInterfaces.h"
+
+namespace onnxc::graph {
+
+/// The sizes in a type or an attribute. Sizes have destructors, so these cannot
+/// be an ArrayRef into the context's arena as MLIR's own lists are.
+struct StoredShape : Shape {
+  StoredShape(const std::convertible_to<ArrayRef<onnxc::Size>> auto &sizes)
+      : Shape(ArrayRef<onnxc::Size>(sizes)) {}
+};
+
+inline llvm::hash_code hash_value(const StoredShape &shape) {
+  return llvm::hash_combine_range(shape);
+}
+
+} // namespace onnxc::graph
+
+#include "dialects/Graph/Dialect.h.inc"
+#include "dialects/Graph/Enums.h.inc"
+#define GET_TYPEDEF_CLASSES
+#include "dialects/Graph/Types.h.inc"
+#define GET_ATTRDEF_CLASSES
+#include "dialects/Graph/Attrs.h.inc"
+
+namespace onnxc::graph {
+
+// The families of ops, which Base.td describes.
+template <typename Op>
+struct View : OpTrait::TraitBase<Op, View> {};
+template <typename Op>
+struct Pointwise : OpTrait::TraitBase<Op, Pointwise> {};
+template <typename Op>
+struct Heavy : OpTrait::TraitBase<Op, Heavy> {};
+
+/// These take a tensor or a scalar type.
+Type elementTypeOf(Type type);
+Type withElementType(Type type, Type elementType);
+Type boolLike(Type type);
+
+/// The attribute that names an argument or a result of a model's function.
+constexpr StringLiteral nameAttr = "graph.name";
+
+} // namespace onnxc::graph
+
+#define GET_OP_CLASSES
+#include "dialects/Graph/Ops.h.inc"
+
+namespace onnxc {
+
+using graph::TensorType;
+
+inline TensorType typeOf(Value tensor) {
+  return cast<TensorType>(tensor.getType());
+}
+inline ArrayRef<Size> shapeOf(Value tensor) {
+  return typeOf(tensor).getShape();
+}
+
+/// Whether `op` is not null, and is of a family such as graph::View.
+template <template <typename> class Family>
+bool belongsTo(Operation *op) {
+  return op && op->hasTrait<Family>();
+}
+
+} // namespace onnxc

@@ -1,0 +1,3 @@
+onnxc_dialect(Onnx USES onnxcGraph ONNX::onnx protobuf::libprotobuf SOURCES
+  Dialect.cpp
+  Schema.cpp)

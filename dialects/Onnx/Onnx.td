@@ -1,0 +1,84 @@
+include "mlir/IR/AttrTypeBase.td"
+include "mlir/IR/OpBase.td"
+include "mlir/Interfaces/SideEffectInterfaces.td"
+
+def Onnx_Dialect : Dialect {
+  let name = "onnx";
+  let cppNamespace = "::onnxc::onnx";
+  let summary = "A model as its file has it";
+  let description = [{
+    A thin mirror: one op stands for every kind of node, and libonnx's schemas
+    say what is valid. A value is `!onnx.unknown` until it is inferred to be a
+    `!graph.tensor`.
+  }];
+  let dependentDialects = ["::onnxc::graph::GraphDialect"];
+  let useDefaultTypePrinterParser = 1;
+  let useDefaultAttributePrinterParser = 1;
+}
+
+def Unknown : TypeDef<Onnx_Dialect, "Unknown"> {
+  let mnemonic = "unknown";
+  let summary = "a value whose type is not inferred";
+}
+
+def UnreadAttr : AttrDef<Onnx_Dialect, "Unread"> {
+  let mnemonic = "unread";
+  let summary = "An attribute or tensor of a kind that is not imported";
+  let description = [{
+    It lets the import go on, so that one run can list all that is unsupported.
+  }];
+  let parameters = (ins StringRefParameter<"what it is">:$kind);
+  let assemblyFormat = "`<` $kind `>`";
+}
+
+class OnnxOp<string mnemonic, list<Trait> traits = []>
+    : Op<Onnx_Dialect, mnemonic, traits>;
+
+def NodeOp : OnnxOp<"node"> {
+  let summary = "One node of a graph";
+  let description = [{
+    ```mlir
+    %y = onnx.node "Softmax" v13 (%x) {axis = 1} : (...) -> ...
+    ```
+    `version` is the opset that gives this node its meaning. The location is the
+    node's name. An input or output that is left empty has type `none`. The
+    regions are the subgraphs, in the order of their attributes' names.
+  }];
+  let arguments = (ins StrAttr:$domain, StrAttr:$opType, I64Attr:$version,
+                       Variadic<AnyType>:$inputs, DictionaryAttr:$options);
+  let results = (outs Variadic<AnyType>:$outputs);
+  let regions = (region VariadicRegion<SizedRegion<1>>:$subgraphs);
+  let assemblyFormat = [{
+    custom<NodeKind>($domain, $opType, $version) ` ` `(` $inputs `)`
+    `` custom<Options>($options) $subgraphs
+    attr-dict-with-keyword `:` functional-type($inputs, $outputs)
+  }];
+  let extraClassDeclaration = [{
+    /// The input at this position, or null if it is empty or left off.
+    ::mlir::Value findInput(unsigned position);
+    /// `Conv`, or `com.microsoft.Attention`.
+    std::string getQualifiedName();
+  }];
+}
+
+def InitializerOp : OnnxOp<"initializer", [Pure]> {
+  let summary = "A tensor that is stored in the file";
+  let arguments = (ins AnyAttr:$value);
+  let results = (outs AnyType:$result);
+  let assemblyFormat = "$value attr-dict `->` type($result)";
+}
+
+def AbsentOp : OnnxOp<"absent", [Pure]> {
+  let summary = "An optional input that is left empty";
+  let results = (outs NoneType:$result);
+  let builders = [OpBuilder<(ins), [{
+    build($_builder, $_state, $_builder.getNoneType());
+  }]>];
+  let assemblyFormat = "attr-dict";
+}
+
+def YieldOp : OnnxOp<"yield", [Pure, Terminator, HasParent<"NodeOp">]> {
+  let summary = "The outputs of a subgraph";
+  let arguments = (ins Variadic<AnyType>:$values);
+  let assemblyFormat = "attr-dict ($values^ `:` type($values))?";
+}

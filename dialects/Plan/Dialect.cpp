@@ -1,0 +1,79 @@
+#include "dialects/Plan/Ops.h"
+
+#include "mlir/IR/DialectImplementation.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+#include "dialects/Plan/Dialect.cpp.inc"
+#define GET_TYPEDEF_CLASSES
+#include "dialects/Plan/Types.cpp.inc"
+#define GET_ATTRDEF_CLASSES
+#include "dialects/Plan/Attrs.cpp.inc"
+#define GET_OP_CLASSES
+#include "dialects/Plan/Ops.cpp.inc"
+
+namespace onnxc::plan {
+
+void PlanDialect::initialize() {
+  addTypes<BufferType>();
+  addAttributes<StrategyAttr, PanelsAttr, LayoutAttr, PackingAttr>();
+  addOperations<
+#define GET_OP_LIST
+#include "dialects/Plan/Ops.cpp.inc"
+      >();
+}
+
+Size footprint(Value buffer) {
+  return ceilDiv(tensorIn(buffer).getNumBytes(), bufferAlignment) *
+         bufferAlignment;
+}
+
+static bool isAnchor(Operation &op) {
+  return belongsTo<graph::Heavy>(&op) || isa<graph::ReduceOp>(op);
+}
+
+Operation *findAnchor(Region &body) {
+  auto anchor = llvm::find_if(body.front(), isAnchor);
+  return anchor == body.front().end() ? nullptr : &*anchor;
+}
+
+StrategyAttr strategyOf(Operation *op) {
+  return op ? op->getAttrOfType<StrategyAttr>(strategyAttr) : nullptr;
+}
+
+static LogicalResult verifyBody(Operation *op) {
+  Block &body = op->getRegion(0).front();
+  if (body.empty() || !isa<YieldOp>(body.back()))
+    return op->emitOpError("should end in plan.yield");
+  if (llvm::count_if(body, isAnchor) > 1)
+    return op->emitOpError("has more than one heavy op or reduction");
+  for (Operation &inner : body)
+    if (belongsTo<graph::View>(&inner) ||
+        isa<graph::ConcatOp, graph::ConstantOp>(inner))
+      return op->emitOpError("cannot hold ") << inner.getName();
+  return success();
+}
+
+LogicalResult GroupOp::verify() {
+  if (!llvm::equal(getBody().getArgumentTypes(), getInputs().getTypes()))
+    return emitOpError("should have a body that takes its inputs");
+  return verifyBody(*this);
+}
+
+LogicalResult KernelOp::verify() {
+  if (getLayouts().size() != getBody().getNumArguments() + 1)
+    return emitOpError("should have a layout for each argument and the result");
+  return verifyBody(*this);
+}
+
+LogicalResult LaunchOp::verifySymbolUses(SymbolTableCollection &symbols) {
+  auto kernel =
+      symbols.lookupNearestSymbolFrom<KernelOp>(*this, getKernelAttr());
+  if (!kernel)
+    return emitOpError("names no kernel");
+  size_t count = kernel.getLayouts().size();
+  if (getNumOperands() != count || getOffsets().size() != count)
+    return emitOpError("should have ") << count << " buffers and offsets";
+  return success();
+}
+
+} // namespace onnxc::plan

@@ -1,0 +1,39 @@
+// The plan dialect. Plan.td documents its ops.
+
+#pragma once
+
+#include "dialects/Graph/Ops.h"
+#include "mlir/IR/SymbolTable.h"
+
+#include "dialects/Plan/Dialect.h.inc"
+#define GET_TYPEDEF_CLASSES
+#include "dialects/Plan/Types.h.inc"
+#define GET_ATTRDEF_CLASSES
+#include "dialects/Plan/Attrs.h.inc"
+#define GET_OP_CLASSES
+#include "dialects/Plan/Ops.h.inc"
+
+namespace onnxc::plan {
+
+/// On a heavy op: its StrategyAttr.
+constexpr StringLiteral strategyAttr = "plan.strategy";
+/// On an argument of a planned model: the model writes this buffer.
+constexpr StringLiteral outputAttr = "plan.output";
+
+/// Buffers in the arena and weights start at multiples of a cache line.
+constexpr int64_t bufferAlignment = 64;
+
+inline TensorType tensorIn(Value buffer) {
+  return cast<BufferType>(buffer.getType()).getTensor();
+}
+
+/// The bytes that a buffer takes up, with the padding that aligns the next.
+Size footprint(Value buffer);
+
+/// The heavy op or the reduction in a group's or a kernel's body, or null.
+Operation *findAnchor(Region &body);
+
+/// The strategy of an op; null if it has none, or is null.
+StrategyAttr strategyOf(Operation *op);
+
+} // namespace onnxc::plan

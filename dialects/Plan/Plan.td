@@ -1,0 +1,173 @@
+include "dialects/Graph/Base.td"
+include "mlir/IR/SymbolInterfaces.td"
+
+def Plan_Dialect : Dialect {
+  let name = "plan";
+  let cppNamespace = "::onnxc::plan";
+  let summary = "How a model runs: its kernels, their order and their memory";
+  let description = [{
+    A plan starts as `plan.group` and `plan.copy` on tensors, and ends as a list
+    of `plan.launch` on buffers that each have a place.
+  }];
+  let dependentDialects = ["::onnxc::graph::GraphDialect"];
+  let useDefaultTypePrinterParser = 1;
+  let useDefaultAttributePrinterParser = 1;
+}
+
+def Buffer : TypeDef<Plan_Dialect, "Buffer"> {
+  let mnemonic = "buffer";
+  let summary = "buffer";
+  let description = [{ Memory that has room for a tensor of this shape. }];
+  let parameters = (ins ShapeParameter:$shape, "::mlir::Type":$elementType);
+  let assemblyFormat = "`<` $shape `,` $elementType `>`";
+  let builders = [
+    TypeBuilderWithInferredContext<(ins "graph::TensorType":$tensor), [{
+      return $_get(tensor.getContext(), tensor.getShape(),
+                   tensor.getElementType());
+    }]>
+  ];
+  let extraClassDeclaration = [{
+    graph::TensorType getTensor() const {
+      return graph::TensorType::get(getShape(), getElementType());
+    }
+  }];
+}
+
+def StrategyAttr : AttrDef<Plan_Dialect, "Strategy"> {
+  let mnemonic = "strategy";
+  let summary = "The strategy chosen for a heavy op, and its parameters";
+  let parameters = (ins StringRefParameter<>:$label,
+                        OptionalArrayRefParameter<"int64_t">:$parameters);
+  let assemblyFormat = "`<` $label (`,` $parameters^)? `>`";
+}
+
+def PanelsAttr : AttrDef<Plan_Dialect, "Panels"> {
+  let mnemonic = "panels";
+  let summary = "An axis cut into panels that lie `stride` elements apart";
+  let parameters = (ins "int64_t":$axis, "int64_t":$width, "int64_t":$stride);
+  let assemblyFormat = "`<` struct(params) `>`";
+}
+
+def LayoutAttr : AttrDef<Plan_Dialect, "Layout"> {
+  let mnemonic = "layout";
+  let summary = "Where a kernel finds each element of a tensor";
+  let description = [{
+    An element lies at the sum of its indices times the strides. An index `n`
+    along an axis with panels counts `n / width * stride + n % width` instead.
+  }];
+  let parameters = (ins ShapeParameter:$strides,
+                        OptionalParameter<"PanelsAttr">:$panels);
+  let assemblyFormat = "`<` $strides (`,` `panels` `` $panels^)? `>`";
+}
+
+def PackingAttr : AttrDef<Plan_Dialect, "Packing"> {
+  let mnemonic = "packing";
+  let summary = "How a weight is rearranged as it is written to the artifact";
+  let description = [{
+    `offset`, `shape` and `strides` pick a view of the stored elements. Its last
+    axis is cut into panels of `width`, the last padded with zeros, and it is
+    written as `[panel, other axes..., width]`.
+  }];
+  let parameters = (ins "int64_t":$offset, "::mlir::DenseI64ArrayAttr":$shape,
+                        "::mlir::DenseI64ArrayAttr":$strides, "int64_t":$width);
+  let assemblyFormat = "`<` struct(params) `>`";
+}
+
+class PlanOp<string mnemonic, list<Trait> traits = []>
+    : Op<Plan_Dialect, mnemonic, traits>;
+
+//===--- On tensors -------------------------------------------------------===//
+
+def GroupOp : PlanOp<"group", [Pure, IsolatedFromAbove]> {
+  let summary = "The graph ops that become one kernel";
+  let description = [{
+    The body has no views, and at most one heavy op or reduction. `order` lists
+    the result's axes from outermost to innermost in memory.
+  }];
+  let arguments =
+      (ins Variadic<Tensor>:$inputs, OptionalAttr<DenseI64ArrayAttr>:$order);
+  let results = (outs Tensor:$result);
+  let regions = (region SizedRegion<1>:$body);
+  let assemblyFormat = [{
+    $inputs (`order` $order^)? $body attr-dict
+    `:` functional-type($inputs, $result)
+  }];
+  let hasVerifier = 1;
+}
+
+def CopyOp : PlanOp<"copy", [Pure, AllTypesMatch<["input", "result"]>]> {
+  let summary = "The same tensor in a buffer of its own, in another order";
+  let arguments = (ins Tensor:$input, DenseI64ArrayAttr:$order);
+  let results = (outs Tensor:$result);
+  let assemblyFormat =
+      "$input `order` $order attr-dict `:` qualified(type($result))";
+}
+
+def YieldOp : PlanOp<"yield", [Pure, Terminator,
+                               ParentOneOf<["GroupOp", "KernelOp"]>]> {
+  let summary = "What a group or a kernel computes";
+  let arguments = (ins Tensor:$value);
+  let assemblyFormat = "$value attr-dict `:` qualified(type($value))";
+}
+
+//===--- On buffers -------------------------------------------------------===//
+
+def KernelOp : PlanOp<"kernel", [Symbol, IsolatedFromAbove]> {
+  let summary = "A group with its layouts fixed; equal groups share one";
+  let description = [{
+    `layouts` has an entry for each argument of the body, then one for the
+    result.
+  }];
+  let arguments = (ins SymbolNameAttr:$sym_name,
+                       TypedArrayAttrBase<LayoutAttr, "layouts">:$layouts);
+  let regions = (region SizedRegion<1>:$body);
+  let assemblyFormat = "$sym_name $layouts $body attr-dict";
+  let hasVerifier = 1;
+  let extraClassDeclaration = [{
+    ::mlir::Value getYielded() {
+      return getBody().front().getTerminator()->getOperand(0);
+    }
+    LayoutAttr getLayout(unsigned position) {
+      return ::mlir::cast<LayoutAttr>(getLayouts()[position]);
+    }
+  }];
+}
+
+def LaunchOp : PlanOp<"launch", [
+    DeclareOpInterfaceMethods<SymbolUserOpInterface>]> {
+  let summary = "Runs a kernel, which reads `inputs` and writes `output`";
+  let description = [{
+    `offsets` says, in elements, where in each buffer the kernel's tensor starts.
+  }];
+  let arguments = (ins FlatSymbolRefAttr:$kernel, Variadic<Buffer>:$inputs,
+                       Buffer:$output, SizesAttr:$offsets);
+  let assemblyFormat = [{
+    $kernel `(` $inputs `)` `into` $output `at` $offsets attr-dict
+    `:` `(` type($inputs) `)` `,` qualified(type($output))
+  }];
+}
+
+def WeightOp : PlanOp<"weight", [Pure]> {
+  let summary = "A constant in the artifact, `offset` bytes into its weights";
+  let arguments = (ins ElementsAttr:$value, OptionalAttr<PackingAttr>:$packing,
+                       OptionalAttr<I64Attr>:$offset);
+  let results = (outs Buffer:$result);
+  let assemblyFormat = [{
+    $value (`packed` $packing^)? (`at` $offset^)? attr-dict
+    `->` qualified(type($result))
+  }];
+}
+
+def AllocOp : PlanOp<"alloc"> {
+  let summary = "A buffer in the arena";
+  let description = [{
+    It starts where the highest of the buffers `below` it ends, or at zero. That
+    order is fixed at compile time and keeps buffers apart at any sizes; the
+    offsets follow from it once the sizes are known.
+  }];
+  let arguments = (ins Variadic<Buffer>:$below);
+  let results = (outs Buffer:$result);
+  let assemblyFormat = [{
+    (`above` $below^ `:` type($below))? attr-dict `->` qualified(type($result))
+  }];
+}

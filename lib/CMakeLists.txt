@@ -1,0 +1,6 @@
+add_subdirectory(Support)
+add_subdirectory(Import)
+add_subdirectory(Runtime)
+add_subdirectory(Driver)
+add_subdirectory(Python)
+add_subdirectory(cmake)

@@ -1,0 +1,379 @@
+#include "lib/Support/Size.h"
+
+#include <cmath>
+#include <numeric>
+
+namespace onnxc {
+
+using Atom = Size::Atom;
+using Term = Size::Term;
+
+static int64_t wrappingAdd(int64_t a, int64_t b) {
+  return static_cast<int64_t>(static_cast<uint64_t>(a) + b);
+}
+
+static int64_t wrappingMul(int64_t a, int64_t b) {
+  return static_cast<int64_t>(static_cast<uint64_t>(a) * b);
+}
+
+//===--- The canonical form -----------------------------------------------===//
+
+static std::strong_ordering compare(const Size &a, const Size &b);
+
+static std::strong_ordering compareAtoms(const Size::AtomRef &a,
+                                         const Size::AtomRef &b) {
+  if (a == b)
+    return std::strong_ordering::equal;
+  if (auto order = std::tie(a->kind, a->name) <=> std::tie(b->kind, b->name);
+      order != 0)
+    return order;
+  if (auto order = compare(a->lhs, b->lhs); order != 0)
+    return order;
+  return compare(a->rhs, b->rhs);
+}
+
+static bool atomPrecedes(const Size::AtomRef &a, const Size::AtomRef &b) {
+  return compareAtoms(a, b) < 0;
+}
+
+static std::strong_ordering compareFactors(const Term &a, const Term &b) {
+  return std::lexicographical_compare_three_way(
+      a.factors.begin(), a.factors.end(), b.factors.begin(), b.factors.end(),
+      compareAtoms);
+}
+
+static std::strong_ordering compare(const Size &a, const Size &b) {
+  auto order = std::lexicographical_compare_three_way(
+      a.terms().begin(), a.terms().end(), b.terms().begin(), b.terms().end(),
+      [](const Term &x, const Term &y) {
+        auto factors = compareFactors(x, y);
+        return factors != 0 ? factors : x.coefficient <=> y.coefficient;
+      });
+  return order != 0 ? order : a.constantTerm() <=> b.constantTerm();
+}
+
+/// The only maker of sizes that have terms.
+struct SizeAlgebra {
+  static Size sum(std::vector<Term> terms) {
+    llvm::sort(terms, [](const Term &a, const Term &b) {
+      return compareFactors(a, b) < 0;
+    });
+    Size result;
+    std::vector<Term> merged;
+    for (Term &term : terms) {
+      if (term.factors.empty())
+        result.offset = wrappingAdd(result.offset, term.coefficient);
+      else if (!merged.empty() && compareFactors(merged.back(), term) == 0)
+        merged.back().coefficient =
+            wrappingAdd(merged.back().coefficient, term.coefficient);
+      else
+        merged.push_back(std::move(term));
+    }
+    std::erase_if(merged, [](const Term &t) { return t.coefficient == 0; });
+    if (!merged.empty())
+      result.variable = std::make_shared<std::vector<Term>>(std::move(merged));
+    return result;
+  }
+};
+
+/// The terms, with the constant as one that has no factors.
+static std::vector<Term> allTerms(const Size &size) {
+  std::vector<Term> terms = size.terms().vec();
+  if (size.constantTerm() != 0)
+    terms.push_back({size.constantTerm(), {}});
+  return terms;
+}
+
+static Size fromAtom(Atom atom) {
+  constexpr double exactLimit = 0x1p53;
+  if (atom.bounds.lo == atom.bounds.hi && std::abs(atom.bounds.lo) < exactLimit)
+    return static_cast<int64_t>(atom.bounds.lo);
+  return SizeAlgebra::sum({{1, {std::make_shared<Atom>(std::move(atom))}}});
+}
+
+static Size commutativeAtom(Atom::Kind kind, const Size &a, const Size &b,
+                            Bounds bounds) {
+  bool ordered = compare(a, b) > 0;
+  return fromAtom({kind, {}, ordered ? a : b, ordered ? b : a, bounds});
+}
+
+static const Atom *asAtom(const Size &size, Atom::Kind kind) {
+  if (size.constantTerm() != 0 || size.terms().size() != 1)
+    return nullptr;
+  const Term &term = size.terms().front();
+  bool alone = term.coefficient == 1 && term.factors.size() == 1;
+  return alone && term.factors[0]->kind == kind ? term.factors[0].get()
+                                                : nullptr;
+}
+
+Size Size::symbol(StringRef name, int64_t lo, int64_t hi) {
+  Bounds bounds{static_cast<double>(lo), static_cast<double>(hi)};
+  return fromAtom({Atom::Kind::Symbol, name.str(), 0, 0, bounds});
+}
+
+const Atom *Size::asSymbol() const { return asAtom(*this, Atom::Kind::Symbol); }
+
+bool operator==(const Size &a, const Size &b) { return compare(a, b) == 0; }
+
+llvm::hash_code hash_value(const Size &size) {
+  llvm::hash_code hash = llvm::hash_value(size.constantTerm());
+  for (const Term &term : size.terms())
+    for (const Size::AtomRef &atom : term.factors)
+      hash = llvm::hash_combine(hash, term.coefficient, atom->kind, atom->name,
+                                atom->lhs, atom->rhs);
+  return hash;
+}
+
+//===--- Arithmetic -------------------------------------------------------===//
+
+Size operator+(const Size &a, const Size &b) {
+  if (a.isStatic() && b.isStatic())
+    return wrappingAdd(a.offset, b.offset);
+  std::vector<Term> terms = allTerms(a);
+  llvm::append_range(terms, allTerms(b));
+  return SizeAlgebra::sum(std::move(terms));
+}
+
+Size operator*(const Size &a, const Size &b) {
+  if (a.isStatic() && b.isStatic())
+    return wrappingMul(a.offset, b.offset);
+  std::vector<Term> terms;
+  for (const Term &x : allTerms(a))
+    for (const Term &y : allTerms(b)) {
+      Term &term = terms.emplace_back();
+      term.coefficient = wrappingMul(x.coefficient, y.coefficient);
+      std::ranges::merge(x.factors, y.factors, std::back_inserter(term.factors),
+                         atomPrecedes);
+    }
+  return SizeAlgebra::sum(std::move(terms));
+}
+
+/// The q for which q * divisor == a, where the divisor is a single term.
+static std::optional<Size> divideExactly(const Size &a, const Size &divisor) {
+  std::vector<Term> by = allTerms(divisor), terms = allTerms(a);
+  if (by.size() != 1 || by[0].coefficient < 1)
+    return std::nullopt;
+  for (Term &term : terms) {
+    if (term.coefficient % by[0].coefficient != 0 ||
+        !std::ranges::includes(term.factors, by[0].factors, atomPrecedes))
+      return std::nullopt;
+    Term quotient{term.coefficient / by[0].coefficient, {}};
+    std::ranges::set_difference(term.factors, by[0].factors,
+                                std::back_inserter(quotient.factors),
+                                atomPrecedes);
+    term = quotient;
+  }
+  return SizeAlgebra::sum(std::move(terms));
+}
+
+static Size floorDivAtom(const Size &a, const Size &b) {
+  Bounds x = a.bounds(), y = b.bounds();
+  double least = std::max(y.lo, 1.0), most = std::max(y.hi, 1.0);
+  Bounds bounds{std::floor(std::min(x.lo / least, x.lo / most)),
+                std::floor(std::max(x.hi / least, x.hi / most))};
+  return fromAtom({Atom::Kind::FloorDiv, {}, a, b, bounds});
+}
+
+Size floorDiv(const Size &a, const Size &b) {
+  if (!b.isStatic())
+    return divideExactly(a, b).value_or(floorDivAtom(a, b));
+  int64_t divisor = b.constantTerm();
+  if (divisor <= 1)
+    return a;
+
+  // a = whole * divisor + rest, with the constant of rest in [0, divisor).
+  std::vector<Term> whole, rest;
+  int64_t common = divisor;
+  for (const Term &term : a.terms()) {
+    if (term.coefficient % divisor == 0) {
+      whole.push_back({term.coefficient / divisor, term.factors});
+    } else {
+      rest.push_back(term);
+      common = std::gcd(common, term.coefficient % divisor);
+    }
+  }
+  int64_t carry = llvm::divideFloorSigned(a.constantTerm(), divisor);
+  Size quotient = SizeAlgebra::sum(std::move(whole)) + carry;
+  if (rest.empty())
+    return quotient;
+  for (Term &term : rest)
+    term.coefficient /= common;
+  int64_t remainder = llvm::mod(a.constantTerm(), divisor) / common;
+  Size numerator = SizeAlgebra::sum(std::move(rest));
+  divisor /= common;
+
+  // (x / c + r) / d = (x + r * c) / (c * d)
+  const Atom *inner = asAtom(numerator, Atom::Kind::FloorDiv);
+  if (inner && inner->rhs.isStatic() && divisor <= maxDimension &&
+      inner->rhs.constantTerm() <= maxDimension)
+    return quotient +
+           floorDiv(inner->lhs + remainder * inner->rhs, inner->rhs * divisor);
+  return quotient + floorDivAtom(numerator + remainder, divisor);
+}
+
+Size ceilDiv(const Size &a, const Size &b) { return floorDiv(a + b - 1, b); }
+
+Size min(const Size &a, const Size &b) {
+  if (provedAtMost(a, b))
+    return a;
+  if (provedAtMost(b, a))
+    return b;
+  Bounds x = a.bounds(), y = b.bounds();
+  return commutativeAtom(Atom::Kind::Min, a, b,
+                         {std::min(x.lo, y.lo), std::min(x.hi, y.hi)});
+}
+
+Size max(const Size &a, const Size &b) {
+  if (provedAtMost(a, b))
+    return b;
+  if (provedAtMost(b, a))
+    return a;
+  Bounds x = a.bounds(), y = b.bounds();
+  return commutativeAtom(Atom::Kind::Max, a, b,
+                         {std::max(x.lo, y.lo), std::max(x.hi, y.hi)});
+}
+
+/// Whether `b` is one whenever `a` is, so that their broadcast is always `a`.
+static bool absorbs(const Size &a, const Size &b) {
+  if (a == b || b == 1 || provedDifferent(a, 1))
+    return true;
+  if (const Atom *both = asAtom(a, Atom::Kind::Broadcast))
+    return absorbs(both->lhs, b) || absorbs(both->rhs, b);
+  const Atom *symbol = a.asSymbol();
+  return symbol && b.substitute([&](const Atom &other) {
+    return other.name == symbol->name ? 1 : fromAtom(other);
+  }) == 1;
+}
+
+Size broadcast(const Size &a, const Size &b) {
+  if (b.isStatic() && b != 1 && !a.isStatic())
+    return b;
+  if (absorbs(a, b))
+    return a;
+  if (absorbs(b, a))
+    return b;
+  Bounds x = a.bounds(), y = b.bounds();
+  return commutativeAtom(Atom::Kind::Broadcast, a, b,
+                         {std::min(x.lo, y.lo), std::max(x.hi, y.hi)});
+}
+
+Size apply(Atom::Kind kind, const Size &a, const Size &b) {
+  switch (kind) {
+  case Atom::Kind::FloorDiv:
+    return floorDiv(a, b);
+  case Atom::Kind::Min:
+    return min(a, b);
+  case Atom::Kind::Max:
+    return max(a, b);
+  case Atom::Kind::Broadcast:
+    return broadcast(a, b);
+  case Atom::Kind::Symbol:
+    break;
+  }
+  llvm_unreachable("a symbol is not an operation");
+}
+
+Size Size::substitute(function_ref<Size(const Atom &)> replacement) const {
+  Size sum = offset;
+  for (const Term &term : terms()) {
+    Size value = term.coefficient;
+    for (const AtomRef &atom : term.factors)
+      value *= atom->kind == Atom::Kind::Symbol
+                   ? replacement(*atom)
+                   : apply(atom->kind, atom->lhs.substitute(replacement),
+                           atom->rhs.substitute(replacement));
+    sum += value;
+  }
+  return sum;
+}
+
+int64_t Size::typical() const {
+  auto middling = [](const Atom &symbol) {
+    return static_cast<int64_t>(
+        std::clamp(128.0, symbol.bounds.lo, symbol.bounds.hi));
+  };
+  return substitute(middling).constantTerm();
+}
+
+//===--- Proofs -----------------------------------------------------------===//
+
+Bounds Size::bounds() const {
+  auto exactly = [](int64_t value) {
+    return Bounds{static_cast<double>(value), static_cast<double>(value)};
+  };
+  Bounds sum = exactly(offset);
+  for (const Term &term : terms()) {
+    Bounds x = exactly(term.coefficient);
+    for (const AtomRef &atom : term.factors) {
+      Bounds y = atom->bounds;
+      auto [lo, hi] =
+          std::minmax({x.lo * y.lo, x.lo * y.hi, x.hi * y.lo, x.hi * y.hi});
+      x = {lo, hi};
+    }
+    sum = {sum.lo + x.lo, sum.hi + x.hi};
+  }
+  return sum;
+}
+
+/// Bounds alone miss that `n - min(n, 4)` is never negative, so this also
+/// splits up to `splits` minima and maxima into their two cases.
+static bool provedNonNegative(const Size &size, int splits) {
+  if (size.bounds().lo >= 0)
+    return true;
+  const auto *term = llvm::find_if(size.terms(), [](const Term &t) {
+    Atom::Kind kind = t.factors[0]->kind;
+    return t.factors.size() == 1 &&
+           (kind == Atom::Kind::Min || kind == Atom::Kind::Max);
+  });
+  if (splits == 0 || term == size.terms().end())
+    return false;
+  const Atom &atom = *term->factors[0];
+  Size rest = size - SizeAlgebra::sum({*term});
+  auto holdsFor = [&](const Size &choice) {
+    return provedNonNegative(rest + choice * term->coefficient, splits - 1);
+  };
+  bool takesLarger = (atom.kind == Atom::Kind::Max) == (term->coefficient > 0);
+  return takesLarger ? holdsFor(atom.lhs) || holdsFor(atom.rhs)
+                     : holdsFor(atom.lhs) && holdsFor(atom.rhs);
+}
+
+bool provedAtMost(const Size &a, const Size &b) {
+  if (a.isStatic() && b.isStatic())
+    return a.constantTerm() <= b.constantTerm();
+  if (a.bounds().hi <= b.bounds().lo)
+    return true;
+  auto couldWrap = [](const Size &size) {
+    return std::abs(static_cast<double>(size.constantTerm())) >= 0x1p62;
+  };
+  return !couldWrap(a) && !couldWrap(b) && provedNonNegative(b - a, 4);
+}
+
+//===--- Shapes -----------------------------------------------------------===//
+
+Size product(ArrayRef<Size> sizes) {
+  return std::accumulate(sizes.begin(), sizes.end(), Size(1),
+                         std::multiplies<>());
+}
+
+Shape rowMajorStrides(ArrayRef<Size> shape) {
+  Shape strides(shape.size(), 1);
+  for (size_t axis = shape.size(); axis > 1; --axis)
+    strides[axis - 2] = strides[axis - 1] * shape[axis - 1];
+  return strides;
+}
+
+bool isAbsurd(ArrayRef<Size> shape) {
+  double least = 1;
+  for (const Size &size : shape)
+    least *= std::max(size.bounds().lo, 1.0);
+  return least > maxElements;
+}
+
+std::optional<SmallVector<int64_t>> asStatic(ArrayRef<Size> sizes) {
+  if (!llvm::all_of(sizes, std::mem_fn(&Size::isStatic)))
+    return std::nullopt;
+  return llvm::to_vector(
+      llvm::map_range(sizes, std::mem_fn(&Size::constantTerm)));
+}
+
+} // namespace onnxc

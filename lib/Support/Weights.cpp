@@ -1,0 +1,65 @@
+#include "lib/Support/Weights.h"
+
+#include "mlir/IR/BuiltinAttributes.h"
+#include "mlir/IR/BuiltinDialect.h"
+#include "mlir/IR/BuiltinTypes.h"
+#include "mlir/IR/DialectResourceBlobManager.h"
+#include "llvm/Support/xxhash.h"
+
+namespace onnxc {
+
+constexpr int64_t maxInlineElements = 16;
+
+OwnedBytes OwnedBytes::adopt(std::string bytes) {
+  auto owner = std::make_shared<std::string>(std::move(bytes));
+  return {{owner->data(), owner->size()}, owner};
+}
+
+ElementsAttr storeConstant(ArrayRef<int64_t> shape, Type elementType,
+                           OwnedBytes bytes) {
+  auto type = RankedTensorType::get(shape, elementType);
+  if (elementType.isInteger(1))
+    return DenseElementsAttr::get(
+        type,
+        ArrayRef(SmallVector<bool>(bytes.data.begin(), bytes.data.end())));
+  if (type.getNumElements() <= maxInlineElements)
+    return DenseElementsAttr::getFromRawBuffer(type, bytes.data);
+
+  std::string name = formatv(
+      "w{0:x-16}",
+      llvm::xxh3_64bits(StringRef(bytes.data.data(), bytes.data.size())));
+  MLIRContext *context = type.getContext();
+  auto &manager = DenseResourceElementsHandle::getManagerInterface(context);
+  auto *known = manager.getBlobManager().lookup(name);
+  if (known && known->getBlob() && known->getBlob()->getData() == bytes.data)
+    return DenseResourceElementsAttr::get(
+        type, DenseResourceElementsHandle(
+                  known, context->getLoadedDialect<BuiltinDialect>()));
+
+  auto release = [owner = bytes.owner](void *, size_t, size_t) {};
+  return DenseResourceElementsAttr::get(
+      type, name,
+      AsmResourceBlob(bytes.data, /*dataAlignment=*/1, std::move(release),
+                      /*dataIsMutable=*/false));
+}
+
+OwnedBytes constantBytes(ElementsAttr constant) {
+  if (auto resource = dyn_cast<DenseResourceElementsAttr>(constant)) {
+    AsmResourceBlob *blob = resource.getRawHandle().getBlob();
+    return {blob ? blob->getData() : ArrayRef<char>(), nullptr};
+  }
+  auto dense = cast<DenseElementsAttr>(constant);
+  std::string bytes;
+  if (dense.getElementType().isInteger(1)) {
+    for (bool bit : dense.getValues<bool>())
+      bytes.push_back(static_cast<char>(bit));
+  } else if (dense.isSplat()) {
+    for (int64_t i = 0; i < dense.getNumElements(); ++i)
+      bytes.append(dense.getRawData().begin(), dense.getRawData().end());
+  } else {
+    return {dense.getRawData(), nullptr};
+  }
+  return OwnedBytes::adopt(std::move(bytes));
+}
+
+} // namespace onnxc

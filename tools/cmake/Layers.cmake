@@ -1,0 +1,68 @@
+# How the compiler's own libraries and tools are built.
+
+# The settings that every C++ target shares, which lets them share one precompiled header too.
+add_library(onnxc_settings INTERFACE)
+target_include_directories(onnxc_settings INTERFACE ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
+target_include_directories(onnxc_settings SYSTEM INTERFACE ${PROJECT_BINARY_DIR} ${MLIR_INCLUDE_DIRS})
+target_compile_definitions(onnxc_settings INTERFACE ONNXC_VERSION="${PROJECT_VERSION}")
+target_compile_options(onnxc_settings INTERFACE -Wall -Wextra -Werror -fPIC
+  "SHELL:-Xclang -fno-pch-timestamp") # Or ccache would miss on every fresh clone.
+target_link_libraries(onnxc_settings INTERFACE MLIR LLVM)
+
+file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/Precompiled.cpp CONTENT "")
+add_library(onnxc_precompiled OBJECT ${PROJECT_BINARY_DIR}/Precompiled.cpp)
+target_link_libraries(onnxc_precompiled PRIVATE onnxc_settings)
+target_precompile_headers(onnxc_precompiled PRIVATE ${CMAKE_CURRENT_LIST_DIR}/Precompiled.h)
+
+function(onnxc_use_settings target)
+  target_link_libraries(${target} PUBLIC onnxc_settings)
+  target_precompile_headers(${target} REUSE_FROM onnxc_precompiled)
+  # Executables would get -fPIE, which the precompiled header was not made with.
+  set_target_properties(${target} PROPERTIES DEFINE_SYMBOL "" POSITION_INDEPENDENT_CODE OFF)
+endfunction()
+
+# onnxc_layer(NAME SOURCES file... [USES library...] [HIDES library...])
+#
+# A layer is a shared library linked with -z defs, so a call into a layer that it does not name in
+# USES fails to link. The libraries in HIDES are not passed on to the layers above.
+function(onnxc_layer name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;USES;HIDES")
+  add_library(${name} SHARED ${arg_SOURCES})
+  onnxc_use_settings(${name})
+  target_link_libraries(${name} PUBLIC ${arg_USES} PRIVATE ${arg_HIDES})
+  target_link_options(${name} PRIVATE LINKER:-z,defs)
+endfunction()
+
+# onnxc_tablegen(LAYER file.td OUTPUT "FLAGS" [OUTPUT "FLAGS"...])
+function(onnxc_tablegen layer source)
+  set(outputs)
+  while(ARGN)
+    list(POP_FRONT ARGN output flags)
+    separate_arguments(flags)
+    set(output ${CMAKE_CURRENT_BINARY_DIR}/${output})
+    add_custom_command(OUTPUT ${output}
+      COMMAND mlir-tblgen ${flags} -I ${PROJECT_SOURCE_DIR} -I ${MLIR_INCLUDE_DIRS} --write-if-changed
+              -d ${output}.d -o ${output} ${CMAKE_CURRENT_SOURCE_DIR}/${source}
+      DEPENDS ${source} DEPFILE ${output}.d)
+    list(APPEND outputs ${output})
+  endwhile()
+  add_custom_target(${layer}_tablegen DEPENDS ${outputs})
+  add_dependencies(${layer} ${layer}_tablegen)
+endfunction()
+
+# onnxc_dialect(Name [USES library...] SOURCES file...), for dialects/Name/Name.td
+function(onnxc_dialect name)
+  string(TOLOWER ${name} dialect)
+  onnxc_layer(onnxc${name} ${ARGN})
+  onnxc_tablegen(onnxc${name} ${name}.td
+    Dialect.h.inc "-gen-dialect-decls -dialect=${dialect}"
+    Dialect.cpp.inc "-gen-dialect-defs -dialect=${dialect}"
+    Types.h.inc "-gen-typedef-decls -typedefs-dialect=${dialect}"
+    Types.cpp.inc "-gen-typedef-defs -typedefs-dialect=${dialect}"
+    Attrs.h.inc "-gen-attrdef-decls -attrdefs-dialect=${dialect}"
+    Attrs.cpp.inc "-gen-attrdef-defs -attrdefs-dialect=${dialect}"
+    Enums.h.inc -gen-enum-decls
+    Enums.cpp.inc -gen-enum-defs
+    Ops.h.inc -gen-op-decls
+    Ops.cpp.inc -gen-op-defs)
+endfunction()
