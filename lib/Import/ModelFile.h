@@ -1,0 +1,15 @@
+// Reading a model in any of ONNX's serializations.
+
+#pragma once
+
+#include "lib/Support/LLVM.h"
+
+#include <onnx/onnx_pb.h>
+
+namespace onnxc {
+
+/// The extension picks the format: `.onnxtxt` is ONNX's own syntax, `.txtpb`
+/// and `.json` are protobuf's text forms, and all else is binary.
+::onnx::ModelProto readModelFile(StringRef path);
+
+} // namespace onnxc

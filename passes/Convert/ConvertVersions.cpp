@@ -1,0 +1,123 @@
+#include "lib/Support/Error.h"
+#include "passes/Convert/Steps.h"
+#include "passes/Passes.h"
+
+namespace onnxc {
+
+#define GEN_PASS_DEF_CONVERTVERSIONS
+#include "passes/Passes.h.inc"
+
+namespace convert {
+
+static int64_t newestOpset() {
+  return onnx::Schema::newestOpset("").value_or(0);
+}
+
+Attribute Upgrade::take(StringRef name) {
+  NamedAttrList options(node.getOptions());
+  Attribute value = options.erase(name);
+  node.setOptionsAttr(options.getDictionary(b.getContext()));
+  return value ? value : from.defaultOf(name, b.getContext());
+}
+
+void Upgrade::set(StringRef name, Attribute value) {
+  NamedAttrList options(node.getOptions());
+  options.set(name, value);
+  node.setOptionsAttr(options.getDictionary(b.getContext()));
+}
+
+void Upgrade::setInput(unsigned position, Value value) {
+  while (node.getNumOperands() < position)
+    node.getInputsMutable().append(onnx::AbsentOp::create(b).getResult());
+  if (position < node.getNumOperands())
+    node.setOperand(position, value);
+  else
+    node.getInputsMutable().append(value);
+}
+
+void Upgrade::moveToInput(StringRef name, unsigned position) {
+  if (Attribute value = take(name))
+    setInput(position, constant(value));
+}
+
+ArrayRef<Size> Upgrade::inputShape(unsigned position) const {
+  return shapeOf(walk.lowered(node->getOperand(position)));
+}
+
+Value Upgrade::constant(Attribute numberOrList) {
+  DenseElementsAttr value;
+  if (auto list = dyn_cast<DenseI64ArrayAttr>(numberOrList))
+    value = b.getI64TensorAttr(list);
+  else
+    value = DenseElementsAttr::get(
+        RankedTensorType::get({}, cast<TypedAttr>(numberOrList).getType()),
+        numberOrList);
+  return onnx::InitializerOp::create(b, b.getType<onnx::UnknownType>(), value);
+}
+
+Value Upgrade::before(StringRef opType, ValueRange inputs,
+                      ArrayRef<NamedAttribute> attributes) {
+  return onnx::NodeOp::create(b, b.getType<onnx::UnknownType>(), "", opType,
+                              newestOpset(), inputs,
+                              b.getDictionaryAttr(attributes), 0)
+      .getResult(0);
+}
+
+void Upgrade::after(unsigned output, StringRef opType, ValueRange moreInputs,
+                    ArrayRef<NamedAttribute> attributes) {
+  SmallVector<Value> inputs{node.getResult(output)};
+  if (inputs.front().use_empty())
+    return;
+  llvm::append_range(inputs, moreInputs);
+  Value result = before(opType, inputs, attributes);
+  result.getDefiningOp()->moveAfter(node);
+  inputs.front().replaceAllUsesExcept(result, result.getDefiningOp());
+}
+
+/// Takes a node to the next definition of its op. False if there is none.
+static bool upgradeOnce(onnx::NodeOp node, onnx::Schema from,
+                        const lower::Walk &walk) {
+  std::optional<onnx::Schema> to = from.next();
+  if (!to) {
+    node.setVersion(newestOpset());
+    return false;
+  }
+
+  Upgrade upgrade(node, from, walk);
+  upgrade.take("consumed_inputs"); // A hint for memory, gone since opset 6.
+  if (Step step = findStep(node.getOpType(), to->since()))
+    step(upgrade);
+  else
+    for (NamedAttribute changed :
+         from.defaultsChangedIn(*to, node.getContext()))
+      if (!node.getOptions().contains(changed.getName()))
+        upgrade.set(changed.getName(), changed.getValue());
+  node.setVersion(to->since());
+
+  try {
+    to->checkStructure(node);
+  } catch (const Error &error) {
+    unsupported("converting it to opset {0} is not implemented: there, {1}",
+                to->since(), error.what());
+  }
+  return true;
+}
+
+} // namespace convert
+
+namespace {
+struct ConvertVersions : impl::ConvertVersionsBase<ConvertVersions> {
+  void runOnOperation() override {
+    for (auto model : getOperation().getOps<func::FuncOp>()) {
+      lower::Walk walk(model);
+      auto upgrade = [&](onnx::NodeOp node, onnx::Schema schema) {
+        return convert::upgradeOnce(node, schema, walk);
+      };
+      if (failed(walk.run(upgrade)))
+        return signalPassFailure();
+    }
+  }
+};
+} // namespace
+
+} // namespace onnxc

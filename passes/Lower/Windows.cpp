@@ -1,0 +1,150 @@
+// Ops that slide a window over the spatial axes: convolution and pooling.
+
+#include "passes/Lower/Node.h"
+
+namespace onnxc::lower {
+
+static SmallVector<int64_t> boundedList(Node &n, StringRef name, size_t count,
+                                        int64_t least) {
+  SmallVector<int64_t> values = n.list(name, count, least);
+  for (int64_t value : values)
+    if (value < least || value > maxDimension)
+      invalid("its attribute '{0}' cannot hold {1}", name, value);
+  return values;
+}
+
+namespace {
+/// Where the windows lie, from the attributes that these ops share.
+struct Windows {
+  Windows(Node &n, ArrayRef<Size> window, bool roundsUp = false);
+
+  /// The type of a result with this many channels.
+  TensorType resultType(Expr x, const Size &channels) const {
+    Shape shape{x.dim(0), channels};
+    llvm::append_range(shape, counts);
+    return TensorType::get(shape, x.elementType());
+  }
+
+  Shape window, before, after, counts;
+  SmallVector<int64_t> strides, dilations;
+};
+} // namespace
+
+Windows::Windows(Node &n, ArrayRef<Size> window, bool roundsUp)
+    : window(window), strides(boundedList(n, "strides", window.size(), 1)),
+      dilations(boundedList(n, "dilations", window.size(), 1)) {
+  SmallVector<int64_t> pads = boundedList(n, "pads", 2 * window.size(), 0);
+  StringRef mode = n.string("auto_pad");
+  if (mode != "NOTSET" &&
+      llvm::any_of(pads, [](int64_t pad) { return pad != 0; }))
+    invalid("it has both auto_pad and pads");
+
+  for (auto [k, size] : llvm::enumerate(n[0].shape().drop_front(2))) {
+    Size reach = (window[k] - 1) * dilations[k] + 1;
+    if (mode.starts_with("SAME")) {
+      counts.push_back(ceilDiv(size, strides[k]));
+      Size total = max((counts[k] - 1) * strides[k] + reach - size, 0);
+      before.push_back(mode == "SAME_UPPER" ? floorDiv(total, 2)
+                                            : ceilDiv(total, 2));
+      after.push_back(total - before[k]);
+      continue;
+    }
+    before.push_back(pads[k]);
+    after.push_back(pads[k + window.size()]);
+    // Rounding up adds a window that overhangs, if it starts within the input.
+    bool overhangs = roundsUp && mode == "NOTSET";
+    Size padded =
+        size + before[k] + after[k] + (overhangs ? strides[k] - 1 : 0);
+    n.b.require(reach, Relation::AtMost, padded,
+                "its window of {0} is larger than its padded input of {1}");
+    Size count = max(floorDiv(padded - reach, strides[k]) + 1, 0);
+    counts.push_back(
+        overhangs ? min(count, ceilDiv(size + before[k], strides[k])) : count);
+  }
+}
+
+static Results lowerConv(Node &n) {
+  Expr x = n[0], w = n[1];
+  expectRankAtLeast(x, 3);
+  if (w.rank() != x.rank())
+    invalid("its input has rank {0}, and its filter {1}", x.rank(), w.rank());
+  int64_t groups = n.integer("group");
+  if (groups < 1 || groups > maxDimension)
+    invalid("it has {0} groups", groups);
+  n.b.require(x.dim(1), Relation::Equal, w.dim(1) * groups,
+              "its input has {0} channels, and its filter expects {1}");
+  ArrayRef<Size> window = w.shape().drop_front(2);
+  if (n.attribute("kernel_shape"))
+    for (auto [declared, size] :
+         llvm::zip(n.list("kernel_shape", window.size(), 0), window))
+      n.b.require(declared, Relation::Equal, size,
+                  "its kernel_shape says {0}, and its filter has {1}");
+
+  Shape grouped{groups, floorDiv(w.dim(0), groups)};
+  llvm::append_range(grouped, w.shape().drop_front());
+  n.b.require(grouped[1] * groups, Relation::Equal, w.dim(0),
+              "its {1} filters do not divide into its groups");
+  Windows windows(n, window);
+  Expr y = n.b.make<graph::ConvOp>(windows.resultType(x, w.dim(0)), x,
+                                   w.reshape(grouped), windows.strides,
+                                   windows.dilations, windows.before);
+  if (!n[2])
+    return y;
+  n.b.require(product(n[2].shape()), Relation::Equal, w.dim(0),
+              "it has {0} biases for {1} filters");
+  return y + alongChannels(n[2].reshape(w.dim(0)), y.rank());
+}
+
+static Windows poolWindows(Node &n) {
+  expectRankAtLeast(n[0], 3);
+  Shape window(ArrayRef(boundedList(n, "kernel_shape", n[0].rank() - 2, 1)));
+  return {n, window, n.integer("ceil_mode") != 0};
+}
+
+static Expr pool(Node &n, const Windows &w, Combiner combiner) {
+  return n.b.make<graph::PoolOp>(w.resultType(n[0], n[0].dim(1)), n[0],
+                                 combiner, w.window, w.strides, w.dilations,
+                                 w.before);
+}
+
+static Results lowerMaxPool(Node &n) {
+  return pool(n, poolWindows(n), Combiner::Max);
+}
+
+/// Padding may count towards the divisor, but an overhang never does.
+static Results lowerAveragePool(Node &n) {
+  Windows w = poolWindows(n);
+  Expr sums = pool(n, w, Combiner::Sum);
+  bool countsPads = n.integer("count_include_pad") != 0;
+  return sums / n.b.map(sums.shape(), [&](ArrayRef<Expr> i) {
+    Expr count = n.b.index(1);
+    for (auto [k, size] : llvm::enumerate(n[0].shape().drop_front(2))) {
+      Expr start = i[k + 2] * w.strides[k] - w.before[k];
+      int64_t step = w.dilations[k];
+      auto tapsBelow = [&, k = k](const Size &limit) {
+        return min((max(limit - start, 0) + (step - 1)) / step, w.window[k]);
+      };
+      count = count * (countsPads ? tapsBelow(size + w.after[k])
+                                  : tapsBelow(size) - tapsBelow(0));
+    }
+    return count.cast(sums.elementType());
+  });
+}
+
+#define WINDOW_ATTRIBUTES                                                      \
+  "auto_pad=SAME_LOWER|SAME_UPPER|VALID dilations kernel_shape pads strides "
+
+ArrayRef<Rule> windowRules() {
+  static constexpr Rule rules[] = {
+      {"AveragePool", WINDOW_ATTRIBUTES "ceil_mode count_include_pad",
+       lowerAveragePool},
+      {"Conv", WINDOW_ATTRIBUTES "group", lowerConv},
+      // The storage order matters only to the indices, which are refused.
+      {"MaxPool", WINDOW_ATTRIBUTES "ceil_mode storage_order", lowerMaxPool},
+  };
+  return rules;
+}
+
+#undef WINDOW_ATTRIBUTES
+
+} // namespace onnxc::lower

@@ -1,0 +1,42 @@
+#include "mlir/IR/Dominance.h"
+#include "mlir/IR/PatternMatch.h"
+#include "mlir/Transforms/CSE.h"
+#include "passes/Passes.h"
+
+namespace onnxc {
+
+#define GEN_PASS_DEF_CLEANUP
+#include "passes/Passes.h.inc"
+
+/// The first of several equal checks is the one that would fail.
+static void removeRepeatedChecks(Block &block) {
+  DenseSet<std::tuple<Attribute, Attribute, Attribute>> seen;
+  for (auto check :
+       llvm::make_early_inc_range(block.getOps<graph::RequireOp>()))
+    if (!seen.insert({check.getRelationAttr(), check.getLhsAttr(),
+                      check.getRhsAttr()})
+             .second)
+      check.erase();
+}
+
+static void removeDeadCode(Block &block) {
+  for (Operation &op : llvm::make_early_inc_range(llvm::reverse(block)))
+    if (isOpTriviallyDead(&op))
+      op.erase();
+}
+
+namespace {
+struct CleanUp : impl::CleanUpBase<CleanUp> {
+  void runOnOperation() override {
+    for (auto model : getOperation().getOps<func::FuncOp>()) {
+      removeRepeatedChecks(model.front());
+      model.walk([](Block *block) { removeDeadCode(*block); });
+      IRRewriter rewriter(&getContext());
+      DominanceInfo dominance(model);
+      eliminateCommonSubExpressions(rewriter, dominance, model);
+    }
+  }
+};
+} // namespace
+
+} // namespace onnxc

@@ -1,0 +1,189 @@
+// One forward sweep. A result takes the order that its kernel writes best: its
+// strategy's, or else that of its inputs, which is how channels-last spreads
+// through a network. It yields to a later reshape or output that would
+// otherwise need a copy.
+
+#include "dialects/Plan/Layout.h"
+#include "mlir/Dialect/Utils/IndexingUtils.h"
+#include "passes/Passes.h"
+#include "passes/Strategy.h"
+
+namespace onnxc {
+
+#define GEN_PASS_DEF_ASSIGNLAYOUTS
+#include "passes/Passes.h.inc"
+
+using plan::Strided;
+
+static Axes rowMajorOrder(Value tensor) {
+  return axesBetween(0, typeOf(tensor).getRank());
+}
+
+/// The last axis of `order` that has more than one element.
+static int64_t innermostOf(ArrayRef<int64_t> order, ArrayRef<Size> shape) {
+  for (int64_t axis : llvm::reverse(order))
+    if (shape[axis] != 1)
+      return axis;
+  return -1;
+}
+
+static Axes inheritedOrder(ValueRange inputs, Value result) {
+  auto strides = llvm::map_to_vector(
+      inputs, [](Value input) { return plan::layoutOf(input).strides; });
+  return plan::prevailingOrder(strides, typeOf(result).getRank());
+}
+
+/// The inputs whose order the result may inherit. That of a map qualifies if
+/// the map keeps its rank and the index of its innermost axis, as pooling does.
+static SmallVector<Value> alignedInputs(plan::GroupOp group) {
+  auto isAligned = [&](OpOperand &use, Value input) {
+    auto map = dyn_cast<graph::MapOp>(use.getOwner());
+    if (!map)
+      return true;
+    int64_t axis = innermostOf(plan::orderOf(plan::layoutOf(input).strides),
+                               shapeOf(input));
+    if (axis < 0 || typeOf(input).getRank() != map.getType().getRank())
+      return false;
+    Value tensor = map.getBody().getArgument(map.getIndices().size() +
+                                             use.getOperandNumber());
+    return llvm::all_of(tensor.getUsers(), [&](Operation *read) {
+      return cast<graph::ReadOp>(read).getIndices()[axis] ==
+             map.getIndices()[axis];
+    });
+  };
+  SmallVector<Value> aligned;
+  for (BlockArgument argument : group.getBody().getArguments()) {
+    Value input = group.getInputs()[argument.getArgNumber()];
+    if (llvm::all_of(argument.getUses(),
+                     [&](OpOperand &use) { return isAligned(use, input); }))
+      aligned.push_back(input);
+  }
+  return aligned;
+}
+
+/// If `result` in this order would be copied for its only user, perhaps behind
+/// transposes: the order that spares the copy.
+static std::optional<Axes> orderWantedInstead(Value result,
+                                              ArrayRef<int64_t> order) {
+  Strided layout = Strided::dense(result, order);
+  Axes wanted = rowMajorOrder(result);
+  for (Value value = result; value.hasOneUse();) {
+    Operation *user = *value.user_begin();
+    if (isa<func::ReturnOp>(user))
+      return layout.isRowMajor(value) ? std::nullopt : std::optional(wanted);
+    if (!isa<graph::TransposeOp, graph::ReshapeOp>(user))
+      break;
+    std::optional<Strided> next = layout.through(user);
+    auto transpose = dyn_cast<graph::TransposeOp>(user);
+    if (!next || !transpose)
+      return next ? std::nullopt : std::optional(wanted);
+    layout = *next;
+    wanted = pick(wanted, transpose.getPermutation());
+    value = transpose;
+  }
+  return std::nullopt;
+}
+
+namespace {
+class LayoutAssigner {
+public:
+  explicit LayoutAssigner(const Target &target) : target(target) {}
+
+  void visit(Operation *op) {
+    if (auto group = dyn_cast<plan::GroupOp>(op))
+      return visitGroup(group);
+    if (isa<graph::ConcatOp>(op))
+      return setOrder(op, inheritedOrder(op->getOperands(), op->getResult(0)));
+    if (isa<func::ReturnOp>(op))
+      return visitOutputs(op);
+    if (isa<graph::ReshapeOp>(op) &&
+        !plan::layoutOf(op->getOperand(0)).through(op))
+      copy(op->getOpOperand(0), rowMajorOrder(op->getOperand(0)));
+  }
+
+private:
+  void copy(OpOperand &use, ArrayRef<int64_t> order) {
+    OpBuilder b(use.getOwner());
+    Value &copied = copies[{use.get(), b.getDenseI64ArrayAttr(order)}];
+    if (!copied)
+      copied = plan::CopyOp::create(b, use.get().getLoc(), use.get(), order);
+    use.set(copied);
+  }
+
+  /// With `pinned`, the innermost axis must stay as it is in `natural`.
+  static void setOrder(Operation *op, Axes natural, bool pinned = false) {
+    Value result = op->getResult(0);
+    std::optional<Axes> wanted = orderWantedInstead(result, natural);
+    if (wanted && (!pinned || innermostOf(*wanted, shapeOf(result)) ==
+                                  innermostOf(natural, shapeOf(result))))
+      natural = *wanted;
+    op->setAttr("order", DenseI64ArrayAttr::get(op->getContext(), natural));
+  }
+
+  void visitGroup(plan::GroupOp group) {
+    for (auto [input, argument] :
+         llvm::zip(group->getOpOperands(), group.getBody().getArguments())) {
+      OperandLayout wish = target.layoutFor(argument);
+      if (wish.order.empty() ||
+          (wish.panelWidth && plan::isPackable(input.get())))
+        continue;
+      int64_t axis = wish.order.back();
+      if (shapeOf(argument)[axis] != 1 &&
+          plan::layoutOf(input.get()).strides[axis] != 1)
+        copy(input, wish.order);
+    }
+    Operation *anchor = plan::findAnchor(group.getBody());
+    if (const Strategy *strategy = target.strategyOf(anchor))
+      setOrder(group,
+               plan::orderWithInnermost(group.getType().getRank(),
+                                        strategy->vectorAxis(anchor)),
+               /*pinned=*/true);
+    else
+      setOrder(group, inheritedOrder(alignedInputs(group), group));
+  }
+
+  /// Each output is a row-major buffer of its own, which a kernel writes.
+  static void visitOutputs(Operation *outputs) {
+    OpBuilder b(outputs);
+    DenseSet<Value> taken;
+    for (OpOperand &output : outputs->getOpOperands()) {
+      Value value = output.get();
+      Strided layout = plan::layoutOf(value);
+      bool isWritten =
+          isa_and_nonnull<plan::GroupOp, plan::CopyOp, graph::ConcatOp>(
+              layout.root.getDefiningOp());
+      if (!isWritten || !layout.isRowMajor(value) ||
+          !taken.insert(layout.root).second)
+        output.set(plan::CopyOp::create(b, value.getLoc(), value,
+                                        rowMajorOrder(value)));
+    }
+  }
+
+  const Target &target;
+  DenseMap<std::pair<Value, Attribute>, Value> copies;
+};
+
+struct AssignLayouts : impl::AssignLayoutsBase<AssignLayouts> {
+  explicit AssignLayouts(const Target &target) : target(target) {}
+
+  void getDependentDialects(DialectRegistry &registry) const override {
+    registry.insert<plan::PlanDialect>();
+  }
+
+  void runOnOperation() override {
+    for (auto model : getOperation().getOps<func::FuncOp>()) {
+      LayoutAssigner assigner(target);
+      for (Operation &op : model.front())
+        assigner.visit(&op);
+    }
+  }
+
+  const Target &target;
+};
+} // namespace
+
+std::unique_ptr<Pass> createAssignLayouts(const Target &target) {
+  return std::make_unique<AssignLayouts>(target);
+}
+
+} // namespace onnxc

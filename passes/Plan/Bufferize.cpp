@@ -1,0 +1,236 @@
+#include "dialects/Plan/Layout.h"
+#include "passes/Passes.h"
+#include "passes/Strategy.h"
+#include "llvm/ADT/StringExtras.h"
+
+namespace onnxc {
+
+#define GEN_PASS_DEF_BUFFERIZE
+#include "passes/Passes.h.inc"
+
+using plan::Strided;
+
+/// `matmul_tiles_6x4`, or for a kernel with no strategy its last op: `add`.
+static std::string describe(plan::KernelOp kernel) {
+  Operation *anchor = plan::findAnchor(kernel.getBody());
+  if (plan::StrategyAttr strategy = plan::strategyOf(anchor)) {
+    std::string name = llvm::join(llvm::split(strategy.getLabel(), '.'), "_");
+    for (auto [index, parameter] : llvm::enumerate(strategy.getParameters()))
+      name += (index ? "x" : "_") + std::to_string(parameter);
+    return name;
+  }
+  Operation *last = anchor ? anchor : kernel.getYielded().getDefiningOp();
+  return last ? last->getName().stripDialect().str() : "copy";
+}
+
+namespace {
+
+/// A tensor as a kernel gets it.
+struct Access {
+  Value buffer;
+  Size offset;
+  plan::LayoutAttr layout;
+};
+
+class Bufferizer {
+public:
+  Bufferizer(func::FuncOp model, const Target &target)
+      : model(model), target(target), b(model.getLoc(), model.getContext()) {}
+
+  void run();
+
+private:
+  void visit(Operation *op);
+  Value bufferOf(Value root);
+  Value weight(graph::ConstantOp constant, plan::PackingAttr packing,
+               ArrayRef<Size> shape);
+  Access access(const Strided &tensor);
+  Access packedAccess(Value tensor, const OperandLayout &wish);
+  void launch(Region &body, ArrayRef<Access> accesses);
+  void launchCopy(Value source, const Strided &destination);
+  plan::KernelOp intern(plan::KernelOp kernel);
+
+  func::FuncOp model;
+  const Target &target;
+  ImplicitLocOpBuilder b;
+  DenseMap<Value, Value> buffers;
+  DenseMap<std::pair<Attribute, Attribute>, Value> weights;
+  DenseMap<Attribute, SmallVector<plan::KernelOp>> kernelsByLayouts;
+  int kernelCount = 0;
+};
+
+} // namespace
+
+Value Bufferizer::weight(graph::ConstantOp constant, plan::PackingAttr packing,
+                         ArrayRef<Size> shape) {
+  Value &buffer = weights[{constant.getValue(), packing}];
+  if (!buffer)
+    buffer =
+        plan::WeightOp::create(b, constant.getLoc(),
+                               plan::BufferType::get(TensorType::get(
+                                   shape, constant.getType().getElementType())),
+                               constant.getValue(), packing, IntegerAttr());
+  return buffer;
+}
+
+Value Bufferizer::bufferOf(Value root) {
+  if (auto constant = root.getDefiningOp<graph::ConstantOp>())
+    return weight(constant, nullptr, shapeOf(root));
+  Value &buffer = buffers[root];
+  if (!buffer)
+    buffer = plan::AllocOp::create(b, plan::BufferType::get(typeOf(root)),
+                                   ValueRange());
+  return buffer;
+}
+
+Access Bufferizer::access(const Strided &tensor) {
+  return {bufferOf(tensor.root), tensor.offset,
+          b.getAttr<plan::LayoutAttr>(tensor.strides, plan::PanelsAttr())};
+}
+
+Access Bufferizer::packedAccess(Value tensor, const OperandLayout &wish) {
+  // An axis that is only broadcast stays so, and is stored once.
+  Strided source = plan::layoutOf(tensor);
+  SmallVector<int64_t> sizes, steps;
+  for (int64_t axis : wish.order) {
+    bool repeats = source.strides[axis] == 0 && axis != wish.order.back();
+    sizes.push_back(repeats ? 1 : shapeOf(tensor)[axis].constantTerm());
+    steps.push_back(source.strides[axis].constantTerm());
+  }
+  Shape stored{llvm::divideCeilSigned(sizes.back(), wish.panelWidth)};
+  llvm::append_range(stored, ArrayRef(sizes).drop_back());
+  stored.push_back(wish.panelWidth);
+
+  Shape storedStrides = rowMajorStrides(stored), strides(sizes.size());
+  for (auto [k, axis] : llvm::enumerate(wish.order))
+    strides[axis] = stored[k + 1] == 1 ? 0 : storedStrides[k + 1];
+  auto packing = b.getAttr<plan::PackingAttr>(
+      source.offset.constantTerm(), b.getDenseI64ArrayAttr(sizes),
+      b.getDenseI64ArrayAttr(steps), wish.panelWidth);
+  auto panels = b.getAttr<plan::PanelsAttr>(wish.order.back(), wish.panelWidth,
+                                            storedStrides[0].constantTerm());
+  return {
+      weight(source.root.getDefiningOp<graph::ConstantOp>(), packing, stored),
+      0, b.getAttr<plan::LayoutAttr>(strides, panels)};
+}
+
+/// Returns an earlier kernel that is equal, or else names this one.
+plan::KernelOp Bufferizer::intern(plan::KernelOp kernel) {
+  SmallVector<plan::KernelOp> &alike = kernelsByLayouts[kernel.getLayouts()];
+  for (plan::KernelOp other : alike)
+    if (OperationEquivalence::isRegionEquivalentTo(
+            &other.getBody(), &kernel.getBody(),
+            OperationEquivalence::IgnoreLocations)) {
+      kernel.erase();
+      return other;
+    }
+  kernel.setName(formatv("k{0}_{1}", kernelCount++, describe(kernel)).str());
+  return alike.emplace_back(kernel);
+}
+
+/// The last access is the result's.
+void Bufferizer::launch(Region &body, ArrayRef<Access> accesses) {
+  SmallVector<Attribute> layouts;
+  SmallVector<Value> operands;
+  Shape offsets;
+  for (const Access &access : accesses) {
+    layouts.push_back(access.layout);
+    operands.push_back(access.buffer);
+    offsets.push_back(access.offset);
+  }
+  OpBuilder outside(model);
+  auto kernel =
+      plan::KernelOp::create(outside, b.getLoc(), "", b.getArrayAttr(layouts));
+  kernel.getBody().takeBody(body);
+  plan::LaunchOp::create(b, intern(kernel).getName(),
+                         ArrayRef(operands).drop_back(), operands.back(),
+                         offsets);
+}
+
+void Bufferizer::launchCopy(Value source, const Strided &destination) {
+  Region body;
+  OpBuilder inside(b.getContext());
+  Block *block = inside.createBlock(&body, {}, source.getType(), b.getLoc());
+  plan::YieldOp::create(inside, b.getLoc(), block->getArgument(0));
+  launch(body, {access(plan::layoutOf(source)), access(destination)});
+}
+
+void Bufferizer::visit(Operation *op) {
+  b.setInsertionPoint(op);
+  b.setLoc(op->getLoc());
+  if (auto copy = dyn_cast<plan::CopyOp>(op)) {
+    launchCopy(copy.getInput(), plan::layoutOf(copy));
+  } else if (auto concat = dyn_cast<graph::ConcatOp>(op)) {
+    Strided part = plan::layoutOf(concat);
+    for (Value input : concat.getInputs()) {
+      launchCopy(input, part);
+      part.offset +=
+          shapeOf(input)[concat.getAxis()] * part.strides[concat.getAxis()];
+    }
+  } else if (auto group = dyn_cast<plan::GroupOp>(op)) {
+    SmallVector<Access> accesses;
+    for (auto [input, argument] :
+         llvm::zip(group.getInputs(), group.getBody().getArguments())) {
+      OperandLayout wish = target.layoutFor(argument);
+      accesses.push_back(wish.panelWidth && plan::isPackable(input)
+                             ? packedAccess(input, wish)
+                             : access(plan::layoutOf(input)));
+    }
+    accesses.push_back(access(plan::layoutOf(group)));
+    launch(group.getBody(), accesses);
+  }
+}
+
+void Bufferizer::run() {
+  Block &body = model.front();
+  Operation *outputs = body.getTerminator();
+  unsigned inputCount = body.getNumArguments();
+  SmallVector<DictionaryAttr> attributes;
+  model.getAllArgAttrs(attributes);
+  for (unsigned position : llvm::seq(inputCount)) {
+    BlockArgument input = body.getArgument(position);
+    buffers[input] =
+        body.addArgument(plan::BufferType::get(typeOf(input)), input.getLoc());
+  }
+  for (auto [position, output] : llvm::enumerate(outputs->getOperands())) {
+    buffers[plan::layoutOf(output).root] = body.addArgument(
+        plan::BufferType::get(typeOf(output)), output.getLoc());
+    NamedAttrList list(model.getResultAttrDict(position));
+    list.set(plan::outputAttr, b.getUnitAttr());
+    attributes.push_back(list.getDictionary(b.getContext()));
+  }
+
+  SmallVector<Operation *> tensorOps;
+  for (Operation &op : body.without_terminator())
+    if (!isa<graph::RequireOp>(op))
+      tensorOps.push_back(&op);
+  for (Operation *op : tensorOps)
+    visit(op);
+
+  outputs->setOperands({});
+  for (Operation *op : llvm::reverse(tensorOps))
+    op->erase();
+  body.eraseArguments(0, inputCount);
+  model.setType(b.getFunctionType(body.getArgumentTypes(), {}));
+  model.setAllArgAttrs(attributes);
+  model.removeResAttrsAttr();
+}
+
+namespace {
+struct Bufferize : impl::BufferizeBase<Bufferize> {
+  explicit Bufferize(const Target &target) : target(target) {}
+
+  void runOnOperation() override {
+    for (auto model : getOperation().getOps<func::FuncOp>())
+      Bufferizer(model, target).run();
+  }
+
+  const Target &target;
+};
+} // namespace
+
+std::unique_ptr<Pass> createBufferize(const Target &target) {
+  return std::make_unique<Bufferize>(target);
+}
+
+} // namespace onnxc

@@ -1,0 +1,183 @@
+// A group grows backwards from the op whose result it stores, and takes in each
+// producer that nothing outside it uses. So no value is computed by two
+// kernels, and groups cannot form a cycle.
+
+#include "mlir/IR/IRMapping.h"
+#include "passes/Passes.h"
+#include "passes/Strategy.h"
+
+#include <set>
+
+namespace onnxc {
+
+#define GEN_PASS_DEF_GROUPKERNELS
+#include "passes/Passes.h.inc"
+
+/// An epilogue is emitted once for each accumulator, so it must stay modest.
+constexpr size_t maxGroupSize = 48;
+
+/// Constants that are code rather than memory. Each kernel gets its own copy.
+static bool isImmediate(Operation *op) {
+  return isa_and_nonnull<graph::LiteralOp, graph::SizesOp>(op);
+}
+
+/// Ops that loop to compute an element. A kernel is built around one of them.
+static bool loops(Operation *op) {
+  auto map = dyn_cast<graph::MapOp>(op);
+  return belongsTo<graph::Heavy>(op) || isa<graph::ReduceOp>(op) ||
+         (map && !map.getBody().getOps<graph::FoldOp>().empty());
+}
+
+static bool computes(Operation *op) {
+  return op && (loops(op) || isImmediate(op) || isa<graph::MapOp>(op) ||
+                belongsTo<graph::Pointwise>(op));
+}
+
+namespace {
+class Group {
+public:
+  Group(Operation *root, const Target &target) : target(target) { add(root); }
+
+  /// Takes in all producers that can join, or stops at the first that loops.
+  void grow(bool stopAtAnchor = false);
+
+  /// Moves the members into a `plan.group`, and returns it.
+  plan::GroupOp build();
+
+private:
+  struct LaterFirst {
+    bool operator()(Operation *a, Operation *b) const {
+      return b->isBeforeInBlock(a);
+    }
+  };
+
+  void add(Operation *op);
+  bool canJoin(Operation *op) const;
+  bool computesOperands(Operation *member) const;
+  bool feedsAnchor(Operation *op) const {
+    return llvm::any_of(op->getUsers(), [&](Operation *user) {
+      return user == anchor || prologue.contains(user);
+    });
+  }
+
+  const Target &target;
+  std::set<Operation *, LaterFirst> members, candidates;
+  SmallPtrSet<Operation *, 8> prologue;
+  Operation *anchor = nullptr;
+};
+} // namespace
+
+/// Whether a member can have its operands computed in place of being loaded.
+bool Group::computesOperands(Operation *member) const {
+  if (const Strategy *strategy = target.strategyOf(member))
+    return strategy->takesPrologue();
+  return !isa<graph::MapOp>(member); // It may read an element many times.
+}
+
+void Group::add(Operation *op) {
+  members.insert(op);
+  if (anchor && feedsAnchor(op))
+    prologue.insert(op);
+  if (loops(op))
+    anchor = op;
+  for (Value operand : op->getOperands())
+    if (Operation *producer = operand.getDefiningOp();
+        computes(producer) && !isImmediate(producer))
+      candidates.insert(producer);
+}
+
+bool Group::canJoin(Operation *op) const {
+  for (Operation *user : op->getUsers())
+    if (!members.contains(user) || !computesOperands(user))
+      return false;
+  if (loops(op))
+    return !anchor;
+  if (!anchor || !feedsAnchor(op))
+    return true;
+  // As an epilogue of the kernel before, it is done once and in registers.
+  Group earlier(op, target);
+  earlier.grow(/*stopAtAnchor=*/true);
+  return !earlier.anchor;
+}
+
+void Group::grow(bool stopAtAnchor) {
+  // Latest first, so that each op is judged after all of its users.
+  while (!candidates.empty() && members.size() < maxGroupSize &&
+         !(stopAtAnchor && anchor))
+    if (Operation *op = candidates.extract(candidates.begin()).value();
+        canJoin(op))
+      add(op);
+}
+
+plan::GroupOp Group::build() {
+  SmallVector<Operation *> ops(members.begin(), members.end());
+  Operation *root = ops.front();
+  OpBuilder b(root);
+  Location location = b.getFusedLoc(llvm::map_to_vector(
+      llvm::reverse(ops), [](Operation *op) { return op->getLoc(); }));
+  auto group = plan::GroupOp::create(b, location, root->getResult(0).getType(),
+                                     ValueRange(), DenseI64ArrayAttr());
+  Block *body = b.createBlock(&group.getBody());
+  auto pass = [&](Value input) {
+    group.getInputsMutable().append(input);
+    return body->addArgument(input.getType(), location);
+  };
+
+  // Each operand of a tuned op is an argument of its own, with its own layout.
+  DenseMap<Value, Value> inside;
+  for (Operation *op : llvm::reverse(ops)) {
+    bool loadsOperands = belongsTo<graph::Heavy>(op) && !computesOperands(op);
+    SmallVector<Value> operands;
+    for (Value operand : op->getOperands()) {
+      Operation *producer = operand.getDefiningOp();
+      if (!loadsOperands && !inside.contains(operand))
+        inside[operand] = isImmediate(producer)
+                              ? b.clone(*producer)->getResult(0)
+                              : Value(pass(operand));
+      operands.push_back(loadsOperands ? pass(operand) : inside[operand]);
+    }
+    Operation *copy = b.clone(*op);
+    copy->setOperands(operands);
+    inside[op->getResult(0)] = copy->getResult(0);
+  }
+  plan::YieldOp::create(b, location, inside[root->getResult(0)]);
+
+  root->replaceAllUsesWith(group);
+  for (Operation *op : ops)
+    op->erase();
+  return group;
+}
+
+namespace {
+struct GroupKernels : impl::GroupKernelsBase<GroupKernels> {
+  GroupKernels(const Target &target, GroupKernelsOptions options)
+      : GroupKernelsBase(options), target(target) {}
+
+  void runOnOperation() override {
+    for (auto model : getOperation().getOps<func::FuncOp>())
+      for (Operation *next = model.front().getTerminator();
+           next->getPrevNode();) {
+        Operation *op = next->getPrevNode();
+        if (isOpTriviallyDead(op)) {
+          op->erase();
+        } else if (computes(op)) {
+          Group group(op, target);
+          if (fuse)
+            group.grow();
+          next = group.build();
+        } else {
+          next = op;
+        }
+      }
+  }
+
+  const Target &target;
+};
+} // namespace
+
+std::unique_ptr<Pass> createGroupKernels(const Target &target,
+                                         GroupKernelsOptions options) {
+  return std::make_unique<GroupKernels>(target, options);
+}
+
+} // namespace onnxc
