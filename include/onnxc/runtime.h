@@ -1,0 +1,283 @@
+/* The C interface of a compiled model.
+ *
+ * Everything here is a type or an inline function: the runtime is inside the
+ * artifact, and there is nothing else to link.
+ *
+ *   onnxc_context *context;
+ *   onnxc_create(classifier_model(), NULL, &context);
+ *   if (onnxc_run(context, inputs, outputs) != ONNXC_OK)
+ *     puts(onnxc_message(context));
+ *   onnxc_destroy(context);
+ *
+ * Structs that start with `struct_size`, and those that a model points to one
+ * by one, may gain members at their end. Enumerations may gain values. */
+
+#ifndef ONNXC_RUNTIME_H
+#define ONNXC_RUNTIME_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define ONNXC_ABI_VERSION 1
+
+/* A shared library exports `const onnxc_model *onnxc_entry(void)` too. */
+#define ONNXC_ENTRY_SYMBOL "onnxc_entry"
+
+/* In place of a byte count that depends on a dimension with no upper bound. */
+#define ONNXC_UNBOUNDED UINT64_MAX
+
+typedef enum onnxc_status {
+  ONNXC_OK = 0,
+  ONNXC_INVALID_INPUT = 1,    /* A wrong type, shape or index. */
+  ONNXC_INVALID_ARGUMENT = 2, /* A wrong option or output buffer. */
+  ONNXC_UNSUPPORTED = 3,
+  ONNXC_OVER_BUDGET = 4,      /* Or over the size of the caller's arena. */
+  ONNXC_OUT_OF_RESOURCES = 5, /* The system refused memory or a thread. */
+  ONNXC_CANCELLED = 6
+} onnxc_status;
+
+/* The numbers are those of ONNX's TensorProto.DataType. */
+typedef enum onnxc_type {
+  ONNXC_FLOAT = 1,
+  ONNXC_UINT8 = 2,
+  ONNXC_INT8 = 3,
+  ONNXC_UINT16 = 4,
+  ONNXC_INT16 = 5,
+  ONNXC_INT32 = 6,
+  ONNXC_INT64 = 7,
+  ONNXC_BOOL = 9,
+  ONNXC_DOUBLE = 11,
+  ONNXC_UINT32 = 12,
+  ONNXC_UINT64 = 13
+} onnxc_type;
+
+typedef enum onnxc_kind {
+  ONNXC_TENSOR = 0,
+  ONNXC_SEQUENCE = 1,
+  ONNXC_OPTIONAL = 2,
+  ONNXC_MAP = 3
+} onnxc_kind;
+
+typedef enum onnxc_device { ONNXC_CPU = 0, ONNXC_CUDA = 1 } onnxc_device;
+
+/* An input or an output.
+ *
+ * A tensor is dense and row-major, aligned for its element type. For the other
+ * kinds, `data` points to `count` values that each have their own shape: the
+ * elements of a sequence, none or one for an optional, and for a map its keys
+ * and then its values.
+ *
+ * Of an output the caller sets only `device`, `buffer` and `capacity`, and a
+ * run sets the rest. With no buffer, the context holds the result. What an
+ * output points to in the context is valid until the next call on that context.
+ */
+typedef struct onnxc_value {
+  int32_t kind;   /* onnxc_kind */
+  int32_t device; /* onnxc_device */
+  int32_t type;   /* onnxc_type */
+  int32_t rank;
+  const int64_t *shape;
+  const void *data;
+  size_t count;
+  void *buffer;    /* It must not overlap an input or another output. */
+  size_t capacity; /* In bytes. */
+} onnxc_value;
+
+/* Threads that contexts can share: a pool of onnxc_create_pool, or your own. */
+typedef struct onnxc_executor {
+  /* Calls job(argument, i) once for each i below count, on any threads and in
+   * any order, and returns when all have. Jobs never wait for each other. */
+  void (*parallel_for)(struct onnxc_executor *self,
+                       void (*job)(void *argument, int32_t i), void *argument,
+                       int32_t count);
+  int32_t threads;
+  void *user;
+} onnxc_executor;
+
+typedef struct onnxc_allocator {
+  /* Returns NULL on failure. */
+  void *(*allocate)(void *user, size_t bytes, size_t alignment);
+  void (*release)(void *user, void *memory);
+  void *user;
+} onnxc_allocator;
+
+/* Start from onnxc_default_options(); zero is the default of every member. What
+ * the options point to must outlive the context, except `message`. */
+typedef struct onnxc_options {
+  size_t struct_size;
+  /* By default the executor's threads, or the CPUs that the process may use. */
+  int32_t threads;
+  /* By default a run treats denormal floats as zero, which is much faster. */
+  int32_t keep_denormals;
+  onnxc_executor *executor;
+  /* The most bytes for weights, arena, held outputs and the context itself. */
+  uint64_t memory_budget;
+  /* Scratch memory, which models that take turns can share. */
+  void *arena;
+  size_t arena_bytes;
+  const onnxc_allocator *allocator;
+  /* For an artifact whose weights are not embedded: a file, or its content. */
+  const char *weights_path;
+  const void *weights;
+  size_t weights_bytes;
+  /* Receives the reason if the context cannot be created. */
+  char *message;
+  size_t message_capacity;
+} onnxc_options;
+
+/* One dimension of an input or an output. */
+typedef struct onnxc_dim {
+  /* NULL if it is fixed. An output's may be a formula, such as "2*seq + 1". */
+  const char *name;
+  int64_t min, max;
+  /* Its position in the model's `dims`, or -1 if it is not one of them. */
+  int64_t index;
+} onnxc_dim;
+
+typedef struct onnxc_port {
+  const char *name;
+  int32_t kind; /* onnxc_kind */
+  int32_t type; /* onnxc_type */
+  int32_t rank;
+  const onnxc_dim *shape;
+} onnxc_port;
+
+typedef struct onnxc_launch {
+  const char *kernel;
+  const char *strategy;
+  int32_t node_count;
+  const char *const *nodes; /* The names of the ONNX nodes that it computes. */
+} onnxc_launch;
+
+/* The state of one run at a time. Different contexts can run at once; one
+ * context must not be used by two threads, except to cancel. */
+typedef struct onnxc_context onnxc_context;
+
+/* Use the inline functions below instead. */
+typedef struct onnxc_functions {
+  size_t struct_size;
+  onnxc_status (*create)(const onnxc_options *, onnxc_context **);
+  void (*destroy)(onnxc_context *);
+  onnxc_status (*run)(onnxc_context *, const onnxc_value *, onnxc_value *);
+  onnxc_status (*measure)(onnxc_context *, const onnxc_value *, onnxc_value *,
+                          uint64_t *);
+  const char *(*message)(const onnxc_context *);
+  void (*cancel)(onnxc_context *);
+  void (*profile)(onnxc_context *, uint64_t *);
+  onnxc_status (*create_pool)(int32_t, onnxc_executor **);
+  void (*destroy_pool)(onnxc_executor *);
+} onnxc_functions;
+
+/* A compiled model. It is constant, and all its contexts share its weights. */
+typedef struct onnxc_model {
+  size_t struct_size;
+  int32_t abi_version;
+  const onnxc_functions *functions;
+  const char *name;
+  const char *compiler_version;
+  const char *triple;
+  const char *cpu;
+  int32_t input_count, output_count, dim_count, launch_count;
+  const onnxc_port *const *inputs;
+  const onnxc_port *const *outputs;
+  const onnxc_dim *dims; /* The free dimensions, which the inputs decide. */
+  const onnxc_launch *const *launches;
+  uint64_t weights_bytes;
+  /* An arena of activation_bytes + threads * workspace_bytes fits any input. */
+  uint64_t activation_bytes, workspace_bytes, arena_alignment;
+} onnxc_model;
+
+/* A context starts with a pointer to its model. */
+static inline const onnxc_model *onnxc_model_of(const onnxc_context *context) {
+  return *(const onnxc_model *const *)(const void *)context;
+}
+
+static inline onnxc_options onnxc_default_options(void) {
+  onnxc_options options = {sizeof options, 0,    0,    NULL, 0,    NULL, 0,
+                           NULL,           NULL, NULL, 0,    NULL, 0};
+  return options;
+}
+
+/* An input tensor on the CPU. */
+static inline onnxc_value onnxc_input(onnxc_type type, int32_t rank,
+                                      const int64_t *shape, const void *data) {
+  onnxc_value value = {ONNXC_TENSOR, ONNXC_CPU, type, rank, shape,
+                       data,         0,         NULL, 0};
+  return value;
+}
+
+/* An output on the CPU, written to `buffer`; with NULL, held by the context. */
+static inline onnxc_value onnxc_output(void *buffer, size_t capacity) {
+  onnxc_value value = {ONNXC_TENSOR, ONNXC_CPU, 0,      0,       NULL,
+                       NULL,         0,         buffer, capacity};
+  return value;
+}
+
+/* `options` may be NULL. On failure, *context is NULL. */
+static inline onnxc_status onnxc_create(const onnxc_model *model,
+                                        const onnxc_options *options,
+                                        onnxc_context **context) {
+  return model->functions->create(options, context);
+}
+
+static inline void onnxc_destroy(onnxc_context *context) {
+  if (context)
+    onnxc_model_of(context)->functions->destroy(context);
+}
+
+/* Both arrays are in the model's order. After a failure the outputs hold
+ * nothing of use, and the context can run again. */
+static inline onnxc_status onnxc_run(onnxc_context *context,
+                                     const onnxc_value *inputs,
+                                     onnxc_value *outputs) {
+  return onnxc_model_of(context)->functions->run(context, inputs, outputs);
+}
+
+/* From the inputs' shapes alone, gives the outputs' types and shapes, and the
+ * size of the arena for this context's threads. Either may be NULL. */
+static inline onnxc_status onnxc_measure(onnxc_context *context,
+                                         const onnxc_value *inputs,
+                                         onnxc_value *outputs,
+                                         uint64_t *arena_bytes) {
+  return onnxc_model_of(context)->functions->measure(context, inputs, outputs,
+                                                     arena_bytes);
+}
+
+/* Why the last run or measurement failed; empty if it did not. */
+static inline const char *onnxc_message(const onnxc_context *context) {
+  return onnxc_model_of(context)->functions->message(context);
+}
+
+/* Ends the run in progress, if there is one. Any thread may call it. */
+static inline void onnxc_cancel(onnxc_context *context) {
+  onnxc_model_of(context)->functions->cancel(context);
+}
+
+/* Makes each run add to nanoseconds[i] the time of launch i. NULL stops it. */
+static inline void onnxc_profile(onnxc_context *context,
+                                 uint64_t *nanoseconds) {
+  onnxc_model_of(context)->functions->profile(context, nanoseconds);
+}
+
+/* A pool that contexts of any model can use. While one run has it, another
+ * works on its own thread. Its code is `model`'s, which must stay loaded. */
+static inline onnxc_status onnxc_create_pool(const onnxc_model *model,
+                                             int32_t threads,
+                                             onnxc_executor **pool) {
+  return model->functions->create_pool(threads, pool);
+}
+
+static inline void onnxc_destroy_pool(const onnxc_model *model,
+                                      onnxc_executor *pool) {
+  model->functions->destroy_pool(pool);
+}
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

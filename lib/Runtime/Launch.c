@@ -1,0 +1,91 @@
+// Deals a kernel's tasks out to threads.
+//
+// Each thread starts on its own consecutive share, so that from one kernel to
+// the next it tends to find its data in its own cache. When that is done it
+// helps with the others' shares, so a slow or late thread holds nobody up.
+
+#include "Runtime.h"
+
+// Below this much work, waking another thread costs more than it saves.
+enum { CYCLES_PER_THREAD = 5000, BITES_PER_SHARE = 32 };
+
+uint32_t enter_float_mode(const onnxc_context *context) {
+  enum { NEAREST_NO_TRAPS = 0x1f80, DENORMALS_ARE_ZERO = 0x8040 };
+  uint32_t saved = __builtin_ia32_stmxcsr();
+  __builtin_ia32_ldmxcsr(
+      NEAREST_NO_TRAPS |
+      (context->options.keep_denormals ? 0 : DENORMALS_ARE_ZERO));
+  return saved;
+}
+
+void leave_float_mode(uint32_t saved) { __builtin_ia32_ldmxcsr(saved); }
+
+typedef struct launch {
+  onnxc_context *context;
+  onnxc_kernel *kernel;
+  void *const *buffers;
+  int32_t threads;
+  int64_t bite; // The tasks that a thread takes at a time.
+} launch;
+
+static bool stopped(const onnxc_context *context) {
+  return atomic_load_explicit(&context->status, memory_order_relaxed) !=
+         ONNXC_OK;
+}
+
+static void do_tasks(const launch *launch, int32_t thread, int64_t begin,
+                     int64_t end) {
+  onnxc_context *context = launch->context;
+  int64_t offset = context->slots[ONNXC_SLOT_ACTIVATIONS] +
+                   thread * context->slots[ONNXC_SLOT_WORKSPACE];
+  char *arena = context->arena.memory;
+  launch->kernel(context, context->dims, launch->buffers, begin, end,
+                 arena ? arena + offset : NULL);
+}
+
+static void work(void *argument, int32_t thread) {
+  const launch *launch = argument;
+  uint32_t saved = enter_float_mode(launch->context);
+  for (int32_t i = 0; i < launch->threads; ++i) {
+    share *share = &launch->context->shares[(thread + i) % launch->threads];
+    while (!stopped(launch->context)) {
+      int64_t begin = atomic_fetch_add_explicit(&share->next, launch->bite,
+                                                memory_order_relaxed);
+      if (begin >= share->end)
+        break;
+      int64_t end = begin + launch->bite;
+      do_tasks(launch, thread, begin, end < share->end ? end : share->end);
+    }
+  }
+  leave_float_mode(saved);
+}
+
+static int64_t smaller(int64_t a, int64_t b) { return a < b ? a : b; }
+
+void onnxc_runtime_launch(onnxc_context *context, int64_t index,
+                          onnxc_kernel *kernel, void *const *buffers,
+                          int64_t tasks, int64_t cycles) {
+  if (tasks <= 0 || stopped(context))
+    return;
+  uint64_t start = context->profile ? system_nanoseconds() : 0;
+
+  int64_t worthwhile = smaller(tasks, cycles / CYCLES_PER_THREAD);
+  int32_t threads = (int32_t)smaller(context->options.threads, worthwhile);
+  launch launch = {context, kernel, buffers, threads, 0};
+  if (threads <= 1) {
+    do_tasks(&launch, 0, 0, tasks);
+  } else {
+    int64_t bites = smaller(worthwhile, (int64_t)threads * BITES_PER_SHARE);
+    launch.bite = tasks / bites;
+    for (int32_t i = 0; i < threads; ++i) {
+      atomic_store_explicit(&context->shares[i].next, tasks * i / threads,
+                            memory_order_relaxed);
+      context->shares[i].end = tasks * (i + 1) / threads;
+    }
+    onnxc_executor *executor = context->options.executor;
+    executor->parallel_for(executor, work, &launch, threads);
+  }
+
+  if (context->profile)
+    context->profile[index] += system_nanoseconds() - start;
+}

@@ -1,0 +1,81 @@
+// What the runtime needs from Linux on x86-64. The C library is declared here
+// rather than included, so that building an artifact needs no system headers.
+// lib/Driver/Link.cpp lists the same functions, with their symbol versions.
+
+#include "Runtime.h"
+
+struct timespec {
+  long seconds, nanoseconds;
+};
+
+int clock_gettime(int clock, struct timespec *time);
+void free(void *memory);
+int madvise(void *memory, size_t bytes, int advice);
+int posix_memalign(void **memory, size_t alignment, size_t bytes);
+int pthread_create(uintptr_t *thread, const void *attributes,
+                   void *(*entry)(void *), void *argument);
+int pthread_join(uintptr_t thread, void **result);
+int sched_getaffinity(int process, size_t bytes, void *mask);
+int sched_yield(void);
+long syscall(long number, ...);
+
+enum {
+  CLOCK_MONOTONIC = 1,
+  MADV_HUGEPAGE = 14,
+  HUGE_PAGE = 2 << 20,
+  SYS_FUTEX = 202,
+  FUTEX_WAIT_PRIVATE = 128,
+  FUTEX_WAKE_PRIVATE = 129,
+};
+
+// Huge pages spare a large arena most of its page faults and TLB misses.
+static void *allocate(void *user, size_t bytes, size_t alignment) {
+  (void)user;
+  void *memory = NULL;
+  bool huge = bytes >= HUGE_PAGE;
+  if (posix_memalign(&memory, huge ? HUGE_PAGE : alignment, bytes) != 0)
+    return NULL;
+  if (huge)
+    madvise(memory, bytes / HUGE_PAGE * HUGE_PAGE, MADV_HUGEPAGE);
+  return memory;
+}
+
+static void release(void *user, void *memory) {
+  (void)user;
+  free(memory);
+}
+
+const onnxc_allocator system_allocator = {allocate, release, NULL};
+
+int32_t system_cpu_count(void) {
+  uint64_t mask[MAX_THREADS / 64];
+  if (sched_getaffinity(0, sizeof mask, mask) != 0)
+    return 1;
+  int32_t count = 0;
+  for (size_t i = 0; i < sizeof mask / sizeof *mask; ++i)
+    count += __builtin_popcountll(mask[i]);
+  return count;
+}
+
+uint64_t system_nanoseconds(void) {
+  struct timespec now;
+  clock_gettime(CLOCK_MONOTONIC, &now);
+  return (uint64_t)now.seconds * 1000000000 + now.nanoseconds;
+}
+
+bool system_start_thread(uintptr_t *thread, void *(*entry)(void *),
+                         void *argument) {
+  return pthread_create(thread, NULL, entry, argument) == 0;
+}
+
+void system_join_thread(uintptr_t thread) { pthread_join(thread, NULL); }
+
+void system_yield(void) { sched_yield(); }
+
+void system_wait(_Atomic uint32_t *word, uint32_t expected) {
+  syscall(SYS_FUTEX, word, FUTEX_WAIT_PRIVATE, expected, NULL);
+}
+
+void system_wake(_Atomic uint32_t *word) {
+  syscall(SYS_FUTEX, word, FUTEX_WAKE_PRIVATE, 1);
+}

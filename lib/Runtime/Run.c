@@ -1,0 +1,203 @@
+// One run: check the inputs, work out the sizes, find the memory, and go.
+
+#include "Runtime.h"
+
+static const struct {
+  const char *name;
+  uint8_t bytes;
+} types[] = {
+    [ONNXC_FLOAT] = {"float", 4}, [ONNXC_DOUBLE] = {"double", 8},
+    [ONNXC_INT8] = {"int8", 1},   [ONNXC_UINT8] = {"uint8", 1},
+    [ONNXC_INT16] = {"int16", 2}, [ONNXC_UINT16] = {"uint16", 2},
+    [ONNXC_INT32] = {"int32", 4}, [ONNXC_UINT32] = {"uint32", 4},
+    [ONNXC_INT64] = {"int64", 8}, [ONNXC_UINT64] = {"uint64", 8},
+    [ONNXC_BOOL] = {"bool", 1},
+};
+
+static const char *type_name(int32_t type) {
+  bool known =
+      (uint32_t)type < sizeof types / sizeof *types && types[type].name;
+  return known ? types[type].name : "an unknown type";
+}
+
+// Generated code has checked that no such product overflows.
+static uint64_t tensor_bytes(const onnxc_value *tensor) {
+  uint64_t bytes = types[tensor->type].bytes;
+  for (int32_t axis = 0; axis < tensor->rank; ++axis)
+    bytes *= tensor->shape[axis];
+  return bytes;
+}
+
+// Fails with "input 'x' has shape [2, 5], expected [batch, 4]".
+static bool reject_shape(onnxc_context *context, const onnxc_port *port,
+                         const onnxc_value *input) {
+  fail(context, ONNXC_INVALID_INPUT, "input '%s' has shape [", port->name);
+  for (int32_t axis = 0; axis < input->rank; ++axis)
+    append(context, axis ? ", %d" : "%d", input->shape[axis]);
+  append(context, "], expected [");
+  for (int32_t axis = 0; axis < port->rank; ++axis) {
+    const onnxc_dim *dim = &port->shape[axis];
+    append(context, axis ? ", " : "");
+    if (dim->name)
+      append(context, "%s", dim->name);
+    else
+      append(context, "%d", dim->min);
+  }
+  append(context, "]");
+  return false;
+}
+
+static bool bind_input(onnxc_context *context, const onnxc_port *port,
+                       const onnxc_value *input) {
+  if (input->kind != port->kind || input->device != ONNXC_CPU)
+    return fail(context, ONNXC_INVALID_INPUT,
+                "input '%s' must be a tensor on the CPU", port->name);
+  if (input->type != port->type)
+    return fail(context, ONNXC_INVALID_INPUT, "input '%s' is %s, expected %s",
+                port->name, type_name(input->type), type_name(port->type));
+  if (input->rank > 0 && !input->shape)
+    return fail(context, ONNXC_INVALID_INPUT, "input '%s' has no shape",
+                port->name);
+  if (input->rank != port->rank)
+    return reject_shape(context, port, input);
+
+  for (int32_t axis = 0; axis < port->rank; ++axis) {
+    const onnxc_dim *dim = &port->shape[axis];
+    int64_t size = input->shape[axis];
+    if (size < dim->min || size > dim->max) {
+      reject_shape(context, port, input);
+      if (dim->name)
+        append(context, " with %s from %d to %d", dim->name, dim->min,
+               dim->max);
+      return false;
+    }
+    if (dim->index < 0)
+      continue;
+    int64_t *bound = &context->dims[dim->index];
+    if (*bound >= 0 && *bound != size) {
+      reject_shape(context, port, input);
+      append(context, " with %s = %d as given before", dim->name, *bound);
+      return false;
+    }
+    *bound = size;
+  }
+  return true;
+}
+
+// Starts a call: binds the dimensions, and works out all sizes from them.
+static bool bind_sizes(onnxc_context *context, const onnxc_value *inputs) {
+  const onnxc_model *model = context->model;
+  context->message[0] = 0;
+  atomic_store_explicit(&context->status, ONNXC_OK, memory_order_relaxed);
+  if (!inputs && model->input_count > 0)
+    return fail(context, ONNXC_INVALID_ARGUMENT, "the inputs are NULL");
+  for (int32_t i = 0; i < model->dim_count; ++i)
+    context->dims[i] = -1;
+  for (int32_t i = 0; i < model->input_count; ++i)
+    if (!bind_input(context, model->inputs[i], &inputs[i]))
+      return false;
+
+  onnxc_program_measure(context, context->dims, context->slots);
+  if (context->status == ONNXC_OK)
+    return true;
+  for (int32_t i = 0; i < model->dim_count; ++i)
+    append(context, "%s %s = %d", i ? "," : ", with", model->dims[i].name,
+           context->dims[i]);
+  return false;
+}
+
+static void describe_outputs(const onnxc_context *context,
+                             onnxc_value *outputs) {
+  const int64_t *shape = &context->slots[ONNXC_SLOT_OUTPUT_SHAPES];
+  for (int32_t i = 0; i < context->model->output_count; ++i) {
+    const onnxc_port *port = context->model->outputs[i];
+    outputs[i].kind = port->kind;
+    outputs[i].type = port->type;
+    outputs[i].rank = port->rank;
+    outputs[i].shape = shape;
+    shape += port->rank;
+  }
+}
+
+static uint64_t arena_needed(const onnxc_context *context) {
+  return context->slots[ONNXC_SLOT_ACTIVATIONS] +
+         context->options.threads * context->slots[ONNXC_SLOT_WORKSPACE];
+}
+
+static bool bind_buffers(onnxc_context *context, const onnxc_value *inputs,
+                         onnxc_value *outputs) {
+  const onnxc_model *model = context->model;
+  for (int32_t i = 0; i < model->input_count; ++i) {
+    if (!inputs[i].data && tensor_bytes(&inputs[i]) > 0)
+      return fail(context, ONNXC_INVALID_INPUT, "input '%s' has no data",
+                  model->inputs[i]->name);
+    context->ports[i] = (void *)inputs[i].data;
+  }
+
+  if (!outputs)
+    return fail(context, ONNXC_INVALID_ARGUMENT, "the outputs are NULL");
+  describe_outputs(context, outputs);
+  uint64_t held = 0;
+  for (int32_t i = 0; i < model->output_count; ++i) {
+    const char *name = model->outputs[i]->name;
+    uint64_t bytes = tensor_bytes(&outputs[i]);
+    if (outputs[i].device != ONNXC_CPU)
+      return fail(context, ONNXC_INVALID_ARGUMENT,
+                  "output '%s' must be on the CPU", name);
+    if (!outputs[i].buffer)
+      held += align_up(bytes);
+    else if (bytes > outputs[i].capacity)
+      return fail(context, ONNXC_INVALID_ARGUMENT,
+                  "output '%s' needs %d bytes, and its buffer has %d", name,
+                  bytes, (int64_t)outputs[i].capacity);
+  }
+  for (int32_t i = 0; held > 0 && i < model->input_count; ++i)
+    if ((uintptr_t)inputs[i].data - (uintptr_t)context->held_outputs.memory <
+        context->held_outputs.bytes)
+      return fail(context, ONNXC_INVALID_ARGUMENT,
+                  "input '%s' is an output that the context holds, which this "
+                  "run would overwrite",
+                  model->inputs[i]->name);
+  if (!reserve(context, arena_needed(context), held))
+    return false;
+
+  char *next = context->held_outputs.memory;
+  for (int32_t i = 0; i < model->output_count; ++i) {
+    void *memory = outputs[i].buffer ? outputs[i].buffer : next;
+    if (next && !outputs[i].buffer)
+      next += align_up(tensor_bytes(&outputs[i]));
+    outputs[i].data = context->ports[model->input_count + i] = memory;
+  }
+  return true;
+}
+
+static onnxc_status finish(onnxc_context *context) {
+  onnxc_status status = (onnxc_status)context->status;
+  if (status == ONNXC_CANCELLED) {
+    context->message[0] = 0;
+    append(context, "the run was cancelled");
+  }
+  return status;
+}
+
+onnxc_status run(onnxc_context *context, const onnxc_value *inputs,
+                 onnxc_value *outputs) {
+  if (bind_sizes(context, inputs) && bind_buffers(context, inputs, outputs)) {
+    uint32_t saved = enter_float_mode(context);
+    onnxc_program_run(context, context->dims, context->slots, context->ports,
+                      context->arena.memory, onnxc_program_weights);
+    leave_float_mode(saved);
+  }
+  return finish(context);
+}
+
+onnxc_status measure(onnxc_context *context, const onnxc_value *inputs,
+                     onnxc_value *outputs, uint64_t *arena_bytes) {
+  if (bind_sizes(context, inputs)) {
+    if (outputs)
+      describe_outputs(context, outputs);
+    if (arena_bytes)
+      *arena_bytes = arena_needed(context);
+  }
+  return finish(context);
+}

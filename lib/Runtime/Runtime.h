@@ -1,0 +1,90 @@
+// What the files of the runtime share.
+
+#ifndef ONNXC_RUNTIME_INTERNAL_H
+#define ONNXC_RUNTIME_INTERNAL_H
+
+#include "Program.h"
+
+#include <stdatomic.h>
+#include <stdbool.h>
+
+enum { CACHE_LINE = 64, MAX_THREADS = 1024 };
+
+// Memory that grows to the largest size asked of it.
+typedef struct block {
+  char *memory;
+  uint64_t bytes;
+} block;
+
+// One thread's part of a launch.
+typedef struct share {
+  _Alignas(CACHE_LINE) _Atomic int64_t next;
+  int64_t end;
+} share;
+
+struct onnxc_context {
+  const onnxc_model *model; // First, as onnxc_model_of expects.
+  onnxc_options options;    // With threads, executor and allocator filled in.
+  void *pool;               // The memory of an executor that is the context's.
+  uint64_t fixed_bytes;     // Weights, and the context itself.
+  block arena, held_outputs;
+  uint64_t *profile;
+
+  // The run in progress. The arrays follow the struct in its allocation.
+  _Atomic int status;
+  share *shares;
+  int64_t *dims, *slots;
+  void **ports;
+  char message[512];
+};
+
+//===--- Context.c --------------------------------------------------------===//
+
+// Makes the arena and the held outputs at least this large, within the budget.
+bool reserve(onnxc_context *context, uint64_t arena_bytes, uint64_t held_bytes);
+
+//===--- Run.c ------------------------------------------------------------===//
+
+onnxc_status run(onnxc_context *context, const onnxc_value *inputs,
+                 onnxc_value *outputs);
+onnxc_status measure(onnxc_context *context, const onnxc_value *inputs,
+                     onnxc_value *outputs, uint64_t *arena_bytes);
+
+//===--- Launch.c ---------------------------------------------------------===//
+
+// Sets this thread's floating-point mode for kernels, and returns the old one.
+uint32_t enter_float_mode(const onnxc_context *context);
+void leave_float_mode(uint32_t saved);
+
+//===--- Message.c --------------------------------------------------------===//
+
+// These know %s, and %d for an int64_t. `fail` returns false; the first failure
+// of a run keeps its status and message.
+bool fail(onnxc_context *context, onnxc_status status, const char *format, ...);
+void append(onnxc_context *context, const char *format, ...);
+
+//===--- Pool.c -----------------------------------------------------------===//
+
+size_t pool_bytes(int32_t threads);
+// Builds a pool in `memory`. Returns NULL if a thread cannot be started.
+onnxc_executor *start_pool(void *memory, int32_t threads);
+void stop_pool(onnxc_executor *executor);
+
+//===--- The system's file ------------------------------------------------===//
+
+extern const onnxc_allocator system_allocator;
+int32_t system_cpu_count(void);
+uint64_t system_nanoseconds(void);
+bool system_start_thread(uintptr_t *thread, void *(*entry)(void *),
+                         void *argument);
+void system_join_thread(uintptr_t thread);
+void system_yield(void);
+// Sleeps while *word is `expected`, until woken. It may also return early.
+void system_wait(_Atomic uint32_t *word, uint32_t expected);
+void system_wake(_Atomic uint32_t *word);
+
+static inline uint64_t align_up(uint64_t bytes) {
+  return (bytes + CACHE_LINE - 1) / CACHE_LINE * CACHE_LINE;
+}
+
+#endif

@@ -1,0 +1,81 @@
+// From the llvm dialect to machine code.
+
+#include "lib/Support/Error.h"
+#include "mlir/Target/LLVMIR/Dialect/Builtin/BuiltinToLLVMIRTranslation.h"
+#include "mlir/Target/LLVMIR/Dialect/LLVMIR/LLVMToLLVMIRTranslation.h"
+#include "mlir/Target/LLVMIR/Export.h"
+#include "targets/CPU/Target.h"
+#include "llvm/IR/LegacyPassManager.h"
+#include "llvm/IR/Module.h"
+#include "llvm/Passes/PassBuilder.h"
+#include "llvm/Target/TargetMachine.h"
+
+namespace onnxc::cpu {
+
+std::unique_ptr<llvm::Module> translate(ModuleOp module, const Machine &machine,
+                                        llvm::LLVMContext &context) {
+  registerBuiltinDialectTranslation(*module.getContext());
+  registerLLVMDialectTranslation(*module.getContext());
+  std::unique_ptr<llvm::Module> result =
+      translateModuleToLLVMIR(module, context, "model");
+  if (!result)
+    invalid("internal error: the program cannot be translated to LLVM");
+  result->setTargetTriple(llvm::Triple(machine.triple));
+  result->setDataLayout(machine.createCodeGenerator()->createDataLayout());
+  for (llvm::Function &function : *result) {
+    if (function.isDeclaration())
+      continue;
+    function.setDoesNotThrow();
+    function.setUWTableKind(llvm::UWTableKind::Default);
+    function.addFnAttr("target-cpu", machine.cpu);
+    function.addFnAttr("target-features", machine.features);
+    function.addFnAttr("prefer-vector-width",
+                       std::to_string(machine.lanes * 32));
+  }
+  return result;
+}
+
+/// The generators have vectorized and unrolled, and the runtime comes
+/// optimized. What is left is to tidy index arithmetic and move it out of
+/// loops.
+void optimize(llvm::Module &module, const Machine &machine) {
+  constexpr StringLiteral pipeline =
+      "globaldce,function(early-cse,instcombine<no-verify-fixpoint>,"
+      "simplifycfg,"
+      "loop-mssa(loop-rotate,licm),loop(indvars),early-cse<memssa>,"
+      "instcombine<no-verify-fixpoint>,simplifycfg)";
+
+  std::unique_ptr<llvm::TargetMachine> generator =
+      machine.createCodeGenerator();
+  llvm::LoopAnalysisManager loops;
+  llvm::FunctionAnalysisManager functions;
+  llvm::CGSCCAnalysisManager calls;
+  llvm::ModuleAnalysisManager modules;
+  llvm::PassBuilder builder(generator.get());
+  builder.registerModuleAnalyses(modules);
+  builder.registerCGSCCAnalyses(calls);
+  builder.registerFunctionAnalyses(functions);
+  builder.registerLoopAnalyses(loops);
+  builder.crossRegisterProxies(loops, functions, calls, modules);
+
+  llvm::ModulePassManager passes;
+  llvm::cantFail(builder.parsePassPipeline(passes, pipeline));
+  passes.run(module, modules);
+}
+
+std::string generateCode(llvm::Module &module, const Machine &machine,
+                         CodeForm form) {
+  std::unique_ptr<llvm::TargetMachine> generator =
+      machine.createCodeGenerator();
+  SmallString<0> code;
+  llvm::raw_svector_ostream stream(code);
+  llvm::legacy::PassManager passes;
+  generator->addPassesToEmitFile(passes, stream, nullptr,
+                                 form == CodeForm::Object
+                                     ? llvm::CodeGenFileType::ObjectFile
+                                     : llvm::CodeGenFileType::AssemblyFile);
+  passes.run(module);
+  return std::string(code);
+}
+
+} // namespace onnxc::cpu

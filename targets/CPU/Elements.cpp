@@ -1,0 +1,229 @@
+// Computes the elements of a kernel's tensors on demand, from the result back
+// to the loads. Nothing in between is ever stored: this is what fusion comes
+// to.
+
+#include "targets/CPU/Kernel.h"
+#include "targets/Common/Math.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+namespace onnxc::cpu {
+
+using namespace graph;
+
+namespace {
+
+/// The values of tensors at one point, and of the scalars in their maps.
+class Evaluator {
+public:
+  Evaluator(Kernel &k, Point point, Span span)
+      : k(k), point(std::move(point)), span(span) {}
+
+  void define(Value value, Lanes lanes) { known[value] = lanes; }
+  Lanes operator()(Value value);
+
+private:
+  Lanes pointwise(Operation *op);
+  Lanes sizes(SizesOp op);
+  Lanes map(MapOp op);
+  Lanes fold(FoldOp op);
+  Lanes read(ReadOp op);
+  Lanes checkedIndex(CheckedIndexOp op);
+  Lanes reduce(ReduceOp op);
+  Lanes run(Block &body);
+
+  /// The identity of a combiner, in as many lanes as `lanes` has.
+  Value identity(Combiner combiner, Type element, const Span &lanes) {
+    Value scalar = emitNumber(k, identityOf(combiner, element), element);
+    return lanes.width > 1 ? lanes.spread(scalar) : scalar;
+  }
+  Value asWideAsSpan(Lanes lanes) const {
+    return span.width > 1 ? span.spread(lanes) : lanes.value;
+  }
+
+  Kernel &k;
+  Point point;
+  Span span;
+  DenseMap<Value, Lanes> known;
+};
+
+} // namespace
+
+Lanes Evaluator::operator()(Value value) {
+  if (auto found = known.find(value); found != known.end())
+    return found->second;
+  Lanes result;
+  if (isa<BlockArgument>(value))
+    result = span.load(k.memoryOf(value), point);
+  else if (std::optional<Number> number = literalValue(value))
+    result = emitNumber(k, *number, elementTypeOf(value.getType()));
+  else
+    result = TypeSwitch<Operation *, Lanes>(value.getDefiningOp())
+                 .Case([&](SizesOp op) { return sizes(op); })
+                 .Case([&](MapOp op) { return map(op); })
+                 .Case([&](FoldOp op) { return fold(op); })
+                 .Case([&](ReadOp op) { return read(op); })
+                 .Case([&](CheckedIndexOp op) { return checkedIndex(op); })
+                 .Case([&](ReduceOp op) { return reduce(op); })
+                 .Default([&](Operation *op) { return pointwise(op); });
+  return known[value] = result;
+}
+
+Lanes Evaluator::pointwise(Operation *op) {
+  auto x = llvm::map_to_vector(op->getOperands(),
+                               [&](Value v) { return (*this)(v); });
+  if (x[0].value.getType().isInteger(64)) { // Keeps indices linear.
+    if (isa<AddOp>(op))
+      return span.add(x[0], x[1]);
+    if (isa<SubOp>(op))
+      return span.add(x[0], span.multiply(x[1], k(-1)));
+    if (isa<MulOp>(op))
+      return span.multiply(x[0], x[1]);
+  }
+  bool isUniform = llvm::all_of(x, std::mem_fn(&Lanes::isUniform));
+  return emitPointwise(k, op, llvm::map_to_vector(x, [&](Lanes lanes) {
+                         return isUniform ? lanes.value : span.spread(lanes);
+                       }));
+}
+
+Lanes Evaluator::sizes(SizesOp op) {
+  ArrayRef<Size> values = op.getValues();
+  Value result = k(values.front());
+  if (values.size() > 1) {
+    Lanes position = k(0);
+    ArrayRef<Size> shape = shapeOf(op);
+    for (auto [axis, stride] : llvm::enumerate(rowMajorStrides(shape)))
+      position = span.add(
+          position, span.multiply(span.index(point, shape, axis), k(stride)));
+    result = asWideAsSpan(result);
+    for (auto [i, size] : llvm::drop_begin(llvm::enumerate(values)))
+      result = k.select(k.make<arith::CmpIOp>(arith::CmpIPredicate::eq,
+                                              asWideAsSpan(position),
+                                              asWideAsSpan(k(i))),
+                        asWideAsSpan(k(size)), result);
+  }
+  Type type = shapedLike(registerType(elementTypeOf(op.getType())), result);
+  return type == result.getType() ? result
+                                  : k.make<arith::TruncIOp>(type, result);
+}
+
+/// In order, so that each value is made outside the loops that only use it.
+Lanes Evaluator::run(Block &body) {
+  for (Operation &op : body.without_terminator())
+    (*this)(op.getResult(0));
+  return (*this)(body.getTerminator()->getOperand(0));
+}
+
+Lanes Evaluator::map(MapOp op) {
+  for (auto [axis, index] : llvm::enumerate(op.getIndices()))
+    define(index, span.index(point, shapeOf(op), axis));
+  return run(op.getBody().front());
+}
+
+Lanes Evaluator::fold(FoldOp op) {
+  Block &body = op.getBody().front();
+  State total{identity(op.getCombiner(), op.getType(), span)};
+  auto nest = [&](auto &self, size_t depth) -> void {
+    if (depth == op.getExtents().size()) {
+      total[0] = emitCombine(k, op.getCombiner(), op.getType(), total[0],
+                             asWideAsSpan(run(body)));
+      return;
+    }
+    k.loop(0, op.getExtents()[depth], 1, total, [&](Int i) {
+      define(body.getArgument(depth), i);
+      self(self, depth + 1);
+    });
+  };
+  nest(nest, 0);
+  return total[0];
+}
+
+Lanes Evaluator::read(ReadOp op) {
+  Point at;
+  for (auto [axis, index] : llvm::enumerate(op.getIndices()))
+    at.push_back({{static_cast<int64_t>(axis)}, (*this)(index)});
+  Value tensor = op->getParentOfType<MapOp>().getInputFor(op.getTensor());
+  Lanes guard = op.getGuard() ? (*this)(op.getGuard()) : Lanes();
+  if (isa<BlockArgument>(tensor))
+    return span.load(k.memoryOf(tensor), at, guard);
+
+  // A literal or a list of sizes, which is not in memory.
+  Lanes element = k.element(tensor, at, span);
+  if (!guard.value)
+    return element;
+  Lanes zero = emitNumber(k, Number(), op.getType());
+  if (guard.isUniform() && element.isUniform())
+    return k.select(guard.value, element.value, zero.value);
+  return k.select(span.spread(guard), span.spread(element), span.spread(zero));
+}
+
+Lanes Evaluator::checkedIndex(CheckedIndexOp op) {
+  using Test = arith::CmpIPredicate;
+  Lanes given = (*this)(op.getIndex());
+  auto alike = [&](Lanes lanes) {
+    return given.isUniform() ? lanes.value : span.spread(lanes);
+  };
+  Value index = alike(given), zero = alike(k(0)),
+        extent = alike(k(op.getExtent()));
+  Value wrapped = k.select(k.make<arith::CmpIOp>(Test::slt, index, zero),
+                           k.make<arith::AddIOp>(index, extent), index);
+  Value isBad = k.make<arith::CmpIOp>(Test::uge, wrapped, extent);
+
+  Value counts = given.isUniform() ? isBad : span.where(isBad).mask;
+  Value anyBad = given.isUniform()
+                     ? isBad
+                     : span.across(Combiner::Max, k.getI1Type(), counts);
+  k.when(anyBad, [&] {
+    Value culprit =
+        given.isUniform()
+            ? index
+            : span.across(Combiner::Max, k.getI64Type(),
+                          k.select(counts, index, alike(k(INT64_MIN))));
+    k.reject(op.getNode(), "index {0} is out of range for a dimension of {1}",
+             k.wrap(culprit), k(op.getExtent()));
+  });
+  return k.select(isBad, zero, wrapped);
+}
+
+/// With lanes along a kept axis, each sums for itself. Without, the lanes are
+/// free to run along the reduced axes, and are combined at the end.
+Lanes Evaluator::reduce(ReduceOp op) {
+  Value input = op.getInput();
+  Type element = op.getType().getElementType();
+  Axes order = llvm::filter_to_vector(k.naturalOrder(input), [&](int64_t axis) {
+    return llvm::is_contained(op.getAxes(), axis);
+  });
+  auto [outer, inner] = k.traverse(input, order);
+  Size length = product(pick(shapeOf(input), inner));
+
+  const Span &lanes = span.width > 1 ? span : k.vector;
+  Value none = identity(op.getCombiner(), element, lanes);
+  State total{none};
+  k.loop(0, product(pick(shapeOf(input), outer)), 1, total, [&](Int i) {
+    auto take = [&](Lanes j, const Span &some) {
+      Point at = point;
+      at.append({{outer, i}, {inner, j}});
+      Value x = some.orElse(some.spread(k.element(input, at, some)), none);
+      total[0] = emitCombine(k, op.getCombiner(), element, total[0], x);
+    };
+    if (span.width > 1)
+      k.loop(0, length, 1, total, [&](Int j) { take(j, span); });
+    else
+      lanes.each(0, length, total,
+                 [&](Int j, const Span &some) { take({j, 1}, some); });
+  });
+  return span.width > 1 ? total[0]
+                        : lanes.across(op.getCombiner(), element, total[0]);
+}
+
+Lanes Kernel::element(Value tensor, const Point &point, const Span &span) {
+  return Evaluator(*this, point, span)(tensor);
+}
+
+Lanes Kernel::epilogue(Value anchorValue, const Point &point,
+                       const Span &span) {
+  Evaluator evaluate(*this, point, span);
+  evaluate.define(plan::findAnchor(op.getBody())->getResult(0), anchorValue);
+  return evaluate(op.getYielded());
+}
+
+} // namespace onnxc::cpu

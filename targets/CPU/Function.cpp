@@ -1,0 +1,70 @@
+#include "targets/CPU/Function.h"
+
+#include "llvm/ADT/StringExtras.h"
+
+namespace onnxc::cpu {
+
+LLVM::LLVMFuncOp Program::declare(StringRef name, StringRef signature) {
+  LLVM::LLVMFuncOp &function = functions[name];
+  if (function)
+    return function;
+  auto b = ImplicitLocOpBuilder::atBlockEnd(module.getLoc(), module.getBody());
+  auto parameters = llvm::map_to_vector(signature, [&](char kind) -> Type {
+    return kind == 'p' ? Type(b.getType<LLVM::LLVMPointerType>())
+                       : b.getI64Type();
+  });
+  function = LLVM::LLVMFuncOp::create(
+      b, name,
+      LLVM::LLVMFunctionType::get(b.getType<LLVM::LLVMVoidType>(), parameters));
+  return function;
+}
+
+LLVM::GlobalOp Program::constant(StringRef bytes) {
+  LLVM::GlobalOp &global = constants[bytes];
+  if (global)
+    return global;
+  auto b = ImplicitLocOpBuilder::atBlockEnd(module.getLoc(), module.getBody());
+  global = LLVM::GlobalOp::create(
+      b, LLVM::LLVMArrayType::get(b.getI8Type(), bytes.size()),
+      /*isConstant=*/true, LLVM::Linkage::Private,
+      formatv("constant{0}", constants.size()).str(), b.getStringAttr(bytes),
+      /*alignment=*/sizeof(float));
+  return global;
+}
+
+static Block *addEntry(LLVM::LLVMFuncOp function) {
+  OpBuilder b(function);
+  return function.addEntryBlock(b);
+}
+
+Function::Function(Program &program, LLVM::LLVMFuncOp function)
+    : Emitter(function.getLoc(), addEntry(function), /*dimsArgument=*/1,
+              program.dimNames),
+      function(function), program(program) {}
+
+void Function::callRuntime(StringRef name, ValueRange arguments) {
+  SmallVector<Value> all{argument(0)};
+  llvm::append_range(all, arguments);
+  std::string signature;
+  for (Value value : all)
+    signature += value.getType() == pointerType() ? 'p' : 'i';
+  LLVM::CallOp::create(
+      *this, program.declare(("onnxc_runtime_" + name).str(), signature), all);
+}
+
+void Function::reject(StringRef node, StringRef message, Int first,
+                      Int second) {
+  std::string format = formatv(
+      "node '{0}': {1}", llvm::join(llvm::split(node, '{'), "{{"), message);
+  format += '\0';
+  Value text = LLVM::AddressOfOp::create(*this, program.constant(format));
+  callRuntime("reject", {text, first, second});
+}
+
+Ptr Function::zeros(int64_t count) {
+  std::string bytes(llvm::PowerOf2Ceil(count + 1) * sizeof(float), 0);
+  return pointer(LLVM::AddressOfOp::create(*this, program.constant(bytes)),
+                 getF32Type());
+}
+
+} // namespace onnxc::cpu

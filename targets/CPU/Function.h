@@ -1,0 +1,58 @@
+// A function of the generated program, and its calls into the runtime.
+
+#pragma once
+
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/IR/BuiltinOps.h"
+#include "targets/Common/Emitter.h"
+
+namespace onnxc::cpu {
+
+/// What all functions of one program share.
+class Program {
+public:
+  Program(ModuleOp module, SmallVector<std::string> dimNames)
+      : module(module), dimNames(std::move(dimNames)) {}
+
+  /// Adds a function that returns nothing. In `signature`, each `p` is a
+  /// pointer and each `i` an i64.
+  LLVM::LLVMFuncOp declare(StringRef name, StringRef signature);
+  /// A constant array with these bytes.
+  LLVM::GlobalOp constant(StringRef bytes);
+
+  ModuleOp module;
+  const SmallVector<std::string> dimNames;
+
+private:
+  llvm::StringMap<LLVM::LLVMFuncOp> functions;
+  llvm::StringMap<LLVM::GlobalOp> constants;
+};
+
+/// Each function takes the context and the dimensions first.
+class Function : public Emitter {
+public:
+  Function(Program &program, StringRef name, StringRef signature)
+      : Function(program, program.declare(name, signature)) {}
+
+  Value argument(unsigned position) { return function.getArgument(position); }
+  Type pointerType() { return getType<LLVM::LLVMPointerType>(); }
+
+  /// Calls the runtime with the context and then these arguments.
+  void callRuntime(StringRef name, ValueRange arguments);
+  /// Fails the run with "node 'NAME': MESSAGE", where {0} and {1} are the
+  /// values.
+  void reject(StringRef node, StringRef message, Int first, Int second);
+  /// As many floats that are all zero.
+  Ptr zeros(int64_t count);
+
+  void finish() { LLVM::ReturnOp::create(*this, ValueRange()); }
+
+  LLVM::LLVMFuncOp function;
+
+private:
+  Function(Program &program, LLVM::LLVMFuncOp function);
+
+  Program &program;
+};
+
+} // namespace onnxc::cpu

@@ -1,0 +1,96 @@
+// Values across the lanes of a vector, and their loads and stores.
+//
+// Kernels compute an element's formula for a vector of positions at once. Each
+// value is kept in the cheapest of three forms:
+//
+//   uniform   one scalar for all lanes        a row's index, a bias per row
+//   linear    scalar + lane * step            the index along the vector's axis
+//   varying   a vector                        anything else
+//
+// The form of an offset then picks the load: a scalar, a contiguous vector, or
+// a gather. So `table[ids[i], j]` along j reads one id and copies a row, with
+// no rule for embeddings anywhere.
+
+#pragma once
+
+#include "dialects/Plan/Ops.h"
+#include "targets/Common/Emitter.h"
+
+namespace onnxc::cpu {
+
+struct Lanes {
+  Lanes() = default;
+  Lanes(Value value, int64_t step = 0) : value(value), step(step) {}
+  Lanes(Int value, int64_t step = 0) : value(value), step(step) {}
+
+  bool isVarying() const { return isa<VectorType>(value.getType()); }
+  bool isUniform() const { return !isVarying() && step == 0; }
+
+  Value value;
+  int64_t step = 0;
+};
+
+/// A position in a tensor. Each run of axes is walked like an odometer by one
+/// flat position, which is split into indices only where strides demand it.
+/// Axes of size one may be left out.
+struct Run {
+  Axes axes;
+  Lanes position;
+};
+using Point = SmallVector<Run, 4>;
+
+/// A tensor in memory.
+struct Memory {
+  Ptr base;
+  TensorType type;
+  plan::LayoutAttr layout;
+
+  Size stride(int64_t axis) const { return layout.getStrides()[axis]; }
+  /// The address of a position that is the same for all lanes.
+  Ptr at(const Point &point) const;
+};
+
+/// The lanes that take part in a computation. At least one does.
+class Span {
+public:
+  /// All `width` of them.
+  Span(Emitter &e, int64_t width) : width(width), e(&e) {}
+  /// The first `count`, or all if there are no more.
+  Span first(const IntOperand &count) const;
+  /// Those of these for which `condition` holds, which may be none.
+  Span where(Lanes condition) const;
+
+  /// Calls `body` for each vector of positions from `from` to `to`.
+  void each(const IntOperand &from, const IntOperand &to, State &state,
+            function_ref<void(Int, const Span &)> body) const;
+
+  Value spread(Lanes lanes) const;
+  /// `value` in these lanes, and `otherwise` in the rest.
+  Value orElse(Value value, Lanes otherwise) const;
+  /// Combines all lanes of a vector into a scalar.
+  Value across(graph::Combiner combiner, Type element, Value vector) const;
+
+  Lanes add(Lanes a, Lanes b) const;
+  Lanes multiply(Lanes a, Lanes b) const;
+  Lanes index(const Point &point, ArrayRef<Size> shape, int64_t axis) const;
+  Lanes offset(const Memory &memory, const Point &point) const;
+
+  /// Lanes that do not take part load zero, and store nothing.
+  Value load(Ptr from) const;
+  void store(Value vector, Ptr to) const;
+  Lanes load(const Memory &memory, const Point &point, Lanes guard = {}) const;
+  void store(Lanes value, const Memory &memory, const Point &point) const;
+
+  int64_t width;
+  Value mask; ///< Null if all lanes take part.
+
+private:
+  template <typename Op>
+  Lanes onBoth(Lanes a, Lanes b) const;
+  Value addresses(Ptr base, Lanes offsets) const;
+  Value fullMask() const;
+
+  Emitter *e;
+};
+
+} // namespace onnxc::cpu

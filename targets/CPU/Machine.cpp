@@ -1,0 +1,73 @@
+#include "targets/CPU/Machine.h"
+
+#include "lib/Support/Error.h"
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/MC/MCSubtargetInfo.h"
+#include "llvm/MC/TargetRegistry.h"
+#include "llvm/Support/TargetSelect.h"
+#include "llvm/Target/TargetMachine.h"
+#include "llvm/TargetParser/Host.h"
+#include "llvm/TargetParser/X86TargetParser.h"
+
+namespace onnxc::cpu {
+
+/// The one triple that the runtime is built for.
+static constexpr StringLiteral linuxTriple = "x86_64-unknown-linux-gnu";
+
+/// A virtual machine may lack features that its processor's name implies.
+static std::string hostFeatures() {
+  std::vector<std::string> features;
+  for (const auto &feature : llvm::sys::getHostCPUFeatures())
+    features.push_back((feature.second ? "+" : "-") + feature.first().str());
+  llvm::sort(features);
+  return llvm::join(features, ",");
+}
+
+Machine Machine::describe(StringRef triple, StringRef cpu) {
+  llvm::Triple parsed(llvm::Triple::normalize(
+      triple.empty() ? llvm::sys::getProcessTriple() : triple));
+  if (parsed.getArch() != llvm::Triple::x86_64 || !parsed.isOSLinux() ||
+      parsed.isMusl() || parsed.isX32())
+    unsupported("the triple '{0}' is not supported; {1} is", triple,
+                linuxTriple);
+  bool isHost = cpu.empty() || cpu == "native";
+  if (cpu.contains(','))
+    unsupported("an artifact for several CPUs ({0}) is not implemented", cpu);
+  if (!isHost &&
+      llvm::X86::parseArchX86(cpu, /*Only64Bit=*/true) == llvm::X86::CK_None)
+    wrongUsage(
+        "unknown CPU '{0}'; the names are clang's, as x86-64-v3 or znver3",
+        cpu);
+
+  Machine machine{linuxTriple.str(),
+                  (isHost ? llvm::sys::getHostCPUName() : cpu).str(),
+                  isHost ? hostFeatures() : ""};
+  auto generator = machine.createCodeGenerator();
+  auto has = [&](StringRef feature) {
+    return generator->getMCSubtargetInfo()->checkFeatures(feature);
+  };
+  if (!has("+sse4.2"))
+    unsupported("the CPU '{0}' is not supported; the oldest is x86-64-v2",
+                machine.cpu);
+  machine.lanes = has("+avx512f") ? 16 : has("+avx") ? 8 : 4;
+  machine.registers = has("+avx512f") ? 32 : 16;
+  machine.cacheBytes = has("+avx512f") ? 1 << 20 : 512 << 10;
+  return machine;
+}
+
+std::unique_ptr<llvm::TargetMachine> Machine::createCodeGenerator() const {
+  static const llvm::Target *target = [] {
+    LLVMInitializeX86TargetInfo();
+    LLVMInitializeX86Target();
+    LLVMInitializeX86TargetMC();
+    LLVMInitializeX86AsmPrinter();
+    LLVMInitializeX86AsmParser();
+    std::string error;
+    return llvm::TargetRegistry::lookupTarget(llvm::Triple(linuxTriple), error);
+  }();
+  llvm::TargetOptions options;
+  return std::unique_ptr<llvm::TargetMachine>(target->createTargetMachine(
+      llvm::Triple(triple), cpu, features, options, llvm::Reloc::PIC_));
+}
+
+} // namespace onnxc::cpu

@@ -1,0 +1,29 @@
+// The processor that code is generated for.
+
+#pragma once
+
+#include "lib/Support/LLVM.h"
+
+#include <memory>
+
+namespace llvm {
+class TargetMachine;
+} // namespace llvm
+
+namespace onnxc::cpu {
+
+struct Machine {
+  /// Empty names mean this machine. Throws for those that are not supported.
+  static Machine describe(StringRef triple, StringRef cpu);
+
+  std::unique_ptr<llvm::TargetMachine> createCodeGenerator() const;
+
+  std::string triple, cpu, features;
+
+  // All that the kernel generators know of it.
+  int64_t lanes = 0;      ///< The floats in a vector register.
+  int64_t registers = 0;  ///< The number of vector registers.
+  int64_t cacheBytes = 0; ///< The largest cache that a core has to itself.
+};
+
+} // namespace onnxc::cpu

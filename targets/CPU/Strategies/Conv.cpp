@@ -1,0 +1,191 @@
+// A convolution as a matrix product that is never written out. The rows are the
+// pixels of the result, the columns its channels, the batch the groups, and the
+// depth runs over the taps of the window and the channels under each. A tap
+// that falls in the padding points at a row of zeros.
+
+#include "dialects/Graph/Builder.h"
+#include "dialects/Plan/Layout.h"
+#include "targets/CPU/Strategies/Strategies.h"
+#include "targets/CPU/Strategies/Tiles.h"
+
+namespace onnxc::cpu {
+
+using graph::ConvOp;
+
+/// The batch and the spatial axes.
+static Axes pixelAxes(ConvOp op) {
+  Axes axes = axesBetween(1, op.getType().getRank());
+  axes.front() = 0;
+  return axes;
+}
+
+/// The shape of an input that would hold every window, padding included.
+static Shape paddedShape(ConvOp op) {
+  Shape shape(shapeOf(op.getInput()));
+  for (auto [k, window] : llvm::enumerate(op.getWindow()))
+    shape[k + 2] = (shapeOf(op)[k + 2] - 1) * op.getStrides()[k] +
+                   (window - 1) * op.getDilations()[k] + 1;
+  return shape;
+}
+
+static bool reachesPadding(ConvOp op, size_t k) {
+  if (op.getPads()[k] != 0)
+    return true;
+  // The last window of one tap starts in the input, whatever the sizes are.
+  Size size = shapeOf(op.getInput())[k + 2];
+  bool onlySkips = op.getWindow()[k] == 1 &&
+                   shapeOf(op)[k + 2] == ceilDiv(size, op.getStrides()[k]);
+  return !onlySkips && !provedAtMost(paddedShape(op)[k + 2], size);
+}
+
+static bool reachesPadding(ConvOp op) {
+  return llvm::any_of(llvm::seq(op.getWindow().size()),
+                      [&](size_t k) { return reachesPadding(op, k); });
+}
+
+/// An image's few channels are too short a loop to pay for a test at each tap.
+/// Such an input is padded beforehand, and read in whatever layout it has.
+static bool hasFewChannels(ConvOp op) {
+  return provedAtMost(shapeOf(op.getInput())[1], 4);
+}
+
+namespace {
+
+class ConvTiles : public TiledStrategy {
+public:
+  explicit ConvTiles(const Machine &machine)
+      : TiledStrategy("conv.tiles", ConvOp::getOperationName(), /*priority=*/10,
+                      machine) {}
+
+  std::optional<std::string> obstacle(Operation *op) const override {
+    if (!asStatic(shapeOf(op->getOperand(1))))
+      return "the filter's shape is not static";
+    if (!provedAtMost(shapeOf(op->getOperand(1))[2], 1 << 16))
+      return "the filter has too many channels";
+    return unlessF32(op);
+  }
+
+  SmallVector<int64_t> adopt(Operation *anchor) const override {
+    auto op = cast<ConvOp>(anchor);
+    if (hasFewChannels(op) && reachesPadding(op)) {
+      graph::Builder b(op);
+      Shape before(2, 0);
+      llvm::append_range(before, op.getPads());
+      op.getInputMutable().set(
+          b.pad(b(op.getInput()), before, paddedShape(op)));
+      op.setPads(Shape(op.getPads().size(), 0));
+    }
+    return TiledStrategy::adopt(op);
+  }
+
+  OperandLayout layoutOf(OpOperand &operand) const override {
+    auto op = cast<ConvOp>(operand.getOwner());
+    int64_t rank = typeOf(operand.get()).getRank();
+    if (operand == op.getInputMutable())
+      return {hasFewChannels(op) ? Axes() : plan::orderWithInnermost(rank, 1)};
+    Axes order{0}; // [G, M, C, window...] as [G, window..., C, M]
+    llvm::append_range(order, axesBetween(3, rank));
+    order.append({2, 1});
+    return {order, panelWidth(op)};
+  }
+
+  int64_t vectorAxis(Operation *) const override { return 1; }
+
+private:
+  Product productOf(Operation *op) const override {
+    ArrayRef<Size> filter = shapeOf(op->getOperand(1));
+    return {
+        filter[0],
+        product(pick(shapeOf(op->getResult(0)), pixelAxes(cast<ConvOp>(op)))),
+        filter[1], product(filter.drop_front(2))};
+  }
+
+  Point panelOf(Operation *, Int group, Int column) const override {
+    return {{{0}, group}, {{1}, column}};
+  }
+
+  Point locate(Operation *op, Int group, Int pixel, Int column) const override {
+    Int channel = group * shapeOf(op->getOperand(1))[1] + column;
+    return {{pixelAxes(cast<ConvOp>(op)), pixel}, {{1}, {channel, 1}}};
+  }
+
+  void multiply(Operation *anchor, Tile &tile, Ptr panel) const override;
+};
+
+/// The window of one row of a tile.
+struct Window {
+  Ptr corner;
+  SmallVector<Int> start;
+};
+
+} // namespace
+
+static Window windowOf(Kernel &k, ConvOp op, Int group, Int pixel) {
+  const Memory &input = k.memoryOf(op.getInput());
+  Point result{{pixelAxes(op), pixel}};
+  Point corner{{{1}, group * shapeOf(op.getFilter())[2]}};
+  bool isPointwise =
+      !reachesPadding(op) &&
+      shapeOf(op).drop_front(2) == input.type.getShape().drop_front(2) &&
+      llvm::all_of(op.getStrides(), [](int64_t stride) { return stride == 1; });
+  if (isPointwise) {
+    corner.push_back(result.front());
+    return {input.at(corner), {}};
+  }
+
+  Window window;
+  corner.push_back({{0}, k.vector.index(result, shapeOf(op), 0)});
+  for (int64_t axis : axesBetween(2, op.getType().getRank())) {
+    Int position = k.wrap(k.vector.index(result, shapeOf(op), axis).value);
+    window.start.push_back(position * op.getStrides()[axis - 2] -
+                           op.getPads()[axis - 2]);
+    corner.push_back({{axis}, window.start.back()});
+  }
+  window.corner = input.at(corner);
+  return window;
+}
+
+void ConvTiles::multiply(Operation *anchor, Tile &tile, Ptr panel) const {
+  auto op = cast<ConvOp>(anchor);
+  Kernel &k = tile.k;
+  const Memory &input = k.memoryOf(op.getInput()),
+               &filter = k.memoryOf(op.getFilter());
+  Size channels = filter.type.getShape()[2];
+  SmallVector<Window> windows;
+  for (int64_t r = 0; r < tile.height; ++r)
+    windows.push_back(windowOf(k, op, tile.batch, tile.row + r));
+
+  // Loops over axis `d` of the window and those after it.
+  auto taps = [&](auto &self, size_t d, Int offset, Ptr weights,
+                  ArrayRef<Int> inside) -> void {
+    if (d == op.getWindow().size()) {
+      SmallVector<Ptr> rows;
+      for (auto [window, isInside] : llvm::zip(windows, inside)) {
+        Ptr &row = rows.emplace_back(window.corner + offset);
+        if (reachesPadding(op))
+          row.address = k.select(isInside, row.address,
+                                 k.zeros(channels.constantTerm()).address);
+      }
+      return tile.accumulate(rows, input.stride(1), weights, filter.stride(2),
+                             channels);
+    }
+    tile.loop(op.getWindow()[d], [&](Int tap) {
+      Int shift = tap * op.getDilations()[d];
+      SmallVector<Int> stillInside(inside);
+      if (reachesPadding(op, d))
+        for (auto [window, isInside] : llvm::zip(windows, stillInside))
+          isInside = isInside & within(window.start[d] + shift,
+                                       input.type.getShape()[d + 2]);
+      self(self, d + 1, offset + shift * input.stride(d + 2),
+           weights + tap * filter.stride(d + 3), stillInside);
+    });
+  };
+  taps(taps, 0, k(0), panel,
+       SmallVector<Int>(tile.height, k.wrap(k.integer(k.getI1Type(), 1))));
+}
+
+std::unique_ptr<CpuStrategy> createConvTiles(const Machine &machine) {
+  return std::make_unique<ConvTiles>(machine);
+}
+
+} // namespace onnxc::cpu

@@ -1,0 +1,25 @@
+// The kernel generators of the CPU.
+
+#pragma once
+
+#include "targets/CPU/Target.h"
+
+namespace onnxc::cpu {
+
+std::unique_ptr<CpuStrategy> createMatMulTiles(const Machine &machine);
+std::unique_ptr<CpuStrategy> createConvTiles(const Machine &machine);
+std::unique_ptr<CpuStrategy> createConvDepthwise(const Machine &machine);
+std::unique_ptr<CpuStrategy> createSoftmaxRows(const Machine &machine);
+std::unique_ptr<CpuStrategy> createNormalizeRows(const Machine &machine);
+
+/// The kernel for a body of general primitives alone.
+Work emitLoops(Kernel &kernel);
+
+/// The obstacle of a strategy that is written for f32.
+inline std::optional<std::string> unlessF32(Operation *op) {
+  if (typeOf(op->getResult(0)).getElementType().isF32())
+    return std::nullopt;
+  return "the type is not f32";
+}
+
+} // namespace onnxc::cpu

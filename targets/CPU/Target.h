@@ -1,0 +1,67 @@
+// The CPU back end, as the Driver sees it.
+
+#pragma once
+
+#include "mlir/IR/BuiltinOps.h"
+#include "mlir/Pass/Pass.h"
+#include "passes/Strategy.h"
+#include "targets/CPU/Machine.h"
+
+namespace llvm {
+class LLVMContext;
+class Module;
+} // namespace llvm
+
+namespace onnxc::cpu {
+
+class Kernel;
+
+/// How a kernel's work divides, and about how long all of it takes.
+struct Work {
+  Size tasks, cycles;
+};
+
+class CpuStrategy : public Strategy {
+public:
+  CpuStrategy(StringRef name, StringRef opName, int priority,
+              const Machine &machine)
+      : Strategy(name, opName, priority), machine(machine) {}
+
+  /// Emits the body of the kernel that has `op` as its anchor.
+  virtual Work emit(Kernel &kernel, Operation *op) const = 0;
+
+protected:
+  const Machine &machine;
+};
+
+class CpuTarget : public Target {
+public:
+  /// With `tuned` off there are no strategies, so every op runs in plain form.
+  CpuTarget(Machine machine, bool tuned);
+
+  ArrayRef<const Strategy *> strategies() const override { return all; }
+
+  const Machine machine;
+
+private:
+  std::vector<std::unique_ptr<CpuStrategy>> owned;
+  std::vector<const Strategy *> all;
+};
+
+/// From a finished plan to loops over vectors, and the functions that
+/// lib/Runtime/Program.h expects.
+std::unique_ptr<Pass> createEmitProgram(const CpuTarget &target);
+/// From there to the llvm dialect alone.
+std::unique_ptr<Pass> createLowerToLLVM();
+
+/// Set by the first of those on the module: the size of the program's table.
+constexpr StringLiteral slotCountAttr = "cpu.slot_count";
+
+std::unique_ptr<llvm::Module> translate(ModuleOp module, const Machine &machine,
+                                        llvm::LLVMContext &context);
+void optimize(llvm::Module &module, const Machine &machine);
+enum class CodeForm : uint8_t { Object, Assembly };
+std::string generateCode(llvm::Module &module, const Machine &machine,
+                         CodeForm form);
+
+} // namespace onnxc::cpu

@@ -1,0 +1,3 @@
+onnxc_layer(onnxcTargetCommon USES onnxcPasses SOURCES
+  Emitter.cpp
+  Math.cpp)

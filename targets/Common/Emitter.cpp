@@ -1,0 +1,215 @@
+#include "targets/Common/Emitter.h"
+
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/Utils/StaticValueUtils.h"
+#include "mlir/IR/TypeUtilities.h"
+
+namespace onnxc {
+
+//===--- Integers ---------------------------------------------------------===//
+
+std::optional<int64_t> Int::known() const { return getConstantIntValue(value); }
+
+template <typename Op, typename... Args>
+Int Int::apply(In a, In b, Args... leading) {
+  Emitter &e = *(a.value.emitter ? a.value : b.value).emitter;
+  Value lhs = e(a), rhs = e(b);
+  return e.wrap(e.make<Op>(leading..., lhs, rhs));
+}
+
+using In = const IntOperand &;
+using Predicate = arith::CmpIPredicate;
+
+Int operator+(In a, In b) { return Int::apply<arith::AddIOp>(a, b); }
+Int operator-(In a, In b) { return Int::apply<arith::SubIOp>(a, b); }
+Int operator*(In a, In b) { return Int::apply<arith::MulIOp>(a, b); }
+Int operator/(In a, In b) { return Int::apply<arith::DivUIOp>(a, b); }
+Int operator%(In a, In b) { return Int::apply<arith::RemUIOp>(a, b); }
+Int operator&(In a, In b) { return Int::apply<arith::AndIOp>(a, b); }
+Int operator<(In a, In b) {
+  return Int::apply<arith::CmpIOp>(a, b, Predicate::slt);
+}
+Int operator<=(In a, In b) {
+  return Int::apply<arith::CmpIOp>(a, b, Predicate::sle);
+}
+Int operator>(In a, In b) {
+  return Int::apply<arith::CmpIOp>(a, b, Predicate::sgt);
+}
+Int operator>=(In a, In b) {
+  return Int::apply<arith::CmpIOp>(a, b, Predicate::sge);
+}
+Int equal(In a, In b) { return Int::apply<arith::CmpIOp>(a, b, Predicate::eq); }
+Int unequal(In a, In b) {
+  return Int::apply<arith::CmpIOp>(a, b, Predicate::ne);
+}
+Int within(In index, In extent) {
+  return Int::apply<arith::CmpIOp>(index, extent, Predicate::ult);
+}
+Int min(In a, In b) { return Int::apply<arith::MinSIOp>(a, b); }
+Int max(In a, In b) { return Int::apply<arith::MaxSIOp>(a, b); }
+
+//===--- Sizes ------------------------------------------------------------===//
+
+Emitter::Emitter(Location location, Block *entry, unsigned dimsArgument,
+                 ArrayRef<std::string> dimNames)
+    : ImplicitLocOpBuilder(location, entry, entry->end()), preamble(entry),
+      dims(entry->getArgument(dimsArgument)), dimNames(dimNames) {
+  Block *body = &entry->getParent()->emplaceBlock();
+  LLVM::BrOp::create(*this, body);
+  setInsertionPointToEnd(body);
+}
+
+Int Emitter::operator()(const IntOperand &operand) {
+  if (operand.value.emitter)
+    return operand.value;
+  if (auto found = sizes.find(operand.size); found != sizes.end())
+    return found->second;
+  InsertionGuard guard(*this);
+  setInsertionPoint(preamble->getTerminator());
+  Int value = evaluate(operand.size);
+  return sizes[operand.size] = value;
+}
+
+Int Emitter::evaluate(const Size &size) {
+  Int sum = wrap(integer(getI64Type(), size.constantTerm()));
+  for (const Size::Term &term : size.terms()) {
+    Int product = (*this)(term.coefficient);
+    for (const Size::AtomRef &atom : term.factors)
+      product = evaluate(*atom) * product;
+    sum = product + sum;
+  }
+  return sum;
+}
+
+Int Emitter::evaluate(const Size::Atom &atom) {
+  using Kind = Size::Atom::Kind;
+  if (atom.kind == Kind::Symbol) {
+    int64_t position = llvm::find(dimNames, atom.name) - dimNames.begin();
+    return wrap(load(getI64Type(), pointer(dims, getI64Type()) + position));
+  }
+  Int a = (*this)(atom.lhs), b = (*this)(atom.rhs);
+  if (atom.kind == Kind::Broadcast)
+    return wrap(select(equal(a, 1), b, a));
+  if (atom.kind != Kind::FloorDiv)
+    return atom.kind == Kind::Min ? min(a, b) : max(a, b);
+  Int divisor = max(b, 1);
+  if (provedAtMost(0, atom.lhs))
+    return a / divisor;
+  Int flipped = -1 - (-1 - a) / divisor;
+  return wrap(select(a < 0, flipped, a / divisor));
+}
+
+//===--- Values and memory ------------------------------------------------===//
+
+static Value splat(Emitter &e, Type type, TypedAttr scalar) {
+  if (auto vector = dyn_cast<VectorType>(type))
+    scalar = DenseElementsAttr::get(vector, scalar);
+  return arith::ConstantOp::create(e, scalar);
+}
+
+Value Emitter::real(Type type, double value) {
+  return splat(*this, type, getFloatAttr(getElementTypeOrSelf(type), value));
+}
+
+Value Emitter::integer(Type type, int64_t value) {
+  Type scalar = getElementTypeOrSelf(type);
+  APInt bits = APInt(64, value).trunc(scalar.getIntOrFloatBitWidth());
+  return splat(*this, type, getIntegerAttr(scalar, bits));
+}
+
+Ptr Ptr::operator+(const IntOperand &offset) const {
+  Value steps = (*emitter)(offset);
+  return {
+      emitter,
+      emitter->make<LLVM::GEPOp>(address.getType(), element, address, steps),
+      element};
+}
+
+Ptr Emitter::stackArray(Type element, int64_t count) {
+  InsertionGuard guard(*this);
+  setInsertionPoint(preamble->getTerminator());
+  return pointer(
+      LLVM::AllocaOp::create(*this, dims.getType(), element, (*this)(count)),
+      element);
+}
+
+/// Tensors are aligned only as their elements are.
+static unsigned alignmentOf(Type element) {
+  return element.isIntOrFloat() ? element.getIntOrFloatBitWidth() / 8 : 0;
+}
+
+Value Emitter::load(Type type, Ptr from) {
+  return LLVM::LoadOp::create(*this, type, from.address,
+                              alignmentOf(from.element));
+}
+
+void Emitter::store(Value value, Ptr to) {
+  LLVM::StoreOp::create(*this, value, to.address, alignmentOf(to.element));
+}
+
+Value Emitter::fma(Value a, Value b, Value c) {
+  return LLVM::FMulAddOp::create(*this, a, b, c);
+}
+
+//===--- Control flow -----------------------------------------------------===//
+
+void Emitter::loop(In from, In to, int64_t step, Body body) {
+  State none;
+  loop(from, to, step, none, body);
+}
+
+void Emitter::loop(In from, In to, int64_t step, State &state, Body body) {
+  Int first = (*this)(from), last = (*this)(to);
+  if (std::optional<int64_t> span = (last - first).known();
+      span && *span <= step) {
+    if (*span > 0)
+      body(first);
+    return;
+  }
+  auto op = scf::ForOp::create(*this, first, last, (*this)(step), state,
+                               [](OpBuilder &, Location, Value, ValueRange) {});
+  InsertionGuard guard(*this);
+  setInsertionPointToEnd(op.getBody());
+  state = llvm::to_vector_of<Value>(op.getRegionIterArgs());
+  body(wrap(op.getInductionVar()));
+  scf::YieldOp::create(*this, state);
+  state = op.getResults();
+}
+
+void Emitter::unrolled(const Size &count, int64_t factor, State &state,
+                       Body body) {
+  Size whole = floorDiv(count, factor) * factor;
+  loop(0, whole, factor, state, [&](Int first) {
+    for (int64_t i = 0; i < factor; ++i)
+      body(first + i);
+  });
+  if (!count.isStatic())
+    return loop(whole, count, 1, state, body);
+  for (int64_t i = whole.constantTerm(); i < count.constantTerm(); ++i)
+    body((*this)(i));
+}
+
+void Emitter::when(Value condition, function_ref<void()> body) {
+  State none;
+  when(condition, none, body);
+}
+
+void Emitter::when(Value condition, State &state, function_ref<void()> body) {
+  if (std::optional<int64_t> known = getConstantIntValue(condition)) {
+    if (*known)
+      body();
+    return;
+  }
+  auto op = scf::IfOp::create(*this, ValueRange(state).getTypes(), condition,
+                              /*addThenBlock=*/true, /*addElseBlock=*/true);
+  InsertionGuard guard(*this);
+  setInsertionPointToEnd(op.elseBlock());
+  scf::YieldOp::create(*this, state);
+  setInsertionPointToEnd(op.thenBlock());
+  body();
+  scf::YieldOp::create(*this, state);
+  state = op.getResults();
+}
+
+} // namespace onnxc

@@ -1,0 +1,132 @@
+// Loops, index arithmetic and pointers, so that a generator reads like the code
+// that it emits:
+//
+//   e.loop(0, rows, 1, [&](Int row) {
+//     e.loop(0, columns, 1, sums, [&](Int column) {
+//       sums[0] = e.fma(e.load(type, a + row * stride + column), x, sums[0]);
+//     });
+//   });
+//
+// Sizes turn into values wherever an integer is wanted, and what is constant
+// folds as it is built.
+
+#pragma once
+
+#include "dialects/Graph/Ops.h"
+#include "mlir/Dialect/Arith/IR/Arith.h"
+
+#include <unordered_map>
+
+namespace onnxc {
+
+class Emitter;
+struct IntOperand;
+
+/// An i64, or the i1 that comparing two gives. Division is for those that are
+/// not negative.
+class Int {
+public:
+  Int() = default;
+  Int(Emitter &emitter, Value value) : emitter(&emitter), value(value) {}
+
+  operator Value() const { return value; }
+  std::optional<int64_t> known() const;
+
+private:
+  using In = const IntOperand &;
+  template <typename Op, typename... Args>
+  static Int apply(In a, In b, Args... leading);
+
+  Emitter *emitter = nullptr;
+  Value value;
+
+  friend class Emitter;
+  friend struct Ptr;
+  friend Int operator+(In a, In b),
+  operator-(In a, In b), operator*(In a, In b), operator/(In a, In b),
+                                                operator%(In a, In b),
+                                                operator&(In a, In b),
+                                                operator<(In a, In b),
+                                                operator<=(In a, In b),
+                                                operator>(In a, In b),
+                                                operator>=(In a, In b),
+      equal(In a, In b), unequal(In a, In b), within(In index, In extent),
+      min(In a, In b), max(In a, In b);
+};
+
+struct IntOperand {
+  IntOperand(Int value) : value(value) {}
+  IntOperand(const Size &size) : size(size) {}
+  IntOperand(std::integral auto integer) : size(integer) {}
+
+  Int value;
+  Size size;
+};
+
+/// A pointer that steps by elements.
+struct Ptr {
+  Ptr operator+(const IntOperand &offset) const;
+
+  Emitter *emitter = nullptr;
+  Value address;
+  Type element;
+};
+
+/// The values that a loop carries. Its body changes them in place.
+using State = SmallVector<Value>;
+
+class Emitter : public ImplicitLocOpBuilder {
+public:
+  /// Emits at the end of a function's entry block. One of its arguments points
+  /// to the values of the named dimensions, in the order of `dimNames`.
+  Emitter(Location location, Block *entry, unsigned dimsArgument,
+          ArrayRef<std::string> dimNames);
+
+  template <typename Op, typename... Args>
+  Value make(Args &&...args) {
+    return createOrFold<Op>(std::forward<Args>(args)...);
+  }
+
+  Int operator()(const IntOperand &operand);
+  Int wrap(Value integer) { return {*this, integer}; }
+  Ptr pointer(Value address, Type element) { return {this, address, element}; }
+
+  /// A constant of a scalar or a vector type.
+  Value real(Type type, double value);
+  Value integer(Type type, int64_t value);
+
+  Ptr stackArray(Type element, int64_t count);
+  Value load(Type type, Ptr from);
+  void store(Value value, Ptr to);
+  Value select(Value condition, Value a, Value b) {
+    return make<arith::SelectOp>(condition, a, b);
+  }
+  /// a * b + c, fused where the machine can.
+  Value fma(Value a, Value b, Value c);
+
+  using Body = function_ref<void(Int)>;
+  void loop(const IntOperand &from, const IntOperand &to, int64_t step,
+            Body body);
+  void loop(const IntOperand &from, const IntOperand &to, int64_t step,
+            State &state, Body body);
+  /// A loop from zero that does `factor` steps a trip.
+  void unrolled(const Size &count, int64_t factor, State &state, Body body);
+
+  void when(Value condition, function_ref<void()> body);
+  void when(Value condition, State &state, function_ref<void()> body);
+
+private:
+  Int evaluate(const Size &size);
+  Int evaluate(const Size::Atom &atom);
+
+  /// Sizes are computed once, in a block that comes before all else.
+  Block *preamble;
+  Value dims;
+  ArrayRef<std::string> dimNames;
+  struct Hash {
+    size_t operator()(const Size &size) const { return hash_value(size); }
+  };
+  std::unordered_map<Size, Int, Hash> sizes;
+};
+
+} // namespace onnxc

@@ -1,0 +1,263 @@
+#include "targets/Common/Math.h"
+
+#include "lib/Support/ElementType.h"
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/Math/Transforms/Passes.h"
+#include "mlir/IR/TypeUtilities.h"
+#include "mlir/Transforms/GreedyPatternRewriteDriver.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+#include <numbers>
+
+namespace onnxc {
+
+using namespace graph;
+using FloatTest = arith::CmpFPredicate;
+using IntTest = arith::CmpIPredicate;
+
+Type registerType(Type element) {
+  auto integer = dyn_cast<IntegerType>(element);
+  return integer ? IntegerType::get(element.getContext(), integer.getWidth())
+                 : element;
+}
+
+Type memoryType(Type element) {
+  return isa<IntegerType>(element)
+             ? IntegerType::get(element.getContext(), 8 * byteWidth(element))
+             : element;
+}
+
+Type shapedLike(Type scalar, Value like) {
+  auto vector = dyn_cast<VectorType>(like.getType());
+  return vector ? vector.clone(scalar) : scalar;
+}
+
+Value emitNumber(Emitter &e, const Number &number, Type element) {
+  return arith::ConstantOp::create(e,
+                                   toAttribute(number, registerType(element)));
+}
+
+static bool isSigned(Type element) {
+  return element.isSignlessInteger() && !element.isInteger(1);
+}
+
+//===--- Floats -----------------------------------------------------------===//
+
+static Value test(Emitter &e, FloatTest predicate, Value a, Value b) {
+  return e.make<arith::CmpFOp>(predicate, a, b);
+}
+
+/// `b` if it beats `a` or is NaN. For a constant `b` that is one instruction.
+static Value extremum(Emitter &e, FloatTest beats, Value a, Value b) {
+  return e.select(test(e, FloatTest::UNO, b, b), b,
+                  e.select(test(e, beats, b, a), b, a));
+}
+
+/// The polynomials for sin and cos reduce their argument in f32, which is too
+/// coarse for the angles of a rotary embedding. This does it in f64 first.
+static Value withinOneTurn(Emitter &e, Value angle) {
+  Type wide = shapedLike(e.getF64Type(), angle);
+  Value x = e.make<arith::ExtFOp>(wide, angle);
+  Value turns = e.make<math::RoundEvenOp>(
+      e.make<arith::MulFOp>(x, e.real(wide, std::numbers::inv_pi / 2)));
+  return e.make<arith::TruncFOp>(
+      angle.getType(), e.fma(turns, e.real(wide, -2 * std::numbers::pi), x));
+}
+
+/// exp(y * log|x|), with the signs and special cases of C's pow.
+static Value power(Emitter &e, Value x, Value y) {
+  auto number = [&](double value) { return e.real(x.getType(), value); };
+  auto both = [&](Value a, Value b) { return e.make<arith::AndIOp>(a, b); };
+  auto isWhole = [&](Value v) {
+    return test(e, FloatTest::OEQ, e.make<math::FloorOp>(v), v);
+  };
+
+  Value base = e.make<math::AbsFOp>(x);
+  Value result =
+      e.make<math::ExpOp>(e.make<arith::MulFOp>(y, e.make<math::LogOp>(base)));
+  result = e.select(test(e, FloatTest::OEQ, base, number(1)),
+                    e.select(test(e, FloatTest::OEQ, x, base), x,
+                             e.select(isWhole(y), base, result)),
+                    result);
+  Value isOdd = e.make<arith::XOrIOp>(
+      isWhole(y), isWhole(e.make<arith::MulFOp>(y, number(0.5))));
+  result = e.select(isOdd, e.make<math::CopySignOp>(result, x), result);
+  Value isNegative = both(test(e, FloatTest::OLT, x, number(0)),
+                          test(e, FloatTest::OGT, x, number(-HUGE_VAL)));
+  result =
+      e.select(e.select(isWhole(y), e.integer(isOdd.getType(), 0), isNegative),
+               number(NAN), result);
+  return e.select(test(e, FloatTest::OEQ, y, number(0)), number(1), result);
+}
+
+static Value onFloats(Emitter &e, Operation *op, Value a, Value b) {
+  return TypeSwitch<Operation *, Value>(op)
+      .Case([&](AddOp) { return e.make<arith::AddFOp>(a, b); })
+      .Case([&](SubOp) { return e.make<arith::SubFOp>(a, b); })
+      .Case([&](MulOp) { return e.make<arith::MulFOp>(a, b); })
+      .Case([&](DivOp) { return e.make<arith::DivFOp>(a, b); })
+      .Case([&](PowOp) { return power(e, a, b); })
+      .Case([&](MinOp) { return extremum(e, FloatTest::OLT, a, b); })
+      .Case([&](MaxOp) { return extremum(e, FloatTest::OGT, a, b); })
+      .Case([&](NegOp) { return e.make<arith::NegFOp>(a); })
+      .Case([&](AbsOp) { return e.make<math::AbsFOp>(a); })
+      .Case([&](FloorOp) { return e.make<math::FloorOp>(a); })
+      .Case([&](CeilOp) { return e.make<math::CeilOp>(a); })
+      .Case([&](RoundOp) { return e.make<math::RoundEvenOp>(a); })
+      .Case([&](SqrtOp) { return e.make<math::SqrtOp>(a); })
+      .Case([&](ExpOp) { return e.make<math::ExpOp>(a); })
+      .Case([&](LogOp) { return e.make<math::LogOp>(a); })
+      .Case([&](SinOp) { return e.make<math::SinOp>(withinOneTurn(e, a)); })
+      .Case([&](CosOp) { return e.make<math::CosOp>(withinOneTurn(e, a)); })
+      .Case([&](TanhOp) { return e.make<math::TanhOp>(a); })
+      .Case([&](ErfOp) { return e.make<math::ErfOp>(a); })
+      .Case([&](SigmoidOp) {
+        Value one = e.real(a.getType(), 1);
+        Value decay = e.make<math::ExpOp>(e.make<arith::NegFOp>(a));
+        return e.make<arith::DivFOp>(one, e.make<arith::AddFOp>(one, decay));
+      })
+      .Case([&](EqualOp) { return test(e, FloatTest::OEQ, a, b); })
+      .Case([&](LessOp) { return test(e, FloatTest::OLT, a, b); })
+      .Case([&](AtMostOp) { return test(e, FloatTest::OLE, a, b); });
+}
+
+//===--- Integers ---------------------------------------------------------===//
+
+/// Divides by one instead where the processor would trap.
+static Value divide(Emitter &e, Value a, Value b, bool hasSign,
+                    bool remainder) {
+  auto number = [&](int64_t value) { return e.integer(a.getType(), value); };
+  auto divisorIs = [&](int64_t value) {
+    return e.make<arith::CmpIOp>(IntTest::eq, b, number(value));
+  };
+  Value safe = e.select(divisorIs(0), number(1), b);
+  if (hasSign)
+    safe = e.select(divisorIs(-1), number(1), safe);
+  if (remainder)
+    return hasSign ? e.make<arith::RemSIOp>(a, safe)
+                   : e.make<arith::RemUIOp>(a, safe);
+  Value quotient =
+      hasSign ? e.select(divisorIs(-1), e.make<arith::SubIOp>(number(0), a),
+                         e.make<arith::DivSIOp>(a, safe))
+              : e.make<arith::DivUIOp>(a, safe);
+  return e.select(divisorIs(0), number(0), quotient);
+}
+
+static Value onIntegers(Emitter &e, Operation *op, Type element, Value a,
+                        Value b) {
+  bool hasSign = isSigned(element);
+  auto compare = [&](IntTest withSign, IntTest without) {
+    return e.make<arith::CmpIOp>(hasSign ? withSign : without, a, b);
+  };
+  return TypeSwitch<Operation *, Value>(op)
+      .Case([&](AddOp) { return e.make<arith::AddIOp>(a, b); })
+      .Case([&](SubOp) { return e.make<arith::SubIOp>(a, b); })
+      .Case([&](MulOp) { return e.make<arith::MulIOp>(a, b); })
+      .Case(
+          [&](DivOp) { return divide(e, a, b, hasSign, /*remainder=*/false); })
+      .Case([&](RemOp) { return divide(e, a, b, hasSign, /*remainder=*/true); })
+      .Case([&](MinOp) { return emitCombine(e, Combiner::Min, element, a, b); })
+      .Case([&](MaxOp) { return emitCombine(e, Combiner::Max, element, a, b); })
+      .Case([&](AndOp) { return e.make<arith::AndIOp>(a, b); })
+      .Case([&](OrOp) { return e.make<arith::OrIOp>(a, b); })
+      .Case([&](XorOp) { return e.make<arith::XOrIOp>(a, b); })
+      .Case([&](NegOp) {
+        return e.make<arith::SubIOp>(e.integer(a.getType(), 0), a);
+      })
+      .Case([&](AbsOp) { return hasSign ? e.make<math::AbsIOp>(a) : a; })
+      .Case([&](EqualOp) { return compare(IntTest::eq, IntTest::eq); })
+      .Case([&](LessOp) { return compare(IntTest::slt, IntTest::ult); })
+      .Case([&](AtMostOp) { return compare(IntTest::sle, IntTest::ule); });
+}
+
+//===--- Any type ---------------------------------------------------------===//
+
+static Value convert(Emitter &e, Value x, Type from, Type to) {
+  Type type = shapedLike(registerType(to), x);
+  bool widens = to.getIntOrFloatBitWidth() > from.getIntOrFloatBitWidth();
+  if (type == x.getType())
+    return x;
+  if (isa<FloatType>(from)) {
+    if (to.isInteger(1))
+      return test(e, FloatTest::UNE, x, e.real(x.getType(), 0));
+    if (isa<FloatType>(to))
+      return widens ? e.make<arith::ExtFOp>(type, x)
+                    : e.make<arith::TruncFOp>(type, x);
+    if (to.getIntOrFloatBitWidth() < 32)
+      return e.make<arith::TruncIOp>(type, convert(e, x, from, e.getI32Type()));
+    // Out of range the result is unspecified, but it must be some one number.
+    return LLVM::FreezeOp::create(e, isSigned(to)
+                                         ? e.make<arith::FPToSIOp>(type, x)
+                                         : e.make<arith::FPToUIOp>(type, x));
+  }
+  if (to.isInteger(1))
+    return e.make<arith::CmpIOp>(IntTest::ne, x, e.integer(x.getType(), 0));
+  if (isa<FloatType>(to))
+    return isSigned(from) ? e.make<arith::SIToFPOp>(type, x)
+                          : e.make<arith::UIToFPOp>(type, x);
+  if (!widens)
+    return e.make<arith::TruncIOp>(type, x);
+  return isSigned(from) ? e.make<arith::ExtSIOp>(type, x)
+                        : e.make<arith::ExtUIOp>(type, x);
+}
+
+Value emitPointwise(Emitter &e, Operation *op, ValueRange x) {
+  Type element = elementTypeOf(op->getOperand(0).getType());
+  if (isa<SelectOp>(op))
+    return e.select(x[0], x[1], x[2]);
+  if (auto cast = dyn_cast<CastOp>(op))
+    return convert(e, x[0], element, elementTypeOf(cast.getType()));
+  return isa<FloatType>(element)
+             ? onFloats(e, op, x.front(), x.back())
+             : onIntegers(e, op, element, x.front(), x.back());
+}
+
+Value emitCombine(Emitter &e, Combiner combiner, Type element, Value a,
+                  Value b) {
+  bool isFloat = isa<FloatType>(element);
+  switch (combiner) {
+  case Combiner::Sum:
+    return isFloat ? e.make<arith::AddFOp>(a, b) : e.make<arith::AddIOp>(a, b);
+  case Combiner::Product:
+    return isFloat ? e.make<arith::MulFOp>(a, b) : e.make<arith::MulIOp>(a, b);
+  case Combiner::Min:
+    return isFloat             ? extremum(e, FloatTest::OLT, a, b)
+           : isSigned(element) ? e.make<arith::MinSIOp>(a, b)
+                               : e.make<arith::MinUIOp>(a, b);
+  case Combiner::Max:
+    return isFloat             ? extremum(e, FloatTest::OGT, a, b)
+           : isSigned(element) ? e.make<arith::MaxSIOp>(a, b)
+                               : e.make<arith::MaxUIOp>(a, b);
+  }
+  llvm_unreachable("unknown combiner");
+}
+
+LogicalResult expandMath(ModuleOp module) {
+  RewritePatternSet patterns(module.getContext());
+  populateMathPolynomialApproximationPatterns(patterns, [](StringRef name) {
+    return llvm::is_contained({"exp", "log", "sin", "cos", "tanh", "erf"},
+                              name.rsplit('.').second);
+  });
+  SmallVector<Operation *> functions;
+  module.walk([&](Operation *op) {
+    if (isa<math::MathDialect>(op->getDialect()))
+      functions.push_back(op);
+  });
+  GreedyRewriteConfig config;
+  config.setStrictness(GreedyRewriteStrictness::ExistingOps)
+      .enableFolding(false);
+  if (failed(applyOpPatternsGreedily(functions, std::move(patterns), config)))
+    return failure();
+
+  // A strict fma would call the C library on a machine that lacks one.
+  module.walk([](math::FmaOp op) {
+    OpBuilder b(op);
+    op->replaceAllUsesWith(LLVM::FMulAddOp::create(b, op.getLoc(), op.getA(),
+                                                   op.getB(), op.getC()));
+    op.erase();
+  });
+  return success();
+}
+
+} // namespace onnxc

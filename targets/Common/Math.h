@@ -1,0 +1,28 @@
+// What each pointwise op computes, on scalars and on vectors alike. No op traps
+// or calls a library, whatever its operands.
+
+#pragma once
+
+#include "dialects/Graph/Evaluate.h"
+#include "mlir/IR/BuiltinOps.h"
+#include "targets/Common/Emitter.h"
+
+namespace onnxc {
+
+/// An element type as registers hold it, which is without a sign.
+Type registerType(Type element);
+/// And as memory holds it, where a bool is a byte.
+Type memoryType(Type element);
+
+/// `scalar`, or as many of them as `like` has.
+Type shapedLike(Type scalar, Value like);
+
+Value emitNumber(Emitter &e, const graph::Number &number, Type element);
+Value emitPointwise(Emitter &e, Operation *op, ValueRange operands);
+Value emitCombine(Emitter &e, graph::Combiner combiner, Type element, Value a,
+                  Value b);
+
+/// Replaces the elementary functions of the math dialect by polynomials.
+LogicalResult expandMath(ModuleOp module);
+
+} // namespace onnxc
