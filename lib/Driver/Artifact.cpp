@@ -1,0 +1,136 @@
+#include "lib/Driver/Artifact.h"
+
+#include "lib/Driver/Link.h"
+#include "lib/Driver/Output.h"
+#include "lib/Import/File.h"
+#include "lib/Support/Error.h"
+#include "llvm/BinaryFormat/Magic.h"
+#include "llvm/Object/Archive.h"
+#include "llvm/Object/ELFObjectFile.h"
+#include "llvm/Support/FileSystem.h"
+
+#include <dlfcn.h>
+
+namespace onnxc {
+
+using llvm::file_magic;
+
+bool Artifact::isAt(StringRef path) {
+  return llvm::is_contained({file_magic::elf_shared_object,
+                             file_magic::elf_relocatable, file_magic::archive},
+                            llvm::identify_magic(asText(readFile(path))));
+}
+
+template <typename T>
+static T orDamaged(llvm::Expected<T> value, StringRef path) {
+  if (!value)
+    invalid("'{0}' is cut off or damaged: {1}", path,
+            llvm::toString(value.takeError()));
+  return std::move(*value);
+}
+
+/// The `NAME_model` of an object or an archive.
+static std::string findEntry(StringRef file, StringRef path) {
+  SmallVector<StringRef> names;
+  if (llvm::identify_magic(file) == file_magic::archive) {
+    auto archive = orDamaged(llvm::object::Archive::create({file, path}), path);
+    for (const auto &symbol : archive->symbols())
+      names.push_back(symbol.getName());
+  } else {
+    auto object = orDamaged(
+        llvm::object::ObjectFile::createObjectFile({file, path}), path);
+    for (const auto &symbol : object->symbols())
+      if (orDamaged(symbol.getFlags(), path) &
+          llvm::object::SymbolRef::SF_Global)
+        names.push_back(orDamaged(symbol.getName(), path));
+  }
+  for (StringRef name : names)
+    if (name.ends_with("_model"))
+      return name.str();
+  invalid("'{0}' was not made by onnxc", path);
+}
+
+/// The loader maps segments unseen, and a missing page would be a signal.
+static void checkWhole(StringRef file, StringRef path) {
+  auto elf = orDamaged(llvm::object::ELF64LEFile::create(file), path);
+  for (const auto &segment : orDamaged(elf.program_headers(), path))
+    if (uint64_t end = segment.p_offset + segment.p_filesz; end > file.size())
+      invalid("'{0}' is cut off: it has {1} bytes, and needs {2}", path,
+              file.size(), end);
+}
+
+Artifact::Artifact(StringRef path) {
+  if (!isAt(path))
+    invalid("'{0}' is not an artifact; `onnxc compile` makes one from a model",
+            path);
+  OwnedBytes file = readFile(path);
+  std::optional<TemporaryFolder> folder;
+  SmallString<128> shared(path);
+  if (llvm::identify_magic(asText(file)) == file_magic::elf_shared_object) {
+    checkWhole(asText(file), path);
+    std::ignore = llvm::sys::fs::make_absolute(shared);
+  } else {
+    shared = folder.emplace().path("model.so");
+    linkShared(path, findEntry(asText(file), path), shared, "model.so");
+  }
+
+  void *handle = dlopen(shared.c_str(), RTLD_NOW | RTLD_LOCAL);
+  if (!handle)
+    invalid("cannot load '{0}': {1}", path, dlerror());
+  library.reset(handle, dlclose);
+  auto entry = reinterpret_cast<const onnxc_model *(*)()>(
+      dlsym(handle, ONNXC_ENTRY_SYMBOL));
+  if (!entry)
+    invalid("'{0}' was not made by onnxc", path);
+  descriptor = entry();
+  if (descriptor->abi_version > ONNXC_ABI_VERSION)
+    unsupported("'{0}' has ABI version {1}, and this onnxc knows up to {2}",
+                path, descriptor->abi_version, ONNXC_ABI_VERSION);
+}
+
+static void throwUnlessOk(onnxc_status status, const char *message) {
+  if (status != ONNXC_OK)
+    throw Error(status == ONNXC_OVER_BUDGET ? Status::OverBudget
+                                            : Status::Invalid,
+                message);
+}
+
+Session::Session(const Artifact &artifact, const onnxc_options &options,
+                 std::vector<HostTensor> inputs)
+    : tensors(std::move(inputs)),
+      outputValues(artifact.outputs().size(), onnxc_output(nullptr, 0)),
+      handle(nullptr, onnxc_destroy) {
+  for (const HostTensor &tensor : tensors)
+    inputValues.push_back(
+        onnxc_input(static_cast<onnxc_type>(tensor.type->code),
+                    static_cast<int32_t>(tensor.shape.size()),
+                    tensor.shape.data(), tensor.bytes.data.data()));
+  char message[256] = "";
+  onnxc_options told = options;
+  told.message = message;
+  told.message_capacity = sizeof message;
+  onnxc_context *context = nullptr;
+  throwUnlessOk(onnxc_create(&artifact.model(), &told, &context), message);
+  handle.reset(context);
+}
+
+void Session::run() {
+  onnxc_status status =
+      onnxc_run(context(), inputValues.data(), outputValues.data());
+  throwUnlessOk(status, onnxc_message(context()));
+}
+
+std::vector<HostTensor> Session::outputs() const {
+  std::vector<HostTensor> results;
+  for (const onnxc_value &value : outputValues) {
+    HostTensor &tensor = results.emplace_back();
+    tensor.type = ElementType::find(value.type);
+    tensor.shape.assign(value.shape, value.shape + value.rank);
+    tensor.bytes.data = {static_cast<const char *>(value.data),
+                         static_cast<size_t>(countElements(tensor.shape)) *
+                             tensor.type->bytes()};
+  }
+  return results;
+}
+
+} // namespace onnxc

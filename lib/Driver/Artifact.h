@@ -1,0 +1,49 @@
+// Loads and runs an artifact, for the command line.
+
+#pragma once
+
+#include "lib/Import/Tensor.h"
+#include "onnxc/runtime.h"
+
+namespace onnxc {
+
+class Artifact {
+public:
+  /// An object or an archive is linked into a temporary library first.
+  explicit Artifact(StringRef path);
+
+  /// Whether a file is compiled code, and so not a model.
+  static bool isAt(StringRef path);
+
+  const onnxc_model &model() const { return *descriptor; }
+  ArrayRef<const onnxc_port *> inputs() const {
+    return {descriptor->inputs, static_cast<size_t>(descriptor->input_count)};
+  }
+  ArrayRef<const onnxc_port *> outputs() const {
+    return {descriptor->outputs, static_cast<size_t>(descriptor->output_count)};
+  }
+
+private:
+  std::shared_ptr<void> library;
+  const onnxc_model *descriptor;
+};
+
+/// A context with its inputs bound. Failures of the runtime throw.
+class Session {
+public:
+  Session(const Artifact &artifact, const onnxc_options &options,
+          std::vector<HostTensor> inputs);
+
+  void run();
+  /// Those of the last run, which last until the next.
+  std::vector<HostTensor> outputs() const;
+
+  onnxc_context *context() const { return handle.get(); }
+
+private:
+  std::vector<HostTensor> tensors;
+  std::vector<onnxc_value> inputValues, outputValues;
+  std::unique_ptr<onnxc_context, decltype(&onnxc_destroy)> handle;
+};
+
+} // namespace onnxc

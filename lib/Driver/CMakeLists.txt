@@ -1,0 +1,19 @@
+onnxc_layer(onnxcDriver USES onnxcCPU onnxcImport HIDES lldELF lldCommon ${CMAKE_DL_LIBS} SOURCES
+  Artifact.cpp
+  Compile.cpp
+  Descriptor.cpp
+  Elf.cpp
+  Embedded.cpp
+  Header.cpp
+  Link.cpp
+  Output.cpp
+  Packing.cpp
+  Pipeline.cpp
+  Summary.cpp)
+
+set(runtime ${PROJECT_BINARY_DIR}/lib/Runtime/x86_64-unknown-linux-gnu.bc)
+set_source_files_properties(Embedded.cpp PROPERTIES
+  COMPILE_OPTIONS "--embed-dir=${PROJECT_BINARY_DIR};--embed-dir=${PROJECT_SOURCE_DIR};-Wno-c23-extensions"
+  OBJECT_DEPENDS ${runtime}
+  SKIP_PRECOMPILE_HEADERS ON)
+add_dependencies(onnxcDriver onnxc_runtime)

@@ -1,0 +1,179 @@
+// The structs built here mirror those of include/onnxc/runtime.h, member by
+// member; LLVM lays them out as C does.
+
+#include "lib/Driver/Descriptor.h"
+
+#include "lib/Driver/Elf.h"
+#include "lib/Driver/Embedded.h"
+#include "lib/Support/ElementType.h"
+#include "lib/Support/Error.h"
+#include "onnxc/runtime.h"
+#include "llvm/Bitcode/BitcodeReader.h"
+#include "llvm/IR/IRBuilder.h"
+#include "llvm/IR/Module.h"
+#include "llvm/Linker/Linker.h"
+#include "llvm/Transforms/IPO/Internalize.h"
+
+namespace onnxc {
+
+using llvm::Constant;
+
+namespace {
+
+/// Builds constant C data.
+class Data {
+public:
+  explicit Data(llvm::Module &module)
+      : module(module), b(module.getContext()) {}
+
+  Constant *i32(size_t value) { return b.getInt32(value); }
+  Constant *i64(uint64_t value) { return b.getInt64(value); }
+  Constant *null() { return llvm::ConstantPointerNull::get(b.getPtrTy()); }
+  static Constant *record(ArrayRef<Constant *> members) {
+    return llvm::ConstantStruct::getAnon(members);
+  }
+
+  /// With no name it is private.
+  Constant *global(Constant *value, StringRef name = "") {
+    return new llvm::GlobalVariable(
+        module, value->getType(), /*isConstant=*/true,
+        name.empty() ? llvm::GlobalValue::PrivateLinkage
+                     : llvm::GlobalValue::ExternalLinkage,
+        value, name);
+  }
+  Constant *external(StringRef name) {
+    return module.getOrInsertGlobal(name, b.getInt8Ty());
+  }
+
+  Constant *string(StringRef text) {
+    Constant *&pointer = strings[text];
+    if (!pointer)
+      pointer =
+          global(llvm::ConstantDataArray::getString(module.getContext(), text));
+    return pointer;
+  }
+
+  template <typename Range, typename Function>
+  Constant *array(const Range &range, Function element) {
+    SmallVector<Constant *> elements = llvm::map_to_vector(range, element);
+    if (elements.empty())
+      return null();
+    return global(llvm::ConstantArray::get(
+        llvm::ArrayType::get(elements.front()->getType(), elements.size()),
+        elements));
+  }
+
+private:
+  llvm::Module &module;
+  llvm::IRBuilder<> b;
+  llvm::StringMap<Constant *> strings;
+};
+
+} // namespace
+
+static Constant *describeDim(Data &data, const Size &size,
+                             ArrayRef<Size> dims) {
+  auto limit = [&](double bound) {
+    return data.i64(bound >= 0x1p63
+                        ? INT64_MAX
+                        : static_cast<int64_t>(std::max(bound, 0.0)));
+  };
+  const Size::Atom *symbol = size.asSymbol();
+  return Data::record(
+      {size.isStatic() ? data.null()
+       : symbol        ? data.string(symbol->name)
+                       : data.string(formatv("{0}", size).str()),
+       limit(size.bounds().lo), limit(size.bounds().hi),
+       data.i64(symbol ? llvm::find(dims, size) - dims.begin() : -1)});
+}
+
+static Constant *describeModel(Data &data, llvm::Module &module, StringRef name,
+                               const Summary &summary,
+                               const cpu::Machine &machine) {
+  const plan::Signature &signature = summary.signature;
+  auto dim = [&](const Size &size) {
+    return describeDim(data, size, signature.dims);
+  };
+  auto port = [&](const plan::Port &port) {
+    return data.global(Data::record(
+        {data.string(port.name), data.i32(ONNXC_TENSOR),
+         data.i32(ElementType::find(port.type.getElementType())->code),
+         data.i32(port.type.getRank()),
+         data.array(port.type.getShape(), dim)}));
+  };
+  auto launch = [&](const Summary::Launch &launch) {
+    return data.global(
+        Data::record({data.string(launch.kernel), data.string(launch.strategy),
+                      data.i32(launch.nodes.size()),
+                      data.array(launch.nodes, [&](StringRef node) {
+                        return data.string(node);
+                      })}));
+  };
+
+  SmallVector<Constant *> members{data.i64(0), // struct_size, below
+                                  data.i32(ONNXC_ABI_VERSION),
+                                  data.external("onnxc_runtime_functions"),
+                                  data.string(name),
+                                  data.string(ONNXC_VERSION),
+                                  data.string(machine.triple),
+                                  data.string(machine.cpu),
+                                  data.i32(signature.inputs.size()),
+                                  data.i32(signature.outputs.size()),
+                                  data.i32(signature.dims.size()),
+                                  data.i32(summary.launches.size()),
+                                  data.array(signature.inputs, port),
+                                  data.array(signature.outputs, port),
+                                  data.array(signature.dims, dim),
+                                  data.array(summary.launches, launch),
+                                  data.i64(summary.weightBytes),
+                                  data.i64(summary.activationBytes),
+                                  data.i64(summary.workspaceBytes),
+                                  data.i64(plan::bufferAlignment)};
+  members.front() = data.i64(module.getDataLayout().getTypeAllocSize(
+      Data::record(members)->getType()));
+  return data.global(Data::record(members), "onnxc_program_model");
+}
+
+/// A section that takes no room in the file until `writeWithWeights` fills it.
+static Constant *reserveWeights(Data &data, llvm::Module &module,
+                                uint64_t bytes) {
+  if (bytes == 0)
+    return data.null();
+  module.appendModuleInlineAsm(formatv(".pushsection {0},\"al\",@nobits\n"
+                                       ".balign {1}\n"
+                                       "onnxc.weights: .zero {2}\n"
+                                       ".popsection",
+                                       weightsSection, pageSize, bytes)
+                                   .str());
+  return data.external("onnxc.weights");
+}
+
+void completeProgram(llvm::Module &program, StringRef name,
+                     const Summary &summary, const cpu::Machine &machine,
+                     int64_t slotCount) {
+  Data data(program);
+  Constant *model = describeModel(data, program, name, summary, machine);
+  data.global(data.i64(slotCount), "onnxc_program_slot_count");
+  data.global(reserveWeights(data, program, summary.weightBytes),
+              "onnxc_program_weights");
+
+  auto runtime = llvm::cantFail(
+      llvm::parseBitcodeFile(llvm::MemoryBufferRef(runtimeBitcode(), "runtime"),
+                             program.getContext()));
+  std::string entryName = (name + "_model").str();
+  auto *entry = llvm::Function::Create(
+      llvm::FunctionType::get(model->getType(), false),
+      llvm::GlobalValue::ExternalLinkage, "onnxc.entry", program);
+  llvm::IRBuilder<>(llvm::BasicBlock::Create(program.getContext(), "", entry))
+      .CreateRet(model);
+  if (llvm::Linker::linkModules(program, std::move(runtime)))
+    invalid("internal error: the runtime cannot be linked");
+  llvm::internalizeModule(
+      program, [&](const llvm::GlobalValue &value) { return &value == entry; });
+
+  if (llvm::GlobalValue *namesake = program.getNamedValue(entryName))
+    namesake->setName("");
+  entry->setName(entryName);
+}
+
+} // namespace onnxc

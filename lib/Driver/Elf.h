@@ -1,0 +1,24 @@
+// Puts the weights into a finished ELF file.
+//
+// The assembler and the linker would each hold two copies of them. So both see
+// only an empty section of the right size, and the bytes are appended
+// afterwards.
+
+#pragma once
+
+#include "lib/Driver/Summary.h"
+
+namespace onnxc {
+
+/// Linkers keep `.lrodata` out of the 2 GiB that code must be able to reach.
+constexpr StringLiteral weightsSection = ".lrodata.onnxc";
+constexpr uint64_t pageSize = 4096;
+
+/// Writes an object or a shared library with its weights.
+void writeWithWeights(std::string elf, const Summary &summary, raw_ostream &os);
+
+/// Writes an archive of one such object, which defines `symbol`.
+void writeArchive(std::string object, StringRef symbol, const Summary &summary,
+                  raw_ostream &os);
+
+} // namespace onnxc

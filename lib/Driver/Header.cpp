@@ -1,0 +1,179 @@
+#include "lib/Driver/Header.h"
+
+#include "lib/Driver/Embedded.h"
+#include "lib/Support/ElementType.h"
+#include "onnxc/runtime.h"
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/ADT/StringSet.h"
+
+namespace onnxc {
+
+std::string identifierPart(StringRef text) {
+  std::string part;
+  for (char c : text)
+    if (llvm::isAlnum(c))
+      part += c;
+    else if (!part.ends_with('_'))
+      part += '_';
+  return part;
+}
+
+/// Text from a model, made unable to end the comment that it stands in.
+static std::string commented(StringRef text) {
+  std::string safe;
+  for (char c : text) {
+    if (safe.ends_with(c == '/' ? '*' : '/') && (c == '/' || c == '*'))
+      safe += ' ';
+    safe += llvm::isPrint(c) ? c : '?';
+  }
+  return safe;
+}
+
+namespace {
+
+class HeaderWriter {
+public:
+  HeaderWriter(StringRef name, const Summary &summary);
+  std::string write();
+
+private:
+  /// The prefix keeps it from being a keyword, and a number from being
+  /// another's.
+  std::string identifier(StringRef prefix, StringRef modelName);
+  void writeConstants();
+  void writeRun();
+
+  struct Port {
+    const plan::Port &port;
+    const ElementType &type;
+    std::string id;
+  };
+
+  StringRef name;
+  const Summary &summary;
+  llvm::StringSet<> taken;
+  std::vector<Port> inputs, outputs;
+  std::vector<std::string> dims;
+  std::string text;
+  llvm::raw_string_ostream os{text};
+};
+
+} // namespace
+
+HeaderWriter::HeaderWriter(StringRef name, const Summary &summary)
+    : name(name), summary(summary) {
+  auto describe = [&](const plan::Port &port, StringRef prefix) {
+    return Port{port, *ElementType::find(port.type.getElementType()),
+                identifier(prefix, port.name)};
+  };
+  for (const Size &dim : summary.signature.dims)
+    dims.push_back(identifier("dim_", dim.asSymbol()->name));
+  for (const plan::Port &port : summary.signature.inputs)
+    inputs.push_back(describe(port, "in_"));
+  for (const plan::Port &port : summary.signature.outputs)
+    outputs.push_back(describe(port, "out_"));
+}
+
+std::string HeaderWriter::identifier(StringRef prefix, StringRef modelName) {
+  std::string base = identifierPart((prefix + modelName).str()), id = base;
+  for (int copy = 2; !taken.insert(StringRef(id).upper()).second; ++copy)
+    id = identifierPart(base + "_" + std::to_string(copy));
+  return id;
+}
+
+void HeaderWriter::writeConstants() {
+  std::string prefix = name.upper();
+  auto define = [&](const Twine &suffix, const Twine &value) {
+    os << "#define " << prefix << '_' << StringRef(suffix.str()).upper() << ' '
+       << value << '\n';
+  };
+  define("input_count", Twine(inputs.size()));
+  define("output_count", Twine(outputs.size()));
+  define("weights_bytes", Twine(summary.weightBytes));
+  define("arena_alignment", Twine(plan::bufferAlignment));
+  if (std::max(summary.activationBytes, summary.workspaceBytes) !=
+      ONNXC_UNBOUNDED)
+    os << formatv(
+        "#define {0}_ARENA_BYTES(threads) ({1} + (size_t)(threads) * {2})\n",
+        prefix, summary.activationBytes, summary.workspaceBytes);
+
+  for (auto [id, dim] : llvm::zip(dims, summary.signature.dims)) {
+    os << "\n/* " << commented(dim.asSymbol()->name) << " */\n";
+    define(id + "_min", Twine(static_cast<int64_t>(dim.bounds().lo)));
+    define(id + "_max", Twine(static_cast<int64_t>(dim.bounds().hi)));
+  }
+  for (const Port &port : llvm::concat<const Port>(inputs, outputs)) {
+    ArrayRef<Size> shape = port.port.type.getShape();
+    os << formatv("\n/* {0}: {1}{2} */\n", commented(port.port.name),
+                  port.type.name, commented(toString(shape)));
+    for (auto [axis, size] : llvm::enumerate(shape))
+      if (size.isStatic())
+        define(port.id + "_dim" + Twine(axis), Twine(size.constantTerm()));
+    if (std::optional<int64_t> count = product(shape).asStatic())
+      define(port.id + "_elements", Twine(*count));
+  }
+}
+
+void HeaderWriter::writeRun() {
+  os << "/* Runs the model. Each output must have room for its shape above, "
+        "which\n"
+        " * onnxc_measure also gives. */\n"
+     << "static inline onnxc_status " << name
+     << "_run(\n    onnxc_context *context";
+  for (const std::string &dim : dims)
+    os << ",\n    int64_t " << dim;
+  for (const Port &input : inputs)
+    os << ",\n    const " << input.type.cName << " *" << input.id;
+  for (const Port &output : outputs)
+    os << ",\n    " << output.type.cName << " *" << output.id;
+  os << ") {\n";
+
+  ArrayRef<Size> all = summary.signature.dims;
+  auto spell = [&](const Size &size) {
+    return size.isStatic() ? std::to_string(size.constantTerm())
+                           : dims[llvm::find(all, size) - all.begin()];
+  };
+  for (auto [index, input] : llvm::enumerate(inputs))
+    if (input.port.type.getRank() > 0)
+      os << formatv(
+          "  const int64_t shape{0}[] = {{{1}};\n", index,
+          llvm::join(llvm::map_to_vector(input.port.type.getShape(), spell),
+                     ", "));
+  if (!inputs.empty()) {
+    os << "  const onnxc_value inputs[] = {\n";
+    for (auto [index, input] : llvm::enumerate(inputs)) {
+      int64_t rank = input.port.type.getRank();
+      os << formatv("      onnxc_input(ONNXC_{0}, {1}, {2}, {3}),\n",
+                    input.type.name.upper(), rank,
+                    rank > 0 ? "shape" + std::to_string(index) : "NULL",
+                    input.id);
+    }
+    os << "  };\n";
+  }
+  os << "  onnxc_value outputs[] = {\n";
+  for (const Port &output : outputs)
+    os << "      onnxc_output(" << output.id << ", SIZE_MAX),\n";
+  os << "  };\n  return onnxc_run(context, "
+     << (inputs.empty() ? "NULL" : "inputs") << ", outputs);\n}\n";
+}
+
+std::string HeaderWriter::write() {
+  os << formatv("/* The model '{0}', compiled by onnxc {1}. Its own part is at "
+                "the end. */\n\n"
+                "#ifndef ONNXC_MODEL_{0}_H\n#define ONNXC_MODEL_{0}_H\n\n"
+                "#include <stdbool.h>\n\n",
+                name, ONNXC_VERSION)
+     << runtimeHeader() << '\n';
+  writeConstants();
+  os << "\n#ifdef __cplusplus\nextern \"C\"\n#endif\nconst onnxc_model *"
+     << name << "_model(void);\n\n";
+  writeRun();
+  os << "\n#endif\n";
+  return text;
+}
+
+std::string generateHeader(StringRef name, const Summary &summary) {
+  return HeaderWriter(name, summary).write();
+}
+
+} // namespace onnxc

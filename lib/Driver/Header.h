@@ -1,0 +1,15 @@
+// The C header that goes with an artifact.
+
+#pragma once
+
+#include "lib/Driver/Summary.h"
+
+namespace onnxc {
+
+/// It needs no other file: the C interface is copied into it.
+std::string generateHeader(StringRef name, const Summary &summary);
+
+/// `text` with an underscore for each run of what a C identifier cannot hold.
+std::string identifierPart(StringRef text);
+
+} // namespace onnxc

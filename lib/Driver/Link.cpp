@@ -1,0 +1,98 @@
+#include "lib/Driver/Link.h"
+
+#include "lib/Driver/Elf.h"
+#include "lib/Driver/Output.h"
+#include "lib/Support/Error.h"
+#include "lld/Common/Driver.h"
+#include "onnxc/runtime.h"
+#include "llvm/IR/LLVMContext.h"
+#include "llvm/IR/Module.h"
+#include "llvm/Object/ObjectFile.h"
+
+#include <map>
+
+LLD_HAS_DRIVER(elf)
+
+namespace onnxc {
+
+/// What lib/Runtime/Linux.c declares and what LLVM may call, each with the
+/// oldest version of glibc that has it as we use it. Without a version the
+/// loader binds a function's first form, and some of those take other
+/// arguments.
+static constexpr std::pair<StringLiteral, StringLiteral> libcFunctions[] = {
+    {"clock_gettime", "2.17"},
+    {"free", "2.2.5"},
+    {"madvise", "2.2.5"},
+    {"memcpy", "2.14"},
+    {"memset", "2.2.5"},
+    {"posix_memalign", "2.2.5"},
+    {"pthread_create", "2.2.5"},
+    {"pthread_join", "2.2.5"},
+    {"sched_getaffinity", "2.3.4"},
+    {"sched_yield", "2.2.5"},
+    {"syscall", "2.2.5"},
+};
+
+void checkSelfContained(StringRef object) {
+  auto file = llvm::cantFail(
+      llvm::object::ObjectFile::createObjectFile({object, "model"}));
+  for (const llvm::object::SymbolRef &symbol : file->symbols()) {
+    StringRef name = llvm::cantFail(symbol.getName());
+    if ((llvm::cantFail(symbol.getFlags()) &
+         llvm::object::SymbolRef::SF_Undefined) &&
+        !llvm::is_contained(llvm::make_first_range(libcFunctions), name))
+      invalid("internal error: the generated code needs '{0}'", name);
+  }
+}
+
+static void runLinker(ArrayRef<std::string> arguments) {
+  SmallVector<const char *> argv{"ld.lld", "-shared", "--threads=1"};
+  for (const std::string &argument : arguments)
+    argv.push_back(argument.c_str());
+  std::string messages;
+  llvm::raw_string_ostream stream(messages);
+  if (lld::lldMain(argv, stream, stream, {{lld::Gnu, &lld::elf::link}})
+          .retCode != 0)
+    invalid("cannot link: {0}", StringRef(messages).trim());
+}
+
+/// A library that has the names and versions of libc.so.6, and no code.
+static std::string makeLibcStub(const TemporaryFolder &folder) {
+  llvm::LLVMContext context;
+  llvm::Module module("libc", context);
+  cpu::Machine machine = cpu::Machine::describe("", "x86-64-v2");
+  module.setTargetTriple(llvm::Triple(machine.triple));
+  std::map<StringRef, std::string> byVersion;
+  for (auto [name, version] : libcFunctions) {
+    module.appendModuleInlineAsm(
+        formatv(".globl {0}; .type {0},@function; {0}:", name).str());
+    byVersion[version] += (name + ";").str();
+  }
+  std::string script;
+  for (const auto &[version, names] : byVersion)
+    script += formatv("GLIBC_{0} {{ {1} };\n", version, names);
+
+  std::string stub = folder.path("libc.so");
+  runLinker({folder.write("libc.o", cpu::generateCode(module, machine,
+                                                      cpu::CodeForm::Object)),
+             "--version-script", folder.write("libc.map", script), "-soname",
+             "libc.so.6", "-o", stub});
+  return stub;
+}
+
+void linkShared(StringRef input, StringRef entry, StringRef output,
+                StringRef soname) {
+  TemporaryFolder folder;
+  // Read-only after all that is writable, the weights get a segment to
+  // themselves.
+  std::string script =
+      formatv("SECTIONS {{ {0} : {{ *({0}) } } INSERT AFTER .bss;\n"
+              "{1} = {2};",
+              weightsSection, ONNXC_ENTRY_SYMBOL, entry);
+  runLinker({"--whole-archive", input.str(), makeLibcStub(folder), "-T",
+             folder.write("model.ld", script), "-z", "defs", "-z", "now",
+             "-Bsymbolic", "--eh-frame-hdr", "-soname", soname.str(), "-o",
+             output.str()});
+}
+
+} // namespace onnxc

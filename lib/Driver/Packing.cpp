@@ -1,0 +1,56 @@
+#include "lib/Driver/Packing.h"
+
+#include "lib/Support/ElementType.h"
+#include "lib/Support/Weights.h"
+
+namespace onnxc {
+
+template <typename Element>
+static void writePanels(ArrayRef<char> source, plan::PackingAttr packing,
+                        raw_ostream &os) {
+  ArrayRef<int64_t> shape = packing.getShape(), strides = packing.getStrides();
+  int64_t width = packing.getWidth();
+
+  // Where each row of a panel starts in the source.
+  std::vector<int64_t> rows{packing.getOffset()};
+  for (auto [size, stride] : llvm::zip(shape.drop_back(), strides)) {
+    std::vector<int64_t> finer;
+    for (int64_t row : rows)
+      for (int64_t i = 0; i < size; ++i)
+        finer.push_back(row + i * stride);
+    rows = std::move(finer);
+  }
+
+  std::vector<Element> panel;
+  for (int64_t first = 0; first < shape.back(); first += width) {
+    panel.assign(rows.size() * width, 0);
+    int64_t count = std::min(width, shape.back() - first);
+    for (auto [index, row] : llvm::enumerate(rows))
+      for (int64_t n = 0; n < count; ++n)
+        std::memcpy(
+            &panel[index * width + n],
+            &source[(row + (first + n) * strides.back()) * sizeof(Element)],
+            sizeof(Element));
+    os.write(reinterpret_cast<const char *>(panel.data()),
+             panel.size() * sizeof(Element));
+  }
+}
+
+void writeWeights(const Summary &summary, raw_ostream &os) {
+  uint64_t start = os.tell();
+  for (const Summary::Weight &weight : summary.weights) {
+    os.write_zeros(start + weight.offset - os.tell());
+    OwnedBytes bytes = constantBytes(weight.value);
+    if (!weight.packing) {
+      os.write(bytes.data.data(), bytes.data.size());
+      continue;
+    }
+    constexpr std::array byWidth{writePanels<uint8_t>, writePanels<uint16_t>,
+                                 writePanels<uint32_t>, writePanels<uint64_t>};
+    byWidth[llvm::Log2_32(byteWidth(weight.value.getElementType()))](
+        bytes.data, weight.packing, os);
+  }
+  os.write_zeros(start + summary.weightBytes - os.tell());
+}
+
+} // namespace onnxc

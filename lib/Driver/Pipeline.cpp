@@ -1,0 +1,71 @@
+#include "lib/Driver/Pipeline.h"
+
+#include "dialects/Onnx/Ops.h"
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "mlir/Pass/PassManager.h"
+#include "passes/Passes.h"
+#include "llvm/ADT/StringExtras.h"
+
+namespace onnxc {
+
+Passes planningPasses(const cpu::CpuTarget &target, bool optimize) {
+  Passes passes;
+  passes.push_back(createConvertVersions());
+  passes.push_back(createLowerOnnx());
+  passes.push_back(createCleanUp());
+  if (optimize) {
+    passes.push_back(createFuse());
+    passes.push_back(createCleanUp());
+    passes.push_back(createHoistPointwise());
+  }
+  passes.push_back(createChooseStrategies(target));
+  passes.push_back(createGroupKernels(target, {.fuse = optimize}));
+  passes.push_back(createAssignLayouts(target));
+  passes.push_back(createBufferize(target));
+  passes.push_back(createPlanMemory());
+  return passes;
+}
+
+Passes emissionPasses(const cpu::CpuTarget &target) {
+  Passes passes;
+  passes.push_back(cpu::createEmitProgram(target));
+  passes.push_back(cpu::createLowerToLLVM());
+  return passes;
+}
+
+void registerDialects(DialectRegistry &registry) {
+  registry.insert<onnx::OnnxDialect, graph::GraphDialect, plan::PlanDialect,
+                  func::FuncDialect, arith::ArithDialect, math::MathDialect,
+                  scf::SCFDialect, vector::VectorDialect, LLVM::LLVMDialect>();
+}
+
+void runPasses(ModuleOp module, Passes passes, const Observer &observer) {
+  SmallVector<std::string> lines;
+  Status status = Status::Unsupported;
+  ScopedDiagnosticHandler handler(
+      module.getContext(), [&](Diagnostic &diagnostic) {
+        bool isError = diagnostic.getSeverity() == DiagnosticSeverity::Error;
+        lines.push_back((isError ? "" : "  note: ") + diagnostic.str());
+        if (isError)
+          status = std::min(status, statusOf(diagnostic));
+      });
+
+  for (std::unique_ptr<Pass> &pass : passes) {
+    StringRef name = pass->getArgument();
+    observer.onStage(name);
+    std::optional<OperationFingerPrint> before;
+    if (observer.onChange)
+      before.emplace(module);
+    PassManager manager(module.getContext());
+    manager.addPass(std::move(pass));
+    if (failed(manager.run(module)))
+      throw Error(status, llvm::join(lines, "\n"));
+    if (before && *before != OperationFingerPrint(module))
+      observer.onChange(name, module);
+  }
+}
+
+} // namespace onnxc

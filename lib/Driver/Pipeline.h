@@ -1,0 +1,30 @@
+// The one pipeline, and how it is run.
+
+#pragma once
+
+#include "lib/Support/Error.h"
+#include "targets/CPU/Target.h"
+
+namespace onnxc {
+
+using Passes = std::vector<std::unique_ptr<Pass>>;
+
+/// From the onnx dialect to a finished plan.
+Passes planningPasses(const cpu::CpuTarget &target, bool optimize);
+/// From there to the llvm dialect.
+Passes emissionPasses(const cpu::CpuTarget &target);
+
+void registerDialects(DialectRegistry &registry);
+
+/// How a compile speaks to whoever started it.
+struct Observer {
+  std::function<void(StringRef stage)> onStage = [](StringRef) {};
+  /// Gets the IR after the import, and after each pass that changed it.
+  std::function<void(StringRef pass, ModuleOp)> onChange;
+};
+
+/// Runs passes in order. If one fails, throws an Error that has a line for each
+/// of its diagnostics; invalid input then outranks unsupported input.
+void runPasses(ModuleOp module, Passes passes, const Observer &observer);
+
+} // namespace onnxc

@@ -1,0 +1,20 @@
+"""Compile ONNX models to native code, and run them.
+
+>>> onnxc.compile("model.onnx", "model.so", dims={"batch": 1})
+>>> session = onnxc.Session("model.so", threads=2)
+>>> outputs = session.run(None, {"image": image})
+"""
+
+from onnxc._compile import compile
+from onnxc._errors import Error, InvalidError, OverBudgetError, UnsupportedError
+from onnxc._session import Port, Session
+
+__all__ = [
+    "Error",
+    "InvalidError",
+    "OverBudgetError",
+    "Port",
+    "Session",
+    "UnsupportedError",
+    "compile",
+]

@@ -1,0 +1,171 @@
+"""include/onnxc/runtime.h for ctypes, and the loading of an artifact."""
+
+import _ctypes
+import ctypes
+import os
+import struct
+import weakref
+from ctypes import CFUNCTYPE, POINTER, c_char_p, c_int32, c_int64, c_size_t, c_uint64, c_void_p
+from pathlib import Path
+
+import numpy as np
+
+from onnxc._errors import Error, InvalidError, OverBudgetError, UnsupportedError
+
+ABI_VERSION = 1
+
+ERRORS: dict[int, type[Error]] = {
+    1: InvalidError,
+    2: InvalidError,
+    3: UnsupportedError,
+    4: OverBudgetError,
+}
+
+# By ONNX's number: its name, and numpy's type.
+TYPES = {
+    1: ("float", np.float32),
+    2: ("uint8", np.uint8),
+    3: ("int8", np.int8),
+    4: ("uint16", np.uint16),
+    5: ("int16", np.int16),
+    6: ("int32", np.int32),
+    7: ("int64", np.int64),
+    9: ("bool", np.bool_),
+    11: ("double", np.float64),
+    12: ("uint32", np.uint32),
+    13: ("uint64", np.uint64),
+}
+
+
+class Value(ctypes.Structure):
+    _fields_ = (
+        ("kind", c_int32),
+        ("device", c_int32),
+        ("type", c_int32),
+        ("rank", c_int32),
+        ("shape", POINTER(c_int64)),
+        ("data", c_void_p),
+        ("count", c_size_t),
+        ("buffer", c_void_p),
+        ("capacity", c_size_t),
+    )
+
+
+class Options(ctypes.Structure):
+    _fields_ = (
+        ("struct_size", c_size_t),
+        ("threads", c_int32),
+        ("keep_denormals", c_int32),
+        ("executor", c_void_p),
+        ("memory_budget", c_uint64),
+        ("arena", c_void_p),
+        ("arena_bytes", c_size_t),
+        ("allocator", c_void_p),
+        ("weights_path", c_char_p),
+        ("weights", c_void_p),
+        ("weights_bytes", c_size_t),
+        ("message", c_void_p),
+        ("message_capacity", c_size_t),
+    )
+
+
+class Dim(ctypes.Structure):
+    _fields_ = (("name", c_char_p), ("min", c_int64), ("max", c_int64), ("index", c_int64))
+
+
+class Port(ctypes.Structure):
+    _fields_ = (
+        ("name", c_char_p),
+        ("kind", c_int32),
+        ("type", c_int32),
+        ("rank", c_int32),
+        ("shape", POINTER(Dim)),
+    )
+
+
+class Functions(ctypes.Structure):
+    """The first members of the table, which are all that Python calls."""
+
+    _fields_ = (
+        ("struct_size", c_size_t),
+        ("create", CFUNCTYPE(c_int32, POINTER(Options), POINTER(c_void_p))),
+        ("destroy", CFUNCTYPE(None, c_void_p)),
+        ("run", CFUNCTYPE(c_int32, c_void_p, c_void_p, c_void_p)),
+        ("measure", CFUNCTYPE(c_int32, c_void_p, c_void_p, c_void_p, c_void_p)),
+        ("message", CFUNCTYPE(c_char_p, c_void_p)),
+    )
+
+
+class Model(ctypes.Structure):
+    """The first members of the descriptor, likewise."""
+
+    _fields_ = (
+        ("struct_size", c_size_t),
+        ("abi_version", c_int32),
+        ("functions", POINTER(Functions)),
+        ("name", c_char_p),
+        ("compiler_version", c_char_p),
+        ("triple", c_char_p),
+        ("cpu", c_char_p),
+        ("input_count", c_int32),
+        ("output_count", c_int32),
+        ("dim_count", c_int32),
+        ("launch_count", c_int32),
+        ("inputs", POINTER(POINTER(Port))),
+        ("outputs", POINTER(POINTER(Port))),
+    )
+
+
+def _check_whole(path: Path) -> None:
+    """The loader maps segments unseen, and a missing page would be a signal."""
+    with path.open("rb") as file:
+        start = file.read(4096)
+    if not start.startswith(b"\x7fELF"):
+        raise InvalidError(f"'{path}' is not a shared library; onnxc.compile makes one")
+    try:
+        table, entry_size, count = struct.unpack_from("<32xQ14xHH", start)
+        segments = [
+            struct.unpack_from("<8xQ16xQ", start, table + i * entry_size) for i in range(count)
+        ]
+    except struct.error:
+        raise InvalidError(f"'{path}' is cut off or damaged") from None
+    if any(offset + size > path.stat().st_size for offset, size in segments):
+        raise InvalidError(f"'{path}' is cut off")
+
+
+# For each path, the files that have been there.
+_generations: dict[Path, list[tuple[int, int]]] = {}
+
+
+def _fresh_spelling(path: Path) -> str:
+    """The loader knows a library by its path, so a recompiled one needs another spelling."""
+    status = path.stat()
+    identity = (status.st_ino, status.st_mtime_ns)
+    known = _generations.setdefault(path, [])
+    if identity not in known:
+        known.append(identity)
+    spelling = "".join("/." if bit == "1" else "//" for bit in f"{known.index(identity):b}")
+    return f"{path.parent}{spelling}/{path.name}"
+
+
+class Artifact:
+    """A loaded library, which stays so as long as this object lives."""
+
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        file = Path(path).absolute()
+        try:
+            _check_whole(file)
+            library = ctypes.CDLL(_fresh_spelling(file))
+        except OSError as error:
+            raise InvalidError(f"cannot load '{file}': {error.strerror or error}") from None
+        weakref.finalize(self, _ctypes.dlclose, library._handle).atexit = False
+        if not hasattr(library, "onnxc_entry"):
+            raise InvalidError(f"'{file}' was not made by onnxc")
+        library.onnxc_entry.restype = POINTER(Model)
+        self.model: Model = library.onnxc_entry().contents
+        if self.model.abi_version > ABI_VERSION:
+            raise UnsupportedError(
+                f"'{file}' has ABI version {self.model.abi_version}, "
+                f"and this package knows up to {ABI_VERSION}"
+            )
+        self.functions: Functions = self.model.functions.contents

@@ -1,0 +1,183 @@
+"""Runs an artifact on numpy arrays."""
+
+import ctypes
+import os
+import threading
+import weakref
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+
+from onnxc import _abi
+from onnxc._errors import Error, InvalidError
+
+Array = npt.NDArray[Any]
+
+_as_byte = ctypes.c_char.from_buffer
+
+
+@dataclass(frozen=True)
+class Port:
+    """An input or an output, as ONNX Runtime describes one."""
+
+    name: str
+    shape: list[int | str]
+    type: str
+
+
+def _describe(port: _abi.Port) -> Port:
+    shape = [
+        dim.name.decode(errors="replace") if dim.name else dim.min
+        for dim in (port.shape[axis] for axis in range(port.rank))
+    ]
+    return Port(port.name.decode(errors="replace"), shape, f"tensor({_abi.TYPES[port.type][0]})")
+
+
+def _address(array: Array) -> int:
+    try:
+        return ctypes.addressof(_as_byte(array))
+    except (TypeError, ValueError):  # Read-only or empty. This way always works, but slowly.
+        return int(array.ctypes.data)
+
+
+def _destroy(artifact: _abi.Artifact, context: int) -> None:
+    artifact.functions.destroy(context)
+
+
+class Session:
+    """A compiled model, ready to run. Threads that share one take turns.
+
+    `threads` is by default the number of CPUs that the process may use. With `memory_budget`, in
+    bytes, a run that would need more raises OverBudgetError. The arrays that `run` returns are the
+    caller's, and do not count.
+    """
+
+    def __init__(
+        self,
+        path: str | os.PathLike[str],
+        threads: int | None = None,
+        memory_budget: int | None = None,
+    ) -> None:
+        for name, value, limit in (
+            ("threads", threads, 2**31),
+            ("memory_budget", memory_budget, 2**63),
+        ):
+            if value is not None and not 0 < value < limit:
+                raise InvalidError(f"{name} cannot be {value}")
+        artifact = _abi.Artifact(path)
+        model = artifact.model
+        self._functions = artifact.functions
+        self._run = artifact.functions.run
+
+        message = ctypes.create_string_buffer(256)
+        options = _abi.Options(
+            struct_size=ctypes.sizeof(_abi.Options),
+            threads=threads or 0,
+            memory_budget=memory_budget or 0,
+            message=ctypes.addressof(message),
+            message_capacity=len(message),
+        )
+        context = ctypes.c_void_p()
+        if status := self._functions.create(options, context):
+            raise _abi.ERRORS.get(status, Error)(message.value.decode(errors="replace"))
+        self._context = context.value or 0
+        # Not at exit: a forked child has no pool to stop, and the system frees all anyway.
+        weakref.finalize(self, _destroy, artifact, self._context).atexit = False
+
+        inputs = [model.inputs[i].contents for i in range(model.input_count)]
+        outputs = [model.outputs[i].contents for i in range(model.output_count)]
+        self._inputs = [_describe(port) for port in inputs]
+        self._outputs = [_describe(port) for port in outputs]
+        self._input_values = (_abi.Value * len(inputs))(*(_abi.Value(type=p.type) for p in inputs))
+        self._output_values = (_abi.Value * len(outputs))()
+        self._input_slots = [
+            (described.name, np.dtype(_abi.TYPES[port.type][1]), value)
+            for described, port, value in zip(self._inputs, inputs, self._input_values, strict=True)
+        ]
+        # The shapes of the last inputs, and what the outputs are for those.
+        self._shapes: list[tuple[int, ...]] | None = None
+        self._output_slots: list[tuple[tuple[int, ...], np.dtype[Any], _abi.Value]] = []
+        self._lock = threading.Lock()
+
+    def get_inputs(self) -> list[Port]:
+        return list(self._inputs)
+
+    def get_outputs(self) -> list[Port]:
+        return list(self._outputs)
+
+    def run(
+        self, output_names: Sequence[str] | None, input_feed: Mapping[str, npt.ArrayLike]
+    ) -> list[Array]:
+        """Returns the named outputs, or all of them. The GIL is released meanwhile."""
+        if len(input_feed) != len(self._input_slots):
+            raise self._wrong_names(input_feed)
+        with self._lock:
+            arrays, shapes = [], []
+            for name, dtype, value in self._input_slots:
+                array = input_feed.get(name)
+                if (
+                    type(array) is not np.ndarray
+                    or array.dtype is not dtype
+                    or not array.flags.carray
+                ):
+                    array = self._convert(input_feed, name, dtype)
+                value.data = _address(array)
+                arrays.append(array)  # Keeps a converted one alive.
+                shapes.append(array.shape)
+            if shapes != self._shapes:
+                self._measure(shapes)
+
+            results = []
+            for shape, dtype, value in self._output_slots:
+                result = np.empty(shape, dtype)
+                value.buffer = _address(result)
+                results.append(result)
+            if status := self._run(self._context, self._input_values, self._output_values):
+                raise self._failure(status)
+        return [results[self._position(name)] for name in output_names] if output_names else results
+
+    def _convert(self, feed: Mapping[str, npt.ArrayLike], name: str, dtype: np.dtype[Any]) -> Array:
+        """Makes an input dense and aligned. Lists take the model's type; arrays must have it."""
+        if name not in feed:
+            raise self._wrong_names(feed)
+        given = np.asarray(feed[name])
+        is_typed = hasattr(feed[name], "dtype")
+        if not np.can_cast(given.dtype, dtype, "equiv" if is_typed else "same_kind"):
+            raise InvalidError(f"input '{name}' is {given.dtype}, expected {dtype}")
+        return np.require(given, dtype, ["C_CONTIGUOUS", "ALIGNED"])
+
+    def _measure(self, shapes: list[tuple[int, ...]]) -> None:
+        self._shapes = None
+        for (_, _, value), shape in zip(self._input_slots, shapes, strict=True):
+            value.rank = len(shape)
+            value.shape = (ctypes.c_int64 * len(shape))(*shape)
+        if status := self._functions.measure(
+            self._context, self._input_values, self._output_values, None
+        ):
+            raise self._failure(status)
+        self._output_slots = []
+        for value in self._output_values:
+            value.capacity = -1  # Each run makes an array of just this shape.
+            dtype = np.dtype(_abi.TYPES[value.type][1])
+            self._output_slots.append((tuple(value.shape[: value.rank]), dtype, value))
+        self._shapes = shapes
+
+    def _position(self, name: str) -> int:
+        names = [port.name for port in self._outputs]
+        if name not in names:
+            raise InvalidError(f"the model has no output '{name}'; it has: {', '.join(names)}")
+        return names.index(name)
+
+    def _wrong_names(self, feed: Mapping[str, npt.ArrayLike]) -> Error:
+        names = [port.name for port in self._inputs]
+        for name in feed:
+            if name not in names:
+                return InvalidError(f"the model has no input '{name}'; it has: {', '.join(names)}")
+        return InvalidError(f"input '{next(n for n in names if n not in feed)}' is missing")
+
+    def _failure(self, status: int) -> Error:
+        message = self._functions.message(self._context).decode(errors="replace")
+        return _abi.ERRORS.get(status, Error)(message)

@@ -1,0 +1,171 @@
+"""Times onnxc against its peers. docs/performance.md describes the method."""
+
+import argparse
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Sequence
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
+from pathlib import Path
+
+import reference
+from models import SUITE, Model
+from systems import SYSTEMS
+from worker import PROCESSES, Worker
+
+ONNXC = Path(__file__).parents[2] / "build/bin/onnxc"
+PEERS = [system for system in SYSTEMS if system != "onnxc"]
+MIB = 2**20
+
+Row = list[str]
+
+
+@dataclass(frozen=True)
+class Measurement:
+    rounds: list[float]
+    first_result: float
+    peak_bytes: int
+    error: float
+
+
+def fma_peak(folder: Path) -> float:
+    """One core's FLOP/s."""
+    source, program = Path(__file__).with_name("peak.c"), folder / "peak"
+    flags = ["-O3", "-march=native", "-mprefer-vector-width=512", "-ffp-contract=fast"]
+    subprocess.run([os.environ.get("CC", "cc"), *flags, source, "-o", program], check=True)
+    return 1e9 * float(subprocess.check_output(program))
+
+
+def prepare(name: str) -> tuple[Path, reference.Reference]:
+    path = SUITE[name].file()
+    return path, reference.compute(path, SUITE[name].feeds())
+
+
+def compile_model(path: Path, artifact: Path, flags: Sequence[str]) -> Row:
+    start = time.perf_counter()
+    process = subprocess.Popen(
+        [ONNXC, "compile", path, "-o", artifact, *flags], stdout=subprocess.DEVNULL
+    )
+    _, status, usage = os.wait4(process.pid, 0)
+    if status != 0:
+        sys.exit(f"{path.name} does not compile")
+    seconds, size, peak = time.perf_counter() - start, path.stat().st_size, 1024 * usage.ru_maxrss
+    return [path.stem, f"{size / MIB:.1f}", f"{seconds:.1f}", f"{peak / MIB:.0f}"]
+
+
+def measure(
+    model: Model,
+    files: dict[str, Path],
+    expected: reference.Reference,
+    threads: int,
+    options: argparse.Namespace,
+) -> dict[str, Measurement]:
+    with ExitStack() as stack:
+        workers = {
+            system: stack.enter_context(closing(Worker(system, path, threads, model.feeds())))
+            for system, path in files.items()
+        }
+        errors = {system: expected.error(worker.output) for system, worker in workers.items()}
+        for system, error in errors.items():
+            if not error <= reference.TOLERANCE:
+                sys.exit(f"{model.name} on {system} does not match: its error is {error:.1e}")
+        rounds = [
+            {system: worker.time_round(options.seconds) for system, worker in workers.items()}
+            for _ in range(options.rounds)
+        ]
+        return {
+            system: Measurement(
+                [times[system] for times in rounds],
+                worker.first_result_seconds,
+                worker.finish(),
+                errors[system],
+            )
+            for system, worker in workers.items()
+        }
+
+
+def speed_up(ours: Measurement, theirs: Measurement) -> float:
+    """The median of the rounds' ratios, which a drift in the machine's speed leaves alone."""
+    return statistics.median(b / a for a, b in zip(ours.rounds, theirs.rounds, strict=True))
+
+
+def milliseconds(seconds: float) -> str:
+    return f"{1e3 * seconds:.3g}" if seconds < 0.1 else f"{1e3 * seconds:.0f}"
+
+
+def print_table(title: str, header: Row, rows: list[Row]) -> None:
+    widths = [max(len(row[i]) for row in (header, *rows)) for i in range(len(header))]
+    print(f"\n{title}\n")
+    for row in header, ["-" * width for width in widths], *rows:
+        print(
+            "| "
+            + " | ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True))
+            + " |"
+        )
+
+
+def parse_options() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="tools/dev bench", description=__doc__)
+    parser.add_argument("models", nargs="*", help=f"by default all of: {', '.join(SUITE)}")
+    parser.add_argument("--threads", type=int, nargs="+", default=[1, 2])
+    parser.add_argument("--rounds", type=int, default=9, help="the turns that each system gets")
+    parser.add_argument("--seconds", type=float, default=0.25, help="the length of a turn")
+    parser.add_argument("--cpu", help="compile for this CPU rather than this machine's")
+    options = parser.parse_args()
+    if unknown := [name for name in options.models if name not in SUITE]:
+        parser.error(f"unknown model {unknown[0]}; the suite has {', '.join(SUITE)}")
+    return options
+
+
+def main(folder: Path) -> None:
+    options = parse_options()
+    peak = fma_peak(folder)
+    print(f"One core peaks at {peak / 1e9:.0f} GFLOP/s.")
+    compiles, speeds, startups = [], [], []
+    for name in options.models or SUITE:
+        print(f"{name}...", file=sys.stderr)
+        # In another process, or its memory would count towards the compiler's peak.
+        with ProcessPoolExecutor(1, PROCESSES) as pool:
+            path, expected = pool.submit(prepare, name).result()
+        files = {"onnxc": folder / "model.so"} | dict.fromkeys(PEERS, path)
+        compiles.append(
+            compile_model(path, files["onnxc"], ["--cpu", options.cpu] if options.cpu else [])
+        )
+        for threads in options.threads:
+            results = measure(SUITE[name], files, expected, threads, options)
+            ours = results["onnxc"]
+            share = expected.flops / statistics.median(ours.rounds) / (peak * threads)
+            speeds.append(
+                [name, str(threads)]
+                + [milliseconds(statistics.median(result.rounds)) for result in results.values()]
+                + [f"{speed_up(ours, results[peer]):.2f}" for peer in PEERS]
+                + [f"{share:.0%}", f"{ours.error:.0e}"]
+            )
+            startups.append(
+                [name, str(threads)]
+                + [
+                    f"{milliseconds(r.first_result)} / {r.peak_bytes / MIB:.0f}"
+                    for r in results.values()
+                ]
+            )
+
+    ratios = [f"vs. {peer}" for peer in PEERS]
+    print_table(
+        "Median ms, and the speed-up of onnxc",
+        ["Model", "Threads", *SYSTEMS, *ratios, "Of peak", "Error"],
+        speeds,
+    )
+    print_table(
+        "ms to the first result / peak MiB of the process", ["Model", "Threads", *SYSTEMS], startups
+    )
+    print_table("Compiling", ["Model", "File MiB", "Seconds", "Peak MiB"], compiles)
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as temporary:
+        main(Path(temporary))

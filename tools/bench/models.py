@@ -1,0 +1,141 @@
+"""The benchmark suite: how each model is exported, and what it is fed.
+
+Weights are seeded random numbers. Biases, scales and batch statistics are random too, because the
+zeros and ones of a fresh network would hide an operand that a compiler dropped.
+"""
+
+import os
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+
+Feeds = dict[str, npt.NDArray[Any]]
+
+OPSET = 17
+TOKENS = 128
+
+
+def cache_folder() -> Path:
+    """Where exported models are kept between runs."""
+    return Path(os.environ.get("ONNXC_CACHE", Path.home() / ".cache" / "onnxc")) / "models"
+
+
+@dataclass(frozen=True)
+class Model:
+    name: str
+    build: Callable[[], Any]
+    """Returns the torch.nn.Module. Torch is imported only when a model has to be exported."""
+    feeds: Callable[[], Feeds]
+    free_axes: dict[int, str] = field(default_factory=dict)
+    """The axes of every input that stay symbolic in the file."""
+
+    def file(self) -> Path:
+        """The ONNX file, exported on first use."""
+        path = cache_folder() / f"{self.name}.onnx"
+        if not path.exists():
+            import torch
+
+            torch.manual_seed(0)
+            export(randomize(self.build()), self.feeds(), path, self.free_axes)
+        return path
+
+
+def export(module: Any, feeds: Feeds, path: Path, free_axes: dict[int, str]) -> None:
+    import torch
+
+    path.parent.mkdir(parents=True, exist_ok=True)
+    unfinished = path.with_suffix(".part")
+    with warnings.catch_warnings(action="ignore"):
+        torch.onnx.export(
+            module.eval(),
+            tuple(torch.from_numpy(value) for value in feeds.values()),
+            str(unfinished),
+            input_names=list(feeds),
+            output_names=["output"],
+            dynamic_axes=dict.fromkeys(feeds, free_axes) if free_axes else None,
+            opset_version=OPSET,
+            dynamo=False,
+        )
+    unfinished.rename(path)
+
+
+def randomize(module: Any) -> Any:
+    import torch
+
+    with torch.no_grad():
+        for name, tensor in module.state_dict().items():
+            if name.endswith(("bias", "running_mean")):
+                tensor.normal_(0.0, 0.1)
+            elif tensor.dim() == 1 and name.endswith(("weight", "running_var")):
+                tensor.uniform_(0.6, 1.2)
+            elif tensor.dim() == 4:
+                # Keeps the signal alive to the last layer, so that the check sees the first.
+                torch.nn.init.kaiming_normal_(tensor, mode="fan_in")
+    return module
+
+
+def mlp() -> Any:
+    from torch import nn
+
+    return nn.Sequential(
+        nn.Linear(64, 128), nn.ReLU(), nn.Linear(128, 128), nn.ReLU(), nn.Linear(128, 10)
+    )
+
+
+def vision(architecture: str) -> Any:
+    import torchvision
+
+    return torchvision.models.get_model(architecture)
+
+
+def bert(layers: int, width: int) -> Any:
+    import torch
+    import transformers
+
+    class Encoder(torch.nn.Module):  # type: ignore[misc]
+        def __init__(self) -> None:
+            super().__init__()
+            config = transformers.BertConfig(
+                num_hidden_layers=layers, hidden_size=width, intermediate_size=4 * width
+            )
+            self.bert = transformers.BertModel(config, add_pooling_layer=False)
+
+        def forward(self, input_ids: Any, attention_mask: Any) -> Any:
+            return self.bert(input_ids=input_ids, attention_mask=attention_mask).last_hidden_state
+
+    return Encoder()
+
+
+def noise(*shape: int) -> Feeds:
+    return {"input": np.random.default_rng(0).standard_normal(shape, dtype=np.float32)}
+
+
+def tokens() -> Feeds:
+    mask = np.ones((1, TOKENS), np.int64)
+    mask[:, -5:] = 0
+    return {
+        "input_ids": np.random.default_rng(0).integers(0, 30522, (1, TOKENS), dtype=np.int64),
+        "attention_mask": mask,
+    }
+
+
+image = partial(noise, 1, 3, 224, 224)
+
+SUITE = {
+    model.name: model
+    for model in (
+        Model("mlp", mlp, partial(noise, 1, 64)),
+        Model("resnet18", partial(vision, "resnet18"), image),
+        Model("resnet50", partial(vision, "resnet50"), image),
+        Model("mobilenetv2", partial(vision, "mobilenet_v2"), image),
+        Model("minilm", partial(bert, 6, 384), tokens, {1: "seq"}),
+        Model("bert-base", partial(bert, 12, 768), tokens, {1: "seq"}),
+        Model("vit-b16", partial(vision, "vit_b_16"), image),
+    )
+}

@@ -1,0 +1,56 @@
+"""What a model should compute, by ONNX Runtime with its optimizations off."""
+
+import math
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+
+from models import Feeds
+
+TOLERANCE = 1e-4
+
+
+@dataclass(frozen=True)
+class Reference:
+    output: npt.NDArray[Any]
+    flops: int
+    """Those of the matrix products and convolutions, done directly."""
+
+    def error(self, output: npt.NDArray[Any]) -> float:
+        """The relative L2 error; infinite for a wrong shape."""
+        if output.shape != self.output.shape:
+            return math.inf
+        expected = self.output.astype(np.float64)
+        return float(np.linalg.norm(output - expected) / np.linalg.norm(expected))
+
+
+def compute(path: Path, feeds: Feeds) -> Reference:
+    import onnx
+    import onnxruntime
+
+    model = onnx.load(path)
+    products = [node for node in model.graph.node if node.op_type in ("Conv", "Gemm", "MatMul")]
+    names = {name for node in products for name in (*node.input[:2], node.output[0])}
+    for name in names:
+        model.graph.node.append(onnx.helper.make_node("Shape", [name], [f"shape of {name}"]))
+        model.graph.output.append(onnx.ValueInfoProto(name=f"shape of {name}"))
+
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    output, *rest = onnxruntime.InferenceSession(model.SerializeToString(), options).run(
+        None, feeds
+    )
+    shapes = {name: shape.tolist() for name, shape in zip(names, rest[-len(names) :], strict=True)}
+
+    flops = 0
+    for node in products:
+        lhs, rhs, result = (shapes[name] for name in (*node.input[:2], node.output[0]))
+        if node.op_type == "Conv":
+            depth = math.prod(rhs[1:])
+        else:
+            depth = lhs[-1] if node.op_type == "MatMul" else math.prod(lhs) // result[0]
+        flops += 2 * math.prod(result) * depth
+    return Reference(output, flops)

@@ -1,0 +1,75 @@
+"""One system with one model, in a process of its own."""
+
+import multiprocessing
+import os
+import re
+import signal
+import statistics
+import time
+from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import Any
+
+from models import Feeds
+from systems import SYSTEMS
+
+PROCESSES = multiprocessing.get_context("spawn")
+
+
+def peak_resident_bytes() -> int:
+    return 1024 * int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0])
+
+
+def serve(pipe: Connection, system: str, path: Path, threads: int, feeds: Feeds) -> None:
+    load = SYSTEMS[system]()
+    start = time.perf_counter()
+    run = load(path, threads)
+    output = run(feeds)
+    pipe.send((time.perf_counter() - start, output))
+
+    while seconds := pipe.recv():
+        run(feeds)  # The others have had the caches.
+        times: list[float] = []
+        deadline = time.perf_counter() + seconds
+        while (start := time.perf_counter()) < deadline or len(times) < 3:
+            run(feeds)
+            times.append(time.perf_counter() - start)
+        pipe.send(statistics.median(times))
+    pipe.send(peak_resident_bytes())
+
+
+class Worker:
+    """Between rounds the process is stopped, so that no idle pool spins while another is timed."""
+
+    def __init__(self, system: str, path: Path, threads: int, feeds: Feeds) -> None:
+        self._pipe, theirs = PROCESSES.Pipe()
+        self._process = PROCESSES.Process(target=serve, args=(theirs, system, path, threads, feeds))
+        self._process.start()
+        theirs.close()
+        self.first_result_seconds, self.output = self._answer()
+
+    def _signal(self, number: signal.Signals) -> None:
+        assert self._process.pid is not None
+        os.kill(self._process.pid, number)
+
+    def _answer(self) -> Any:
+        answer = self._pipe.recv()
+        self._signal(signal.SIGSTOP)
+        return answer
+
+    def _ask(self, seconds: float) -> Any:
+        self._signal(signal.SIGCONT)
+        self._pipe.send(seconds)
+        return self._answer()
+
+    def time_round(self, seconds: float) -> float:
+        """The median time of a run, over about this long."""
+        return float(self._ask(seconds))
+
+    def finish(self) -> int:
+        """Returns the process's peak resident memory, mapped pages included."""
+        return int(self._ask(0))
+
+    def close(self) -> None:
+        self._process.kill()
+        self._process.join()

@@ -1,0 +1,66 @@
+// The subcommands. Main.cpp reads the flags into these structs, and each
+// command throws an Error if it fails.
+
+#pragma once
+
+#include "lib/Driver/Artifact.h"
+#include "lib/Driver/Compile.h"
+
+namespace onnxc::cli {
+
+struct CompileFlags {
+  CompileOptions options;
+  bool dumpsIR = false;
+  std::string dumpDir;
+};
+
+struct RunFlags {
+  std::string artifact;
+  /// A folder in ONNX's test layout, or files by input name.
+  std::string data;
+  std::map<std::string, std::string> inputs;
+  std::string outputDir;
+  onnxc_options runtime = onnxc_default_options();
+};
+
+struct BenchFlags {
+  RunFlags run;
+  /// For random inputs: the value of each free dimension.
+  std::map<std::string, int64_t> dims;
+  int64_t runs = 0; ///< Zero for as many as fit in about a second.
+  bool profile = false, json = false;
+  std::string profileFile;
+};
+
+struct VerifyFlags {
+  CompileFlags compile;
+  std::string data;
+  double tolerance = 1e-4;
+};
+
+void compileCommand(const CompileFlags &flags);
+void runCommand(const RunFlags &flags);
+void benchCommand(const BenchFlags &flags);
+void verifyCommand(const VerifyFlags &flags);
+void inspectCommand(const CompileOptions &options);
+
+//===--- Shared by several commands ---------------------------------------===//
+
+/// Compiles with progress on a terminal, and with the dumps that were asked
+/// for.
+CompileResult compileObserved(const CompileFlags &flags);
+
+/// `folder/input_0.pb` and so on, for `kind` "input" or "output".
+std::vector<HostTensor> readNumbered(StringRef folder, StringRef kind,
+                                     size_t count);
+std::vector<HostTensor> readInputs(const Artifact &artifact,
+                                   const RunFlags &flags);
+/// Floats are normal, and integers 0 or 1, which makes valid indices and masks.
+std::vector<HostTensor>
+randomInputs(const Artifact &artifact,
+             function_ref<int64_t(const onnxc_dim &)> sizeOf);
+
+/// `float[1, 3, 224, 224]`
+std::string describe(const HostTensor &tensor);
+
+} // namespace onnxc::cli

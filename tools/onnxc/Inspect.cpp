@@ -1,0 +1,101 @@
+#include "dialects/Onnx/Ops.h"
+#include "lib/Support/ByteSize.h"
+#include "passes/Passes.h"
+#include "tools/onnxc/Commands.h"
+#include "llvm/ADT/StringExtras.h"
+
+namespace onnxc::cli {
+
+static void printRow(StringRef label, const Twine &value) {
+  llvm::outs() << formatv("{0,-12} {1}\n", label, value.str());
+}
+
+static void printPort(StringRef label, const onnxc_port &port) {
+  auto dims = llvm::map_to_vector(
+      ArrayRef(port.shape, port.rank), [](const onnxc_dim &dim) {
+        return dim.name ? std::string(dim.name) : std::to_string(dim.min);
+      });
+  printRow(label,
+           formatv("{0}: {1}[{2}]", port.name,
+                   ElementType::find(port.type)->name, llvm::join(dims, ", ")));
+}
+
+static void inspectArtifact(StringRef path) {
+  Artifact artifact(path);
+  const onnxc_model &model = artifact.model();
+  auto bytes = [](uint64_t count) {
+    return count == ONNXC_UNBOUNDED ? "follows the inputs"
+                                    : formatByteSize(count);
+  };
+  printRow("name", model.name);
+  printRow("compiler", formatv("onnxc {0}, ABI version {1}",
+                               model.compiler_version, model.abi_version));
+  printRow("target", formatv("{0}, {1}", model.triple, model.cpu));
+  for (const onnxc_port *port : artifact.inputs())
+    printPort("input", *port);
+  for (const onnxc_port *port : artifact.outputs())
+    printPort("output", *port);
+  for (const onnxc_dim &dim : ArrayRef(model.dims, model.dim_count))
+    printRow("dimension", formatv("{0}: {1}..{2}", dim.name, dim.min, dim.max));
+  printRow("launches", Twine(model.launch_count));
+  printRow("weights", bytes(model.weights_bytes));
+  printRow("activations", bytes(model.activation_bytes));
+  printRow("workspace", bytes(model.workspace_bytes) + ", for each thread");
+}
+
+static void printPort(StringRef label, DictionaryAttr attributes, Type type) {
+  auto tensor = dyn_cast<TensorType>(type);
+  printRow(label,
+           attributes.getAs<StringAttr>(graph::nameAttr).getValue() + ": " +
+               (tensor
+                    ? ElementType::find(tensor.getElementType())->name.str() +
+                          toString(tensor.getShape())
+                    : "not inferred"));
+}
+
+static void inspectModel(const CompileOptions &options) {
+  MLIRContext context(MLIRContext::Threading::DISABLED);
+  ImportedModel model = importModel(context, options.model, options.import);
+  std::map<std::string, int64_t> counts;
+  model.module->walk(
+      [&](onnx::NodeOp node) { ++counts[node.getQualifiedName()]; });
+
+  // Conversion infers the outputs, and finds all that would stop a compile.
+  std::optional<Error> problems;
+  try {
+    Passes passes;
+    passes.push_back(createConvertVersions());
+    runPasses(*model.module, std::move(passes), {});
+  } catch (const Error &error) {
+    problems = error;
+  }
+
+  for (const auto &[domain, version] : model.opsets)
+    printRow("opset",
+             formatv("{0} {1}", domain.empty() ? "ai.onnx" : domain, version));
+  auto main = *model.module->getOps<func::FuncOp>().begin();
+  for (auto [index, type] : llvm::enumerate(main.getArgumentTypes()))
+    printPort("input", main.getArgAttrDict(index), type);
+  for (auto [index, type] : llvm::enumerate(main.getResultTypes()))
+    printPort("output", main.getResultAttrDict(index), type);
+  for (const auto &[op, count] : counts)
+    printRow("op", formatv("{0,-24} {1,5}", op, count));
+
+  if (!problems)
+    return printRow("unsupported", "nothing");
+  if (problems->status != Status::Unsupported)
+    throw Error(*problems);
+  for (StringRef line : llvm::split(problems->what(), '\n'))
+    printRow(line.starts_with(" ") ? "" : "unsupported", line.ltrim());
+}
+
+void inspectCommand(const CompileOptions &options) {
+  if (!Artifact::isAt(options.model))
+    return inspectModel(options);
+  if (!options.import.dims.empty() || !options.import.shapes.empty())
+    wrongUsage(
+        "--dim and --shape are for models; an artifact's shapes are settled");
+  inspectArtifact(options.model);
+}
+
+} // namespace onnxc::cli

@@ -1,0 +1,311 @@
+// The command line: its flags, and its exit statuses.
+
+#include "lib/Support/ByteSize.h"
+#include "tools/onnxc/Commands.h"
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/Support/Signals.h"
+
+#include <CLI/CLI.hpp>
+#include <csignal>
+#include <spdlog/sinks/stdout_color_sinks.h>
+#include <spdlog/spdlog.h>
+
+namespace onnxc::cli {
+
+/// A flag that can be repeated, each time with `NAME=VALUE`.
+static void
+addAssignments(CLI::App &app, const std::string &flag, const std::string &form,
+               const std::string &help,
+               std::function<bool(const std::string &, StringRef)> assign) {
+  auto assignAll =
+      [=, assign = std::move(assign)](const std::vector<std::string> &all) {
+        for (StringRef text : all) {
+          auto [name, value] =
+              flag == "--input" ? text.split('=') : text.rsplit('=');
+          if (!text.contains('=') || name.empty() || !assign(name.str(), value))
+            wrongUsage("{0} takes {1}, not '{2}'", flag, form, text);
+        }
+      };
+  app.add_option_function<std::vector<std::string>>(flag, assignAll, help)
+      ->type_name(form)
+      ->allow_extra_args(false);
+}
+
+static bool parseDimension(StringRef text, int64_t &value) {
+  return llvm::to_integer(text, value, 10) && value >= 0 &&
+         value <= maxDimension;
+}
+
+static void addImportFlags(CLI::App &app, ImportOptions &options) {
+  addAssignments(app, "--dim", "NAME=N|NAME=LO..HI",
+                 "Pin or bound a named dimension; others stay free",
+                 [&](const std::string &name, StringRef value) {
+                   auto [first, second] = value.split("..");
+                   auto &[lo, hi] = options.dims[name];
+                   return parseDimension(first, lo) &&
+                          parseDimension(value.contains("..") ? second : first,
+                                         hi) &&
+                          lo <= hi;
+                 });
+  // An `x` that belongs to a name needs the form with commas.
+  addAssignments(app, "--shape", "INPUT=1x3x224x224",
+                 "Set an input's shape, even a fixed one; with commas, "
+                 "dimensions can be names: batch,3,224,224",
+                 [&](const std::string &name, StringRef value) {
+                   std::vector<std::string> &shape = options.shapes[name] = {};
+                   if (value.empty())
+                     return true;
+                   for (StringRef dim :
+                        llvm::split(value, value.contains(',') ? ',' : 'x')) {
+                     int64_t size = 0;
+                     if (dim.empty() || !(llvm::isAlpha(dim.front()) ||
+                                          parseDimension(dim, size)))
+                       return false;
+                     shape.push_back(dim.str());
+                   }
+                   return true;
+                 });
+}
+
+/// A flag of the interface, of whose values only these are implemented.
+static CLI::Option *addPartial(CLI::App &app, const std::string &flag,
+                               const std::string &help,
+                               const std::vector<std::string> &implemented,
+                               const std::vector<std::string> &planned) {
+  auto check = [=](const std::string &value) -> std::string {
+    if (llvm::is_contained(planned, value))
+      unsupported("{0} {1} is not implemented", flag, value);
+    return llvm::is_contained(implemented, value)
+               ? ""
+               : formatv("'{0}' is not one of: {1}", value,
+                         llvm::join(implemented, ", "))
+                     .str();
+  };
+  return app.add_option(flag)
+      ->description(help)
+      ->type_name(llvm::join(implemented, "|"))
+      ->check(check);
+}
+
+static void addCompileFlags(CLI::App &app, CompileFlags &flags) {
+  CompileOptions &options = flags.options;
+  app.add_option("MODEL", options.model, "The ONNX file, binary or text")
+      ->required();
+  addImportFlags(app, options.import);
+  app.add_option("--cpu", options.cpu,
+                 "The CPU to compile for, as x86-64-v3; by default this one");
+  app.add_option("--triple", options.triple,
+                 "The system to compile for; by default this one");
+  app.add_option_function<int>(
+         "-O", [&](int level) { options.optimize = level > 0; },
+         "-O0: no fusion, and plain kernels")
+      ->check(CLI::Range(0, 3));
+  addPartial(app, "--ep", "The execution provider", {"cpu"},
+             {"cuda", "portable"});
+  addPartial(app, "--weights", "Where the weights are kept", {"embedded"},
+             {"external"});
+  addPartial(app, "--dump", "Print the IR after each pass that changes it",
+             {"ir"}, {"trace", "strategies", "memory"})
+      ->delimiter(',')
+      ->take_all()
+      ->each([&](const std::string &) { flags.dumpsIR = true; });
+  app.add_option("--dump-dir", flags.dumpDir,
+                 "Write dumps to files here, not to standard error")
+      ->type_name("DIR")
+      ->needs("--dump");
+  for (std::string flag :
+       {"--bind", "--disable", "--ep-file", "--gpu", "--memory-budget",
+        "--report", "--role", "--state", "--threads", "--tuning"})
+    app.add_option(flag)->group("")->each([flag](const std::string &) {
+      unsupported("{0} is not implemented", flag);
+    });
+}
+
+static void addRunFlags(CLI::App &app, RunFlags &flags) {
+  app.add_option("ARTIFACT", flags.artifact, "A compiled model: .so, .a or .o")
+      ->required();
+  addAssignments(
+      app, "--input", "NAME=FILE", "An input, from a .npy or .pb file",
+      [&](const std::string &name, StringRef file) {
+        return !file.empty() && flags.inputs.emplace(name, file).second;
+      });
+  app.add_option("--data", flags.data,
+                 "A folder with input_0.pb, input_1.pb, ...")
+      ->type_name("DIR")
+      ->excludes("--input");
+  app.add_option("--threads", flags.runtime.threads,
+                 "By default, one for each CPU")
+      ->check(CLI::PositiveNumber);
+  auto setBudget = [&](const std::string &text) {
+    flags.runtime.memory_budget = parseByteSize(text).value_or(0);
+    if (flags.runtime.memory_budget == 0)
+      wrongUsage("--memory-budget takes a size such as 64MiB, not '{0}'", text);
+  };
+  app.add_option_function<std::string>("--memory-budget", setBudget,
+                                       "Refuse to use more memory than this")
+      ->type_name("SIZE");
+}
+
+static void addCompile(CLI::App &app, CompileFlags &flags) {
+  CLI::App &command = *app.add_subcommand(
+      "compile", "Compile a model to native code and a C header");
+  CompileOptions &options = flags.options;
+  command
+      .add_option("-o,--output", options.output,
+                  "A .so, .a or .o; the header goes beside it")
+      ->required();
+  command.add_option("--name", options.name,
+                     "The prefix of the symbols; by default the output's stem");
+  addPartial(command, "--emit", "Write this text instead", {"asm", "llvm"},
+             {"ptx"})
+      ->each([&](const std::string &kind) {
+        options.emit = kind == "asm" ? CompileOptions::Emit::Assembly
+                                     : CompileOptions::Emit::LLVM;
+      });
+  command.add_option("--depfile", options.depfile,
+                     "List the files that were read, as a Make rule");
+  addCompileFlags(command, flags);
+  command.callback([&] { compileCommand(flags); });
+}
+
+static void addRun(CLI::App &app, RunFlags &flags) {
+  CLI::App &command = *app.add_subcommand("run", "Run an artifact once");
+  addRunFlags(command, flags);
+  command
+      .add_option("--output-dir", flags.outputDir,
+                  "Write output_0.pb or .npy, ... here")
+      ->type_name("DIR");
+  command.callback([&] { runCommand(flags); });
+}
+
+static void addBench(CLI::App &app, BenchFlags &flags) {
+  CLI::App &command = *app.add_subcommand(
+      "bench", "Time an artifact, on given or random inputs");
+  addRunFlags(command, flags.run);
+  addAssignments(command, "--dim", "NAME=N",
+                 "The size of a free dimension in random inputs; by default 1",
+                 [&](const std::string &name, StringRef value) {
+                   return parseDimension(value, flags.dims[name]);
+                 });
+  command
+      .add_option("--runs", flags.runs, "By default, as many as take a second")
+      ->check(CLI::PositiveNumber);
+  CLI::Option *profile =
+      command
+          .add_option("--profile", flags.profileFile,
+                      "Time each kernel; with a file, write that as JSON")
+          ->type_name("[FILE]")
+          ->expected(0, 1);
+  command.add_flag("--json", flags.json, "Print one JSON object");
+  command.callback([&, profile] {
+    flags.profile = profile->count() > 0;
+    benchCommand(flags);
+  });
+}
+
+static void addVerify(CLI::App &app, VerifyFlags &flags) {
+  CLI::App &command =
+      *app.add_subcommand("verify", "Compile a model and check its results");
+  addCompileFlags(command, flags.compile);
+  command
+      .add_option("--data", flags.data,
+                  "A folder with input_N.pb and output_N.pb; without one, -O0 "
+                  "is the reference")
+      ->type_name("DIR");
+  command
+      .add_option("--tolerance", flags.tolerance,
+                  "The relative L2 error allowed")
+      ->capture_default_str()
+      ->check(CLI::NonNegativeNumber);
+  command.callback([&] { verifyCommand(flags); });
+}
+
+static void addInspect(CLI::App &app, CompileOptions &options) {
+  CLI::App &command =
+      *app.add_subcommand("inspect", "Describe a model or an artifact");
+  command.add_option("FILE", options.model, "A model or an artifact")
+      ->required();
+  addImportFlags(command, options.import);
+  command.callback([&] { inspectCommand(options); });
+}
+
+/// Each line is an error of its own, unless it is indented.
+static int fail(Status status, StringRef message) {
+  for (StringRef line : llvm::split(message, '\n'))
+    if (line.starts_with(" "))
+      llvm::errs() << line << '\n';
+    else
+      spdlog::error("{}", std::string_view(line));
+  return llvm::to_underlying(status);
+}
+
+static int runCommandLine(int argc, char **argv) {
+  CLI::App app("onnxc compiles ONNX models ahead of time to native code.",
+               "onnxc");
+  app.set_version_flag("--version", "onnxc " ONNXC_VERSION);
+  app.footer("Exit status: 0 done; 1 invalid input or a failed run or check; 2 "
+             "wrong usage; "
+             "3 valid but unsupported; 4 over budget.");
+  app.require_subcommand(0, 1);
+  CompileFlags compile;
+  RunFlags run;
+  BenchFlags bench;
+  VerifyFlags verify;
+  CompileOptions inspect;
+  addCompile(app, compile);
+  addRun(app, run);
+  addBench(app, bench);
+  addVerify(app, verify);
+  addInspect(app, inspect);
+  for (std::string name : {"eps", "tune"})
+    app.add_subcommand(name)->group("")->allow_extras()->callback(
+        [name] { unsupported("`onnxc {0}` is not implemented", name); });
+
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::Success &request) {
+    return app.exit(request);
+  } catch (const CLI::ParseError &error) {
+    return fail(Status::Usage,
+                error.what() + std::string("\n  note: --help lists the flags"));
+  }
+  if (!app.get_subcommands().empty())
+    return 0;
+  llvm::errs() << app.help();
+  return llvm::to_underlying(Status::Usage);
+}
+
+/// A crash is still a bug, but a build system gets a status and a user a hint.
+static void reportCrashes(const char *program) {
+  llvm::sys::PrintStackTraceOnErrorSignal(program);
+  llvm::sys::AddSignalHandler(
+      [](void *) {
+        llvm::errs() << "error: internal error in onnxc; please report it with "
+                        "the trace above\n";
+        std::_Exit(llvm::to_underlying(Status::Invalid));
+      },
+      nullptr);
+  // A closed pipe or a limit on file size then fails the write that meets it.
+  std::signal(SIGPIPE, SIG_IGN);
+  std::signal(SIGXFSZ, SIG_IGN);
+}
+
+} // namespace onnxc::cli
+
+int main(int argc, char **argv) {
+  using namespace onnxc;
+  int status = 0;
+  try {
+    cli::reportCrashes(argv[0]);
+    spdlog::set_default_logger(spdlog::stderr_color_st("onnxc"));
+    spdlog::set_pattern("%^%l:%$ %v");
+    status = cli::runCommandLine(argc, argv);
+  } catch (const Error &error) {
+    status = cli::fail(error.status, error.what());
+  } catch (const std::exception &error) {
+    status = cli::fail(Status::Invalid, error.what());
+  }
+  llvm::outs().flush();
+  llvm::outs().clear_error();
+  return status;
+}

@@ -1,0 +1,29 @@
+#include "lib/Driver/Output.h"
+#include "tools/onnxc/Commands.h"
+
+namespace onnxc::cli {
+
+void runCommand(const RunFlags &flags) {
+  Artifact artifact(flags.artifact);
+  Session session(artifact, flags.runtime, readInputs(artifact, flags));
+  session.run();
+
+  bool usesNpy = llvm::any_of(flags.inputs, [](const auto &input) {
+    return StringRef(input.second).ends_with_insensitive(".npy");
+  });
+  Outputs files;
+  SmallVector<std::string> described;
+  for (auto [index, port, tensor] :
+       llvm::enumerate(artifact.outputs(), session.outputs())) {
+    described.push_back(formatv("{0}: {1}", port->name, describe(tensor)));
+    std::string path = formatv("{0}/output_{1}.{2}", flags.outputDir, index,
+                               usesNpy ? "npy" : "pb");
+    if (!flags.outputDir.empty())
+      files.add(path, encodeTensorFile(path, port->name, tensor));
+  }
+  files.commit();
+  llvm::outs() << formatv("{0:$[; ]}\n",
+                          llvm::make_range(described.begin(), described.end()));
+}
+
+} // namespace onnxc::cli

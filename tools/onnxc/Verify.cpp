@@ -1,0 +1,113 @@
+#include "lib/Driver/Output.h"
+#include "tools/onnxc/Commands.h"
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/Support/Endian.h"
+
+#include <cmath>
+
+namespace onnxc::cli {
+
+static double realAt(const HostTensor &tensor, int64_t index) {
+  const char *element = &tensor.bytes.data[index * tensor.type->bytes()];
+  using llvm::support::endian::read;
+  return tensor.type->code == ONNXC_FLOAT
+             ? llvm::bit_cast<float>(
+                   read<uint32_t>(element, llvm::endianness::little))
+             : llvm::bit_cast<double>(
+                   read<uint64_t>(element, llvm::endianness::little));
+}
+
+/// Returns the relative L2 error, and throws if the tensors do not match.
+/// Integers, infinities and NaN must be exact.
+static double compare(const HostTensor &actual, const HostTensor &expected,
+                      double tolerance) {
+  if (actual.type != expected.type || actual.shape != expected.shape)
+    invalid("it is {0}, expected {1}", describe(actual), describe(expected));
+  if (actual.type->code != ONNXC_FLOAT && actual.type->code != ONNXC_DOUBLE) {
+    const char *differs =
+        std::ranges::mismatch(actual.bytes.data, expected.bytes.data).in1;
+    if (differs != actual.bytes.data.end())
+      invalid("element {0} differs",
+              (differs - actual.bytes.data.begin()) / actual.type->bytes());
+    return 0;
+  }
+
+  long double errors = 0, squares = 0;
+  double worstGap = 0;
+  int64_t worst = 0;
+  for (int64_t index : llvm::seq(countElements(actual.shape))) {
+    double a = realAt(actual, index), e = realAt(expected, index);
+    if (!std::isfinite(a) || !std::isfinite(e)) {
+      if (a != e && !(std::isnan(a) && std::isnan(e)))
+        invalid("element {0} is {1:e}, expected {2:e}", index, a, e);
+      continue;
+    }
+    errors += static_cast<long double>(a - e) * (a - e);
+    squares += static_cast<long double>(e) * e;
+    if (std::abs(a - e) > worstGap)
+      std::tie(worstGap, worst) = std::pair(std::abs(a - e), index);
+  }
+  // Beside an expected result of all zeros, the error is absolute.
+  auto error =
+      static_cast<double>(std::sqrt(squares > 0 ? errors / squares : errors));
+  if (error > tolerance)
+    invalid("its relative error is {0:e1}, above {1:e1}; element {2} is {3:e}, "
+            "expected {4:e}",
+            error, tolerance, worst, realAt(actual, worst),
+            realAt(expected, worst));
+  return error;
+}
+
+static Artifact compileInto(const TemporaryFolder &folder, StringRef name,
+                            CompileFlags flags) {
+  flags.options.output = folder.path(name);
+  compileObserved(flags);
+  return Artifact(flags.options.output);
+}
+
+void verifyCommand(const VerifyFlags &flags) {
+  TemporaryFolder folder;
+  Artifact artifact = compileInto(folder, "model.so", flags.compile);
+  // Free dimensions all differ, so that mixing two of them up shows.
+  std::vector<HostTensor> inputs =
+      flags.data.empty()
+          ? randomInputs(artifact,
+                         [](const onnxc_dim &dim) {
+                           return std::clamp(3 + 2 * dim.index, dim.min,
+                                             dim.max);
+                         })
+          : readNumbered(flags.data, "input", artifact.inputs().size());
+  Session session(artifact, onnxc_default_options(), inputs);
+  session.run();
+
+  std::optional<Artifact> plain;
+  std::optional<Session> reference;
+  if (flags.data.empty()) {
+    CompileFlags unoptimized{flags.compile.options, /*dumpsIR=*/false, ""};
+    unoptimized.options.optimize = false;
+    plain = compileInto(folder, "plain.so", unoptimized);
+    reference.emplace(*plain, onnxc_default_options(), inputs).run();
+  }
+  std::vector<HostTensor> expected =
+      reference ? reference->outputs()
+                : readNumbered(flags.data, "output", artifact.outputs().size());
+
+  SmallVector<std::string> failures;
+  double worst = 0;
+  for (auto [port, actual, wanted] :
+       llvm::zip(artifact.outputs(), session.outputs(), expected)) {
+    try {
+      worst = std::max(worst, compare(actual, wanted, flags.tolerance));
+    } catch (const Error &error) {
+      failures.push_back(formatv("output '{0}' does not match: {1}", port->name,
+                                 error.what()));
+    }
+  }
+  if (!failures.empty())
+    throw Error(Status::Invalid, llvm::join(failures, "\n"));
+  llvm::outs() << formatv(
+      "{0} matches {1}; the largest relative error is {2:e1}\n",
+      flags.compile.options.model, reference ? "-O0" : flags.data, worst);
+}
+
+} // namespace onnxc::cli
