@@ -1,0 +1,22 @@
+find_package(Catch2 3 REQUIRED CONFIG)
+add_executable(onnxc-unit-tests
+  Support/ByteSizeTest.cpp
+  Support/SizeTest.cpp)
+onnxc_use_settings(onnxc-unit-tests)
+target_link_libraries(onnxc-unit-tests PRIVATE onnxcSupport Catch2::Catch2WithMain)
+
+file(CONFIGURE OUTPUT lit.site.cfg.py @ONLY CONTENT [[
+config.test_exec_root = "@CMAKE_CURRENT_BINARY_DIR@"
+config.tool_folders = ["@PROJECT_BINARY_DIR@/bin", "@LLVM_TOOLS_BINARY_DIR@/../libexec/llvm"]
+lit_config.load_config(config, "@CMAKE_CURRENT_SOURCE_DIR@/lit.cfg.py")
+]])
+
+# The headers that the C programs among the tests and examples include, for clang-tidy.
+add_custom_target(onnxc_model_headers)
+foreach(model Runtime/sums Runtime/doubler ../docs/examples/demo/strokes)
+  get_filename_component(name ${model} NAME)
+  add_custom_command(TARGET onnxc_model_headers POST_BUILD
+    COMMAND onnxc compile ${CMAKE_CURRENT_SOURCE_DIR}/${model}.onnxtxt
+            -o ${PROJECT_BINARY_DIR}/headers/${name}.o)
+endforeach()
+add_dependencies(onnxc_model_headers onnxc)

@@ -12,8 +12,3 @@ target_link_libraries(onnxc PRIVATE onnxcDriver CLI11::CLI11 spdlog::spdlog)
 add_executable(onnxc-opt onnxc-opt/Main.cpp)
 onnxc_use_settings(onnxc-opt)
 target_link_libraries(onnxc-opt PRIVATE onnxcDriver MLIROptLib)
-
-# All that the sources include but the repository does not hold, which clang-tidy needs.
-add_custom_target(onnxc_generated)
-add_dependencies(onnxc_generated
-  onnxc_runtime onnxcGraph_tablegen onnxcOnnx_tablegen onnxcPlan_tablegen onnxcPasses_tablegen)

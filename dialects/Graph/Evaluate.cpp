@@ -136,7 +136,7 @@ static Known convert(const Number &number, Type from, Type to) {
   if (isa<IntegerType>(to))
     return size;
   bool exact = size.isStatic() && std::abs(size.bounds().lo) < 0x1p53 &&
-               !(from.isUnsignedInteger() && size.constantTerm() < 0);
+               (size.constantTerm() >= 0 || !from.isUnsignedInteger());
   return exact ? Known(size.bounds().lo) : std::nullopt;
 }
 

@@ -2,6 +2,7 @@
 
 #include "lib/Support/ElementType.h"
 #include "lib/Support/Error.h"
+#include "llvm/ADT/StringMap.h"
 
 #include <onnx/defs/schema.h>
 

@@ -78,9 +78,13 @@ onnxc_runtime_reject(onnxc_context *context, const char *format, int64_t first,
     return;
   writer out = open_message(context);
   for (; *format; ++format) {
-    if (*format != '{' || *++format == '{')
+    if (*format != '{') {
       put(&out, *format);
-    else
-      put_number(&out, *format++ == '0' ? first : second);
+    } else if (format[1] == '{') {
+      put(&out, *format++);
+    } else {
+      put_number(&out, format[1] == '0' ? first : second);
+      format += 2;
+    }
   }
 }

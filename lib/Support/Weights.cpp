@@ -36,7 +36,7 @@ ElementsAttr storeConstant(ArrayRef<int64_t> shape, Type elementType,
         type, DenseResourceElementsHandle(
                   known, context->getLoadedDialect<BuiltinDialect>()));
 
-  auto release = [owner = bytes.owner](void *, size_t, size_t) {};
+  auto release = [owner = std::move(bytes.owner)](void *, size_t, size_t) {};
   return DenseResourceElementsAttr::get(
       type, name,
       AsmResourceBlob(bytes.data, /*dataAlignment=*/1, std::move(release),

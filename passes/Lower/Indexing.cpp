@@ -118,7 +118,7 @@ static Results lowerPad(Node &n) {
 
   // Negative pads cut first, and the modes see only what is left.
   for (auto [k, axis] : llvm::enumerate(axes)) {
-    Size head = pads[k], tail = pads[k + axes.size()];
+    const Size &head = pads[k], &tail = pads[k + axes.size()];
     Size kept = x.dim(axis) + min(head, 0) + min(tail, 0);
     n.b.require(0, Relation::AtMost, kept, "its pads leave a dimension of {1}");
     x = x.slice(axis, max(-head, 0), kept);

@@ -5,6 +5,7 @@ import ctypes
 import os
 import struct
 import weakref
+from collections.abc import Callable
 from ctypes import CFUNCTYPE, POINTER, c_char_p, c_int32, c_int64, c_size_t, c_uint64, c_void_p
 from pathlib import Path
 
@@ -148,6 +149,11 @@ def _fresh_spelling(path: Path) -> str:
     return f"{path.parent}{spelling}/{path.name}"
 
 
+def when_collected(owner: object, release: Callable[..., object], *arguments: object) -> None:
+    """But not at exit: a forked child has no pool to stop, and the system frees all anyway."""
+    weakref.finalize(owner, release, *arguments).atexit = False  # type: ignore[misc]
+
+
 class Artifact:
     """A loaded library, which stays so as long as this object lives."""
 
@@ -158,7 +164,7 @@ class Artifact:
             library = ctypes.CDLL(_fresh_spelling(file))
         except OSError as error:
             raise InvalidError(f"cannot load '{file}': {error.strerror or error}") from None
-        weakref.finalize(self, _ctypes.dlclose, library._handle).atexit = False
+        when_collected(self, _ctypes.dlclose, library._handle)
         if not hasattr(library, "onnxc_entry"):
             raise InvalidError(f"'{file}' was not made by onnxc")
         library.onnxc_entry.restype = POINTER(Model)

@@ -3,8 +3,7 @@
 import ctypes
 import os
 import threading
-import weakref
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,7 +15,7 @@ from onnxc._errors import Error, InvalidError
 
 Array = npt.NDArray[Any]
 
-_as_byte = ctypes.c_char.from_buffer
+_as_byte: Callable[[Any], ctypes.c_char] = ctypes.c_char.from_buffer
 
 
 @dataclass(frozen=True)
@@ -84,8 +83,7 @@ class Session:
         if status := self._functions.create(options, context):
             raise _abi.ERRORS.get(status, Error)(message.value.decode(errors="replace"))
         self._context = context.value or 0
-        # Not at exit: a forked child has no pool to stop, and the system frees all anyway.
-        weakref.finalize(self, _destroy, artifact, self._context).atexit = False
+        _abi.when_collected(self, _destroy, artifact, self._context)
 
         inputs = [model.inputs[i].contents for i in range(model.input_count)]
         outputs = [model.outputs[i].contents for i in range(model.output_count)]

@@ -1,0 +1,128 @@
+"""Builds small models, compiles them, and compares them with ONNX Runtime."""
+
+import itertools
+import json
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import onnx
+import onnx.parser
+import onnxruntime
+
+import onnxc
+
+BUILD = Path(onnxc.__file__).parents[2]
+ROOT = Path(__file__).parents[2]
+
+
+def runnable_cpus():
+    """One CPU of each vector width that this machine can run."""
+    flags = set(Path("/proc/cpuinfo").read_text().split())
+    needs = {"x86-64-v2": "sse4_2", "x86-64-v3": "avx2", "x86-64-v4": "avx512bw"}
+    return [cpu for cpu, flag in needs.items() if flag in flags]
+
+
+def noise(*shape, seed=0):
+    return np.random.default_rng([seed, *shape]).standard_normal(shape).astype(np.float32)
+
+
+def ints(*values):
+    return np.array(values, np.int64)
+
+
+def parse(text, opset=21, **constants):
+    """A graph in ONNX's text syntax, with `constants` as its initializers."""
+    model = onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["" : {opset}]> {text}')
+    for name, value in constants.items():
+        model.graph.initializer.append(onnx.numpy_helper.from_array(np.asarray(value), name))
+    return model
+
+
+def graph(body, feeds, opset=21, outputs="y", free=None, **constants):
+    """Nodes in text, with inputs shaped as `feeds` are, or as the strings in `free` say."""
+    model = parse(f"g () => () {{ {body} }}", opset, **constants)
+    for name, value in feeds.items():
+        shape = list(value.shape)
+        for axis, dim in enumerate((free or {}).get(name, "").split()):
+            shape[axis] = shape[axis] if dim == "." else dim
+        element = onnx.helper.np_dtype_to_tensor_dtype(value.dtype)
+        model.graph.input.append(onnx.helper.make_tensor_value_info(name, element, shape))
+    model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in outputs.split())
+    return model
+
+
+def reference(model, feeds):
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.intra_op_num_threads = 1
+    options.log_severity_level = 3
+    return onnxruntime.InferenceSession(model.SerializeToString(), options).run(None, feeds)
+
+
+def assert_same(actual, expected, tolerance=1e-5):
+    """Floats may differ by `tolerance` times the largest finite value; all else is exact."""
+    for got, wanted in zip(actual, expected, strict=True):
+        scale = (
+            np.abs(wanted[np.isfinite(wanted)]).max(initial=0) if wanted.dtype.kind == "f" else 0
+        )
+        if scale:
+            np.testing.assert_allclose(got, wanted, rtol=0, atol=tolerance * scale, strict=True)
+        else:
+            np.testing.assert_array_equal(got, wanted, strict=True)
+
+
+class Workshop:
+    """A folder to compile in."""
+
+    def __init__(self, folder):
+        self.folder = folder
+        self.numbers = itertools.count()
+
+    def cli(self, *arguments, status=0):
+        """Runs onnxc in the folder, and returns all that it printed."""
+        result = subprocess.run(
+            [BUILD / "bin/onnxc", *map(str, arguments)],
+            cwd=self.folder,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+            check=False,
+        )
+        assert result.returncode == status, result.stdout
+        assert "internal error" not in result.stdout
+        return result.stdout
+
+    def save(self, model, name=None):
+        path = self.folder / (name or f"model{next(self.numbers)}.onnx")
+        onnx.save(model, path)
+        return path
+
+    def compile(self, model, *flags, suffix=".so"):
+        source = self.save(model)
+        self.cli("compile", source, "-o", source.with_suffix(suffix), *flags)
+        return source.with_suffix(suffix)
+
+    def session(self, model, *flags, **options):
+        return onnxc.Session(self.compile(model, *flags), **options)
+
+    def refusal(self, model, *flags, status):
+        return self.cli("compile", self.save(model), "-o", "refused.so", *flags, status=status)
+
+    def input_flags(self, feeds):
+        for name, value in feeds.items():
+            np.save(self.folder / f"{name}.npy", value)
+        return [f"--input={name}={name}.npy" for name in feeds]
+
+    def strategies(self, artifact, feeds):
+        """The strategy of each launch."""
+        flags = ["--runs=1", "--profile", "--json", *self.input_flags(feeds)]
+        profile = json.loads(self.cli("bench", artifact, *flags))
+        return [kernel["strategy"] for kernel in profile["kernels"]]
+
+    def check(self, model, *feeds, expected=None, tolerance=1e-5):
+        """Both the default build and -O0 match ONNX Runtime, or `expected`, on each feed."""
+        for flags in [], ["-O0"]:
+            session = self.session(model, *flags)
+            for feed in feeds:
+                assert_same(session.run(None, feed), expected or reference(model, feed), tolerance)

@@ -1,0 +1,122 @@
+"""Artifacts in C and C++ programs, built with the system's compiler and with CMake."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+
+from harness import BUILD, ROOT, graph, noise
+
+TOOLS = Path(sys.executable).parent
+STRICT = ["-Wall", "-Wextra", "-Wpedantic", "-Werror"]
+
+
+def compiler(name, fallback):
+    return shutil.which(name) or TOOLS / fallback
+
+
+def output_of(shop, *command):
+    return subprocess.check_output(command, cwd=shop.folder, text=True)
+
+
+def layers():
+    body = "a = MatMul (x, w)  b = Relu (a)  y = MatMul (b, w)"
+    return graph(body, {"x": noise(1, 64)}, free={"x": "n"}, w=np.ones((64, 64), np.float32))
+
+
+@pytest.mark.parametrize("kind", [".so", ".a", ".o"])
+def test_a_c_program_links_two_models(shop, kind):
+    for name in "sums", "doubler":
+        shop.cli("compile", ROOT / f"test/Runtime/{name}.onnxtxt", "-o", name + kind)
+    sources = [ROOT / "test/Runtime/client.c", f"sums{kind}", f"doubler{kind}"]
+    output_of(
+        shop,
+        compiler("cc", "clang"),
+        "-std=c11",
+        *STRICT,
+        "-I.",
+        *sources,
+        "-pthread",
+        "-Wl,-rpath,$ORIGIN",
+    )
+    output_of(shop, "./a.out")
+
+
+def test_a_library_needs_only_libc_and_exports_only_its_entries(shop):
+    shop.cli("compile", shop.save(layers()), "-o", "m.so", "--name", "sums")
+    dynamic = output_of(shop, TOOLS / "llvm-readelf", "--dynamic", "m.so")
+    assert re.findall(r"NEEDED.*\[(.*)\]", dynamic) == ["libc.so.6"]
+    symbols = output_of(shop, TOOLS / "llvm-nm", "--dynamic", "m.so").splitlines()
+    assert {line.split()[-1] for line in symbols if "@GLIBC_" not in line} == {
+        "onnxc_entry",
+        "sums_model",
+    }
+
+
+def test_the_runtime_is_under_64_kib(shop):
+    assert shop.compile(graph("y = Relu (x)", {"x": noise(1)})).stat().st_size < 64 * 1024
+
+
+def test_an_idle_pool_uses_no_cpu(shop):
+    session = shop.session(layers(), threads=3)
+    session.run(None, {"x": noise(2000, 64)})
+    time.sleep(0.2)
+    states = [
+        (task / "stat").read_text().rsplit(")")[-1].split()[0]
+        for task in Path("/proc/self/task").iterdir()
+    ]
+    assert states.count("R") == 1
+
+
+def test_awkward_names_make_a_valid_header(shop):
+    names = ["int", "a.b", "a/b", "A_B", "0", "*/ #error /*", "ünï\n"]
+    value = onnx.helper.make_tensor_value_info
+    inputs = [value(name, onnx.TensorProto.FLOAT, ["past + 1"]) for name in names]
+    node = onnx.helper.make_node("Sum", names, ["context"], name="{0} %s")
+    model = onnx.helper.make_model(
+        onnx.helper.make_graph([node], "g", inputs, [value("context", 1, None)])
+    )
+    shop.cli("compile", shop.save(model), "-o", "3d-model.a")
+    (shop.folder / "main.cpp").write_text(
+        f"""#include "3d-model.h"
+        int main() {{
+          onnxc_context *context;
+          float x = 2, y = 0;
+          onnxc_create(model_3d_model_model(), nullptr, &context);
+          model_3d_model_run(context, 1, {"&x, " * len(names)} &y);
+          return y != {2 * len(names)};
+        }}"""
+    )
+    output_of(shop, compiler("c++", "clang++"), *STRICT, "main.cpp", "3d-model.a", "-pthread")
+    output_of(shop, "./a.out")
+
+
+@pytest.mark.parametrize("kind", ["", "SHARED"])
+def test_cmake_builds_the_demo_and_rebuilds_only_when_the_model_changes(shop, kind):
+    source = shutil.copytree(ROOT / "docs/examples/demo", shop.folder / "a folder")
+    lists = source / "CMakeLists.txt"
+    lists.write_text(lists.read_text().replace(" DIMS", f" {kind} DIMS"))
+    settings = {
+        "PREFIX_PATH": BUILD,
+        "MAKE_PROGRAM": TOOLS / "ninja",
+        "C_COMPILER": compiler("cc", "clang"),
+    }
+    output_of(
+        shop, TOOLS / "cmake", source, "-GNinja", *(f"-DCMAKE_{k}={v}" for k, v in settings.items())
+    )
+
+    def compiles_the_model():
+        return "Compiling the model" in output_of(shop, TOOLS / "cmake", "--build", ".")
+
+    assert compiles_the_model()
+    assert re.findall(r": (\w+)", output_of(shop, "./demo")) == ["vertical", "rising"]
+    assert not compiles_the_model()
+    os.utime(source / "strokes.onnxtxt")
+    assert compiles_the_model()

@@ -1,0 +1,169 @@
+"""A file that cannot be compiled gets a message that names the cause."""
+
+import random
+import subprocess
+
+import numpy as np
+import onnx
+import pytest
+
+import onnxc
+from harness import BUILD, assert_same, graph, ints, noise
+
+X = {"x": noise(2, 3)}
+
+
+def linear():
+    return graph("p = MatMul (x, w)  y = Relu (p)", X, w=noise(3, 400))
+
+
+def compile_file(shop, name, status):
+    return shop.cli("compile", name, "-o", "out.so", status=status)
+
+
+def test_a_missing_file(shop):
+    assert "cannot read 'nothing.onnx': No such file" in compile_file(shop, "nothing.onnx", 1)
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (b"", "the file is empty"),
+        (linear().SerializeToString()[:2000], "cut off after 2000 bytes"),
+        (linear().SerializeToString()[:2], "it has no graph"),
+        (linear().SerializeToString()[:-6], "it imports no opset"),
+        (b"version https://git-lfs.github.com/spec/v1\n", "a Git LFS pointer"),
+        (b"<!DOCTYPE html><p>Not found", "an HTML page"),
+        (b"PK\x03\x04data.pkl", "PyTorch checkpoint"),
+        (b"\xff" * 99, "not in ONNX's binary format"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_file_that_is_no_model(shop, content, cause):
+    (shop.folder / "bad.onnx").write_bytes(content)
+    assert cause in compile_file(shop, "bad.onnx", 1)
+
+
+@pytest.mark.parametrize("name", ["model.onnxtxt", "model.txtpb", "model.json"])
+@pytest.mark.filterwarnings("ignore:The onnxtxt format is experimental")
+def test_text_formats_are_read_and_their_errors_reported(shop, name):
+    model = graph("y = Neg (x)", X)
+    model.graph.output[0].CopyFrom(onnx.helper.make_tensor_value_info("y", 1, [2, 3]))
+    path = shop.save(model, name)
+    text = path.read_text()
+    path.write_bytes(b"\xef\xbb\xbf" + text.replace("\n", "\r\n").encode())
+    compile_file(shop, name, 0)
+    assert_same(onnxc.Session(shop.folder / "out.so").run(None, X), [-X["x"]])
+    path.write_text(text[: len(text) // 2])
+    assert f"'{name}' is not a valid model" in compile_file(shop, name, 1)
+
+
+def test_external_data_is_read_and_checked(shop):
+    path, data = shop.folder / "model.onnx", shop.folder / "model.data"
+    onnx.save(linear(), path, save_as_external_data=True, location=data.name)
+    shop.cli("compile", path, "-o", "out.so", "--depfile", "out.d")
+    assert str(data) in (shop.folder / "out.d").read_text()
+    expected = np.maximum(X["x"] @ noise(3, 400), 0)
+    assert_same(onnxc.Session(shop.folder / "out.so").run(None, X), [expected])
+
+    data.write_bytes(data.read_bytes()[:100])
+    assert "model.data' is cut off" in compile_file(shop, path, 1)
+    data.unlink()
+    assert "tensor 'w': cannot read" in compile_file(shop, path, 1)
+    escaping = onnx.load(path, load_external_data=False)
+    escaping.graph.initializer[0].external_data[0].value = "../model.data"
+    path.write_bytes(escaping.SerializeToString())
+    assert "not inside the model's folder" in compile_file(shop, path, 1)
+
+
+@pytest.mark.parametrize(
+    ("body", "cause"),
+    [
+        ("y = Relu (ghost)", "node 'Relu#0' uses 'ghost'"),
+        ("y = Relu (x)  y = Neg (x)", "defines 'y' twice"),
+        ("y = Add (x)", "has 1 inputs, and needs at least 2"),
+        ("y = Relu <slope = 1> (x)", "no attribute 'slope'"),
+        ("y = Softmax <axis = 1.5> (x)", "'axis' should be of type INT"),
+        ("y = Concat (x, x)", "lacks the attribute 'axis'"),
+        ("y = Softmax <axis = 2> (x)", "axis 2 is out of range for rank 2"),
+        ("y = Transpose <perm = [0, 0]> (x)", "axis 0 is given twice"),
+        ("y = Add (x, five)", "is int64, and must be float"),
+        ("y = Sqrt (five)", "cannot be of type int64"),
+        ("t = Transpose (x)  y = Add (x, t)", "shapes [2, 3] and [3, 2] do not broadcast"),
+        ("y = MatMul (x, x)", "a matrix of 3 columns by one of 2 rows"),
+        ("y = Reshape (x, five)", "cannot reshape 6 elements"),
+        ("y = Gather (x, five)", "index 5 is past the last, 1"),
+        ("y = ConstantOfShape (huge)", "is too large"),
+    ],
+)
+def test_an_invalid_graph(shop, body, cause):
+    model = graph(body, X, five=ints(5), huge=ints(2**40, 2**40))
+    assert cause in shop.refusal(model, status=1)
+
+
+def test_a_tensor_with_too_little_data(shop):
+    model = linear()
+    model.graph.initializer[0].raw_data = b"1234"
+    assert "tensor 'w': it has 4 bytes of data" in shop.refusal(model, status=1)
+
+
+def test_all_unsupported_nodes_are_listed_in_one_run(shop):
+    body = """
+        [first] a = acme.Frobnicate (x)
+        [second] b = LayerNormalization <stash_type = 16> (a, x)
+        [third] c = Pad <mode = "mirror"> (b, n)
+        [fourth] d = Reshape (x, n)
+        [fifth] e = Cast <to = 8> (x)
+        y = Sum (c, d)
+    """
+    model = graph(body, X | {"n": ints(1, 2)}, opset=17)
+    model.opset_import.append(onnx.helper.make_opsetid("acme", 3))
+    lines = [
+        "node 'first' (acme.Frobnicate, opset 3): the op is not implemented",
+        "node 'second' (LayerNormalization, opset 17): its attribute stash_type = 16 is not",
+        "node 'third' (Pad, opset 17): its attribute mode = mirror is not implemented",
+        "node 'fourth' (Reshape, opset 17): its input 'shape' decides a shape",
+        "node 'fifth' (Cast, opset 17): the type string is not implemented",
+    ]
+    for message in shop.refusal(model, status=3), shop.cli("inspect", shop.save(model)):
+        for line in lines:
+            assert line in message
+
+
+def test_an_opset_from_the_future(shop):
+    assert "opset 99 of ai.onnx" in shop.refusal(graph("y = Relu (x)", X, opset=99), status=3)
+
+
+def test_a_failed_compile_leaves_earlier_outputs(shop):
+    compile_file(shop, shop.save(linear()), 0)
+    broken = shop.save(graph("y = MatMul (x, x)", X))
+    before = {path: path.read_bytes() for path in shop.folder.iterdir()}
+    compile_file(shop, broken, 1)
+    assert {path: path.read_bytes() for path in shop.folder.iterdir()} == before
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_damaged_models_never_crash_the_compiler(shop, seed):
+    body = """
+        c = Conv <pads = [1, 1, 1, 1], group = 2> (x, w)
+        p = AveragePool <kernel_shape = [2, 2], strides = [2, 1]> (c)
+        r = Reshape (p, to)
+        a, b = Split <axis = 1> (r)
+        t = Transpose <perm = [1, 0]> (a)
+        m = Gemm (t, b)
+        g = Gather <axis = 1> (m, to)
+        y = Softmax (g)
+    """
+    feeds = {"x": noise(1, 2, 4, 3)}
+    whole = graph(
+        body, feeds, 11, free={"x": "n"}, w=noise(2, 1, 1, 1), to=ints(-1, 4)
+    ).SerializeToString()
+    generator = random.Random(seed)
+    for _ in range(40):
+        damaged = bytearray(whole)
+        damaged[generator.randrange(len(whole))] = generator.choice([0, 1, 2, 3, 7, 127])
+        (shop.folder / "bad.onnx").write_bytes(damaged)
+        command = [BUILD / "bin/onnxc", "compile", "bad.onnx", "-o", "bad.o"]
+        result = subprocess.run(command, cwd=shop.folder, capture_output=True, check=False)
+        assert result.returncode in (0, 1, 3)
+        assert b"internal error" not in result.stderr

@@ -1,0 +1,196 @@
+"""Corners of the ops' meanings, each of a kind that some compiler has got wrong."""
+
+import math
+
+import numpy as np
+import pytest
+
+from harness import assert_same, graph, ints, noise
+
+INT64_MAX, INT64_MIN = 2**63 - 1, -(2**63)
+
+
+@pytest.fixture(params=["fed", "constant"])
+def check(shop, request):
+    """Checks with the operands given at run time, and again where the compiler evaluates them."""
+
+    def run(body, operands, expected=None, **options):
+        feeds = operands if request.param == "fed" else {}
+        model = graph(body, feeds, **options, **({} if feeds else operands))
+        shop.check(model, feeds, expected=expected)
+
+    return run
+
+
+def test_integer_division_truncates_and_never_traps(check):
+    a, b = ints(7, -7, 7, -7, 5, INT64_MIN), ints(2, 2, -2, -2, 0, -1)
+    check("y = Div (a, b)", {"a": a, "b": b}, [ints(3, -3, -3, 3, 0, INT64_MIN)])
+
+
+@pytest.mark.parametrize(("fmod", "expected"), [(0, [1, 2, -2, -1]), (1, [1, -1, 1, -1])])
+def test_integer_remainder_has_the_right_sign(check, fmod, expected):
+    operands = {"a": ints(7, -7, 7, -7), "b": ints(3, 3, -3, -3)}
+    check(f"y = Mod <fmod = {fmod}> (a, b)", operands, [ints(*expected)])
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.int8, np.uint64])
+def test_integers_wrap_and_compare_by_their_sign(check, dtype):
+    a, b = np.array([-56, 100, 3]).astype(dtype), np.array([100, 100, -1]).astype(dtype)
+    body = "s = Add (a, b)  l = Less (a, b)  m = Max (a, b)"
+    check(body, {"a": a, "b": b}, [a + b, a < b, np.maximum(a, b)], outputs="s l m")
+
+
+def test_a_pair_of_casts_loses_what_it_should(check):
+    x = np.array([1.75, -2.5, 300.25], np.float32)
+    check("i = Cast <to = 6> (x)  y = Cast <to = 1> (i)", {"x": x}, [np.trunc(x)])
+
+
+def test_nan_survives_relu_clip_and_extrema(check):
+    x, zero = np.array([np.nan, -1, 2], np.float32), np.zeros((), np.float32)
+    body = "r = Relu (x)  c = Clip (x, z)  a = Max (z, x)  b = Min (x, z)  m = ReduceMax (x)"
+    expected = [np.maximum(x, 0)] * 3 + [np.minimum(x, 0), x[:1]]
+    check(body, {"x": x, "z": zero}, expected, outputs="r c a b m")
+
+
+@pytest.mark.parametrize(
+    ("op", "function"),
+    [
+        ("Exp", np.exp),
+        ("Log", np.log),
+        ("Tanh", np.tanh),
+        ("Sin", np.sin),
+        ("Cos", np.cos),
+        ("Erf", np.vectorize(math.erf)),
+        ("Sigmoid", lambda x: 1 / (1 + np.exp(-x))),
+        ("Softplus", lambda x: np.logaddexp(x, 0)),
+        ("Elu", lambda x: np.where(x < 0, np.expm1(x), x)),
+    ],
+)
+def test_elementary_functions_are_accurate_everywhere(shop, op, function):
+    magnitudes = np.concatenate([np.geomspace(1e-20, 1e6, 3000), [0, 88.5, 89, np.inf, np.nan]])
+    x = np.concatenate([magnitudes, -magnitudes]).astype(np.float32)
+    [y] = shop.session(graph(f"y = {op} (x)", {"x": x})).run(None, {"x": x})
+    with np.errstate(all="ignore"):
+        expected = function(x.astype(np.float64)).astype(np.float32)
+    np.testing.assert_allclose(y, expected, rtol=2e-6, atol=5e-7 if op in ("Sin", "Cos") else 1e-37)
+
+
+def test_power_has_the_special_cases_of_c(shop):
+    values = np.array(
+        [0, -0.0, 1, -1, 2, -2, 3, -3, 0.5, -0.5, np.inf, -np.inf, np.nan], np.float32
+    )
+    feeds = {"a": values[:, None], "b": values}
+    [y] = shop.session(graph("y = Pow (a, b)", feeds)).run(None, feeds)
+    with np.errstate(all="ignore"):
+        np.testing.assert_allclose(y, np.power(feeds["a"], values), rtol=1e-6)
+
+
+def test_layer_normalization_keeps_its_digits_far_from_zero(shop):
+    x = 40000 + noise(3, 50)
+    centered = x - x.mean(axis=1, keepdims=True, dtype=np.float64)
+    expected = centered / np.sqrt((centered**2).mean(axis=1, keepdims=True) + 1e-5)
+    model = graph("y = LayerNormalization (x, g)", {"x": x}, g=np.ones(50, np.float32))
+    shop.check(model, {"x": x}, expected=[expected.astype(np.float32)])
+
+
+@pytest.mark.parametrize(
+    ("op", "indices"),
+    [
+        ("Gather <axis = 1>", ints([-1, 0], [2, -4])),
+        ("GatherElements <axis = 1>", ints([-1, 0], [2, -4], [-2, 3])),
+        ("GatherND", ints([-1, 0], [2, -4])),
+    ],
+)
+def test_negative_indices_count_from_the_end(check, op, indices):
+    check(f"y = {op} (x, i)", {"x": noise(3, 4), "i": indices})
+
+
+@pytest.mark.parametrize(
+    ("start", "end", "step"),
+    [
+        (-1, INT64_MIN, -1),
+        (1, 3, -1),
+        (INT64_MAX, 0, -3),
+        (-2, INT64_MAX, 1),
+        (2, -1, 2),
+        (-9, 2, 1),
+    ],
+)
+def test_slices_of_a_free_dimension(shop, start, end, step):
+    feeds = [{"x": noise(n, 3)} for n in (0, 1, 2, 5, 12)]
+    bounds = {"a": ints(start), "b": ints(end), "axes": ints(0), "s": ints(step)}
+    shop.check(graph("y = Slice (x, a, b, axes, s)", feeds[0], free={"x": "n"}, **bounds), *feeds)
+
+
+@pytest.mark.parametrize(
+    "op", ["MaxPool <", "AveragePool <", "AveragePool <count_include_pad = 1,"]
+)
+@pytest.mark.parametrize("pads", ["0, 0, 0, 0", "1, 1, 1, 1"])
+def test_rounding_up_adds_only_windows_that_start_in_the_input(shop, op, pads):
+    feeds = [{"x": noise(1, 19, h, w) - 5} for h, w in [(3, 4), (5, 6), (7, 8)]]
+    body = f"y = {op} kernel_shape = [3, 2], strides = [2, 2], pads = [{pads}], ceil_mode = 1> (x)"
+    shop.check(graph(body, feeds[0], free={"x": ". . h w"}), *feeds)
+
+
+def test_padding_with_zeros_is_not_the_padding_of_max_pooling(shop):
+    feeds = {"x": noise(1, 2, 4, 4) - 9}
+    body = "p = Pad (x, pads)  y = MaxPool <kernel_shape = [2, 2]> (p)"
+    shop.check(graph(body, feeds, pads=ints(0, 0, 1, 1, 0, 0, 1, 1)), feeds)
+
+
+@pytest.mark.parametrize("mode", ["constant", "edge", "reflect", "wrap"])
+def test_negative_pads_cut_before_the_mode_applies(shop, mode):
+    x = noise(6, 7)
+    model = graph(f'y = Pad <mode = "{mode}"> (x, pads)', {"x": x}, pads=ints(-1, 3, 2, -2))
+    shop.check(model, {"x": x}, expected=[np.pad(x[1:, :-2], [(0, 2), (3, 0)], mode)])
+
+
+@pytest.mark.parametrize("op", ["ReduceSum", "ReduceMax", "ReduceMean", "ReduceProd"])
+@pytest.mark.parametrize("axes", [(0,), (2,), (0, 2), (1, 2), (0, 1, 2)])
+def test_reductions_over_any_axes_of_a_transposed_tensor(shop, op, axes):
+    feeds = {"x": 1 + noise(19, 3, 35) / 20}
+    body = f"t = Transpose <perm = [1, 2, 0]> (x)  y = {op} <keepdims = 0> (t, axes)"
+    shop.check(graph(body, feeds, axes=ints(*axes)), feeds)
+
+
+def test_the_sum_of_nothing_is_zero(shop):
+    feeds = {"x": noise(2, 0)}
+    for free in None, {"x": "a b"}:
+        model = graph("y = ReduceSum (x, axes)", feeds, free=free, axes=ints(1))
+        shop.check(model, feeds, expected=[np.zeros((2, 1), np.float32)])
+
+
+def test_outputs_may_repeat_and_be_inputs_or_constants(shop):
+    feeds = {"x": noise(2, 3)}
+    model = graph("y = Relu (x)  z = Identity (y)", feeds, outputs="x y z w", w=noise(40))
+    shop.check(model, feeds)
+
+
+def test_views_of_views_in_any_layout(shop):
+    feeds = {"x": noise(2, 8, 6, 6)}
+    body = """
+        c = Conv (x, w)
+        s = Reshape (c, split)
+        t = Transpose <perm = [0, 2, 1, 3, 4]> (s)
+        shuffled = Reshape (t, joined)
+        a, b = Split <axis = 1, num_outputs = 2> (shuffled)
+        d = Conv (b, v)
+        y = Concat <axis = 1> (d, a, x)
+        f = Flatten (y)
+    """
+    constants = {"w": noise(12, 8, 1, 1), "v": noise(5, 6, 1, 1)}
+    shapes = {"split": ints(2, 3, 4, 6, 6), "joined": ints(2, 12, 6, 6)}
+    shop.check(graph(body, feeds, outputs="y f", **constants, **shapes), feeds)
+
+
+@pytest.mark.parametrize("op", ["Softmax", "LogSoftmax"])
+@pytest.mark.parametrize("attribute", ["", "<axis = 0>", "<axis = -1>"])
+def test_softmax_before_opset_13_flattens(shop, op, attribute):
+    feeds = {"x": noise(2, 3, 4)}
+    shop.check(graph(f"y = {op} {attribute} (x)", feeds, opset=11, free={"x": "n"}), feeds)
+
+
+def test_broadcasting_before_opset_7_starts_at_its_axis(shop):
+    feeds = {"a": noise(3, 3, 3), "b": noise(3)}
+    model = graph("y = Sub <broadcast = 1, axis = 1> (a, b)", feeds, opset=6)
+    assert_same(shop.session(model).run(None, feeds), [feeds["a"] - feeds["b"][:, None]])

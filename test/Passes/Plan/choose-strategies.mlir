@@ -1,0 +1,23 @@
+// RUN: onnxc-opt %s --choose-strategies --cpu=x86-64-v3 | FileCheck %s --check-prefixes=CHECK,AVX2
+// RUN: onnxc-opt %s --choose-strategies --cpu=x86-64-v4 | FileCheck %s --check-prefixes=CHECK,AVX512
+
+!x = !graph.tensor<[120, 768], f32>
+!w = !graph.tensor<[768, 768], f32>
+
+// CHECK-LABEL: @the_tile_follows_the_registers
+// AVX2: #plan.strategy<"matmul.tiles", 4, 3>
+// AVX512: #plan.strategy<"matmul.tiles", 8, 3>
+func.func @the_tile_follows_the_registers(%x: !x, %w: !w) -> !x {
+  %y = graph.matmul %x, %w : (!x, !w) -> !x
+  return %y : !x
+}
+
+!i = !graph.tensor<[4, 4], i32>
+
+// CHECK-LABEL: @with_no_strategy_an_op_is_decomposed
+// CHECK: graph.map
+// CHECK: graph.fold sum over [4]
+func.func @with_no_strategy_an_op_is_decomposed(%x: !i) -> !i {
+  %y = graph.matmul %x, %x : (!i, !i) -> !i
+  return %y : !i
+}
