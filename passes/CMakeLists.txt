@@ -1,7 +1,11 @@
 onnxc_layer(onnxcPasses USES onnxcOnnx onnxcPlan SOURCES
-  Convert/ConvertVersions.cpp
+  Convert/Functions.cpp
+  Convert/InlineAndConvert.cpp
   Convert/Steps.cpp
+  Convert/Upgrade.cpp
+  Decompose.cpp
   Lower/Constants.cpp
+  Lower/ControlFlow.cpp
   Lower/Indexing.cpp
   Lower/LowerOnnx.cpp
   Lower/MatMul.cpp
@@ -9,16 +13,27 @@ onnxc_layer(onnxcPasses USES onnxcOnnx onnxcPlan SOURCES
   Lower/Normalization.cpp
   Lower/Pointwise.cpp
   Lower/Reductions.cpp
+  Lower/Resize.cpp
   Lower/Views.cpp
   Lower/Walk.cpp
   Lower/Windows.cpp
+  Optimize/Activations.cpp
+  Optimize/Attention.cpp
   Optimize/CleanUp.cpp
-  Optimize/Fuse.cpp
+  Optimize/FoldConstants.cpp
   Optimize/HoistPointwise.cpp
+  Optimize/IndexArithmetic.cpp
+  Optimize/Linear.cpp
+  Optimize/Normalization.cpp
+  Optimize/Projections.cpp
+  Optimize/Role.cpp
+  Optimize/Rule.cpp
+  Optimize/Simplify.cpp
+  Optimize/Stages.cpp
   Plan/AssignLayouts.cpp
   Plan/Bufferize.cpp
   Plan/ChooseStrategies.cpp
-  Plan/Decompose.cpp
   Plan/GroupKernels.cpp
-  Plan/PlanMemory.cpp)
+  Plan/PlanMemory.cpp
+  Trace.cpp)
 onnxc_tablegen(onnxcPasses Passes.td Passes.h.inc -gen-pass-decls)

@@ -10,19 +10,29 @@
 
 namespace onnxc {
 
+struct Environment;
 class Target;
+class Trace;
 
 #define GEN_PASS_DECL
 #include "passes/Passes.h.inc"
 
-/// The target must outlive these passes.
+// The environment and the target must outlive these passes.
+std::unique_ptr<Pass> createInlineAndConvert(const Environment &environment);
+std::unique_ptr<Pass> createSimplify(const Environment &environment);
+std::unique_ptr<Pass> createFoldConstants(const Environment &environment);
+std::unique_ptr<Pass> createFuse(const Environment &environment);
+std::unique_ptr<Pass> createExpandFused(const Environment &environment);
+std::unique_ptr<Pass> createLowerForProvider(const Environment &environment);
 std::unique_ptr<Pass> createChooseStrategies(const Target &target);
 std::unique_ptr<Pass> createGroupKernels(const Target &target,
-                                         GroupKernelsOptions options = {});
+                                         GroupKernelsOptions options = {},
+                                         Trace *trace = nullptr);
 std::unique_ptr<Pass> createAssignLayouts(const Target &target);
 std::unique_ptr<Pass> createBufferize(const Target &target);
 
-/// Whether an op of the default domain has a lowering.
-bool canLower(StringRef opType);
+/// The rules that can be disabled. The last is the fusion in `group-kernels`.
+SmallVector<StringRef> optionalRuleNames();
+constexpr StringLiteral epilogueRule = "epilogue";
 
 } // namespace onnxc

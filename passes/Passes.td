@@ -2,17 +2,17 @@ include "mlir/Pass/PassBase.td"
 
 class ModelPass<string name> : Pass<name, "::mlir::ModuleOp">;
 
-// The Driver makes these with a Target, through the functions in Passes.h.
-class TargetPass<string name> : ModelPass<name> {
+// The Driver makes these with what they need from it, as Passes.h declares.
+class DrivenPass<string name> : ModelPass<name> {
   let constructor = "(see Passes.h)";
 }
 
-def ConvertVersions : ModelPass<"convert-versions"> {
-  let summary = "Upgrade each node to the newest opset, and infer its types";
+def InlineAndConvert : DrivenPass<"inline-and-convert"> {
+  let summary = "Inline functions, and upgrade each node to the newest opset";
   let description = [{
-    A node goes up one definition at a time, from its own opset and with the
-    types of its own inputs. All nodes that are invalid or unsupported are
-    reported in one run.
+    A function may import another opset than its caller, and converting a node
+    may need the types of its inputs. So one forward walk does both, and infers
+    the types as it goes. A node goes up one definition at a time:
 
     ```mlir
     %y = onnx.node "Unsqueeze" v11 (%x) {axes = array<i64: 0>}
@@ -22,7 +22,15 @@ def ConvertVersions : ModelPass<"convert-versions"> {
     %axes = onnx.initializer dense<0> : tensor<1xi64>
     %y = onnx.node "Unsqueeze" v27 (%x, %axes)
     ```
+
+    A standard op with no lowering is inlined from its schema's body, and an If
+    whose condition is known becomes its branch. All nodes that are invalid or
+    unsupported are reported in one run.
   }];
+  let options = [
+    Option<"lenient", "lenient", "bool", "false",
+           "Leave nodes that cannot be lowered for lower-onnx to refuse">
+  ];
 }
 
 def LowerOnnx : ModelPass<"lower-onnx"> {
@@ -37,21 +45,62 @@ def CleanUp : ModelPass<"clean-up"> {
   let summary = "Remove dead code, common subexpressions and repeated checks";
 }
 
-def Fuse : ModelPass<"fuse"> {
-  let summary = "Find heavy ops that exporters spell as chains of small ones";
+def Simplify : DrivenPass<"simplify"> {
+  let summary = "Remove ops that change nothing";
   let description = [{
-    `(x - mean(x)) / sqrt(mean((x - mean(x))^2) + e)` becomes `graph.normalize`.
+    `x + 0` and `x * 1` go if the constant is exact, and a pair of casts if the
+    type in between holds every value.
+  }];
+}
+
+def FoldConstants : DrivenPass<"fold-constants"> {
+  let summary = "Compute what depends on constants alone";
+  let description = [{
+    The ops are compiled in their plain form for a CPU without FMA and run, so
+    the result is the same on every host. Views stay, as does a result over
+    64 KiB that is larger than the constants that it is made of.
+  }];
+}
+
+def Fuse : DrivenPass<"fuse"> {
+  let summary = "Replace chains of ops by the fused ops of the EP";
+  let description = [{
+    ```mlir
+    %s = graph.sigmoid %x
+    %y = graph.mul %x, %s
+    ```
+    becomes
+    ```mlir
+    %y = graph.activate silu %x
+    ```
+    [providers.md](providers.md#rules) lists the rules.
+  }];
+}
+
+def ExpandFused : DrivenPass<"expand-fused"> {
+  let summary = "Write out the fused ops that the EP lacks";
+  let description = [{
+    They come from ONNX ops such as LayerNormalization and Gelu.
+  }];
+}
+
+def LowerForProvider : DrivenPass<"lower-for-provider"> {
+  let summary = "Take out of attention what the EP's attention does not do";
+  let description = [{
+    The rotary embedding and the KV cache become ops of their own, and packed
+    projections become three.
   }];
 }
 
 def HoistPointwise : ModelPass<"hoist-pointwise"> {
   let summary = "Move pointwise ops above views, to join their producer's kernel";
   let description = [{
-    `transpose(matmul(a, b)) * 0.125` becomes `transpose(matmul(a, b) * 0.125)`.
+    `transpose(matmul(a, b)) * 0.125` becomes `transpose(matmul(a, b) * 0.125)`,
+    and a residual is added before the reshape that follows a projection.
   }];
 }
 
-def ChooseStrategies : TargetPass<"choose-strategies"> {
+def ChooseStrategies : DrivenPass<"choose-strategies"> {
   let summary = "Give each heavy op a strategy of the target, or decompose it";
   let description = [{
     Of the strategies whose condition holds, the one of highest priority wins.
@@ -59,7 +108,7 @@ def ChooseStrategies : TargetPass<"choose-strategies"> {
   }];
 }
 
-def GroupKernels : TargetPass<"group-kernels"> {
+def GroupKernels : DrivenPass<"group-kernels"> {
   let summary = "Gather ops into the groups that become kernels";
   let description = [{
     A group has at most one heavy op or reduction, the pointwise ops that follow
@@ -71,7 +120,7 @@ def GroupKernels : TargetPass<"group-kernels"> {
   let dependentDialects = ["::onnxc::plan::PlanDialect"];
 }
 
-def AssignLayouts : TargetPass<"assign-layouts"> {
+def AssignLayouts : DrivenPass<"assign-layouts"> {
   let summary = "Choose the order of each result's axes in memory";
   let description = [{
     A `plan.copy` is added where a strategy, a reshape or an output of the model
@@ -79,7 +128,7 @@ def AssignLayouts : TargetPass<"assign-layouts"> {
   }];
 }
 
-def Bufferize : TargetPass<"bufferize"> {
+def Bufferize : DrivenPass<"bufferize"> {
   let summary = "Turn groups into launches of kernels on buffers";
   let description = [{
     Views become strides and offsets, constants become weights packed as their

@@ -1,6 +1,7 @@
 add_executable(onnxc
   onnxc/Bench.cpp
   onnxc/Compile.cpp
+  onnxc/Eps.cpp
   onnxc/Inputs.cpp
   onnxc/Inspect.cpp
   onnxc/Main.cpp

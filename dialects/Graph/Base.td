@@ -17,7 +17,8 @@ def Graph_Dialect : Dialect {
   let description = [{
     Tensors are values and every shape is explicit: nothing broadcasts unless a
     `graph.broadcast` says so. The ops are views, pointwise ops, a few general
-    primitives, and the heavy ops that targets have tuned kernels for.
+    primitives, the heavy ops that targets have tuned kernels for, and the fused
+    ops that an execution provider may claim.
   }];
   let useDefaultTypePrinterParser = 1;
   let useDefaultAttributePrinterParser = 1;
@@ -100,6 +101,19 @@ def Relation : I32EnumAttr<"Relation", "how two sizes must relate", [
   let cppNamespace = "::onnxc::graph";
 }
 
+def Activation : I32EnumAttr<"Activation", "an activation function", [
+  I32EnumAttrCase<"Gelu", 0, "gelu">,
+  I32EnumAttrCase<"GeluTanh", 1, "gelu_tanh">,
+  I32EnumAttrCase<"Silu", 2, "silu">,
+]> {
+  let cppNamespace = "::onnxc::graph";
+}
+
+def RealAttr : FloatAttrBase<F64, "a number"> {
+  let returnType = "double";
+  let convertFromStorage = "$_self.getValueAsDouble()";
+}
+
 def AxisAttr : SignlessIntegerAttrBase<I64, "an axis"> {
   let returnType = "int64_t";
   let convertFromStorage = "$_self.getInt()";
@@ -127,8 +141,8 @@ class ViewOp<string mnemonic, string syntax = "">
     : TensorOp<mnemonic, "$input " # syntax, [GraphTrait<"View">]>;
 
 // Has tuned kernels, and a plain decomposition into the general primitives.
-class HeavyOp<string mnemonic, string syntax>
-    : TensorOp<mnemonic, syntax, [GraphTrait<"Heavy">]>;
+class HeavyOp<string mnemonic, string syntax, list<Trait> traits = []>
+    : TensorOp<mnemonic, syntax, !listconcat([GraphTrait<"Heavy">], traits)>;
 
 // Works on tensors of one shape, and on the scalars inside a `graph.map`.
 class PointwiseOp<string mnemonic, string text, list<Trait> traits = []>

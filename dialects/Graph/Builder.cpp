@@ -62,9 +62,10 @@ Expr Builder::evaluateOrKeep(Operation *op) {
   Expr known;
   if (type.getNumElements() == 0)
     known = filled(type, Number());
-  else if (auto all = belongsTo<View>(op) ? literalValue(op->getOperand(0))
-                                          : std::nullopt)
+  else if (auto all = evaluateFilled(op))
     known = filled(type, *all);
+  else if (isa<BroadcastOp>(op) && isa<FloatType>(type.getElementType()))
+    return {*this, result}; // Rules look for a bias or a scale behind it.
   else if (auto elements = evaluate(result))
     known = tensorOf(type, *elements);
   else
@@ -107,6 +108,35 @@ Shape Builder::broadcastShapes(ArrayRef<Size> a, ArrayRef<Size> b) {
 
 //===--- Views ------------------------------------------------------------===//
 
+static Axes matrixSwap(int64_t rank) {
+  Axes permutation = axesBetween(0, rank);
+  std::swap(permutation[rank - 1], permutation[rank - 2]);
+  return permutation;
+}
+
+bool swapsMatrices(TransposeOp op) {
+  int64_t rank = op.getType().getRank();
+  return rank >= 2 && op.getPermutation() == ArrayRef(matrixSwap(rank));
+}
+
+Expr Expr::transposeMatrices() const { return transpose(matrixSwap(rank())); }
+
+Expr Expr::matmul(Expr rhs) const {
+  Shape to(shape());
+  to.back() = rhs.dim(-1);
+  return builder->make<MatMulOp>(TensorType::get(to, elementType()), value,
+                                 rhs);
+}
+
+Expr Expr::activate(Activation function) const {
+  return builder->make<ActivateOp>(value.getType(), function, value, Value(),
+                                   Value());
+}
+
+Expr Expr::normalize(int64_t axis, double epsilon, bool rms) const {
+  return builder->make<NormalizeOp>(value.getType(), value, axis, epsilon, rms);
+}
+
 Expr Expr::reshape(ArrayRef<Size> to) const {
   builder->require(product(shape()), Relation::Equal, product(to),
                    "cannot reshape {0} elements to a shape that has {1}");
@@ -115,6 +145,15 @@ Expr Expr::reshape(ArrayRef<Size> to) const {
     source = earlier.getInput();
   if (shapeOf(source) == to)
     return {*builder, source};
+  // Exporters transpose a batch of matrices by way of three dimensions.
+  if (auto swap = source.getDefiningOp<TransposeOp>();
+      swap && swapsMatrices(swap) &&
+      swap.getInput().getDefiningOp<ReshapeOp>() &&
+      to.take_back(2) == shapeOf(source).take_back(2)) {
+    Shape unswapped(to);
+    std::swap(unswapped.back(), unswapped[to.size() - 2]);
+    return (*builder)(swap.getInput()).reshape(unswapped).transposeMatrices();
+  }
   return builder->make<ReshapeOp>(TensorType::get(to, elementType()), source);
 }
 
@@ -303,6 +342,7 @@ Expr equal(In a, In b) { return Expr::apply<EqualOp>(a, b); }
 Expr min(In a, In b) { return Expr::apply<MinOp>(a, b); }
 Expr max(In a, In b) { return Expr::apply<MaxOp>(a, b); }
 Expr abs(In x) { return Expr::apply<AbsOp>(x); }
+Expr floor(In x) { return Expr::apply<FloorOp>(x); }
 Expr sqrt(In x) { return Expr::apply<SqrtOp>(x); }
 Expr exp(In x) { return Expr::apply<ExpOp>(x); }
 Expr log(In x) { return Expr::apply<LogOp>(x); }

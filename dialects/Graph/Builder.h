@@ -37,6 +37,8 @@ public:
 
   Expr reshape(ArrayRef<Size> to) const;
   Expr transpose(ArrayRef<int64_t> permutation) const;
+  /// Swaps the last two axes.
+  Expr transposeMatrices() const;
   /// Adds leading axes if `to` has more.
   Expr broadcastTo(ArrayRef<Size> to) const;
   Expr slice(int64_t axis, const Size &start, const Size &count,
@@ -44,6 +46,10 @@ public:
   Expr cast(Type to) const;
   Expr reduce(Combiner combiner, ArrayRef<int64_t> axes) const;
   Expr mean(ArrayRef<int64_t> axes) const;
+  /// The batches must be equal, or `rhs` one matrix.
+  Expr matmul(Expr rhs) const;
+  Expr activate(Activation function) const;
+  Expr normalize(int64_t axis, double epsilon, bool rms = false) const;
 
   /// In the body of a map: an element of this tensor, or zero if `guard` is
   /// given and false.
@@ -73,8 +79,8 @@ private:
                                                 operator>=(In a, In b),
                                                 operator-(In x),
       logicalNot(In x), equal(In a, In b), min(In a, In b), max(In a, In b),
-      select(In condition, In a, In b), abs(In x), sqrt(In x), exp(In x),
-      log(In x), tanh(In x), erf(In x), sigmoid(In x);
+      select(In condition, In a, In b), abs(In x), floor(In x), sqrt(In x),
+      exp(In x), log(In x), tanh(In x), erf(In x), sigmoid(In x);
 };
 
 /// What a formula takes: an Expr, or a number to make a constant of.
@@ -136,6 +142,9 @@ private:
   Region *openMap = nullptr;
   SmallVector<Value> captured;
 };
+
+/// Whether a transpose swaps the last two axes and no others.
+bool swapsMatrices(TransposeOp op);
 
 template <typename Op, typename... Operands>
 Expr Expr::apply(const Operands &...operands) {

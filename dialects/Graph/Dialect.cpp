@@ -43,3 +43,15 @@ Type boolLike(Type type) {
 }
 
 } // namespace onnxc::graph
+
+llvm::SmallVector<mlir::Operation *> onnxc::tensorOpsIn(Operation *model) {
+  SmallVector<Operation *> ops;
+  model->walk<WalkOrder::PreOrder>([&](Operation *op) {
+    if (op == model)
+      return WalkResult::advance();
+    ops.push_back(op);
+    return op->hasTrait<OpTrait::IsIsolatedFromAbove>() ? WalkResult::skip()
+                                                        : WalkResult::advance();
+  });
+  return ops;
+}

@@ -55,11 +55,9 @@ static std::optional<Size> truncatedDiv(const Size &a, const Size &b) {
     return -a;
   if (a.isStatic() && b.isStatic() && b != 0)
     return a.constantTerm() / b.constantTerm();
-  if (provedAtMost(0, a) && provedAtMost(1, b))
+  // Where a free dimension makes the divisor zero, ONNX defines no result.
+  if (provedAtMost(0, a) && provedAtMost(0, b) && b != 0)
     return floorDiv(a, b);
-  // The divisor may be zero, and then so is the quotient.
-  if (provedAtMost(0, a) && provedAtMost(0, b))
-    return floorDiv(a, b) * min(b, 1);
   return std::nullopt;
 }
 
@@ -336,6 +334,19 @@ std::optional<SmallVector<Number>> evaluate(Value tensor, int64_t limit) {
     elements.push_back(*element);
   }
   return elements;
+}
+
+std::optional<Number> evaluateFilled(Operation *op) {
+  SmallVector<Number> operands;
+  for (Value operand : op->getOperands())
+    if (Known number = literalValue(operand))
+      operands.push_back(*number);
+  if (operands.empty() || operands.size() != op->getNumOperands())
+    return std::nullopt;
+  if (belongsTo<Pointwise>(op))
+    return narrow(applyPointwise(op, operands),
+                  elementTypeOf(op->getResult(0).getType()));
+  return belongsTo<View>(op) ? Known(operands.front()) : std::nullopt;
 }
 
 std::optional<Number> literalValue(Value value) {

@@ -23,6 +23,9 @@ constexpr int64_t maxEvaluatedElements = 64;
 std::optional<SmallVector<Number>>
 evaluate(Value tensor, int64_t limit = maxEvaluatedElements);
 
+/// What fills the result, of any size, of a view or a pointwise op on literals.
+std::optional<Number> evaluateFilled(Operation *op);
+
 /// The value of a `graph.literal`.
 std::optional<Number> literalValue(Value value);
 

@@ -199,6 +199,24 @@ def YieldOp
   let assemblyFormat = "$value attr-dict `:` type($value)";
 }
 
+def IfOp : GraphOp<"if", [RecursiveMemoryEffects, NoRegionArguments]> {
+  let summary = "Runs one of two branches, by a bool of rank zero";
+  let arguments = (ins Tensor:$condition);
+  let results = (outs Variadic<Tensor>:$outputs);
+  let regions = (region SizedRegion<1>:$thenBranch, SizedRegion<1>:$elseBranch);
+  let assemblyFormat = [{
+    $condition $thenBranch `else` $elseBranch attr-dict
+    `:` functional-type(operands, results)
+  }];
+  let hasVerifier = 1;
+}
+
+def ResultsOp : GraphOp<"results", [Pure, Terminator, HasParent<"IfOp">]> {
+  let summary = "What a branch gives";
+  let arguments = (ins Variadic<Tensor>:$values);
+  let assemblyFormat = "attr-dict ($values^ `:` type($values))?";
+}
+
 //===--- Heavy ops --------------------------------------------------------===//
 
 def MatMulOp : HeavyOp<"matmul", "$lhs `,` $rhs"> {
@@ -243,11 +261,83 @@ def SoftmaxOp : HeavyOp<"softmax", "(`log` $log^)? $input `along` $axis"> {
   let arguments = (ins Tensor:$input, AxisAttr:$axis, UnitAttr:$log);
 }
 
-def NormalizeOp
-    : HeavyOp<"normalize", "$input `along` $axis `epsilon` $epsilon"> {
+def PadOp : HeavyOp<"pad", "$input `with` $value `before` $before"> {
+  let summary = "Surrounds a tensor with a value, up to the result's shape";
+  let arguments = (ins Tensor:$input, Tensor:$value, SizesAttr:$before);
+}
+
+//===--- Fused ops --------------------------------------------------------===//
+
+def ActivateOp : PointwiseOp<"activate", "`f(input + bias) * factor`",
+                             [SameOperandsAndResultType,
+                              AttrSizedOperandSegments]> {
+  let description = [{
+    GELU or SiLU. With a bias it is bias GELU, and with a factor the gate of a
+    gated MLP.
+  }];
+  let arguments = (ins Activation:$function, Tensor:$input,
+                       Optional<Tensor>:$bias, Optional<Tensor>:$factor);
+  let assemblyFormat = [{
+    $function $input (`plus` $bias^ `:` type($bias))?
+    (`times` $factor^ `:` type($factor))? attr-dict
+    `:` type($input) `->` type($result)
+  }];
+}
+
+def NormalizeOp : HeavyOp<"normalize",
+    "(`rms` $rms^)? $input `along` $axis `epsilon` $epsilon"> {
   let summary = "`(x - mean) / sqrt(variance + epsilon)` along an axis";
   let description = [{
-    A scale and a bias are pointwise ops that follow, and join its kernel.
+    With `rms` the mean is taken as zero. A scale and a bias are pointwise ops
+    that follow, and join its kernel.
   }];
-  let arguments = (ins Tensor:$input, AxisAttr:$axis, F64Attr:$epsilon);
+  let arguments =
+      (ins Tensor:$input, AxisAttr:$axis, RealAttr:$epsilon, UnitAttr:$rms);
+}
+
+def SkipNormalizeOp : HeavyOp<"skip_normalize",
+    "(`rms` $rms^)? $input `,` $skip `along` $axis `epsilon` $epsilon"> {
+  let summary = "`graph.normalize` of `input + skip`, and that sum";
+  let arguments = (ins Tensor:$input, Tensor:$skip, AxisAttr:$axis,
+                       RealAttr:$epsilon, UnitAttr:$rms);
+  let results = (outs Tensor:$result, Tensor:$sum);
+}
+
+def FusedMatMulOp : HeavyOp<"fused_matmul", [{
+    (`transposed` $transposesLhs^)? $lhs `,`
+    (`transposed` $transposesRhs^)? $rhs `scale` $scale
+  }]> {
+  let summary = "`graph.matmul` of matrices that may be transposed, scaled";
+  let arguments = (ins Tensor:$lhs, Tensor:$rhs, UnitAttr:$transposesLhs,
+                       UnitAttr:$transposesRhs, RealAttr:$scale);
+}
+
+def RotaryOp : HeavyOp<"rotary", "$input `,` $cos `,` $sin"> {
+  let summary = "Rotary embedding: `[a, b] * cos + [-b, a] * sin`";
+  let description = [{ `a` and `b` are the halves of the last axis. }];
+  let arguments = (ins Tensor:$input, Tensor:$cos, Tensor:$sin);
+}
+
+def AttentionOp : HeavyOp<"attention", [{
+    $query `,` $key `,` $value (`keep` $keep^)? (`bias` $bias^)?
+    (`past` $pastKey^ `,` $pastValue)? (`rotary` $cos^ `,` $sin)?
+  }], [AttrSizedOperandSegments]> {
+  let summary = "Scaled dot-product attention";
+  let description = [{
+    ```
+    softmax((keep ? query x transpose(key) * scale : fill) + bias) x value
+    ```
+    The operands are `[batch..., heads, length, size]`. The key and the value
+    may have fewer heads, each shared by consecutive heads of the query. With
+    `zeroesNaN`, a row whose softmax is NaN has weights of zero, as in PyTorch.
+
+    With `rotary`, the query and the key are embedded first. With `past`, the
+    key and the value are then appended to those, and `present` is the result.
+  }];
+  let arguments = (ins Tensor:$query, Tensor:$key, Tensor:$value,
+                       Optional<Tensor>:$keep, Optional<Tensor>:$bias,
+                       Optional<Tensor>:$pastKey, Optional<Tensor>:$pastValue,
+                       Optional<Tensor>:$cos, Optional<Tensor>:$sin,
+                       RealAttr:$scale, RealAttr:$fill, UnitAttr:$zeroesNaN);
+  let results = (outs Tensor:$result, Variadic<Tensor>:$present);
 }

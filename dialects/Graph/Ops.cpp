@@ -195,4 +195,51 @@ LogicalResult PoolOp::verify() { return verifyWindows(*this); }
 LogicalResult SoftmaxOp::verify() { return verifyRows(*this); }
 LogicalResult NormalizeOp::verify() { return verifyRows(*this); }
 
+static LogicalResult expectOneType(Operation *op) {
+  return OpTrait::impl::verifySameOperandsAndResultType(op);
+}
+
+LogicalResult SkipNormalizeOp::verify() {
+  return success(succeeded(expectOneType(*this)) &&
+                 succeeded(verifyRows(*this)));
+}
+
+LogicalResult RotaryOp::verify() {
+  ArrayRef<Size> shape = shapeOf(*this);
+  if (shape.empty() || floorDiv(shape.back(), 2) * 2 != shape.back())
+    return emitOpError("should have a last axis of even size");
+  return expectOneType(*this);
+}
+
+LogicalResult PadOp::verify() {
+  return success(succeeded(expectSameRank(*this)) &&
+                 succeeded(expectCount(*this, "pads", getBefore().size(),
+                                       getType().getRank())));
+}
+
+LogicalResult FusedMatMulOp::verify() { return expectSameRank(*this); }
+
+LogicalResult AttentionOp::verify() {
+  Shape shape(shapeOf(getQuery()));
+  for (Value operand : getOperands())
+    if (shape.size() < 3 || shapeOf(operand).size() != shape.size())
+      return emitOpError("should have operands of one rank, at least 3");
+  shape.back() = shapeOf(getValue()).back();
+  return success(
+      succeeded(expectResult(*this, shape)) &&
+      succeeded(expectCount(*this, "present results", getPresent().size(),
+                            getPastKey() ? 2 : 0)));
+}
+
+LogicalResult IfOp::verify() {
+  if (getCondition().getType() !=
+      TensorType::get({}, IntegerType::get(getContext(), 1)))
+    return emitOpError("should have a bool of rank zero as its condition");
+  for (Region *branch : getRegions())
+    if (branch->front().empty() ||
+        branch->front().back().getOperandTypes() != getResultTypes())
+      return emitOpError("should have branches that give its results");
+  return success();
+}
+
 } // namespace onnxc::graph

@@ -66,6 +66,10 @@ inline ArrayRef<Size> shapeOf(Value tensor) {
   return typeOf(tensor).getShape();
 }
 
+/// The ops of a model and of its branches in order, a `graph.if` before its
+/// own. The scalar ops in the bodies of maps are not among them.
+SmallVector<Operation *> tensorOpsIn(Operation *model);
+
 /// Whether `op` is not null, and is of a family such as graph::View.
 template <template <typename> class Family>
 bool belongsTo(Operation *op) {

@@ -59,7 +59,7 @@ namespace onnxc::onnx {
 
 void OnnxDialect::initialize() {
   addTypes<UnknownType>();
-  addAttributes<UnreadAttr>();
+  addAttributes<ReferenceAttr, UnreadAttr>();
   addOperations<
 #define GET_OP_LIST
 #include "dialects/Onnx/Ops.cpp.inc"
@@ -71,6 +71,27 @@ Value NodeOp::findInput(unsigned position) {
     return {};
   Value input = getInputs()[position];
   return isa<NoneType>(input.getType()) ? Value() : input;
+}
+
+std::string functionName(StringRef domain, StringRef name, StringRef overload) {
+  return (domain + ":" + name + ":" + overload).str();
+}
+
+std::string NodeOp::getCalleeName() {
+  return functionName(getDomain(), getOpType(), getOverload().value_or(""));
+}
+
+Region *NodeOp::findSubgraph(StringRef attribute) {
+  MutableArrayRef<Region> rest = getSubgraphs();
+  for (NamedAttribute option : getOptions()) {
+    if (rest.empty() ||
+        option.getValue() != UnreadAttr::get(getContext(), subgraphKind))
+      continue;
+    if (option.getName() == attribute)
+      return &rest.front();
+    rest = rest.drop_front();
+  }
+  return nullptr;
 }
 
 std::string NodeOp::getQualifiedName() {

@@ -31,6 +31,13 @@ def UnreadAttr : AttrDef<Onnx_Dialect, "Unread"> {
   let assemblyFormat = "`<` $kind `>`";
 }
 
+def ReferenceAttr : AttrDef<Onnx_Dialect, "Reference"> {
+  let mnemonic = "reference";
+  let summary = "In a function: the value that the call gives this attribute";
+  let parameters = (ins StringRefParameter<"the function's attribute">:$target);
+  let assemblyFormat = "`<` $target `>`";
+}
+
 class OnnxOp<string mnemonic, list<Trait> traits = []>
     : Op<Onnx_Dialect, mnemonic, traits>;
 
@@ -43,9 +50,13 @@ def NodeOp : OnnxOp<"node"> {
     `version` is the opset that gives this node its meaning. The location is the
     node's name. An input or output that is left empty has type `none`. The
     regions are the subgraphs, in the order of their attributes' names.
+
+    A node is a call if the module has a private function named
+    `domain:op:overload`.
   }];
   let arguments = (ins StrAttr:$domain, StrAttr:$opType, I64Attr:$version,
-                       Variadic<AnyType>:$inputs, DictionaryAttr:$options);
+                       Variadic<AnyType>:$inputs, DictionaryAttr:$options,
+                       OptionalAttr<StrAttr>:$overload);
   let results = (outs Variadic<AnyType>:$outputs);
   let regions = (region VariadicRegion<SizedRegion<1>>:$subgraphs);
   let assemblyFormat = [{
@@ -58,6 +69,10 @@ def NodeOp : OnnxOp<"node"> {
     ::mlir::Value findInput(unsigned position);
     /// `Conv`, or `com.microsoft.Attention`.
     std::string getQualifiedName();
+    /// The name that the function which it calls would have.
+    std::string getCalleeName();
+    /// The subgraph of this attribute, or null.
+    ::mlir::Region *findSubgraph(::llvm::StringRef attribute);
   }];
 }
 

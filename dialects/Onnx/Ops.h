@@ -17,6 +17,14 @@ namespace onnxc::onnx {
 /// The value of an attribute whose subgraph is a region of the node.
 constexpr StringLiteral subgraphKind = "a subgraph";
 
+/// The symbol of a function of the model.
+std::string functionName(StringRef domain, StringRef name, StringRef overload);
+/// On such a function: the defaults of its attributes.
+constexpr StringLiteral defaultsAttr = "onnx.defaults";
+
+/// On the module: the opset of the default domain that the model imports.
+constexpr StringLiteral opsetAttr = "onnx.opset";
+
 /// On a result of the model: the element type that the file declares for it.
 constexpr StringLiteral declaredTypeAttr = "onnx.declared";
 

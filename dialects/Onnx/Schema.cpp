@@ -116,6 +116,10 @@ parameterAt(const std::vector<OpSchema::FormalParameter> &all, size_t index) {
   return all[std::min(index, all.size() - 1)];
 }
 
+bool Schema::hasBody() const {
+  return schema->HasFunction() || schema->HasContextDependentFunction();
+}
+
 StringRef Schema::inputName(size_t position) const {
   return parameterAt(schema->inputs(), position).GetName();
 }

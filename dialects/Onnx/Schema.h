@@ -27,6 +27,10 @@ public:
   /// The definition that replaced this one, if any has.
   std::optional<Schema> next() const;
 
+  /// Whether the standard defines the op by a function of others.
+  bool hasBody() const;
+  const ::onnx::OpSchema &definition() const { return *schema; }
+
   StringRef inputName(size_t position) const;
   StringRef outputName(size_t position) const;
 

@@ -27,6 +27,12 @@ Size footprint(Value buffer) {
          bufferAlignment;
 }
 
+SmallVector<LaunchOp> launchesIn(Operation *model) {
+  SmallVector<LaunchOp> launches;
+  model->walk([&](LaunchOp launch) { launches.push_back(launch); });
+  return launches;
+}
+
 static bool isAnchor(Operation &op) {
   return belongsTo<graph::Heavy>(&op) || isa<graph::ReduceOp>(op);
 }

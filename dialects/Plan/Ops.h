@@ -30,6 +30,9 @@ inline TensorType tensorIn(Value buffer) {
 /// The bytes that a buffer takes up, with the padding that aligns the next.
 Size footprint(Value buffer);
 
+/// The launches of a model in order, with those of both sides of each branch.
+SmallVector<LaunchOp> launchesIn(Operation *model);
+
 /// The heavy op or the reduction in a group's or a kernel's body, or null.
 Operation *findAnchor(Region &body);
 

@@ -147,6 +147,16 @@ def LaunchOp : PlanOp<"launch", [
   }];
 }
 
+def BranchOp : PlanOp<"if", [NoTerminator, NoRegionArguments]> {
+  let summary = "Runs one of two lists of launches, by a bool in a buffer";
+  let arguments = (ins Buffer:$condition, SizeAttr:$offset);
+  let regions = (region SizedRegion<1>:$thenBranch, SizedRegion<1>:$elseBranch);
+  let assemblyFormat = [{
+    $condition `at` $offset $thenBranch `else` $elseBranch attr-dict
+    `:` qualified(type($condition))
+  }];
+}
+
 def WeightOp : PlanOp<"weight", [Pure]> {
   let summary = "A constant in the artifact, `offset` bytes into its weights";
   let arguments = (ins ElementsAttr:$value, OptionalAttr<PackingAttr>:$packing,

@@ -95,10 +95,10 @@ static void throwUnlessOk(onnxc_status status, const char *message) {
                 message);
 }
 
-Session::Session(const Artifact &artifact, const onnxc_options &options,
+Session::Session(const onnxc_model &model, const onnxc_options &options,
                  std::vector<HostTensor> inputs)
     : tensors(std::move(inputs)),
-      outputValues(artifact.outputs().size(), onnxc_output(nullptr, 0)),
+      outputValues(model.output_count, onnxc_output(nullptr, 0)),
       handle(nullptr, onnxc_destroy) {
   for (const HostTensor &tensor : tensors)
     inputValues.push_back(
@@ -110,8 +110,13 @@ Session::Session(const Artifact &artifact, const onnxc_options &options,
   told.message = message;
   told.message_capacity = sizeof message;
   onnxc_context *context = nullptr;
-  throwUnlessOk(onnxc_create(&artifact.model(), &told, &context), message);
+  throwUnlessOk(onnxc_create(&model, &told, &context), message);
   handle.reset(context);
+}
+
+void Session::writeTo(MutableArrayRef<std::string> buffers) {
+  for (auto [value, buffer] : llvm::zip(outputValues, buffers))
+    value = onnxc_output(buffer.data(), buffer.size());
 }
 
 void Session::run() {

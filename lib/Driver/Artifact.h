@@ -31,9 +31,11 @@ private:
 /// A context with its inputs bound. Failures of the runtime throw.
 class Session {
 public:
-  Session(const Artifact &artifact, const onnxc_options &options,
+  Session(const onnxc_model &model, const onnxc_options &options,
           std::vector<HostTensor> inputs);
 
+  /// Has the outputs written to these rather than held by the context.
+  void writeTo(MutableArrayRef<std::string> buffers);
   void run();
   /// Those of the last run, which last until the next.
   std::vector<HostTensor> outputs() const;

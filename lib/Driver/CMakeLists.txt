@@ -5,10 +5,12 @@ onnxc_layer(onnxcDriver USES onnxcCPU onnxcImport HIDES lldELF lldCommon ${CMAKE
   Elf.cpp
   Embedded.cpp
   Header.cpp
+  Jit.cpp
   Link.cpp
   Output.cpp
   Packing.cpp
   Pipeline.cpp
+  Providers.cpp
   Summary.cpp)
 
 set(runtime ${PROJECT_BINARY_DIR}/lib/Runtime/x86_64-unknown-linux-gnu.bc)

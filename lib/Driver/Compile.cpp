@@ -3,10 +3,13 @@
 #include "lib/Driver/Descriptor.h"
 #include "lib/Driver/Elf.h"
 #include "lib/Driver/Header.h"
+#include "lib/Driver/Jit.h"
 #include "lib/Driver/Link.h"
 #include "lib/Driver/Output.h"
+#include "lib/Driver/Providers.h"
 #include "lib/Import/File.h"
 #include "lib/Support/ByteSize.h"
+#include "passes/Passes.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/IR/LLVMContext.h"
 #include "llvm/IR/Module.h"
@@ -72,40 +75,105 @@ static void addArtifact(Outputs &outputs, StringRef output, StringRef name,
   outputs.add(header, generateHeader(name, summary));
 }
 
-CompileResult compile(const CompileOptions &options, const Observer &observer) {
-  if (options.emit == Emit::Artifact &&
+Environment environmentFor(const CompileOptions &options) {
+  Environment environment;
+  environment.provider =
+      ProviderRegistry(options.providerFile).choose(options.provider);
+  environment.role = options.role;
+  environment.foldsConstants = options.optimize && options.foldsConstants;
+  environment.convertsVersions = options.convertsVersions;
+  environment.schemaBody = importSchemaBody;
+  environment.evaluate = evaluateWithJit;
+
+  SmallVector<StringRef> known = optionalRuleNames();
+  cpu::CpuTarget everything(
+      cpu::Machine::describe(options.triple, options.cpu));
+  for (const Strategy *strategy : everything.strategies())
+    known.push_back(strategy->name);
+  for (const std::string &name : options.disabled) {
+    if (!llvm::is_contained(known, name))
+      wrongUsage(
+          "--disable: there is no rule or strategy '{0}'; there are: {1}", name,
+          llvm::join(known, ", "));
+    environment.disabled.insert(name);
+  }
+  if (!options.optimize)
+    environment.disabled.insert(known.begin(), known.end());
+  return environment;
+}
+
+/// Drops the passes after the last one of this name. False if there is none.
+static bool cutAfter(StringRef name, Passes &passes) {
+  auto last = llvm::find_if(llvm::reverse(passes), [&](const auto &pass) {
+    return pass->getArgument() == name;
+  });
+  bool found = last != passes.rend();
+  if (found)
+    passes.erase(last.base(), passes.end());
+  return found;
+}
+
+std::optional<CompileResult> compile(const CompileOptions &options,
+                                     const Observer &observer) {
+  bool stops = !options.stopAfter.empty();
+  if (options.emit == Emit::Artifact && !stops &&
       !llvm::is_contained({".so", ".a", ".o"}, path::extension(options.output)))
     wrongUsage("the output '{0}' must end in .so, .a or .o", options.output);
   std::string name = symbolPrefix(options);
+  Environment environment = environmentFor(options);
+  const Provider &provider = environment.provider;
   cpu::CpuTarget target(cpu::Machine::describe(options.triple, options.cpu),
-                        options.optimize);
+                        [&](StringRef strategy) {
+                          return !environment.disabled.contains(strategy);
+                        });
+  if ((environment.trace = observer.trace))
+    observer.trace->target =
+        formatv("EP {0}, back end {1}{2}", provider.name, provider.backend,
+                provider.backend == "cpu" ? ", " + target.machine.cpu : "");
 
-  DialectRegistry registry;
-  registerDialects(registry);
-  MLIRContext context(registry, MLIRContext::Threading::DISABLED);
+  Passes graph = graphPasses(environment, options.optimize);
+  Passes planning = planningPasses(target, environment),
+         emission = emissionPasses(target);
+  if (stops && !cutAfter(options.stopAfter, emission)) {
+    emission.clear();
+    if (!cutAfter(options.stopAfter, planning)) {
+      planning.clear();
+      if (!cutAfter(options.stopAfter, graph))
+        wrongUsage("--stop-after: this compile has no pass '{0}'",
+                   options.stopAfter);
+    }
+  }
+
+  MLIRContext context(dialectRegistry(), MLIRContext::Threading::DISABLED);
   context.printOpOnDiagnostic(false);
-
   observer.onStage("import");
   ImportedModel model = importModel(context, options.model, options.import);
   ModuleOp module = *model.module;
   if (observer.onChange)
     observer.onChange("import", module);
-  runPasses(module, planningPasses(target, options.optimize), observer);
+
+  runPasses(module, std::move(graph), observer);
+  if (!planning.empty() && provider.backend != "cpu")
+    unsupported("the {0} back end is not implemented; its graph passes run "
+                "with --stop-after hoist-pointwise",
+                provider.backend);
+  runPasses(module, std::move(planning), observer);
+  if (stops) {
+    runPasses(module, std::move(emission), observer);
+    writeFile(options.output, printWithoutWeights(module));
+    return std::nullopt;
+  }
+
   Summary summary(module, target);
   if (summary.weightBytes > INT32_MAX)
     unsupported("the weights take {0}; above 2 GiB they must be external, "
                 "which is not implemented",
                 formatByteSize(summary.weightBytes));
-  runPasses(module, emissionPasses(target), observer);
-
+  runPasses(module, std::move(emission), observer);
   observer.onStage("generate code");
   llvm::LLVMContext llvmContext;
   std::unique_ptr<llvm::Module> program =
-      cpu::translate(module, target.machine, llvmContext);
-  completeProgram(
-      *program, name, summary, target.machine,
-      module->getAttrOfType<IntegerAttr>(cpu::slotCountAttr).getInt());
-  cpu::optimize(*program, target.machine);
+      completeProgram(module, name, summary, target.machine, llvmContext);
 
   Outputs outputs;
   if (options.emit == Emit::LLVM)
@@ -121,8 +189,8 @@ CompileResult compile(const CompileOptions &options, const Observer &observer) {
   if (!options.depfile.empty())
     outputs.add(options.depfile, makeRule(options.output, model.files));
   outputs.commit();
-  return {target.machine.cpu, summary.launches.size(), summary.weightBytes,
-          summary.activationBytes};
+  return CompileResult{target.machine.cpu, summary.launches.size(),
+                       summary.weightBytes, summary.activationBytes};
 }
 
 } // namespace onnxc

@@ -18,7 +18,14 @@ struct CompileOptions {
   ImportOptions import;
   /// Empty for this machine's.
   std::string triple, cpu;
-  bool optimize = true;
+  /// The EP's name; by default that of the file if there is one, or else `cpu`.
+  std::string provider, providerFile;
+  std::optional<Role> role;
+  /// The names of rules and strategies.
+  std::vector<std::string> disabled;
+  bool optimize = true, foldsConstants = true, convertsVersions = true;
+  /// If set, the output is the IR after the last run of this pass.
+  std::string stopAfter;
 };
 
 struct CompileResult {
@@ -27,8 +34,13 @@ struct CompileResult {
   uint64_t weightBytes, activationBytes;
 };
 
-/// Throws an Error, and then has changed no file.
-CompileResult compile(const CompileOptions &options,
-                      const Observer &observer = {});
+/// The environment of the graph passes. Throws if a name in the options is
+/// unknown.
+Environment environmentFor(const CompileOptions &options);
+
+/// Throws an Error, and then has changed no file. There is no result if it was
+/// told to stop after a pass.
+std::optional<CompileResult> compile(const CompileOptions &options,
+                                     const Observer &observer = {});
 
 } // namespace onnxc

@@ -148,9 +148,15 @@ static Constant *reserveWeights(Data &data, llvm::Module &module,
   return data.external("onnxc.weights");
 }
 
-void completeProgram(llvm::Module &program, StringRef name,
-                     const Summary &summary, const cpu::Machine &machine,
-                     int64_t slotCount) {
+std::unique_ptr<llvm::Module> completeProgram(ModuleOp module, StringRef name,
+                                              const Summary &summary,
+                                              const cpu::Machine &machine,
+                                              llvm::LLVMContext &context) {
+  std::unique_ptr<llvm::Module> result =
+      cpu::translate(module, machine, context);
+  llvm::Module &program = *result;
+  int64_t slotCount =
+      module->getAttrOfType<IntegerAttr>(cpu::slotCountAttr).getInt();
   Data data(program);
   Constant *model = describeModel(data, program, name, summary, machine);
   data.global(data.i64(slotCount), "onnxc_program_slot_count");
@@ -174,6 +180,8 @@ void completeProgram(llvm::Module &program, StringRef name,
   if (llvm::GlobalValue *namesake = program.getNamedValue(entryName))
     namesake->setName("");
   entry->setName(entryName);
+  cpu::optimize(program, machine);
+  return result;
 }
 
 } // namespace onnxc

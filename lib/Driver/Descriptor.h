@@ -6,10 +6,12 @@
 
 namespace onnxc {
 
-/// Adds the `onnxc_model` that describes the program, an empty section for its
-/// weights and the runtime. Only `NAME_model` stays visible.
-void completeProgram(llvm::Module &program, StringRef name,
-                     const Summary &summary, const cpu::Machine &machine,
-                     int64_t slotCount);
+/// Translates the llvm dialect, and adds the `onnxc_model` that describes it,
+/// an empty section for its weights and the runtime. Only `NAME_model` stays
+/// visible.
+std::unique_ptr<llvm::Module> completeProgram(ModuleOp module, StringRef name,
+                                              const Summary &summary,
+                                              const cpu::Machine &machine,
+                                              llvm::LLVMContext &context);
 
 } // namespace onnxc

@@ -11,18 +11,36 @@
 
 namespace onnxc {
 
-Passes planningPasses(const cpu::CpuTarget &target, bool optimize) {
+Passes graphPasses(const Environment &environment, bool optimize) {
   Passes passes;
-  passes.push_back(createConvertVersions());
-  passes.push_back(createLowerOnnx());
-  passes.push_back(createCleanUp());
-  if (optimize) {
-    passes.push_back(createFuse());
+  auto foldAndCleanUp = [&] {
+    if (environment.foldsConstants)
+      passes.push_back(createFoldConstants(environment));
     passes.push_back(createCleanUp());
+  };
+  passes.push_back(createInlineAndConvert(environment));
+  passes.push_back(createLowerOnnx());
+  if (optimize)
+    passes.push_back(createSimplify(environment));
+  foldAndCleanUp();
+  if (optimize)
+    passes.push_back(createFuse(environment));
+  passes.push_back(createExpandFused(environment));
+  if (optimize) {
+    passes.push_back(createLowerForProvider(environment));
+    foldAndCleanUp();
     passes.push_back(createHoistPointwise());
   }
+  return passes;
+}
+
+Passes planningPasses(const cpu::CpuTarget &target,
+                      const Environment &environment) {
+  Passes passes;
   passes.push_back(createChooseStrategies(target));
-  passes.push_back(createGroupKernels(target, {.fuse = optimize}));
+  passes.push_back(createGroupKernels(
+      target, {.fuse = !environment.disabled.contains(epilogueRule)},
+      environment.trace));
   passes.push_back(createAssignLayouts(target));
   passes.push_back(createBufferize(target));
   passes.push_back(createPlanMemory());
@@ -36,10 +54,20 @@ Passes emissionPasses(const cpu::CpuTarget &target) {
   return passes;
 }
 
-void registerDialects(DialectRegistry &registry) {
+DialectRegistry dialectRegistry() {
+  DialectRegistry registry;
   registry.insert<onnx::OnnxDialect, graph::GraphDialect, plan::PlanDialect,
                   func::FuncDialect, arith::ArithDialect, math::MathDialect,
                   scf::SCFDialect, vector::VectorDialect, LLVM::LLVMDialect>();
+  return registry;
+}
+
+std::string printWithoutWeights(ModuleOp module) {
+  std::string text;
+  llvm::raw_string_ostream os(text);
+  module.print(os,
+               OpPrintingFlags().elideLargeResourceString(0).enableDebugInfo());
+  return text;
 }
 
 void runPasses(ModuleOp module, Passes passes, const Observer &observer) {
@@ -47,6 +75,8 @@ void runPasses(ModuleOp module, Passes passes, const Observer &observer) {
   Status status = Status::Unsupported;
   ScopedDiagnosticHandler handler(
       module.getContext(), [&](Diagnostic &diagnostic) {
+        if (diagnostic.getSeverity() == DiagnosticSeverity::Warning)
+          return observer.onWarning(diagnostic.str());
         bool isError = diagnostic.getSeverity() == DiagnosticSeverity::Error;
         lines.push_back((isError ? "" : "  note: ") + diagnostic.str());
         if (isError)
@@ -59,10 +89,14 @@ void runPasses(ModuleOp module, Passes passes, const Observer &observer) {
     std::optional<OperationFingerPrint> before;
     if (observer.onChange)
       before.emplace(module);
+    if (observer.trace)
+      observer.trace->beginStage(name, module);
     PassManager manager(module.getContext());
     manager.addPass(std::move(pass));
     if (failed(manager.run(module)))
       throw Error(status, llvm::join(lines, "\n"));
+    if (observer.trace)
+      observer.trace->endStage(module);
     if (before && *before != OperationFingerPrint(module))
       observer.onChange(name, module);
   }

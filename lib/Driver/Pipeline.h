@@ -3,24 +3,32 @@
 #pragma once
 
 #include "lib/Support/Error.h"
+#include "passes/Environment.h"
 #include "targets/CPU/Target.h"
 
 namespace onnxc {
 
 using Passes = std::vector<std::unique_ptr<Pass>>;
 
-/// From the onnx dialect to a finished plan.
-Passes planningPasses(const cpu::CpuTarget &target, bool optimize);
+/// From the onnx dialect to the graph that an EP wants.
+Passes graphPasses(const Environment &environment, bool optimize);
+/// From there to a finished plan.
+Passes planningPasses(const cpu::CpuTarget &target,
+                      const Environment &environment);
 /// From there to the llvm dialect.
 Passes emissionPasses(const cpu::CpuTarget &target);
 
-void registerDialects(DialectRegistry &registry);
+DialectRegistry dialectRegistry();
+
+std::string printWithoutWeights(ModuleOp module);
 
 /// How a compile speaks to whoever started it.
 struct Observer {
   std::function<void(StringRef stage)> onStage = [](StringRef) {};
   /// Gets the IR after the import, and after each pass that changed it.
   std::function<void(StringRef pass, ModuleOp)> onChange;
+  std::function<void(StringRef message)> onWarning = [](StringRef) {};
+  Trace *trace = nullptr;
 };
 
 /// Runs passes in order. If one fails, throws an Error that has a line for each

@@ -28,7 +28,7 @@ Summary::Summary(ModuleOp module, const cpu::CpuTarget &target)
     : signature(modelIn(module)) {
   func::FuncOp model = modelIn(module);
   SymbolTable kernels(module);
-  for (auto launch : model.getOps<plan::LaunchOp>()) {
+  for (plan::LaunchOp launch : plan::launchesIn(model)) {
     auto kernel = kernels.lookup<plan::KernelOp>(launch.getKernel());
     const Strategy *strategy =
         target.strategyOf(plan::findAnchor(kernel.getBody()));

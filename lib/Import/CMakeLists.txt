@@ -1,6 +1,8 @@
 onnxc_layer(onnxcImport USES onnxcOnnx SOURCES
   File.cpp
   Import.cpp
+  InputTypes.cpp
   ModelFile.cpp
   Npy.cpp
+  SchemaBody.cpp
   Tensor.cpp)

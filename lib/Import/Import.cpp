@@ -1,14 +1,15 @@
 #include "lib/Import/Import.h"
 
 #include "dialects/Onnx/Schema.h"
+#include "lib/Import/InputTypes.h"
 #include "lib/Import/ModelFile.h"
+#include "lib/Import/SchemaBody.h"
 #include "lib/Import/Tensor.h"
 #include "lib/Support/Error.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/ADT/StringSet.h"
-
-#include <set>
+#include "llvm/Support/SaveAndRestore.h"
 
 namespace onnxc {
 
@@ -22,101 +23,39 @@ static std::string canonicalDomain(const std::string &domain) {
   return domain == "ai.onnx" ? "" : domain;
 }
 
+using Opsets = std::map<std::string, int64_t>;
+
+/// `inherited` holds for the domains that the list leaves out.
+template <typename List>
+static Opsets importOpsets(const List &list, Opsets inherited) {
+  Opsets opsets;
+  for (const auto &opset : list) {
+    std::string domain = canonicalDomain(opset.domain());
+    StringRef shown = domain.empty() ? StringRef("ai.onnx") : domain;
+    if (opset.version() < 1)
+      invalid("the model imports opset {0} of {1}", opset.version(), shown);
+    std::optional<int64_t> newest = onnx::Schema::newestOpset(domain);
+    if (newest && opset.version() > *newest)
+      unsupported("the model imports opset {0} of {1}, and the newest that "
+                  "onnxc knows is {2}",
+                  opset.version(), shown, *newest);
+    opsets[domain] = std::max(opsets[domain], opset.version());
+  }
+  opsets.merge(inherited);
+  return opsets;
+}
+
 namespace {
-
-/// Gives the model's inputs their types, as the file and the options say.
-class InputTypes {
-public:
-  InputTypes(const GraphProto &graph, const ImportOptions &options)
-      : options(options) {
-    for (const ValueInfoProto &input : graph.input())
-      for (const auto &dim : input.type().tensor_type().shape().dim())
-        declaredNames.insert(dim.dim_param());
-  }
-
-  /// Inputs that are not tensors of a known element type stay unknown.
-  Type of(const ValueInfoProto &input, MLIRContext *context) {
-    inputs.insert(input.name());
-    if (input.type().value_case() == ::onnx::TypeProto::VALUE_NOT_SET)
-      invalid("input '{0}' has no type", input.name());
-    const auto &tensor = input.type().tensor_type();
-    const ElementType *element = ElementType::find(tensor.elem_type());
-    if (input.type().has_tensor_type() && !element)
-      invalid("input '{0}' has the unknown element type {1}", input.name(),
-              tensor.elem_type());
-    if (!element || !element->get)
-      return onnx::UnknownType::get(context);
-    return TensorType::get(shapeOf(input), element->get(context));
-  }
-
-  /// Refuses options that name nothing in the model.
-  void checkOptionsWereUsed() const {
-    for (const std::string &name : llvm::make_first_range(options.shapes))
-      if (!inputs.contains(name))
-        wrongUsage("--shape: the model has no input '{0}'; it has: {1}", name,
-                   llvm::join(inputs, ", "));
-    for (const std::string &name : llvm::make_first_range(options.dims))
-      if (!dims.contains(name))
-        wrongUsage("--dim: the model has no dimension '{0}'; it has: {1}", name,
-                   dims.empty() ? "none" : llvm::join(dims, ", "));
-  }
-
-private:
-  Size named(const std::string &name) {
-    dims.insert(name);
-    auto bounds = options.dims.find(name);
-    if (bounds == options.dims.end())
-      return Size::symbol(name);
-    return Size::symbol(name, bounds->second.first, bounds->second.second);
-  }
-
-  /// A dimension with no name or value is its own: `image_0`.
-  Size unnamed(StringRef input, size_t axis) {
-    std::string name = formatv("{0}_{1}", input, axis);
-    while (declaredNames.contains(name))
-      name += '_';
-    return named(name);
-  }
-
-  Shape shapeOf(const ValueInfoProto &input) {
-    const auto &tensor = input.type().tensor_type();
-    Shape shape;
-    if (auto given = options.shapes.find(input.name());
-        given != options.shapes.end()) {
-      for (const std::string &dim : given->second) {
-        int64_t value = 0;
-        shape.push_back(llvm::to_integer(dim, value, 10) ? Size(value)
-                                                         : named(dim));
-      }
-    } else if (!tensor.has_shape()) {
-      unsupported("input '{0}' has no rank; give it a shape with --shape",
-                  input.name());
-    } else {
-      for (const auto &dim : tensor.shape().dim())
-        shape.push_back(dim.has_dim_value() && dim.dim_value() >= 0
-                            ? Size(dim.dim_value())
-                        : dim.dim_param().empty() || dim.dim_param() == "?"
-                            ? unnamed(input.name(), shape.size())
-                            : named(dim.dim_param()));
-    }
-    if (isAbsurd(shape))
-      invalid("input '{0}' has the shape {1}, which is too large", input.name(),
-              toString(shape));
-    return shape;
-  }
-
-  const ImportOptions &options;
-  std::set<std::string> declaredNames, dims, inputs;
-};
 
 class Importer {
 public:
-  Importer(MLIRContext &context, StringRef path,
-           const std::map<std::string, int64_t> &opsets)
-      : b(&context), external(path), opsets(opsets) {}
+  Importer(MLIRContext &context, StringRef path, Opsets opsets)
+      : b(&context), external(path), opsets(std::move(opsets)) {}
 
   void importMain(GraphProto &graph, ModuleOp module,
                   const ImportOptions &options);
+
+  OwningOpRef<func::FuncOp> importFunction(::onnx::FunctionProto &proto);
 
   ArrayRef<std::string> externalFiles() const { return external.paths(); }
 
@@ -146,7 +85,8 @@ private:
 
   OpBuilder b;
   ExternalData external;
-  const std::map<std::string, int64_t> &opsets;
+  Opsets opsets;
+  bool inFunction = false;
   SmallVector<llvm::StringMap<Value>> scopes;
   int64_t nodeCount = 0;
 };
@@ -166,6 +106,12 @@ Attribute Importer::importTensor(TensorProto &proto, StringRef name) {
 }
 
 Attribute Importer::importAttribute(AttributeProto &attribute) {
+  if (!attribute.ref_attr_name().empty()) {
+    if (!inFunction)
+      invalid("the attribute '{0}' refers to one of a function, and is in none",
+              attribute.name());
+    return b.getAttr<onnx::ReferenceAttr>(attribute.ref_attr_name());
+  }
   // The first files did not say which field an attribute uses.
   if (!attribute.has_type())
     attribute.set_type(attribute.has_f()         ? AttributeProto::FLOAT
@@ -211,13 +157,16 @@ void Importer::importNode(NodeProto &node) {
         attributes.set(attribute.name(), importAttribute(attribute)))
       invalid("{0} has an attribute with no name, or '{1}' twice", user,
               attribute.name());
-    if (attribute.type() == AttributeProto::GRAPH)
+    if (attribute.type() == AttributeProto::GRAPH &&
+        attribute.ref_attr_name().empty())
       subgraphs[attribute.name()] = attribute.mutable_g();
   }
 
   auto op = onnx::NodeOp::create(
       b, at(name), outputs, domain, node.op_type(), opset->second, inputs,
-      attributes.getDictionary(b.getContext()), subgraphs.size());
+      attributes.getDictionary(b.getContext()),
+      node.overload().empty() ? nullptr : b.getStringAttr(node.overload()),
+      subgraphs.size());
   for (auto [subgraph, region] : llvm::zip(subgraphs, op.getSubgraphs()))
     importSubgraph(*subgraph.second, region);
   for (auto [output, value] : llvm::zip(node.output(), op.getOutputs()))
@@ -277,10 +226,30 @@ void Importer::importMain(GraphProto &graph, ModuleOp module,
   scopes.emplace_back();
 
   InputTypes types(graph, options);
-  SmallVector<const ValueInfoProto *> inputs = trueInputs(graph);
-  for (const ValueInfoProto *input : inputs)
-    define(input->name(), block->addArgument(types.of(*input, b.getContext()),
-                                             at(input->name())));
+  llvm::StringSet<> listed;
+  for (const ValueInfoProto &input : graph.input())
+    if (options.keepsInitializedInputs || types.boundValue(input.name()))
+      listed.insert(input.name());
+  auto &stored = *graph.mutable_initializer();
+  stored.erase(std::remove_if(stored.begin(), stored.end(),
+                              [&](const TensorProto &tensor) {
+                                return listed.contains(tensor.name());
+                              }),
+               stored.end());
+
+  SmallVector<const ValueInfoProto *> inputs;
+  for (const ValueInfoProto *input : trueInputs(graph)) {
+    const std::string &name = input->name();
+    if (const HostTensor *bound = types.boundValue(name)) {
+      Attribute value = storeConstant(
+          bound->shape, bound->type->get(b.getContext()), bound->bytes);
+      define(name, onnx::InitializerOp::create(b, at(name), unknown(), value));
+    } else {
+      define(name,
+             block->addArgument(types.of(*input, b.getContext()), at(name)));
+      inputs.push_back(input);
+    }
+  }
   types.checkOptionsWereUsed();
   SmallVector<Value> outputs = importBody(graph);
   func::ReturnOp::create(b, b.getUnknownLoc(), outputs);
@@ -299,36 +268,71 @@ void Importer::importMain(GraphProto &graph, ModuleOp module,
   }
 }
 
-static std::map<std::string, int64_t>
-importOpsets(const ::onnx::ModelProto &model) {
-  std::map<std::string, int64_t> opsets;
-  if (model.opset_import().empty())
-    opsets[""] = 1; // Before IR version 3 there was no other.
-  for (const auto &opset : model.opset_import()) {
-    std::string domain = canonicalDomain(opset.domain());
-    StringRef shown = domain.empty() ? StringRef("ai.onnx") : domain;
-    if (opset.version() < 1)
-      invalid("the model imports opset {0} of {1}", opset.version(), shown);
-    std::optional<int64_t> newest = onnx::Schema::newestOpset(domain);
-    if (newest && opset.version() > *newest)
-      unsupported("the model imports opset {0} of {1}, and the newest that "
-                  "onnxc knows is {2}",
-                  opset.version(), shown, *newest);
-    opsets[domain] = std::max(opsets[domain], opset.version());
-  }
-  return opsets;
+OwningOpRef<func::FuncOp>
+Importer::importFunction(::onnx::FunctionProto &proto) {
+  std::string name = onnx::functionName(canonicalDomain(proto.domain()),
+                                        proto.name(), proto.overload());
+  OwningOpRef<func::FuncOp> function =
+      func::FuncOp::create(at(name), name, b.getFunctionType({}, {}));
+  function->setPrivate();
+  llvm::SaveAndRestore own(opsets, importOpsets(proto.opset_import(), opsets));
+  llvm::SaveAndRestore inside(inFunction, true);
+  llvm::SaveAndRestore numbering(nodeCount, int64_t{0});
+  scopes.assign(1, {});
+
+  NamedAttrList defaults;
+  for (AttributeProto &attribute : *proto.mutable_attribute_proto())
+    if (!attribute.name().empty())
+      defaults.set(attribute.name(), importAttribute(attribute));
+  (*function)->setAttr(onnx::defaultsAttr,
+                       defaults.getDictionary(b.getContext()));
+
+  Block *block = function->addEntryBlock();
+  b.setInsertionPointToEnd(block);
+  for (const std::string &input : proto.input())
+    define(input, block->addArgument(unknown(), at(input)));
+  for (NodeProto &node : *proto.mutable_node())
+    importNode(node);
+  auto outputs =
+      llvm::map_to_vector(proto.output(), [&](const std::string &output) {
+        return lookup(output, "function '" + proto.name() + "'");
+      });
+  func::ReturnOp::create(b, function->getLoc(), outputs);
+  function->setType(b.getFunctionType(block->getArgumentTypes(),
+                                      ValueRange(outputs).getTypes()));
+  return function;
+}
+
+OwningOpRef<func::FuncOp> importSchemaBody(onnx::NodeOp node,
+                                           ArrayRef<TensorType> inputs) {
+  ::onnx::FunctionProto proto = buildSchemaBody(node, inputs);
+  return Importer(*node.getContext(), "", {}).importFunction(proto);
 }
 
 ImportedModel importModel(MLIRContext &context, StringRef path,
                           const ImportOptions &options) {
   context.loadDialect<func::FuncDialect, onnx::OnnxDialect>();
   ::onnx::ModelProto proto = readModelFile(path);
+  // Before IR version 3 there was only the first opset, and no list.
+  Opsets implied = proto.opset_import().empty() ? Opsets{{"", 1}} : Opsets();
   ImportedModel model{ModuleOp::create(UnknownLoc::get(&context)),
-                      importOpsets(proto),
+                      importOpsets(proto.opset_import(), implied),
                       {path.str()}};
+  if (model.opsets.contains(""))
+    (*model.module)
+        ->setAttr(onnx::opsetAttr,
+                  Builder(&context).getI64IntegerAttr(model.opsets[""]));
   Importer importer(context, path, model.opsets);
   importer.importMain(*proto.mutable_graph(), *model.module, options);
+  llvm::StringSet<> functions;
+  for (::onnx::FunctionProto &function : *proto.mutable_functions()) {
+    func::FuncOp imported = importer.importFunction(function).release();
+    model.module->push_back(imported);
+    if (!functions.insert(imported.getName()).second)
+      invalid("the model defines the function '{0}' twice", function.name());
+  }
   llvm::append_range(model.files, importer.externalFiles());
+  llvm::append_range(model.files, llvm::make_second_range(options.bindings));
   return model;
 }
 

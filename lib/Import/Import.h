@@ -2,7 +2,8 @@
 
 #pragma once
 
-#include "lib/Support/Size.h"
+#include "dialects/Onnx/Ops.h"
+#include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/IR/BuiltinOps.h"
 #include "mlir/IR/OwningOpRef.h"
 
@@ -15,11 +16,14 @@ struct ImportOptions {
   std::map<std::string, std::pair<int64_t, int64_t>> dims;
   /// The shape of an input; each dimension is a number or a name.
   std::map<std::string, std::vector<std::string>> shapes;
+  /// Inputs to make constants of, and their files.
+  std::map<std::string, std::string> bindings;
+  /// Whether an input that has an initializer stays an input.
+  bool keepsInitializedInputs = false;
 };
 
 struct ImportedModel {
-  /// Its one function is the graph. An input that has an initializer is that
-  /// constant, and not an argument.
+  /// Its public function is the graph, and the private ones are the model's.
   OwningOpRef<ModuleOp> module;
   std::map<std::string, int64_t> opsets;
   /// The model's file, and those of its external data.
@@ -30,5 +34,10 @@ struct ImportedModel {
 /// and supported is left to the passes, which report on all of them at once.
 ImportedModel importModel(MLIRContext &context, StringRef path,
                           const ImportOptions &options);
+
+/// The function by which the standard defines a node with inputs of these
+/// types.
+OwningOpRef<func::FuncOp> importSchemaBody(onnx::NodeOp node,
+                                           ArrayRef<TensorType> inputs);
 
 } // namespace onnxc

@@ -18,9 +18,8 @@ static void alignSecondInput(Upgrade &u, int64_t axis) {
     invalid("axis {0} is out of range for rank {1}", axis, first);
   Axes trailing = axesBetween(second, first - (axis < 0 ? axis + first : axis));
   if (!trailing.empty())
-    u.setInput(1, u.before("Unsqueeze",
-                           {u.node.getOperand(1),
-                            u.constant(u.b.getDenseI64ArrayAttr(trailing))}));
+    u.setInput(
+        1, u.before("Unsqueeze", {u.node.getOperand(1), u.integers(trailing)}));
 }
 
 /// Before opset 7, `axis` said where the second operand's shape begins.
@@ -82,6 +81,115 @@ static void refuseTrainingOutputs(Upgrade &u) {
     unsupported("training mode is not implemented");
 }
 
+static void renameMode(Upgrade &u,
+                       ArrayRef<std::pair<StringRef, StringRef>> names) {
+  StringRef mode = cast<StringAttr>(u.take("mode"));
+  for (auto [old, current] : names)
+    mode = mode == old ? current : mode;
+  u.set("mode", u.b.getStringAttr(mode));
+}
+
+static void upsampleByList(Upgrade &u) {
+  auto scale = [&](StringRef name) {
+    return static_cast<float>(cast<FloatAttr>(u.take(name)).getValueAsDouble());
+  };
+  u.set("scales", u.b.getDenseF32ArrayAttr(
+                      {1, 1, scale("height_scale"), scale("width_scale")}));
+  renameMode(u, {{"bilinear", "linear"}});
+}
+
+/// Resize 10 had no half pixels. Its nearest neighbour was the one below where
+/// it enlarged, and the one above where it shrank, so those become a node each.
+static void resizeWithoutHalfPixels(Upgrade &u) {
+  Value scales = u.node.getOperand(1);
+  Value noRegion = u.constant(u.b.getDenseF32ArrayAttr({}));
+  NamedAttribute asymmetric("coordinate_transformation_mode",
+                            u.b.getStringAttr("asymmetric"));
+  Attribute mode = u.take("mode");
+  if (mode == u.b.getStringAttr("nearest")) {
+    Value one = u.constant(u.b.getF32FloatAttr(1));
+    u.setInput(
+        0, u.before(
+               "Resize",
+               {u.node.getOperand(0), noRegion, u.before("Min", {scales, one})},
+               {asymmetric, {"nearest_mode", u.b.getStringAttr("ceil")}}));
+    scales = u.before("Max", {scales, one});
+    u.set("nearest_mode", u.b.getStringAttr("floor"));
+  }
+  u.set("mode", mode);
+  u.set(asymmetric.getName(), asymmetric.getValue());
+  u.setInput(1, noRegion);
+  u.setInput(2, scales);
+}
+
+/// Before opset 21, there was a scale and a bias for each group.
+static void repeatForEachChannel(Upgrade &u) {
+  int64_t groups = integerOr(u.node.getOptions().get("num_groups"), 0);
+  if (groups < 1 || u.inputShape(0).size() < 2)
+    invalid("it has {0} groups for the shape {1}", groups,
+            toString(u.inputShape(0)));
+  Value channels = u.before(
+      "Shape", u.node.getOperand(0),
+      {{"start", u.b.getI64IntegerAttr(1)}, {"end", u.b.getI64IntegerAttr(2)}});
+  Value perGroup = u.before("Div", {channels, u.integers(groups)});
+  for (unsigned position : {1, 2}) {
+    Value column = u.before(
+        "Reshape", {u.node.getOperand(position), u.integers({groups, 1})});
+    u.setInput(position,
+               u.before("Reshape",
+                        {u.before("Expand", {column, perGroup}), channels}));
+  }
+}
+
+/// Tile 1 took a count and one axis.
+static void repeatsForEachAxis(Upgrade &u) {
+  SmallVector<int64_t> count = u.knownIntegers(1), axis = u.knownIntegers(2);
+  SmallVector<int64_t> repeats(u.inputShape(0).size(), 1);
+  if (count.size() != 1 || axis.size() != 1 || axis[0] < 0 ||
+      axis[0] >= std::ssize(repeats))
+    invalid("it needs one count, and one axis of its input");
+  repeats[axis[0]] = count[0];
+  u.node->setOperands({u.node.getOperand(0), u.integers(repeats)});
+}
+
+static void splitSizesToAttribute(Upgrade &u) {
+  if (u.node.findInput(1))
+    u.set("split", u.b.getDenseI64ArrayAttr(u.knownIntegers(1)));
+  u.node->setOperands(u.node.getOperand(0));
+}
+
+static void wholeExponent(Upgrade &u) {
+  double p = cast<FloatAttr>(u.take("p")).getValueAsDouble();
+  if (!(p == std::floor(p) && std::abs(p) < maxDimension))
+    unsupported("later opsets have no p of {0}", p);
+  u.set("p", u.b.getI64IntegerAttr(static_cast<int64_t>(p)));
+}
+
+/// Scan 8 had a batch axis on everything. It becomes a Scan over that axis,
+/// with the old one inside.
+static void scanOverBatch(Upgrade &u) {
+  if (u.node.findInput(0))
+    unsupported("converting its sequence_lens is not implemented");
+  u.node.getInputsMutable().erase(0);
+  if (Attribute directions = u.take("directions"))
+    u.set("scan_input_directions", directions);
+
+  Region body;
+  body.takeBody(u.node.getSubgraphs().front());
+  auto inner = cast<onnx::NodeOp>(u.node->cloneWithoutRegions());
+  inner.getSubgraphs().front().takeBody(body);
+  inner.setVersion(9);
+  Block *block = u.b.createBlock(&u.node.getSubgraphs().front());
+  for (OpOperand &input : inner->getOpOperands())
+    input.set(
+        block->addArgument(u.b.getType<onnx::UnknownType>(), u.node.getLoc()));
+  for (Value output : inner.getOutputs())
+    output.setType(u.b.getType<onnx::UnknownType>());
+  onnx::YieldOp::create(u.b, u.b.insert(inner)->getResults());
+  u.take("scan_input_directions");
+  u.set("num_scan_inputs", u.b.getI64IntegerAttr(u.node.getNumOperands()));
+}
+
 static void castMaskToDataType(Upgrade &u) {
   if (u.node.getNumResults() > 1 && !u.node.getResult(1).use_empty())
     u.after(1, "CastLike", u.node.getOperand(0));
@@ -101,19 +209,26 @@ Step findStep(StringRef opType, int64_t opset) {
     Step step;
   } steps[] = {
       {2, "Pad", [](Upgrade &u) { u.set("pads", u.take("paddings")); }},
+      {2, "GlobalLpPool LpPool", wholeExponent},
+      {2, "Split", splitSizesToAttribute},
       {4, "Concat",
        [](Upgrade &u) {
          u.set("axis", u.b.getI64IntegerAttr(integerOr(u.take("axis"), 1)));
        }},
       {5, "Reshape", [](Upgrade &u) { u.moveToInput("shape", 1); }},
       {6, "Cast", castToNumberedType},
+      {6, "Tile", repeatsForEachAxis},
       {7, "Add And Div Equal Greater Less Mul Or Pow Sub Xor",
        broadcastAsNumpy},
       {7, "BatchNormalization Dropout", dropIsTest},
       {7, "Gemm", [](Upgrade &u) { u.take("broadcast"); }},
+      {7, "GRU LSTM RNN", [](Upgrade &u) { u.take("output_sequence"); }},
       {7, "PRelu", slopesAlongChannels},
+      {7, "Upsample", upsampleByList},
       // The shapes of the statistics say as much.
       {9, "BatchNormalization", [](Upgrade &u) { u.take("spatial"); }},
+      {9, "Scan", scanOverBatch},
+      {9, "Upsample", [](Upgrade &u) { u.moveToInput("scales", 1); }},
       {10, "Dropout", castMaskToDataType},
       {10, "Slice",
        [](Upgrade &u) {
@@ -121,6 +236,11 @@ Step findStep(StringRef opType, int64_t opset) {
          u.moveToInput("ends", 2);
          u.moveToInput("axes", 3);
        }},
+      {10, "TopK",
+       [](Upgrade &u) {
+         u.setInput(1, u.integers(integerOr(u.take("k"), 0)));
+       }},
+      {10, "Upsample", [](Upgrade &u) { u.node.setOpType("Resize"); }},
       {11, "Clip",
        [](Upgrade &u) {
          moveToInputLikeData(u, "min", 1);
@@ -131,16 +251,29 @@ Step findStep(StringRef opType, int64_t opset) {
          u.moveToInput("pads", 1);
          moveToInputLikeData(u, "value", 2);
        }},
+      {11, "Resize", resizeWithoutHalfPixels},
+      {11, "Scatter", [](Upgrade &u) { u.node.setOpType("ScatterElements"); }},
       {12, "Dropout", [](Upgrade &u) { u.moveToInput("ratio", 1); }},
-      {13, "LogSoftmax Softmax", flattenFromAxis},
+      {13, "Hardmax LogSoftmax Softmax", flattenFromAxis},
       {13, "ReduceSum Squeeze Unsqueeze", axesToInput},
       {13, "Split", [](Upgrade &u) { u.moveToInput("split", 1); }},
       {14, "BatchNormalization", refuseTrainingOutputs},
+      {16, "RoiAlign",
+       [](Upgrade &u) {
+         u.set("coordinate_transformation_mode",
+               u.b.getStringAttr("output_half_pixel"));
+       }},
       {18,
        "ReduceL1 ReduceL2 ReduceLogSum ReduceLogSumExp ReduceMax ReduceMean "
        "ReduceMin ReduceProd ReduceSumSquare",
        axesToInput},
       {18, "Split", countSplitOutputs},
+      {20, "DFT", [](Upgrade &u) { u.moveToInput("axis", 2); }},
+      {20, "GridSample",
+       [](Upgrade &u) {
+         renameMode(u, {{"bilinear", "linear"}, {"bicubic", "cubic"}});
+       }},
+      {21, "GroupNormalization", repeatForEachChannel},
   };
   for (const auto &row : steps)
     if (row.opset == opset &&

@@ -22,7 +22,13 @@ public:
 
   ArrayRef<Size> inputShape(unsigned position) const;
 
+  /// The elements of an input, of any type, that must be known.
+  SmallVector<int64_t> knownIntegers(unsigned position) const;
+
   Value constant(Attribute numberOrList);
+  Value integers(ArrayRef<int64_t> list) {
+    return constant(b.getDenseI64ArrayAttr(list));
+  }
   /// A node of the newest opset, ahead of this one.
   Value before(StringRef opType, ValueRange inputs,
                ArrayRef<NamedAttribute> attributes = {});
@@ -37,6 +43,9 @@ private:
   onnx::Schema from;
   const lower::Walk &walk;
 };
+
+/// Takes a node to the next definition of its op. False if there is none.
+bool upgradeOnce(onnx::NodeOp node, onnx::Schema from, const lower::Walk &walk);
 
 using Step = void (*)(Upgrade &);
 

@@ -126,8 +126,16 @@ static Results lowerPad(Node &n) {
     shape[axis] += head + tail;
   }
   StringRef mode = n.string("mode");
-  if (mode == "constant")
-    return n.b.pad(x, before, shape, n.scalar(2));
+  if (mode == "constant") {
+    Expr value =
+        n[2] ? n.scalar(2)
+             : n.b.filled(TensorType::get({}, x.elementType()), Size(0));
+    // A list of sizes is padded by a map, which can be evaluated.
+    if (x.rank() <= 1)
+      return n.b.pad(x, before, shape, value);
+    return n.b.make<graph::PadOp>(TensorType::get(shape, x.elementType()), x,
+                                  value, before);
+  }
 
   for (int64_t axis : axes)
     requireIndexable(n, shape, x.dim(axis));

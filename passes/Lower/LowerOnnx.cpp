@@ -1,4 +1,3 @@
-#include "passes/Lower/Node.h"
 #include "passes/Lower/Walk.h"
 #include "passes/Passes.h"
 
@@ -19,7 +18,5 @@ struct LowerOnnx : impl::LowerOnnxBase<LowerOnnx> {
   }
 };
 } // namespace
-
-bool canLower(StringRef opType) { return lower::findRule(opType) != nullptr; }
 
 } // namespace onnxc

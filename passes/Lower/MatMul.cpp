@@ -13,13 +13,10 @@ static Expr multiply(graph::Builder &b, Expr lhs, Expr rhs) {
   auto batched = [&](ArrayRef<Size> matrix) {
     return llvm::to_vector_of<Size>(llvm::concat<const Size>(batch, matrix));
   };
-  auto type =
-      TensorType::get(batched({lhs.dim(-2), rhs.dim(-1)}), lhs.elementType());
   ArrayRef<Size> matrix = rhs.shape().take_back(2);
   bool isShared = product(rhs.shape().drop_back(2)) == 1;
   rhs = isShared ? rhs.reshape(matrix) : rhs.broadcastTo(batched(matrix));
-  return b.make<graph::MatMulOp>(
-      type, lhs.broadcastTo(batched(lhs.shape().take_back(2))), rhs);
+  return lhs.broadcastTo(batched(lhs.shape().take_back(2))).matmul(rhs);
 }
 
 /// A vector on the left is a row, and on the right a column.

@@ -106,7 +106,8 @@ const Rule *findRule(StringRef op) {
     llvm::StringMap<const Rule *> all;
     for (ArrayRef<Rule> family :
          {constantRules(), indexingRules(), matMulRules(), normalizationRules(),
-          pointwiseRules(), reductionRules(), viewRules(), windowRules()})
+          pointwiseRules(), reductionRules(), resizeRules(), viewRules(),
+          windowRules()})
       for (const Rule &rule : family)
         all[rule.op] = &rule;
     return all;

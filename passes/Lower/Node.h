@@ -90,6 +90,7 @@ ArrayRef<Rule> matMulRules();
 ArrayRef<Rule> normalizationRules();
 ArrayRef<Rule> pointwiseRules();
 ArrayRef<Rule> reductionRules();
+ArrayRef<Rule> resizeRules();
 ArrayRef<Rule> viewRules();
 ArrayRef<Rule> windowRules();
 

@@ -18,8 +18,7 @@ static Expr mergeFrom(Expr x, int64_t first) {
 }
 
 static Expr normalizeRows(Node &n, Expr x) {
-  return n.b.make<graph::NormalizeOp>(typeOf(x), x, x.rank() - 1,
-                                      APFloat(n.real("epsilon")));
+  return x.normalize(x.rank() - 1, n.real("epsilon"));
 }
 
 static Results lowerLayerNormalization(Node &n) {

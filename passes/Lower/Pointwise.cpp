@@ -3,8 +3,6 @@
 #include "lib/Support/ElementType.h"
 #include "passes/Lower/Node.h"
 
-#include <numbers>
-
 namespace onnxc::lower {
 
 using namespace graph;
@@ -81,12 +79,8 @@ static Results lowerDropout(Node &n) {
 }
 
 static Results lowerGelu(Node &n) {
-  using std::numbers::inv_sqrtpi, std::numbers::sqrt2;
-  Expr x = n[0];
-  Expr curve = n.string("approximate") == "tanh"
-                   ? tanh((x + x * x * x * 0.044715) * (sqrt2 * inv_sqrtpi))
-                   : erf(x * (1 / sqrt2));
-  return x * 0.5 * (curve + 1);
+  return n[0].activate(n.string("approximate") == "tanh" ? Activation::GeluTanh
+                                                         : Activation::Gelu);
 }
 
 static Results lowerIsInf(Node &n) {

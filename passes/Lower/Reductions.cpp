@@ -1,4 +1,4 @@
-// The Reduce family, and pooling over a whole image.
+// The Reduce family, pooling over a whole image, and finding an extreme.
 
 #include "passes/Lower/Node.h"
 
@@ -56,11 +56,46 @@ static Results lowerGlobalPool(Node &n) {
   return reduction(n[0], axesBetween(2, n[0].rank()));
 }
 
+/// The index along `axis` of each element of `x`.
+static Expr positions(Node &n, Expr x, int64_t axis) {
+  return n.b.map(x.shape(), [&](ArrayRef<Expr> i) { return i[axis]; });
+}
+
+/// Where along `axis` the extreme is, or the first NaN; the axis stays.
+static Expr findExtreme(Node &n, int64_t axis, Combiner which, bool takesLast) {
+  Expr x = n[0];
+  Expr isIt = equal(x, x.reduce(which, axis)) | logicalNot(equal(x, x));
+  return select(isIt, positions(n, x, axis), takesLast ? Size(0) : x.dim(axis))
+      .reduce(takesLast ? Combiner::Max : Combiner::Min, axis);
+}
+
+template <Combiner which>
+static Results lowerArgExtreme(Node &n) {
+  int64_t axis = resolveAxis(n.integer("axis"), n[0].rank());
+  n.b.require(1, Relation::AtMost, n[0].dim(axis), "its axis is empty");
+  Expr index = findExtreme(n, axis, which, n.integer("select_last_index") != 0);
+  Shape shape(index.shape());
+  if (!n.integer("keepdims"))
+    shape.erase(shape.begin() + axis);
+  return index.reshape(shape);
+}
+
+static Results lowerHardmax(Node &n) {
+  int64_t axis = resolveAxis(n.integer("axis"), n[0].rank());
+  Expr first = findExtreme(n, axis, Combiner::Max, /*takesLast=*/false);
+  return equal(positions(n, n[0], axis), first).cast(n[0].elementType());
+}
+
 ArrayRef<Rule> reductionRules() {
   constexpr StringLiteral both = "keepdims noop_with_empty_axes";
   static constexpr Rule rules[] = {
+      {"ArgMax", "axis keepdims select_last_index",
+       lowerArgExtreme<Combiner::Max>},
+      {"ArgMin", "axis keepdims select_last_index",
+       lowerArgExtreme<Combiner::Min>},
       {"GlobalAveragePool", "", lowerGlobalPool<mean>},
       {"GlobalMaxPool", "", lowerGlobalPool<combine<Combiner::Max>>},
+      {"Hardmax", "axis", lowerHardmax},
       {"ReduceL1", both, lowerReduce<normL1>},
       {"ReduceL2", both, lowerReduce<normL2>},
       {"ReduceLogSum", both, lowerReduce<logSum>},

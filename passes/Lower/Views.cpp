@@ -21,8 +21,17 @@ static Results lowerReshape(Node &n) {
     }
     n.b.require(0, Relation::AtMost, size, "a dimension cannot be {1}");
   }
-  if (open)
-    *open = floorDiv(product(n[0].shape()), product(shape));
+  if (open) {
+    // Sizes on both sides cancel, which the quotient of the products would
+    // hide.
+    Shape spare(n[0].shape()), divisors;
+    for (const Size &size : shape)
+      if (Size *same = llvm::find(spare, size); same != spare.end())
+        spare.erase(same);
+      else
+        divisors.push_back(size);
+    *open = floorDiv(product(spare), product(divisors));
+  }
   return n[0].reshape(shape);
 }
 

@@ -3,6 +3,7 @@
 #include "lib/Support/ElementType.h"
 #include "passes/Lower/Node.h"
 #include "llvm/ADT/StringExtras.h"
+#include "llvm/Support/SaveAndRestore.h"
 
 namespace onnxc::lower {
 
@@ -41,7 +42,7 @@ static void checkComputable(Operation *op) {
       unsupported("the type {0} is not implemented",
                   ElementType::find(element)->name);
     if (isa<ExpOp, LogOp, PowOp, SinOp, CosOp, TanhOp, ErfOp, SigmoidOp,
-            SoftmaxOp>(op) &&
+            ActivateOp, SoftmaxOp>(op) &&
         !element.isF32())
       unsupported("it is not implemented for {0}",
                   ElementType::find(element)->name);
@@ -56,7 +57,7 @@ Value Walk::lowered(Value value) const {
 
 graph::Builder Walk::builderAt(Location location) {
   graph::Builder b(location, model.getContext());
-  b.setInsertionPointToEnd(&graphOps);
+  b.setInsertionPointToEnd(current);
   return b;
 }
 
@@ -70,6 +71,8 @@ void Walk::attempt(Location location, const Twine &subject,
   try {
     action();
   } catch (const Error &error) {
+    if (lenient && error.status == Status::Unsupported)
+      return;
     report(location, error.status) << subject << ": " << error.what();
     ++problems;
   } catch (const InputUnknown &) {
@@ -91,12 +94,12 @@ void Walk::lowerNode(onnx::NodeOp node, onnx::Schema schema) {
   }
   schema.checkTypes(types);
 
-  Operation *last = graphOps.empty() ? nullptr : &graphOps.back();
+  Operation *last = current->empty() ? nullptr : &current->back();
   Node view(node, schema, b, inputs);
   Results results = rule.lower(view);
   for (Operation &made : llvm::make_range(last ? std::next(last->getIterator())
-                                               : graphOps.begin(),
-                                          graphOps.end()))
+                                               : current->begin(),
+                                          current->end()))
     checkComputable(&made);
 
   for (OpResult output : node.getOutputs()) {
@@ -109,24 +112,45 @@ void Walk::lowerNode(onnx::NodeOp node, onnx::Schema schema) {
   }
 }
 
-bool Walk::visitNode(onnx::NodeOp node, Rewrite rewrite) {
+bool hasLowering(onnx::NodeOp node) {
+  return node.getDomain().empty() &&
+         (node.getOpType() == "If" || findRule(node.getOpType()));
+}
+
+void Walk::replace(onnx::NodeOp node, ValueRange outputs) {
+  for (OpResult output : node.getOutputs()) {
+    unsigned position = output.getResultNumber();
+    if (!output.use_empty() && (position >= outputs.size() ||
+                                isa<NoneType>(outputs[position].getType())))
+      invalid("its output {0} is used, and is given no value", position);
+  }
+  for (auto [output, value] : llvm::zip(node.getOutputs(), outputs))
+    output.replaceAllUsesWith(value);
+  firstVersions.erase(node);
+  node.erase();
+}
+
+bool Walk::visitNode(onnx::NodeOp node) {
+  if (rewrite && rewrite(node))
+    return true;
   std::optional<onnx::Schema> schema = onnx::Schema::of(node);
   if (!schema && node.getDomain().empty())
     unsupported("the standard has no such op in this opset");
   if (schema)
     schema->checkStructure(node);
-  if (!schema || !node.getDomain().empty() || !findRule(node.getOpType()))
+  if (!schema || !hasLowering(node)) {
+    visitBodies(node);
     unsupported("the op is not implemented");
-  if (rewrite && rewrite(node, *schema))
-    return true;
-  if (schema->since() !=
-      onnx::Schema::find("", node.getOpType(), INT64_MAX)->since())
+  }
+  if (schema->next())
     invalid("it must be converted to the newest opset first");
+  if (node.getOpType() == "If")
+    return visitIf(node);
   lowerNode(node, *schema);
   return false;
 }
 
-bool Walk::visit(Operation *op, Rewrite rewrite) {
+bool Walk::visit(Operation *op) {
   std::string name = llvm::join(nodeNames(op->getLoc()), ", ");
   if (auto stored = dyn_cast<onnx::InitializerOp>(op);
       stored && !op->use_empty())
@@ -145,14 +169,23 @@ bool Walk::visit(Operation *op, Rewrite rewrite) {
   attempt(op->getLoc(),
           formatv("node '{0}' ({1}, opset {2})", name, node.getQualifiedName(),
                   version),
-          [&] { changed = visitNode(node, rewrite); });
-  // No op with a subgraph is implemented, but what is in one is still listed.
-  for (Region &subgraph : node.getSubgraphs())
-    for (Operation &inner : subgraph.front())
-      if (auto nested = dyn_cast<onnx::NodeOp>(inner);
-          nested && !findRule(nested.getOpType()))
-        visit(nested, nullptr);
+          [&] { changed = visitNode(node); });
   return changed;
+}
+
+void Walk::visitBlock(Block &block, Block &destination) {
+  constexpr int maxDepth = 200;
+  if (depth == maxDepth)
+    unsupported("its subgraphs nest more than {0} deep", maxDepth);
+  llvm::SaveAndRestore place(current, &destination);
+  llvm::SaveAndRestore deeper(depth, depth + 1);
+  for (Operation *op = &block.front(); op;) {
+    Operation *before = op->getPrevNode();
+    if (!visit(op))
+      op = op->getNextNode();
+    else
+      op = before ? before->getNextNode() : &block.front();
+  }
 }
 
 void Walk::visitInput(BlockArgument input) {
@@ -177,7 +210,7 @@ void Walk::visitOutput(unsigned position, Value output) {
             ElementType::find(actual)->name);
 }
 
-LogicalResult Walk::run(Rewrite rewrite) {
+LogicalResult Walk::run() {
   auto quoted = [](StringAttr name) {
     return "'" + (name ? name.str() : "") + "'";
   };
@@ -188,13 +221,7 @@ LogicalResult Walk::run(Rewrite rewrite) {
             [&] { visitInput(input); });
 
   Block &body = model.front();
-  for (Operation *op = &body.front(); op;) {
-    Operation *before = op->getPrevNode();
-    if (!visit(op, rewrite))
-      op = op->getNextNode();
-    else
-      op = before ? before->getNextNode() : &body.front();
-  }
+  visitBlock(body, graphOps);
 
   Operation *outputs = body.getTerminator();
   for (unsigned position : llvm::seq(outputs->getNumOperands()))
@@ -204,7 +231,7 @@ LogicalResult Walk::run(Rewrite rewrite) {
             [&] { visitOutput(position, outputs->getOperand(position)); });
   model.setType(FunctionType::get(model.getContext(), body.getArgumentTypes(),
                                   outputs->getOperandTypes()));
-  if (unexamined > 0)
+  if (problems > 0 && unexamined > 0)
     emitRemark(model.getLoc()) << "of the " << unexamined
                                << " nodes that depend on these, only the ops "
                                   "and attributes were checked";

@@ -17,26 +17,35 @@ struct InputUnknown : std::exception {};
 
 class Walk {
 public:
-  explicit Walk(func::FuncOp model) : model(model) {}
+  /// Gets each node before it is lowered. If it returns true, it has changed or
+  /// replaced the node, and the walk goes afresh over what stands in its place.
+  using Rewrite = std::function<bool(onnx::NodeOp)>;
 
-  /// Gets each node before it is lowered. If it returns true, it has changed
-  /// the node or put others around it, and the walk goes over them afresh.
-  using Rewrite = function_ref<bool(onnx::NodeOp, onnx::Schema)>;
+  /// A lenient walk passes over unsupported nodes in silence.
+  explicit Walk(func::FuncOp model, Rewrite rewrite = nullptr,
+                bool lenient = false)
+      : model(model), rewrite(std::move(rewrite)), lenient(lenient) {}
 
   /// Lowers the model, and gives its values their types. A node that fails is
   /// reported, and the walk goes on with all that does not depend on it.
-  LogicalResult run(Rewrite rewrite = nullptr);
+  LogicalResult run();
 
   /// What a value that the walk has passed became. Throws InputUnknown.
   Value lowered(Value value) const;
+
+  /// Erases a node. Outputs that it lacks or that are null must be unused.
+  void replace(onnx::NodeOp node, ValueRange outputs);
 
   /// Replaces the model's nodes with the graph ops.
   void commit();
 
 private:
-  bool visit(Operation *op, Rewrite rewrite);
-  bool visitNode(onnx::NodeOp node, Rewrite rewrite);
+  void visitBlock(Block &block, Block &destination);
+  bool visit(Operation *op);
+  bool visitNode(onnx::NodeOp node);
   void lowerNode(onnx::NodeOp node, onnx::Schema schema);
+  bool visitIf(onnx::NodeOp node);
+  void visitBodies(onnx::NodeOp node);
   void visitInput(BlockArgument input);
   void visitOutput(unsigned position, Value output);
   graph::Builder builderAt(Location location);
@@ -46,11 +55,20 @@ private:
                function_ref<void()> action);
 
   func::FuncOp model;
+  Rewrite rewrite;
+  bool lenient;
+
   Block graphOps;
+  /// Where graph ops go now, and how many subgraphs deep that is.
+  Block *current = nullptr;
+  int depth = 0;
   DenseMap<Value, Value> values;
   /// The opset that each node had in the file, for messages.
   DenseMap<Operation *, int64_t> firstVersions;
-  int64_t problems = 0, unexamined = 0;
+  int64_t problems = 0, unexamined = 0, freshDimensions = 0;
 };
+
+/// Whether a node of the newest opset can be lowered without a function's body.
+bool hasLowering(onnx::NodeOp node);
 
 } // namespace onnxc::lower

@@ -63,7 +63,8 @@ Windows::Windows(Node &n, ArrayRef<Size> window, bool roundsUp)
   }
 }
 
-static Results lowerConv(Node &n) {
+/// Checks what both convolutions ask of their filter.
+static int64_t checkedGroups(Node &n) {
   Expr x = n[0], w = n[1];
   expectRankAtLeast(x, 3);
   if (w.rank() != x.rank())
@@ -71,28 +72,87 @@ static Results lowerConv(Node &n) {
   int64_t groups = n.integer("group");
   if (groups < 1 || groups > maxDimension)
     invalid("it has {0} groups", groups);
-  n.b.require(x.dim(1), Relation::Equal, w.dim(1) * groups,
-              "its input has {0} channels, and its filter expects {1}");
+  n.b.require(floorDiv(w.dim(0), groups) * groups, Relation::Equal, w.dim(0),
+              "its {1} filters do not divide into its groups");
   ArrayRef<Size> window = w.shape().drop_front(2);
   if (n.attribute("kernel_shape"))
     for (auto [declared, size] :
          llvm::zip(n.list("kernel_shape", window.size(), 0), window))
       n.b.require(declared, Relation::Equal, size,
                   "its kernel_shape says {0}, and its filter has {1}");
+  return groups;
+}
 
-  Shape grouped{groups, floorDiv(w.dim(0), groups)};
-  llvm::append_range(grouped, w.shape().drop_front());
-  n.b.require(grouped[1] * groups, Relation::Equal, w.dim(0),
-              "its {1} filters do not divide into its groups");
-  Windows windows(n, window);
-  Expr y = n.b.make<graph::ConvOp>(windows.resultType(x, w.dim(0)), x,
-                                   w.reshape(grouped), windows.strides,
-                                   windows.dilations, windows.before);
+static Expr withBias(Node &n, Expr y) {
   if (!n[2])
     return y;
-  n.b.require(product(n[2].shape()), Relation::Equal, w.dim(0),
+  n.b.require(product(n[2].shape()), Relation::Equal, y.dim(1),
               "it has {0} biases for {1} filters");
-  return y + alongChannels(n[2].reshape(w.dim(0)), y.rank());
+  return y + alongChannels(n[2].reshape(y.dim(1)), y.rank());
+}
+
+static Results lowerConv(Node &n) {
+  Expr x = n[0], w = n[1];
+  int64_t groups = checkedGroups(n);
+  n.b.require(x.dim(1), Relation::Equal, w.dim(1) * groups,
+              "its input has {0} channels, and its filter expects {1}");
+  Shape grouped{groups, floorDiv(w.dim(0), groups)};
+  llvm::append_range(grouped, w.shape().drop_front());
+  Windows windows(n, w.shape().drop_front(2));
+  return withBias(n, n.b.make<graph::ConvOp>(
+                         windows.resultType(x, w.dim(0)), x, w.reshape(grouped),
+                         windows.strides, windows.dilations, windows.before));
+}
+
+/// Each element of the result sums the taps that a convolution of the same
+/// attributes would have taken from it.
+static Results lowerConvTranspose(Node &n) {
+  Expr x = n[0], w = n[1];
+  int64_t groups = checkedGroups(n);
+  size_t rank = x.rank() - 2;
+  SmallVector<int64_t> strides = boundedList(n, "strides", rank, 1),
+                       dilations = boundedList(n, "dilations", rank, 1),
+                       pads = boundedList(n, "pads", 2 * rank, 0),
+                       extra = boundedList(n, "output_padding", rank, 0);
+  Size perGroup = floorDiv(w.dim(0), groups);
+  n.b.require(x.dim(1), Relation::Equal, w.dim(0),
+              "its input has {0} channels, and its filter expects {1}");
+
+  Shape shape{x.dim(0), w.dim(1) * groups}, before;
+  StringRef mode = n.string("auto_pad");
+  for (auto [k, size] : llvm::enumerate(x.shape().drop_front(2))) {
+    Size whole = (size - 1) * strides[k] +
+                 (w.shape()[k + 2] - 1) * dilations[k] + 1 + extra[k];
+    bool isGiven = n.attribute("output_shape") || mode.starts_with("SAME");
+    shape.push_back(n.attribute("output_shape")
+                        ? Size(boundedList(n, "output_shape", rank, 0)[k])
+                    : isGiven ? size * strides[k]
+                              : whole - pads[k] - pads[k + rank]);
+    n.b.require(0, Relation::AtMost, shape.back(),
+                "its pads leave a dimension of {1}");
+    Size cut = max(whole - shape.back(), 0);
+    before.push_back(!isGiven               ? Size(pads[k])
+                     : mode == "SAME_UPPER" ? floorDiv(cut, 2)
+                                            : ceilDiv(cut, 2));
+  }
+
+  Shape depth{perGroup};
+  llvm::append_range(depth, w.shape().drop_front(2));
+  return withBias(n, n.b.map(shape, [&](ArrayRef<Expr> i) {
+    return n.b.fold(Combiner::Sum, depth, [&](ArrayRef<Expr> r) {
+      Expr channel = i[1] / w.dim(1) * perGroup + r[0];
+      SmallVector<Expr> at{i[0], channel}, weight{channel, i[1] % w.dim(1)};
+      Expr inside = n.b.filled(n.b.getI1Type(), Size(1));
+      for (size_t k = 0; k < rank; ++k) {
+        Expr reach = i[k + 2] + before[k] - r[k + 1] * dilations[k];
+        at.push_back(reach / strides[k]);
+        weight.push_back(r[k + 1]);
+        inside = inside & (reach >= 0) & equal(reach % strides[k], 0) &
+                 (at.back() < x.shape()[k + 2]);
+      }
+      return x.read(at, inside) * w.read(weight);
+    });
+  }));
 }
 
 static Windows poolWindows(Node &n) {
@@ -139,6 +199,8 @@ ArrayRef<Rule> windowRules() {
       {"AveragePool", WINDOW_ATTRIBUTES "ceil_mode count_include_pad",
        lowerAveragePool},
       {"Conv", WINDOW_ATTRIBUTES "group", lowerConv},
+      {"ConvTranspose", WINDOW_ATTRIBUTES "group output_padding output_shape",
+       lowerConvTranspose},
       // The storage order matters only to the indices, which are refused.
       {"MaxPool", WINDOW_ATTRIBUTES "ceil_mode storage_order", lowerMaxPool},
   };

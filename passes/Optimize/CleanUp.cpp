@@ -1,6 +1,8 @@
 #include "mlir/IR/Dominance.h"
+#include "mlir/IR/Iterators.h"
 #include "mlir/IR/PatternMatch.h"
 #include "mlir/Transforms/CSE.h"
+#include "passes/Optimize/Rule.h"
 #include "passes/Passes.h"
 
 namespace onnxc {
@@ -19,18 +21,19 @@ static void removeRepeatedChecks(Block &block) {
       check.erase();
 }
 
-static void removeDeadCode(Block &block) {
-  for (Operation &op : llvm::make_early_inc_range(llvm::reverse(block)))
-    if (isOpTriviallyDead(&op))
-      op.erase();
+void optimize::removeDeadCode(func::FuncOp model) {
+  model.walk<WalkOrder::PostOrder, ReverseIterator>([](Operation *op) {
+    if (isOpTriviallyDead(op) && !isa<func::FuncOp>(op))
+      op->erase();
+  });
 }
 
 namespace {
 struct CleanUp : impl::CleanUpBase<CleanUp> {
   void runOnOperation() override {
     for (auto model : getOperation().getOps<func::FuncOp>()) {
-      removeRepeatedChecks(model.front());
-      model.walk([](Block *block) { removeDeadCode(*block); });
+      model.walk([](Block *block) { removeRepeatedChecks(*block); });
+      optimize::removeDeadCode(model);
       IRRewriter rewriter(&getContext());
       DominanceInfo dominance(model);
       eliminateCommonSubExpressions(rewriter, dominance, model);

@@ -104,7 +104,8 @@ public:
 private:
   void copy(OpOperand &use, ArrayRef<int64_t> order) {
     OpBuilder b(use.getOwner());
-    Value &copied = copies[{use.get(), b.getDenseI64ArrayAttr(order)}];
+    Value &copied =
+        copies[{use.get(), b.getDenseI64ArrayAttr(order), b.getBlock()}];
     if (!copied)
       copied = plan::CopyOp::create(b, use.get().getLoc(), use.get(), order);
     use.set(copied);
@@ -150,8 +151,8 @@ private:
       Value value = output.get();
       Strided layout = plan::layoutOf(value);
       bool isWritten =
-          isa_and_nonnull<plan::GroupOp, plan::CopyOp, graph::ConcatOp>(
-              layout.root.getDefiningOp());
+          isa_and_nonnull<plan::GroupOp, plan::CopyOp, graph::ConcatOp,
+                          graph::IfOp>(layout.root.getDefiningOp());
       if (!isWritten || !layout.isRowMajor(value) ||
           !taken.insert(layout.root).second)
         output.set(plan::CopyOp::create(b, value.getLoc(), value,
@@ -160,7 +161,7 @@ private:
   }
 
   const Target &target;
-  DenseMap<std::pair<Value, Attribute>, Value> copies;
+  DenseMap<std::tuple<Value, Attribute, Block *>, Value> copies;
 };
 
 struct AssignLayouts : impl::AssignLayoutsBase<AssignLayouts> {
@@ -173,8 +174,8 @@ struct AssignLayouts : impl::AssignLayoutsBase<AssignLayouts> {
   void runOnOperation() override {
     for (auto model : getOperation().getOps<func::FuncOp>()) {
       LayoutAssigner assigner(target);
-      for (Operation &op : model.front())
-        assigner.visit(&op);
+      for (Operation *op : tensorOpsIn(model))
+        assigner.visit(op);
     }
   }
 

@@ -41,6 +41,12 @@ public:
 
 private:
   void visit(Operation *op);
+  void visitBranches(graph::IfOp op);
+  /// Buffers and weights are declared where every branch sees them.
+  void leaveBranches() {
+    while (b.getBlock() != &model.front())
+      b.setInsertionPoint(b.getBlock()->getParentOp());
+  }
   Value bufferOf(Value root);
   Value weight(graph::ConstantOp constant, plan::PackingAttr packing,
                ArrayRef<Size> shape);
@@ -63,6 +69,8 @@ private:
 
 Value Bufferizer::weight(graph::ConstantOp constant, plan::PackingAttr packing,
                          ArrayRef<Size> shape) {
+  OpBuilder::InsertionGuard guard(b);
+  leaveBranches();
   Value &buffer = weights[{constant.getValue(), packing}];
   if (!buffer)
     buffer =
@@ -76,6 +84,8 @@ Value Bufferizer::weight(graph::ConstantOp constant, plan::PackingAttr packing,
 Value Bufferizer::bufferOf(Value root) {
   if (auto constant = root.getDefiningOp<graph::ConstantOp>())
     return weight(constant, nullptr, shapeOf(root));
+  OpBuilder::InsertionGuard guard(b);
+  leaveBranches();
   Value &buffer = buffers[root];
   if (!buffer)
     buffer = plan::AllocOp::create(b, plan::BufferType::get(typeOf(root)),
@@ -155,10 +165,29 @@ void Bufferizer::launchCopy(Value source, const Strided &destination) {
   launch(body, {access(plan::layoutOf(source)), access(destination)});
 }
 
+/// Each branch ends by copying what it gives into the buffers of the results.
+void Bufferizer::visitBranches(graph::IfOp op) {
+  Access condition = access(plan::layoutOf(op.getCondition()));
+  auto branches = plan::BranchOp::create(b, condition.buffer, condition.offset);
+  OpBuilder::InsertionGuard guard(b);
+  for (auto [from, to] : llvm::zip(op->getRegions(), branches->getRegions())) {
+    b.createBlock(&to);
+    for (Operation &inner : from.front().without_terminator())
+      visit(&inner);
+    b.setLoc(op.getLoc());
+    for (auto [value, result] : llvm::zip(
+             from.front().getTerminator()->getOperands(), op.getResults()))
+      launchCopy(value, plan::layoutOf(result));
+  }
+}
+
 void Bufferizer::visit(Operation *op) {
-  b.setInsertionPoint(op);
   b.setLoc(op->getLoc());
-  if (auto copy = dyn_cast<plan::CopyOp>(op)) {
+  if (isa<graph::RequireOp>(op)) {
+    b.clone(*op);
+  } else if (auto choice = dyn_cast<graph::IfOp>(op)) {
+    visitBranches(choice);
+  } else if (auto copy = dyn_cast<plan::CopyOp>(op)) {
     launchCopy(copy.getInput(), plan::layoutOf(copy));
   } else if (auto concat = dyn_cast<graph::ConcatOp>(op)) {
     Strided part = plan::layoutOf(concat);
@@ -200,10 +229,9 @@ void Bufferizer::run() {
     attributes.push_back(list.getDictionary(b.getContext()));
   }
 
-  SmallVector<Operation *> tensorOps;
-  for (Operation &op : body.without_terminator())
-    if (!isa<graph::RequireOp>(op))
-      tensorOps.push_back(&op);
+  auto tensorOps =
+      llvm::to_vector(llvm::make_pointer_range(body.without_terminator()));
+  b.setInsertionPoint(outputs);
   for (Operation *op : tensorOps)
     visit(op);
 

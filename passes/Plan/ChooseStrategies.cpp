@@ -1,5 +1,5 @@
+#include "passes/Decompose.h"
 #include "passes/Passes.h"
-#include "passes/Plan/Decompose.h"
 #include "passes/Strategy.h"
 
 namespace onnxc {
@@ -22,18 +22,29 @@ struct ChooseStrategies : impl::ChooseStrategiesBase<ChooseStrategies> {
           (!best || strategy->priority > best->priority) &&
           !strategy->obstacle(op))
         best = strategy;
-    if (!best)
-      return decompose(op);
+    if (!best) {
+      Operation *before = op->getPrevNode();
+      graph::Builder b(op);
+      op->replaceAllUsesWith(decompose(b, op));
+      chooseAll(llvm::to_vector(llvm::make_pointer_range(llvm::make_range(
+          before ? std::next(before->getIterator()) : op->getBlock()->begin(),
+          op->getIterator()))));
+      return op->erase();
+    }
     op->setAttr(
         plan::strategyAttr,
         plan::StrategyAttr::get(op->getContext(), best->name, best->adopt(op)));
   }
 
+  void chooseAll(ArrayRef<Operation *> ops) const {
+    for (Operation *op : ops)
+      if (belongsTo<graph::Heavy>(op))
+        choose(op);
+  }
+
   void runOnOperation() override {
     for (auto model : getOperation().getOps<func::FuncOp>())
-      for (Operation &op : llvm::make_early_inc_range(model.front()))
-        if (belongsTo<graph::Heavy>(&op))
-          choose(&op);
+      chooseAll(tensorOpsIn(model));
   }
 
   const Target &target;

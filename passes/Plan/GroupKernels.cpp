@@ -5,6 +5,7 @@
 #include "mlir/IR/IRMapping.h"
 #include "passes/Passes.h"
 #include "passes/Strategy.h"
+#include "passes/Trace.h"
 
 #include <set>
 
@@ -16,8 +17,11 @@ namespace onnxc {
 /// An epilogue is emitted once for each accumulator, so it must stay modest.
 constexpr size_t maxGroupSize = 48;
 
-/// Constants that are code rather than memory. Each kernel gets its own copy.
+/// Tensors that are code rather than memory. Each kernel gets its own copy.
 static bool isImmediate(Operation *op) {
+  if (auto map = dyn_cast_or_null<graph::MapOp>(op))
+    return map.getInputs().empty() &&
+           map.getBody().getOps<graph::FoldOp>().empty();
   return isa_and_nonnull<graph::LiteralOp, graph::SizesOp>(op);
 }
 
@@ -40,6 +44,11 @@ public:
 
   /// Takes in all producers that can join, or stops at the first that loops.
   void grow(bool stopAtAnchor = false);
+
+  /// Whether other ops have joined a heavy one.
+  bool isFused() const {
+    return belongsTo<graph::Heavy>(anchor) && members.size() > 1;
+  }
 
   /// Moves the members into a `plan.group`, and returns it.
   plan::GroupOp build();
@@ -82,13 +91,15 @@ void Group::add(Operation *op) {
     anchor = op;
   for (Value operand : op->getOperands())
     if (Operation *producer = operand.getDefiningOp();
-        computes(producer) && !isImmediate(producer))
+        computes(producer) && !isImmediate(producer) &&
+        producer->getBlock() == op->getBlock())
       candidates.insert(producer);
 }
 
 bool Group::canJoin(Operation *op) const {
   for (Operation *user : op->getUsers())
-    if (!members.contains(user) || !computesOperands(user))
+    if (user->getBlock() != op->getBlock() || !members.contains(user) ||
+        !computesOperands(user))
       return false;
   if (loops(op))
     return !anchor;
@@ -150,34 +161,45 @@ plan::GroupOp Group::build() {
 
 namespace {
 struct GroupKernels : impl::GroupKernelsBase<GroupKernels> {
-  GroupKernels(const Target &target, GroupKernelsOptions options)
-      : GroupKernelsBase(options), target(target) {}
+  GroupKernels(const Target &target, GroupKernelsOptions options, Trace *trace)
+      : GroupKernelsBase(options), target(target), trace(trace) {}
+
+  void groupBlock(Block &block, Trace::RuleRun &record) {
+    for (Operation *next = block.getTerminator(); next->getPrevNode();) {
+      Operation *op = next->getPrevNode();
+      if (isOpTriviallyDead(op)) {
+        op->erase();
+      } else if (computes(op)) {
+        Group group(op, target);
+        if (fuse)
+          group.grow();
+        record.matches += group.isFused();
+        next = group.build();
+      } else {
+        for (Region &branch : op->getRegions())
+          groupBlock(branch.front(), record);
+        next = op;
+      }
+    }
+  }
 
   void runOnOperation() override {
+    Trace::RuleRun record{epilogueRule.str(), fuse ? "" : "disabled"};
     for (auto model : getOperation().getOps<func::FuncOp>())
-      for (Operation *next = model.front().getTerminator();
-           next->getPrevNode();) {
-        Operation *op = next->getPrevNode();
-        if (isOpTriviallyDead(op)) {
-          op->erase();
-        } else if (computes(op)) {
-          Group group(op, target);
-          if (fuse)
-            group.grow();
-          next = group.build();
-        } else {
-          next = op;
-        }
-      }
+      groupBlock(model.front(), record);
+    if (trace)
+      trace->add(std::move(record));
   }
 
   const Target &target;
+  Trace *trace;
 };
 } // namespace
 
 std::unique_ptr<Pass> createGroupKernels(const Target &target,
-                                         GroupKernelsOptions options) {
-  return std::make_unique<GroupKernels>(target, options);
+                                         GroupKernelsOptions options,
+                                         Trace *trace) {
+  return std::make_unique<GroupKernels>(target, options, trace);
 }
 
 } // namespace onnxc

@@ -23,8 +23,8 @@ struct Tenant {
 
 static std::vector<Tenant> findTenants(func::FuncOp model) {
   DenseMap<Operation *, int64_t> steps;
-  for (auto [step, launch] : llvm::enumerate(model.getOps<plan::LaunchOp>()))
-    steps[launch] = static_cast<int64_t>(step);
+  for (auto [step, op] : llvm::enumerate(tensorOpsIn(model)))
+    steps[op] = static_cast<int64_t>(step);
 
   std::vector<Tenant> tenants;
   for (auto alloc : model.getOps<plan::AllocOp>()) {

@@ -7,6 +7,7 @@ onnxc_layer(onnxcCPU USES onnxcTargetCommon SOURCES
   Lanes.cpp
   LowerToLLVM.cpp
   Machine.cpp
+  Strategies/Attention.cpp
   Strategies/Conv.cpp
   Strategies/Depthwise.cpp
   Strategies/Loops.cpp

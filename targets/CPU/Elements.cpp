@@ -146,7 +146,7 @@ Lanes Evaluator::read(ReadOp op) {
   if (isa<BlockArgument>(tensor))
     return span.load(k.memoryOf(tensor), at, guard);
 
-  // A literal or a list of sizes, which is not in memory.
+  // A literal, a list of sizes or a formula, which is not in memory.
   Lanes element = k.element(tensor, at, span);
   if (!guard.value)
     return element;

@@ -94,7 +94,7 @@ int64_t ProgramEmitter::emitMeasure() {
   for (auto check : model.getOps<graph::RequireOp>())
     emitCheck(f, check);
   DenseSet<Type> checked;
-  for (auto launch : model.getOps<plan::LaunchOp>())
+  for (plan::LaunchOp launch : plan::launchesIn(model))
     if (checked.insert(launch.getOutput().getType()).second)
       emitSizeCheck(f, launch.getOutput());
 
@@ -143,11 +143,12 @@ void ProgramEmitter::emitRun() {
   };
 
   unsigned mostBuffers = 1;
-  for (auto launch : model.getOps<plan::LaunchOp>())
+  for (plan::LaunchOp launch : plan::launchesIn(model))
     mostBuffers = std::max(mostBuffers, launch.getNumOperands());
   Ptr buffers = f.stackArray(f.pointerType(), mostBuffers);
 
-  for (auto [index, launch] : llvm::enumerate(model.getOps<plan::LaunchOp>())) {
+  int64_t launches = 0;
+  auto emitLaunch = [&](plan::LaunchOp launch) {
     for (auto [i, buffer, offset] :
          llvm::enumerate(launch.getOperands(), launch.getOffsets())) {
       Size bytes = offset * byteWidth(plan::tensorIn(buffer).getElementType());
@@ -155,10 +156,31 @@ void ProgramEmitter::emitRun() {
     }
     const Emitted &kernel = kernels[launch.getKernel()];
     f.callRuntime("launch",
-                  {f(index), LLVM::AddressOfOp::create(f, kernel.function),
+                  {f(launches++), LLVM::AddressOfOp::create(f, kernel.function),
                    buffers.address, f(kernel.work.tasks),
                    f(kernel.work.cycles)});
-  }
+  };
+
+  // The checks in a branch hold only if it is taken, so they are made here.
+  auto emitBlock = [&](auto &self, Block &block) -> void {
+    for (Operation &op : block) {
+      if (auto launch = dyn_cast<plan::LaunchOp>(op))
+        emitLaunch(launch);
+      if (auto check = dyn_cast<graph::RequireOp>(op);
+          check && &block != &model.front())
+        emitCheck(f, check);
+      if (auto branch = dyn_cast<plan::BranchOp>(op)) {
+        Value byte = f.load(f.getI8Type(), addressOf(branch.getCondition()) +
+                                               branch.getOffset());
+        Int flag = f.wrap(f.make<arith::ExtUIOp>(f.getI64Type(), byte));
+        f.when(unequal(flag, 0),
+               [&] { self(self, branch.getThenBranch().front()); });
+        f.when(equal(flag, 0),
+               [&] { self(self, branch.getElseBranch().front()); });
+      }
+    }
+  };
+  emitBlock(emitBlock, model.front());
   f.finish();
 }
 

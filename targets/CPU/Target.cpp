@@ -4,13 +4,14 @@
 
 namespace onnxc::cpu {
 
-CpuTarget::CpuTarget(Machine machine, bool tuned)
+CpuTarget::CpuTarget(Machine machine, function_ref<bool(StringRef)> isWanted)
     : machine(std::move(machine)) {
-  if (!tuned)
-    return;
-  for (auto create : {createMatMulTiles, createConvTiles, createConvDepthwise,
-                      createSoftmaxRows, createNormalizeRows})
-    all.push_back(owned.emplace_back(create(this->machine)).get());
+  for (auto create :
+       {createMatMulTiles, createConvTiles, createConvDepthwise,
+        createAttentionRows, createSoftmaxRows, createNormalizeRows})
+    if (auto strategy = create(this->machine);
+        !isWanted || isWanted(strategy->name))
+      all.push_back(owned.emplace_back(std::move(strategy)).get());
 }
 
 } // namespace onnxc::cpu

@@ -36,8 +36,9 @@ protected:
 
 class CpuTarget : public Target {
 public:
-  /// With `tuned` off there are no strategies, so every op runs in plain form.
-  CpuTarget(Machine machine, bool tuned);
+  /// An op that is left with no strategy runs in its plain form.
+  explicit CpuTarget(Machine machine,
+                     function_ref<bool(StringRef strategy)> isWanted = nullptr);
 
   ArrayRef<const Strategy *> strategies() const override { return all; }
 

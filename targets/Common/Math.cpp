@@ -91,6 +91,36 @@ static Value power(Emitter &e, Value x, Value y) {
   return e.select(test(e, FloatTest::OEQ, y, number(0)), number(1), result);
 }
 
+static Value logistic(Emitter &e, Value x) {
+  Value one = e.real(x.getType(), 1);
+  Value decay = e.make<math::ExpOp>(e.make<arith::NegFOp>(x));
+  return e.make<arith::DivFOp>(one, e.make<arith::AddFOp>(one, decay));
+}
+
+static Value activate(Emitter &e, ActivateOp op, ValueRange operands) {
+  using std::numbers::inv_sqrtpi, std::numbers::sqrt2;
+  auto number = [&](double value) {
+    return e.real(operands[0].getType(), value);
+  };
+  auto times = [&](Value a, Value b) { return e.make<arith::MulFOp>(a, b); };
+  Value x = op.getBias() ? e.make<arith::AddFOp>(operands[0], operands[1])
+                         : operands[0];
+  Value share;
+  if (op.getFunction() == Activation::Gelu) {
+    share = e.fma(e.make<math::ErfOp>(times(x, number(1 / sqrt2))), number(0.5),
+                  number(0.5));
+  } else if (op.getFunction() == Activation::GeluTanh) {
+    double slope = sqrt2 * inv_sqrtpi;
+    Value argument =
+        times(x, e.fma(times(x, x), number(slope * 0.044715), number(slope)));
+    share = e.fma(e.make<math::TanhOp>(argument), number(0.5), number(0.5));
+  } else {
+    share = logistic(e, x);
+  }
+  return op.getFactor() ? times(times(x, share), operands.back())
+                        : times(x, share);
+}
+
 static Value onFloats(Emitter &e, Operation *op, Value a, Value b) {
   return TypeSwitch<Operation *, Value>(op)
       .Case([&](AddOp) { return e.make<arith::AddFOp>(a, b); })
@@ -112,11 +142,7 @@ static Value onFloats(Emitter &e, Operation *op, Value a, Value b) {
       .Case([&](CosOp) { return e.make<math::CosOp>(withinOneTurn(e, a)); })
       .Case([&](TanhOp) { return e.make<math::TanhOp>(a); })
       .Case([&](ErfOp) { return e.make<math::ErfOp>(a); })
-      .Case([&](SigmoidOp) {
-        Value one = e.real(a.getType(), 1);
-        Value decay = e.make<math::ExpOp>(e.make<arith::NegFOp>(a));
-        return e.make<arith::DivFOp>(one, e.make<arith::AddFOp>(one, decay));
-      })
+      .Case([&](SigmoidOp) { return logistic(e, a); })
       .Case([&](EqualOp) { return test(e, FloatTest::OEQ, a, b); })
       .Case([&](LessOp) { return test(e, FloatTest::OLT, a, b); })
       .Case([&](AtMostOp) { return test(e, FloatTest::OLE, a, b); });
@@ -206,6 +232,8 @@ Value emitPointwise(Emitter &e, Operation *op, ValueRange x) {
   Type element = elementTypeOf(op->getOperand(0).getType());
   if (isa<SelectOp>(op))
     return e.select(x[0], x[1], x[2]);
+  if (auto activation = dyn_cast<ActivateOp>(op))
+    return activate(e, activation, x);
   if (auto cast = dyn_cast<CastOp>(op))
     return convert(e, x[0], element, elementTypeOf(cast.getType()));
   return isa<FloatType>(element)

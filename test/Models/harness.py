@@ -2,7 +2,9 @@
 
 import itertools
 import json
+import re
 import subprocess
+from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
@@ -120,9 +122,31 @@ class Workshop:
         profile = json.loads(self.cli("bench", artifact, *flags))
         return [kernel["strategy"] for kernel in profile["kernels"]]
 
-    def check(self, model, *feeds, expected=None, tolerance=1e-5):
+    def trace(self, model, *flags):
+        """The lines of each rule in the trace, by its name."""
+        text = self.cli(
+            "compile",
+            self.save(model),
+            "-o",
+            "traced.mlir",
+            "--dump=trace",
+            "--stop-after=group-kernels" if "cuda" not in flags else "--stop-after=hoist-pointwise",
+            *flags,
+        )
+        rules = defaultdict(str)
+        for name, lines in re.findall(r"^  ([\w-]+): (.*\n(?:    .*\n)*)", text, re.MULTILINE):
+            rules[name] += lines
+        return rules
+
+    def provider(self, base="cpu", **differences):
+        """The flag for an EP that differs so from its base."""
+        path = self.folder / f"ep{next(self.numbers)}.json"
+        path.write_text(json.dumps({"name": "mine", "base": base, **differences}))
+        return f"--ep-file={path}"
+
+    def check(self, model, *feeds, expected=None, tolerance=1e-5, flags=()):
         """Both the default build and -O0 match ONNX Runtime, or `expected`, on each feed."""
-        for flags in [], ["-O0"]:
-            session = self.session(model, *flags)
+        for build in flags, ["-O0"]:
+            session = self.session(model, *build)
             for feed in feeds:
                 assert_same(session.run(None, feed), expected or reference(model, feed), tolerance)

@@ -14,29 +14,51 @@ SUITES = ["node", "simple", "pytorch-converted", "pytorch-operator"]
 LOWERINGS = "".join(
     path.read_text() for path in (Path(__file__).parents[2] / "passes/Lower").glob("*.cpp")
 )
-OPS = set(re.findall(r'^ +\{"(\w+)",', LOWERINGS, re.MULTILINE))
+OPS = {"If", "Upsample", *re.findall(r'^ +\{"(\w+)",', LOWERINGS, re.MULTILINE)}
+# Those that are inlined from their schema's body, which has only ops from above.
+OPS |= {
+    "Attention",
+    "BlackmanWindow",
+    "CenterCropPad",
+    "GroupNormalization",
+    "HammingWindow",
+    "HannWindow",
+    "MeanVarianceNormalization",
+    "NegativeLogLikelihoodLoss",
+    "RMSNormalization",
+    "RotaryEmbedding",
+    "Shrink",
+    "SoftmaxCrossEntropyLoss",
+}
 
 # The operands that decide a shape, by position. The suite feeds them at run time.
 SHAPE_OPERANDS = {
+    "BlackmanWindow": [0],
+    "CenterCropPad": [1],
     "ConstantOfShape": [0],
     "Dropout": [2],
     "Expand": [1],
+    "HammingWindow": [0],
+    "HannWindow": [0],
     "Pad": [1, 3],
     "Range": [0, 1, 2],
     "Reshape": [1],
+    "Resize": [2, 3],
     "Slice": [1, 2, 3, 4],
     "Split": [1],
     "Squeeze": [1],
     "Tile": [1],
     "Unsqueeze": [1],
+    "Upsample": [1],
     **{op: [1] for op in OPS if op.startswith("Reduce")},
 }
 
 # The only reasons for which a test of implemented ops may be refused.
 KNOWN_LIMITS = re.compile(
     r"the type \w+ is not implemented|a tensor of type|only tensors of numbers"
-    r"|not implemented for (double|floats|integers|u?int\d+)|training.mode|"
-    r"known only at run time|its output 'Indices'"
+    r"|not implemented for (double|floats|integers|u?int\d+)|training.mode|its output 'Indices'"
+    r"|known only at run time|antialias|keep_aspect_ratio_policy|tf_crop_and_resize"
+    r"|\((Sequence|Optional)\w*, opset"
 )
 
 
@@ -44,7 +66,7 @@ def cases():
     for suite in SUITES:
         for folder in sorted((DATA / suite).iterdir()):
             nodes = onnx.load(folder / "model.onnx").graph.node
-            if all(node.op_type in OPS and not node.domain for node in nodes):
+            if "pytorch" in suite or all(n.op_type in OPS and not n.domain for n in nodes):
                 yield pytest.param(folder, id=folder.name)
 
 
@@ -76,6 +98,7 @@ def test_case(shop, folder):
     except onnxc.UnsupportedError as error:
         refusal = str(error)
     if refusal:
+        assert not folder.parent.name.startswith("pytorch"), refusal
         assert all(KNOWN_LIMITS.search(line) for line in refusal.splitlines() if line[0] != " ")
         pytest.skip(refusal)
 

@@ -121,3 +121,40 @@ def test_layer_normalization(shop, cpu, n):
     feeds = {"x": noise(2, 70, n) + 3 * np.arange(n, dtype=np.float32)}
     model = graph("y = LayerNormalization (x, g, b)", feeds, g=noise(n), b=noise(n, seed=1))
     check(shop, cpu, model, "normalize.rows", feeds)
+
+
+@pytest.mark.parametrize(("heads", "size"), [(4, 8), (2, 37), (1, 64)])
+def test_attention_with_shared_heads_and_rows_that_see_nothing(shop, cpu, heads, size):
+    def feed(queries, keys):
+        visible = noise(2, 1, queries, keys) > -0.5
+        visible[1, 0, 0] = False
+        shared = {"k": noise(2, heads, keys, 12), "v": noise(2, heads, keys, size, seed=1)}
+        return {"q": noise(2, 4, queries, 12), **shared, "visible": visible}
+
+    body = """
+        lead = Shape <end = 2> (k)
+        length = Shape <start = 2, end = 3> (k)
+        repeated = Concat <axis = 0> (lead, copies, length, one)
+        merged = Concat <axis = 0> (front, length, open)
+        k1 = Unsqueeze (k, two)  k2 = Expand (k1, repeated)  k3 = Reshape (k2, merged)
+        v1 = Unsqueeze (v, two)  v2 = Expand (v1, repeated)  v3 = Reshape (v2, merged)
+        kt = Transpose <perm = [0, 1, 3, 2]> (k3)
+        product = MatMul (q, kt)
+        scaled = Mul (product, scale)
+        masked = Where (visible, scaled, never)
+        p = Softmax (masked)
+        void = IsNaN (p)
+        weights = Where (void, zero, p)
+        y = MatMul (weights, v3)
+    """
+    numbers = {"scale": np.float32(0.3), "never": np.float32(-np.inf), "zero": np.float32(0)}
+    lists = {"copies": [4 // heads], "one": [1], "two": [2], "front": [2, 4], "open": [-1]}
+    feeds = [feed(*sizes) for sizes in [(1, 1), (1, 70), (13, 16), (300, 33), (530, 5)]]
+    free = {"q": ". . s", "k": ". . t", "v": ". . t", "visible": ". . s t"}
+    check(shop, cpu, graph(body, feeds[0], free=free, **numbers, **lists), "attention.rows", *feeds)
+
+
+def test_rms_normalization(shop, cpu):
+    feeds = {"x": noise(5, 77)}
+    model = graph("y = RMSNormalization (x, g)", feeds, opset=23, g=noise(77))
+    check(shop, cpu, model, "normalize.rows", feeds)

@@ -1,45 +1,62 @@
 // Runs single passes on IR in text, as `onnxc compile --dump ir` writes it.
 
-#include "lib/Driver/Pipeline.h"
+#include "lib/Driver/Compile.h"
 #include "mlir/Tools/mlir-opt/MlirOptMain.h"
 #include "passes/Passes.h"
 #include "llvm/Support/CommandLine.h"
 
 using namespace onnxc;
+namespace cl = llvm::cl;
 
-int main(int argc, char **argv) {
-  llvm::cl::opt<std::string> cpuName(
-      "cpu", llvm::cl::desc("The CPU to plan and emit for"),
-      llvm::cl::init("x86-64-v3"));
-  // The passes are registered before the flags are read, and get the real one
-  // then.
-  std::optional<cpu::CpuTarget> target;
-  auto retarget = [&](const std::string &name) {
-    try {
-      target.emplace(cpu::Machine::describe("", name), /*tuned=*/true);
-    } catch (const Error &error) {
-      llvm::errs() << "error: " << error.what() << '\n';
-      std::exit(llvm::to_underlying(error.status));
-    }
-  };
-  retarget(cpuName);
-  cpuName.setCallback(retarget);
+int main(int argc, char **argv) try {
+  CompileOptions options;
+  options.cpu = "x86-64-v3";
+  cl::opt<std::string, true> cpuName("cpu",
+                                     cl::desc("The CPU to plan and emit for"),
+                                     cl::location(options.cpu));
+  cl::opt<std::string, true> provider("ep", cl::desc("The execution provider"),
+                                      cl::location(options.provider));
+  cl::opt<std::string, true> providerFile("ep-file",
+                                          cl::desc("A file that defines one"),
+                                          cl::location(options.providerFile));
+  cl::opt<std::string> role("role", cl::desc("The model's role"));
+  cl::opt<bool> traces("trace",
+                       cl::desc("Print what the rules did to standard error"));
 
-  registerPass([] { return createConvertVersions(); });
+  // The passes are registered before the flags are read, and made after.
+  Environment environment;
+  std::optional<cpu::CpuTarget> target(cpu::Machine::describe("", options.cpu));
+  for (auto create :
+       {createInlineAndConvert, createSimplify, createFoldConstants, createFuse,
+        createExpandFused, createLowerForProvider})
+    registerPass([&, create] { return create(environment); });
+  for (auto create :
+       {createChooseStrategies, createAssignLayouts, createBufferize})
+    registerPass([&, create] { return create(*target); });
   registerPass([] { return createLowerOnnx(); });
   registerPass([] { return createCleanUp(); });
-  registerPass([] { return createFuse(); });
   registerPass([] { return createHoistPointwise(); });
-  registerPass([&] { return createChooseStrategies(*target); });
   registerPass([&] { return createGroupKernels(*target); });
-  registerPass([&] { return createAssignLayouts(*target); });
-  registerPass([&] { return createBufferize(*target); });
   registerPass([] { return createPlanMemory(); });
   registerPass([&] { return cpu::createEmitProgram(*target); });
   registerPass([] { return cpu::createLowerToLLVM(); });
 
-  DialectRegistry registry;
-  registerDialects(registry);
-  return asMainReturnCode(
-      MlirOptMain(argc, argv, "The passes of onnxc\n", registry));
+  DialectRegistry registry = dialectRegistry();
+  auto [input, output] =
+      registerAndParseCLIOptions(argc, argv, "The passes of onnxc\n", registry);
+  if (!role.empty())
+    options.role = roleNamed(role);
+  environment = environmentFor(options);
+  target.emplace(cpu::Machine::describe("", options.cpu));
+  Trace trace;
+  trace.target = "EP " + environment.provider.name;
+  environment.trace = traces ? &trace : nullptr;
+
+  LogicalResult result = MlirOptMain(argc, argv, input, output, registry);
+  if (traces)
+    trace.print(llvm::errs());
+  return asMainReturnCode(result);
+} catch (const std::exception &error) {
+  llvm::errs() << "error: " << error.what() << '\n';
+  return 1;
 }

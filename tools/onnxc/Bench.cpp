@@ -86,7 +86,7 @@ void benchCommand(const BenchFlags &flags) {
   Artifact artifact(flags.run.artifact);
   std::vector<HostTensor> inputs = benchInputs(artifact, flags);
   auto shapes = llvm::map_to_vector(inputs, describe);
-  Session session(artifact, flags.run.runtime, std::move(inputs));
+  Session session(artifact.model(), flags.run.runtime, std::move(inputs));
 
   double first = timeOnce(session);
   int64_t runs = flags.runs ? flags.runs

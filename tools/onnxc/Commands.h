@@ -10,7 +10,8 @@ namespace onnxc::cli {
 
 struct CompileFlags {
   CompileOptions options;
-  bool dumpsIR = false;
+  /// Of `ir` and `trace`.
+  std::set<std::string> dumps;
   std::string dumpDir;
 };
 
@@ -38,17 +39,23 @@ struct VerifyFlags {
   double tolerance = 1e-4;
 };
 
+struct EpsFlags {
+  std::string name, file;
+  bool json = false;
+};
+
 void compileCommand(const CompileFlags &flags);
 void runCommand(const RunFlags &flags);
 void benchCommand(const BenchFlags &flags);
 void verifyCommand(const VerifyFlags &flags);
 void inspectCommand(const CompileOptions &options);
+void epsCommand(const EpsFlags &flags);
 
 //===--- Shared by several commands ---------------------------------------===//
 
 /// Compiles with progress on a terminal, and with the dumps that were asked
 /// for.
-CompileResult compileObserved(const CompileFlags &flags);
+std::optional<CompileResult> compileObserved(const CompileFlags &flags);
 
 /// `folder/input_0.pb` and so on, for `kind` "input" or "output".
 std::vector<HostTensor> readNumbered(StringRef folder, StringRef kind,

@@ -4,47 +4,69 @@
 #include "llvm/ADT/ScopeExit.h"
 
 #include <chrono>
+#include <spdlog/spdlog.h>
 
 namespace onnxc::cli {
 
-static std::string printWithoutWeights(ModuleOp module) {
-  std::string text;
-  llvm::raw_string_ostream os(text);
-  module.print(os,
-               OpPrintingFlags().elideLargeResourceString(0).enableDebugInfo());
-  return text;
+static void dump(const CompileFlags &flags, const Twine &file,
+                 const Twine &heading, StringRef text) {
+  if (flags.dumpDir.empty())
+    llvm::errs() << heading << text << '\n';
+  else
+    writeFile((flags.dumpDir + "/" + file).str(), text);
 }
 
-CompileResult compileObserved(const CompileFlags &flags) {
-  constexpr StringLiteral clearLine = "\r\033[K";
-  bool showsProgress = llvm::errs().is_displayed() && !flags.dumpsIR;
-  auto finish = llvm::make_scope_exit([&] {
-    if (showsProgress)
-      llvm::errs() << clearLine;
-  });
+std::optional<CompileResult> compileObserved(const CompileFlags &flags) {
+  bool showsProgress = llvm::errs().is_displayed() && flags.dumps.empty();
+  StringRef clearLine = showsProgress ? "\r\033[K" : "";
+  auto finish = llvm::make_scope_exit([&] { llvm::errs() << clearLine; });
 
   Observer observer;
+  observer.onWarning = [&](StringRef message) {
+    llvm::errs() << clearLine;
+    spdlog::warn("{}", std::string_view(message));
+  };
   if (showsProgress)
     observer.onStage = [&](StringRef stage) {
       llvm::errs() << clearLine << stage << "...";
     };
   int count = 0;
-  if (flags.dumpsIR)
+  if (flags.dumps.contains("ir"))
     observer.onChange = [&](StringRef pass, ModuleOp module) {
-      if (flags.dumpDir.empty())
-        llvm::errs() << "// ----- after " << pass << '\n'
-                     << printWithoutWeights(module) << '\n';
-      else
-        writeFile(
-            formatv("{0}/{1,0+2}-{2}.mlir", flags.dumpDir, count++, pass).str(),
-            printWithoutWeights(module));
+      dump(flags, formatv("{0,0+2}-{1}.mlir", count++, pass),
+           "// ----- after " + pass + "\n", printWithoutWeights(module));
     };
-  return compile(flags.options, observer);
+  if (!flags.dumps.contains("trace"))
+    return compile(flags.options, observer);
+
+  Trace trace;
+  observer.trace = &trace;
+  auto dumpTrace = [&] {
+    std::string text;
+    llvm::raw_string_ostream os(text);
+    trace.print(os);
+    if (!trace.role.empty())
+      dump(flags, "trace.txt", "", text);
+  };
+  try {
+    std::optional<CompileResult> result = compile(flags.options, observer);
+    dumpTrace();
+    return result;
+  } catch (const Error &) {
+    dumpTrace(); // As far as it got.
+    throw;
+  }
 }
 
 void compileCommand(const CompileFlags &flags) {
   auto start = std::chrono::steady_clock::now();
-  CompileResult result = compileObserved(flags);
+  std::optional<CompileResult> compiled = compileObserved(flags);
+  if (!compiled) {
+    llvm::outs() << formatv("{0}: the IR after {1}\n", flags.options.output,
+                            flags.options.stopAfter);
+    return;
+  }
+  const CompileResult &result = *compiled;
   std::chrono::duration<double> taken =
       std::chrono::steady_clock::now() - start;
   llvm::outs() << formatv(

@@ -62,9 +62,10 @@ static void inspectModel(const CompileOptions &options) {
 
   // Conversion infers the outputs, and finds all that would stop a compile.
   std::optional<Error> problems;
+  Environment environment = environmentFor(options);
   try {
     Passes passes;
-    passes.push_back(createConvertVersions());
+    passes.push_back(createInlineAndConvert(environment));
     runPasses(*model.module, std::move(passes), {});
   } catch (const Error &error) {
     problems = error;

@@ -17,15 +17,15 @@ static void
 addAssignments(CLI::App &app, const std::string &flag, const std::string &form,
                const std::string &help,
                std::function<bool(const std::string &, StringRef)> assign) {
-  auto assignAll =
-      [=, assign = std::move(assign)](const std::vector<std::string> &all) {
-        for (StringRef text : all) {
-          auto [name, value] =
-              flag == "--input" ? text.split('=') : text.rsplit('=');
-          if (!text.contains('=') || name.empty() || !assign(name.str(), value))
-            wrongUsage("{0} takes {1}, not '{2}'", flag, form, text);
-        }
-      };
+  auto assignAll = [=, assign = std::move(assign)](
+                       const std::vector<std::string> &all) {
+    for (StringRef text : all) {
+      auto [name, value] = StringRef(form).ends_with("FILE") ? text.split('=')
+                                                             : text.rsplit('=');
+      if (!text.contains('=') || name.empty() || !assign(name.str(), value))
+        wrongUsage("{0} takes {1}, not '{2}'", flag, form, text);
+    }
+  };
   app.add_option_function<std::vector<std::string>>(flag, assignAll, help)
       ->type_name(form)
       ->allow_extra_args(false);
@@ -87,6 +87,42 @@ static CLI::Option *addPartial(CLI::App &app, const std::string &flag,
       ->check(check);
 }
 
+static void addPassFlags(CLI::App &app, CompileOptions &options) {
+  app.add_option("--ep", options.provider,
+                 "The execution provider; `onnxc eps` lists them")
+      ->type_name("NAME");
+  app.add_option(
+         "--ep-file", options.providerFile,
+         "Define an execution provider, and use it unless --ep names another")
+      ->type_name("FILE");
+  std::vector<std::string> roles(std::begin(roleNames) + 1,
+                                 std::end(roleNames));
+  addPartial(app, "--role", "What the model is for; by default inferred", roles,
+             {})
+      ->each([&](const std::string &name) { options.role = roleNamed(name); });
+  app.add_option("--disable", options.disabled,
+                 "Do without a rule or a strategy")
+      ->type_name("NAME")
+      ->delimiter(',')
+      ->allow_extra_args(false);
+  addAssignments(app, "--bind", "INPUT=FILE",
+                 "Make an input a constant, from a .npy or .pb file",
+                 [&](const std::string &name, StringRef file) {
+                   return !file.empty() &&
+                          options.import.bindings.emplace(name, file).second;
+                 });
+  app.add_flag(
+      "--keep-initialized-inputs", options.import.keepsInitializedInputs,
+      "An input that has an initializer stays an input, and must be fed");
+  app.add_flag_callback(
+      "--no-fold", [&] { options.foldsConstants = false; },
+      "Leave constant tensors, other than small ones, to be computed at run "
+      "time");
+  app.add_flag_callback(
+      "--no-convert", [&] { options.convertsVersions = false; },
+      "Refuse a function that imports another opset than the model");
+}
+
 static void addCompileFlags(CLI::App &app, CompileFlags &flags) {
   CompileOptions &options = flags.options;
   app.add_option("MODEL", options.model, "The ONNX file, binary or text")
@@ -100,22 +136,22 @@ static void addCompileFlags(CLI::App &app, CompileFlags &flags) {
          "-O", [&](int level) { options.optimize = level > 0; },
          "-O0: no fusion, and plain kernels")
       ->check(CLI::Range(0, 3));
-  addPartial(app, "--ep", "The execution provider", {"cpu"},
-             {"cuda", "portable"});
+  addPassFlags(app, options);
   addPartial(app, "--weights", "Where the weights are kept", {"embedded"},
              {"external"});
-  addPartial(app, "--dump", "Print the IR after each pass that changes it",
-             {"ir"}, {"trace", "strategies", "memory"})
+  addPartial(
+      app, "--dump",
+      "Show what the rules did, or the IR after each pass that changes it",
+      {"trace", "ir"}, {"strategies", "memory"})
       ->delimiter(',')
       ->take_all()
-      ->each([&](const std::string &) { flags.dumpsIR = true; });
+      ->each([&](const std::string &kind) { flags.dumps.insert(kind); });
   app.add_option("--dump-dir", flags.dumpDir,
                  "Write dumps to files here, not to standard error")
       ->type_name("DIR")
       ->needs("--dump");
-  for (std::string flag :
-       {"--bind", "--disable", "--ep-file", "--gpu", "--memory-budget",
-        "--report", "--role", "--state", "--threads", "--tuning"})
+  for (std::string flag : {"--gpu", "--memory-budget", "--report", "--state",
+                           "--threads", "--tuning"})
     app.add_option(flag)->group("")->each([flag](const std::string &) {
       unsupported("{0} is not implemented", flag);
     });
@@ -164,6 +200,11 @@ static void addCompile(CLI::App &app, CompileFlags &flags) {
       });
   command.add_option("--depfile", options.depfile,
                      "List the files that were read, as a Make rule");
+  command
+      .add_option("--stop-after", options.stopAfter,
+                  "Write the IR after this pass instead")
+      ->type_name("PASS")
+      ->excludes("--emit", "--depfile");
   addCompileFlags(command, flags);
   command.callback([&] { compileCommand(flags); });
 }
@@ -229,6 +270,18 @@ static void addInspect(CLI::App &app, CompileOptions &options) {
   command.callback([&] { inspectCommand(options); });
 }
 
+static void addEps(CLI::App &app, EpsFlags &flags) {
+  CLI::App &command = *app.add_subcommand(
+      "eps", "List the execution providers, or describe one");
+  command.add_option("NAME", flags.name, "The one to describe");
+  command
+      .add_option("--ep-file", flags.file,
+                  "Include the one that this file defines")
+      ->type_name("FILE");
+  command.add_flag("--json", flags.json, "Print JSON");
+  command.callback([&] { epsCommand(flags); });
+}
+
 /// Each line is an error of its own, unless it is indented.
 static int fail(Status status, StringRef message) {
   for (StringRef line : llvm::split(message, '\n'))
@@ -252,14 +305,15 @@ static int runCommandLine(int argc, char **argv) {
   BenchFlags bench;
   VerifyFlags verify;
   CompileOptions inspect;
+  EpsFlags eps;
   addCompile(app, compile);
   addRun(app, run);
   addBench(app, bench);
   addVerify(app, verify);
   addInspect(app, inspect);
-  for (std::string name : {"eps", "tune"})
-    app.add_subcommand(name)->group("")->allow_extras()->callback(
-        [name] { unsupported("`onnxc {0}` is not implemented", name); });
+  addEps(app, eps);
+  app.add_subcommand("tune")->group("")->allow_extras()->callback(
+      [] { unsupported("`onnxc tune` is not implemented"); });
 
   try {
     app.parse(argc, argv);

@@ -5,7 +5,7 @@ namespace onnxc::cli {
 
 void runCommand(const RunFlags &flags) {
   Artifact artifact(flags.artifact);
-  Session session(artifact, flags.runtime, readInputs(artifact, flags));
+  Session session(artifact.model(), flags.runtime, readInputs(artifact, flags));
   session.run();
 
   bool usesNpy = llvm::any_of(flags.inputs, [](const auto &input) {

@@ -77,16 +77,16 @@ void verifyCommand(const VerifyFlags &flags) {
                                              dim.max);
                          })
           : readNumbered(flags.data, "input", artifact.inputs().size());
-  Session session(artifact, onnxc_default_options(), inputs);
+  Session session(artifact.model(), onnxc_default_options(), inputs);
   session.run();
 
   std::optional<Artifact> plain;
   std::optional<Session> reference;
   if (flags.data.empty()) {
-    CompileFlags unoptimized{flags.compile.options, /*dumpsIR=*/false, ""};
+    CompileFlags unoptimized{flags.compile.options, {}, ""};
     unoptimized.options.optimize = false;
     plain = compileInto(folder, "plain.so", unoptimized);
-    reference.emplace(*plain, onnxc_default_options(), inputs).run();
+    reference.emplace(plain->model(), onnxc_default_options(), inputs).run();
   }
   std::vector<HostTensor> expected =
       reference ? reference->outputs()

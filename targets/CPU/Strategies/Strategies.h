@@ -9,6 +9,7 @@ namespace onnxc::cpu {
 std::unique_ptr<CpuStrategy> createMatMulTiles(const Machine &machine);
 std::unique_ptr<CpuStrategy> createConvTiles(const Machine &machine);
 std::unique_ptr<CpuStrategy> createConvDepthwise(const Machine &machine);
+std::unique_ptr<CpuStrategy> createAttentionRows(const Machine &machine);
 std::unique_ptr<CpuStrategy> createSoftmaxRows(const Machine &machine);
 std::unique_ptr<CpuStrategy> createNormalizeRows(const Machine &machine);
 

@@ -131,7 +131,7 @@ void TiledStrategy::emitStrip(Kernel &k, Operation *op, const Strip &strip,
     for (int64_t r = 0; r < rows; ++r)
       for (auto [v, span] : llvm::enumerate(vectors))
         pieces.push_back(
-            {tile.sums[pieces.size()],
+            {tile.sum(r, v),
              locate(op, strip.batch, row + r, column + v * span.width), span});
     k.finishPieces(pieces);
   };

@@ -22,6 +22,13 @@ struct Product {
 
 class Tile {
 public:
+  Tile(Kernel &k, Int batch, Int row, Int column, int64_t height,
+       ArrayRef<Span> vectors);
+
+  Value sum(int64_t r, size_t vector) const {
+    return sums[r * vectors.size() + vector];
+  }
+
   /// Adds `depth` steps. A step moves each of `rows` and `panel` by its stride.
   void accumulate(ArrayRef<Ptr> rows, const Size &rowStride, Ptr panel,
                   const Size &panelStride, const Size &depth);
@@ -38,8 +45,6 @@ public:
 
 private:
   friend class TiledStrategy;
-  Tile(Kernel &k, Int batch, Int row, Int column, int64_t height,
-       ArrayRef<Span> vectors);
 
   ArrayRef<Span> vectors;
   /// The sums by row and vector. While prefetching, then its address.

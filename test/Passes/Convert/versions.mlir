@@ -1,4 +1,4 @@
-// RUN: onnxc-opt %s --convert-versions | FileCheck %s
+// RUN: onnxc-opt %s --inline-and-convert | FileCheck %s
 
 !u = !onnx.unknown
 !x = !graph.tensor<[n, 3, 4], f32>

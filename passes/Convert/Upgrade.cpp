@@ -1,13 +1,7 @@
 #include "lib/Support/Error.h"
 #include "passes/Convert/Steps.h"
-#include "passes/Passes.h"
 
-namespace onnxc {
-
-#define GEN_PASS_DEF_CONVERTVERSIONS
-#include "passes/Passes.h.inc"
-
-namespace convert {
+namespace onnxc::convert {
 
 static int64_t newestOpset() {
   return onnx::Schema::newestOpset("").value_or(0);
@@ -44,10 +38,30 @@ ArrayRef<Size> Upgrade::inputShape(unsigned position) const {
   return shapeOf(walk.lowered(node->getOperand(position)));
 }
 
+SmallVector<int64_t> Upgrade::knownIntegers(unsigned position) const {
+  auto known = graph::evaluate(walk.lowered(node->getOperand(position)));
+  SmallVector<int64_t> integers;
+  for (const graph::Number &number :
+       known.value_or(SmallVector<graph::Number>())) {
+    const auto *size = std::get_if<Size>(&number);
+    double value = size ? size->bounds().hi : std::get<double>(number);
+    if (std::abs(value) < maxDimension)
+      integers.push_back(static_cast<int64_t>(value));
+  }
+  if (!known || integers.size() != known->size())
+    unsupported("converting it needs the value of its input '{0}'",
+                from.inputName(position));
+  return integers;
+}
+
 Value Upgrade::constant(Attribute numberOrList) {
   DenseElementsAttr value;
   if (auto list = dyn_cast<DenseI64ArrayAttr>(numberOrList))
     value = b.getI64TensorAttr(list);
+  else if (auto reals = dyn_cast<DenseF32ArrayAttr>(numberOrList))
+    value = DenseElementsAttr::get(
+        RankedTensorType::get(reals.size(), b.getF32Type()),
+        reals.asArrayRef());
   else
     value = DenseElementsAttr::get(
         RankedTensorType::get({}, cast<TypedAttr>(numberOrList).getType()),
@@ -59,7 +73,8 @@ Value Upgrade::before(StringRef opType, ValueRange inputs,
                       ArrayRef<NamedAttribute> attributes) {
   return onnx::NodeOp::create(b, b.getType<onnx::UnknownType>(), "", opType,
                               newestOpset(), inputs,
-                              b.getDictionaryAttr(attributes), 0)
+                              b.getDictionaryAttr(attributes),
+                              /*overload=*/nullptr, /*subgraphsCount=*/0)
       .getResult(0);
 }
 
@@ -74,9 +89,8 @@ void Upgrade::after(unsigned output, StringRef opType, ValueRange moreInputs,
   inputs.front().replaceAllUsesExcept(result, result.getDefiningOp());
 }
 
-/// Takes a node to the next definition of its op. False if there is none.
-static bool upgradeOnce(onnx::NodeOp node, onnx::Schema from,
-                        const lower::Walk &walk) {
+bool upgradeOnce(onnx::NodeOp node, onnx::Schema from,
+                 const lower::Walk &walk) {
   std::optional<onnx::Schema> to = from.next();
   if (!to) {
     node.setVersion(newestOpset());
@@ -95,7 +109,8 @@ static bool upgradeOnce(onnx::NodeOp node, onnx::Schema from,
   node.setVersion(to->since());
 
   try {
-    to->checkStructure(node);
+    onnx::Schema::of(node).value_or(*to).checkStructure(
+        node); // The op may be another.
   } catch (const Error &error) {
     unsupported("converting it to opset {0} is not implemented: there, {1}",
                 to->since(), error.what());
@@ -103,21 +118,4 @@ static bool upgradeOnce(onnx::NodeOp node, onnx::Schema from,
   return true;
 }
 
-} // namespace convert
-
-namespace {
-struct ConvertVersions : impl::ConvertVersionsBase<ConvertVersions> {
-  void runOnOperation() override {
-    for (auto model : getOperation().getOps<func::FuncOp>()) {
-      lower::Walk walk(model);
-      auto upgrade = [&](onnx::NodeOp node, onnx::Schema schema) {
-        return convert::upgradeOnce(node, schema, walk);
-      };
-      if (failed(walk.run(upgrade)))
-        return signalPassFailure();
-    }
-  }
-};
-} // namespace
-
-} // namespace onnxc
+} // namespace onnxc::convert

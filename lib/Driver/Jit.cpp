@@ -1,0 +1,65 @@
+#include "lib/Driver/Jit.h"
+
+#include "lib/Driver/Artifact.h"
+#include "lib/Driver/Descriptor.h"
+#include "lib/Driver/Elf.h"
+#include "lib/Driver/Pipeline.h"
+#include "llvm/ExecutionEngine/Orc/LLJIT.h"
+#include "llvm/IR/Module.h"
+
+namespace onnxc {
+
+template <typename T>
+static T orCannotFold(llvm::Expected<T> value) {
+  if (!value)
+    unsupported("no code can be run in this process: {0}",
+                llvm::toString(value.takeError()));
+  return std::move(*value);
+}
+
+std::vector<OwnedBytes> evaluateWithJit(ModuleOp module,
+                                        ArrayRef<ElementsAttr> arguments) {
+  cpu::CpuTarget target(cpu::Machine::describe("", "x86-64-v2"),
+                        [](StringRef) { return false; });
+  Environment plain;
+  runPasses(module, planningPasses(target, plain), {});
+  Summary summary(module, target);
+  runPasses(module, emissionPasses(target), {});
+  llvm::LLVMContext context;
+  auto program =
+      completeProgram(module, "fold", summary, target.machine, context);
+  std::string object;
+  llvm::raw_string_ostream os(object);
+  writeWithWeights(
+      cpu::generateCode(*program, target.machine, cpu::CodeForm::Object),
+      summary, os);
+
+  auto jit = orCannotFold(llvm::orc::LLJITBuilder().create());
+  llvm::cantFail(
+      jit->addObjectFile(llvm::MemoryBuffer::getMemBufferCopy(object)));
+  auto entry =
+      orCannotFold(jit->lookup("fold_model")).toPtr<const onnxc_model *()>();
+
+  std::vector<HostTensor> inputs;
+  for (ElementsAttr argument : arguments)
+    inputs.push_back({ElementType::find(argument.getElementType()),
+                      llvm::to_vector(argument.getShapedType().getShape()),
+                      constantBytes(argument)});
+  onnxc_options options = onnxc_default_options();
+  options.threads = 1;
+  options.keep_denormals = 1;
+  Session session(*entry(), options, std::move(inputs));
+
+  std::vector<std::string> buffers;
+  for (const plan::Port &output : summary.signature.outputs)
+    buffers.emplace_back(output.type.getNumBytes().constantTerm(), 0);
+  session.writeTo(buffers);
+  session.run();
+  std::vector<OwnedBytes> results;
+  results.reserve(buffers.size());
+  for (std::string &buffer : buffers)
+    results.push_back(OwnedBytes::adopt(std::move(buffer)));
+  return results;
+}
+
+} // namespace onnxc

@@ -1,0 +1,211 @@
+#include "lib/Driver/Providers.h"
+
+#include "lib/Import/File.h"
+#include "lib/Support/Error.h"
+#include "llvm/ADT/StringExtras.h"
+
+#include <variant>
+
+namespace onnxc {
+
+namespace json = llvm::json;
+
+constexpr int64_t providerFileVersion = 1;
+
+static std::vector<Provider> builtInProviders() {
+  // A residual sum, a transpose and a scale already cost this back end nothing,
+  // as an epilogue or as strides, so it wants no fused op for them.
+  Provider cpu;
+  cpu.name = cpu.backend = "cpu";
+  cpu.attentionTypes = cpu.groupedQueryAttentionTypes =
+      cpu.packedQkvTypes = {"float"};
+  cpu.activations = cpu.normalization = cpu.rotaryEmbedding = true;
+  cpu.packedQkvInAttention = true;
+  cpu.accuracyLevel = 4;
+
+  Provider cuda = cpu;
+  cuda.name = cuda.backend = "cuda";
+  cuda.attentionTypes = cuda.groupedQueryAttentionTypes =
+      cuda.packedQkvTypes = {"float", "float16", "bfloat16"};
+  cuda.skipNormalization = cuda.fusedMatMul = true;
+  cuda.rotaryInAttention = cuda.cacheInAttention = true;
+  cuda.accuracyLevel = 0;
+
+  Provider portable;
+  portable.name = "portable";
+  portable.backend = "cpu";
+  return {cpu, cuda, portable};
+}
+
+using Field = std::variant<std::string Provider::*, Provider::Types Provider::*,
+                           bool Provider::*, int64_t Provider::*,
+                           std::map<std::string, std::string> Provider::*>;
+
+static constexpr std::pair<StringLiteral, Field> providerFields[] = {
+    {"name", &Provider::name},
+    {"backend", &Provider::backend},
+    {"attention_types", &Provider::attentionTypes},
+    {"grouped_query_attention_types", &Provider::groupedQueryAttentionTypes},
+    {"packed_qkv_types", &Provider::packedQkvTypes},
+    {"activations", &Provider::activations},
+    {"normalization", &Provider::normalization},
+    {"skip_normalization", &Provider::skipNormalization},
+    {"rotary_embedding", &Provider::rotaryEmbedding},
+    {"fused_matmul", &Provider::fusedMatMul},
+    {"rotary_in_attention", &Provider::rotaryInAttention},
+    {"cache_in_attention", &Provider::cacheInAttention},
+    {"packed_qkv_in_attention", &Provider::packedQkvInAttention},
+    {"packed_multi_head_attention", &Provider::packedMultiHeadAttention},
+    {"mixture_of_experts", &Provider::mixtureOfExperts},
+    {"block_quantized_matmul", &Provider::blockQuantizedMatMul},
+    {"accuracy_level", &Provider::accuracyLevel},
+    {"shared_kv_buffer", &Provider::sharedKvBuffer},
+    {"graph_capture", &Provider::graphCapture},
+    {"options", &Provider::options},
+};
+
+static json::Value toJson(const auto &value) { return value; }
+
+static json::Value toJson(const std::map<std::string, std::string> &options) {
+  json::Object object;
+  for (const auto &[key, value] : options)
+    object[key] = value;
+  return object;
+}
+
+std::vector<std::pair<StringRef, json::Value>>
+fieldsOf(const Provider &provider) {
+  std::vector<std::pair<StringRef, json::Value>> fields;
+  for (const auto &[key, field] : providerFields)
+    std::visit(
+        [&, key = key](auto member) {
+          fields.emplace_back(key, toJson(provider.*member));
+        },
+        field);
+  return fields;
+}
+
+static void setField(Provider &provider, StringRef key,
+                     const json::Value &value) {
+  const auto *field = llvm::find_if(
+      providerFields, [&](const auto &entry) { return entry.first == key; });
+  if (field == std::end(providerFields))
+    invalid("there is no field '{0}'; there are: version, base, {1}", key,
+            llvm::join(llvm::make_first_range(providerFields), ", "));
+  constexpr StringLiteral kinds[] = {"a string", "a list of type names",
+                                     "true or false", "an integer",
+                                     "an object of strings"};
+  json::Path::Root root;
+  if (!std::visit(
+          [&](auto member) {
+            return json::fromJSON(value, provider.*member, root);
+          },
+          field->second))
+    invalid("'{0}' must be {1}, not {2}", key, kinds[field->second.index()],
+            value);
+}
+
+static void checkConsistent(const Provider &p) {
+  if (p.backend != "cpu" && p.backend != "cuda")
+    invalid("there is no back end '{0}'; there are: cpu, cuda", p.backend);
+  constexpr StringLiteral floats[] = {"float", "double", "float16", "bfloat16"};
+  for (const std::string &type : llvm::concat<const std::string>(
+           p.attentionTypes, p.groupedQueryAttentionTypes, p.packedQkvTypes))
+    if (!llvm::is_contained(floats, type))
+      invalid("there is no float type '{0}'; there are: {1}", type,
+              llvm::join(ArrayRef(floats), ", "));
+  for (const std::string &type : p.groupedQueryAttentionTypes)
+    if (!llvm::is_contained(p.attentionTypes, type))
+      invalid("grouped_query_attention_types has {0}, which attention_types "
+              "has not",
+              type);
+  if (p.accuracyLevel < 0 || p.accuracyLevel > 4)
+    invalid("accuracy_level is {0}, and must be from 0 to 4", p.accuracyLevel);
+
+  const struct {
+    bool claims, has;
+    StringLiteral what;
+  } dependencies[] = {
+      {p.skipNormalization, p.normalization,
+       "skip_normalization needs normalization"},
+      {p.rotaryInAttention, p.rotaryEmbedding,
+       "rotary_in_attention needs rotary_embedding"},
+      {p.rotaryInAttention || p.cacheInAttention,
+       !p.groupedQueryAttentionTypes.empty(),
+       "rotary_in_attention and cache_in_attention need "
+       "grouped_query_attention_types"},
+      {p.sharedKvBuffer, p.cacheInAttention,
+       "shared_kv_buffer needs cache_in_attention"},
+      {p.graphCapture, p.backend == "cuda",
+       "graph_capture needs the cuda back end"},
+  };
+  for (const auto &dependency : dependencies)
+    if (dependency.claims && !dependency.has)
+      invalid("it contradicts itself: {0}", dependency.what);
+  if (p.backend == "cpu" && (p.packedMultiHeadAttention || p.mixtureOfExperts ||
+                             p.blockQuantizedMatMul || p.sharedKvBuffer))
+    unsupported("the cpu back end does not implement "
+                "packed_multi_head_attention, mixture_of_experts, "
+                "block_quantized_matmul or shared_kv_buffer");
+}
+
+Provider ProviderRegistry::read(StringRef file) const {
+  OwnedBytes bytes = readFile(file);
+  StringRef text = asText(bytes);
+  text.consume_front("\xEF\xBB\xBF");
+  llvm::Expected<json::Value> parsed = json::parse(text);
+  if (!parsed)
+    invalid("it is not JSON: {0}", llvm::toString(parsed.takeError()));
+  const json::Object *object = parsed->getAsObject();
+  if (!object || object->getString("name").value_or("").empty())
+    invalid("it must be an object with a 'name'");
+  if (const json::Value *version = object->get("version");
+      version && *version != providerFileVersion)
+    unsupported("its version is {0}, and this onnxc reads {1}", *version,
+                providerFileVersion);
+  const json::Value *base = object->get("base");
+  if (base && base->getAsString().value_or("").empty())
+    invalid("'base' must be the name of an EP, not {0}", *base);
+
+  Provider provider =
+      choose(base ? base->getAsString().value_or("") : "portable");
+  auto keys = llvm::to_vector_of<StringRef>(llvm::make_first_range(*object));
+  llvm::sort(keys);
+  for (StringRef key : keys)
+    if (key != "version" && key != "base")
+      setField(provider, key, *object->get(key));
+  if (llvm::any_of(providers, [&](const Provider &other) {
+        return other.name == provider.name;
+      }))
+    invalid("there is already an EP '{0}'", provider.name);
+  checkConsistent(provider);
+  return provider;
+}
+
+ProviderRegistry::ProviderRegistry(StringRef file)
+    : providers(builtInProviders()) {
+  if (file.empty())
+    return;
+  try {
+    providers.push_back(read(file));
+    preferred = providers.size() - 1;
+  } catch (const Error &error) {
+    throw Error(error.status == Status::Usage ? Status::Invalid : error.status,
+                formatv("the EP file '{0}': {1}", file, error.what()));
+  }
+}
+
+const Provider &ProviderRegistry::choose(StringRef name) const {
+  if (name.empty())
+    return providers[preferred];
+  for (const Provider &provider : providers)
+    if (provider.name == name)
+      return provider;
+  wrongUsage(
+      "there is no EP '{0}'; there are: {1}", name,
+      llvm::join(llvm::map_to_vector(providers,
+                                     [](const Provider &p) { return p.name; }),
+                 ", "));
+}
+
+} // namespace onnxc

@@ -1,0 +1,30 @@
+// What each heavy or fused op means, in simpler ops.
+
+#pragma once
+
+#include "dialects/Graph/Builder.h"
+
+namespace onnxc {
+
+/// The results of a heavy or fused op, built from simpler ops, which may be
+/// heavy in turn. This is the op's definition: what an EP that lacks it gets,
+/// the strategy of last resort, what -O0 uses, and what tuned kernels must
+/// match.
+SmallVector<Value> decompose(graph::Builder &b, Operation *op);
+
+/// The operands and attributes of a `graph.attention`, to make one from.
+struct Attention {
+  Attention() = default;
+  explicit Attention(graph::AttentionOp op);
+
+  SmallVector<Value> build(graph::Builder &b) const;
+  /// The same results, with that part done by ops of its own.
+  SmallVector<Value> buildWithRotaryOutside(graph::Builder &b) const;
+  SmallVector<Value> buildWithCacheOutside(graph::Builder &b) const;
+
+  Value query, key, value, keep, bias, pastKey, pastValue, cos, sin;
+  double scale = 1, fill = 0;
+  bool zeroesNaN = false;
+};
+
+} // namespace onnxc

@@ -1,0 +1,39 @@
+// What the graph passes need from above. The Driver fills it in.
+
+#pragma once
+
+#include "dialects/Onnx/Ops.h"
+#include "lib/Support/Weights.h"
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/IR/BuiltinOps.h"
+#include "passes/Provider.h"
+#include "passes/Trace.h"
+
+#include <set>
+
+namespace onnxc {
+
+struct Environment {
+  Provider provider;
+  /// Inferred if not given.
+  std::optional<Role> role;
+  /// The names of rules.
+  std::set<std::string, std::less<>> disabled;
+  bool foldsConstants = true;
+  bool convertsVersions = true;
+
+  /// The function by which the standard defines a node with inputs of these
+  /// types, which are null where an input is absent. Throws if there is none.
+  std::function<OwningOpRef<func::FuncOp>(onnx::NodeOp, ArrayRef<TensorType>)>
+      schemaBody;
+
+  /// Runs a module of graph ops with static shapes on these arguments. Throws
+  /// if the run fails.
+  std::function<std::vector<OwnedBytes>(ModuleOp, ArrayRef<ElementsAttr>)>
+      evaluate;
+
+  /// Passes only write to it, so tracing cannot change what they do.
+  Trace *trace = nullptr;
+};
+
+} // namespace onnxc

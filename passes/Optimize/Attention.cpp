@@ -1,0 +1,263 @@
+// Attention, and the rotary embedding and the KV cache that lead into it.
+
+#include "passes/Decompose.h"
+#include "passes/Optimize/Rule.h"
+
+namespace onnxc::optimize {
+
+/// Whether `value` is the first or the second half of the last axis of `x`.
+static bool isHalfOf(Value value, Value x, int64_t which) {
+  auto slice = value.getDefiningOp<SliceOp>();
+  if (!slice || slice.getInput() != x)
+    return false;
+  Shape shape(shapeOf(x)), starts(shape.size(), 0);
+  shape.back() = floorDiv(shape.back(), 2);
+  starts.back() = shape.back() * which;
+  return shape == shapeOf(value) && shape.back() * 2 == shapeOf(x).back() &&
+         starts == slice.getStarts() && hasUnitSteps(slice);
+}
+
+/// x * cos + concat(-second half of x, first half) * sin  ->  rotary(x, cos,
+/// sin)
+static bool fuseRotary(Rewriter &r, AddOp sum) {
+  for (unsigned side : {0, 1}) {
+    auto straight = sum.getOperand(side).getDefiningOp<MulOp>();
+    auto crossed = sum.getOperand(1 - side).getDefiningOp<MulOp>();
+    if (!straight || !crossed)
+      return false;
+    for (Value operand : crossed.getOperands()) {
+      auto turned = operand.getDefiningOp<ConcatOp>();
+      auto negated =
+          turned ? turned.getInputs()[0].getDefiningOp<NegOp>() : nullptr;
+      auto slice =
+          negated ? negated.getInput().getDefiningOp<SliceOp>() : nullptr;
+      if (!slice ||
+          !llvm::is_contained(straight.getOperands(), slice.getInput()))
+        continue;
+      Value x = slice.getInput();
+      if (turned.getInputs().size() != 2 ||
+          turned.getAxis() != turned.getType().getRank() - 1 ||
+          !isHalfOf(slice, x, 1) || !isHalfOf(turned.getInputs()[1], x, 0))
+        return r.refuse("what is swapped is not the halves of the last axis");
+      if (!turned->hasOneUse() || !straight->hasOneUse() ||
+          !crossed->hasOneUse())
+        return r.refuse("an inner value has another user");
+      return r.replace(sum, r.make<RotaryOp>(sum.getType(), x,
+                                             otherOperand(straight, x),
+                                             otherOperand(crossed, operand)));
+    }
+  }
+  return false;
+}
+
+/// The p of `select(isnan(p), 0, p)`, or null.
+static Value underNaNGuard(Value value) {
+  auto guard = value.getDefiningOp<SelectOp>();
+  auto negation = guard ? guard.getCondition().getDefiningOp<XorOp>() : nullptr;
+  auto test = negation ? negation.getLhs().getDefiningOp<EqualOp>() : nullptr;
+  bool matches = test && literalValue(negation.getRhs()) == Number(Size(1)) &&
+                 realLiteral(guard.getLhs()) == 0 &&
+                 test.getLhs() == guard.getRhs() &&
+                 test.getRhs() == guard.getRhs() && negation->hasOneUse() &&
+                 test->hasOneUse();
+  return matches ? guard.getRhs() : Value();
+}
+
+/// Matches `(keep ? product * scale : fill) + bias`, of which only the product
+/// must be there. `chain` gets the values on the way.
+static MatMulOp matchScores(Rewriter &r, Value scores, Attention &a,
+                            SmallVectorImpl<Value> &chain) {
+  chain.push_back(scores);
+  if (auto product = scores.getDefiningOp<MatMulOp>())
+    return product;
+  if (auto scaling = matchScaling(scores)) {
+    a.scale *= scaling->second;
+    return matchScores(r, scaling->first, a, chain);
+  }
+  if (a.scale != 1 || a.keep)
+    return nullptr;
+
+  if (auto choice = scores.getDefiningOp<SelectOp>()) {
+    bool fillsFirst = realLiteral(choice.getLhs()).has_value();
+    std::optional<double> fill =
+        realLiteral(fillsFirst ? choice.getLhs() : choice.getRhs());
+    if (!fill)
+      return nullptr;
+    Expr condition = r(withoutBroadcast(choice.getCondition()));
+    a.keep = (fillsFirst ? logicalNot(condition) : condition)
+                 .broadcastTo(shapeOf(scores));
+    a.fill = *fill;
+    return matchScores(r, fillsFirst ? choice.getRhs() : choice.getLhs(), a,
+                       chain);
+  }
+  auto sum = scores.getDefiningOp<AddOp>();
+  for (unsigned side = 0; sum && !a.bias && side < 2; ++side) {
+    Attention attempt = a;
+    size_t length = chain.size();
+    attempt.bias = sum.getOperand(1 - side);
+    if (MatMulOp product =
+            matchScores(r, sum.getOperand(side), attempt, chain)) {
+      a = attempt;
+      return product;
+    }
+    chain.truncate(length);
+  }
+  return nullptr;
+}
+
+/// If `x` repeats each head of another tensor in place, that tensor; else `x`.
+static Value withoutRepeatedHeads(Rewriter &r, Value x) {
+  auto merge = x.getDefiningOp<ReshapeOp>();
+  auto repeat = (merge ? merge.getInput() : x).getDefiningOp<BroadcastOp>();
+  if (!repeat)
+    return x;
+  // [batch..., heads, 1, length, size], or with one head [batch..., 1, length,
+  // size]
+  ArrayRef<Size> from = shapeOf(repeat.getInput()), to = shapeOf(repeat),
+                 shape = shapeOf(x);
+  if (from.size() != shape.size() + (merge ? 1 : 0) || from.end()[-3] != 1 ||
+      from.drop_back(3) != to.drop_back(3) ||
+      from.take_back(2) != shape.take_back(2) ||
+      to.take_back(2) != shape.take_back(2) ||
+      from.take_front(shape.size() - 3) != shape.drop_back(3) ||
+      !asStatic(to.drop_back(2).drop_front(shape.size() - 3)))
+    return x;
+  Shape fewer(from);
+  if (merge)
+    fewer.erase(fewer.end() - 3);
+  return r(repeat.getInput()).reshape(fewer);
+}
+
+/// softmax(mask(q x transpose(k) * scale)) x v  ->  attention(q, k, v)
+static bool fuseAttention(Rewriter &r, MatMulOp mix) {
+  Attention a;
+  Value guarded = underNaNGuard(mix.getLhs());
+  a.zeroesNaN = static_cast<bool>(guarded);
+  auto softmax = (guarded ? guarded : mix.getLhs()).getDefiningOp<SoftmaxOp>();
+  if (!softmax || softmax.getLog())
+    return false;
+
+  SmallVector<Value> chain{mix.getLhs()};
+  MatMulOp product = matchScores(r, softmax.getInput(), a, chain);
+  if (!product)
+    return r.refuse(
+        "the scores are not a product that is scaled and then masked");
+  int64_t rank = mix.getType().getRank();
+  if (softmax.getAxis() != rank - 1)
+    return r.refuse("the softmax is not along the keys");
+  if (rank < 3 || typeOf(mix.getRhs()).getRank() != rank ||
+      typeOf(product.getRhs()).getRank() != rank)
+    return r.refuse("the keys or the values have no axis of heads");
+  if (shapeOf(product).back() != r(mix.getRhs()).dim(-2))
+    return r.refuse("the numbers of keys and of values are not proved equal");
+  if (!llvm::all_of(chain, std::mem_fn(&Value::hasOneUse)) ||
+      (guarded && !llvm::hasNItems(guarded.getUses(), 3)))
+    return r.refuse("the scores or the weights have another user");
+  Type type = mix.getType().getElementType();
+  if (!Provider::includes(r.provider.attentionTypes, type))
+    return r.refuse("the EP does not fuse attention for " +
+                    ElementType::find(type)->name);
+
+  a.query = withoutScaling(product.getLhs(), a.scale);
+  a.key = withoutScaling(
+      r(withoutScaling(product.getRhs(), a.scale)).transposeMatrices(),
+      a.scale);
+  a.value = mix.getRhs();
+  Value key = withoutRepeatedHeads(r, a.key),
+        value = withoutRepeatedHeads(r, a.value);
+  if (Provider::includes(r.provider.groupedQueryAttentionTypes, type) &&
+      r(key).dim(-3) == r(value).dim(-3))
+    std::tie(a.key, a.value) = {key, value};
+  return r.replace(mix, a.build(r));
+}
+
+/// attention(q, concat(past k, k), concat(past v, v))  ->  one op, which gives
+/// both
+static bool fuseCache(Rewriter &r, AttentionOp op) {
+  auto keys = op.getKey().getDefiningOp<ConcatOp>(),
+       values = op.getValue().getDefiningOp<ConcatOp>();
+  if (!keys || !values || keys == values || op.getPastKey() || op.getCos())
+    return false;
+  for (ConcatOp joined : {keys, values}) {
+    if (joined.getInputs().size() != 2 ||
+        joined.getAxis() != joined.getType().getRank() - 2)
+      return r.refuse(
+          "it is not one past and one new part, joined along the length");
+    for (OpOperand &use : joined->getUses())
+      if (Operation *user = use.getOwner();
+          user == op
+              ? use.getOperandNumber() == 0 || use.getOperandNumber() > 2
+              : user->getBlock() != op->getBlock() || user->isBeforeInBlock(op))
+        return r.refuse("the cache is needed before the attention");
+  }
+  Attention a(op);
+  a.pastKey = keys.getInputs()[0];
+  a.key = keys.getInputs()[1];
+  a.pastValue = values.getInputs()[0];
+  a.value = values.getInputs()[1];
+  SmallVector<Value> results = a.build(r);
+  keys.getResult().replaceAllUsesExcept(results[1], op);
+  values.getResult().replaceAllUsesExcept(results[2], op);
+  return r.replace(op, results.front());
+}
+
+/// attention(rotary(q), rotary(k), v)  ->  one op
+static bool fuseRotaryIntoAttention(Rewriter &r, AttentionOp op) {
+  auto query = op.getQuery().getDefiningOp<RotaryOp>(),
+       key = op.getKey().getDefiningOp<RotaryOp>();
+  if (!query || !key || op.getCos())
+    return false;
+  Attention a(op);
+  a.cos = withoutBroadcast(query.getCos());
+  a.sin = withoutBroadcast(query.getSin());
+  if (a.cos != withoutBroadcast(key.getCos()) ||
+      a.sin != withoutBroadcast(key.getSin()))
+    return r.refuse("the query and the key have different angles");
+  if (!query->hasOneUse() || !key->hasOneUse())
+    return r.refuse("the embedded query or key has another user");
+  a.query = query.getInput();
+  a.key = key.getInput();
+  return r.replace(op, a.build(r));
+}
+
+static bool moveRotaryOut(Rewriter &r, AttentionOp op) {
+  return op.getCos() && r.replace(op, Attention(op).buildWithRotaryOutside(r));
+}
+
+/// The cache holds embedded keys, so an embedding that is still inside goes
+/// too.
+static bool moveCacheOut(Rewriter &r, AttentionOp op) {
+  if (!op.getPastKey())
+    return false;
+  Attention a(op);
+  if (a.cos)
+    a = Attention(
+        a.buildWithRotaryOutside(r).front().getDefiningOp<AttentionOp>());
+  return r.replace(op, a.buildWithCacheOutside(r));
+}
+
+static StringRef needsAttention(const Rewriter &r) {
+  return r.provider.attentionTypes.empty() ? "the EP lacks it" : "";
+}
+
+static StringRef needsDecoder(const Rewriter &r) {
+  if (r.provider.groupedQueryAttentionTypes.empty())
+    return "the EP lacks grouped-query attention";
+  return r.role == Role::Decoder ? "" : "the model is not a decoder";
+}
+
+const Rule rotary{"rotary", on<AddOp, fuseRotary>,
+                  needs<&Provider::rotaryEmbedding>};
+const Rule attention{
+    "attention", on<MatMulOp, fuseAttention>, needsAttention,
+    [](Role role) { return role == Role::Decoder || role == Role::Encoder; }};
+const Rule kvCache{"kv-cache", on<AttentionOp, fuseCache>, needsDecoder};
+const Rule rotaryInAttention{"rotary-in-attention",
+                             on<AttentionOp, fuseRotaryIntoAttention>,
+                             needsDecoder};
+const Rule takeRotaryOut{"take-rotary-out", on<AttentionOp, moveRotaryOut>,
+                         unless<&Provider::rotaryInAttention>};
+const Rule takeCacheOut{"take-cache-out", on<AttentionOp, moveCacheOut>,
+                        unless<&Provider::cacheInAttention>};
+
+} // namespace onnxc::optimize

@@ -1,0 +1,136 @@
+// The passes that are lists of rules.
+
+#include "passes/Decompose.h"
+#include "passes/Optimize/Rule.h"
+#include "passes/Passes.h"
+
+namespace onnxc {
+
+#define GEN_PASS_DEF_SIMPLIFY
+#define GEN_PASS_DEF_FUSE
+#define GEN_PASS_DEF_EXPANDFUSED
+#define GEN_PASS_DEF_LOWERFORPROVIDER
+#include "passes/Passes.h.inc"
+
+namespace optimize {
+
+template <typename Op>
+static bool expand(Rewriter &r, Operation *op) {
+  if (!isa<Op>(op))
+    return false;
+  // Attention sheds one layer at a time.
+  SmallVector<Value> results = decompose(r, op);
+  Operation *inner = results.front().getDefiningOp<Op>();
+  r.replace(op, results);
+  if (inner) {
+    r.setInsertionPoint(inner);
+    expand<Op>(r, inner);
+  }
+  return true;
+}
+
+static StringRef unlessAttention(const Rewriter &r) {
+  return r.provider.attentionTypes.empty() ? "" : "the EP has it";
+}
+
+// An expansion may give fused ops that come later in this list.
+static const Rule expansions[] = {
+    {"expand-attention", expand<AttentionOp>, unlessAttention},
+    {"expand-rotary", expand<RotaryOp>, unless<&Provider::rotaryEmbedding>},
+    {"expand-skip-norm", expand<SkipNormalizeOp>,
+     unless<&Provider::skipNormalization>},
+    {"expand-norm", expand<NormalizeOp>, unless<&Provider::normalization>},
+    {"expand-activation", expand<ActivateOp>, unless<&Provider::activations>},
+    {"expand-matmul", expand<FusedMatMulOp>, unless<&Provider::fusedMatMul>},
+};
+
+using Rules = SmallVector<const Rule *>;
+
+static Rules simplifyRules() { return {&identities, &castPairs}; }
+
+/// Each rule comes before those that would take its pattern apart.
+static Rules fuseRules() {
+  return {&layerNorm,   &rmsNorm,   &gelu,        &silu,
+          &rotary,      &attention, &kvCache,     &rotaryInAttention,
+          &foldPadding, &foldScale, &packQkv,     &gatedMlp,
+          &biasGelu,    &skipNorm,  &fusedMatMul, &indexArithmetic};
+}
+
+static Rules expandRules() {
+  return llvm::to_vector(llvm::make_pointer_range(expansions));
+}
+
+static Rules lowerRules() {
+  return {&takeRotaryOut, &takeCacheOut, &unpackQkv};
+}
+
+/// The float type that most results have.
+static StringRef prevailingType(func::FuncOp model) {
+  std::map<StringRef, int64_t> counts;
+  for (Operation *op : tensorOpsIn(model))
+    for (Type type : op->getResultTypes())
+      if (isa<FloatType>(elementTypeOf(type)))
+        ++counts[ElementType::find(elementTypeOf(type))->name];
+  return counts.empty() ? "none"
+                        : llvm::max_element(counts, llvm::less_second())->first;
+}
+
+namespace {
+template <template <typename> class Base, Rules (*rules)()>
+struct Stage : Base<Stage<Base, rules>> {
+  explicit Stage(const Environment &environment) : environment(environment) {}
+
+  void runOnOperation() override {
+    ModuleOp module = this->getOperation();
+    for (auto model : module.getOps<func::FuncOp>()) {
+      Role role = environment.role.value_or(inferRole(model));
+      if (Trace *trace = environment.trace; trace && trace->role.empty()) {
+        trace->type = prevailingType(model);
+        trace->role = (roleNames[llvm::to_underlying(role)] +
+                       (environment.role ? "" : " (inferred)"))
+                          .str();
+      }
+      removeDeadCode(model);
+      runRules(model, rules(), environment, role);
+    }
+  }
+
+  const Environment &environment;
+};
+} // namespace
+
+} // namespace optimize
+
+using optimize::Stage;
+
+std::unique_ptr<Pass> createSimplify(const Environment &environment) {
+  return std::make_unique<Stage<impl::SimplifyBase, optimize::simplifyRules>>(
+      environment);
+}
+
+std::unique_ptr<Pass> createFuse(const Environment &environment) {
+  return std::make_unique<Stage<impl::FuseBase, optimize::fuseRules>>(
+      environment);
+}
+
+std::unique_ptr<Pass> createExpandFused(const Environment &environment) {
+  return std::make_unique<Stage<impl::ExpandFusedBase, optimize::expandRules>>(
+      environment);
+}
+
+std::unique_ptr<Pass> createLowerForProvider(const Environment &environment) {
+  return std::make_unique<
+      Stage<impl::LowerForProviderBase, optimize::lowerRules>>(environment);
+}
+
+SmallVector<StringRef> optionalRuleNames() {
+  SmallVector<StringRef> names;
+  for (const optimize::Rules &stage :
+       {optimize::simplifyRules(), optimize::fuseRules()})
+    for (const optimize::Rule *rule : stage)
+      names.push_back(rule->name);
+  names.push_back(epilogueRule);
+  return names;
+}
+
+} // namespace onnxc

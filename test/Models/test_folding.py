@@ -1,0 +1,148 @@
+"""Constant folding, --bind, and the ops that change nothing."""
+
+import resource
+
+import numpy as np
+import onnx
+import pytest
+
+import onnxc
+from harness import assert_same, graph, ints, noise
+
+X = {"x": noise(30, 40)}
+
+
+def computed_weights():
+    body = "a = MatMul (u, v)  t = Transpose (a)  b = Softmax (t)  y = Mul (x, b)"
+    return graph(body, X, u=noise(40, 50), v=noise(50, 30))
+
+
+def test_what_depends_on_constants_alone_leaves_no_kernel(shop):
+    model = computed_weights()
+    shop.check(model, X)
+    assert shop.strategies(shop.compile(model), X) == ["loops"]
+    assert "matmul.tiles" in shop.strategies(shop.compile(model, "--no-fold"), X)
+
+
+def test_folded_results_are_the_same_for_every_cpu(shop):
+    ones = {"x": np.ones_like(X["x"])}
+    results = [
+        shop.session(computed_weights(), *flags).run(None, ones)
+        for flags in ([], ["--cpu=x86-64-v2"])
+    ]
+    assert_same(*results, tolerance=0)
+
+
+def test_constants_that_a_branch_captures_are_folded(shop):
+    feeds = X | {"c": np.array(True)}
+    body = """y = If (c) <then_branch = t () => (p) { e = Exp (w)  p = Add (x, e) },
+                          else_branch = f () => (q) { q = Neg (x) }>"""
+    model = graph(body, feeds, w=noise(30, 40, seed=1))
+    shop.check(model, feeds)
+    assert "removed 1 exp" in shop.trace(model)["fold"]
+
+
+def test_a_huge_constant_of_shape_stays_lazy(shop):
+    body = "c = ConstantOfShape <value = float[1] {2}> (side)  e = Exp (c)  y = Add (x, e)"
+    artifact = shop.compile(graph(body, {"x": noise(1)}, side=ints(16384, 16384)))
+    assert artifact.stat().st_size < 2**20
+    assert "activations  0 B" in shop.cli("inspect", artifact)
+    assert resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss < 900 * 1024
+
+
+@pytest.mark.parametrize(
+    ("body", "constants"),
+    [
+        ("b = Tile (w, times)", {"w": noise(3, 4), "times": ints(100, 100)}),
+        ("b = Add (row, column)", {"row": noise(400), "column": noise(300, 1)}),
+        (
+            "f = Cast <to = 1> (w)  b = Mul (f, s)",
+            {"w": (noise(300, 400) * 9).astype(np.int8), "s": noise(400)},
+        ),
+    ],
+)
+def test_folding_does_not_inflate(shop, body, constants):
+    feeds = {"x": noise(300, 400)}
+    model = graph(body + "  y = Sub (x, b)", feeds, **constants)
+    shop.check(model, feeds)
+    assert shop.compile(model).stat().st_size < feeds["x"].nbytes / 2
+
+
+def test_dead_constants_go_and_equal_ones_are_stored_once(shop):
+    big = noise(100, 1000)
+    body = "p = Add (x, a)  n = Neg (minus_a)  q = Mul (p, n)  y = Sub (q, b)"
+    model = graph(body, {"x": big}, a=big, b=big.copy(), minus_a=-big, unused=big + 1)
+    assert shop.compile(model).stat().st_size < 1.2 * big.nbytes
+
+
+def test_bind_makes_an_input_a_constant_and_pins_its_dimensions(shop):
+    feeds = {"x": noise(5, 20), "w": noise(20, 30), "to": ints(10, -1)}
+    model = graph(
+        "e = Exp (w)  p = MatMul (x, e)  y = Reshape (p, to)", feeds, free={"x": "n k", "w": "k"}
+    )
+    flags = [flag.replace("--input", "--bind") for flag in shop.input_flags(feeds)[1:]]
+    session = shop.session(model, *flags)
+    assert session.get_inputs() == [onnxc.Port("x", ["n", 20], "tensor(float)")]
+    assert_same(
+        session.run(None, {"x": feeds["x"]}), [(feeds["x"] @ np.exp(feeds["w"])).reshape(10, 15)]
+    )
+    assert "input 'w' cannot have the shape [5, 20]" in shop.refusal(
+        model, "--bind=w=x.npy", status=1
+    )
+    assert "input 'to' is int64, and its file has float" in shop.refusal(
+        model, "--bind=to=x.npy", status=1
+    )
+    assert "no input 'z'" in shop.refusal(model, "--bind=z=x.npy", status=2)
+
+
+def test_an_initialized_input_is_frozen_unless_it_is_kept(shop):
+    feeds = X | {"w": noise(40)}
+    model = graph("y = Add (x, w)", feeds)
+    model.graph.initializer.append(onnx.numpy_helper.from_array(np.ones(40, np.float32), "w"))
+    frozen = shop.session(model)
+    assert_same(frozen.run(None, X), [X["x"] + 1])
+    with pytest.raises(onnxc.InvalidError, match="no input 'w'"):
+        frozen.run(None, feeds)
+    assert_same(
+        shop.session(model, "--keep-initialized-inputs").run(None, feeds), [X["x"] + feeds["w"]]
+    )
+
+
+def test_only_an_exact_zero_is_an_identity(shop):
+    feeds = {"x": np.zeros(3, np.float32)}
+    exact, tiny = (graph("y = Add (x, c)", feeds, c=np.float32(c)) for c in (0, 1e-30))
+    assert shop.trace(exact)["identities"].startswith("1 match")
+    assert shop.trace(tiny)["identities"] == "no matches\n"
+    shop.check(tiny, feeds)
+
+
+@pytest.mark.parametrize(
+    ("start", "between", "goes"),
+    [
+        ("f4", "f8", True),
+        ("i2", "f4", True),
+        ("u1", "i2", True),
+        ("?", "i1", True),
+        ("f8", "f4", False),
+        ("i4", "f4", False),
+        ("f4", "i8", False),
+        ("i1", "u4", False),
+        ("u1", "i1", False),
+        ("i1", "?", False),
+    ],
+)
+def test_a_pair_of_casts_goes_only_if_it_loses_nothing(shop, start, between, goes):
+    there, back = (onnx.helper.np_dtype_to_tensor_dtype(np.dtype(t)) for t in (between, start))
+    model = graph(
+        f"t = Cast <to = {there}> (x)  y = Cast <to = {back}> (t)", {"x": np.zeros(2, start)}
+    )
+    assert ("1 match" if goes else "the type in between loses something") in shop.trace(model)[
+        "cast-pairs"
+    ]
+
+
+def test_dropout_in_training_mode_is_not_folded_away(shop):
+    model = graph(
+        "d = Dropout (w, r, t)  y = Add (x, d)", X, w=noise(40), r=np.float32(0.5), t=np.array(True)
+    )
+    assert "training mode" in shop.refusal(model, status=3)

@@ -1,0 +1,285 @@
+"""Each rule where it must fire, and near misses where it must not and the trace says why.
+
+Every model is also run, so a rule that fires wrongly shows in the result too.
+"""
+
+import numpy as np
+import pytest
+
+from harness import graph, ints, noise
+
+EVERYTHING = {"skip_normalization": True, "fused_matmul": True}
+
+INPUTS = {
+    "x": noise(2, 6, 16),
+    "other": noise(2, 6, 16, seed=1),
+    "image": noise(1, 6, 5, 5),
+    **{
+        name: noise(2, 3, 6, 8, seed=i)
+        for i, name in enumerate(["q", "k", "v", "past_k", "past_v"])
+    },
+    **{name: noise(2, 1, 6, 8, seed=i) for i, name in enumerate(["cos", "sin"])},
+    "mask": noise(2, 1, 6, 6),
+    "fed": noise(16, 16),
+}
+
+NUMBERS = {"zero": 0, "half": 0.5, "one": 1, "two": 2, "three": 3, "root2": 2**0.5, "eps": 1e-5}
+NUMBERS |= {"slope": (2 / np.pi) ** 0.5, "bend": 0.044715, "low": -1e4}
+
+CONSTANTS = {
+    **{name: np.float32(value) for name, value in NUMBERS.items()},
+    **{name: noise(16, 16, seed=i) / 4 for i, name in enumerate("ABC")},
+    **{name: noise(16, seed=i) for i, name in enumerate("ab")},
+    **{name: 1 + noise(6, seed=i) / 4 for i, name in enumerate(["gain", "shift", "mean", "var"])},
+    "filter": noise(6, 6, 3, 3),
+    "per_row": noise(6, 1),
+    **{f"at{n}": ints(n) for n in (0, 1, 2, 3, 4, 8)},
+    "last": ints(-1),
+    "last_two": ints(1, 2),
+    "border": ints(0, 0, 1, 2, 0, 0, 0, 1),
+    "channels": ints(0, 1, 0, 0, 0, -1, 0, 0),
+}
+
+GELU = "d = Div (x, root2)  e = Erf (d)  s = Add (e, one)  p = Mul (x, s)  y = Mul (p, half)"
+GELU_TANH = """
+    c = Pow (x, three)  d = Mul (c, bend)  u = Add (x, d)  w = Mul (slope, u)  e = Tanh (w)
+    s = Add (one, e)  h = Mul (half, x)  y = Mul (s, h)"""
+SILU = "e = Sigmoid (x)  y = Mul (e, x)"
+GATED = "g = MatMul (x, A)  u = MatMul (x, B)  s = Sigmoid (g)  e = Mul (g, s)  y = Mul (u, e)"
+BIAS_GELU = "e = Add (a, x)  y = Gelu (e)"
+LAYER_NORM = """
+    m = ReduceMean (x, last)  c = Sub (x, m)  p = Pow (c, two)  spread = ReduceMean (p, last)
+    g = Add (spread, eps)  e = Sqrt (g)  y = Div (c, e)"""
+RMS_NORM = """
+    p = Mul (x, x)  m = ReduceMean (p, last)  g = Add (eps, m)  s = Sqrt (g)
+    e = Reciprocal (s)  y = Mul (e, x)"""
+SKIP_NORM = "e = Add (x, other)  y = LayerNormalization (e, a, b)"
+ATTENTION = """
+    t = Transpose <perm = [0, 1, 3, 2]> (k)  p = MatMul (q, t)  s = Div (p, root2)
+    m = Add (mask, s)  e = Softmax (m)  y = MatMul (e, v)"""
+CACHED = """
+    kk = Concat <axis = 2> (past_k, k)  vv = Concat <axis = 2> (past_v, v)  e = Neg (kk)
+    t = Transpose <perm = [0, 1, 3, 2]> (kk)  p = MatMul (q, t)
+    w = Softmax (p)  y = MatMul (w, vv)"""
+BATCH_NORM = "c = Conv (image, filter, shift)  y = BatchNormalization (c, gain, shift, mean, var)"
+PADDED = "e = Pad (image, border)  y = Conv <pads = [1, 0, 0, 1]> (e, filter)"
+TRANSPOSED = "t = Transpose <perm = [0, 1, 3, 2]> (k)  p = MatMul (q, t)  y = Mul (p, half)"
+QKV = """
+    xa = MatMul (x, A)  first = Add (xa, a)  second = MatMul (x, B)  xc = MatMul (x, C)
+    third = Add (b, xc)  most = Max (first, second)  y = Min (most, third)"""
+POSITIONS = """
+    n = Shape <start = 1, end = 2> (x)  r = Range (at0, n, at1)  c = Unsqueeze (r, at1)
+    e = LessOrEqual (r, c)  y = Where (e, mask, low)"""
+
+
+def rotary(x, result, cos="cos"):
+    return f"""
+        {x}a = Slice ({x}, at0, at4, last)  {x}b = Slice ({x}, at4, at8, last)  {x}n = Neg ({x}b)
+        {x}t = Concat <axis = -1> ({x}n, {x}a)  {x}c = Mul ({cos}, {x})  {x}s = Mul ({x}t, sin)
+        {result} = Add ({x}s, {x}c)  """
+
+
+def rotated_attention(key_cos="cos"):
+    core = ATTENTION.replace("(k)", "(rk)").replace("(q,", "(rq,")
+    return rotary("q", "rq") + rotary("k", "rk", key_cos) + core
+
+
+def model_of(body, outputs):
+    words = set(body.replace(",", " ").replace("(", " ").replace(")", " ").split())
+    feeds = {name: value for name, value in INPUTS.items() if name in words}
+    constants = {name: value for name, value in CONSTANTS.items() if name in words}
+    free = {"x": ". n"} if "Range" in words else None
+    return graph(body, feeds, outputs=outputs, free=free, **constants), feeds
+
+
+MATCHES = [
+    ("gelu", GELU, "y"),
+    (
+        "gelu",
+        GELU.replace("p = Mul (x, s)  y = Mul (p, half)", "p = Mul (half, s)  y = Mul (p, x)"),
+        "y",
+    ),
+    ("gelu", GELU_TANH, "y"),
+    ("silu", SILU, "y"),
+    ("gated-mlp", GATED, "y"),
+    ("bias-gelu", BIAS_GELU, "y"),
+    ("layer-norm", LAYER_NORM, "y"),
+    ("layer-norm", LAYER_NORM.replace("last", "at1"), "y c"),
+    ("rms-norm", RMS_NORM, "y"),
+    ("skip-norm", SKIP_NORM, "y e"),
+    ("rotary", rotary("q", "y"), "y"),
+    ("attention", ATTENTION, "y"),
+    (
+        "attention",
+        ATTENTION.replace("m = Add (mask, s)", "c = Less (mask, zero)  m = Where (c, low, s)"),
+        "y",
+    ),
+    ("kv-cache", CACHED, "y kk vv"),
+    ("rotary-in-attention", rotated_attention(), "y"),
+    ("fold-scale", BATCH_NORM, "y"),
+    ("fold-scale", "p = MatMul (x, A)  s = Sub (p, a)  y = Mul (s, half)", "y"),
+    ("fold-padding", PADDED, "y"),
+    ("fused-matmul", TRANSPOSED, "y"),
+    ("pack-qkv", QKV, "y"),
+    ("index-arithmetic", POSITIONS, "y"),
+    (
+        "epilogue",
+        "c = Conv <pads = [1, 1, 1, 1]> (image, filter, shift)  s = Add (c, image)  y = Relu (s)",
+        "y",
+    ),
+]
+
+
+@pytest.mark.parametrize(("rule", "body", "outputs"), MATCHES, ids=[case[0] for case in MATCHES])
+def test_a_rule_fires_and_keeps_the_meaning(shop, rule, body, outputs):
+    model, feeds = model_of(body, outputs)
+    flags = [shop.provider(**EVERYTHING), "--role=decoder"]
+    assert shop.trace(model, *flags)[rule][0].isdigit()
+    assert shop.trace(model, *flags, f"--disable={rule}")[rule] == "skipped: disabled\n"
+    shop.check(model, feeds, flags=flags)
+    shop.check(model, feeds, flags=["--ep=portable"])
+
+
+NEAR_MISSES = [
+    ("gelu", GELU.replace("root2", "two"), "y", "a constant is not GELU's"),
+    ("gelu", GELU.replace("half", "three"), "y", "a constant is not GELU's"),
+    ("gelu", GELU_TANH.replace("three", "two"), "y", "a constant is not GELU's"),
+    ("gelu", GELU.replace("Div (x", "Div (other"), "y", "of another value"),
+    ("gelu", GELU, "y e", "the curve has another user"),
+    ("silu", SILU.replace("(x)", "(other)"), "y", "of another value"),
+    ("silu", SILU, "y e", "the sigmoid has another user"),
+    ("gated-mlp", GATED.replace("(x, B)", "(other, B)"), "y", "not projections of one input"),
+    ("gated-mlp", GATED, "y e", "the gate has another user"),
+    ("bias-gelu", BIAS_GELU.replace("(a,", "(per_row,"), "y", "not a vector along the last axis"),
+    ("bias-gelu", BIAS_GELU, "y e", "the sum has another user"),
+    (
+        "layer-norm",
+        LAYER_NORM.replace("(x, last)", "(x, at1)"),
+        "y",
+        "not the mean along the same axis",
+    ),
+    ("layer-norm", LAYER_NORM.replace("(x, last)", "(other, last)"), "y", "not the mean along"),
+    ("layer-norm", LAYER_NORM.replace("Pow (c, two)", "Abs (c)"), "y", "not of the square"),
+    ("layer-norm", LAYER_NORM.replace("last", "last_two"), "y", "over several axes"),
+    ("layer-norm", LAYER_NORM, "y e", "the deviation has another user"),
+    ("rms-norm", RMS_NORM.replace("(x, x)", "(other, other)"), "y", "not of the square"),
+    (
+        "rms-norm",
+        RMS_NORM.replace("m = ReduceMean (p, last)", "n = ReduceSum (p, last)  m = Div (n, three)"),
+        "y",
+        "not divided by its number",
+    ),
+    ("skip-norm", SKIP_NORM.replace("other", "a"), "y", "no residual"),
+    ("rotary", rotary("q", "y").replace("at0, at4", "at4, at8"), "y", "not the halves"),
+    ("rotary", rotary("q", "y"), "y qt", "an inner value has another user"),
+    ("attention", ATTENTION.replace("Softmax", "Softmax <axis = 2>"), "y", "not along the keys"),
+    ("attention", ATTENTION, "y e", "the weights have another user"),
+    (
+        "attention",
+        ATTENTION.replace("e = Softmax (m)", "h = Mul (m, half)  e = Softmax (h)"),
+        "y",
+        "scaled and then masked",
+    ),
+    ("attention", ATTENTION.replace("Div (p, root2)", "Tanh (p)"), "y", "scaled and then masked"),
+    ("kv-cache", CACHED, "y e", "needed before the attention"),
+    (
+        "kv-cache",
+        CACHED.replace("past_k, k", "past_k, k, k").replace("past_v, v", "past_v, v, v"),
+        "y",
+        "not one past and one new",
+    ),
+    ("rotary-in-attention", rotated_attention(key_cos="sin"), "y", "different angles"),
+    ("rotary-in-attention", rotated_attention(), "y rk", "has another user"),
+    (
+        "fold-scale",
+        "p = MatMul (x, A)  y = Mul (p, per_row)",
+        "y",
+        "another axis than the channels",
+    ),
+    (
+        "fold-scale",
+        BATCH_NORM + "  e = Conv <strides = [2, 2]> (image, filter)",
+        "y e",
+        "the weights are shared",
+    ),
+    ("fold-padding", PADDED.replace("border", "border, one"), "y", "the padding is not zero"),
+    ("fold-padding", PADDED.replace("border", "channels"), "y", "the channels are padded"),
+    (
+        "fused-matmul",
+        "t = Transpose <perm = [1, 0, 2]> (x)  y = MatMul (t, A)",
+        "y",
+        "moves a batch axis",
+    ),
+    ("pack-qkv", QKV.replace("(x, B)", "(x, fed)"), "y", "not all constant"),
+]
+
+
+@pytest.mark.parametrize(
+    ("rule", "body", "outputs", "reason"), NEAR_MISSES, ids=[case[0] for case in NEAR_MISSES]
+)
+def test_a_near_miss_is_refused_with_its_reason(shop, rule, body, outputs, reason):
+    model, feeds = model_of(body, outputs)
+    flags = [shop.provider(**EVERYTHING), "--role=decoder"]
+    lines = shop.trace(model, *flags)[rule]
+    assert lines.startswith("no matches")
+    assert reason in lines
+    shop.check(model, feeds, flags=flags)
+
+
+def test_positions_and_masks_from_ranges_need_no_kernel(shop):
+    model, feeds = model_of(POSITIONS, "y")
+    assert shop.strategies(shop.compile(model), feeds) == ["loops"]
+
+
+def test_an_epilogue_stops_at_a_value_that_others_need(shop):
+    model, feeds = model_of("e = MatMul (x, A)  y = Relu (e)", "y e")
+    assert shop.trace(model)["epilogue"] == "no matches\n"
+    shop.check(model, feeds)
+
+
+def test_the_type_and_the_role_gate_attention(shop):
+    model, _ = model_of(CACHED, "y kk vv")
+    doubles = shop.provider(attention_types=["double"], grouped_query_attention_types=[])
+    assert "does not fuse attention for float" in shop.trace(model, doubles)["attention"]
+    assert shop.trace(model)["kv-cache"].startswith("1 match")
+    assert "not a decoder" in shop.trace(model, "--role=encoder")["kv-cache"]
+
+
+@pytest.mark.parametrize(
+    ("rule", "body", "outputs", "capability"),
+    [
+        ("take-rotary-out", rotated_attention(), "y", "rotary_in_attention"),
+        ("take-cache-out", CACHED, "y kk vv", "cache_in_attention"),
+        ("unpack-qkv", QKV, "y", "packed_qkv_in_attention"),
+        ("expand-norm", SKIP_NORM, "y", "normalization"),
+        ("expand-activation", BIAS_GELU, "y", "activations"),
+    ],
+    ids=lambda value: value if value.islower() and "-" in value and " " not in value else "",
+)
+def test_what_the_ep_lacks_is_lowered(shop, rule, body, outputs, capability):
+    model, feeds = model_of(body, outputs)
+    for has, outcome in (False, "1 match"), (True, "skipped: the EP has it"):
+        flags = [shop.provider(**{capability: has}), "--role=decoder"]
+        assert shop.trace(model, *flags)[rule].startswith(outcome)
+        shop.check(model, feeds, flags=flags)
+
+
+def test_an_expected_fusion_that_does_not_fire_is_a_warning(shop):
+    source = shop.save(model_of(ATTENTION, "y e")[0])
+    warning = (
+        "warning: the EP 'cpu' expects attention in a model of the role encoder, and none was fused"
+    )
+    assert warning in shop.cli("compile", source, "-o", "m.o")
+    assert "warning" not in shop.cli("compile", source, "-o", "m.o", "--ep=portable")
+
+
+def test_tracing_leaves_the_artifact_identical(shop):
+    body = rotated_attention() + QKV.replace("y =", "z =")
+    source = shop.save(model_of(body, "y z")[0])
+    shop.cli("compile", source, "-o", "quiet/m.so")
+    shop.cli("compile", source, "-o", "traced/m.so", "--dump=trace,ir", "--dump-dir=dumps")
+    assert "attention: 1 match" in (shop.folder / "dumps/trace.txt").read_text()
+    for name in "m.so", "m.h":
+        assert (shop.folder / "quiet" / name).read_bytes() == (
+            shop.folder / "traced" / name
+        ).read_bytes()

@@ -1,0 +1,54 @@
+#include "lib/Driver/Providers.h"
+#include "tools/onnxc/Commands.h"
+#include "llvm/ADT/StringExtras.h"
+
+namespace onnxc::cli {
+
+namespace json = llvm::json;
+
+static void writeJson(json::OStream &os, const Provider &provider) {
+  os.object([&] {
+    for (const auto &[key, value] : fieldsOf(provider))
+      os.attribute(key, value);
+  });
+}
+
+static std::string cell(const json::Value &value) {
+  if (std::optional<bool> flag = value.getAsBoolean())
+    return *flag ? "yes" : "-";
+  if (const json::Array *list = value.getAsArray())
+    return list->empty() ? "-"
+                         : llvm::join(llvm::map_to_vector(*list, cell), ",");
+  return value.getAsString() ? value.getAsString()->str()
+                             : formatv("{0}", value).str();
+}
+
+/// A column for each provider.
+static void printTable(ArrayRef<Provider> providers) {
+  auto columns = llvm::map_to_vector(providers, fieldsOf);
+  for (size_t row = 0; row < columns.front().size(); ++row) {
+    std::string line = formatv("{0,-31}", columns.front()[row].first);
+    for (const auto &column : columns)
+      line += formatv("{0,-23} ", cell(column[row].second));
+    llvm::outs() << StringRef(line).rtrim() << '\n';
+  }
+}
+
+void epsCommand(const EpsFlags &flags) {
+  ProviderRegistry registry(flags.file);
+  ArrayRef<Provider> shown =
+      flags.name.empty() ? registry.all() : registry.choose(flags.name);
+  if (!flags.json)
+    return printTable(shown);
+  json::OStream os(llvm::outs(), /*IndentSize=*/2);
+  if (flags.name.empty())
+    os.array([&] {
+      for (const Provider &provider : shown)
+        writeJson(os, provider);
+    });
+  else
+    writeJson(os, shown.front());
+  llvm::outs() << '\n';
+}
+
+} // namespace onnxc::cli
