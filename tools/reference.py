@@ -18,7 +18,7 @@ def tablegen(source: str, *flags: str) -> str:
     text = subprocess.check_output([*command, f"-I{ROOT}", f"-I{TOOLCHAIN}/include"], text=True)
     # Markers for another site's renderer, and what only C++ needs to know.
     text = re.sub(r"^(<!--.*-->|\[TOC\]|(Traits|Interfaces|Effects): .*)\n", "", text, flags=re.M)
-    return re.sub(r" \(onnxc::.*\)$", "", text, flags=re.M)
+    return re.sub(r" \(::onnxc::.*\)$", "", text, flags=re.M)
 
 
 def page(title: str, introduction: str, body: str) -> str:
@@ -32,6 +32,7 @@ def pages() -> dict[str, str]:
         tablegen(f"dialects/{name}/{name}.td", "-gen-dialect-doc", f"-dialect={name.lower()}")
         for name in ("Onnx", "Graph", "Plan")
     )
+    dialects = re.sub(r"^Syntax:\n\n```\n(?:operation ::= )?", "```\n", dialects, flags=re.M)
     # The syntax of an op says what its tables of operands and attributes would.
     dialects = re.sub(r"^#### .*?(?=^#{1,3} |\Z)", "", dialects, flags=re.M | re.S)
     return {

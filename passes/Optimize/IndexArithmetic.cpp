@@ -25,7 +25,7 @@ static bool isFormula(Value tensor, int &budget) {
     }
     return true;
   }
-  return (isa<LiteralOp>(op) || belongsTo<Pointwise>(op) ||
+  return (isa<LiteralOp, ConcatOp>(op) || belongsTo<Pointwise>(op) ||
           belongsTo<View>(op)) &&
          llvm::all_of(op->getOperands(), [&](Value operand) {
            return isFormula(operand, budget);
@@ -69,6 +69,18 @@ static Expr elementOf(graph::Builder &b, Value tensor, ArrayRef<Expr> i) {
     return b.filled(type, sizes.getValues().front());
   if (belongsTo<View>(op))
     return elementOf(b, op->getOperand(0), sourceIndices(b, op, i));
+
+  if (auto concat = dyn_cast<ConcatOp>(op)) {
+    // A formula can be computed at any index, also one that is another part's.
+    SmallVector<Expr> at(i);
+    Expr &along = at[concat.getAxis()], result;
+    for (Value part : concat.getInputs()) {
+      Expr element = elementOf(b, part, at);
+      result = result ? select(along >= 0, element, result) : element;
+      along = along - shapeOf(part)[concat.getAxis()];
+    }
+    return result;
+  }
 
   IRMapping scalars;
   auto map = dyn_cast<MapOp>(op);

@@ -6,7 +6,7 @@ target_include_directories(onnxc_settings INTERFACE ${PROJECT_SOURCE_DIR} ${PROJ
 target_include_directories(onnxc_settings SYSTEM INTERFACE ${PROJECT_BINARY_DIR} ${MLIR_INCLUDE_DIRS})
 target_compile_definitions(onnxc_settings INTERFACE ONNXC_VERSION="${PROJECT_VERSION}")
 target_compile_options(onnxc_settings INTERFACE -Wall -Wextra -Werror -fPIC
-  "SHELL:-Xclang -fno-pch-timestamp") # Or ccache would miss on every fresh clone.
+  "SHELL:-Xclang -fno-pch-timestamp") # Or ccache could not reuse the precompiled header.
 target_link_libraries(onnxc_settings INTERFACE MLIR LLVM)
 
 file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/Precompiled.cpp CONTENT "")
