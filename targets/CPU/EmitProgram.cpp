@@ -28,6 +28,10 @@ public:
   void emitRun();
 
 private:
+  LLVM::LLVMFuncOp emitSteps(StringRef name, ArrayRef<Operation *> steps);
+  void emitLaunch(Function &f, plan::LaunchOp launch, Ptr buffers);
+  Ptr addressOf(Function &f, Value buffer, const Size &offset);
+
   func::FuncOp model;
   plan::Signature signature;
   const CpuTarget &target;
@@ -40,6 +44,7 @@ private:
   llvm::StringMap<Emitted> kernels;
   /// Each buffer's offset in the arena, or the slot that has it.
   DenseMap<Value, int64_t> fixedOffsets, offsetSlots;
+  int64_t launchCount = 0, partCount = 0;
 };
 
 } // namespace
@@ -125,63 +130,90 @@ int64_t ProgramEmitter::emitMeasure() {
   return std::ssize(slots);
 }
 
-void ProgramEmitter::emitRun() {
-  Function f(program, "onnxc_program_run", "pppppp");
+/// In a function with the arguments of `onnxc_program_run`.
+Ptr ProgramEmitter::addressOf(Function &f, Value buffer, const Size &offset) {
+  auto bytesAt = [&](Value address) {
+    return f.pointer(address, f.getI8Type());
+  };
   Ptr slots = f.pointer(f.argument(2), f.getI64Type());
   Ptr ports = f.pointer(f.argument(3), f.pointerType());
-  Ptr arena = f.pointer(f.argument(4), f.getI8Type());
-  Ptr weights = f.pointer(f.argument(5), f.getI8Type());
-  auto addressOf = [&](Value buffer) -> Ptr {
-    if (auto port = dyn_cast<BlockArgument>(buffer))
-      return f.pointer(f.load(f.pointerType(), ports + port.getArgNumber()),
-                       f.getI8Type());
-    if (auto weight = buffer.getDefiningOp<plan::WeightOp>())
-      return weights + weight.getOffset().value_or(0);
-    if (fixedOffsets.contains(buffer))
-      return arena + fixedOffsets[buffer];
-    return arena + f.wrap(f.load(f.getI64Type(), slots + offsetSlots[buffer]));
+  Ptr start = bytesAt(f.argument(4));
+  if (auto port = dyn_cast<BlockArgument>(buffer))
+    start = bytesAt(f.load(f.pointerType(), ports + port.getArgNumber()));
+  else if (auto weight = buffer.getDefiningOp<plan::WeightOp>())
+    start = bytesAt(f.argument(5)) + weight.getOffset().value_or(0);
+  else if (fixedOffsets.contains(buffer))
+    start = start + fixedOffsets[buffer];
+  else
+    start = start + f.wrap(f.load(f.getI64Type(), slots + offsetSlots[buffer]));
+  return start + offset * byteWidth(plan::tensorIn(buffer).getElementType());
+}
+
+void ProgramEmitter::emitLaunch(Function &f, plan::LaunchOp launch,
+                                Ptr buffers) {
+  for (auto [i, buffer, offset] :
+       llvm::enumerate(launch.getOperands(), launch.getOffsets()))
+    f.store(addressOf(f, buffer, offset).address, buffers + i);
+  const Emitted &kernel = kernels[launch.getKernel()];
+  f.callRuntime("launch",
+                {f(launchCount++),
+                 LLVM::AddressOfOp::create(f, kernel.function), buffers.address,
+                 f(kernel.work.tasks), f(kernel.work.cycles)});
+}
+
+/// The checks in a branch hold only if it is taken, so they are among its
+/// steps.
+static SmallVector<Operation *> stepsOf(Block &block) {
+  SmallVector<Operation *> steps;
+  for (Operation &op : block)
+    if (isa<plan::LaunchOp, plan::BranchOp>(op) ||
+        (isa<graph::RequireOp>(op) && isa<plan::BranchOp>(block.getParentOp())))
+      steps.push_back(&op);
+  return steps;
+}
+
+LLVM::LLVMFuncOp ProgramEmitter::emitSteps(StringRef name,
+                                           ArrayRef<Operation *> steps) {
+  // LLVM's time grows with the square of a function's length.
+  constexpr size_t maxSteps = 64;
+  Function f(program, name, "pppppp");
+  auto callPart = [&](ArrayRef<Operation *> part) {
+    LLVM::CallOp::create(
+        f, emitSteps(formatv("steps{0}", partCount++).str(), part),
+        f.function.getArguments());
   };
+  for (size_t stride = llvm::divideCeil(steps.size(), maxSteps);
+       stride > 1 && !steps.empty();) {
+    size_t length = std::min(std::max(stride, maxSteps), steps.size());
+    callPart(steps.take_front(length));
+    steps = steps.drop_front(length);
+  }
 
   unsigned mostBuffers = 1;
-  for (plan::LaunchOp launch : plan::launchesIn(model))
-    mostBuffers = std::max(mostBuffers, launch.getNumOperands());
+  for (Operation *step : steps)
+    mostBuffers = std::max(mostBuffers, step->getNumOperands());
   Ptr buffers = f.stackArray(f.pointerType(), mostBuffers);
-
-  int64_t launches = 0;
-  auto emitLaunch = [&](plan::LaunchOp launch) {
-    for (auto [i, buffer, offset] :
-         llvm::enumerate(launch.getOperands(), launch.getOffsets())) {
-      Size bytes = offset * byteWidth(plan::tensorIn(buffer).getElementType());
-      f.store((addressOf(buffer) + bytes).address, buffers + i);
+  for (Operation *step : steps) {
+    if (auto launch = dyn_cast<plan::LaunchOp>(step)) {
+      emitLaunch(f, launch, buffers);
+    } else if (auto branch = dyn_cast<plan::BranchOp>(step)) {
+      Value byte = f.load(f.getI8Type(), addressOf(f, branch.getCondition(),
+                                                   branch.getOffset()));
+      Int flag = f.wrap(f.make<arith::ExtUIOp>(f.getI64Type(), byte));
+      f.when(unequal(flag, 0),
+             [&] { callPart(stepsOf(branch.getThenBranch().front())); });
+      f.when(equal(flag, 0),
+             [&] { callPart(stepsOf(branch.getElseBranch().front())); });
+    } else {
+      emitCheck(f, cast<graph::RequireOp>(step));
     }
-    const Emitted &kernel = kernels[launch.getKernel()];
-    f.callRuntime("launch",
-                  {f(launches++), LLVM::AddressOfOp::create(f, kernel.function),
-                   buffers.address, f(kernel.work.tasks),
-                   f(kernel.work.cycles)});
-  };
-
-  // The checks in a branch hold only if it is taken, so they are made here.
-  auto emitBlock = [&](auto &self, Block &block) -> void {
-    for (Operation &op : block) {
-      if (auto launch = dyn_cast<plan::LaunchOp>(op))
-        emitLaunch(launch);
-      if (auto check = dyn_cast<graph::RequireOp>(op);
-          check && &block != &model.front())
-        emitCheck(f, check);
-      if (auto branch = dyn_cast<plan::BranchOp>(op)) {
-        Value byte = f.load(f.getI8Type(), addressOf(branch.getCondition()) +
-                                               branch.getOffset());
-        Int flag = f.wrap(f.make<arith::ExtUIOp>(f.getI64Type(), byte));
-        f.when(unequal(flag, 0),
-               [&] { self(self, branch.getThenBranch().front()); });
-        f.when(equal(flag, 0),
-               [&] { self(self, branch.getElseBranch().front()); });
-      }
-    }
-  };
-  emitBlock(emitBlock, model.front());
+  }
   f.finish();
+  return f.function;
+}
+
+void ProgramEmitter::emitRun() {
+  emitSteps("onnxc_program_run", stepsOf(model.front()));
 }
 
 namespace {

@@ -197,3 +197,9 @@ def test_an_if_on_a_known_condition_is_its_branch(shop):
     shop.check(model, X, expected=[-x])
     assert shop.strategies(shop.compile(model), X) == ["loops"]
     assert "which is known only at run time" in shop.refusal(model, "--shape=x=2,3,n", status=3)
+
+
+def test_hundreds_of_launches_run_in_order(shop):
+    steps = " ".join(f"v{i + 1} = l.step (v{i})" for i in range(150))
+    step = function("step (a) => (b) { t = Softmax <axis = -1> (a)  b = Add (a, t) }")
+    shop.check(caller(f"v0 = Neg (x)  {steps}  y = Neg (v150)", step), X, tolerance=1e-4)

@@ -14,6 +14,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import reference
+from inlining import seconds_to_inline
 from models import SUITE, Model
 from systems import SYSTEMS
 from worker import PROCESSES, Worker
@@ -164,6 +165,9 @@ def main(folder: Path) -> None:
         "ms to the first result / peak MiB of the process", ["Model", "Threads", *SYSTEMS], startups
     )
     print_table("Compiling", ["Model", "File MiB", "Seconds", "Peak MiB"], compiles)
+    if not options.models:
+        rows = [[str(n), f"{seconds_to_inline(ONNXC, folder, n):.2f}"] for n in (1000, 10000)]
+        print_table("Inlining and converting", ["Calls", "Seconds"], rows)
 
 
 if __name__ == "__main__":
