@@ -64,15 +64,20 @@ def test_the_runtime_is_under_64_kib(shop):
     assert shop.compile(graph("y = Relu (x)", {"x": noise(1)})).stat().st_size < 64 * 1024
 
 
-def test_an_idle_pool_uses_no_cpu(shop):
+def test_an_idle_pool_goes_to_sleep(shop):
+    tasks = Path("/proc/self/task")
+    before = set(tasks.iterdir())
     session = shop.session(layers(), threads=3)
+    pool = set(tasks.iterdir()) - before
     session.run(None, {"x": noise(2000, 64)})
-    time.sleep(0.2)
-    states = [
-        (task / "stat").read_text().rsplit(")")[-1].split()[0]
-        for task in Path("/proc/self/task").iterdir()
-    ]
-    assert states.count("R") == 1
+
+    def states():
+        return [(task / "stat").read_text().rsplit(")")[-1].split()[0] for task in pool]
+
+    for _ in range(100):
+        if states() != ["S", "S"]:
+            time.sleep(0.1)
+    assert states() == ["S", "S"]
 
 
 def test_awkward_names_make_a_valid_header(shop):

@@ -74,6 +74,8 @@ def randomize(module: Any) -> Any:
                 tensor.normal_(0.0, 0.1)
             elif tensor.dim() == 1 and name.endswith(("weight", "running_var")):
                 tensor.uniform_(0.6, 1.2)
+            elif tensor.is_floating_point() and not tensor.any():
+                tensor.normal_(0.0, 0.02)  # Such as the head of a fresh ViT.
             elif tensor.dim() == 4:
                 # Keeps the signal alive to the last layer, so that the check sees the first.
                 torch.nn.init.kaiming_normal_(tensor, mode="fan_in")

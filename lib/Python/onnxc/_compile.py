@@ -3,6 +3,7 @@
 import os
 import shutil
 import subprocess
+import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -45,3 +46,4 @@ def compile(
     )
     if result.returncode != 0:
         raise _ERRORS.get(result.returncode, Error)(result.stderr.strip().removeprefix("error: "))
+    sys.stderr.write(result.stderr)  # Warnings, and any dump that was asked for.
