@@ -27,6 +27,7 @@ onnxc_layer(onnxcPasses USES onnxcOnnx onnxcPlan SOURCES
   Optimize/Normalization.cpp
   Optimize/Projections.cpp
   Optimize/Role.cpp
+  Optimize/Rotary.cpp
   Optimize/Rule.cpp
   Optimize/Simplify.cpp
   Optimize/Stages.cpp

@@ -1,54 +1,10 @@
-// Attention, and the rotary embedding and the KV cache that lead into it.
+// Attention, and what moves into it or out of it: the KV cache and the rotary
+// embedding.
 
 #include "passes/Decompose.h"
 #include "passes/Optimize/Rule.h"
 
 namespace onnxc::optimize {
-
-/// Whether `value` is the first or the second half of the last axis of `x`.
-static bool isHalfOf(Value value, Value x, int64_t which) {
-  auto slice = value.getDefiningOp<SliceOp>();
-  if (!slice || slice.getInput() != x)
-    return false;
-  Shape shape(shapeOf(x)), starts(shape.size(), 0);
-  shape.back() = floorDiv(shape.back(), 2);
-  starts.back() = shape.back() * which;
-  return shape == shapeOf(value) && shape.back() * 2 == shapeOf(x).back() &&
-         starts == slice.getStarts() && hasUnitSteps(slice);
-}
-
-/// x * cos + concat(-second half of x, first half) * sin  ->  rotary(x, cos,
-/// sin)
-static bool fuseRotary(Rewriter &r, AddOp sum) {
-  for (unsigned side : {0, 1}) {
-    auto straight = sum.getOperand(side).getDefiningOp<MulOp>();
-    auto crossed = sum.getOperand(1 - side).getDefiningOp<MulOp>();
-    if (!straight || !crossed)
-      return false;
-    for (Value operand : crossed.getOperands()) {
-      auto turned = operand.getDefiningOp<ConcatOp>();
-      auto negated =
-          turned ? turned.getInputs()[0].getDefiningOp<NegOp>() : nullptr;
-      auto slice =
-          negated ? negated.getInput().getDefiningOp<SliceOp>() : nullptr;
-      if (!slice ||
-          !llvm::is_contained(straight.getOperands(), slice.getInput()))
-        continue;
-      Value x = slice.getInput();
-      if (turned.getInputs().size() != 2 ||
-          turned.getAxis() != turned.getType().getRank() - 1 ||
-          !isHalfOf(slice, x, 1) || !isHalfOf(turned.getInputs()[1], x, 0))
-        return r.refuse("what is swapped is not the halves of the last axis");
-      if (!turned->hasOneUse() || !straight->hasOneUse() ||
-          !crossed->hasOneUse())
-        return r.refuse("an inner value has another user");
-      return r.replace(sum, r.make<RotaryOp>(sum.getType(), x,
-                                             otherOperand(straight, x),
-                                             otherOperand(crossed, operand)));
-    }
-  }
-  return false;
-}
 
 /// The p of `select(isnan(p), 0, p)`, or null.
 static Value underNaNGuard(Value value) {
@@ -246,8 +202,6 @@ static StringRef needsDecoder(const Rewriter &r) {
   return r.role == Role::Decoder ? "" : "the model is not a decoder";
 }
 
-const Rule rotary{"rotary", on<AddOp, fuseRotary>,
-                  needs<&Provider::rotaryEmbedding>};
 const Rule attention{
     "attention", on<MatMulOp, fuseAttention>, needsAttention,
     [](Role role) { return role == Role::Decoder || role == Role::Encoder; }};

@@ -117,8 +117,10 @@ static bool inlineFormulas(Rewriter &r, Operation *op) {
   for (OpOperand &operand : op->getOpOperands()) {
     Value tensor = operand.get();
     int budget = maxFormulaOps;
-    if (!isFormula(tensor, budget) ||
-        tensor.getDefiningOp()->getNumOperands() == 0)
+    bool qualifies = isFormula(tensor, budget);
+    if (budget < 0)
+      r.refuse("the formula is too long to repeat in each user");
+    if (!qualifies || tensor.getDefiningOp()->getNumOperands() == 0)
       continue;
     operand.set(r.map(shapeOf(tensor), [&](ArrayRef<Expr> i) {
       return elementOf(r, tensor, i);

@@ -16,11 +16,18 @@ static bool dropIdentity(Rewriter &r, Operation *op) {
   if (!isBoolAnd && !isa<AddOp, SubOp, MulOp, DivOp, OrOp>(op))
     return false;
   int64_t neutral = isa<AddOp, SubOp, OrOp>(op) ? 0 : 1;
-  if (isExactly(op->getOperand(1), neutral))
-    return r.replace(op, op->getOperand(0));
-  return op->hasTrait<OpTrait::IsCommutative>() &&
-         isExactly(op->getOperand(0), neutral) &&
-         r.replace(op, op->getOperand(1));
+  for (unsigned side = op->hasTrait<OpTrait::IsCommutative>() ? 0 : 1; side < 2;
+       ++side) {
+    if (isExactly(op->getOperand(side), neutral))
+      return r.replace(op, op->getOperand(1 - side));
+    // The epsilon under a root is meant to be there.
+    std::optional<double> real = realLiteral(op->getOperand(side));
+    if (real && std::abs(*real - static_cast<double>(neutral)) < 1e-6 &&
+        !isa_and_nonnull<SqrtOp, PowOp>(onlyUser(op->getResult(0))))
+      return r.refuse("the constant is close to " + Twine(neutral) +
+                      ", and not exactly that");
+  }
+  return false;
 }
 
 /// The binary digits that a type holds exactly, not counting a sign.

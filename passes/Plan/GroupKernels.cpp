@@ -174,6 +174,10 @@ struct GroupKernels : impl::GroupKernelsBase<GroupKernels> {
         if (fuse)
           group.grow();
         record.matches += group.isFused();
+        if (fuse && belongsTo<graph::Heavy>(op) && !op->hasOneUse() &&
+            !group.isFused())
+          record.refuse(op->getLoc(),
+                        "its result has several users, and must be stored");
         next = group.build();
       } else {
         for (Region &branch : op->getRegions())

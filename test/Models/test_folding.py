@@ -112,7 +112,7 @@ def test_only_an_exact_zero_is_an_identity(shop):
     feeds = {"x": np.zeros(3, np.float32)}
     exact, tiny = (graph("y = Add (x, c)", feeds, c=np.float32(c)) for c in (0, 1e-30))
     assert shop.trace(exact)["identities"].startswith("1 match")
-    assert shop.trace(tiny)["identities"] == "no matches\n"
+    assert "close to 0, and not exactly that" in shop.trace(tiny)["identities"]
     shop.check(tiny, feeds)
 
 

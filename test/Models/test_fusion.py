@@ -67,6 +67,11 @@ TRANSPOSED = "t = Transpose <perm = [0, 1, 3, 2]> (k)  p = MatMul (q, t)  y = Mu
 QKV = """
     xa = MatMul (x, A)  first = Add (xa, a)  second = MatMul (x, B)  xc = MatMul (x, C)
     third = Add (b, xc)  most = Max (first, second)  y = Min (most, third)"""
+HALF_BY_HALF = """
+    lo, hi = Split <axis = -1, num_outputs = 2> (q)
+    c = Slice (cos, at0, at4, last)  s = Slice (sin, at0, at4, last)
+    lc = Mul (lo, c)  hs = Mul (s, hi)  ls = Mul (lo, s)  hc = Mul (hi, c)
+    real = Sub (lc, hs)  imaginary = Add (hc, ls)  y = Concat <axis = -1> (real, imaginary)"""
 POSITIONS = """
     n = Shape <start = 1, end = 2> (x)  r = Range (at0, n, at1)  c = Unsqueeze (r, at1)
     e = LessOrEqual (r, c)  y = Where (e, mask, low)"""
@@ -108,6 +113,7 @@ MATCHES = [
     ("rms-norm", RMS_NORM, "y"),
     ("skip-norm", SKIP_NORM, "y e"),
     ("rotary", rotary("q", "y"), "y"),
+    ("rotary", HALF_BY_HALF, "y"),
     ("attention", ATTENTION, "y"),
     (
         "attention",
@@ -171,6 +177,7 @@ NEAR_MISSES = [
     ),
     ("skip-norm", SKIP_NORM.replace("other", "a"), "y", "no residual"),
     ("rotary", rotary("q", "y").replace("at0, at4", "at4, at8"), "y", "not the halves"),
+    ("rotary", HALF_BY_HALF.replace("hc = Mul (hi, c)", "hc = Mul (hi, lo)"), "y", "one angle"),
     ("rotary", rotary("q", "y"), "y qt", "an inner value has another user"),
     ("attention", ATTENTION.replace("Softmax", "Softmax <axis = 2>"), "y", "not along the keys"),
     ("attention", ATTENTION, "y e", "the weights have another user"),
@@ -211,6 +218,7 @@ NEAR_MISSES = [
         "moves a batch axis",
     ),
     ("pack-qkv", QKV.replace("(x, B)", "(x, fed)"), "y", "not all constant"),
+    ("epilogue", "e = MatMul (x, A)  y = Relu (e)", "y e", "has several users"),
 ]
 
 
@@ -231,9 +239,13 @@ def test_positions_and_masks_from_ranges_need_no_kernel(shop):
     assert shop.strategies(shop.compile(model), feeds) == ["loops"]
 
 
-def test_an_epilogue_stops_at_a_value_that_others_need(shop):
-    model, feeds = model_of("e = MatMul (x, A)  y = Relu (e)", "y e")
-    assert shop.trace(model)["epilogue"] == "no matches\n"
+def test_a_long_formula_gets_a_kernel_of_its_own(shop):
+    doublings = " ".join(f"r{i + 1} = Max (r{i}, r{i})" for i in range(8))
+    body = POSITIONS.replace(
+        "r = Range (at0, n, at1)", f"r0 = Range (at0, n, at1) {doublings} r = Abs (r8)"
+    )
+    model, feeds = model_of(body, "y")
+    assert "too long to repeat" in shop.trace(model)["index-arithmetic"]
     shop.check(model, feeds)
 
 
