@@ -59,17 +59,14 @@ Expr Builder::evaluateOrKeep(Operation *op) {
   if (isAbsurd(type.getShape()))
     invalid("a tensor of shape {0} is too large", toString(type.getShape()));
 
-  Expr known;
-  if (type.getNumElements() == 0)
-    known = filled(type, Number());
-  else if (auto all = evaluateFilled(op))
-    known = filled(type, *all);
-  else if (isa<BroadcastOp>(op) && isa<FloatType>(type.getElementType()))
-    return {*this, result}; // Rules look for a bias or a scale behind it.
-  else if (auto elements = evaluate(result))
-    known = tensorOf(type, *elements);
-  else
+  std::optional<Number> all =
+      type.getNumElements() == 0 ? Number() : evaluateFilled(op);
+  // Rules look for a bias or a scale behind a broadcast, so that stays one.
+  bool stays = isa<BroadcastOp>(op) && isa<FloatType>(type.getElementType());
+  auto elements = all || stays ? std::nullopt : evaluate(result);
+  if (!all && !elements)
     return {*this, result};
+  Expr known = all ? filled(type, *all) : tensorOf(type, *elements);
   op->erase();
   return known;
 }

@@ -126,7 +126,8 @@ std::optional<CompileResult> compile(const CompileOptions &options,
                         [&](StringRef strategy) {
                           return !environment.disabled.contains(strategy);
                         });
-  if ((environment.trace = observer.trace))
+  environment.trace = observer.trace;
+  if (observer.trace)
     observer.trace->target =
         formatv("EP {0}, back end {1}{2}", provider.name, provider.backend,
                 provider.backend == "cpu" ? ", " + target.machine.cpu : "");

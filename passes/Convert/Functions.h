@@ -2,6 +2,7 @@
 
 #pragma once
 
+#include "mlir/IR/BuiltinOps.h"
 #include "passes/Lower/Walk.h"
 
 namespace onnxc::convert {

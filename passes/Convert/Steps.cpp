@@ -160,7 +160,7 @@ static void splitSizesToAttribute(Upgrade &u) {
 
 static void wholeExponent(Upgrade &u) {
   double p = cast<FloatAttr>(u.take("p")).getValueAsDouble();
-  if (!(p == std::floor(p) && std::abs(p) < maxDimension))
+  if (p != std::floor(p) || std::abs(p) >= maxDimension)
     unsupported("later opsets have no p of {0}", p);
   u.set("p", u.b.getI64IntegerAttr(static_cast<int64_t>(p)));
 }

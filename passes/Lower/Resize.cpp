@@ -14,7 +14,7 @@ struct ResizedAxis {
 } // namespace
 
 static Size scaledSize(const Size &size, double scale) {
-  if (!(scale > 0 && scale <= maxDimension))
+  if (std::isnan(scale) || scale <= 0 || scale > maxDimension)
     invalid("it has a scale of {0}", scale);
   if (size.isStatic())
     return static_cast<int64_t>(std::min<double>(

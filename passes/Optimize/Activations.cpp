@@ -141,11 +141,11 @@ static bool fuseBias(Rewriter &r, ActivateOp op) {
   return r.refuse("what is added is not a vector along the last axis");
 }
 
-const Rule gelu{"gelu", fuseGelu, needs<&Provider::activations>};
-const Rule silu{"silu", on<MulOp, fuseSilu>, needs<&Provider::activations>};
-const Rule gatedMlp{"gated-mlp", on<MulOp, fuseGate>,
-                    needs<&Provider::activations>};
-const Rule biasGelu{"bias-gelu", on<ActivateOp, fuseBias>,
-                    needs<&Provider::activations>};
+constexpr Rule gelu{"gelu", fuseGelu, needs<&Provider::activations>};
+constexpr Rule silu{"silu", on<MulOp, fuseSilu>, needs<&Provider::activations>};
+constexpr Rule gatedMlp{"gated-mlp", on<MulOp, fuseGate>,
+                        needs<&Provider::activations>};
+constexpr Rule biasGelu{"bias-gelu", on<ActivateOp, fuseBias>,
+                        needs<&Provider::activations>};
 
 } // namespace onnxc::optimize

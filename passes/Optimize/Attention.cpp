@@ -202,16 +202,16 @@ static StringRef needsDecoder(const Rewriter &r) {
   return r.role == Role::Decoder ? "" : "the model is not a decoder";
 }
 
-const Rule attention{
+constexpr Rule attention{
     "attention", on<MatMulOp, fuseAttention>, needsAttention,
     [](Role role) { return role == Role::Decoder || role == Role::Encoder; }};
-const Rule kvCache{"kv-cache", on<AttentionOp, fuseCache>, needsDecoder};
-const Rule rotaryInAttention{"rotary-in-attention",
-                             on<AttentionOp, fuseRotaryIntoAttention>,
-                             needsDecoder};
-const Rule takeRotaryOut{"take-rotary-out", on<AttentionOp, moveRotaryOut>,
-                         unless<&Provider::rotaryInAttention>};
-const Rule takeCacheOut{"take-cache-out", on<AttentionOp, moveCacheOut>,
-                        unless<&Provider::cacheInAttention>};
+constexpr Rule kvCache{"kv-cache", on<AttentionOp, fuseCache>, needsDecoder};
+constexpr Rule rotaryInAttention{"rotary-in-attention",
+                                 on<AttentionOp, fuseRotaryIntoAttention>,
+                                 needsDecoder};
+constexpr Rule takeRotaryOut{"take-rotary-out", on<AttentionOp, moveRotaryOut>,
+                             unless<&Provider::rotaryInAttention>};
+constexpr Rule takeCacheOut{"take-cache-out", on<AttentionOp, moveCacheOut>,
+                            unless<&Provider::cacheInAttention>};
 
 } // namespace onnxc::optimize

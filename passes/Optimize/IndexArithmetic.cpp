@@ -11,14 +11,16 @@ namespace onnxc::optimize {
 /// Whether `tensor` is such a formula, in at most `budget` ops.
 static bool isFormula(Value tensor, int &budget) {
   Operation *op = tensor.getDefiningOp();
-  if (!op || --budget < 0 || !isa<IntegerType>(typeOf(tensor).getElementType()))
+  --budget;
+  if (!op || budget < 0 || !isa<IntegerType>(typeOf(tensor).getElementType()))
     return false;
   if (auto sizes = dyn_cast<SizesOp>(op))
     return sizes.getValues().size() == 1;
   if (auto map = dyn_cast<MapOp>(op)) {
     for (Operation &inner : map.getBody().front()) {
       auto read = dyn_cast<ReadOp>(inner);
-      if (--budget < 0 || isa<FoldOp, CheckedIndexOp>(inner) ||
+      --budget;
+      if (budget < 0 || isa<FoldOp, CheckedIndexOp>(inner) ||
           (read && (read.getGuard() ||
                     !isFormula(map.getInputFor(read.getTensor()), budget))))
         return false;
@@ -130,6 +132,6 @@ static bool inlineFormulas(Rewriter &r, Operation *op) {
   return changed;
 }
 
-const Rule indexArithmetic{"index-arithmetic", inlineFormulas};
+constexpr Rule indexArithmetic{"index-arithmetic", inlineFormulas};
 
 } // namespace onnxc::optimize

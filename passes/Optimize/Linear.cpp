@@ -122,9 +122,9 @@ static bool fuseMatMul(Rewriter &r, MatMulOp op) {
                                          scaling ? scaling->second : 1.0));
 }
 
-const Rule foldScale{"fold-scale", foldAffine, needsFolding};
-const Rule foldPadding{"fold-padding", on<ConvOp, foldPad>};
-const Rule fusedMatMul{"fused-matmul", on<MatMulOp, fuseMatMul>,
-                       needs<&Provider::fusedMatMul>};
+constexpr Rule foldScale{"fold-scale", foldAffine, needsFolding};
+constexpr Rule foldPadding{"fold-padding", on<ConvOp, foldPad>};
+constexpr Rule fusedMatMul{"fused-matmul", on<MatMulOp, fuseMatMul>,
+                           needs<&Provider::fusedMatMul>};
 
 } // namespace onnxc::optimize

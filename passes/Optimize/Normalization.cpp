@@ -123,10 +123,11 @@ static bool fuseSkip(Rewriter &r, NormalizeOp op) {
   return r.replace(op, fused.getResult());
 }
 
-const Rule layerNorm{"layer-norm", fuseNorm<false>,
-                     needs<&Provider::normalization>};
-const Rule rmsNorm{"rms-norm", fuseNorm<true>, needs<&Provider::normalization>};
-const Rule skipNorm{"skip-norm", on<NormalizeOp, fuseSkip>,
-                    needs<&Provider::skipNormalization>};
+constexpr Rule layerNorm{"layer-norm", fuseNorm<false>,
+                         needs<&Provider::normalization>};
+constexpr Rule rmsNorm{"rms-norm", fuseNorm<true>,
+                       needs<&Provider::normalization>};
+constexpr Rule skipNorm{"skip-norm", on<NormalizeOp, fuseSkip>,
+                        needs<&Provider::skipNormalization>};
 
 } // namespace onnxc::optimize

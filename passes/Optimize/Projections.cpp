@@ -115,15 +115,16 @@ static bool unpack(Rewriter &r, MatMulOp op) {
   return true;
 }
 
-const Rule packQkv{"pack-qkv", on<MatMulOp, pack>, [](const Rewriter &r) {
-                     return r.provider.packedQkvTypes.empty()
-                                ? "the EP lacks it"
-                                : needsFolding(r);
-                   }};
-const Rule unpackQkv{"unpack-qkv", on<MatMulOp, unpack>, [](const Rewriter &r) {
-                       return r.provider.attentionTypes.empty()
-                                  ? "the EP has no attention"
-                                  : unless<&Provider::packedQkvInAttention>(r);
-                     }};
+constexpr Rule packQkv{"pack-qkv", on<MatMulOp, pack>, [](const Rewriter &r) {
+                         return r.provider.packedQkvTypes.empty()
+                                    ? "the EP lacks it"
+                                    : needsFolding(r);
+                       }};
+constexpr Rule unpackQkv{
+    "unpack-qkv", on<MatMulOp, unpack>, [](const Rewriter &r) {
+      return r.provider.attentionTypes.empty()
+                 ? "the EP has no attention"
+                 : unless<&Provider::packedQkvInAttention>(r);
+    }};
 
 } // namespace onnxc::optimize

@@ -101,7 +101,7 @@ static bool fuseEitherRotary(Rewriter &r, Operation *op) {
          on<ConcatOp, fuseRotaryOfHalves>(r, op);
 }
 
-const Rule rotary{"rotary", fuseEitherRotary,
-                  needs<&Provider::rotaryEmbedding>};
+constexpr Rule rotary{"rotary", fuseEitherRotary,
+                      needs<&Provider::rotaryEmbedding>};
 
 } // namespace onnxc::optimize

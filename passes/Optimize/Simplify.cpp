@@ -58,7 +58,7 @@ static bool dropCastPair(Rewriter &r, CastOp back) {
   return r.replace(back, there.getInput());
 }
 
-const Rule identities{"identities", dropIdentity};
-const Rule castPairs{"cast-pairs", on<CastOp, dropCastPair>};
+constexpr Rule identities{"identities", dropIdentity};
+constexpr Rule castPairs{"cast-pairs", on<CastOp, dropCastPair>};
 
 } // namespace onnxc::optimize

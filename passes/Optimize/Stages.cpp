@@ -34,7 +34,7 @@ static StringRef unlessAttention(const Rewriter &r) {
 }
 
 // An expansion may give fused ops that come later in this list.
-static const Rule expansions[] = {
+static constexpr Rule expansions[] = {
     {"expand-attention", expand<AttentionOp>, unlessAttention},
     {"expand-rotary", expand<RotaryOp>, unless<&Provider::rotaryEmbedding>},
     {"expand-skip-norm", expand<SkipNormalizeOp>,
