@@ -4,16 +4,40 @@ onnxc_layer(onnxcPasses USES onnxcOnnx onnxcPlan SOURCES
   Convert/Steps.cpp
   Convert/Upgrade.cpp
   Decompose.cpp
+  Lower/Casts.cpp
   Lower/Constants.cpp
+  Lower/Containers.cpp
   Lower/ControlFlow.cpp
+  Lower/Coverage.cpp
+  Lower/Custom.cpp
+  Lower/Einsum.cpp
+  Lower/Images.cpp
   Lower/Indexing.cpp
+  Lower/Lookup.cpp
   Lower/LowerOnnx.cpp
+  Lower/ML/Encoders.cpp
+  Lower/ML/Forest.cpp
+  Lower/ML/LinearModels.cpp
+  Lower/ML/Trees.cpp
   Lower/MatMul.cpp
+  Lower/Microsoft/Fused.cpp
+  Lower/Microsoft/Quantized.cpp
+  Lower/Microsoft/Transformers.cpp
   Lower/Node.cpp
   Lower/Normalization.cpp
   Lower/Pointwise.cpp
+  Lower/Quantization.cpp
+  Lower/Random.cpp
+  Lower/Recurrent.cpp
   Lower/Reductions.cpp
+  Lower/Regex.cpp
+  Lower/RegexSyntax.cpp
   Lower/Resize.cpp
+  Lower/RunTimeAxes.cpp
+  Lower/Scatter.cpp
+  Lower/Selection.cpp
+  Lower/Signal.cpp
+  Lower/Strings.cpp
   Lower/Views.cpp
   Lower/Walk.cpp
   Lower/Windows.cpp

@@ -64,13 +64,15 @@ public:
     return nullptr;
   }
 
-  /// The scratch memory that each thread needs for the kernels of a plan.
+  /// The scratch memory that each thread needs for the kernels of a plan, but
+  /// for those whose need depends on data.
   Size workspaceOf(ModuleOp plan) const {
     Size bytes;
     for (auto kernel : plan.getOps<plan::KernelOp>())
       if (Operation *anchor = plan::findAnchor(kernel.getBody());
           const Strategy *strategy = strategyOf(anchor))
-        bytes = max(bytes, strategy->workspace(anchor));
+        if (Size own = strategy->workspace(anchor); !dependsOnData(own))
+          bytes = max(bytes, own);
     return ceilDiv(bytes, plan::bufferAlignment) * plan::bufferAlignment;
   }
 

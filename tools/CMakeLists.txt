@@ -5,6 +5,7 @@ add_executable(onnxc
   onnxc/Inputs.cpp
   onnxc/Inspect.cpp
   onnxc/Main.cpp
+  onnxc/Ops.cpp
   onnxc/Run.cpp
   onnxc/Verify.cpp)
 onnxc_use_settings(onnxc)

@@ -22,6 +22,10 @@ def Graph_Dialect : Dialect {
   }];
   let useDefaultTypePrinterParser = 1;
   let useDefaultAttributePrinterParser = 1;
+  let extraClassDeclaration = [{
+    /// How many symbols have been made for sizes that depend on data.
+    int64_t symbolCount = 0;
+  }];
 }
 
 def SizeParameter : AttrOrTypeParameter<"::onnxc::Size", "a size"> {
@@ -57,6 +61,38 @@ def Tensor : TypeDef<Graph_Dialect, "Tensor"> {
     Size getNumElements() const { return product(getShape()); }
     Size getNumBytes() const;
   }];
+}
+
+def ContainerKind : I32EnumAttr<"ContainerKind", "a kind of container", [
+  I32EnumAttrCase<"Sequence", 1, "sequence">,
+  I32EnumAttrCase<"Optional", 2, "optional">,
+  I32EnumAttrCase<"Map", 3, "map">,
+]> {
+  let cppNamespace = "::onnxc::graph";
+}
+
+def Container : TypeDef<Graph_Dialect, "Container"> {
+  let mnemonic = "container";
+  let summary = "what a tensor of handles stands for";
+  let description = [{
+    No value has this type. A sequence is a vector of i64 handles, one for each
+    item; an optional has none or one; a map has two, for its keys and its
+    values. The ports of a model say so with `graph.container`, as in
+    `!graph.container<sequence, tensor<?x3xf32>>`.
+
+    The item is a container, or a builtin tensor type that has what is known of
+    all items' shapes, or a bare element type if there are no items.
+  }];
+  let parameters = (ins EnumParameter<ContainerKind>:$kind,
+                        "::mlir::Type":$item,
+                        OptionalParameter<"::mlir::Type">:$key);
+  let assemblyFormat = "`<` $kind `,` $item (`by` $key^)? `>`";
+  let builders = [
+    TypeBuilderWithInferredContext<(ins "ContainerKind":$kind,
+        "::mlir::Type":$item, CArg<"::mlir::Type", "{}">:$key), [{
+      return $_get(item.getContext(), kind, item, key);
+    }]>
+  ];
 }
 
 def Scalar : AnyTypeOf<[AnyInteger, AnyFloat], "scalar">;
@@ -109,6 +145,14 @@ def Activation : I32EnumAttr<"Activation", "an activation function", [
   let cppNamespace = "::onnxc::graph";
 }
 
+def Purity : I32EnumAttr<"Purity", "what a routine's results depend on", [
+  I32EnumAttrCase<"Operands", 0, "pure">,
+  I32EnumAttrCase<"Run", 1, "in_run">,
+  I32EnumAttrCase<"Call", 2, "impure">,
+]> {
+  let cppNamespace = "::onnxc::graph";
+}
+
 def RealAttr : FloatAttrBase<F64, "a number"> {
   let returnType = "double";
   let convertFromStorage = "$_self.getValueAsDouble()";
@@ -143,6 +187,10 @@ class ViewOp<string mnemonic, string syntax = "">
 // Has tuned kernels, and a plain decomposition into the general primitives.
 class HeavyOp<string mnemonic, string syntax, list<Trait> traits = []>
     : TensorOp<mnemonic, syntax, !listconcat([GraphTrait<"Heavy">], traits)>;
+
+// Writes its result in an order of its own, and so is a kernel by itself.
+class SerialOp<string mnemonic, string syntax>
+    : TensorOp<mnemonic, syntax, [GraphTrait<"Serial">]>;
 
 // Works on tensors of one shape, and on the scalars inside a `graph.map`.
 class PointwiseOp<string mnemonic, string text, list<Trait> traits = []>

@@ -191,6 +191,18 @@ Expr Expr::slice(int64_t axis, const Size &start, const Size &count,
                                 starts, steps);
 }
 
+Expr Expr::take(int64_t axis, const Size &index) const {
+  Shape to(shape());
+  to.erase(to.begin() + axis);
+  return slice(axis, index, 1).reshape(to);
+}
+
+Expr Expr::unsqueeze(int64_t axis) const {
+  Shape to(shape());
+  to.insert(to.begin() + axis, 1);
+  return reshape(to);
+}
+
 //===--- General primitives -----------------------------------------------===//
 
 Expr Builder::concat(ArrayRef<Expr> inputs, int64_t axis) {
@@ -226,6 +238,17 @@ Expr Expr::reduce(Combiner combiner, ArrayRef<int64_t> axes) const {
                                  combiner, axes);
 }
 
+Expr Expr::scan(Combiner combiner) const {
+  return builder->make<ScanOp>(value.getType(), value, combiner);
+}
+
+Expr Expr::scatter(Expr rows, Expr updates,
+                   std::optional<Combiner> combiner) const {
+  return builder->make<ScatterOp>(
+      value.getType(), value, rows, updates.reshape({rows.dim(0), dim(1)}),
+      combiner ? builder->getAttr<CombinerAttr>(*combiner) : nullptr);
+}
+
 Expr Expr::mean(ArrayRef<int64_t> axes) const {
   return reduce(Combiner::Sum, axes) / product(pick(shape(), axes));
 }
@@ -258,6 +281,16 @@ Expr Builder::fold(Combiner combiner, ArrayRef<Size> extents, Body body) {
   auto op = FoldOp::create(*this, element, combiner, extents);
   op.getBody().takeBody(region);
   return {*this, op};
+}
+
+Expr Builder::fixpoint(Expr initial, function_ref<Expr(Expr)> step) {
+  auto op = FixpointOp::create(*this, initial);
+  buildBody(op.getBody(), 1, [&](ArrayRef<Expr> at) { return step(at[0]); });
+  return {*this, op};
+}
+
+Expr Builder::iota(const Size &count) {
+  return map(count, [](ArrayRef<Expr> i) { return i[0]; });
 }
 
 Value Builder::capture(Value tensor) {
@@ -300,6 +333,12 @@ Expr Expr::cast(Type to) const {
   return builder->make<CastOp>(withElementType(value.getType(), to), value);
 }
 
+Expr Expr::bitcast(Type to) const {
+  if (to == elementType())
+    return *this;
+  return builder->make<BitcastOp>(withElementType(value.getType(), to), value);
+}
+
 SmallVector<Expr, 3> Expr::align(ArrayRef<Operand> operands) {
   Expr last;
   Shape shape;
@@ -329,6 +368,9 @@ Expr operator/(In a, In b) { return Expr::apply<DivOp>(a, b); }
 Expr operator%(In a, In b) { return Expr::apply<RemOp>(a, b); }
 Expr operator&(In a, In b) { return Expr::apply<AndOp>(a, b); }
 Expr operator|(In a, In b) { return Expr::apply<OrOp>(a, b); }
+Expr operator^(In a, In b) { return Expr::apply<XorOp>(a, b); }
+Expr operator<<(In a, In b) { return Expr::apply<ShiftLeftOp>(a, b); }
+Expr operator>>(In a, In b) { return Expr::apply<ShiftRightOp>(a, b); }
 Expr operator<(In a, In b) { return Expr::apply<LessOp>(a, b); }
 Expr operator<=(In a, In b) { return Expr::apply<AtMostOp>(a, b); }
 Expr operator>(In a, In b) { return Expr::apply<LessOp>(b, a); }
@@ -340,6 +382,13 @@ Expr min(In a, In b) { return Expr::apply<MinOp>(a, b); }
 Expr max(In a, In b) { return Expr::apply<MaxOp>(a, b); }
 Expr abs(In x) { return Expr::apply<AbsOp>(x); }
 Expr floor(In x) { return Expr::apply<FloorOp>(x); }
+Expr ceil(In x) { return Expr::apply<CeilOp>(x); }
+Expr round(In x) { return Expr::apply<RoundOp>(x); }
+Expr isNaN(In x) { return logicalNot(equal(x, x)); }
+Expr pow(In x, In y) { return Expr::apply<PowOp>(x, y); }
+Expr sin(In x) { return Expr::apply<SinOp>(x); }
+Expr cos(In x) { return Expr::apply<CosOp>(x); }
+Expr atan(In x) { return Expr::apply<AtanOp>(x); }
 Expr sqrt(In x) { return Expr::apply<SqrtOp>(x); }
 Expr exp(In x) { return Expr::apply<ExpOp>(x); }
 Expr log(In x) { return Expr::apply<LogOp>(x); }

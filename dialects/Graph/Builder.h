@@ -44,6 +44,23 @@ public:
   Expr slice(int64_t axis, const Size &start, const Size &count,
              const Size &step = 1) const;
   Expr cast(Type to) const;
+  Expr bitcast(Type to) const;
+  /// All elements, as a vector.
+  Expr flatten() const { return reshape(product(shape())); }
+  /// Reverses an axis.
+  Expr flip(int64_t axis) const {
+    return slice(axis, dim(axis) - 1, dim(axis), -1);
+  }
+  /// One position along an axis, which goes.
+  Expr take(int64_t axis, const Size &index) const;
+  /// Adds an axis of size one.
+  Expr unsqueeze(int64_t axis) const;
+  /// Along the middle one of three axes.
+  Expr scan(Combiner combiner) const;
+  /// This matrix with row `rows[i]` replaced by, or combined with,
+  /// `updates[i]`.
+  Expr scatter(Expr rows, Expr updates,
+               std::optional<Combiner> combiner = {}) const;
   Expr reduce(Combiner combiner, ArrayRef<int64_t> axes) const;
   Expr mean(ArrayRef<int64_t> axes) const;
   /// The batches must be equal, or `rhs` one matrix.
@@ -73,6 +90,9 @@ private:
                                                 operator%(In a, In b),
                                                 operator&(In a, In b),
                                                 operator|(In a, In b),
+                                                operator^(In a, In b),
+                                                operator<<(In a, In b),
+                                                operator>>(In a, In b),
                                                 operator<(In a, In b),
                                                 operator<=(In a, In b),
                                                 operator>(In a, In b),
@@ -80,7 +100,9 @@ private:
                                                 operator-(In x),
       logicalNot(In x), equal(In a, In b), min(In a, In b), max(In a, In b),
       select(In condition, In a, In b), abs(In x), floor(In x), sqrt(In x),
-      exp(In x), log(In x), tanh(In x), erf(In x), sigmoid(In x);
+      ceil(In x), round(In x), isNaN(In x), pow(In x, In y), sin(In x),
+      cos(In x), atan(In x), exp(In x), log(In x), tanh(In x), erf(In x),
+      sigmoid(In x);
 };
 
 /// What a formula takes: an Expr, or a number to make a constant of.
@@ -120,6 +142,12 @@ public:
   using Body = function_ref<Expr(ArrayRef<Expr> indices)>;
   Expr map(ArrayRef<Size> shape, Body body);
   Expr fold(Combiner combiner, ArrayRef<Size> extents, Body body);
+  Expr fixpoint(Expr initial, function_ref<Expr(Expr)> step);
+  /// 0, 1, 2, ... as a vector of i64.
+  Expr iota(const Size &count);
+  Expr zeros(ArrayRef<Size> shape, Type element) {
+    return filled(TensorType::get(shape, element), Number());
+  }
   /// `x` with `before[i]` elements of `value` ahead of each axis and as many
   /// behind as make `shape`. Negative amounts cut. A null value is zero.
   Expr pad(Expr x, ArrayRef<Size> before, ArrayRef<Size> shape,
@@ -131,9 +159,49 @@ public:
   /// The shape that both broadcast to.
   Shape broadcastShapes(ArrayRef<Size> a, ArrayRef<Size> b);
 
+  //===--- Sizes that depend on data, and control flow: Control.cpp -------===//
+
+  /// The elements of an integer tensor of static shape. Those that cannot be
+  /// evaluated become symbols, which saturate at ±maxElements.
+  Shape sizesOf(Expr tensor);
+  /// The element of a tensor that has one, known to lie from zero to `most`.
+  Size countOf(Expr tensor, const Size &most);
+  /// A formula of run-time sizes as one symbol, which keeps later ones short.
+  /// Its value is clamped to the bounds.
+  Size name(const Size &size, Bounds bounds = {-maxElements, maxElements});
+  /// Checks that sizes from an operand can be the shape of a tensor.
+  Shape asShape(ArrayRef<Size> sizes);
+
+  SmallVector<Expr> call(Purity purity, StringRef routine,
+                         ArrayRef<Expr> inputs, ArrayRef<TensorType> results,
+                         ArrayRef<Size> parameters = {});
+
+  /// A branch that has been built, and what it gives.
+  struct Branch {
+    Region body;
+    SmallVector<Value> results;
+  };
+  SmallVector<Expr> ifElse(Expr condition, Branch &ifTrue, Branch &ifFalse);
+
+  struct Trip {
+    SmallVector<Expr> carried, collected = {};
+    Expr continues = {};  ///< Null if it always does.
+    bool isStale = false; ///< The caller has learnt that it must be built anew.
+  };
+  /// Returns the last carried values, and then the collected ones, stacked. A
+  /// size is taken to be the same in each trip until the body shows otherwise,
+  /// so that may be built more than once. `starts` may be null.
+  SmallVector<Expr>
+  loop(const Size &limit, Expr starts, ArrayRef<Expr> initial,
+       function_ref<Trip(const Size &index, ArrayRef<Expr> carried)> body);
+
 private:
   friend class Expr;
-
+  friend class LoopBuilder;
+  Size newSymbol(Bounds bounds = {0, maxElements});
+  Size bind(Expr tensor, int64_t position, Bounds bounds);
+  /// `x` in a shape whose symbols, where it differs, are assigned here.
+  Value adopt(Value x, ArrayRef<Size> shape);
   Expr evaluateOrKeep(Operation *op);
   Type buildBody(Region &region, size_t rank, Body body);
   /// The argument through which the map being built sees `tensor`.

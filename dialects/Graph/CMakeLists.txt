@@ -1,5 +1,6 @@
 onnxc_dialect(Graph USES onnxcSupport SOURCES
   Builder.cpp
+  Control.cpp
   Dialect.cpp
   Evaluate.cpp
   Ops.cpp)

@@ -2,6 +2,7 @@
 
 #include "lib/Support/ElementType.h"
 #include "mlir/IR/DialectImplementation.h"
+#include "llvm/ADT/StringExtras.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 #include "dialects/Graph/Dialect.cpp.inc"
@@ -16,7 +17,7 @@
 namespace onnxc::graph {
 
 void GraphDialect::initialize() {
-  addTypes<TensorType>();
+  addTypes<TensorType, ContainerType>();
   addAttributes<SizeAttr, SizesAttr>();
   addOperations<
 #define GET_OP_LIST
@@ -26,6 +27,12 @@ void GraphDialect::initialize() {
 
 Size TensorType::getNumBytes() const {
   return getNumElements() * byteWidth(getElementType());
+}
+
+void CallOp::getEffects(
+    SmallVectorImpl<MemoryEffects::EffectInstance> &effects) {
+  if (getPurity() == Purity::Call)
+    effects.emplace_back(MemoryEffects::Write::get());
 }
 
 Type elementTypeOf(Type type) {
@@ -43,6 +50,40 @@ Type boolLike(Type type) {
 }
 
 } // namespace onnxc::graph
+
+bool onnxc::loopsInside(graph::MapOp map) {
+  return llvm::any_of(map.getBody().front(),
+                      llvm::IsaPred<graph::FoldOp, graph::FixpointOp>);
+}
+
+mlir::Type onnxc::innermostElement(Type type) {
+  while (auto container = dyn_cast<graph::ContainerType>(type))
+    type = container.getItem();
+  auto item = dyn_cast<ShapedType>(type);
+  return item ? item.getElementType() : graph::elementTypeOf(type);
+}
+
+std::string onnxc::describeType(Type type) {
+  if (auto tensor = dyn_cast<TensorType>(type))
+    return describeType(tensor.getElementType()) + toString(tensor.getShape());
+  if (auto container = dyn_cast<graph::ContainerType>(type)) {
+    constexpr const char *kinds[] = {"", "seq", "optional", "map"};
+    Type key = container.getKey();
+    return formatv(
+        "{0}({1}{2})", kinds[llvm::to_underlying(container.getKind())],
+        key ? describeType(key) + ", " : "", describeType(container.getItem()));
+  }
+  auto item = dyn_cast<ShapedType>(type);
+  if (!item)
+    return ElementType::find(type)->name.str();
+  std::string element = describeType(item.getElementType());
+  if (!item.hasRank())
+    return element;
+  auto sizes = llvm::map_to_vector(item.getShape(), [](int64_t size) {
+    return size < 0 ? "?" : std::to_string(size);
+  });
+  return element + "[" + llvm::join(sizes, ", ") + "]";
+}
 
 llvm::SmallVector<mlir::Operation *> onnxc::tensorOpsIn(Operation *model) {
   SmallVector<Operation *> ops;

@@ -26,8 +26,11 @@ static APInt toBits(int64_t value, Type type) {
 static Known narrow(const Known &number, Type type) {
   if (!number)
     return std::nullopt;
-  if (const auto *real = std::get_if<double>(&*number))
-    return type.isF32() ? static_cast<float>(*real) : *real;
+  if (const auto *real = std::get_if<double>(&*number)) {
+    if (type.getIntOrFloatBitWidth() < 16)
+      return std::nullopt; // Kernels know how each of these overflows.
+    return FloatAttr::get(type, *real).getValueAsDouble();
+  }
   const Size &size = std::get<Size>(*number);
   if (size.isStatic())
     return toInteger(toBits(size.constantTerm(), type), type);
@@ -166,7 +169,7 @@ static Known storedElement(ElementsAttr constant, int64_t position) {
     return std::nullopt;
   uint64_t raw = 0;
   std::memcpy(&raw, &bytes.data[position * byteWidth(type)], byteWidth(type));
-  APInt bits(type.getIntOrFloatBitWidth(), raw);
+  APInt bits = toBits(static_cast<int64_t>(raw), type);
   if (auto real = dyn_cast<FloatType>(type))
     return APFloat(real.getFloatSemantics(), bits).convertToDouble();
   return toInteger(bits, type);
@@ -273,20 +276,54 @@ static std::optional<Indices> throughView(Operation *view, Indices at,
     indices.push_back(slice
                           ? slice.getStarts()[axis] + slice.getSteps()[axis] * i
                           : Size((*from)[axis] == 1 ? 0 : i));
-  return asStatic(indices);
+  std::optional<Indices> source = asStatic(indices);
+  // A slice may lie outside, behind a check that will fail.
+  for (auto [index, extent] : llvm::zip(source.value_or(Indices()), *from))
+    if (index < 0 || index >= extent)
+      return std::nullopt;
+  return source;
 }
 
-/// Looks back through at most `depth` ops. Small results were made constants
-/// when they were built, so only views of large constants need more than one.
+/// Follows an element back to the op that computes it.
+static void seekOrigin(Value &tensor, Indices &at) {
+  while (std::optional<Indices> shape = staticShape(tensor)) {
+    Operation *op = tensor.getDefiningOp();
+    if (auto concat = dyn_cast_or_null<ConcatOp>(op)) {
+      int64_t &index = at[concat.getAxis()];
+      for (Value input : concat.getInputs()) {
+        tensor = input;
+        int64_t extent = shapeOf(input)[concat.getAxis()].constantTerm();
+        if (index < extent)
+          break;
+        index -= extent;
+      }
+    } else if (std::optional<Indices> source = belongsTo<View>(op)
+                                                   ? throughView(op, at, *shape)
+                                                   : std::nullopt) {
+      tensor = op->getOperand(0);
+      at = *source;
+    } else {
+      return;
+    }
+  }
+}
+
+/// Looks back through at most `depth` ops that compute. Small results were made
+/// constants when they were built, so only those that are known in part need
+/// more than one.
 static Known elementAt(Value tensor, Indices at, int depth) {
-  Operation *op = tensor.getDefiningOp();
   std::optional<Indices> shape = staticShape(tensor);
-  if (!op || !shape || depth-- == 0)
+  if (!shape || depth-- == 0)
     return std::nullopt;
   for (auto [index, extent] : llvm::zip(at, *shape))
     if (index < 0 || index >= extent)
       return std::nullopt;
 
+  seekOrigin(tensor, at);
+  shape = staticShape(tensor);
+  Operation *op = tensor.getDefiningOp();
+  if (!op || !shape)
+    return std::nullopt;
   if (auto constant = dyn_cast<ConstantOp>(op))
     return storedElement(constant.getValue(), flatten(at, *shape));
   if (auto sizes = dyn_cast<SizesOp>(op))
@@ -295,19 +332,6 @@ static Known elementAt(Value tensor, Indices at, int depth) {
     return runMap(map, at, depth);
   if (auto reduce = dyn_cast<ReduceOp>(op))
     return reduceAt(reduce, at, depth);
-  if (auto concat = dyn_cast<ConcatOp>(op)) {
-    int64_t &index = at[concat.getAxis()];
-    for (Value input : concat.getInputs()) {
-      int64_t extent = shapeOf(input)[concat.getAxis()].constantTerm();
-      if (index < extent)
-        return elementAt(input, at, depth);
-      index -= extent;
-    }
-  }
-  if (belongsTo<View>(op)) {
-    std::optional<Indices> source = throughView(op, at, *shape);
-    return source ? elementAt(op->getOperand(0), *source, depth) : std::nullopt;
-  }
   if (!belongsTo<Pointwise>(op))
     return literalValue(tensor);
 
@@ -328,12 +352,23 @@ std::optional<SmallVector<Number>> evaluate(Value tensor, int64_t limit) {
     return std::nullopt;
   SmallVector<Number> elements;
   for (int64_t position = 0; position < count; ++position) {
-    Known element = elementAt(tensor, unflatten(position, *shape), /*depth=*/4);
+    Known element = elementAt(tensor, unflatten(position, *shape), /*depth=*/3);
     if (!element)
       return std::nullopt;
     elements.push_back(*element);
   }
   return elements;
+}
+
+std::optional<Number> evaluateAt(Value tensor, int64_t position) {
+  Indices shape = staticShape(tensor).value_or(Indices());
+  return elementAt(tensor, unflatten(position, shape), /*depth=*/8);
+}
+
+std::pair<Value, Indices> originOf(Value tensor, int64_t position) {
+  Indices at = unflatten(position, staticShape(tensor).value_or(Indices()));
+  seekOrigin(tensor, at);
+  return {tensor, at};
 }
 
 std::optional<Number> evaluateFilled(Operation *op) {

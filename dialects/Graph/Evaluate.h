@@ -23,6 +23,13 @@ constexpr int64_t maxEvaluatedElements = 64;
 std::optional<SmallVector<Number>>
 evaluate(Value tensor, int64_t limit = maxEvaluatedElements);
 
+/// One element of a tensor of static shape, by its position in row-major order.
+/// It may be known though others are not.
+std::optional<Number> evaluateAt(Value tensor, int64_t position);
+
+/// Where that element was computed, behind any views and concatenations.
+std::pair<Value, SmallVector<int64_t>> originOf(Value tensor, int64_t position);
+
 /// What fills the result, of any size, of a view or a pointwise op on literals.
 std::optional<Number> evaluateFilled(Operation *op);
 

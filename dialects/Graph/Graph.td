@@ -29,12 +29,37 @@ def SizesOp : GraphOp<"sizes", [Pure]> {
 def RequireOp : GraphOp<"require", [MemoryEffects<[MemWrite]>]> {
   let summary = "A relation between sizes that could not be proved";
   let description = [{
-    It is checked before the first kernel runs. In the message, `{0}` and `{1}`
-    stand for the two values. `broadcasts` holds if `lhs` is one or `rhs`.
+    It is checked before the first kernel runs, unless it is in a branch or a
+    loop, or depends on data. In the message, `{0}` and `{1}` stand for the two
+    values. `broadcasts` holds if `lhs` is one or `rhs`.
   }];
   let arguments =
       (ins Relation:$relation, SizeAttr:$lhs, SizeAttr:$rhs, StrAttr:$message);
   let assemblyFormat = "$relation $lhs `,` $rhs `else` $message attr-dict";
+}
+
+def BindOp : GraphOp<"bind", [MemoryEffects<[MemWrite]>]> {
+  let summary = "Gives a symbol the value of an element, within its bounds";
+  let description = [{
+    This is how a size comes to depend on data. Such a symbol is named `#1`,
+    and the ops that mention it come after the one that gives it its value.
+  }];
+  let arguments =
+      (ins SizeAttr:$symbol, Tensor:$input, DenseI64ArrayAttr:$position);
+  let assemblyFormat =
+      "$symbol `=` $input `` $position attr-dict `:` qualified(type($input))";
+  let hasVerifier = 1;
+}
+
+def AssignOp : GraphOp<"assign", [MemoryEffects<[MemWrite]>]> {
+  let summary = "Gives a symbol the value of a size, within its bounds";
+  let description = [{
+    Where the branches of an if or the trips of a loop give different sizes,
+    each assigns its own to one symbol, and reshapes its result to that.
+  }];
+  let arguments = (ins SizeAttr:$symbol, SizeAttr:$value);
+  let assemblyFormat = "$symbol `=` $value attr-dict";
+  let hasVerifier = 1;
 }
 
 //===--- Views ------------------------------------------------------------===//
@@ -68,13 +93,16 @@ def AddOp : BinaryOp<"add", "Sum; integers wrap", [Commutative]>;
 def SubOp : BinaryOp<"sub", "Difference">;
 def MulOp : BinaryOp<"mul", "Product", [Commutative]>;
 def DivOp : BinaryOp<"div", "Quotient; integers truncate, and x / 0 is 0">;
-def RemOp : BinaryOp<"rem", "Integer remainder, with the sign of `lhs`">;
+def RemOp : BinaryOp<"rem", "Exact remainder, with the sign of `lhs`">;
 def PowOp : BinaryOp<"pow", "Power of floats">;
 def MinOp : BinaryOp<"min", "Minimum; NaN if either is", [Commutative]>;
 def MaxOp : BinaryOp<"max", "Maximum; NaN if either is", [Commutative]>;
 def AndOp : BinaryOp<"and", "Bitwise and", [Commutative]>;
 def OrOp : BinaryOp<"or", "Bitwise or", [Commutative]>;
 def XorOp : BinaryOp<"xor", "Bitwise exclusive or", [Commutative]>;
+
+def ShiftLeftOp : BinaryOp<"shift_left", "Shift; past the width it gives 0">;
+def ShiftRightOp : BinaryOp<"shift_right", "Shift that brings in zeros">;
 
 def NegOp : UnaryOp<"neg", "Negation">;
 def AbsOp : UnaryOp<"abs", "Magnitude">;
@@ -86,6 +114,7 @@ def ExpOp : UnaryOp<"exp", "Exponential">;
 def LogOp : UnaryOp<"log", "Natural logarithm">;
 def SinOp : UnaryOp<"sin", "Sine">;
 def CosOp : UnaryOp<"cos", "Cosine">;
+def AtanOp : UnaryOp<"atan", "Inverse tangent">;
 def TanhOp : UnaryOp<"tanh", "Hyperbolic tangent">;
 def ErfOp : UnaryOp<"erf", "Error function">;
 def SigmoidOp : UnaryOp<"sigmoid", "1 / (1 + exp(-x))">;
@@ -103,6 +132,16 @@ def SelectOp : PointwiseOp<"select", "condition ? lhs : rhs", [
 }
 
 def CastOp : PointwiseOp<"cast", "Converts to another element type"> {
+  let description = [{
+    A float is rounded to nearest, ties to even. If that is out of range it
+    becomes infinite, or else NaN, or else the largest that the type has.
+  }];
+  let arguments = (ins ScalarOrTensor:$input);
+  let assemblyFormat = "$input attr-dict `:` type($input) `to` type($result)";
+  let hasVerifier = 1;
+}
+
+def BitcastOp : PointwiseOp<"bitcast", "The same bits, as another type"> {
   let arguments = (ins ScalarOrTensor:$input);
   let assemblyFormat = "$input attr-dict `:` type($input) `to` type($result)";
   let hasVerifier = 1;
@@ -120,6 +159,43 @@ def ReduceOp : TensorOp<"reduce", "$combiner $input `over` $axes"> {
   let arguments = (ins Tensor:$input, Combiner:$combiner,
                        DenseI64ArrayAttr:$axes);
 }
+
+def ScanOp : SerialOp<"scan", "$combiner $input"> {
+  let summary = "Combines each element with all before it along axis 1 of 3";
+  let arguments = (ins Tensor:$input, Combiner:$combiner);
+}
+
+def ScatterOp : SerialOp<"scatter",
+    "($combiner^)? $updates `to` $rows `of` $input"> {
+  let summary = "A matrix with some rows replaced, or combined with others";
+  let description = [{
+    Row `i` of the updates goes to row `rows[i]`, for each `i` in order. One
+    whose destination is out of range is left out.
+  }];
+  let arguments = (ins Tensor:$input, Tensor:$rows, Tensor:$updates,
+                       OptionalAttr<Combiner>:$combiner);
+}
+
+def CallOp : GraphOp<"call", [
+    DeclareOpInterfaceMethods<MemoryEffectsOpInterface>]> {
+  let summary = "Runs a routine of the runtime, for work that is serial";
+  let description = [{
+    lib/Runtime/Routines.h lists them. The results of a `pure` one depend on its
+    operands alone, those of one `in_run` also on the strings and containers of
+    the run, and an `impure` one is never merged or dropped. `function` names a
+    custom op's C function.
+  }];
+  let arguments = (ins Purity:$purity, StrAttr:$routine,
+                       Variadic<Tensor>:$inputs, SizesAttr:$parameters,
+                       OptionalAttr<StrAttr>:$function);
+  let results = (outs Variadic<Tensor>:$outputs);
+  let assemblyFormat = [{
+    $purity $routine `(` $inputs `)` $parameters attr-dict
+    `:` functional-type(operands, results)
+  }];
+}
+
+defvar InMapBody = ParentOneOf<["MapOp", "FoldOp", "FixpointOp"]>;
 
 def MapOp : TensorOp<"map", "$inputs $body", [IsolatedFromAbove]> {
   let summary = "Computes each element from its indices";
@@ -151,7 +227,7 @@ def MapOp : TensorOp<"map", "$inputs $body", [IsolatedFromAbove]> {
   }];
 }
 
-def FoldOp : GraphOp<"fold", [Pure, ParentOneOf<["MapOp", "FoldOp"]>]> {
+def FoldOp : GraphOp<"fold", [Pure, InMapBody]> {
   let summary = "Combines what its body yields for all indices below `extents`";
   let arguments = (ins Combiner:$combiner, SizesAttr:$extents);
   let results = (outs Scalar:$result);
@@ -161,8 +237,22 @@ def FoldOp : GraphOp<"fold", [Pure, ParentOneOf<["MapOp", "FoldOp"]>]> {
   let hasVerifier = 1;
 }
 
+def FixpointOp : GraphOp<"fixpoint", [
+    Pure, InMapBody, AllTypesMatch<["initial", "result"]>]> {
+  let summary = "Applies its body to an index until that stays the same";
+  let description = [{
+    It walks down a tree whose leaves point to themselves. Whoever makes one
+    must know that it ends.
+  }];
+  let arguments = (ins I64:$initial);
+  let results = (outs I64:$result);
+  let regions = (region SizedRegion<1>:$body);
+  let assemblyFormat = "`from` $initial $body attr-dict";
+  let hasVerifier = 1;
+}
+
 def ReadOp : GraphOp<"read", [
-    Pure, AttrSizedOperandSegments, ParentOneOf<["MapOp", "FoldOp"]>,
+    Pure, AttrSizedOperandSegments, InMapBody,
     TypesMatchWith<"the result is an element", "tensor", "result",
                    "::onnxc::graph::elementTypeOf($_self)">]> {
   let summary = "One element of a map's input";
@@ -181,7 +271,7 @@ def ReadOp : GraphOp<"read", [
 }
 
 def CheckedIndexOp
-    : GraphOp<"checked_index", [Pure, ParentOneOf<["MapOp", "FoldOp"]>]> {
+    : GraphOp<"checked_index", [Pure, InMapBody]> {
   let summary = "An index that came from data, made safe to read with";
   let description = [{
     A negative index counts from the end. One that is still out of range
@@ -193,7 +283,7 @@ def CheckedIndexOp
 }
 
 def YieldOp
-    : GraphOp<"yield", [Pure, Terminator, ParentOneOf<["MapOp", "FoldOp"]>]> {
+    : GraphOp<"yield", [Pure, Terminator, InMapBody]> {
   let summary = "The value of a body";
   let arguments = (ins Scalar:$value);
   let assemblyFormat = "$value attr-dict `:` type($value)";
@@ -211,8 +301,29 @@ def IfOp : GraphOp<"if", [RecursiveMemoryEffects, NoRegionArguments]> {
   let hasVerifier = 1;
 }
 
-def ResultsOp : GraphOp<"results", [Pure, Terminator, HasParent<"IfOp">]> {
-  let summary = "What a branch gives";
+def LoopOp : GraphOp<"loop", [RecursiveMemoryEffects,
+                              AttrSizedOperandSegments]> {
+  let summary = "Runs its body up to `limit` times, while a condition holds";
+  let description = [{
+    The symbol `index` counts the trips. The body takes the carried values and
+    gives their next ones, then a slice for each further result, and last the
+    next condition if the loop has one. Where a carried value changes its size,
+    the body's argument has a symbol of its own, which the body assigns first.
+  }];
+  let arguments = (ins SizeAttr:$index, SizeAttr:$limit,
+                       Variadic<Tensor>:$initial, Optional<Tensor>:$condition);
+  let results = (outs Variadic<Tensor>:$outputs);
+  let regions = (region SizedRegion<1>:$body);
+  let assemblyFormat = [{
+    $index `below` $limit `(` $initial `)` (`while` $condition^)? $body
+    attr-dict `:` functional-type(operands, results)
+  }];
+  let hasVerifier = 1;
+}
+
+def ResultsOp : GraphOp<"results", [Pure, Terminator,
+                                    ParentOneOf<["IfOp", "LoopOp"]>]> {
+  let summary = "What a branch or a trip gives";
   let arguments = (ins Variadic<Tensor>:$values);
   let assemblyFormat = "attr-dict ($values^ `:` type($values))?";
 }

@@ -3,6 +3,7 @@
 
 #include "dialects/Graph/Ops.h"
 
+#include "lib/Support/ElementType.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 
 namespace onnxc::graph {
@@ -93,6 +94,22 @@ LogicalResult SizesOp::verify() {
   return success();
 }
 
+static LogicalResult expectSymbol(Operation *op, const Size &size) {
+  if (!size.asSymbol() || !dependsOnData(size))
+    return op->emitOpError("should give a value to a symbol such as \"#1\"");
+  return success();
+}
+
+LogicalResult BindOp::verify() {
+  if (!getInput().getType().getElementType().isSignlessInteger(64))
+    return emitOpError("should read an i64");
+  return success(succeeded(expectSymbol(*this, getSymbol())) &&
+                 succeeded(expectCount(*this, "indices", getPosition().size(),
+                                       shapeOf(getInput()).size())));
+}
+
+LogicalResult AssignOp::verify() { return expectSymbol(*this, getSymbol()); }
+
 LogicalResult ReshapeOp::verify() {
   if (provedDifferent(getType().getNumElements(),
                       getInput().getType().getNumElements()))
@@ -129,6 +146,15 @@ LogicalResult CastOp::verify() {
   return success();
 }
 
+LogicalResult BitcastOp::verify() {
+  Type from = getInput().getType();
+  if (boolLike(getType()) != boolLike(from) ||
+      elementTypeOf(getType()).getIntOrFloatBitWidth() !=
+          elementTypeOf(from).getIntOrFloatBitWidth())
+    return emitOpError("changes the shape or the number of bits");
+  return success();
+}
+
 LogicalResult ConcatOp::verify() {
   if (getInputs().empty())
     return emitOpError("has no inputs");
@@ -155,6 +181,22 @@ LogicalResult ReduceOp::verify() {
     shape[axis] = 1;
   return expectResult(*this, shape);
 }
+
+LogicalResult ScanOp::verify() {
+  return success(
+      succeeded(expectCount(*this, "axes", getType().getRank(), 3)) &&
+      succeeded(expectResult(*this, shapeOf(getInput()))));
+}
+
+LogicalResult ScatterOp::verify() {
+  ArrayRef<Size> shape = shapeOf(getInput()), rows = shapeOf(getRows());
+  if (shape.size() != 2 || rows.size() != 1 ||
+      shapeOf(getUpdates()) != ArrayRef<Size>{rows[0], shape[1]})
+    return emitOpError("should put updates [U, C] into rows [U] of [R, C]");
+  return expectResult(*this, shape);
+}
+
+LogicalResult FixpointOp::verify() { return expectBody(*this, 0); }
 
 LogicalResult MapOp::verify() { return expectBody(*this, getType().getRank()); }
 
@@ -229,6 +271,22 @@ LogicalResult AttentionOp::verify() {
       succeeded(expectResult(*this, shape)) &&
       succeeded(expectCount(*this, "present results", getPresent().size(),
                             getPastKey() ? 2 : 0)));
+}
+
+LogicalResult LoopOp::verify() {
+  Block &body = getBody().front();
+  if (body.empty() || !isa<ResultsOp>(body.back()))
+    return emitOpError("should have a body that ends in graph.results");
+  size_t carried = getInitial().size();
+  if (getNumResults() < carried ||
+      getInitial().getTypes() != getOutputs().take_front(carried).getTypes())
+    return emitOpError("should give back the types that it carries");
+  return success(succeeded(expectSymbol(*this, getIndex())) &&
+                 succeeded(expectCount(*this, "arguments",
+                                       body.getNumArguments(), carried)) &&
+                 succeeded(expectCount(
+                     *this, "values from a trip", body.back().getNumOperands(),
+                     getNumResults() + (getCondition() ? 1 : 0))));
 }
 
 LogicalResult IfOp::verify() {

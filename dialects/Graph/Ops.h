@@ -42,6 +42,9 @@ struct Pointwise : OpTrait::TraitBase<Op, Pointwise> {};
 template <typename Op>
 struct Heavy : OpTrait::TraitBase<Op, Heavy> {};
 
+template <typename Op>
+struct Serial : OpTrait::TraitBase<Op, Serial> {};
+
 /// These take a tensor or a scalar type.
 Type elementTypeOf(Type type);
 Type withElementType(Type type, Type elementType);
@@ -49,6 +52,10 @@ Type boolLike(Type type);
 
 /// The attribute that names an argument or a result of a model's function.
 constexpr StringLiteral nameAttr = "graph.name";
+/// Beside it, if that is not a tensor: its ContainerType.
+constexpr StringLiteral containerAttr = "graph.container";
+/// On the function: the text of each string whose number it has as a constant.
+constexpr StringLiteral stringsAttr = "graph.strings";
 
 } // namespace onnxc::graph
 
@@ -66,9 +73,17 @@ inline ArrayRef<Size> shapeOf(Value tensor) {
   return typeOf(tensor).getShape();
 }
 
-/// The ops of a model and of its branches in order, a `graph.if` before its
-/// own. The scalar ops in the bodies of maps are not among them.
+/// The ops of a model in order, a branching op or a loop before those inside
+/// it. The scalar ops in the bodies of maps are not among them.
 SmallVector<Operation *> tensorOpsIn(Operation *model);
+
+/// Whether the body of a map has a loop.
+bool loopsInside(graph::MapOp map);
+
+/// `float[batch, 3]`, or as ONNX writes a container: `seq(float[?, 3])`.
+std::string describeType(Type type);
+/// The element type of a tensor, or of the innermost items of a container.
+Type innermostElement(Type type);
 
 /// Whether `op` is not null, and is of a family such as graph::View.
 template <template <typename> class Family>

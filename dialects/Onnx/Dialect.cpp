@@ -58,7 +58,7 @@ static void printOptions(OpAsmPrinter &printer, Operation *,
 namespace onnxc::onnx {
 
 void OnnxDialect::initialize() {
-  addTypes<UnknownType>();
+  addTypes<TextType, UnknownType>();
   addAttributes<ReferenceAttr, UnreadAttr>();
   addOperations<
 #define GET_OP_LIST

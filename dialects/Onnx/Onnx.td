@@ -21,6 +21,11 @@ def Unknown : TypeDef<Onnx_Dialect, "Unknown"> {
   let summary = "a value whose type is not inferred";
 }
 
+def Text : TypeDef<Onnx_Dialect, "Text"> {
+  let mnemonic = "text";
+  let summary = "the element of a stored tensor of strings";
+}
+
 def UnreadAttr : AttrDef<Onnx_Dialect, "Unread"> {
   let mnemonic = "unread";
   let summary = "An attribute or tensor of a kind that is not imported";

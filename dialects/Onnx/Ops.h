@@ -17,6 +17,13 @@ namespace onnxc::onnx {
 /// The value of an attribute whose subgraph is a region of the node.
 constexpr StringLiteral subgraphKind = "a subgraph";
 
+/// In a schema's body, a node of this domain runs a subgraph of the call: that
+/// of the attribute which has the name of its op.
+constexpr StringLiteral subgraphDomain = "onnxc.subgraph";
+
+constexpr StringLiteral mlDomain = "ai.onnx.ml",
+                        microsoftDomain = "com.microsoft";
+
 /// The symbol of a function of the model.
 std::string functionName(StringRef domain, StringRef name, StringRef overload);
 /// On such a function: the defaults of its attributes.
@@ -25,7 +32,11 @@ constexpr StringLiteral defaultsAttr = "onnx.defaults";
 /// On the module: the opset of the default domain that the model imports.
 constexpr StringLiteral opsetAttr = "onnx.opset";
 
-/// On a result of the model: the element type that the file declares for it.
+/// On a node of a custom op: the C function that it is bound to.
+constexpr StringLiteral customFunctionAttr = "onnx.function";
+/// On a result of the model: the element type that the file declares for it. On
+/// a node of a custom op: for each output its tensor type, its element type or
+/// `none`, as far as the file declares it.
 constexpr StringLiteral declaredTypeAttr = "onnx.declared";
 
 } // namespace onnxc::onnx

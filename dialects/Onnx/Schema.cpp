@@ -49,6 +49,10 @@ static bool hasKind(Attribute value, AttributeProto::AttributeType kind) {
     return isa<ArrayAttr>(value);
   case AttributeProto::TENSOR:
     return isa<DenseElementsAttr, DenseResourceElementsAttr, UnreadAttr>(value);
+  case AttributeProto::SPARSE_TENSOR:
+    return hasKind(value, AttributeProto::TENSOR);
+  case AttributeProto::TYPE_PROTO:
+    return isa<TypeAttr>(value);
   default:
     return isa<UnreadAttr>(value);
   }
@@ -58,8 +62,31 @@ std::optional<Schema> Schema::find(StringRef domain, StringRef opType,
                                    int64_t version) {
   int opset = static_cast<int>(std::min<int64_t>(version, INT_MAX));
   const OpSchema *schema = Registry::Schema(opType.str(), opset, domain.str());
-  return schema ? std::optional(Schema(schema)) : std::nullopt;
+  if (schema)
+    return Schema(schema);
+  for (const OpSchema &extension : extensionSchemas())
+    if (extension.Name() == opType && extension.domain() == domain)
+      return Schema(&extension);
+  return std::nullopt;
 }
+
+std::vector<Schema> Schema::all() {
+  std::vector<Schema> schemas;
+  auto add = [&](const OpSchema &schema) {
+    if (std::optional<Schema> newest =
+            find(schema.domain(), schema.Name(), INT_MAX))
+      schemas.push_back(*newest);
+  };
+  llvm::for_each(Registry::get_all_schemas(), add);
+  llvm::for_each(extensionSchemas(), add);
+  std::ranges::sort(schemas, {}, [](Schema schema) {
+    return std::pair(schema.domain(), schema.name());
+  });
+  return schemas;
+}
+
+StringRef Schema::domain() const { return schema->domain(); }
+StringRef Schema::name() const { return schema->Name(); }
 
 std::optional<Schema> Schema::of(NodeOp node) {
   return find(node.getDomain(), node.getOpType(),
@@ -120,12 +147,19 @@ bool Schema::hasBody() const {
   return schema->HasFunction() || schema->HasContextDependentFunction();
 }
 
+bool Schema::isDeprecated() const { return schema->Deprecated(); }
+
 StringRef Schema::inputName(size_t position) const {
   return parameterAt(schema->inputs(), position).GetName();
 }
 
 StringRef Schema::outputName(size_t position) const {
   return parameterAt(schema->outputs(), position).GetName();
+}
+
+bool Schema::shareType(size_t input, size_t output) const {
+  return parameterAt(schema->inputs(), input).GetTypeStr() ==
+         parameterAt(schema->outputs(), output).GetTypeStr();
 }
 
 void Schema::checkStructure(NodeOp node) const {
@@ -152,14 +186,31 @@ void Schema::checkStructure(NodeOp node) const {
       invalid("it lacks the attribute '{0}'", name);
 }
 
-void Schema::checkTypes(ArrayRef<Type> elementTypes) const {
-  llvm::StringMap<StringRef> bound;
-  for (auto [index, type] : llvm::enumerate(elementTypes)) {
+/// As schemas spell it: `seq(tensor(float))`.
+static std::string spellType(Type type) {
+  auto container = dyn_cast<graph::ContainerType>(type);
+  auto element = [](Type of) {
+    return ElementType::find(innermostElement(of))->name;
+  };
+  if (!container)
+    return formatv("tensor({0})", element(type));
+  std::string item = spellType(container.getItem());
+  if (container.getKey())
+    return formatv("map({0},{1})", element(container.getKey()), item);
+  return (container.getKind() == graph::ContainerKind::Sequence ? "seq("
+                                                                : "optional(") +
+         item + ")";
+}
+
+void Schema::checkTypes(ArrayRef<Type> types) const {
+  llvm::StringMap<std::string> bound;
+  for (auto [index, type] : llvm::enumerate(types)) {
     if (!type)
       continue;
     const auto &parameter = parameterAt(schema->inputs(), index);
-    StringRef name = ElementType::find(type)->name;
-    std::string spelled = formatv("tensor({0})", name);
+    std::string spelled = spellType(type);
+    std::string name =
+        isa<graph::ContainerType>(type) ? spelled : describeType(type);
     if (llvm::none_of(parameter.GetTypes(),
                       [&](const std::string *t) { return *t == spelled; }))
       invalid("its input '{0}' cannot be of type {1}", parameter.GetName(),

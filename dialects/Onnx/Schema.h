@@ -18,10 +18,14 @@ public:
   static std::optional<Schema> find(StringRef domain, StringRef opType,
                                     int64_t version);
   static std::optional<Schema> of(NodeOp node);
+  /// The newest definition of each op.
+  static std::vector<Schema> all();
 
   /// The newest opset of a domain; none for a domain that libonnx lacks.
   static std::optional<int64_t> newestOpset(StringRef domain);
 
+  StringRef domain() const;
+  StringRef name() const;
   /// The opset that introduced this definition.
   int64_t since() const;
   /// The definition that replaced this one, if any has.
@@ -29,10 +33,13 @@ public:
 
   /// Whether the standard defines the op by a function of others.
   bool hasBody() const;
+  bool isDeprecated() const;
   const ::onnx::OpSchema &definition() const { return *schema; }
 
   StringRef inputName(size_t position) const;
   StringRef outputName(size_t position) const;
+  /// Whether this input and this output must have the same type.
+  bool shareType(size_t input, size_t output) const;
 
   /// The default of an attribute; null if it has none.
   Attribute defaultOf(StringRef name, MLIRContext *context) const;
@@ -44,13 +51,16 @@ public:
   /// Throws unless the node has the inputs, outputs and attributes defined.
   void checkStructure(NodeOp node) const;
   /// Throws unless the op takes inputs of these types; null ones are skipped.
-  void checkTypes(ArrayRef<Type> elementTypes) const;
+  /// Each is an element type or a container.
+  void checkTypes(ArrayRef<Type> types) const;
 
 private:
   explicit Schema(const ::onnx::OpSchema *schema) : schema(schema) {}
 
   const ::onnx::OpSchema *schema;
 };
+
+const std::vector<::onnx::OpSchema> &extensionSchemas();
 
 /// A number, a string or a list of them; null for any other kind.
 Attribute convertPlainAttribute(const ::onnx::AttributeProto &proto,

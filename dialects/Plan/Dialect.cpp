@@ -27,14 +27,14 @@ Size footprint(Value buffer) {
          bufferAlignment;
 }
 
-SmallVector<LaunchOp> launchesIn(Operation *model) {
-  SmallVector<LaunchOp> launches;
-  model->walk([&](LaunchOp launch) { launches.push_back(launch); });
-  return launches;
+SmallVector<Operation *> launchesIn(Operation *model) {
+  return llvm::filter_to_vector(tensorOpsIn(model),
+                                llvm::IsaPred<LaunchOp, CallOp>);
 }
 
 static bool isAnchor(Operation &op) {
-  return belongsTo<graph::Heavy>(&op) || isa<graph::ReduceOp>(op);
+  return belongsTo<graph::Heavy>(&op) || belongsTo<graph::Serial>(&op) ||
+         isa<graph::ReduceOp>(op);
 }
 
 Operation *findAnchor(Region &body) {

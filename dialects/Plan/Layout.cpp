@@ -90,7 +90,7 @@ std::optional<Strided> Strided::through(Operation *view) const {
 }
 
 bool Strided::isRowMajor(Value tensor) const {
-  return offset == 0 && strides == rowMajor(tensor).strides &&
+  return offset == 0 && isContiguous(tensor) &&
          typeOf(root).getNumElements() == typeOf(tensor).getNumElements();
 }
 

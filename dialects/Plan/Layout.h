@@ -32,6 +32,10 @@ struct Strided {
   /// The layout of a view of this tensor, if it has one.
   std::optional<Strided> through(Operation *view) const;
 
+  /// Whether the tensor's elements follow each other in row-major order.
+  bool isContiguous(Value tensor) const {
+    return strides == rowMajor(tensor).strides;
+  }
   /// Whether the tensor is all of the root's buffer, in row-major order.
   bool isRowMajor(Value tensor) const;
 };

@@ -30,10 +30,17 @@ inline TensorType tensorIn(Value buffer) {
 /// The bytes that a buffer takes up, with the padding that aligns the next.
 Size footprint(Value buffer);
 
-/// The launches of a model in order, with those of both sides of each branch.
-SmallVector<LaunchOp> launchesIn(Operation *model);
+/// Whether the size of a buffer is known only while the model runs.
+inline bool isDynamic(Value buffer) {
+  return dependsOnData(tensorIn(buffer).getShape());
+}
 
-/// The heavy op or the reduction in a group's or a kernel's body, or null.
+/// The launches and calls of a model in order, with those in branches and
+/// loops.
+SmallVector<Operation *> launchesIn(Operation *model);
+
+/// The heavy op, reduction or serial op in a group's or a kernel's body, or
+/// null.
 Operation *findAnchor(Region &body);
 
 /// The strategy of an op; null if it has none, or is null.

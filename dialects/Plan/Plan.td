@@ -147,8 +147,50 @@ def LaunchOp : PlanOp<"launch", [
   }];
 }
 
+def CallOp : PlanOp<"call"> {
+  let summary = "Runs a routine of the runtime on dense tensors";
+  let description = [{
+    The buffers are those of the inputs and then those of the results, and
+    `types` are the tensors that start at `offsets` in them.
+  }];
+  let arguments = (ins StrAttr:$routine, Variadic<Buffer>:$buffers,
+                       SizesAttr:$offsets, TypeArrayAttr:$types,
+                       SizesAttr:$parameters, OptionalAttr<StrAttr>:$function);
+  let assemblyFormat = [{
+    $routine `(` $buffers `)` $parameters `at` $offsets `as` $types attr-dict
+    `:` `(` type($buffers) `)`
+  }];
+}
+
+def BindOp : PlanOp<"bind"> {
+  let summary = "`graph.bind` of an element of a buffer";
+  let arguments = (ins SizeAttr:$symbol, Buffer:$buffer, SizeAttr:$offset);
+  let assemblyFormat = [{
+    $symbol `=` $buffer `at` $offset attr-dict `:` qualified(type($buffer))
+  }];
+}
+
+def ReserveOp : PlanOp<"reserve"> {
+  let summary = "Finds room for a buffer whose size depends on data";
+  let description = [{ With `keeping`, what it holds survives a move. }];
+  let arguments = (ins Buffer:$buffer, UnitAttr:$keeping);
+  let assemblyFormat =
+      "$buffer (`keeping` $keeping^)? attr-dict `:` qualified(type($buffer))";
+}
+
+def LoopOp : PlanOp<"loop", [NoTerminator, NoRegionArguments]> {
+  let summary = "Repeats a list of steps, while a bool in a buffer holds";
+  let arguments =
+      (ins SizeAttr:$index, SizeAttr:$limit, Optional<Buffer>:$condition);
+  let regions = (region SizedRegion<1>:$body);
+  let assemblyFormat = [{
+    $index `below` $limit (`while` $condition^ `:` type($condition))? $body
+    attr-dict
+  }];
+}
+
 def BranchOp : PlanOp<"if", [NoTerminator, NoRegionArguments]> {
-  let summary = "Runs one of two lists of launches, by a bool in a buffer";
+  let summary = "Runs one of two lists of steps, by a bool in a buffer";
   let arguments = (ins Buffer:$condition, SizeAttr:$offset);
   let regions = (region SizedRegion<1>:$thenBranch, SizedRegion<1>:$elseBranch);
   let assemblyFormat = [{
@@ -169,15 +211,19 @@ def WeightOp : PlanOp<"weight", [Pure]> {
 }
 
 def AllocOp : PlanOp<"alloc"> {
-  let summary = "A buffer in the arena";
+  let summary = "A buffer in the arena, or in a block that grows";
   let description = [{
     It starts where the highest of the buffers `below` it ends, or at zero. That
     order is fixed at compile time and keeps buffers apart at any sizes; the
     offsets follow from it once the sizes are known.
+
+    A buffer whose size depends on data lies instead in one of the context's
+    numbered blocks, which buffers share when their lives do not overlap.
   }];
-  let arguments = (ins Variadic<Buffer>:$below);
+  let arguments = (ins Variadic<Buffer>:$below, OptionalAttr<I64Attr>:$block);
   let results = (outs Buffer:$result);
   let assemblyFormat = [{
-    (`above` $below^ `:` type($below))? attr-dict `->` qualified(type($result))
+    (`above` $below^ `:` type($below))? (`in` `block` $block^)? attr-dict
+    `->` qualified(type($result))
   }];
 }

@@ -40,7 +40,8 @@ typedef enum onnxc_status {
   ONNXC_CANCELLED = 6
 } onnxc_status;
 
-/* The numbers are those of ONNX's TensorProto.DataType. */
+/* The numbers are those of ONNX's TensorProto.DataType. An element of fewer
+ * than eight bits lies in the low bits of a byte of its own. */
 typedef enum onnxc_type {
   ONNXC_FLOAT = 1,
   ONNXC_UINT8 = 2,
@@ -49,11 +50,30 @@ typedef enum onnxc_type {
   ONNXC_INT16 = 5,
   ONNXC_INT32 = 6,
   ONNXC_INT64 = 7,
+  ONNXC_STRING = 8, /* Each element is an onnxc_string. */
   ONNXC_BOOL = 9,
+  ONNXC_FLOAT16 = 10,
   ONNXC_DOUBLE = 11,
   ONNXC_UINT32 = 12,
-  ONNXC_UINT64 = 13
+  ONNXC_UINT64 = 13,
+  ONNXC_BFLOAT16 = 16,
+  ONNXC_FLOAT8E4M3FN = 17,
+  ONNXC_FLOAT8E4M3FNUZ = 18,
+  ONNXC_FLOAT8E5M2 = 19,
+  ONNXC_FLOAT8E5M2FNUZ = 20,
+  ONNXC_UINT4 = 21,
+  ONNXC_INT4 = 22,
+  ONNXC_FLOAT4E2M1 = 23,
+  ONNXC_FLOAT8E8M0 = 24,
+  ONNXC_UINT2 = 25,
+  ONNXC_INT2 = 26
 } onnxc_type;
+
+/* UTF-8. Those that a run gives are also followed by a zero byte. */
+typedef struct onnxc_string {
+  const char *data;
+  size_t length;
+} onnxc_string;
 
 typedef enum onnxc_kind {
   ONNXC_TENSOR = 0,
@@ -69,11 +89,13 @@ typedef enum onnxc_device { ONNXC_CPU = 0, ONNXC_CUDA = 1 } onnxc_device;
  * A tensor is dense and row-major, aligned for its element type. For the other
  * kinds, `data` points to `count` values that each have their own shape: the
  * elements of a sequence, none or one for an optional, and for a map its keys
- * and then its values.
+ * and then its values. `type` is that of the innermost tensors or values.
  *
  * Of an output the caller sets only `device`, `buffer` and `capacity`, and a
- * run sets the rest. With no buffer, the context holds the result. What an
- * output points to in the context is valid until the next call on that context.
+ * run sets the rest. With no buffer, the context holds the result. It always
+ * holds the text of strings, and what the items of a container point to. What
+ * an output points to in the context is valid until the next call on that
+ * context.
  */
 typedef struct onnxc_value {
   int32_t kind;   /* onnxc_kind */
@@ -114,7 +136,8 @@ typedef struct onnxc_options {
   /* By default a run treats denormal floats as zero, which is much faster. */
   int32_t keep_denormals;
   onnxc_executor *executor;
-  /* The most bytes for weights, arena, held outputs and the context itself. */
+  /* The most bytes for weights, arena, held outputs, what depends on data, and
+   * the context itself. */
   uint64_t memory_budget;
   /* Scratch memory, which models that take turns can share. */
   void *arena;
@@ -127,23 +150,29 @@ typedef struct onnxc_options {
   /* Receives the reason if the context cannot be created. */
   char *message;
   size_t message_capacity;
+  /* Contexts with equal seeds draw equal random numbers, run after run. */
+  uint64_t seed;
 } onnxc_options;
 
 /* One dimension of an input or an output. */
 typedef struct onnxc_dim {
-  /* NULL if it is fixed. An output's may be a formula, such as "2*seq + 1". */
+  /* NULL if it is fixed. An output's may be a formula, such as "2*seq + 1", or
+   * "?" if it depends on data. */
   const char *name;
   int64_t min, max;
   /* Its position in the model's `dims`, or -1 if it is not one of them. */
   int64_t index;
 } onnxc_dim;
 
+/* The shape of a container's port has one dimension, which is its count. */
 typedef struct onnxc_port {
   const char *name;
   int32_t kind; /* onnxc_kind */
   int32_t type; /* onnxc_type */
-  int32_t rank;
+  int32_t rank; /* -1 for an item whose rank is not known. */
   const onnxc_dim *shape;
+  /* Only of a container: what it holds. A map has keys too. */
+  const struct onnxc_port *item, *keys;
 } onnxc_port;
 
 typedef struct onnxc_launch {
@@ -187,9 +216,32 @@ typedef struct onnxc_model {
   const onnxc_dim *dims; /* The free dimensions, which the inputs decide. */
   const onnxc_launch *const *launches;
   uint64_t weights_bytes;
-  /* An arena of activation_bytes + threads * workspace_bytes fits any input. */
+  /* An arena of activation_bytes + threads * workspace_bytes fits any input.
+   * Strings, containers and sizes that depend on data use the allocator. */
   uint64_t activation_bytes, workspace_bytes, arena_alignment;
 } onnxc_model;
+
+typedef struct onnxc_attribute {
+  const char *name;
+  onnxc_value value; /* A tensor; a number or a string has rank zero. */
+} onnxc_attribute;
+
+/* What the function of a custom op gets. All of it lasts until that returns. */
+typedef struct onnxc_call {
+  size_t struct_size;
+  const char *node;
+  int32_t input_count, output_count, attribute_count;
+  const onnxc_value *inputs; /* One that is left out is an empty optional. */
+  const onnxc_attribute *attributes;
+  /* Call it once for each output, and fill the buffer that it returns. NULL
+   * means that the run has failed, and the function should return. */
+  void *(*output)(const struct onnxc_call *call, int32_t index, int32_t rank,
+                  const int64_t *shape);
+} onnxc_call;
+
+/* Returns NULL, or a message that fails the run. Contexts may call it at once.
+ */
+typedef const char *onnxc_custom_op(const onnxc_call *call);
 
 /* A context starts with a pointer to its model. */
 static inline const onnxc_model *onnxc_model_of(const onnxc_context *context) {
@@ -198,7 +250,7 @@ static inline const onnxc_model *onnxc_model_of(const onnxc_context *context) {
 
 static inline onnxc_options onnxc_default_options(void) {
   onnxc_options options = {sizeof options, 0,    0,    NULL, 0,    NULL, 0,
-                           NULL,           NULL, NULL, 0,    NULL, 0};
+                           NULL,           NULL, NULL, 0,    NULL, 0,    0};
   return options;
 }
 
@@ -207,6 +259,13 @@ static inline onnxc_value onnxc_input(onnxc_type type, int32_t rank,
                                       const int64_t *shape, const void *data) {
   onnxc_value value = {ONNXC_TENSOR, ONNXC_CPU, type, rank, shape,
                        data,         0,         NULL, 0};
+  return value;
+}
+
+/* An input sequence, optional or map on the CPU. */
+static inline onnxc_value onnxc_container(onnxc_kind kind, size_t count,
+                                          const onnxc_value *items) {
+  onnxc_value value = {kind, ONNXC_CPU, 0, 0, NULL, items, count, NULL, 0};
   return value;
 }
 
@@ -238,7 +297,8 @@ static inline onnxc_status onnxc_run(onnxc_context *context,
 }
 
 /* From the inputs' shapes alone, gives the outputs' types and shapes, and the
- * size of the arena for this context's threads. Either may be NULL. */
+ * size of the arena for this context's threads. Either may be NULL. A dimension
+ * that depends on data is -1. */
 static inline onnxc_status onnxc_measure(onnxc_context *context,
                                          const onnxc_value *inputs,
                                          onnxc_value *outputs,

@@ -71,7 +71,8 @@ Artifact::Artifact(StringRef path) {
     std::ignore = llvm::sys::fs::make_absolute(shared);
   } else {
     shared = folder.emplace().path("model.so");
-    linkShared(path, findEntry(asText(file), path), shared, "model.so");
+    linkShared(path, findEntry(asText(file), path), shared, "model.so",
+               /*hasCustomOps=*/false);
   }
 
   void *handle = dlopen(shared.c_str(), RTLD_NOW | RTLD_LOCAL);
@@ -95,16 +96,33 @@ static void throwUnlessOk(onnxc_status status, const char *message) {
                 message);
 }
 
+onnxc_value Session::refer(const HostValue &value) {
+  if (value.kind != ONNXC_TENSOR) {
+    std::vector<onnxc_value> &list = items.emplace_back();
+    for (const HostValue &item : value.items)
+      list.push_back(refer(item));
+    return onnxc_container(static_cast<onnxc_kind>(value.kind), list.size(),
+                           list.data());
+  }
+  const void *data = value.bytes.data.data();
+  if (value.type->code == ONNXC_STRING) {
+    std::vector<onnxc_string> &list = texts.emplace_back();
+    for (const std::string &text : value.texts)
+      list.push_back({text.data(), text.size()});
+    data = list.data();
+  }
+  return onnxc_input(static_cast<onnxc_type>(value.type->code),
+                     static_cast<int32_t>(value.shape.size()),
+                     value.shape.data(), data);
+}
+
 Session::Session(const onnxc_model &model, const onnxc_options &options,
-                 std::vector<HostTensor> inputs)
+                 std::vector<HostValue> inputs)
     : tensors(std::move(inputs)),
       outputValues(model.output_count, onnxc_output(nullptr, 0)),
       handle(nullptr, onnxc_destroy) {
-  for (const HostTensor &tensor : tensors)
-    inputValues.push_back(
-        onnxc_input(static_cast<onnxc_type>(tensor.type->code),
-                    static_cast<int32_t>(tensor.shape.size()),
-                    tensor.shape.data(), tensor.bytes.data.data()));
+  for (const HostValue &tensor : tensors)
+    inputValues.push_back(refer(tensor));
   char message[256] = "";
   onnxc_options told = options;
   told.message = message;
@@ -125,16 +143,30 @@ void Session::run() {
   throwUnlessOk(status, onnxc_message(context()));
 }
 
-std::vector<HostTensor> Session::outputs() const {
-  std::vector<HostTensor> results;
-  for (const onnxc_value &value : outputValues) {
-    HostTensor &tensor = results.emplace_back();
-    tensor.type = ElementType::find(value.type);
-    tensor.shape.assign(value.shape, value.shape + value.rank);
-    tensor.bytes.data = {static_cast<const char *>(value.data),
-                         static_cast<size_t>(countElements(tensor.shape)) *
-                             tensor.type->bytes()};
+static HostValue viewOf(const onnxc_value &value) {
+  HostValue result{.kind = value.kind};
+  if (value.kind != ONNXC_TENSOR) {
+    for (const onnxc_value &item :
+         ArrayRef(static_cast<const onnxc_value *>(value.data), value.count))
+      result.items.push_back(viewOf(item));
+    return result;
   }
+  result.type = ElementType::find(value.type);
+  result.shape.assign(value.shape, value.shape + value.rank);
+  auto count = static_cast<size_t>(countElements(result.shape));
+  if (value.type == ONNXC_STRING)
+    for (onnxc_string text :
+         ArrayRef(static_cast<const onnxc_string *>(value.data), count))
+      result.texts.emplace_back(text.data, text.length);
+  else
+    result.bytes.data = {static_cast<const char *>(value.data),
+                         count * result.type->bytes()};
+  return result;
+}
+
+std::vector<HostValue> Session::outputs() const {
+  std::vector<HostValue> results;
+  llvm::transform(outputValues, std::back_inserter(results), viewOf);
   return results;
 }
 

@@ -4,6 +4,7 @@
 
 #include "lib/Import/Tensor.h"
 #include "onnxc/runtime.h"
+#include <deque>
 
 namespace onnxc {
 
@@ -32,18 +33,23 @@ private:
 class Session {
 public:
   Session(const onnxc_model &model, const onnxc_options &options,
-          std::vector<HostTensor> inputs);
+          std::vector<HostValue> inputs);
 
   /// Has the outputs written to these rather than held by the context.
   void writeTo(MutableArrayRef<std::string> buffers);
   void run();
   /// Those of the last run, which last until the next.
-  std::vector<HostTensor> outputs() const;
+  std::vector<HostValue> outputs() const;
 
   onnxc_context *context() const { return handle.get(); }
 
 private:
-  std::vector<HostTensor> tensors;
+  onnxc_value refer(const HostValue &value);
+
+  std::vector<HostValue> tensors;
+  /// What the values of strings and containers point to.
+  std::deque<std::vector<onnxc_string>> texts;
+  std::deque<std::vector<onnxc_value>> items;
   std::vector<onnxc_value> inputValues, outputValues;
   std::unique_ptr<onnxc_context, decltype(&onnxc_destroy)> handle;
 };

@@ -51,15 +51,18 @@ static std::string makeRule(StringRef target, ArrayRef<std::string> sources) {
          llvm::join(llvm::map_to_vector(sources, escaped), " ") + "\n";
 }
 
-static void addArtifact(Outputs &outputs, StringRef output, StringRef name,
-                        std::string object, const Summary &summary) {
-  checkSelfContained(object);
+static void addArtifact(Outputs &outputs, const CompileOptions &options,
+                        StringRef name, std::string object,
+                        const Summary &summary) {
+  checkSelfContained(object, summary.customFunctions);
+  StringRef output = options.output;
   std::string entry = (name + "_model").str();
   bool isShared = output.ends_with(".so");
   if (isShared) {
     TemporaryFolder folder;
     linkShared(folder.write("model.o", object), entry, folder.path("model.so"),
-               path::filename(output));
+               path::filename(output), !summary.customFunctions.empty(),
+               options.links);
     object = asText(readFile(folder.path("model.so")));
   }
   auto write = [&](raw_ostream &os) {
@@ -119,6 +122,10 @@ std::optional<CompileResult> compile(const CompileOptions &options,
   if (options.emit == Emit::Artifact && !stops &&
       !llvm::is_contained({".so", ".a", ".o"}, path::extension(options.output)))
     wrongUsage("the output '{0}' must end in .so, .a or .o", options.output);
+  if (!options.links.empty() && !options.output.ends_with(".so"))
+    wrongUsage("--link is for a .so; link those files into the program that "
+               "uses '{0}'",
+               options.output);
   std::string name = symbolPrefix(options);
   Environment environment = environmentFor(options);
   const Provider &provider = environment.provider;
@@ -184,9 +191,10 @@ std::optional<CompileResult> compile(const CompileOptions &options,
                                                   cpu::CodeForm::Assembly));
   else
     addArtifact(
-        outputs, options.output, name,
+        outputs, options, name,
         cpu::generateCode(*program, target.machine, cpu::CodeForm::Object),
         summary);
+  llvm::append_range(model.files, options.links);
   if (!options.depfile.empty())
     outputs.add(options.depfile, makeRule(options.output, model.files));
   outputs.commit();

@@ -14,6 +14,8 @@ struct CompileOptions {
   /// The prefix of the symbols; by default from the output's name.
   std::string name;
   std::string depfile;
+  /// Objects and libraries with the functions of custom ops, for a `.so`.
+  std::vector<std::string> links;
   enum class Emit : uint8_t { Artifact, Assembly, LLVM } emit = Emit::Artifact;
   ImportOptions import;
   /// Empty for this machine's.

@@ -78,13 +78,50 @@ static Constant *describeDim(Data &data, const Size &size,
                         ? INT64_MAX
                         : static_cast<int64_t>(std::max(bound, 0.0)));
   };
-  const Size::Atom *symbol = size.asSymbol();
+  const Size::Atom *symbol = dependsOnData(size) ? nullptr : size.asSymbol();
   return Data::record(
-      {size.isStatic() ? data.null()
-       : symbol        ? data.string(symbol->name)
-                       : data.string(formatv("{0}", size).str()),
+      {size.isStatic()       ? data.null()
+       : dependsOnData(size) ? data.string("?")
+       : symbol              ? data.string(symbol->name)
+                             : data.string(formatv("{0}", size).str()),
        limit(size.bounds().lo), limit(size.bounds().hi),
        data.i64(symbol ? llvm::find(dims, size) - dims.begin() : -1)});
+}
+
+/// `type` is the port's tensor, or an item of a container: see ContainerType.
+static Constant *describePort(Data &data, StringRef name, Type type,
+                              graph::ContainerType container,
+                              ArrayRef<Size> dims) {
+  if (!type)
+    return data.null();
+  Size unknown = Size::symbol(std::string(1, runTimeMark));
+  std::optional<Shape> shape;
+  if (auto tensor = dyn_cast<TensorType>(type))
+    shape.emplace(tensor.getShape());
+  else if (container)
+    shape = Shape{unknown};
+  else if (auto ranked = dyn_cast<RankedTensorType>(type))
+    shape = llvm::map_to_vector(ranked.getShape(), [&](int64_t size) {
+      return size < 0 ? unknown : size;
+    });
+
+  auto inner = [&](Type item) {
+    return describePort(data, name, item,
+                        dyn_cast_or_null<graph::ContainerType>(item), dims);
+  };
+  return data.global(Data::record(
+      {data.string(name),
+       data.i32(container ? llvm::to_underlying(container.getKind())
+                          : ONNXC_TENSOR),
+       data.i32(
+           ElementType::find(innermostElement(container ? container : type))
+               ->code),
+       data.i32(shape ? shape->size() : -1),
+       data.array(
+           shape.value_or(Shape()),
+           [&](const Size &size) { return describeDim(data, size, dims); }),
+       inner(container ? container.getItem() : nullptr),
+       inner(container ? container.getKey() : nullptr)}));
 }
 
 static Constant *describeModel(Data &data, llvm::Module &module, StringRef name,
@@ -95,11 +132,8 @@ static Constant *describeModel(Data &data, llvm::Module &module, StringRef name,
     return describeDim(data, size, signature.dims);
   };
   auto port = [&](const plan::Port &port) {
-    return data.global(Data::record(
-        {data.string(port.name), data.i32(ONNXC_TENSOR),
-         data.i32(ElementType::find(port.type.getElementType())->code),
-         data.i32(port.type.getRank()),
-         data.array(port.type.getShape(), dim)}));
+    return describePort(data, port.name, port.type, port.container,
+                        signature.dims);
   };
   auto launch = [&](const Summary::Launch &launch) {
     return data.global(
@@ -134,6 +168,23 @@ static Constant *describeModel(Data &data, llvm::Module &module, StringRef name,
   return data.global(Data::record(members), "onnxc_program_model");
 }
 
+static void describeStrings(Data &data, ArrayRef<StringRef> strings) {
+  auto sorted = llvm::map_to_vector(strings, [](StringRef text) {
+    return std::pair(stringNumber(text), text);
+  });
+  llvm::sort(sorted);
+  std::string all;
+  Constant *table = data.array(sorted, [&](auto entry) {
+    size_t offset = all.size();
+    all.append(entry.second).push_back(0);
+    return Data::record({data.i64(entry.first), data.i64(offset),
+                         data.i64(entry.second.size())});
+  });
+  data.global(data.i64(sorted.size()), "onnxc_program_string_count");
+  data.global(table, "onnxc_program_strings");
+  data.global(data.string(all), "onnxc_program_text");
+}
+
 /// A section that takes no room in the file until `writeWithWeights` fills it.
 static Constant *reserveWeights(Data &data, llvm::Module &module,
                                 uint64_t bytes) {
@@ -155,11 +206,13 @@ std::unique_ptr<llvm::Module> completeProgram(ModuleOp module, StringRef name,
   std::unique_ptr<llvm::Module> result =
       cpu::translate(module, machine, context);
   llvm::Module &program = *result;
-  int64_t slotCount =
-      module->getAttrOfType<IntegerAttr>(cpu::slotCountAttr).getInt();
+  ArrayRef<int64_t> counts =
+      module->getAttrOfType<DenseI64ArrayAttr>(cpu::countsAttr);
   Data data(program);
   Constant *model = describeModel(data, program, name, summary, machine);
-  data.global(data.i64(slotCount), "onnxc_program_slot_count");
+  data.global(llvm::ConstantDataArray::get(context, counts),
+              "onnxc_program_counts");
+  describeStrings(data, summary.strings);
   data.global(reserveWeights(data, program, summary.weightBytes),
               "onnxc_program_weights");
 
@@ -177,9 +230,18 @@ std::unique_ptr<llvm::Module> completeProgram(ModuleOp module, StringRef name,
   llvm::internalizeModule(
       program, [&](const llvm::GlobalValue &value) { return &value == entry; });
 
-  if (llvm::GlobalValue *namesake = program.getNamedValue(entryName))
-    namesake->setName("");
-  entry->setName(entryName);
+  auto publish = [&](llvm::GlobalValue *value, StringRef wanted) {
+    llvm::GlobalValue *namesake = program.getNamedValue(wanted);
+    if (namesake && !namesake->hasLocalLinkage())
+      wrongUsage("a custom op's function cannot be called '{0}'", wanted);
+    if (namesake)
+      namesake->setName("");
+    value->setName(wanted);
+  };
+  publish(entry, entryName);
+  for (const std::string &function : summary.customFunctions)
+    publish(program.getFunction((cpu::customOpPrefix + function).str()),
+            function);
   cpu::optimize(program, machine);
   return result;
 }

@@ -47,6 +47,11 @@ private:
     const plan::Port &port;
     const ElementType &type;
     std::string id;
+
+    /// Whether the caller can know how large a buffer it needs.
+    bool isSized() const {
+      return !port.container && !dependsOnData(port.type.getShape());
+    }
   };
 
   StringRef name;
@@ -104,8 +109,12 @@ void HeaderWriter::writeConstants() {
   }
   for (const Port &port : llvm::concat<const Port>(inputs, outputs)) {
     ArrayRef<Size> shape = port.port.type.getShape();
-    os << formatv("\n/* {0}: {1}{2} */\n", commented(port.port.name),
-                  port.type.name, commented(toString(shape)));
+    Type type =
+        port.port.container ? Type(port.port.container) : Type(port.port.type);
+    os << formatv("\n/* {0}: {1} */\n", commented(port.port.name),
+                  commented(describeType(type)));
+    if (port.port.container)
+      continue;
     for (auto [axis, size] : llvm::enumerate(shape))
       if (size.isStatic())
         define(port.id + "_dim" + Twine(axis), Twine(size.constantTerm()));
@@ -117,15 +126,19 @@ void HeaderWriter::writeConstants() {
 void HeaderWriter::writeRun() {
   os << "/* Runs the model. Each output must have room for its shape above, "
         "which\n"
-        " * onnxc_measure also gives. */\n"
+        " * onnxc_measure also gives. One that is an onnxc_value starts as "
+        "onnxc_output. */\n"
      << "static inline onnxc_status " << name
      << "_run(\n    onnxc_context *context";
   for (const std::string &dim : dims)
     os << ",\n    int64_t " << dim;
   for (const Port &input : inputs)
-    os << ",\n    const " << input.type.cName << " *" << input.id;
+    os << ",\n    const "
+       << (input.port.container ? "onnxc_value" : input.type.cName) << " *"
+       << input.id;
   for (const Port &output : outputs)
-    os << ",\n    " << output.type.cName << " *" << output.id;
+    os << ",\n    " << (output.isSized() ? output.type.cName : "onnxc_value")
+       << " *" << output.id;
   os << ") {\n";
 
   ArrayRef<Size> all = summary.signature.dims;
@@ -134,7 +147,7 @@ void HeaderWriter::writeRun() {
                            : dims[llvm::find(all, size) - all.begin()];
   };
   for (auto [index, input] : llvm::enumerate(inputs))
-    if (input.port.type.getRank() > 0)
+    if (input.port.type.getRank() > 0 && !input.port.container)
       os << formatv(
           "  const int64_t shape{0}[] = {{{1}};\n", index,
           llvm::join(llvm::map_to_vector(input.port.type.getShape(), spell),
@@ -143,6 +156,12 @@ void HeaderWriter::writeRun() {
     os << "  const onnxc_value inputs[] = {\n";
     for (auto [index, input] : llvm::enumerate(inputs)) {
       int64_t rank = input.port.type.getRank();
+      if (graph::ContainerType container = input.port.container) {
+        os << formatv("      onnxc_container(ONNXC_{0}, (size_t){1}, {2}),\n",
+                      stringifyContainerKind(container.getKind()).upper(),
+                      spell(input.port.type.getShape()[0]), input.id);
+        continue;
+      }
       os << formatv("      onnxc_input(ONNXC_{0}, {1}, {2}, {3}),\n",
                     input.type.name.upper(), rank,
                     rank > 0 ? "shape" + std::to_string(index) : "NULL",
@@ -152,9 +171,15 @@ void HeaderWriter::writeRun() {
   }
   os << "  onnxc_value outputs[] = {\n";
   for (const Port &output : outputs)
-    os << "      onnxc_output(" << output.id << ", SIZE_MAX),\n";
-  os << "  };\n  return onnxc_run(context, "
-     << (inputs.empty() ? "NULL" : "inputs") << ", outputs);\n}\n";
+    os << formatv(output.isSized() ? "      onnxc_output({0}, SIZE_MAX),\n"
+                                   : "      *{0},\n",
+                  output.id);
+  os << "  };\n  onnxc_status status = onnxc_run(context, "
+     << (inputs.empty() ? "NULL" : "inputs") << ", outputs);\n";
+  for (auto [index, output] : llvm::enumerate(outputs))
+    if (!output.isSized())
+      os << formatv("  *{0} = outputs[{1}];\n", output.id, index);
+  os << "  return status;\n}\n";
 }
 
 std::string HeaderWriter::write() {

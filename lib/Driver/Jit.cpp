@@ -40,7 +40,7 @@ std::vector<OwnedBytes> evaluateWithJit(ModuleOp module,
   auto entry =
       orCannotFold(jit->lookup("fold_model")).toPtr<const onnxc_model *()>();
 
-  std::vector<HostTensor> inputs;
+  std::vector<HostValue> inputs;
   for (ElementsAttr argument : arguments)
     inputs.push_back({ElementType::find(argument.getElementType()),
                       llvm::to_vector(argument.getShapedType().getShape()),

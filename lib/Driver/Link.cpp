@@ -22,25 +22,31 @@ namespace onnxc {
 static constexpr std::pair<StringLiteral, StringLiteral> libcFunctions[] = {
     {"clock_gettime", "2.17"},
     {"free", "2.2.5"},
+    {"freelocale", "2.3"},
     {"madvise", "2.2.5"},
     {"memcpy", "2.14"},
     {"memset", "2.2.5"},
+    {"newlocale", "2.3"},
     {"posix_memalign", "2.2.5"},
     {"pthread_create", "2.2.5"},
     {"pthread_join", "2.2.5"},
     {"sched_getaffinity", "2.3.4"},
     {"sched_yield", "2.2.5"},
+    {"snprintf", "2.2.5"},
+    {"strtod", "2.2.5"},
     {"syscall", "2.2.5"},
+    {"uselocale", "2.3"},
 };
 
-void checkSelfContained(StringRef object) {
+void checkSelfContained(StringRef object, const std::set<std::string> &custom) {
   auto file = llvm::cantFail(
       llvm::object::ObjectFile::createObjectFile({object, "model"}));
   for (const llvm::object::SymbolRef &symbol : file->symbols()) {
     StringRef name = llvm::cantFail(symbol.getName());
     if ((llvm::cantFail(symbol.getFlags()) &
          llvm::object::SymbolRef::SF_Undefined) &&
-        !llvm::is_contained(llvm::make_first_range(libcFunctions), name))
+        !llvm::is_contained(llvm::make_first_range(libcFunctions), name) &&
+        !custom.contains(name.str()))
       invalid("internal error: the generated code needs '{0}'", name);
   }
 }
@@ -81,7 +87,8 @@ static std::string makeLibcStub(const TemporaryFolder &folder) {
 }
 
 void linkShared(StringRef input, StringRef entry, StringRef output,
-                StringRef soname) {
+                StringRef soname, bool hasCustomOps,
+                ArrayRef<std::string> others) {
   TemporaryFolder folder;
   // Read-only after all that is writable, the weights get a segment to
   // themselves.
@@ -89,10 +96,15 @@ void linkShared(StringRef input, StringRef entry, StringRef output,
       formatv("SECTIONS {{ {0} : {{ *({0}) } } INSERT AFTER .bss;\n"
               "{1} = {2};",
               weightsSection, ONNXC_ENTRY_SYMBOL, entry);
-  runLinker({"--whole-archive", input.str(), makeLibcStub(folder), "-T",
-             folder.write("model.ld", script), "-z", "defs", "-z", "now",
-             "-Bsymbolic", "--eh-frame-hdr", "-soname", soname.str(), "-o",
-             output.str()});
+  std::vector<std::string> arguments{"--whole-archive", input.str(),
+                                     "--no-whole-archive"};
+  llvm::append_range(arguments, others);
+  arguments.insert(
+      arguments.end(),
+      {makeLibcStub(folder), "-T", folder.write("model.ld", script), "-z",
+       hasCustomOps ? "undefs" : "defs", "-z", "now", "-Bsymbolic",
+       "--eh-frame-hdr", "-soname", soname.str(), "-o", output.str()});
+  runLinker(arguments);
 }
 
 } // namespace onnxc

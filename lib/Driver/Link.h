@@ -3,16 +3,19 @@
 #pragma once
 
 #include "targets/CPU/Machine.h"
+#include <set>
 
 namespace onnxc {
 
 /// Throws if an object needs anything but the few functions of the C library
-/// that the runtime declares.
-void checkSelfContained(StringRef object);
+/// that the runtime declares, and those of its custom ops.
+void checkSelfContained(StringRef object, const std::set<std::string> &custom);
 
 /// Links the object or archive at `input` into a library at `output`, with
-/// ONNXC_ENTRY_SYMBOL as another name for `entry`.
+/// ONNXC_ENTRY_SYMBOL as another name for `entry`. With custom ops it takes in
+/// `others` too, and leaves what is still undefined to the loader.
 void linkShared(StringRef input, StringRef entry, StringRef output,
-                StringRef soname);
+                StringRef soname, bool hasCustomOps,
+                ArrayRef<std::string> others = {});
 
 } // namespace onnxc

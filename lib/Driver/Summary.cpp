@@ -28,7 +28,17 @@ Summary::Summary(ModuleOp module, const cpu::CpuTarget &target)
     : signature(modelIn(module)) {
   func::FuncOp model = modelIn(module);
   SymbolTable kernels(module);
-  for (plan::LaunchOp launch : plan::launchesIn(model)) {
+  if (auto texts = model->getAttrOfType<ArrayAttr>(graph::stringsAttr))
+    llvm::append_range(strings, texts.getAsValueRange<StringAttr>());
+  for (Operation *op : plan::launchesIn(model)) {
+    if (auto call = dyn_cast<plan::CallOp>(op)) {
+      launches.push_back({call.getFunction().value_or(call.getRoutine()).str(),
+                          "routine", nodeNames(op->getLoc())});
+      if (call.getFunction())
+        customFunctions.insert(launches.back().kernel);
+      continue;
+    }
+    auto launch = cast<plan::LaunchOp>(op);
     auto kernel = kernels.lookup<plan::KernelOp>(launch.getKernel());
     const Strategy *strategy =
         target.strategyOf(plan::findAnchor(kernel.getBody()));
@@ -47,6 +57,8 @@ Summary::Summary(ModuleOp module, const cpu::CpuTarget &target)
   DenseMap<Value, double> ends;
   double top = 0;
   for (auto alloc : model.getOps<plan::AllocOp>()) {
+    if (alloc.getBlock())
+      continue;
     double start = 0;
     for (Value below : alloc.getBelow())
       start = std::max(start, ends[below]);

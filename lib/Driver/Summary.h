@@ -4,6 +4,7 @@
 
 #include "dialects/Plan/Signature.h"
 #include "targets/CPU/Target.h"
+#include <set>
 
 namespace onnxc {
 
@@ -24,6 +25,9 @@ struct Summary {
   plan::Signature signature;
   std::vector<Launch> launches;
   std::vector<Weight> weights;
+  /// The constant strings, and the C functions of custom ops.
+  SmallVector<StringRef> strings;
+  std::set<std::string> customFunctions;
   uint64_t weightBytes = 0;
   /// The most for any input, or ONNXC_UNBOUNDED.
   uint64_t activationBytes = 0, workspaceBytes = 0;

@@ -5,4 +5,5 @@ onnxc_layer(onnxcImport USES onnxcOnnx SOURCES
   ModelFile.cpp
   Npy.cpp
   SchemaBody.cpp
-  Tensor.cpp)
+  Tensor.cpp
+  ValueFile.cpp)

@@ -49,11 +49,14 @@ namespace {
 
 class Importer {
 public:
-  Importer(MLIRContext &context, StringRef path, Opsets opsets)
-      : b(&context), external(path), opsets(std::move(opsets)) {}
+  Importer(MLIRContext &context, StringRef path, Opsets opsets,
+           const ImportOptions &options)
+      : b(&context), external(path), opsets(std::move(opsets)),
+        options(options) {}
 
-  void importMain(GraphProto &graph, ModuleOp module,
-                  const ImportOptions &options);
+  void importMain(GraphProto &graph, ModuleOp module);
+  /// Refuses a custom op that the model has no node of.
+  void checkCustomOpsWereUsed() const;
 
   OwningOpRef<func::FuncOp> importFunction(::onnx::FunctionProto &proto);
 
@@ -64,7 +67,13 @@ private:
   void importSubgraph(GraphProto &graph, Region &region);
   void importNode(NodeProto &node);
   Attribute importAttribute(AttributeProto &attribute);
-  Attribute importTensor(TensorProto &tensor, StringRef name);
+  template <typename Proto>
+  Attribute importTensor(Proto &proto, StringRef name);
+  Attribute store(HostValue tensor);
+  /// The nodes that make the value of a bound input.
+  Value importBound(const HostValue &value, Type type, Location location);
+  void bindCustomOp(const NodeProto &node, onnx::NodeOp op);
+  void declare(const GraphProto &graph);
 
   Location at(StringRef name) { return NameLoc::get(b.getStringAttr(name)); }
   Type unknown() { return b.getType<onnx::UnknownType>(); }
@@ -86,6 +95,10 @@ private:
   OpBuilder b;
   ExternalData external;
   Opsets opsets;
+  const ImportOptions &options;
+  std::optional<InputTypes> types;
+  llvm::StringMap<const ::onnx::TypeProto *> declaredTypes;
+  std::set<std::string> seenOps;
   bool inFunction = false;
   SmallVector<llvm::StringMap<Value>> scopes;
   int64_t nodeCount = 0;
@@ -93,11 +106,19 @@ private:
 
 } // namespace
 
-Attribute Importer::importTensor(TensorProto &proto, StringRef name) {
-  try {
-    HostTensor tensor = takeTensor(proto, external);
+Attribute Importer::store(HostValue tensor) {
+  if (tensor.type->code != ONNXC_STRING)
     return storeConstant(tensor.shape, tensor.type->get(b.getContext()),
                          std::move(tensor.bytes));
+  return DenseStringElementsAttr::get(
+      RankedTensorType::get(tensor.shape, b.getType<onnx::TextType>()),
+      llvm::to_vector_of<StringRef>(tensor.texts));
+}
+
+template <typename Proto>
+Attribute Importer::importTensor(Proto &proto, StringRef name) {
+  try {
+    return store(takeTensor(proto, external));
   } catch (const Error &error) {
     if (error.status == Status::Unsupported)
       return b.getAttr<onnx::UnreadAttr>(error.what());
@@ -124,10 +145,44 @@ Attribute Importer::importAttribute(AttributeProto &attribute) {
     return plain;
   if (attribute.type() == AttributeProto::TENSOR)
     return importTensor(*attribute.mutable_t(), attribute.name());
+  if (attribute.type() == AttributeProto::SPARSE_TENSOR)
+    return importTensor(*attribute.mutable_sparse_tensor(), attribute.name());
+  if (attribute.type() == AttributeProto::TYPE_PROTO)
+    return TypeAttr::get(importItemType(attribute.tp(), b.getContext()));
   if (attribute.type() == AttributeProto::GRAPH)
     return b.getAttr<onnx::UnreadAttr>(onnx::subgraphKind);
   return b.getAttr<onnx::UnreadAttr>(
       "of type " + AttributeProto::AttributeType_Name(attribute.type()));
+}
+
+void Importer::bindCustomOp(const NodeProto &node, onnx::NodeOp op) {
+  auto function =
+      options.customOps.find(*seenOps.insert(op.getQualifiedName()).first);
+  if (function == options.customOps.end() || !types)
+    return;
+  SmallVector<Type> outputs;
+  for (const std::string &output : node.output()) {
+    const ::onnx::TypeProto *type =
+        inFunction ? nullptr : declaredTypes.lookup(output);
+    outputs.push_back(type ? types->declared(*type, b.getContext())
+                           : b.getNoneType());
+  }
+  op->setAttr(onnx::customFunctionAttr, b.getStringAttr(function->second));
+  op->setAttr(onnx::declaredTypeAttr, b.getTypeArrayAttr(outputs));
+}
+
+void Importer::checkCustomOpsWereUsed() const {
+  for (const std::string &name : llvm::make_first_range(options.customOps))
+    if (!seenOps.contains(name))
+      wrongUsage("--custom-op: the model has no op '{0}'; it has: {1}", name,
+                 llvm::join(seenOps, ", "));
+}
+
+void Importer::declare(const GraphProto &graph) {
+  for (const auto *list : {&graph.value_info(), &graph.output()})
+    for (const ValueInfoProto &value : *list)
+      if (value.has_type())
+        declaredTypes[value.name()] = &value.type();
 }
 
 void Importer::importNode(NodeProto &node) {
@@ -167,6 +222,7 @@ void Importer::importNode(NodeProto &node) {
       attributes.getDictionary(b.getContext()),
       node.overload().empty() ? nullptr : b.getStringAttr(node.overload()),
       subgraphs.size());
+  bindCustomOp(node, op);
   for (auto [subgraph, region] : llvm::zip(subgraphs, op.getSubgraphs()))
     importSubgraph(*subgraph.second, region);
   for (auto [output, value] : llvm::zip(node.output(), op.getOutputs()))
@@ -181,9 +237,10 @@ SmallVector<Value> Importer::importBody(GraphProto &graph) {
   };
   for (TensorProto &tensor : *graph.mutable_initializer())
     initialize(tensor.name(), importTensor(tensor, tensor.name()));
-  for (const auto &sparse : graph.sparse_initializer())
+  for (auto &sparse : *graph.mutable_sparse_initializer())
     initialize(sparse.values().name(),
-               b.getAttr<onnx::UnreadAttr>("a sparse tensor"));
+               importTensor(sparse, sparse.values().name()));
+  declare(graph);
   for (NodeProto &node : *graph.mutable_node())
     importNode(node);
   return llvm::map_to_vector(graph.output(), [&](const ValueInfoProto &output) {
@@ -207,15 +264,53 @@ void Importer::importSubgraph(GraphProto &graph, Region &region) {
   OpBuilder::InsertionGuard guard(b);
   Block *block = b.createBlock(&region);
   scopes.emplace_back();
-  for (const ValueInfoProto *input : trueInputs(graph))
-    define(input->name(), block->addArgument(unknown(), at(input->name())));
+  // A Loop's body may want its counter and its condition as lists of one.
+  for (const ValueInfoProto *input : trueInputs(graph)) {
+    bool isList = input->type().tensor_type().shape().dim_size() == 1;
+    define(input->name(),
+           block->addArgument(isList ? TensorType::get(Size(1), b.getI64Type())
+                                     : unknown(),
+                              at(input->name())));
+  }
   SmallVector<Value> outputs = importBody(graph);
   onnx::YieldOp::create(b, region.getLoc(), outputs);
   scopes.pop_back();
 }
 
-void Importer::importMain(GraphProto &graph, ModuleOp module,
-                          const ImportOptions &options) {
+Value Importer::importBound(const HostValue &value, Type type,
+                            Location location) {
+  auto container = dyn_cast<graph::ContainerType>(type);
+  Type element = innermostElement(type);
+  if (value.kind != (container ? static_cast<int32_t>(container.getKind())
+                               : ONNXC_TENSOR) ||
+      (!container && value.type != ElementType::find(element)))
+    invalid("--bind: a file does not hold the {0} of its input",
+            describeType(type));
+  if (!container)
+    return onnx::InitializerOp::create(b, location, unknown(), store(value));
+  if (value.kind == ONNXC_MAP)
+    unsupported("--bind: binding a map is not implemented");
+
+  auto items = llvm::map_to_vector(value.items, [&](const HostValue &item) {
+    return importBound(item, container.getItem(), location);
+  });
+  StringRef op = value.kind == ONNXC_OPTIONAL ? "Optional"
+                 : items.empty()              ? "SequenceEmpty"
+                                              : "SequenceConstruct";
+  NamedAttrList attributes;
+  if (op == "Optional")
+    attributes.set("type", TypeAttr::get(container.getItem()));
+  else if (items.empty())
+    attributes.set("dtype",
+                   b.getI64IntegerAttr(ElementType::find(element)->code));
+  return onnx::NodeOp::create(b, location, unknown(), "", op,
+                              onnx::Schema::newestOpset("").value_or(0), items,
+                              attributes.getDictionary(b.getContext()),
+                              /*overload=*/nullptr, /*subgraphsCount=*/0)
+      .getResult(0);
+}
+
+void Importer::importMain(GraphProto &graph, ModuleOp module) {
   if (graph.output().empty())
     invalid("the model has no outputs");
   b.setInsertionPointToEnd(module.getBody());
@@ -225,10 +320,10 @@ void Importer::importMain(GraphProto &graph, ModuleOp module,
   b.setInsertionPointToEnd(block);
   scopes.emplace_back();
 
-  InputTypes types(graph, options);
+  InputTypes &given = types.emplace(graph, options);
   llvm::StringSet<> listed;
   for (const ValueInfoProto &input : graph.input())
-    if (options.keepsInitializedInputs || types.boundValue(input.name()))
+    if (options.keepsInitializedInputs || given.boundValue(input.name()))
       listed.insert(input.name());
   auto &stored = *graph.mutable_initializer();
   stored.erase(std::remove_if(stored.begin(), stored.end(),
@@ -237,32 +332,36 @@ void Importer::importMain(GraphProto &graph, ModuleOp module,
                               }),
                stored.end());
 
-  SmallVector<const ValueInfoProto *> inputs;
+  SmallVector<DictionaryAttr> inputs;
   for (const ValueInfoProto *input : trueInputs(graph)) {
     const std::string &name = input->name();
-    if (const HostTensor *bound = types.boundValue(name)) {
-      Attribute value = storeConstant(
-          bound->shape, bound->type->get(b.getContext()), bound->bytes);
-      define(name, onnx::InitializerOp::create(b, at(name), unknown(), value));
-    } else {
+    if (const HostValue *bound = given.boundValue(name)) {
       define(name,
-             block->addArgument(types.of(*input, b.getContext()), at(name)));
-      inputs.push_back(input);
+             importBound(*bound, importItemType(input->type(), b.getContext()),
+                         at(name)));
+      continue;
     }
+    auto [type, container] = given.of(*input, b.getContext());
+    define(name, block->addArgument(type, at(name)));
+    NamedAttrList attributes;
+    attributes.set(graph::nameAttr, b.getStringAttr(name));
+    if (container)
+      attributes.set(graph::containerAttr, TypeAttr::get(container));
+    inputs.push_back(attributes.getDictionary(b.getContext()));
   }
-  types.checkOptionsWereUsed();
+  given.checkOptionsWereUsed();
+
   SmallVector<Value> outputs = importBody(graph);
   func::ReturnOp::create(b, b.getUnknownLoc(), outputs);
 
   main.setType(b.getFunctionType(block->getArgumentTypes(),
                                  ValueRange(outputs).getTypes()));
-  for (auto [index, input] : llvm::enumerate(inputs))
-    main.setArgAttr(index, graph::nameAttr, b.getStringAttr(input->name()));
+  main.setAllArgAttrs(inputs);
   for (auto [index, output] : llvm::enumerate(graph.output())) {
     main.setResultAttr(index, graph::nameAttr, b.getStringAttr(output.name()));
     const ElementType *declared =
         ElementType::find(output.type().tensor_type().elem_type());
-    if (declared && declared->get)
+    if (declared)
       main.setResultAttr(index, onnx::declaredTypeAttr,
                          TypeAttr::get(declared->get(b.getContext())));
   }
@@ -306,7 +405,9 @@ Importer::importFunction(::onnx::FunctionProto &proto) {
 OwningOpRef<func::FuncOp> importSchemaBody(onnx::NodeOp node,
                                            ArrayRef<TensorType> inputs) {
   ::onnx::FunctionProto proto = buildSchemaBody(node, inputs);
-  return Importer(*node.getContext(), "", {}).importFunction(proto);
+  return Importer(*node.getContext(), "", {{onnx::subgraphDomain.str(), 1}},
+                  ImportOptions())
+      .importFunction(proto);
 }
 
 ImportedModel importModel(MLIRContext &context, StringRef path,
@@ -322,8 +423,8 @@ ImportedModel importModel(MLIRContext &context, StringRef path,
     (*model.module)
         ->setAttr(onnx::opsetAttr,
                   Builder(&context).getI64IntegerAttr(model.opsets[""]));
-  Importer importer(context, path, model.opsets);
-  importer.importMain(*proto.mutable_graph(), *model.module, options);
+  Importer importer(context, path, model.opsets, options);
+  importer.importMain(*proto.mutable_graph(), *model.module);
   llvm::StringSet<> functions;
   for (::onnx::FunctionProto &function : *proto.mutable_functions()) {
     func::FuncOp imported = importer.importFunction(function).release();
@@ -331,6 +432,7 @@ ImportedModel importModel(MLIRContext &context, StringRef path,
     if (!functions.insert(imported.getName()).second)
       invalid("the model defines the function '{0}' twice", function.name());
   }
+  importer.checkCustomOpsWereUsed();
   llvm::append_range(model.files, importer.externalFiles());
   llvm::append_range(model.files, llvm::make_second_range(options.bindings));
   return model;

@@ -18,6 +18,8 @@ struct ImportOptions {
   std::map<std::string, std::vector<std::string>> shapes;
   /// Inputs to make constants of, and their files.
   std::map<std::string, std::string> bindings;
+  /// The C function of each custom op, by `domain.Name`.
+  std::map<std::string, std::string> customOps;
   /// Whether an input that has an initializer stays an input.
   bool keepsInitializedInputs = false;
 };

@@ -7,6 +7,59 @@ namespace onnxc {
 
 using ::onnx::ValueInfoProto;
 
+static int32_t kindOf(const ::onnx::TypeProto &type) {
+  return type.has_sequence_type()   ? ONNXC_SEQUENCE
+         : type.has_optional_type() ? ONNXC_OPTIONAL
+         : type.has_map_type()      ? ONNXC_MAP
+                                    : ONNXC_TENSOR;
+}
+
+static Type importElementType(int32_t code, MLIRContext *context) {
+  const ElementType *element = ElementType::find(code);
+  if (!element)
+    invalid("it has the unknown element type {0}", code);
+  return element->get(context);
+}
+
+Type importItemType(const ::onnx::TypeProto &type, MLIRContext *context) {
+  using graph::ContainerKind, graph::ContainerType;
+  if (type.has_sequence_type())
+    return ContainerType::get(
+        ContainerKind::Sequence,
+        importItemType(type.sequence_type().elem_type(), context));
+  if (type.has_optional_type())
+    return ContainerType::get(
+        ContainerKind::Optional,
+        importItemType(type.optional_type().elem_type(), context));
+  if (type.has_map_type()) {
+    auto list = [&](int32_t code) {
+      return RankedTensorType::get(ShapedType::kDynamic,
+                                   importElementType(code, context));
+    };
+    if (!type.map_type().value_type().has_tensor_type())
+      unsupported(
+          "a map of anything but numbers or strings is not implemented");
+    return ContainerType::get(
+        ContainerKind::Map,
+        list(type.map_type().value_type().tensor_type().elem_type()),
+        list(type.map_type().key_type()));
+  }
+  if (type.value_case() == ::onnx::TypeProto::VALUE_NOT_SET)
+    invalid("it has no type");
+  if (!type.has_tensor_type())
+    unsupported("a sparse or an opaque value is not implemented");
+
+  Type element = importElementType(type.tensor_type().elem_type(), context);
+  if (!type.tensor_type().has_shape())
+    return UnrankedTensorType::get(element);
+  SmallVector<int64_t> shape;
+  for (const auto &dim : type.tensor_type().shape().dim())
+    shape.push_back(dim.has_dim_value() && dim.dim_value() >= 0
+                        ? dim.dim_value()
+                        : ShapedType::kDynamic);
+  return RankedTensorType::get(shape, element);
+}
+
 InputTypes::InputTypes(const ::onnx::GraphProto &graph, ImportOptions given)
     : options(std::move(given)) {
   std::set<std::string> names;
@@ -16,7 +69,7 @@ InputTypes::InputTypes(const ::onnx::GraphProto &graph, ImportOptions given)
       declaredNames.insert(dim.dim_param());
     if (auto file = options.bindings.find(input.name());
         file != options.bindings.end())
-      bind(input, readTensorFile(file->second));
+      bind(input, readValueFile(file->second, kindOf(input.type())));
   }
   for (const std::string &name : llvm::make_first_range(options.bindings))
     if (!names.contains(name))
@@ -24,7 +77,11 @@ InputTypes::InputTypes(const ::onnx::GraphProto &graph, ImportOptions given)
                  llvm::join(names, ", "));
 }
 
-void InputTypes::bind(const ValueInfoProto &input, HostTensor value) {
+void InputTypes::bind(const ValueInfoProto &input, HostValue value) {
+  if (value.kind != ONNXC_TENSOR) {
+    bound[input.name()] = std::move(value);
+    return;
+  }
   const auto &declared = input.type().tensor_type();
   const ElementType *type = ElementType::find(declared.elem_type());
   if (type != value.type)
@@ -49,18 +106,57 @@ void InputTypes::bind(const ValueInfoProto &input, HostTensor value) {
   bound[input.name()] = std::move(value);
 }
 
-Type InputTypes::of(const ValueInfoProto &input, MLIRContext *context) {
+/// The shape that --shape gives a container is that of its tensors.
+static Type withItemShape(Type type, ArrayRef<Size> shape) {
+  if (auto container = dyn_cast<graph::ContainerType>(type))
+    return graph::ContainerType::get(container.getKind(),
+                                     withItemShape(container.getItem(), shape),
+                                     container.getKey());
+  auto sizes = llvm::map_to_vector(shape, [](const Size &size) {
+    return size.asStatic().value_or(ShapedType::kDynamic);
+  });
+  return RankedTensorType::get(sizes, innermostElement(type));
+}
+
+std::pair<TensorType, graph::ContainerType>
+InputTypes::of(const ValueInfoProto &input, MLIRContext *context) {
   inputs.insert(input.name());
-  if (input.type().value_case() == ::onnx::TypeProto::VALUE_NOT_SET)
-    invalid("input '{0}' has no type", input.name());
-  const auto &tensor = input.type().tensor_type();
-  const ElementType *element = ElementType::find(tensor.elem_type());
-  if (input.type().has_tensor_type() && !element)
-    invalid("input '{0}' has the unknown element type {1}", input.name(),
-            tensor.elem_type());
-  if (!element || !element->get)
-    return onnx::UnknownType::get(context);
-  return TensorType::get(shapeOf(input), element->get(context));
+  Type type;
+  try {
+    type = importItemType(input.type(), context);
+  } catch (const Error &error) {
+    throw Error(error.status, formatv("input '{0}'{1}", input.name(),
+                                      StringRef(error.what()).starts_with("it ")
+                                          ? error.what() + 2
+                                          : std::string(": ") + error.what()));
+  }
+  auto container = dyn_cast<graph::ContainerType>(type);
+  if (!container)
+    return {TensorType::get(shapeOf(input), innermostElement(type)), nullptr};
+
+  if (options.shapes.contains(input.name()) && !container.getKey())
+    container =
+        cast<graph::ContainerType>(withItemShape(container, shapeOf(input)));
+  Size count = container.getKey() ? 2 : unnamed(input.name(), 0);
+  if (const Size::Atom *symbol = count.asSymbol();
+      symbol && container.getKind() == graph::ContainerKind::Optional)
+    count = Size::symbol(symbol->name, 0, 1);
+  return {TensorType::get(count, IntegerType::get(context, 64)), container};
+}
+
+Type InputTypes::declared(const ::onnx::TypeProto &type, MLIRContext *context) {
+  const ElementType *element =
+      ElementType::find(type.tensor_type().elem_type());
+  if (!element || !type.tensor_type().has_shape())
+    return element ? element->get(context) : NoneType::get(context);
+  Shape shape;
+  for (const auto &dim : type.tensor_type().shape().dim())
+    shape.push_back(dim.has_dim_value() && dim.dim_value() >= 0
+                        ? Size(dim.dim_value())
+                    : dims.contains(dim.dim_param())
+                        ? named(dim.dim_param())
+                        : Size::symbol(std::string(1, runTimeMark)));
+  return TensorType::get(shape, element->get(context));
 }
 
 void InputTypes::checkOptionsWereUsed() const {
@@ -76,10 +172,12 @@ void InputTypes::checkOptionsWereUsed() const {
 
 Size InputTypes::named(const std::string &name) {
   dims.insert(name);
-  auto bounds = options.dims.find(name);
-  if (bounds == options.dims.end())
-    return Size::symbol(name);
-  return Size::symbol(name, bounds->second.first, bounds->second.second);
+  auto given = options.dims.find(name);
+  auto [lo, hi] = given == options.dims.end()
+                      ? std::pair(int64_t{0}, maxDimension)
+                      : given->second;
+  return Size::symbol(name.starts_with(runTimeMark) ? "_" + name : name, lo,
+                      hi);
 }
 
 /// A dimension with no name or value is its own: `image_0`.

@@ -10,6 +10,9 @@
 
 namespace onnxc {
 
+/// A container, or a builtin tensor type: see graph::ContainerType.
+Type importItemType(const ::onnx::TypeProto &type, MLIRContext *context);
+
 class InputTypes {
 public:
   /// Reads the files of bound inputs, whose shapes pin the dimensions they
@@ -17,24 +20,27 @@ public:
   InputTypes(const ::onnx::GraphProto &graph, ImportOptions options);
 
   /// The value that an input is bound to, or null.
-  const HostTensor *boundValue(const std::string &input) const {
+  const HostValue *boundValue(const std::string &input) const {
     return bound.contains(input) ? &bound.at(input) : nullptr;
   }
 
-  /// Inputs that are not tensors of a known element type stay unknown.
-  Type of(const ::onnx::ValueInfoProto &input, MLIRContext *context);
+  /// The tensor that kernels see, and the container that it is, if it is one.
+  std::pair<TensorType, graph::ContainerType>
+  of(const ::onnx::ValueInfoProto &input, MLIRContext *context);
+  /// What the file says of a computed value: see onnx::declaredTypeAttr.
+  Type declared(const ::onnx::TypeProto &type, MLIRContext *context);
 
   /// Refuses options that name nothing in the model.
   void checkOptionsWereUsed() const;
 
 private:
-  void bind(const ::onnx::ValueInfoProto &input, HostTensor value);
+  void bind(const ::onnx::ValueInfoProto &input, HostValue value);
   Size named(const std::string &name);
   Size unnamed(StringRef input, size_t axis);
   Shape shapeOf(const ::onnx::ValueInfoProto &input);
 
   ImportOptions options;
-  std::map<std::string, HostTensor> bound;
+  std::map<std::string, HostValue> bound;
   std::set<std::string> declaredNames, dims, inputs;
 };
 

@@ -18,7 +18,7 @@ static StringRef afterKey(StringRef dict, StringRef key) {
 }
 
 /// Copies the elements into row-major order and little-endian bytes.
-static OwnedBytes rearrange(const HostTensor &tensor, bool columnMajor,
+static OwnedBytes rearrange(const HostValue &tensor, bool columnMajor,
                             bool bigEndian) {
   std::string bytes = asText(tensor.bytes).str();
   size_t width = tensor.type->bytes();
@@ -37,7 +37,7 @@ static OwnedBytes rearrange(const HostTensor &tensor, bool columnMajor,
   return OwnedBytes::adopt(std::move(bytes));
 }
 
-HostTensor decodeNpy(OwnedBytes file) {
+HostValue decodeNpy(OwnedBytes file) {
   StringRef text = asText(file);
   if (!text.consume_front(npyMagic) || text.size() < 6)
     invalid("it is not a .npy file");
@@ -50,10 +50,11 @@ HostTensor decodeNpy(OwnedBytes file) {
     invalid("its header is cut off");
   StringRef dict = text.take_front(length);
 
-  HostTensor tensor;
+  HostValue tensor;
   StringRef descr = afterKey(dict, "descr").drop_front().split('\'').first;
   for (const ElementType &type : ElementType::all())
-    if (type.isSupported() && descr.substr(1) == type.numpy)
+    if (type.isSupported() && !type.numpy.empty() &&
+        descr.substr(1) == type.numpy)
       tensor.type = &type;
   if (!tensor.type)
     unsupported("the dtype '{0}' is not supported", descr);
@@ -78,7 +79,9 @@ HostTensor decodeNpy(OwnedBytes file) {
   return tensor;
 }
 
-std::string encodeNpy(const HostTensor &tensor) {
+std::string encodeNpy(const HostValue &tensor) {
+  if (tensor.kind != ONNXC_TENSOR || tensor.type->numpy.empty())
+    unsupported("a .npy file cannot hold such a value");
   std::string shape;
   for (int64_t size : tensor.shape)
     shape += std::to_string(size) + ",";

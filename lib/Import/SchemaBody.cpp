@@ -9,6 +9,19 @@
 
 namespace onnxc {
 
+/// Stands for a subgraph, which the inliner puts in its place.
+static ::onnx::GraphProto standIn(const std::string &attribute) {
+  ::onnx::GraphProto graph;
+  graph.add_input()->set_name("argument");
+  graph.add_output()->set_name("result");
+  ::onnx::NodeProto *node = graph.add_node();
+  node->set_domain(onnx::subgraphDomain.str());
+  node->set_op_type(attribute);
+  node->add_input("argument");
+  node->add_output("result");
+  return graph;
+}
+
 static ::onnx::AttributeProto toProto(NamedAttribute attribute) {
   using ::onnx::MakeAttribute;
   std::string name = attribute.getName().str();
@@ -23,6 +36,8 @@ static ::onnx::AttributeProto toProto(NamedAttribute attribute) {
     return MakeAttribute(name, integers.asArrayRef().vec());
   if (auto reals = dyn_cast<DenseF32ArrayAttr>(value))
     return MakeAttribute(name, reals.asArrayRef().vec());
+  if (value == onnx::UnreadAttr::get(value.getContext(), onnx::subgraphKind))
+    return MakeAttribute(name, standIn(name));
   unsupported("its attribute '{0}' is not implemented", name);
 }
 

@@ -5,6 +5,7 @@
 #include "lib/Support/Size.h"
 #include "llvm/Support/Path.h"
 
+#include "llvm/Support/Endian.h"
 #include <onnx/onnx_pb.h>
 
 namespace onnxc {
@@ -86,51 +87,80 @@ static OwnedBytes takeInlineData(TensorProto &proto, unsigned width) {
   }
 }
 
-HostTensor takeTensor(TensorProto &proto, ExternalData &external) {
+/// Files have several of the narrowest elements in a byte, the first lowest.
+static OwnedBytes unpack(ArrayRef<char> packed, int64_t count, unsigned bits) {
+  std::string bytes(count, 0);
+  for (auto [index, byte] : llvm::enumerate(bytes))
+    byte = static_cast<char>(packed[index * bits / 8] >> index * bits % 8 &
+                             llvm::maxUIntN(bits));
+  return OwnedBytes::adopt(std::move(bytes));
+}
+
+HostValue takeTensor(TensorProto &proto, ExternalData &external) {
   const ElementType *type = ElementType::find(proto.data_type());
   if (!type)
     invalid("it has the unknown element type {0}", proto.data_type());
   if (!type->isSupported())
     unsupported("a tensor of type {0}", type->name);
-  HostTensor tensor{type, llvm::to_vector(proto.dims()), {}};
-  uint64_t bytes = countElements(tensor.shape) * type->bytes();
+  HostValue tensor{type, llvm::to_vector(proto.dims()), {}};
+  int64_t count = countElements(tensor.shape);
+  if (type->code == ONNXC_STRING) {
+    if (proto.string_data_size() != count)
+      invalid("it has {0} strings, and its shape needs {1}",
+              proto.string_data_size(), count);
+    tensor.texts.assign(proto.string_data().begin(), proto.string_data().end());
+    return tensor;
+  }
+  uint64_t bytes = llvm::divideCeil(count * type->bits, 8);
   tensor.bytes = proto.data_location() == TensorProto::EXTERNAL
                      ? external.read(proto, bytes)
                      : takeInlineData(proto, type->bytes());
   if (tensor.bytes.data.size() != bytes)
     invalid("it has {0} bytes of data, and its shape needs {1}",
             tensor.bytes.data.size(), bytes);
+  if (type->bits < 8)
+    tensor.bytes = unpack(tensor.bytes.data, count, type->bits);
   return tensor;
 }
 
-static bool isNpy(StringRef path) { return path.ends_with_insensitive(".npy"); }
+HostValue takeTensor(::onnx::SparseTensorProto &proto, ExternalData &external) {
+  HostValue values = takeTensor(*proto.mutable_values(), external);
+  HostValue indices = takeTensor(*proto.mutable_indices(), external);
+  HostValue tensor{values.type, llvm::to_vector(proto.dims())};
+  int64_t total = countElements(tensor.shape),
+          count = countElements(values.shape);
+  // Each value has one flat index, or one for each axis.
+  SmallVector<int64_t> extents =
+      indices.shape.size() == 1 ? SmallVector<int64_t>{total} : tensor.shape;
+  if (indices.type->code != ONNXC_INT64 ||
+      countElements(indices.shape) != count * std::ssize(extents))
+    invalid("its indices do not fit its {0} values", count);
+  size_t width = values.type->bytes();
+  if (total * width > INT32_MAX)
+    unsupported("a sparse tensor that would take over 2 GiB when dense");
 
-HostTensor readTensorFile(StringRef path) {
-  OwnedBytes file = readFile(path);
-  try {
-    if (isNpy(path))
-      return decodeNpy(file);
-    TensorProto proto;
-    if (!proto.ParseFromString(asText(file)))
-      invalid("it is not an ONNX TensorProto, or it is cut off");
-    ExternalData external(path);
-    return takeTensor(proto, external);
-  } catch (const Error &error) {
-    throw Error(error.status,
-                formatv("cannot read '{0}': {1}", path, error.what()));
+  bool hasText = values.type->code == ONNXC_STRING;
+  tensor.texts.resize(hasText ? total : 0);
+  std::string bytes(hasText ? 0 : total * width, 0);
+  const char *next = indices.bytes.data.data();
+  for (int64_t i = 0; i < count; ++i) {
+    int64_t position = 0;
+    for (int64_t extent : extents) {
+      auto index = llvm::support::endian::readNext<int64_t>(
+          next, llvm::endianness::little);
+      if (index < 0 || index >= extent)
+        invalid("its index {0} is out of range for a dimension of {1}", index,
+                extent);
+      position = position * extent + index;
+    }
+    if (hasText)
+      tensor.texts[position] = values.texts[i];
+    else
+      std::memcpy(&bytes[position * width], &values.bytes.data[i * width],
+                  width);
   }
-}
-
-std::string encodeTensorFile(StringRef path, StringRef name,
-                             const HostTensor &tensor) {
-  if (isNpy(path))
-    return encodeNpy(tensor);
-  TensorProto proto;
-  proto.set_name(name.str());
-  proto.set_data_type(tensor.type->code);
-  proto.mutable_dims()->Add(tensor.shape.begin(), tensor.shape.end());
-  proto.set_raw_data(asText(tensor.bytes).str());
-  return proto.SerializeAsString();
+  tensor.bytes = OwnedBytes::adopt(std::move(bytes));
+  return tensor;
 }
 
 } // namespace onnxc

@@ -4,19 +4,26 @@
 
 #include "lib/Support/ElementType.h"
 #include "lib/Support/Weights.h"
+#include "onnxc/runtime.h"
 #include "llvm/ADT/StringMap.h"
 
 namespace onnx {
+class SparseTensorProto;
 class TensorProto;
 } // namespace onnx
 
 namespace onnxc {
 
-/// Dense, row-major and little-endian.
-struct HostTensor {
+/// A tensor, dense, row-major and little-endian, or a container of others.
+struct HostValue {
   const ElementType *type = nullptr;
-  SmallVector<int64_t> shape;
-  OwnedBytes bytes;
+  SmallVector<int64_t> shape = {};
+  /// Each element has whole bytes. Strings are in `texts` instead.
+  OwnedBytes bytes = {};
+  std::vector<std::string> texts = {};
+
+  int32_t kind = ONNXC_TENSOR;
+  std::vector<HostValue> items = {};
 };
 
 /// The number of elements. Throws if a dimension is negative or it is absurd.
@@ -39,14 +46,17 @@ private:
 };
 
 /// Takes the elements out of the proto rather than copying them.
-HostTensor takeTensor(::onnx::TensorProto &proto, ExternalData &external);
+HostValue takeTensor(::onnx::TensorProto &proto, ExternalData &external);
 
-/// These go by the extension: `.npy`, or else a TensorProto.
-HostTensor readTensorFile(StringRef path);
-std::string encodeTensorFile(StringRef path, StringRef name,
-                             const HostTensor &tensor);
+/// Makes a sparse tensor dense.
+HostValue takeTensor(::onnx::SparseTensorProto &proto, ExternalData &external);
 
-HostTensor decodeNpy(OwnedBytes file);
-std::string encodeNpy(const HostTensor &tensor);
+/// These go by the extension: `.npy`, or else the proto for the kind of value.
+HostValue readValueFile(StringRef path, int32_t kind);
+std::string encodeValueFile(StringRef path, StringRef name,
+                            const HostValue &value);
+
+HostValue decodeNpy(OwnedBytes file);
+std::string encodeNpy(const HostValue &tensor);
 
 } // namespace onnxc

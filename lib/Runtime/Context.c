@@ -2,12 +2,12 @@
 
 #include "Runtime.h"
 
-static void *allocate(const onnxc_options *options, uint64_t bytes) {
+void *allocate(const onnxc_options *options, uint64_t bytes) {
   const onnxc_allocator *allocator = options->allocator;
   return allocator->allocate(allocator->user, bytes, CACHE_LINE);
 }
 
-static void release(const onnxc_options *options, void *memory) {
+void release(const onnxc_options *options, void *memory) {
   if (memory)
     options->allocator->release(options->allocator->user, memory);
 }
@@ -39,10 +39,18 @@ bool reserve(onnxc_context *context, uint64_t arena_bytes,
                 "the model needs an arena of %d bytes, and was given %d",
                 arena_bytes, (int64_t)options->arena_bytes);
 
-  // Keep what earlier runs needed, unless that breaks the budget.
+  // Keep what earlier runs needed, unless that breaks the budget, or may take
+  // room from what this run has yet to ask for.
+  bool may_grow = onnxc_program_counts[ONNXC_COUNT_BLOCKS] > 0 ||
+                  onnxc_program_counts[ONNXC_COUNT_ROUTINES] > 0;
   uint64_t kept_arena = larger(arena_bytes, context->arena.bytes);
   uint64_t kept_held = larger(held_bytes, context->held_outputs.bytes);
-  if (context->fixed_bytes + kept_arena + kept_held <= budget) {
+  context->planned_bytes = needed;
+  if (may_grow && options->memory_budget) {
+    release_dynamic(context);
+    if (held_bytes != kept_held)
+      resize(context, &context->held_outputs, 0);
+  } else if (context->fixed_bytes + kept_arena + kept_held <= budget) {
     arena_bytes = kept_arena;
     held_bytes = kept_held;
   } else {
@@ -95,8 +103,10 @@ static onnxc_context *settle(onnxc_context *draft) {
   size_t shares = align_up(sizeof *draft);
   size_t pool = shares + threads * sizeof(share);
   size_t dims = pool + (needs_pool ? pool_bytes(threads) : 0);
-  size_t slots = dims + model->dim_count * sizeof(int64_t);
-  size_t ports = slots + onnxc_program_slot_count * sizeof(int64_t);
+  const int64_t *counts = onnxc_program_counts;
+  size_t slots = dims + counts[ONNXC_COUNT_SYMBOLS] * sizeof(int64_t);
+  size_t blocks = slots + counts[ONNXC_COUNT_SLOTS] * sizeof(int64_t);
+  size_t ports = blocks + (counts[ONNXC_COUNT_BLOCKS] + 1) * sizeof(block);
   size_t bytes =
       ports + (model->input_count + model->output_count) * sizeof(void *);
 
@@ -111,7 +121,10 @@ static onnxc_context *settle(onnxc_context *draft) {
   context->shares = (share *)(memory + shares);
   context->dims = (int64_t *)(memory + dims);
   context->slots = (int64_t *)(memory + slots);
+  context->blocks = (block *)(memory + blocks);
   context->ports = (void **)(memory + ports);
+  for (size_t at = dims; at < bytes; ++at)
+    memory[at] = 0;
   if (needs_pool) {
     context->options.executor = start_pool(memory + pool, threads);
     context->pool = context->options.executor;
@@ -129,6 +142,7 @@ static void destroy(onnxc_context *context) {
   if (!options.arena)
     release(&options, context->arena.memory);
   release(&options, context->held_outputs.memory);
+  release_dynamic(context);
   release(&options, context);
 }
 

@@ -4,7 +4,7 @@
 // the next it tends to find its data in its own cache. When that is done it
 // helps with the others' shares, so a slow or late thread holds nobody up.
 
-#include "Runtime.h"
+#include "Routines.h"
 
 // Below this much work, waking another thread costs more than it saves.
 enum { CYCLES_PER_THREAD = 5000, BITES_PER_SHARE = 32 };
@@ -24,23 +24,18 @@ typedef struct launch {
   onnxc_context *context;
   onnxc_kernel *kernel;
   void *const *buffers;
+  char *workspace;
+  int64_t workspace_bytes; // For each thread.
   int32_t threads;
   int64_t bite; // The tasks that a thread takes at a time.
 } launch;
 
-static bool stopped(const onnxc_context *context) {
-  return atomic_load_explicit(&context->status, memory_order_relaxed) !=
-         ONNXC_OK;
-}
-
 static void do_tasks(const launch *launch, int32_t thread, int64_t begin,
                      int64_t end) {
-  onnxc_context *context = launch->context;
-  int64_t offset = context->slots[ONNXC_SLOT_ACTIVATIONS] +
-                   thread * context->slots[ONNXC_SLOT_WORKSPACE];
-  char *arena = context->arena.memory;
-  launch->kernel(context, context->dims, launch->buffers, begin, end,
-                 arena ? arena + offset : NULL);
+  char *workspace = launch->workspace;
+  launch->kernel(
+      launch->context, launch->context->dims, launch->buffers, begin, end,
+      workspace ? workspace + thread * launch->workspace_bytes : NULL);
 }
 
 static void work(void *argument, int32_t thread) {
@@ -62,16 +57,15 @@ static void work(void *argument, int32_t thread) {
 
 static int64_t smaller(int64_t a, int64_t b) { return a < b ? a : b; }
 
-void onnxc_runtime_launch(onnxc_context *context, int64_t index,
-                          onnxc_kernel *kernel, void *const *buffers,
-                          int64_t tasks, int64_t cycles) {
+static void deal(launch launch, int64_t index, int64_t tasks, int64_t cycles) {
+  onnxc_context *context = launch.context;
   if (tasks <= 0 || stopped(context))
     return;
   uint64_t start = context->profile ? system_nanoseconds() : 0;
 
   int64_t worthwhile = smaller(tasks, cycles / CYCLES_PER_THREAD);
   int32_t threads = (int32_t)smaller(context->options.threads, worthwhile);
-  launch launch = {context, kernel, buffers, threads, 0};
+  launch.threads = threads;
   if (threads <= 1) {
     do_tasks(&launch, 0, 0, tasks);
   } else {
@@ -88,4 +82,58 @@ void onnxc_runtime_launch(onnxc_context *context, int64_t index,
 
   if (context->profile)
     context->profile[index] += system_nanoseconds() - start;
+}
+
+void onnxc_runtime_launch(onnxc_context *context, int64_t index,
+                          onnxc_kernel *kernel, void *const *buffers,
+                          int64_t tasks, int64_t cycles) {
+  char *arena = context->arena.memory;
+  const int64_t *slots = context->slots;
+  deal((launch){context, kernel, buffers,
+                arena ? arena + slots[ONNXC_SLOT_ACTIVATIONS] : NULL,
+                slots[ONNXC_SLOT_WORKSPACE], 0, 0},
+       index, tasks, cycles);
+}
+
+void onnxc_runtime_launch_with(onnxc_context *context, int64_t index,
+                               onnxc_kernel *kernel, void *const *buffers,
+                               int64_t tasks, int64_t cycles,
+                               int64_t workspace) {
+  int64_t last = onnxc_program_counts[ONNXC_COUNT_BLOCKS];
+  workspace = (int64_t)align_up(workspace);
+  onnxc_runtime_reserve(context, last, workspace * context->options.threads,
+                        false);
+  deal((launch){context, kernel, buffers, context->blocks[last].memory,
+                workspace, 0, 0},
+       index, tasks, cycles);
+}
+
+void onnxc_runtime_call(onnxc_context *context, int64_t index,
+                        onnxc_routine *routine, const onnxc_tensor *tensors,
+                        const int64_t *parameters, onnxc_custom_op *function) {
+  if (stopped(context))
+    return;
+  uint64_t start = context->profile ? system_nanoseconds() : 0;
+  const onnxc_launch *described = context->model->launches[index];
+  routine(
+      &(routine_call){context, tensors, parameters, function,
+                      described->node_count > 0 ? described->nodes[0] : ""});
+  if (context->profile)
+    context->profile[index] += system_nanoseconds() - start;
+}
+
+void refuse(const routine_call *call, const char *format, ...) {
+  fail(call->context, ONNXC_INVALID_INPUT, "node '%s': ", call->node);
+  va_list arguments;
+  va_start(arguments, format);
+  append_list(call->context, format, arguments);
+  va_end(arguments);
+}
+
+int64_t onnxc_runtime_integer(onnxc_context *context, const int64_t *integer) {
+  return stopped(context) ? 0 : *integer;
+}
+
+int64_t onnxc_runtime_flag(onnxc_context *context, const char *flag) {
+  return !stopped(context) && (!flag || *flag);
 }

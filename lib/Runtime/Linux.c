@@ -10,14 +10,19 @@ struct timespec {
 
 int clock_gettime(int clock, struct timespec *time);
 void free(void *memory);
+void freelocale(void *locale);
 int madvise(void *memory, size_t bytes, int advice);
+void *newlocale(int categories, const char *name, void *base);
 int posix_memalign(void **memory, size_t alignment, size_t bytes);
 int pthread_create(uintptr_t *thread, const void *attributes,
                    void *(*entry)(void *), void *argument);
 int pthread_join(uintptr_t thread, void **result);
 int sched_getaffinity(int process, size_t bytes, void *mask);
 int sched_yield(void);
+int snprintf(char *text, size_t bytes, const char *format, ...);
+double strtod(const char *text, char **end);
 long syscall(long number, ...);
+void *uselocale(void *locale);
 
 enum {
   CLOCK_MONOTONIC = 1,
@@ -29,7 +34,7 @@ enum {
 };
 
 // Huge pages spare a large arena most of its page faults and TLB misses.
-static void *allocate(void *user, size_t bytes, size_t alignment) {
+static void *allocate_aligned(void *user, size_t bytes, size_t alignment) {
   (void)user;
   void *memory = NULL;
   bool huge = bytes >= HUGE_PAGE;
@@ -40,12 +45,13 @@ static void *allocate(void *user, size_t bytes, size_t alignment) {
   return memory;
 }
 
-static void release(void *user, void *memory) {
+static void release_aligned(void *user, void *memory) {
   (void)user;
   free(memory);
 }
 
-const onnxc_allocator system_allocator = {allocate, release, NULL};
+const onnxc_allocator system_allocator = {allocate_aligned, release_aligned,
+                                          NULL};
 
 int32_t system_cpu_count(void) {
   uint64_t mask[MAX_THREADS / 64];
@@ -78,4 +84,23 @@ void system_wait(_Atomic uint32_t *word, uint32_t expected) {
 
 void system_wake(_Atomic uint32_t *word) {
   syscall(SYS_FUTEX, word, FUTEX_WAKE_PRIVATE, 1);
+}
+
+// The program may have chosen a decimal comma. Asking for no category gives the
+// C locale, which is static, so this cannot fail.
+static void *enter_c_locale(void) { return uselocale(newlocale(0, "C", NULL)); }
+static void leave_c_locale(void *saved) { freelocale(uselocale(saved)); }
+
+void system_format_real(char text[32], double value, int digits) {
+  void *saved = enter_c_locale();
+  snprintf(text, 32, "%.*g", digits, value);
+  leave_c_locale(saved);
+}
+
+const char *system_parse_real(const char *text, double *value) {
+  void *saved = enter_c_locale();
+  char *end = NULL;
+  *value = strtod(text, &end);
+  leave_c_locale(saved);
+  return end;
 }

@@ -2,8 +2,6 @@
 
 #include "Runtime.h"
 
-#include <stdarg.h>
-
 // Writes to the end of a context's message, and drops what does not fit.
 typedef struct writer {
   char *at, *last;
@@ -34,8 +32,8 @@ static void put_number(writer *out, int64_t number) {
     put(out, (char)('0' + rest / place % 10));
 }
 
-static void put_formatted(onnxc_context *context, const char *format,
-                          va_list arguments) {
+void append_list(onnxc_context *context, const char *format,
+                 va_list arguments) {
   writer out = open_message(context);
   for (; *format; ++format) {
     if (*format != '%')
@@ -59,7 +57,7 @@ bool fail(onnxc_context *context, onnxc_status status, const char *format,
   va_list arguments;
   va_start(arguments, format);
   if (claim(context, status))
-    put_formatted(context, format, arguments);
+    append_list(context, format, arguments);
   va_end(arguments);
   return false;
 }
@@ -67,8 +65,15 @@ bool fail(onnxc_context *context, onnxc_status status, const char *format,
 void append(onnxc_context *context, const char *format, ...) {
   va_list arguments;
   va_start(arguments, format);
-  put_formatted(context, format, arguments);
+  append_list(context, format, arguments);
   va_end(arguments);
+}
+
+void append_shape(onnxc_context *context, int64_t rank, const int64_t *shape) {
+  append(context, "[");
+  for (int64_t axis = 0; axis < rank; ++axis)
+    append(context, axis ? ", %d" : "%d", shape[axis]);
+  append(context, "]");
 }
 
 __attribute__((cold, noinline)) void

@@ -11,6 +11,31 @@
 // shapes follow one after the other, and then what only generated code reads.
 enum { ONNXC_SLOT_ACTIVATIONS, ONNXC_SLOT_WORKSPACE, ONNXC_SLOT_OUTPUT_SHAPES };
 
+// The entries of `onnxc_program_counts`.
+enum {
+  ONNXC_COUNT_SLOTS,
+  ONNXC_COUNT_SYMBOLS, // The model's dimensions, then those that runs bind.
+  ONNXC_COUNT_BLOCKS,
+  ONNXC_COUNT_ROUTINES,
+};
+
+// A constant string of the model.
+typedef struct onnxc_known_string {
+  uint64_t number, offset, length; // The offset is into `onnxc_program_text`.
+} onnxc_known_string;
+
+// An operand or a result of a routine: dense and row-major. A handle, as the
+// element of a container, is the address of one of these in the run's heap.
+typedef struct onnxc_tensor {
+  void *data;
+  const int64_t *shape;
+  int64_t type, rank, count;
+} onnxc_tensor;
+
+// Routines.h lists them.
+struct onnxc_routine_call;
+typedef void onnxc_routine(const struct onnxc_routine_call *call);
+
 // Does the tasks from `begin` to `end`. Tasks write to disjoint memory, and
 // give the same result however they are dealt out.
 typedef void onnxc_kernel(onnxc_context *context, const int64_t *dims,
@@ -20,7 +45,10 @@ typedef void onnxc_kernel(onnxc_context *context, const int64_t *dims,
 //===--- Generated --------------------------------------------------------===//
 
 extern const onnxc_model onnxc_program_model;
-extern const int64_t onnxc_program_slot_count;
+extern const int64_t onnxc_program_counts[];
+extern const int64_t onnxc_program_string_count;
+extern const onnxc_known_string *const onnxc_program_strings; // By number.
+extern const char *const onnxc_program_text;
 extern const char *const onnxc_program_weights;
 
 // Checks the relations between sizes, and fills the table.
@@ -28,16 +56,36 @@ void onnxc_program_measure(onnxc_context *context, const int64_t *dims,
                            int64_t *slots);
 
 // Launches the kernels. `ports` has the inputs' buffers, then the outputs'.
-void onnxc_program_run(onnxc_context *context, const int64_t *dims,
+void onnxc_program_run(onnxc_context *context, int64_t *dims,
                        const int64_t *slots, void *const *ports, char *arena,
                        const char *weights);
 
 //===--- Called by generated code -----------------------------------------===//
 
-// Does nothing once the run has failed. `cycles` estimates the work.
+// Once the run has failed these do nothing, and return zero.
+
+// `cycles` estimates the work.
 void onnxc_runtime_launch(onnxc_context *context, int64_t index,
                           onnxc_kernel *kernel, void *const *buffers,
                           int64_t tasks, int64_t cycles);
+// The same, for a kernel whose workspace for each thread depends on data.
+void onnxc_runtime_launch_with(onnxc_context *context, int64_t index,
+                               onnxc_kernel *kernel, void *const *buffers,
+                               int64_t tasks, int64_t cycles,
+                               int64_t workspace);
+
+void onnxc_runtime_call(onnxc_context *context, int64_t index,
+                        onnxc_routine *routine, const onnxc_tensor *tensors,
+                        const int64_t *parameters, onnxc_custom_op *function);
+
+// Makes a block at least this large. With `keeping`, its content survives.
+void onnxc_runtime_reserve(onnxc_context *context, int64_t index, int64_t bytes,
+                           int64_t keeping);
+char *onnxc_runtime_block(onnxc_context *context, int64_t index);
+
+// These read what a kernel has computed. A NULL flag is set.
+int64_t onnxc_runtime_integer(onnxc_context *context, const int64_t *integer);
+int64_t onnxc_runtime_flag(onnxc_context *context, const char *flag);
 
 // Fails the run as invalid input. In `format`, {0} and {1} stand for `first`
 // and `second`, and {{ for a brace. Any thread may call it.

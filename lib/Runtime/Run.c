@@ -2,27 +2,9 @@
 
 #include "Runtime.h"
 
-static const struct {
-  const char *name;
-  uint8_t bytes;
-} types[] = {
-    [ONNXC_FLOAT] = {"float", 4}, [ONNXC_DOUBLE] = {"double", 8},
-    [ONNXC_INT8] = {"int8", 1},   [ONNXC_UINT8] = {"uint8", 1},
-    [ONNXC_INT16] = {"int16", 2}, [ONNXC_UINT16] = {"uint16", 2},
-    [ONNXC_INT32] = {"int32", 4}, [ONNXC_UINT32] = {"uint32", 4},
-    [ONNXC_INT64] = {"int64", 8}, [ONNXC_UINT64] = {"uint64", 8},
-    [ONNXC_BOOL] = {"bool", 1},
-};
-
-static const char *type_name(int32_t type) {
-  bool known =
-      (uint32_t)type < sizeof types / sizeof *types && types[type].name;
-  return known ? types[type].name : "an unknown type";
-}
-
 // Generated code has checked that no such product overflows.
 static uint64_t tensor_bytes(const onnxc_value *tensor) {
-  uint64_t bytes = types[tensor->type].bytes;
+  uint64_t bytes = type_bytes(tensor->type);
   for (int32_t axis = 0; axis < tensor->rank; ++axis)
     bytes *= tensor->shape[axis];
   return bytes;
@@ -31,10 +13,9 @@ static uint64_t tensor_bytes(const onnxc_value *tensor) {
 // Fails with "input 'x' has shape [2, 5], expected [batch, 4]".
 static bool reject_shape(onnxc_context *context, const onnxc_port *port,
                          const onnxc_value *input) {
-  fail(context, ONNXC_INVALID_INPUT, "input '%s' has shape [", port->name);
-  for (int32_t axis = 0; axis < input->rank; ++axis)
-    append(context, axis ? ", %d" : "%d", input->shape[axis]);
-  append(context, "], expected [");
+  fail(context, ONNXC_INVALID_INPUT, "input '%s' has shape ", port->name);
+  append_shape(context, input->rank, input->shape);
+  append(context, ", expected [");
   for (int32_t axis = 0; axis < port->rank; ++axis) {
     const onnxc_dim *dim = &port->shape[axis];
     append(context, axis ? ", " : "");
@@ -47,11 +28,27 @@ static bool reject_shape(onnxc_context *context, const onnxc_port *port,
   return false;
 }
 
+// The items of a container are checked as the run receives them.
+static bool bind_count(onnxc_context *context, const onnxc_port *port,
+                       size_t count) {
+  const onnxc_dim *dim = port->shape;
+  if (count < (size_t)dim->min || count > (size_t)dim->max)
+    return fail(context, ONNXC_INVALID_INPUT,
+                "input '%s' has %d items, expected from %d to %d", port->name,
+                (int64_t)count, dim->min, dim->max);
+  if (dim->index >= 0)
+    context->dims[dim->index] = (int64_t)count;
+  return true;
+}
+
 static bool bind_input(onnxc_context *context, const onnxc_port *port,
                        const onnxc_value *input) {
   if (input->kind != port->kind || input->device != ONNXC_CPU)
     return fail(context, ONNXC_INVALID_INPUT,
-                "input '%s' must be a tensor on the CPU", port->name);
+                "input '%s' must be %s on the CPU", port->name,
+                kind_name(port->kind));
+  if (port->kind != ONNXC_TENSOR)
+    return bind_count(context, port, input->count);
   if (input->type != port->type)
     return fail(context, ONNXC_INVALID_INPUT, "input '%s' is %s, expected %s",
                 port->name, type_name(input->type), type_name(port->type));
@@ -124,11 +121,24 @@ static uint64_t arena_needed(const onnxc_context *context) {
          context->options.threads * context->slots[ONNXC_SLOT_WORKSPACE];
 }
 
+// Whether kernels write the output, rather than a routine at the run's end.
+static bool is_direct(const onnxc_value *output) {
+  bool is_sized = true;
+  for (int32_t axis = 0; axis < output->rank; ++axis)
+    is_sized &= output->shape[axis] >= 0;
+  return is_sized && output->kind == ONNXC_TENSOR &&
+         output->type != ONNXC_STRING;
+}
+
 static bool bind_buffers(onnxc_context *context, const onnxc_value *inputs,
                          onnxc_value *outputs) {
   const onnxc_model *model = context->model;
+  context->inputs = inputs;
+  context->outputs = outputs;
   for (int32_t i = 0; i < model->input_count; ++i) {
-    if (!inputs[i].data && tensor_bytes(&inputs[i]) > 0)
+    bool is_tensor = inputs[i].kind == ONNXC_TENSOR;
+    if (!inputs[i].data &&
+        (is_tensor ? tensor_bytes(&inputs[i]) : inputs[i].count) > 0)
       return fail(context, ONNXC_INVALID_INPUT, "input '%s' has no data",
                   model->inputs[i]->name);
     context->ports[i] = (void *)inputs[i].data;
@@ -140,7 +150,7 @@ static bool bind_buffers(onnxc_context *context, const onnxc_value *inputs,
   uint64_t held = 0;
   for (int32_t i = 0; i < model->output_count; ++i) {
     const char *name = model->outputs[i]->name;
-    uint64_t bytes = tensor_bytes(&outputs[i]);
+    uint64_t bytes = is_direct(&outputs[i]) ? tensor_bytes(&outputs[i]) : 0;
     if (outputs[i].device != ONNXC_CPU)
       return fail(context, ONNXC_INVALID_ARGUMENT,
                   "output '%s' must be on the CPU", name);
@@ -151,9 +161,11 @@ static bool bind_buffers(onnxc_context *context, const onnxc_value *inputs,
                   "output '%s' needs %d bytes, and its buffer has %d", name,
                   bytes, (int64_t)outputs[i].capacity);
   }
-  for (int32_t i = 0; held > 0 && i < model->input_count; ++i)
-    if ((uintptr_t)inputs[i].data - (uintptr_t)context->held_outputs.memory <
-        context->held_outputs.bytes)
+  for (int32_t i = 0; i < model->input_count; ++i)
+    if (heap_contains(context, inputs[i].data) ||
+        (held > 0 &&
+         (uintptr_t)inputs[i].data - (uintptr_t)context->held_outputs.memory <
+             context->held_outputs.bytes))
       return fail(context, ONNXC_INVALID_ARGUMENT,
                   "input '%s' is an output that the context holds, which this "
                   "run would overwrite",
@@ -161,10 +173,11 @@ static bool bind_buffers(onnxc_context *context, const onnxc_value *inputs,
   if (!reserve(context, arena_needed(context), held))
     return false;
 
+  empty_heap(context);
   char *next = context->held_outputs.memory;
   for (int32_t i = 0; i < model->output_count; ++i) {
     void *memory = outputs[i].buffer ? outputs[i].buffer : next;
-    if (next && !outputs[i].buffer)
+    if (next && !outputs[i].buffer && is_direct(&outputs[i]))
       next += align_up(tensor_bytes(&outputs[i]));
     outputs[i].data = context->ports[model->input_count + i] = memory;
   }

@@ -5,6 +5,7 @@
 
 #include "Program.h"
 
+#include <stdarg.h>
 #include <stdatomic.h>
 #include <stdbool.h>
 
@@ -29,12 +30,21 @@ struct onnxc_context {
   uint64_t fixed_bytes;     // Weights, and the context itself.
   block arena, held_outputs;
   uint64_t *profile;
+  uint64_t draws; // Of random numbers, over all runs.
+
+  // Memory whose size depends on data. The last block is for workspace.
+  block *blocks;
+  struct chunk *heap, *heap_top;
+  uint64_t planned_bytes, dynamic_bytes; // Together, what the budget counts.
 
   // The run in progress. The arrays follow the struct in its allocation.
   _Atomic int status;
   share *shares;
   int64_t *dims, *slots;
   void **ports;
+  const onnxc_value *inputs;
+  onnxc_value *outputs;
+  struct string_table *strings;
   char message[512];
 };
 
@@ -42,6 +52,24 @@ struct onnxc_context {
 
 // Makes the arena and the held outputs at least this large, within the budget.
 bool reserve(onnxc_context *context, uint64_t arena_bytes, uint64_t held_bytes);
+void *allocate(const onnxc_options *options, uint64_t bytes);
+void release(const onnxc_options *options, void *memory);
+
+//===--- Dynamic.c --------------------------------------------------------===//
+
+// Memory that lasts until the next run begins. NULL if this one has failed.
+void *heap_allocate(onnxc_context *context, uint64_t bytes);
+bool heap_contains(const onnxc_context *context, const void *memory);
+void empty_heap(onnxc_context *context);
+// Gives the heap and the blocks back to the allocator.
+void release_dynamic(onnxc_context *context);
+
+//===--- Types.c ----------------------------------------------------------===//
+
+const char *type_name(int64_t type);
+const char *kind_name(int32_t kind);
+// Of an element in a kernel's buffer, where a string is its number.
+uint64_t type_bytes(int64_t type);
 
 //===--- Run.c ------------------------------------------------------------===//
 
@@ -62,6 +90,8 @@ void leave_float_mode(uint32_t saved);
 // of a run keeps its status and message.
 bool fail(onnxc_context *context, onnxc_status status, const char *format, ...);
 void append(onnxc_context *context, const char *format, ...);
+void append_list(onnxc_context *context, const char *format, va_list arguments);
+void append_shape(onnxc_context *context, int64_t rank, const int64_t *shape);
 
 //===--- Pool.c -----------------------------------------------------------===//
 
@@ -82,6 +112,19 @@ void system_yield(void);
 // Sleeps while *word is `expected`, until woken. It may also return early.
 void system_wait(_Atomic uint32_t *word, uint32_t expected);
 void system_wake(_Atomic uint32_t *word);
+// As printf's %g and as strtod, in the C locale. The second returns the end.
+void system_format_real(char text[32], double value, int digits);
+const char *system_parse_real(const char *text, double *value);
+
+static inline bool stopped(const onnxc_context *context) {
+  return atomic_load_explicit(&context->status, memory_order_relaxed) !=
+         ONNXC_OK;
+}
+
+static inline void copy_bytes(void *to, const void *from, uint64_t bytes) {
+  if (bytes > 0)
+    __builtin_memcpy(to, from, bytes);
+}
 
 static inline uint64_t align_up(uint64_t bytes) {
   return (bytes + CACHE_LINE - 1) / CACHE_LINE * CACHE_LINE;

@@ -350,6 +350,25 @@ bool provedAtMost(const Size &a, const Size &b) {
 
 //===--- Shapes -----------------------------------------------------------===//
 
+void forEachSymbol(const Size &size, function_ref<void(const Atom &)> visit) {
+  for (const Term &term : size.terms())
+    for (const Size::AtomRef &atom : term.factors) {
+      if (atom->kind == Atom::Kind::Symbol)
+        visit(*atom);
+      forEachSymbol(atom->lhs, visit);
+      forEachSymbol(atom->rhs, visit);
+    }
+}
+
+bool dependsOnData(ArrayRef<Size> sizes) {
+  bool found = false;
+  for (const Size &size : sizes)
+    forEachSymbol(size, [&](const Atom &symbol) {
+      found |= symbol.name.starts_with(runTimeMark);
+    });
+  return found;
+}
+
 Size product(ArrayRef<Size> sizes) {
   return std::accumulate(sizes.begin(), sizes.end(), Size(1),
                          std::multiplies<>());

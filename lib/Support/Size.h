@@ -125,6 +125,23 @@ inline bool provedDifferent(const Size &a, const Size &b) {
   return provedLess(a, b) || provedLess(b, a);
 }
 
+/// A choice between sizes is arithmetic on flags, which are zero or one.
+inline Size isBelow(const Size &a, const Size &b) { return clamp(b - a, 0, 1); }
+inline Size isEqual(const Size &a, const Size &b) {
+  return 1 - isBelow(a, b) - isBelow(b, a);
+}
+inline Size choose(const Size &flag, const Size &ifSet, const Size &otherwise) {
+  return flag * (ifSet - otherwise) + otherwise;
+}
+
+/// A symbol whose name starts so gets its value during a run, not from the
+/// shapes of the inputs.
+constexpr char runTimeMark = '#';
+bool dependsOnData(ArrayRef<Size> sizes);
+/// Calls `visit` for each mention of a symbol.
+void forEachSymbol(const Size &size,
+                   function_ref<void(const Size::Atom &)> visit);
+
 Size product(ArrayRef<Size> sizes);
 /// The strides of a dense array whose last axis is contiguous.
 Shape rowMajorStrides(ArrayRef<Size> shape);

@@ -2,6 +2,7 @@
 
 #include "lib/Support/Error.h"
 #include "mlir/IR/IRMapping.h"
+#include "llvm/ADT/ScopeExit.h"
 #include "llvm/ADT/StringExtras.h"
 
 namespace onnxc::convert {
@@ -75,19 +76,58 @@ static Location nested(Location call, Location inner) {
   return NameLoc::get(StringAttr::get(call.getContext(), path));
 }
 
-static void resolveReferences(onnx::NodeOp node, onnx::NodeOp call,
-                              function_ref<Attribute(StringRef)> defaultOf) {
+/// Returns the node, which is a new one if it gets a subgraph from the call.
+static onnx::NodeOp
+resolveReferences(onnx::NodeOp node, onnx::NodeOp call,
+                  function_ref<Attribute(StringRef)> defaultOf) {
   NamedAttrList resolved;
+  SmallVector<Region *> subgraphs;
   for (NamedAttribute option : node.getOptions()) {
     Attribute value = option.getValue();
+    Region *subgraph = node.findSubgraph(option.getName());
     if (auto reference = dyn_cast<onnx::ReferenceAttr>(value)) {
       Attribute given = call.getOptions().get(reference.getTarget());
       value = given ? given : defaultOf(reference.getTarget());
+      subgraph = call.findSubgraph(reference.getTarget());
     }
+    if (!subgraph &&
+        value == onnx::UnreadAttr::get(node.getContext(), onnx::subgraphKind))
+      unsupported("a subgraph as the default of a function's attribute is not "
+                  "implemented");
     if (value)
       resolved.append(option.getName(), value);
+    if (subgraph)
+      subgraphs.push_back(subgraph);
   }
   node.setOptionsAttr(resolved.getDictionary(node.getContext()));
+  if (subgraphs.size() == node->getNumRegions())
+    return node;
+
+  OperationState state(node.getLoc(), node->getName(), node.getOperands(),
+                       node.getResultTypes(), node->getAttrs());
+  for (Region *subgraph : subgraphs) {
+    IRMapping copies;
+    subgraph->cloneInto(state.addRegion(), copies);
+  }
+  return cast<onnx::NodeOp>(OpBuilder(node).create(state));
+}
+
+/// Builds the subgraph of the call that a node of a schema's body stands for.
+static SmallVector<Value> copySubgraph(onnx::NodeOp standIn,
+                                       onnx::NodeOp call) {
+  Block &body = call.findSubgraph(standIn.getOpType())->front();
+  if (body.getNumArguments() != standIn.getNumOperands() ||
+      body.getTerminator()->getNumOperands() != standIn.getNumResults())
+    invalid("its {0} must have {1} inputs and {2} outputs", standIn.getOpType(),
+            standIn.getNumOperands(), standIn.getNumResults());
+  OpBuilder b(standIn);
+  IRMapping copies;
+  copies.map(body.getArguments(), standIn.getOperands());
+  for (Operation &op : body.without_terminator())
+    b.clone(op, copies);
+  return llvm::map_to_vector(
+      body.getTerminator()->getOperands(),
+      [&](Value output) { return copies.lookupOrDefault(output); });
 }
 
 void inlineCall(onnx::NodeOp call, func::FuncOp function,
@@ -98,8 +138,6 @@ void inlineCall(onnx::NodeOp call, func::FuncOp function,
     invalid("it has {0} inputs and {1} outputs, and its function {2} and {3}",
             call.getNumOperands(), call.getNumResults(),
             function.getNumArguments(), function.getNumResults());
-  if (!call.getSubgraphs().empty())
-    unsupported("a subgraph that is passed to a function is not implemented");
 
   ImplicitLocOpBuilder b(call.getLoc(), call);
   IRMapping copies;
@@ -109,15 +147,27 @@ void inlineCall(onnx::NodeOp call, func::FuncOp function,
                               ? call.getOperand(position)
                               : onnx::AbsentOp::create(b).getResult());
   }
-  for (Operation &op : function.front().without_terminator())
-    b.clone(op, copies)->walk([&](Operation *copy) {
+  // The copy of the function's end keeps track of its outputs.
+  SmallVector<onnx::NodeOp> nodes;
+  Operation *end = nullptr;
+  for (Operation &op : function.front()) {
+    end = b.clone(op, copies);
+    end->walk([&](Operation *copy) {
       copy->setLoc(nested(call.getLoc(), copy->getLoc()));
       if (auto node = dyn_cast<onnx::NodeOp>(copy))
-        resolveReferences(node, call, defaultOf);
+        nodes.push_back(node);
     });
-  walk.replace(call, llvm::map_to_vector(
-                         function.front().getTerminator()->getOperands(),
-                         [&](Value output) { return copies.lookup(output); }));
+  }
+  auto eraseEnd = llvm::make_scope_exit([&] { end->erase(); });
+  for (onnx::NodeOp node : nodes) {
+    if (node.getDomain() == onnx::subgraphDomain &&
+        call.findSubgraph(node.getOpType()))
+      walk.replace(node, copySubgraph(node, call));
+    else if (onnx::NodeOp resolved = resolveReferences(node, call, defaultOf);
+             resolved != node)
+      walk.replace(node, resolved.getResults());
+  }
+  walk.replace(call, end->getOperands());
 }
 
 } // namespace onnxc::convert

@@ -2,6 +2,7 @@
 #include "passes/Convert/Functions.h"
 #include "passes/Convert/Steps.h"
 #include "passes/Environment.h"
+#include "passes/Lower/Coverage.h"
 #include "passes/Passes.h"
 
 namespace onnxc {
@@ -71,6 +72,8 @@ static void checkSameOpsets(onnx::NodeOp call, func::FuncOp function) {
 }
 
 bool Converter::rewrite(onnx::NodeOp node) {
+  if (node->hasAttr(onnx::customFunctionAttr))
+    return false;
   auto function = functions.lookup<func::FuncOp>(node.getCalleeName());
   if (function && !prefersFusedOp(node, environment.provider)) {
     if (!environment.convertsVersions)
@@ -85,15 +88,15 @@ bool Converter::rewrite(onnx::NodeOp node) {
   }
 
   std::optional<onnx::Schema> schema = onnx::Schema::of(node);
-  if (!schema || !node.getDomain().empty())
+  if (!schema)
     return false;
   schema->checkStructure(node);
-  if (convert::upgradeOnce(node, *schema, walk)) {
+  // The lowerings of the other domains know all their versions.
+  if (node.getDomain().empty() && convert::upgradeOnce(node, *schema, walk)) {
     upgrades.matches += !onnx::Schema::of(node).value_or(*schema).next();
     return true;
   }
-  if (lower::hasLowering(node) || !schema->hasBody() ||
-      !node.getSubgraphs().empty())
+  if (lower::hasLowering(*schema) || !schema->hasBody())
     return false;
 
   SmallVector<TensorType> inputs;
@@ -101,7 +104,7 @@ bool Converter::rewrite(onnx::NodeOp node) {
   for (unsigned position : llvm::seq(node.getNumOperands())) {
     Value input = node.findInput(position);
     inputs.push_back(input ? typeOf(walk.lowered(input)) : nullptr);
-    elements.push_back(input ? inputs.back().getElementType() : nullptr);
+    elements.push_back(input ? walk.itemOf(input).kind() : nullptr);
   }
   schema->checkTypes(elements);
   OwningOpRef<func::FuncOp> body = environment.schemaBody(node, inputs);

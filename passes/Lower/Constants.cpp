@@ -1,47 +1,29 @@
 // Ops that make a tensor from attributes or from a shape.
 
-#include "passes/Lower/Node.h"
+#include "passes/Lower/Families.h"
+#include <cmath>
 
 namespace onnxc::lower {
 
-template <typename T>
-static Expr denseConstant(graph::Builder &b, ArrayRef<int64_t> shape, Type type,
-                          ArrayRef<T> values) {
-  return b.constant(
-      DenseElementsAttr::get(RankedTensorType::get(shape, type), values));
-}
-
 static Results lowerConstant(Node &n) {
-  graph::Builder &b = n.b;
-  Results given;
-  if (Attribute value = n.attribute("value"))
-    given.push_back(storedTensor(b, value));
-  if (n.attribute("value_float"))
-    given.push_back(
-        b.filled(TensorType::get({}, b.getF32Type()), n.real("value_float")));
-  if (n.attribute("value_int"))
-    given.push_back(b.filled(TensorType::get({}, b.getI64Type()),
-                             Size(n.integer("value_int"))));
-  if (auto list = cast_or_null<DenseF32ArrayAttr>(n.attribute("value_floats")))
-    given.push_back(
-        denseConstant(b, list.size(), b.getF32Type(), list.asArrayRef()));
-  if (auto list = cast_or_null<DenseI64ArrayAttr>(n.attribute("value_ints")))
-    given.push_back(
-        denseConstant(b, list.size(), b.getI64Type(), list.asArrayRef()));
-  if (given.size() != 1)
-    invalid("it has {0} values, and needs exactly one", given.size());
-  return given;
+  if (n.options.size() != 1)
+    invalid("it has {0} values, and needs exactly one", n.options.size());
+  return n.constant(n.options.begin()->getValue());
 }
 
 static Results lowerConstantOfShape(Node &n) {
-  Shape shape = n.sizes(0);
-  for (const Size &size : shape)
-    n.b.require(0, Relation::AtMost, size, "a dimension cannot be {1}");
   Attribute value = n.attribute("value");
-  if (!value)
-    return n.b.filled(TensorType::get({}, n.b.getF32Type()), 0.0)
-        .broadcastTo(shape);
-  return storedTensor(n.b, value).reshape({}).broadcastTo(shape);
+  return (value ? n.constant(value).reshape({})
+                : n.number(n.b.getF32Type(), 0.0))
+      .broadcastTo(n.b.asShape(n.sizes(0)));
+}
+
+static Results lowerEyeLike(Node &n) {
+  expectRank(n[0], 2);
+  Type type = n.type("dtype", n[0].elementType());
+  return n.b.map(n[0].shape(), [&](Indices i) {
+    return equal(i[1] - i[0], n.integer("k")).cast(type);
+  });
 }
 
 static Expr sizesTensor(Node &n, ArrayRef<Size> shape, ArrayRef<Size> sizes) {
@@ -64,42 +46,67 @@ static Results lowerSize(Node &n) {
   return sizesTensor(n, {}, product(n[0].shape()));
 }
 
-static Size rangeLength(Node &n) {
-  if (!n[0].isFloat()) {
-    Size span = n.sizes(1)[0] - n.sizes(0)[0];
-    int64_t delta = n.integers(2)[0];
-    if (delta == 0)
-      invalid("its delta is zero");
-    return max(0,
-               delta > 0 ? ceilDiv(span, delta) : ceilDiv(-span, -Size(delta)));
+/// A scalar as an integer tensor, if it is one or was made from one. The length
+/// of a range that counts up to a dimension in floats then stays a formula.
+static Expr asWholeNumber(Node &n, Expr x) {
+  if (!x.isFloat())
+    return x;
+  std::optional<graph::Number> known = graph::evaluateAt(x, 0);
+  if (double real = known ? std::get<double>(*known) : NAN;
+      std::abs(real) < 0x1p24 && real == std::floor(real))
+    return n.number(n.b.getI64Type(), Size(static_cast<int64_t>(real)));
+  Value origin = graph::originOf(x, 0).first;
+  auto cast = origin.getDefiningOp<graph::CastOp>();
+  if (!cast || isNarrowFloat(x.elementType()) ||
+      typeOf(origin).getNumElements() != 1 ||
+      !graph::elementTypeOf(cast.getInput().getType()).isSignlessInteger(64))
+    return {};
+  return n.b(cast.getInput());
+}
+
+static Size rangeLength(Node &n, ArrayRef<Expr> operands) {
+  auto whole = llvm::map_to_vector(operands,
+                                   [&](Expr x) { return asWholeNumber(n, x); });
+  if (!llvm::all_of(whole, [](Expr x) { return static_cast<bool>(x); })) {
+    Expr steps = ceil((widened(operands[1]) - widened(operands[0])) /
+                      widened(operands[2]));
+    n.requireAll(abs(steps) < maxElements,
+                 "its length is not a number, or too large");
+    return n.b.countOf(max(steps, 0), static_cast<int64_t>(maxElements));
   }
-  auto steps = graph::evaluate((n[1] - n[0]) / n[2]);
-  if (!steps)
-    unsupported("its length is known only at run time");
-  double length = std::ceil(std::get<double>(steps->front()));
-  if (!(length < maxElements))
-    invalid("its length is {0}", length);
-  return static_cast<int64_t>(std::max(length, 0.0));
+  // A difference is taken in the tensor, where a large start cannot saturate.
+  Type type = n.b.getI64Type();
+  auto known = [&](Expr x) {
+    return graph::evaluateAt(x.cast(type).reshape({}), 0);
+  };
+  Size span = known(whole[0]) == graph::Number(Size(0))
+                  ? n.b.sizesOf(whole[1])[0]
+                  : n.b.sizesOf(whole[1].cast(type).reshape({}) -
+                                whole[0].cast(type).reshape({}))[0];
+  Size delta = n.b.sizesOf(whole[2])[0], magnitude = max(delta, -delta);
+  n.b.require(1, Relation::AtMost, magnitude, "its delta is zero");
+  Size length =
+      max(0, ceilDiv(choose(isBelow(delta, 0), -span, span), magnitude));
+  return delta.isStatic() ? length : n.b.name(length);
 }
 
 static Results lowerRange(Node &n) {
-  Expr start = n.scalar(0), delta = n.scalar(2);
-  n.scalar(1);
-  return n.b.map(rangeLength(n), [&](ArrayRef<Expr> i) {
-    return start.read({}) + i[0].cast(start.elementType()) * delta.read({});
+  Size length = rangeLength(n, {n.scalar(0), n.scalar(1), n.scalar(2)});
+  Expr start = widened(n.scalar(0)), delta = widened(n.scalar(2));
+  return n.b.map(length, [&](Indices i) {
+    return (start.read({}) + i[0].cast(start.elementType()) * delta.read({}))
+        .cast(n[0].elementType());
   });
 }
 
-ArrayRef<Rule> constantRules() {
-  static constexpr Rule rules[] = {
-      {"Constant", "value value_float value_floats value_int value_ints",
-       lowerConstant},
-      {"ConstantOfShape", "value", lowerConstantOfShape},
-      {"Range", "", lowerRange},
-      {"Shape", "start end", lowerShape},
-      {"Size", "", lowerSize},
-  };
-  return rules;
-}
+static constexpr Rule constantRules[] = {
+    {"Constant", "*", lowerConstant},
+    {"ConstantOfShape", "value", lowerConstantOfShape},
+    {"EyeLike", "dtype k", lowerEyeLike},
+    {"Range", "stash_type", lowerRange},
+    {"Shape", "start end", lowerShape},
+    {"Size", "", lowerSize},
+};
+constexpr Family constantOps{"", Family::Moves, constantRules};
 
 } // namespace onnxc::lower

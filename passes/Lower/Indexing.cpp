@@ -1,26 +1,8 @@
 // Ops whose elements come from computed positions.
 
-#include "passes/Lower/Node.h"
+#include "passes/Lower/Families.h"
 
 namespace onnxc::lower {
-
-template <typename T>
-static SmallVector<T> joined(ArrayRef<T> a, ArrayRef<T> b, ArrayRef<T> c = {}) {
-  return llvm::to_vector_of<T>(llvm::concat<const T>(a, b, c));
-}
-
-/// An index that was read from a tensor, checked against its axis.
-static Expr checked(Node &n, Expr index, const Size &extent) {
-  return n.b.make<graph::CheckedIndexOp>(index.cast(n.b.getI64Type()), extent,
-                                         n.name());
-}
-
-/// A bad index is replaced by zero, so an axis that is indexed must have one.
-static void requireIndexable(Node &n, ArrayRef<Size> result,
-                             const Size &extent) {
-  n.b.require(min(product(result), 1), Relation::AtMost, extent,
-              "cannot index a dimension of 0");
-}
 
 static Results lowerGather(Node &n) {
   Expr x = n[0], indices = n[1];
@@ -40,10 +22,9 @@ static Results lowerGather(Node &n) {
         .reshape(shape);
   }
 
-  requireIndexable(n, shape, extent);
-  return n.b.map(shape, [&](ArrayRef<Expr> i) {
-    Expr index =
-        checked(n, indices.read(i.slice(axis, indices.rank())), extent);
+  n.requireIndexable(shape, extent);
+  return n.b.map(shape, [&](Indices i) {
+    Expr index = n.checked(indices.read(i.slice(axis, indices.rank())), extent);
     return x.read(joined<Expr>(i.take_front(axis), index,
                                i.drop_front(axis + indices.rank())));
   });
@@ -59,10 +40,10 @@ static Results lowerGatherElements(Node &n) {
     if (other != axis)
       n.b.require(indices.dim(other), Relation::AtMost, x.dim(other),
                   "its indices have a dimension of {0} where its data has {1}");
-  requireIndexable(n, indices.shape(), x.dim(axis));
-  return n.b.map(indices.shape(), [&](ArrayRef<Expr> i) {
+  n.requireIndexable(indices.shape(), x.dim(axis));
+  return n.b.map(indices.shape(), [&](Indices i) {
     SmallVector<Expr> from(i);
-    from[axis] = checked(n, indices.read(i), x.dim(axis));
+    from[axis] = n.checked(indices.read(i), x.dim(axis));
     return x.read(from);
   });
 }
@@ -85,12 +66,12 @@ static Results lowerGatherND(Node &n) {
     n.b.require(indices.dim(axis), Relation::Equal, x.dim(axis),
                 "its indices have a batch of {0}, and its data of {1}");
   for (int64_t k : llvm::seq(*depth))
-    requireIndexable(n, shape, x.dim(batch + k));
-  return n.b.map(shape, [&](ArrayRef<Expr> i) {
+    n.requireIndexable(shape, x.dim(batch + k));
+  return n.b.map(shape, [&](Indices i) {
     SmallVector<Expr> picked;
     for (int64_t k : llvm::seq(*depth))
-      picked.push_back(checked(
-          n, indices.read(joined<Expr>(i.take_front(outer), n.b.index(k))),
+      picked.push_back(n.checked(
+          indices.read(joined<Expr>(i.take_front(outer), n.b.index(k))),
           x.dim(batch + k)));
     return x.read(
         joined<Expr>(i.take_front(batch), picked, i.drop_front(outer)));
@@ -110,21 +91,25 @@ static Expr foldInto(Expr i, const Size &size, StringRef mode) {
 
 static Results lowerPad(Node &n) {
   Expr x = n[0];
-  Axes axes =
-      n[3] ? resolveAxes(n.integers(3), x.rank()) : axesBetween(0, x.rank());
+  Axes all = axesBetween(0, x.rank());
+  Shape axes = n[3] ? n.axes(3, x.rank()) : Shape(ArrayRef(all));
   Shape pads = n.sizes(1), before(x.rank(), 0), shape(x.shape());
   if (pads.size() != 2 * axes.size())
     invalid("it has {0} pads for {1} axes", pads.size(), axes.size());
 
   // Negative pads cut first, and the modes see only what is left.
-  for (auto [k, axis] : llvm::enumerate(axes)) {
-    const Size &head = pads[k], &tail = pads[k + axes.size()];
+  for (int64_t axis : all) {
+    Size head = valueForAxis(n.b, axes, pads, axis, 0);
+    Size tail = valueForAxis(n.b, axes, ArrayRef(pads).drop_front(axes.size()),
+                             axis, 0);
     Size kept = x.dim(axis) + min(head, 0) + min(tail, 0);
     n.b.require(0, Relation::AtMost, kept, "its pads leave a dimension of {1}");
     x = x.slice(axis, max(-head, 0), kept);
     before[axis] = max(head, 0);
     shape[axis] += head + tail;
   }
+  shape = n.b.asShape(shape);
+
   StringRef mode = n.string("mode");
   if (mode == "constant") {
     Expr value =
@@ -137,11 +122,12 @@ static Results lowerPad(Node &n) {
                                   value, before);
   }
 
-  for (int64_t axis : axes)
-    requireIndexable(n, shape, x.dim(axis));
-  return n.b.map(shape, [&](ArrayRef<Expr> i) {
+  for (int64_t axis : all)
+    if (shape[axis] != x.dim(axis))
+      n.requireIndexable(shape, x.dim(axis));
+  return n.b.map(shape, [&](Indices i) {
     SmallVector<Expr> from(i);
-    for (int64_t axis : axes)
+    for (int64_t axis : all)
       if (shape[axis] != x.dim(axis))
         from[axis] = foldInto(i[axis] - before[axis], x.dim(axis), mode);
     return x.read(from);
@@ -151,7 +137,7 @@ static Results lowerPad(Node &n) {
 static Results lowerTrilu(Node &n) {
   Expr x = n[0], k = n.scalar(1);
   expectRankAtLeast(x, 2);
-  return n.b.map(x.shape(), [&](ArrayRef<Expr> i) {
+  return n.b.map(x.shape(), [&](Indices i) {
     Expr diagonal = i.back() - i[i.size() - 2];
     Expr limit = k ? k.read({}) : n.b.index(0);
     return x.read(i,
@@ -159,15 +145,76 @@ static Results lowerTrilu(Node &n) {
   });
 }
 
-ArrayRef<Rule> indexingRules() {
-  static constexpr Rule rules[] = {
-      {"Gather", "axis", lowerGather},
-      {"GatherElements", "axis", lowerGatherElements},
-      {"GatherND", "batch_dims", lowerGatherND},
-      {"Pad", "mode=edge|reflect|wrap", lowerPad},
-      {"Trilu", "upper", lowerTrilu},
-  };
-  return rules;
+static Results lowerOneHot(Node &n) {
+  Expr indices = widened(n[0]), values = n[2].reshape(Size(2));
+  int64_t axis = resolveAxis(n.integer("axis"), indices.rank() + 1);
+  Size depth = n.b.asShape(n.b.sizesOf(widened(n.scalar(1))))[0];
+  return n.b.map(
+      joined<Size>(indices.shape().take_front(axis), depth,
+                   indices.shape().drop_front(axis)),
+      [&](Indices i) {
+        Expr index =
+            indices.read(joined(i.take_front(axis), i.drop_front(axis + 1)))
+                .cast(n.b.getI64Type());
+        return select(equal(index, i[axis]) | equal(index + depth, i[axis]),
+                      values.read(n.b.index(1)), values.read(n.b.index(0)));
+      });
 }
+
+static Results lowerReverseSequence(Node &n) {
+  Expr x = n[0];
+  expectRankAtLeast(x, 2);
+  Axes axes = resolveAxes({n.integer("time_axis"), n.integer("batch_axis")}, 2);
+  Expr lengths = n[1].reshape(x.dim(axes[1]));
+  n.requireAll((lengths >= 0) & (lengths <= x.dim(axes[0])),
+               "{0} of its lengths are out of range");
+  return n.b.map(x.shape(), [&](Indices i) {
+    SmallVector<Expr> from(i);
+    Expr length = lengths.read(i[axes[1]]), time = i[axes[0]];
+    from[axes[0]] = select(time < length, length - 1 - time, time);
+    return x.read(from);
+  });
+}
+
+static Results lowerTensorScatter(Node &n) {
+  Expr past = n[0], update = n[1];
+  int64_t axis = resolveAxis(n.integer("axis"), past.rank());
+  expectRank(update, past.rank());
+  if (axis == 0)
+    invalid("its axis cannot be that of the batch");
+  Shape shape(past.shape());
+  Size room = std::exchange(shape[axis], update.dim(axis));
+  for (auto [size, expected] : llvm::zip(update.shape(), shape))
+    n.b.require(size, Relation::Equal, expected,
+                "its update has a dimension of {0} where its cache has {1}");
+  n.b.require(shape[axis], Relation::AtMost, room,
+              "its update has a length of {0}, and its cache of {1}");
+  Expr starts = n[2] ? n[2].reshape(past.dim(0))
+                     : n.b.zeros(past.dim(0), n.b.getI64Type());
+  bool wraps = n.string("mode") == "circular";
+  if (!wraps && n[2])
+    n.requireAll((starts >= 0) & (starts <= room - shape[axis]),
+                 "{0} of its updates do not fit into the cache");
+  return n.b.map(past.shape(), [&](Indices i) {
+    SmallVector<Expr> from(i);
+    from[axis] = i[axis] - starts.read(i[0]);
+    if (wraps)
+      from[axis] = foldInto(from[axis], room, "wrap");
+    Expr isNew = (from[axis] >= 0) & (from[axis] < shape[axis]);
+    return select(isNew, update.read(from, isNew), past.read(i));
+  });
+}
+
+static constexpr Rule indexingRules[] = {
+    {"Gather", "axis", lowerGather},
+    {"GatherElements", "axis", lowerGatherElements},
+    {"GatherND", "batch_dims", lowerGatherND},
+    {"OneHot", "axis", lowerOneHot},
+    {"Pad", "mode=edge|reflect|wrap", lowerPad},
+    {"ReverseSequence", "batch_axis time_axis", lowerReverseSequence},
+    {"TensorScatter", "axis mode=circular", lowerTensorScatter},
+    {"Trilu", "upper", lowerTrilu},
+};
+constexpr Family indexingOps{"", Family::Moves, indexingRules};
 
 } // namespace onnxc::lower

@@ -1,6 +1,6 @@
 // Matrix products.
 
-#include "passes/Lower/Node.h"
+#include "passes/Lower/Families.h"
 
 namespace onnxc::lower {
 
@@ -38,7 +38,8 @@ static Results lowerMatMul(Node &n) {
 static Expr scaled(Expr x, double factor) {
   if (!x.isFloat() &&
       (factor != std::trunc(factor) || std::abs(factor) > INT32_MAX))
-    unsupported("scaling integers by {0} is not implemented", factor);
+    return (x.cast(Float64Type::get(x.elementType().getContext())) * factor)
+        .cast(x.elementType());
   return factor == 1 ? x : x * factor;
 }
 
@@ -55,12 +56,27 @@ static Results lowerGemm(Node &n) {
   return result + scaled(n[2].broadcastTo(result.shape()), n.real("beta"));
 }
 
-ArrayRef<Rule> matMulRules() {
-  static constexpr Rule rules[] = {
-      {"Gemm", "alpha beta transA transB", lowerGemm},
-      {"MatMul", "", lowerMatMul},
-  };
-  return rules;
+static Results lowerDet(Node &n) {
+  Expr x = n[0];
+  expectRankAtLeast(x, 2);
+  n.b.require(x.dim(-2), Relation::Equal, x.dim(-1),
+              "its matrices are {0} by {1}");
+  Type type = n.b.getF64Type();
+  Size count = product(x.shape().drop_back(2)), order = x.dim(-1);
+  return n.b
+      .call(Purity::Operands, "determinant",
+            x.cast(type).reshape({count, order, order}),
+            {TensorType::get(count, type),
+             TensorType::get({order, order}, type)})[0]
+      .cast(x.elementType())
+      .reshape(x.shape().drop_back(2));
 }
+
+static constexpr Rule matMulRules[] = {
+    {"Det", "", lowerDet},
+    {"Gemm", "alpha beta transA transB", lowerGemm},
+    {"MatMul", "", lowerMatMul},
+};
+constexpr Family matMulOps{"", Family::Computes, matMulRules};
 
 } // namespace onnxc::lower

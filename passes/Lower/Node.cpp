@@ -2,26 +2,53 @@
 
 namespace onnxc::lower {
 
-/// Far more than any list of axes, pads or split sizes.
-constexpr int64_t maxShapeOperand = 1 << 16;
+//===--- Applying a rule --------------------------------------------------===//
 
-Shape Node::sizes(size_t position) const {
-  auto elements = graph::evaluate(inputs[position], maxShapeOperand);
-  if (!elements || inputs[position].isFloat())
-    unsupported(
-        "its input '{0}' decides a shape, and is known only at run time",
-        schema.inputName(position));
-  return llvm::map_to_vector(*elements, [](const graph::Number &element) {
-    return std::get<Size>(element);
-  });
+Expr widened(Expr x) {
+  if (!x || !isNarrowFloat(x.elementType()))
+    return x;
+  return x.cast(Float32Type::get(x.elementType().getContext()));
 }
 
-SmallVector<int64_t> Node::integers(size_t position) const {
-  if (std::optional<SmallVector<int64_t>> values = asStatic(sizes(position)))
-    return *values;
-  unsupported("its input '{0}' depends on a free dimension",
-              schema.inputName(position));
+Results Node::lower() {
+  auto [rule, family] = findRule(schema);
+  schema.checkTypes(llvm::map_to_vector(
+      inputs, [](const Item &x) { return x ? x.kind() : Type(); }));
+  if (family->work == Family::Moves)
+    return rule->lower(*this);
+
+  auto wide = llvm::map_to_vector(
+      inputs, [](const Item &x) { return Item(widened(x), x.container); });
+  Node computing(schema, options, b, strings, wide, wanted);
+  Results results = rule->lower(computing);
+  for (auto [output, result] : llvm::enumerate(results))
+    for (auto [input, x] : llvm::enumerate(inputs))
+      if (result && x && isNarrowFloat(x.elementType()) &&
+          schema.shareType(input, output))
+        result = result.cast(x.elementType());
+  return results;
 }
+
+Results Node::as(StringRef op, ArrayRef<Expr> operands,
+                 ArrayRef<NamedAttribute> attributes, size_t outputs) const {
+  // Of two attributes with one name, the later counts.
+  NamedAttrList list;
+  for (NamedAttribute attribute : attributes)
+    list.set(attribute.getName(), attribute.getValue());
+  std::optional<onnx::Schema> other = onnx::Schema::find("", op, INT32_MAX);
+  auto items = llvm::to_vector_of<Item>(operands);
+  SmallVector<bool> all(outputs, true);
+  Node node(other.value_or(schema), list.getDictionary(b.getContext()), b,
+            strings, items, all);
+  return findRule(node.schema).first->lower(node);
+}
+
+StringRef Node::name() const {
+  SmallVector<StringRef> names = nodeNames(b.getLoc());
+  return names.empty() ? "" : names.front();
+}
+
+//===--- Inputs -----------------------------------------------------------===//
 
 Expr Node::scalar(size_t position) const {
   Expr x = (*this)[position];
@@ -31,38 +58,190 @@ Expr Node::scalar(size_t position) const {
   return x ? x.reshape({}) : x;
 }
 
+Shape Node::sizes(size_t position) const {
+  // Far more than any list of axes, pads or split sizes.
+  constexpr int64_t maxShapeOperand = 1 << 16;
+  Size length = product(inputs[position].shape());
+  if (length.asStatic().value_or(INT64_MAX) > maxShapeOperand)
+    unsupported("its input '{0}' decides a shape, and its length of {1} is not "
+                "a small constant",
+                schema.inputName(position), length);
+  return b.sizesOf(inputs[position].reshape(length));
+}
+
+Shape Node::axes(size_t position, int64_t rank) const {
+  Shape given = sizes(position), resolved;
+  if (std::optional<Axes> known = asStatic(given))
+    return Shape(ArrayRef(resolveAxes(*known, rank)));
+  if (std::ssize(given) > rank)
+    invalid("it has {0} axes for rank {1}", given.size(), rank);
+  for (const Size &axis : given) {
+    b.require(axis, Relation::AtMost, rank - 1,
+              "axis {0} is past the last, {1}");
+    b.require(-rank, Relation::AtMost, axis,
+              "axis {1} is before the first, {0}");
+    Size own = b.name(axis + isBelow(axis, 0) * rank,
+                      {0, static_cast<double>(rank - 1)});
+    for (const Size &earlier : resolved)
+      b.require(isEqual(own, earlier), Relation::Equal, 0,
+                "an axis is given twice");
+    resolved.push_back(own);
+  }
+  return resolved;
+}
+
+Expr Node::checked(Expr index, const Size &extent) const {
+  return b.make<graph::CheckedIndexOp>(index.cast(b.getI64Type()), extent,
+                                       name());
+}
+
+void Node::requireIndexable(ArrayRef<Size> result, const Size &extent) const {
+  b.require(min(product(result), 1), Relation::AtMost, extent,
+            "cannot index a dimension of 0");
+}
+
+void Node::requireAll(Expr conditions, StringRef message) const {
+  Expr failures = logicalNot(conditions).flatten().cast(b.getI64Type());
+  b.require(b.countOf(failures.reduce(Combiner::Sum, 0), failures.dim(0)),
+            Relation::Equal, 0, message);
+}
+
+//===--- Attributes -------------------------------------------------------===//
+
 Attribute Node::attribute(StringRef name) const {
-  Attribute given = onnx::NodeOp(op).getOptions().get(name);
+  Attribute given = options.get(name);
   return given ? given : schema.defaultOf(name, b.getContext());
 }
 
+template <typename Kind>
+static Kind required(const Node &n, StringRef name) {
+  auto value = dyn_cast_or_null<Kind>(n.attribute(name));
+  if (!value)
+    invalid("it lacks the attribute '{0}'", name);
+  return value;
+}
+
 int64_t Node::integer(StringRef name) const {
-  return cast<IntegerAttr>(attribute(name)).getInt();
+  return required<IntegerAttr>(*this, name).getInt();
 }
 
 double Node::real(StringRef name) const {
-  return cast<FloatAttr>(attribute(name)).getValueAsDouble();
+  return required<FloatAttr>(*this, name).getValueAsDouble();
 }
 
 StringRef Node::string(StringRef name) const {
-  return cast<StringAttr>(attribute(name));
+  return required<StringAttr>(*this, name);
+}
+
+int64_t Node::count(StringRef name, int64_t least) const {
+  int64_t value = integer(name);
+  if (value < least || value > maxDimension)
+    invalid("its attribute '{0}' cannot be {1}", name, value);
+  return value;
 }
 
 SmallVector<int64_t> Node::list(StringRef name, size_t count,
                                 int64_t otherwise) const {
-  auto given = cast_or_null<DenseI64ArrayAttr>(attribute(name));
-  if (!given)
+  if (!attribute(name))
     return SmallVector<int64_t>(count, otherwise);
-  if (given.asArrayRef().size() != count)
+  if (integers(name).size() != count)
     invalid("its attribute '{0}' has {1} entries, and needs {2}", name,
-            given.size(), count);
-  return llvm::to_vector(given.asArrayRef());
+            integers(name).size(), count);
+  return llvm::to_vector(integers(name));
 }
 
-StringRef Node::name() const {
-  SmallVector<StringRef> names = nodeNames(op->getLoc());
-  return names.empty() ? "" : names.front();
+ArrayRef<int64_t> Node::integers(StringRef name) const {
+  auto given = cast_or_null<DenseI64ArrayAttr>(attribute(name));
+  return given ? given.asArrayRef() : ArrayRef<int64_t>();
 }
+
+ArrayRef<float> Node::reals(StringRef name) const {
+  auto given = cast_or_null<DenseF32ArrayAttr>(attribute(name));
+  return given ? given.asArrayRef() : ArrayRef<float>();
+}
+
+SmallVector<StringRef> Node::texts(StringRef name) const {
+  auto given = cast_or_null<ArrayAttr>(attribute(name));
+  return given ? llvm::to_vector_of<StringRef>(
+                     given.getAsValueRange<StringAttr>())
+               : SmallVector<StringRef>();
+}
+
+Attribute Node::firstOf(ArrayRef<StringRef> names) const {
+  for (StringRef name : names) {
+    Attribute value = options.get(name);
+    auto numbers = dyn_cast_or_null<DenseArrayAttr>(value);
+    auto list = dyn_cast_or_null<ArrayAttr>(value);
+    if (auto unread = dyn_cast_or_null<onnx::UnreadAttr>(value))
+      unsupported("its attribute '{0}' is {1}", name, unread.getKind());
+    if (numbers ? numbers.getSize() > 0
+        : list  ? !list.empty()
+                : static_cast<bool>(value))
+      return value;
+  }
+  return {};
+}
+
+Type Node::type(StringRef name, Type otherwise) const {
+  if (otherwise && (!attribute(name) || integer(name) == 0))
+    return otherwise;
+  const ElementType *element = ElementType::find(integer(name));
+  if (!element)
+    invalid("its attribute '{0}' is the unknown type {1}", name, integer(name));
+  if (!element->isSupported())
+    unsupported("the type {0} is not implemented", element->name);
+  return element->get(b.getContext());
+}
+
+//===--- Constants --------------------------------------------------------===//
+
+uint64_t Strings::number(StringAttr text) {
+  auto [entry, isNew] = known.try_emplace(stringNumber(text), text);
+  if (entry->second != text || (entry->first == 0 && !text.empty()))
+    unsupported("the string '{0}' has the same hash as another",
+                text.getValue());
+  return entry->first;
+}
+
+Expr Strings::constant(graph::Builder &b, ArrayRef<int64_t> shape,
+                       ArrayRef<StringRef> texts) {
+  auto numbers = llvm::map_to_vector(
+      texts, [&](StringRef text) { return number(b.getStringAttr(text)); });
+  std::string bytes(reinterpret_cast<const char *>(numbers.data()),
+                    numbers.size_in_bytes());
+  return b.constant(storeConstant(shape, stringType(b.getContext()),
+                                  OwnedBytes::adopt(std::move(bytes))));
+}
+
+Expr storedTensor(graph::Builder &b, Strings &strings, Attribute value) {
+  if (auto unread = dyn_cast<onnx::UnreadAttr>(value))
+    unsupported("it is {0}", unread.getKind());
+  if (auto text = dyn_cast<StringAttr>(value))
+    return strings.constant(b, {}, text.getValue());
+  if (auto list = dyn_cast<ArrayAttr>(value))
+    return strings.constant(
+        b, std::ssize(list),
+        llvm::to_vector_of<StringRef>(list.getAsValueRange<StringAttr>()));
+  if (auto texts = dyn_cast<DenseStringElementsAttr>(value))
+    return strings.constant(b, texts.getType().getShape(),
+                            llvm::to_vector(texts.getValues<StringRef>()));
+  if (auto list = dyn_cast<DenseArrayAttr>(value))
+    return b.constant(storeConstant(list.getSize(), list.getElementType(),
+                                    {list.getRawData(), nullptr}));
+  if (auto tensor = dyn_cast<ElementsAttr>(value))
+    return b.constant(tensor);
+  if (!isa<IntegerAttr, FloatAttr>(value))
+    unsupported("an attribute that is a type cannot be a tensor");
+  return b.make<graph::LiteralOp>(
+      TensorType::get({}, cast<TypedAttr>(value).getType()),
+      cast<TypedAttr>(value));
+}
+
+Expr Node::constant(Attribute value) const {
+  return storedTensor(b, strings, value);
+}
+
+//===--- Axes and ranks ---------------------------------------------------===//
 
 int64_t resolveAxis(int64_t axis, int64_t rank) {
   if (axis < -rank || axis >= rank)
@@ -80,16 +259,16 @@ Axes resolveAxes(ArrayRef<int64_t> axes, int64_t rank) {
   return resolved;
 }
 
+void expectRank(Expr x, int64_t rank) {
+  if (x.rank() != rank)
+    invalid("an input has shape {0}, and needs a rank of {1}",
+            toString(x.shape()), rank);
+}
+
 void expectRankAtLeast(Expr x, int64_t rank) {
   if (x.rank() < rank)
     invalid("an input has shape {0}, and needs a rank of at least {1}",
             toString(x.shape()), rank);
-}
-
-Expr storedTensor(graph::Builder &b, Attribute value) {
-  if (auto unread = dyn_cast<onnx::UnreadAttr>(value))
-    unsupported("it is {0}", unread.getKind());
-  return b.constant(cast<ElementsAttr>(value));
 }
 
 Expr alongChannels(Expr values, int64_t rank) {
@@ -99,20 +278,6 @@ Expr alongChannels(Expr values, int64_t rank) {
   Shape shape(values.shape());
   shape.resize(rank - 1, 1);
   return values.reshape(shape);
-}
-
-const Rule *findRule(StringRef op) {
-  static const llvm::StringMap<const Rule *> rules = [] {
-    llvm::StringMap<const Rule *> all;
-    for (ArrayRef<Rule> family :
-         {constantRules(), indexingRules(), matMulRules(), normalizationRules(),
-          pointwiseRules(), reductionRules(), resizeRules(), viewRules(),
-          windowRules()})
-      for (const Rule &rule : family)
-        all[rule.op] = &rule;
-    return all;
-  }();
-  return rules.lookup(op);
 }
 
 } // namespace onnxc::lower

@@ -1,6 +1,6 @@
 // Softmax, and the normalization layers.
 
-#include "passes/Lower/Node.h"
+#include "passes/Lower/Families.h"
 
 namespace onnxc::lower {
 
@@ -28,13 +28,16 @@ static Results lowerLayerNormalization(Node &n) {
   y = y * n[1].broadcastTo(x.shape());
   if (n[2])
     y = y + n[2].broadcastTo(x.shape());
-  if (n.numOutputs() == 1)
+  if (!n.wants(1) && !n.wants(2))
     return y;
 
   Axes axes = axesBetween(axis, x.rank());
   Expr mean = x.mean(axes), centered = x - mean;
   Expr inverse = 1 / sqrt((centered * centered).mean(axes) + n.real("epsilon"));
-  return {y, mean.cast(n.b.getF32Type()), inverse.cast(n.b.getF32Type())};
+  Type stash = n.type("stash_type", n.b.getF32Type());
+  if (!isa<FloatType>(stash))
+    invalid("its stash_type is not a float");
+  return {y, mean.cast(stash), inverse.cast(stash)};
 }
 
 /// One value for each channel of `x`, in its shape and type.
@@ -53,22 +56,76 @@ static Results lowerBatchNormalization(Node &n) {
   expectRankAtLeast(n[0], 1);
   Expr x = n[0].rank() == 1 ? n[0].reshape({n[0].dim(0), 1}) : n[0];
   Type type = x.elementType();
-  Expr gain = n[1].cast(type) / sqrt(n[4].cast(type) + n.real("epsilon"));
+  Expr mean = n[3].cast(type), variance = n[4].cast(type);
+  Results results(1);
+  if (n.integer("training_mode")) {
+    Axes others = axesBetween(0, x.rank());
+    others.erase(others.begin() + 1);
+    Expr centered = x - x.mean(others);
+    mean = x.mean(others).reshape(x.dim(1));
+    variance = (centered * centered).mean(others).reshape(x.dim(1));
+    double momentum = n.real("momentum");
+    for (auto [running, now] :
+         {std::pair(n[3], mean), std::pair(n[4], variance)})
+      results.emplace_back(running * momentum +
+                           now.cast(running.elementType()) * (1 - momentum));
+  }
+  Expr gain = n[1].cast(type) / sqrt(variance + n.real("epsilon"));
   Expr y =
-      (x - perChannel(n[3], x)) * perChannel(gain, x) + perChannel(n[2], x);
-  return y.reshape(n[0].shape());
+      (x - perChannel(mean, x)) * perChannel(gain, x) + perChannel(n[2], x);
+  results.front() = y.reshape(n[0].shape());
+  return results;
 }
 
-ArrayRef<Rule> normalizationRules() {
-  static constexpr Rule rules[] = {
-      // The momentum matters only in training mode, which is refused.
-      {"BatchNormalization", "epsilon momentum", lowerBatchNormalization},
-      {"InstanceNormalization", "epsilon", lowerInstanceNormalization},
-      {"LayerNormalization", "axis epsilon", lowerLayerNormalization},
-      {"LogSoftmax", "axis", lowerSoftmax<true>},
-      {"Softmax", "axis", lowerSoftmax<false>},
-  };
-  return rules;
+static Results lowerSimplifiedLayerNormalization(Node &n) {
+  Expr x = n[0];
+  int64_t axis = resolveAxis(n.integer("axis"), x.rank());
+  Expr y = mergeFrom(x, axis)
+               .normalize(axis, n.real("epsilon"), /*rms=*/true)
+               .reshape(x.shape());
+  Expr inverse =
+      1 / sqrt((x * x).mean(axesBetween(axis, x.rank())) + n.real("epsilon"));
+  return {y.cast(n[1].elementType()) * n[1].broadcastTo(x.shape()),
+          inverse.cast(n.b.getF32Type())};
 }
+
+static Results lowerLpNormalization(Node &n) {
+  Expr x = n[0];
+  int64_t axis = resolveAxis(n.integer("axis"), x.rank());
+  Expr norm = n.integer("p") == 1 ? abs(x).reduce(Combiner::Sum, axis)
+                                  : sqrt((x * x).reduce(Combiner::Sum, axis));
+  return select(equal(norm, 0), 0, x / norm);
+}
+
+static Results lowerLRN(Node &n) {
+  Expr x = n[0];
+  expectRankAtLeast(x, 2);
+  int64_t size = n.count("size");
+  Expr squares = n.b.map(x.shape(), [&](Indices i) {
+    return n.b.fold(Combiner::Sum, Size(size), [&](Indices k) {
+      SmallVector<Expr> at(i);
+      at[1] = i[1] + k[0] - (size - 1) / 2;
+      Expr neighbour = x.read(at, (at[1] >= 0) & (at[1] < x.dim(1)));
+      return neighbour * neighbour;
+    });
+  });
+  return x * pow(squares * (n.real("alpha") / static_cast<double>(size)) +
+                     n.real("bias"),
+                 -n.real("beta"));
+}
+
+static constexpr Rule normalizationRules[] = {
+    {"BatchNormalization", "epsilon momentum training_mode",
+     lowerBatchNormalization, "Training mode only from opset 14"},
+    {"InstanceNormalization", "epsilon", lowerInstanceNormalization},
+    {"LRN", "alpha beta bias size", lowerLRN},
+    {"LayerNormalization", "axis epsilon stash_type", lowerLayerNormalization},
+    {"LogSoftmax", "axis", lowerSoftmax<true>},
+    {"LpNormalization", "axis p=1", lowerLpNormalization},
+    {"SimplifiedLayerNormalization", "axis epsilon stash_type",
+     lowerSimplifiedLayerNormalization},
+    {"Softmax", "axis", lowerSoftmax<false>},
+};
+constexpr Family normalizationOps{"", Family::Computes, normalizationRules};
 
 } // namespace onnxc::lower

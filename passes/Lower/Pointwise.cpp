@@ -1,7 +1,7 @@
-// Arithmetic, logic, casts and activations.
+// Arithmetic, logic and activations.
 
-#include "lib/Support/ElementType.h"
-#include "passes/Lower/Node.h"
+#include "passes/Lower/Families.h"
+#include <numbers>
 
 namespace onnxc::lower {
 
@@ -21,18 +21,24 @@ static Results chain(Node &n) {
   return result;
 }
 
-/// A rule that is one expression in the first input `x` and the node `n`.
-#define FORMULA(expression)                                                    \
-  [](Node &n) -> Results {                                                     \
-    Expr x = n[0];                                                             \
-    return (expression);                                                       \
-  }
-
 static Expr integerPower(Expr x, int64_t exponent) {
   if (exponent == 1)
     return x;
   Expr root = integerPower(x, exponent / 2);
   return exponent % 2 ? root * root * x : root * root;
+}
+
+/// By squaring. From an exponent of 64 on, only a base of 0 or ±1 does not
+/// overflow, and for those only the parity counts.
+static Expr powerOfIntegers(Expr x, Expr exponent) {
+  Expr steps =
+      select((exponent >= 0) & (exponent < 64), exponent, (exponent & 1) + 62);
+  Expr result = select(equal(steps & 1, 0), 1, x), square = x;
+  for (int bit = 2; bit < 64; bit *= 2) {
+    square = square * square;
+    result = select(equal(steps & bit, 0), result, result * square);
+  }
+  return select((exponent < 0) & (abs(x) > 1), 0, result);
 }
 
 static Results lowerPow(Node &n) {
@@ -43,13 +49,19 @@ static Results lowerPow(Node &n) {
     if (exponent >= 1 && exponent <= 8 && exponent == std::floor(exponent))
       return integerPower(x, static_cast<int64_t>(exponent));
   }
-  return Expr::apply<PowOp>(x, n[1].cast(x.elementType()));
+  if (x.isFloat())
+    return pow(x, n[1].cast(x.elementType()));
+  if (!n[1].isFloat())
+    return powerOfIntegers(x, n[1].cast(n.b.getI64Type()));
+  // A result that should be whole must not be truncated to the one below.
+  Expr real = pow(x.cast(n.b.getF64Type()), n[1].cast(n.b.getF64Type()));
+  return select(abs(real - round(real)) < abs(real) * 1e-13, round(real), real)
+      .cast(x.elementType());
 }
 
 /// With fmod the result has the sign of the dividend, and else of the divisor.
 static Results lowerMod(Node &n) {
-  if (n[0].isFloat())
-    unsupported("it is not implemented for floats");
+
   Expr rest = n[0] % n[1];
   if (n.integer("fmod"))
     return rest;
@@ -57,25 +69,9 @@ static Results lowerMod(Node &n) {
   return select(signsDiffer, rest + n[1], rest);
 }
 
-static Results lowerCast(Node &n) {
-  const ElementType *to = ElementType::find(n.integer("to"));
-  if (!to)
-    invalid("it casts to the unknown type {0}", n.integer("to"));
-  if (!to->isSupported())
-    unsupported("the type {0} is not implemented", to->name);
-  return n[0].cast(to->get(n.b.getContext()));
-}
-
 static Results lowerClip(Node &n) {
   Expr x = n[1] ? max(n[0], n.scalar(1)) : n[0];
   return n[2] ? min(x, n.scalar(2)) : x;
-}
-
-static Results lowerDropout(Node &n) {
-  if (n[2] && literalValue(n[2]) != Number(Size(0)))
-    unsupported("training mode is not implemented");
-  return {n[0],
-          n.b.filled(TensorType::get(n[0].shape(), n.b.getI1Type()), Size(1))};
 }
 
 static Results lowerGelu(Node &n) {
@@ -97,89 +93,136 @@ static Expr hardSigmoid(Expr x, double alpha, double beta) {
   return min(max(x * alpha + beta, 0), 1);
 }
 
-/// log(1 + exp(x)), which neither overflows nor loses a small exp(x).
-static Expr softplus(Expr x) {
-  Expr small = exp(-abs(x)), sum = small + 1;
-  return max(x, 0) + select(equal(sum, 1), small, log(sum) * small / (sum - 1));
+/// log(1 + x), which does not lose a small x.
+static Expr logOnePlus(Expr x) {
+  Expr sum = x + 1;
+  return select(equal(sum, 1) | equal(sum, HUGE_VAL), x,
+                log(sum) * (x / (sum - 1)));
 }
 
-/// exp(x) - 1 for x <= 0, with no cancellation near zero.
+/// log(1 + exp(x)), which does not overflow.
+static Expr softplus(Expr x) { return max(x, 0) + logOnePlus(exp(-abs(x))); }
+
+/// exp(x) - 1, with no cancellation near zero.
 static Expr expMinusOne(Expr x) { return tanh(x * 0.5) * (exp(x) + 1); }
 
-ArrayRef<Rule> pointwiseRules() {
-  static constexpr Rule rules[] = {
-      {"Abs", "", unary<AbsOp>},
-      {"Add", "", chain<AddOp>},
-      {"And", "", chain<AndOp>},
-      {"BitwiseAnd", "", chain<AndOp>},
-      {"BitwiseNot", "", FORMULA(Expr::apply<XorOp>(x, -1))},
-      {"BitwiseOr", "", chain<OrOp>},
-      {"BitwiseXor", "", chain<XorOp>},
-      // The last two attributes concern only casts to 8-bit floats.
-      {"Cast", "to saturate round_mode", lowerCast},
-      {"CastLike", "saturate round_mode", FORMULA(x.cast(n[1].elementType()))},
-      {"Ceil", "", unary<CeilOp>},
-      {"Celu", "alpha",
-       FORMULA(select(x < 0, expMinusOne(x / n.real("alpha")) * n.real("alpha"),
-                      x))},
-      {"Clip", "", lowerClip},
-      {"Cos", "", unary<CosOp>},
-      {"Div", "", chain<DivOp>},
-      {"Dropout", "seed", lowerDropout},
-      {"Elu", "alpha",
-       FORMULA(select(x < 0, expMinusOne(x) * n.real("alpha"), x))},
-      {"Equal", "", chain<EqualOp>},
-      {"Erf", "", unary<ErfOp>},
-      {"Exp", "", unary<ExpOp>},
-      {"Floor", "", unary<FloorOp>},
-      {"Gelu", "approximate=tanh", lowerGelu},
-      {"Greater", "", FORMULA(x > n[1])},
-      {"GreaterOrEqual", "", FORMULA(x >= n[1])},
-      {"HardSigmoid", "alpha beta",
-       FORMULA(hardSigmoid(x, n.real("alpha"), n.real("beta")))},
-      {"HardSwish", "", FORMULA(x * hardSigmoid(x, 1.0 / 6, 0.5))},
-      {"Identity", "", FORMULA(x)},
-      {"IsInf", "detect_negative detect_positive", lowerIsInf},
-      {"IsNaN", "", FORMULA(logicalNot(equal(x, x)))},
-      {"LeakyRelu", "alpha", FORMULA(select(x < 0, x * n.real("alpha"), x))},
-      {"Less", "", chain<LessOp>},
-      {"LessOrEqual", "", chain<AtMostOp>},
-      {"Log", "", unary<LogOp>},
-      {"Max", "", chain<MaxOp>},
-      {"Mean", "",
-       [](Node &n) -> Results { return chain<AddOp>(n)[0] / n.inputs.size(); }},
-      {"Min", "", chain<MinOp>},
-      {"Mish", "", FORMULA(x * tanh(softplus(x)))},
-      {"Mod", "fmod", lowerMod},
-      {"Mul", "", chain<MulOp>},
-      {"Neg", "", unary<NegOp>},
-      {"Not", "", FORMULA(logicalNot(x))},
-      {"Or", "", chain<OrOp>},
-      {"PRelu", "", FORMULA(select(x < 0, x * n[1].broadcastTo(x.shape()), x))},
-      {"Pow", "", lowerPow},
-      {"Reciprocal", "", FORMULA(1 / x)},
-      {"Relu", "", FORMULA(max(x, 0))},
-      {"Round", "", unary<RoundOp>},
-      {"Selu", "alpha gamma",
-       FORMULA(select(x > 0, x, expMinusOne(x) * n.real("alpha")) *
-               n.real("gamma"))},
-      {"Sigmoid", "", unary<SigmoidOp>},
-      {"Sign", "", FORMULA(select(x > 0, 1, select(x < 0, -1, x)))},
-      {"Sin", "", unary<SinOp>},
-      {"Softplus", "", FORMULA(softplus(x))},
-      {"Softsign", "", FORMULA(x / (abs(x) + 1))},
-      {"Sqrt", "", unary<SqrtOp>},
-      {"Sub", "", chain<SubOp>},
-      {"Sum", "", chain<AddOp>},
-      {"Swish", "alpha", FORMULA(x * sigmoid(x * n.real("alpha")))},
-      {"Tanh", "", unary<TanhOp>},
-      {"ThresholdedRelu", "alpha", FORMULA(select(x > n.real("alpha"), x, 0))},
-      {"Where", "", FORMULA(select(x, n[1], n[2]))},
-      {"Xor", "", chain<XorOp>},
-  };
-  return rules;
+/// In two factors, because exp(x) overflows before this does.
+static Expr hyperbolicCosine(Expr x) {
+  Expr root = exp(abs(x) * 0.5);
+  return root * 0.5 * root + 0.5 / root / root;
 }
 
-#undef FORMULA
+/// log(x + sqrt(x^2 + d)), given what that has over log(1) where x is small.
+static Expr inverseHyperbolic(Expr x, Expr excess) {
+  return select(x > 1e9, log(x) + std::numbers::ln2, logOnePlus(excess));
+}
+
+static Results lowerAsinh(Node &n) {
+  Expr x = abs(n[0]),
+       y = inverseHyperbolic(x, x + x * x / (sqrt(x * x + 1) + 1));
+  return select(n[0] < 0, -y, y);
+}
+
+static Results lowerAtanh(Node &n) {
+  Expr x = abs(n[0]), y = logOnePlus(x * 2 / (1 - x)) * 0.5;
+  return select(n[0] < 0, -y, y);
+}
+
+/// The standard allows integers where a function needs floats.
+static Results lowerErf(Node &n) {
+  return n[0].isFloat()
+             ? erf(n[0])
+             : erf(n[0].cast(n.b.getF64Type())).cast(n[0].elementType());
+}
+
+static Results lowerShrink(Node &n) {
+  Expr x = n[0].isFloat() ? n[0] : n[0].cast(n.b.getF64Type());
+  double limit = n.real("lambd"), bias = n.real("bias");
+  return select(x < -limit, x + bias, select(x > limit, x - bias, 0))
+      .cast(n[0].elementType());
+}
+
+static constexpr Rule pointwiseRules[] = {
+    {"Abs", "", unary<AbsOp>},
+    {"Acos", "", FORMULA(atan(sqrt((1 - x) / (1 + x))) * 2)},
+    {"Acosh", "",
+     FORMULA(select(x < 1, NAN,
+                    inverseHyperbolic(x, x - 1 + sqrt((x - 1) * (x + 1)))))},
+    {"Add", "", chain<AddOp>},
+    {"And", "", chain<AndOp>},
+    {"Asin", "", FORMULA(atan(x / sqrt((1 - x) * (1 + x))))},
+    {"Asinh", "", lowerAsinh},
+    {"Atan", "", unary<AtanOp>},
+    {"Atanh", "", lowerAtanh},
+    {"BitShift", "direction=LEFT|RIGHT",
+     FORMULA(n.string("direction") == "LEFT" ? x << n[1] : x >> n[1])},
+    {"BitwiseAnd", "", chain<AndOp>},
+    {"BitwiseNot", "", FORMULA(Expr::apply<XorOp>(x, -1))},
+    {"BitwiseOr", "", chain<OrOp>},
+    {"BitwiseXor", "", chain<XorOp>},
+    {"Ceil", "", unary<CeilOp>},
+    {"Celu", "alpha",
+     FORMULA(
+         select(x < 0, expMinusOne(x / n.real("alpha")) * n.real("alpha"), x))},
+    {"Clip", "", lowerClip},
+    {"Cos", "", unary<CosOp>},
+    {"Cosh", "", FORMULA(hyperbolicCosine(x))},
+    {"Div", "", chain<DivOp>},
+
+    {"Elu", "alpha",
+     FORMULA(select(x < 0, expMinusOne(x) * n.real("alpha"), x))},
+    {"Equal", "", chain<EqualOp>},
+    {"Erf", "", lowerErf},
+    {"Exp", "", unary<ExpOp>},
+    {"Floor", "", unary<FloorOp>},
+    {"Gelu", "approximate=tanh", lowerGelu},
+    {"Greater", "", FORMULA(x > n[1])},
+    {"GreaterOrEqual", "", FORMULA(x >= n[1])},
+    {"HardSigmoid", "alpha beta",
+     FORMULA(hardSigmoid(x, n.real("alpha"), n.real("beta")))},
+    {"HardSwish", "", FORMULA(x * hardSigmoid(x, 1.0 / 6, 0.5))},
+
+    {"IsInf", "detect_negative detect_positive", lowerIsInf},
+    {"IsNaN", "", FORMULA(isNaN(x))},
+    {"LeakyRelu", "alpha", FORMULA(select(x < 0, x *n.real("alpha"), x))},
+    {"Less", "", chain<LessOp>},
+    {"LessOrEqual", "", chain<AtMostOp>},
+    {"Log", "", unary<LogOp>},
+    {"Max", "", chain<MaxOp>},
+    {"Mean", "",
+     [](Node &n) -> Results { return chain<AddOp>(n)[0] / n.inputs.size(); }},
+    {"Min", "", chain<MinOp>},
+    {"Mish", "", FORMULA(x * tanh(softplus(x)))},
+    {"Mod", "fmod", lowerMod},
+    {"Mul", "", chain<MulOp>},
+    {"Neg", "", unary<NegOp>},
+    {"Not", "", FORMULA(logicalNot(x))},
+    {"Or", "", chain<OrOp>},
+    {"PRelu", "", FORMULA(select(x < 0, x *n[1].broadcastTo(x.shape()), x))},
+    {"Pow", "", lowerPow},
+    {"Reciprocal", "", FORMULA(1 / x)},
+    {"Relu", "", FORMULA(max(x, 0))},
+    {"Round", "", unary<RoundOp>},
+    {"Selu", "alpha gamma",
+     FORMULA(select(x > 0, x, expMinusOne(x) * n.real("alpha")) *
+             n.real("gamma"))},
+    {"Shrink", "bias lambd", lowerShrink},
+    {"Sigmoid", "", unary<SigmoidOp>},
+    {"Sign", "", FORMULA(select(x > 0, 1, select(x < 0, -1, x)))},
+    {"Sin", "", unary<SinOp>},
+    {"Sinh", "", FORMULA(tanh(x) * hyperbolicCosine(x))},
+    {"Softplus", "", FORMULA(softplus(x))},
+    {"Softsign", "", FORMULA(x / (abs(x) + 1))},
+    {"Sqrt", "", unary<SqrtOp>},
+    {"Sub", "", chain<SubOp>},
+    {"Sum", "", chain<AddOp>},
+    {"Swish", "alpha", FORMULA(x * sigmoid(x * n.real("alpha")))},
+    {"Tan", "", FORMULA(sin(x) / cos(x))},
+    {"Tanh", "", unary<TanhOp>},
+    {"ThresholdedRelu", "alpha", FORMULA(select(x > n.real("alpha"), x, 0))},
+
+    {"Xor", "", chain<XorOp>},
+};
+constexpr Family pointwiseOps{"", Family::Computes, pointwiseRules};
 
 } // namespace onnxc::lower

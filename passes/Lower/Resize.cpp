@@ -1,6 +1,6 @@
 // Resize. Every mode is separable, so the axes are resized one after the other.
 
-#include "passes/Lower/Node.h"
+#include "passes/Lower/Families.h"
 
 namespace onnxc::lower {
 
@@ -8,53 +8,90 @@ namespace {
 struct ResizedAxis {
   int64_t axis;
   Size from, to;
-  /// As given, or none if it follows from the sizes.
-  std::optional<double> scale;
+  /// An f32 of rank zero; null if it follows from the sizes.
+  Expr scale = {};
+  /// The two ends of the region to crop, or null.
+  Expr region = {};
 };
 } // namespace
 
-static Size scaledSize(const Size &size, double scale) {
-  if (std::isnan(scale) || scale <= 0 || scale > maxDimension)
-    invalid("it has a scale of {0}", scale);
-  if (size.isStatic())
-    return static_cast<int64_t>(std::min<double>(
-        static_cast<float>(size.bounds().lo) * static_cast<float>(scale),
-        2 * maxElements));
+/// A formula if the scale is known and simple, and else computed in each run.
+static Size scaledSize(Node &n, const Size &size, Expr scale) {
   constexpr int64_t denominator = 1024;
-  if (scale * denominator != std::floor(scale * denominator))
-    unsupported("scaling the free dimension {0} by {1} is not implemented",
-                size, scale);
-  return floorDiv(size * static_cast<int64_t>(scale * denominator),
-                  denominator);
+  if (std::optional<graph::Number> known = graph::evaluateAt(scale, 0)) {
+    double factor = std::get<double>(*known);
+    if (std::isnan(factor) || factor <= 0 || factor > maxDimension)
+      invalid("it has a scale of {0}", factor);
+    if (size.isStatic())
+      return static_cast<int64_t>(std::min<double>(
+          static_cast<float>(size.bounds().lo) * static_cast<float>(factor),
+          2 * maxElements));
+    if (factor * denominator == std::floor(factor * denominator))
+      return floorDiv(size * static_cast<int64_t>(factor * denominator),
+                      denominator);
+  }
+  return n.b.countOf(min(floor(scale * size), maxElements),
+                     static_cast<int64_t>(maxElements));
+}
+
+/// One scale for all axes, the least or the greatest of those that the sizes
+/// ask.
+static void keepAspectRatio(Node &n, MutableArrayRef<ResizedAxis> axes) {
+  bool isInside = n.string("keep_aspect_ratio_policy") == "not_larger";
+  Type type = n.b.getF32Type();
+  Expr scale = n.number(type, isInside ? HUGE_VAL : 0.0);
+  for (const ResizedAxis &a : axes) {
+    Expr own = n.number(type, a.to) / a.from;
+    scale = isInside ? min(scale, own) : max(scale, own);
+  }
+  for (ResizedAxis &a : axes) {
+    a.to = n.b.countOf(min(floor(scale * a.from + 0.5), maxElements),
+                       static_cast<int64_t>(maxElements));
+    a.scale = scale;
+  }
 }
 
 static SmallVector<ResizedAxis> resizedAxes(Node &n) {
   Expr x = n[0];
-  auto listed = cast_or_null<DenseI64ArrayAttr>(n.attribute("axes"));
-  Axes axes = listed ? resolveAxes(listed, x.rank()) : axesBetween(0, x.rank());
-  // Older files give an empty tensor for the one that they do not use.
+  Axes axes = n.attribute("axes") ? resolveAxes(n.integers("axes"), x.rank())
+                                  : axesBetween(0, x.rank());
+  Size count = std::ssize(axes);
+  // Older files give an empty tensor for one that they do not use.
   auto isGiven = [&](size_t position) {
     return n[position] && product(n[position].shape()) != 0;
   };
   if (isGiven(2) == isGiven(3))
     invalid("it needs either scales or sizes");
-  if (n[isGiven(2) ? 2 : 3].shape() != ArrayRef(Size(std::ssize(axes))))
-    invalid("it needs a scale or a size for each of {0} axes", axes.size());
+  if (n[isGiven(2) ? 2 : 3].shape() != ArrayRef(count))
+    invalid("it needs a scale or a size for each of {0} axes", count);
+  if (isGiven(2) && !graph::evaluate(n[2]))
+    n.requireAll(n[2] > 0, "{0} of its scales are not positive");
 
   SmallVector<ResizedAxis> resized;
-  if (isGiven(3)) {
-    for (auto [axis, size] : llvm::zip(axes, n.sizes(3)))
-      resized.push_back({axis, x.dim(axis), size, std::nullopt});
-  } else if (auto scales = graph::evaluate(n[2])) {
-    for (auto [axis, scale] : llvm::zip(axes, *scales))
-      resized.push_back({axis, x.dim(axis),
-                         scaledSize(x.dim(axis), std::get<double>(scale)),
-                         std::get<double>(scale)});
-  } else {
-    unsupported(
-        "its input 'scales' decides a shape, and is known only at run time");
+  Shape sizes = isGiven(3) ? n.sizes(3) : Shape();
+  for (auto [k, axis] : llvm::enumerate(axes)) {
+    Size position = static_cast<int64_t>(k);
+    ResizedAxis &a = resized.emplace_back(axis, x.dim(axis));
+    a.scale = isGiven(2) ? n[2].take(0, position) : Expr();
+    a.to = a.scale ? scaledSize(n, a.from, a.scale) : sizes[k];
+    if (isGiven(1) &&
+        n.string("coordinate_transformation_mode") == "tf_crop_and_resize")
+      a.region =
+          n[1].cast(n.b.getF32Type()).reshape({2, count}).take(1, position);
   }
+  if (isGiven(3) && n.string("keep_aspect_ratio_policy") != "stretch")
+    keepAspectRatio(n, resized);
+  for (auto [a, size] :
+       llvm::zip(resized, n.b.asShape(llvm::map_to_vector(
+                              resized, std::mem_fn(&ResizedAxis::to)))))
+    a.to = size;
   return resized;
+}
+
+/// In the body of a map.
+static Expr scaleOf(Node &n, const ResizedAxis &a) {
+  return a.scale ? a.scale.read({})
+                 : n.b.filled(n.b.getF32Type(), a.to) / a.from;
 }
 
 /// Where in the input, as a float, position `i` of the result lies.
@@ -62,7 +99,7 @@ static Expr sourceOf(Node &n, const ResizedAxis &a, Expr i) {
   Type type = n.b.getF32Type();
   Expr x = i.cast(type), from = n.b.filled(type, a.from),
        to = n.b.filled(type, a.to);
-  Expr scale = a.scale ? n.b.filled(type, *a.scale) : to / from;
+  Expr scale = scaleOf(n, a);
   Expr exact =
       a.scale ? from * scale : to; // The size before it is rounded down.
   StringRef mode = n.string("coordinate_transformation_mode");
@@ -72,6 +109,14 @@ static Expr sourceOf(Node &n, const ResizedAxis &a, Expr i) {
     return select(exact > 1, x * (from - 1) / (exact - 1), 0);
   if (mode == "tf_half_pixel_for_nn")
     return (x + 0.5) / scale;
+  if (mode == "tf_crop_and_resize") {
+    auto end = [&](int k) {
+      return a.region ? a.region.read(n.b.index(k)) : n.b.filled(type, Size(k));
+    };
+    Expr span = (end(1) - end(0)) * (from - 1);
+    return end(0) * (from - 1) +
+           select(exact > 1, x * span / (exact - 1), span * 0.5);
+  }
   Expr centered = (x + 0.5) / scale - 0.5;
   if (mode == "half_pixel_symmetric")
     return centered + from * 0.5 * (1 - to / exact);
@@ -86,17 +131,25 @@ static Expr nearestTo(Expr x, StringRef mode) {
   return mode == "ceil" ? -floor(-x) : floor(x);
 }
 
-/// Keys' cubic at a distance of at most two.
-static Expr cubicWeight(Expr d, double a) {
+Expr cubicWeight(Expr d, double a) {
   return select(d <= 1, (d * (a + 2) - (a + 3)) * d * d + 1,
-                (((d - 5) * d + 8) * d - 4) * a);
+                select(d < 2, (((d - 5) * d + 8) * d - 4) * a, 0));
+}
+
+/// How many taps on each side a filter can reach. To shrink without aliasing,
+/// it is stretched by the inverse of the scale.
+static Size reachOf(Node &n, const ResizedAxis &a) {
+  int64_t reach = n.string("mode") == "cubic" ? 2 : 1;
+  return n.integer("antialias")
+             ? reach * max(ceilDiv(a.from, max(a.to, 1)) + (a.scale ? 1 : 0), 1)
+             : reach;
 }
 
 static Expr resizeAlong(Node &n, Expr x, const ResizedAxis &a) {
   Shape shape(x.shape());
   shape[a.axis] = a.to;
   StringRef mode = n.string("mode");
-  return n.b.map(shape, [&](ArrayRef<Expr> i) {
+  return n.b.map(shape, [&](Indices i) {
     auto element = [&](Expr position) {
       SmallVector<Expr> at(i);
       at[a.axis] = min(max(position.cast(n.b.getI64Type()), 0), a.from - 1);
@@ -106,50 +159,68 @@ static Expr resizeAlong(Node &n, Expr x, const ResizedAxis &a) {
     if (mode == "nearest")
       return element(nearestTo(source, n.string("nearest_mode")));
 
-    Expr sum = n.b.filled(x.elementType(), 0.0), weights = sum;
-    int64_t reach = mode == "cubic" ? 2 : 1;
-    for (int64_t tap = 1 - reach; tap <= reach; ++tap) {
-      Expr position = floor(source) + tap, distance = abs(position - source);
-      Expr weight = mode == "cubic"
-                        ? cubicWeight(distance, n.real("cubic_coeff_a"))
-                        : 1 - distance;
-      if (n.integer("exclude_outside"))
-        weight = select((position >= 0) & (position < a.from), weight, 0);
-      weights = weights + weight.cast(x.elementType());
-      sum = sum + weight.cast(x.elementType()) * element(position);
-    }
-    return n.integer("exclude_outside") ? sum / weights : sum;
+    Size reach = reachOf(n, a);
+    auto sumOfTaps = [&](bool withElements) {
+      auto term = [&](Expr tap) {
+        Expr position =
+            floor(source) + (tap - (reach - 1)).cast(n.b.getF32Type());
+        Expr distance = abs(position - source);
+        if (n.integer("antialias"))
+          distance = distance * min(scaleOf(n, a), 1);
+        Expr weight = mode == "cubic"
+                          ? cubicWeight(distance, n.real("cubic_coeff_a"))
+                          : max(1 - distance, 0);
+        if (n.integer("exclude_outside"))
+          weight = select((position >= 0) & (position < a.from), weight, 0);
+        weight = weight.cast(x.elementType());
+        return withElements ? weight * element(position) : weight;
+      };
+      return n.b.fold(Combiner::Sum, 2 * reach,
+                      [&](Indices tap) { return term(tap[0]); });
+    };
+    bool isWhole = !n.integer("exclude_outside") && !n.integer("antialias");
+    return isWhole ? sumOfTaps(true) : sumOfTaps(true) / sumOfTaps(false);
+  });
+}
+
+/// Replaces what lies outside the input by the extrapolation value.
+static Expr extrapolate(Node &n, Expr x, const ResizedAxis &a) {
+  return n.b.map(x.shape(), [&](Indices i) {
+    Expr source = sourceOf(n, a, i[a.axis]);
+    return select((source >= 0) & (source <= a.from - 1), x.read(i),
+                  n.real("extrapolation_value"));
   });
 }
 
 static Results lowerResize(Node &n) {
-  Expr x = n[0];
-  if (n.string("mode") != "nearest" && !x.isFloat())
-    unsupported("interpolation is not implemented for integers");
-  for (const ResizedAxis &a : resizedAxes(n)) {
-    n.b.require(0, Relation::AtMost, a.to, "a dimension cannot be {1}");
+  Type type = n[0].elementType();
+  bool interpolatesIntegers = n.string("mode") != "nearest" && !n[0].isFloat();
+  if (interpolatesIntegers && isString(type))
+    invalid("it cannot interpolate strings");
+  Expr x = interpolatesIntegers ? n[0].cast(n.b.getF64Type()) : n[0];
+  SmallVector<ResizedAxis> axes = resizedAxes(n);
+  for (const ResizedAxis &a : axes) {
     n.b.require(min(a.to, 1), Relation::AtMost, a.from,
                 "cannot resize a dimension of 0");
-    if (a.to != a.from || a.scale.value_or(1) != 1)
+    if (a.to != a.from || a.region ||
+        (a.scale && graph::evaluateAt(a.scale, 0) != graph::Number(1.0)))
       x = resizeAlong(n, x, a);
   }
-  return x;
+  for (const ResizedAxis &a : axes)
+    if (a.region)
+      x = extrapolate(n, x, a);
+  return interpolatesIntegers ? quantize(x, {}, type) : x;
 }
 
-ArrayRef<Rule> resizeRules() {
-  static constexpr Rule rules[] = {
-      // The extrapolation value matters only to tf_crop_and_resize, which is
-      // refused.
-      {"Resize",
-       "axes cubic_coeff_a exclude_outside extrapolation_value "
-       "mode=linear|cubic "
-       "nearest_mode=round_prefer_ceil|floor|ceil "
-       "coordinate_transformation_mode=align_corners|asymmetric|half_pixel_"
-       "symmetric|"
-       "pytorch_half_pixel|tf_half_pixel_for_nn",
-       lowerResize},
-  };
-  return rules;
-}
+static constexpr Rule resizeRules[] = {
+    {"Resize",
+     "mode=linear|cubic nearest_mode=round_prefer_ceil|floor|ceil "
+     "keep_aspect_ratio_policy=not_larger|not_smaller "
+     "coordinate_transformation_mode=align_corners|asymmetric|half_pixel_"
+     "symmetric|"
+     "pytorch_half_pixel|tf_crop_and_resize|tf_half_pixel_for_nn *",
+     lowerResize},
+};
+constexpr Family resizeOps{"", Family::Computes, resizeRules};
 
 } // namespace onnxc::lower

@@ -1,37 +1,47 @@
 // Ops that rearrange elements in ways that strides can express.
 
-#include "passes/Lower/Node.h"
+#include "passes/Lower/Families.h"
 
 namespace onnxc::lower {
 
-/// A zero copies the input's dimension only if it is a constant: a computed
-/// size that turns out to be zero means zero.
+/// The size that -1 stands for, beside these others.
+static Size remainingSize(ArrayRef<Size> from, ArrayRef<Size> others) {
+  // Sizes on both sides cancel, which the quotient of the products would hide.
+  Shape spare(from), divisors;
+  for (const Size &size : others)
+    if (Size *same = llvm::find(spare, size); same != spare.end())
+      spare.erase(same);
+    else
+      divisors.push_back(size);
+  return floorDiv(product(spare), product(divisors));
+}
+
+/// A zero copies the input's dimension if it is a constant, or comes straight
+/// from data. A computed dimension that turns out to be zero means zero.
 static Results lowerReshape(Node &n) {
-  Shape shape = n.sizes(1);
-  Size *open = nullptr;
+  ArrayRef<Size> from = n[0].shape();
+  Shape shape = n.sizes(1), isOpen;
+  Size opened;
   for (auto [axis, size] : llvm::enumerate(shape)) {
-    if (size == 0 && !n.integer("allowzero")) {
-      if (axis >= n[0].shape().size())
-        invalid("it copies dimension {0} of the shape {1}", axis,
-                toString(n[0].shape()));
-      size = n[0].shape()[axis];
-    } else if (size == -1 && !open) {
-      open = &size;
-      size = 1;
-    }
-    n.b.require(0, Relation::AtMost, size, "a dimension cannot be {1}");
+    bool isRaw = dependsOnData(size) && !provedAtMost(0, size);
+    bool copies = !n.integer("allowzero") && axis < from.size();
+    if (size == 0 && !n.integer("allowzero") && !copies)
+      invalid("it copies dimension {0} of the shape {1}", axis, toString(from));
+    isOpen.push_back(isRaw || size == -1 ? n.b.name(isEqual(size, -1), {0, 1})
+                                         : 0);
+    opened += isOpen.back();
+    if (size == 0 && copies)
+      size = from[axis];
+    else if (isRaw && copies)
+      size = n.b.name(size + 2 * isOpen.back() + isEqual(size, 0) * from[axis]);
+    else
+      size += 2 * isOpen.back();
   }
-  if (open) {
-    // Sizes on both sides cancel, which the quotient of the products would
-    // hide.
-    Shape spare(n[0].shape()), divisors;
-    for (const Size &size : shape)
-      if (Size *same = llvm::find(spare, size); same != spare.end())
-        spare.erase(same);
-      else
-        divisors.push_back(size);
-    *open = floorDiv(product(spare), product(divisors));
-  }
+  n.b.require(opened, Relation::AtMost, 1, "its shape has -1 {0} times");
+  shape = n.b.asShape(shape);
+  Size rest = remainingSize(from, shape);
+  for (auto [size, flag] : llvm::zip(shape, isOpen))
+    size = valueForAxis(n.b, flag, rest, 1, size);
   return n[0].reshape(shape);
 }
 
@@ -43,30 +53,27 @@ static Results lowerFlatten(Node &n) {
       {product(shape.take_front(axis)), product(shape.drop_front(axis))});
 }
 
+/// With no axes, a dimension that is not known to be one is taken not to be.
 static Results lowerSqueeze(Node &n) {
-  Axes axes = n[1] ? resolveAxes(n.integers(1), n[0].rank()) : Axes();
-  Shape shape;
-  for (int64_t axis : llvm::seq(n[0].rank())) {
-    Size size = n[0].dim(axis);
-    if (!n[1] && size != 1 && !provedDifferent(size, 1))
-      unsupported("with no axes, its rank depends on whether {0} is 1", size);
-    if (n[1] ? llvm::is_contained(axes, axis) : size == 1)
-      n.b.require(size, Relation::Equal, 1,
-                  "cannot squeeze a dimension of {0}");
-    else
-      shape.push_back(size);
+  Expr x = n[0];
+  Shape axes = n[1] ? n.axes(1, x.rank()) : Shape();
+  for (auto [axis, size] : llvm::enumerate(x.shape())) {
+    if (!n[1] && size == 1)
+      axes.push_back(static_cast<int64_t>(axis));
+    else if (!n[1])
+      n.b.require(
+          isEqual(size, 1), Relation::Equal, 0,
+          "it has no axes, and a dimension that was not known to be 1 is 1");
+    n.b.require(valueForAxis(n.b, axes, Shape(axes.size(), size),
+                             static_cast<int64_t>(axis), 1),
+                Relation::Equal, 1, "cannot squeeze a dimension of {0}");
   }
-  return n[0].reshape(shape);
+  return x.reshape(withoutAxes(n.b, x.shape(), axes));
 }
 
 static Results lowerUnsqueeze(Node &n) {
-  Axes axes = n.integers(1);
-  axes = resolveAxes(axes, n[0].rank() + std::ssize(axes));
-  llvm::sort(axes);
-  Shape shape(n[0].shape());
-  for (int64_t axis : axes)
-    shape.insert(shape.begin() + axis, 1);
-  return n[0].reshape(shape);
+  int64_t rank = n[0].rank() + std::ssize(n.sizes(1));
+  return n[0].reshape(withUnitAxes(n.b, n[0].shape(), n.axes(1, rank)));
 }
 
 static Results lowerTranspose(Node &n) {
@@ -77,9 +84,7 @@ static Results lowerTranspose(Node &n) {
 }
 
 static Results lowerExpand(Node &n) {
-  Shape shape = n.sizes(1);
-  for (const Size &size : shape)
-    n.b.require(0, Relation::AtMost, size, "a dimension cannot be {1}");
+  Shape shape = n.b.asShape(n.sizes(1));
   return n[0].broadcastTo(n.b.broadcastShapes(n[0].shape(), shape));
 }
 
@@ -92,8 +97,10 @@ static Results lowerTile(Node &n) {
     n.b.require(0, Relation::AtMost, count, "cannot repeat {1} times");
     spread.append({1, size});
     repeated.append({count, size});
-    tiled.push_back(count * size);
   }
+  repeated = n.b.asShape(repeated);
+  for (size_t axis = 0; axis < repeats.size(); ++axis)
+    tiled.push_back(repeated[2 * axis] * repeated[2 * axis + 1]);
   return n[0].reshape(spread).broadcastTo(repeated).reshape(tiled);
 }
 
@@ -104,33 +111,48 @@ static Size tame(const Size &size) {
   return size.isStatic() ? clamp(size, -far, far) : size;
 }
 
+/// Where a slice of an axis begins, and how many elements it has.
+static std::pair<Size, Size> sliceOf(const Size &size, const Size &start,
+                                     const Size &end, const Size &stride,
+                                     bool isBackward) {
+  auto position = [&](const Size &index) {
+    return index + isBelow(index, 0) * size;
+  };
+  Size last = isBackward ? size - 1 : size;
+  Size first = clamp(position(start), 0, last);
+  Size span = clamp(position(end), isBackward ? -1 : 0, last) - first;
+  return {first, ceilDiv(max(isBackward ? -span : span, 0), stride)};
+}
+
 static Results lowerSlice(Node &n) {
-  Shape starts = n.sizes(1), ends = n.sizes(2);
-  Axes axes = n[3] ? n.integers(3) : axesBetween(0, std::ssize(starts));
-  SmallVector<int64_t> steps =
-      n[4] ? n.integers(4) : SmallVector<int64_t>(starts.size(), 1);
+  Expr x = n[0];
+  auto tamed = [&](size_t position) {
+    return llvm::map_to_vector(n.sizes(position), tame);
+  };
+  Shape starts = tamed(1), ends = tamed(2),
+        steps = n[4] ? tamed(4) : Shape(starts.size(), 1);
+  Shape axes = n[3] ? n.axes(3, x.rank())
+                    : Shape(ArrayRef(resolveAxes(
+                          axesBetween(0, std::ssize(starts)), x.rank())));
   if (!llvm::all_equal({starts.size(), ends.size(), axes.size(), steps.size()}))
     invalid("its starts, ends, axes and steps differ in length");
 
-  Expr x = n[0];
-  for (auto [axis, start, end, step] :
-       llvm::zip(resolveAxes(axes, x.rank()), starts, ends, steps)) {
-    if (step == 0)
-      invalid("it has a step of zero");
-    Size size = x.dim(axis), stride = tame(step);
-    auto position = [&](const Size &index) {
-      Size isNegative = clamp(-tame(index), 0, 1);
-      return tame(index) + isNegative * size;
-    };
-    if (step > 0) {
-      Size first = clamp(position(start), 0, size);
-      Size span = clamp(position(end), 0, size) - first;
-      x = x.slice(axis, first, ceilDiv(max(span, 0), stride), stride);
-    } else {
-      Size first = clamp(position(start), 0, size - 1);
-      Size span = first - clamp(position(end), -1, size - 1);
-      x = x.slice(axis, first, ceilDiv(max(span, 0), -stride), stride);
+  for (int64_t axis : llvm::seq(x.rank())) {
+    if (hasAxis(n.b, axes, axis) == 0)
+      continue;
+    Size size = x.dim(axis), step = valueForAxis(n.b, axes, steps, axis, 1);
+    Size start = valueForAxis(n.b, axes, starts, axis, 0),
+         end = valueForAxis(n.b, axes, ends, axis, size);
+    Size stride = max(step, -step), isBackward = isBelow(step, 0);
+    n.b.require(1, Relation::AtMost, stride, "it has a step of zero");
+    auto [first, count] = sliceOf(size, start, end, stride, isBackward == 1);
+    if (!isBackward.isStatic()) {
+      auto [last, back] =
+          sliceOf(size, start, end, stride, /*isBackward=*/true);
+      first = n.b.name(choose(isBackward, last, first));
+      count = n.b.name(choose(isBackward, back, count), {0, size.bounds().hi});
     }
+    x = x.slice(axis, first, count, step);
   }
   return x;
 }
@@ -154,7 +176,8 @@ static Results lowerSplit(Node &n) {
     n.b.require(0, Relation::AtMost, part, "a part cannot have the size {1}");
     n.b.require(start + part, Relation::AtMost, size,
                 "its parts reach {0} in a dimension of {1}");
-    results.push_back(n[0].slice(axis, start, part));
+    results.emplace_back(
+        n[0].slice(axis, start, dependsOnData(part) ? max(part, 0) : part));
     start += part;
   }
   n.b.require(start, Relation::Equal, size, "its parts add up to {0}, not {1}");
@@ -162,23 +185,51 @@ static Results lowerSplit(Node &n) {
 }
 
 static Results lowerConcat(Node &n) {
-  return n.b.concat(n.inputs, resolveAxis(n.integer("axis"), n[0].rank()));
+  return n.b.concat(llvm::to_vector_of<Expr>(n.inputs),
+                    resolveAxis(n.integer("axis"), n[0].rank()));
 }
 
-ArrayRef<Rule> viewRules() {
-  static constexpr Rule rules[] = {
-      {"Concat", "axis", lowerConcat},
-      {"Expand", "", lowerExpand},
-      {"Flatten", "axis", lowerFlatten},
-      {"Reshape", "allowzero", lowerReshape},
-      {"Slice", "", lowerSlice},
-      {"Split", "axis num_outputs", lowerSplit},
-      {"Squeeze", "", lowerSqueeze},
-      {"Tile", "", lowerTile},
-      {"Transpose", "perm", lowerTranspose},
-      {"Unsqueeze", "", lowerUnsqueeze},
-  };
-  return rules;
+static Results lowerDepthToSpace(Node &n) {
+  Expr x = n[0];
+  expectRank(x, 4);
+  Size block = n.count("blocksize"), depth = floorDiv(x.dim(1), block * block);
+  Expr blocks =
+      n.string("mode") == "CRD"
+          ? x.reshape({x.dim(0), depth, block, block, x.dim(2), x.dim(3)})
+                .transpose({0, 1, 4, 2, 5, 3})
+          : x.reshape({x.dim(0), block, block, depth, x.dim(2), x.dim(3)})
+                .transpose({0, 3, 4, 1, 5, 2});
+  return blocks.reshape({x.dim(0), depth, x.dim(2) * block, x.dim(3) * block});
 }
+
+static Results lowerSpaceToDepth(Node &n) {
+  Expr x = n[0];
+  expectRank(x, 4);
+  Size block = n.count("blocksize");
+  Size height = floorDiv(x.dim(2), block), width = floorDiv(x.dim(3), block);
+  return x.reshape({x.dim(0), x.dim(1), height, block, width, block})
+      .transpose({0, 3, 5, 1, 2, 4})
+      .reshape({x.dim(0), x.dim(1) * block * block, height, width});
+}
+
+static constexpr Rule viewRules[] = {
+    {"Concat", "axis", lowerConcat},
+    {"DepthToSpace", "blocksize mode=CRD", lowerDepthToSpace},
+    {"Expand", "", lowerExpand},
+    {"Flatten", "axis", lowerFlatten},
+    {"Identity", "", [](Node &n) -> Results { return n.inputs[0]; }},
+    {"Reshape", "allowzero", lowerReshape,
+     "A dimension of another tensor that turns out to be 0 means 0, and does "
+     "not copy"},
+    {"Slice", "", lowerSlice},
+    {"SpaceToDepth", "blocksize", lowerSpaceToDepth},
+    {"Split", "axis num_outputs", lowerSplit},
+    {"Squeeze", "", lowerSqueeze,
+     "With no axes, a free dimension stays, and the run fails if it is 1"},
+    {"Tile", "", lowerTile},
+    {"Transpose", "perm", lowerTranspose},
+    {"Unsqueeze", "", lowerUnsqueeze},
+};
+constexpr Family viewOps{"", Family::Moves, viewRules};
 
 } // namespace onnxc::lower

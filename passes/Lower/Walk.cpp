@@ -1,7 +1,8 @@
 #include "passes/Lower/Walk.h"
 
 #include "lib/Support/ElementType.h"
-#include "passes/Lower/Node.h"
+#include "passes/Lower/Coverage.h"
+#include "passes/Lower/Families.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/SaveAndRestore.h"
 
@@ -21,36 +22,21 @@ static void checkAttributes(onnx::NodeOp node, onnx::Schema schema,
     StringRef name = given.getName();
     if (given.getValue() == schema.defaultOf(name, node.getContext()))
       continue;
-    auto implements = [&](StringRef entry) {
-      auto [known, values] = entry.split('=');
-      return known == name &&
-             (values.empty() || llvm::is_contained(llvm::split(values, '|'),
-                                                   spell(given.getValue())));
-    };
-    if (llvm::none_of(llvm::split(rule.attributes, ' '), implements))
+    auto entries = llvm::split(rule.attributes, ' ');
+    auto entry = llvm::find_if(entries, [&](StringRef listed) {
+      return listed.split('=').first == name || listed == "*";
+    });
+    StringRef values = entry == entries.end() ? "" : (*entry).split('=').second;
+    if (entry == entries.end() ||
+        (!values.empty() && !llvm::is_contained(llvm::split(values, '|'),
+                                                spell(given.getValue()))))
       unsupported("its attribute {0} = {1} is not implemented", name,
                   spell(given.getValue()));
   }
 }
 
-/// Throws for what the graph dialect can say, and no kernel can do yet.
-static void checkComputable(Operation *op) {
-  using namespace graph;
-  for (Type type : op->getResultTypes()) {
-    Type element = elementTypeOf(type);
-    if (!ElementType::find(element)->isSupported())
-      unsupported("the type {0} is not implemented",
-                  ElementType::find(element)->name);
-    if (isa<ExpOp, LogOp, PowOp, SinOp, CosOp, TanhOp, ErfOp, SigmoidOp,
-            ActivateOp, SoftmaxOp>(op) &&
-        !element.isF32())
-      unsupported("it is not implemented for {0}",
-                  ElementType::find(element)->name);
-  }
-}
-
-Value Walk::lowered(Value value) const {
-  if (Value result = values.lookup(value))
+Item Walk::itemOf(Value value) const {
+  if (Item result = values.lookup(value))
     return result;
   throw InputUnknown();
 }
@@ -61,9 +47,19 @@ graph::Builder Walk::builderAt(Location location) {
   return b;
 }
 
-void Walk::bind(Value original, Value result) {
+void Walk::bind(Value original, Item result) {
   values[original] = result;
-  original.setType(result.getType());
+  original.setType(typeOf(result));
+}
+
+void Walk::forget(Block &block) {
+  for (Value argument : block.getArguments())
+    values.erase(argument);
+  for (Operation &op : block) {
+    firstVersions.erase(&op);
+    for (Value result : op.getResults())
+      values.erase(result);
+  }
 }
 
 void Walk::attempt(Location location, const Twine &subject,
@@ -80,41 +76,41 @@ void Walk::attempt(Location location, const Twine &subject,
   }
 }
 
-void Walk::lowerNode(onnx::NodeOp node, onnx::Schema schema) {
-  const Rule &rule = *findRule(node.getOpType());
-  checkAttributes(node, schema, rule);
-
+/// A custom op has no schema. Returns whether the node was replaced instead.
+bool Walk::lowerNode(onnx::NodeOp node, std::optional<onnx::Schema> schema) {
   graph::Builder b = builderAt(node.getLoc());
-  SmallVector<Expr> inputs;
-  SmallVector<Type> types;
+  SmallVector<Item> inputs;
   for (unsigned position : llvm::seq(node.getNumOperands())) {
     Value input = node.findInput(position);
-    inputs.push_back(input ? b(lowered(input)) : Expr());
-    types.push_back(input ? inputs.back().elementType() : Type());
+    if (input && !values.contains(input))
+      visitBodies(node);
+    inputs.push_back(input ? Item(b(lowered(input)), itemOf(input).container)
+                           : Item());
   }
-  schema.checkTypes(types);
 
-  Operation *last = current->empty() ? nullptr : &current->back();
-  Node view(node, schema, b, inputs);
-  Results results = rule.lower(view);
-  for (Operation &made : llvm::make_range(last ? std::next(last->getIterator())
-                                               : current->begin(),
-                                          current->end()))
-    checkComputable(&made);
+  std::optional<Results> results;
+  if (schema) {
+    auto wanted = llvm::map_to_vector(
+        node.getOutputs(), [](Value output) { return !output.use_empty(); });
+    Node n(*schema, node.getOptions(), b, strings, inputs, wanted);
+    const ControlFlow *control = findControlFlow(*schema);
+    results = control ? (this->*control->visit)(node, n) : n.lower();
+  } else {
+    results = lowerCustomOp(node, b, strings, inputs);
+  }
+  if (!results)
+    return true;
 
   for (OpResult output : node.getOutputs()) {
     unsigned position = output.getResultNumber();
-    if (position < results.size() && !isa<NoneType>(output.getType()))
-      bind(output, results[position]);
-    else if (!output.use_empty())
+    if (position < results->size() && (*results)[position] &&
+        !isa<NoneType>(output.getType()))
+      bind(output, (*results)[position]);
+    else if (schema && !output.use_empty())
       unsupported("its output '{0}' is not implemented",
-                  schema.outputName(position));
+                  schema->outputName(position));
   }
-}
-
-bool hasLowering(onnx::NodeOp node) {
-  return node.getDomain().empty() &&
-         (node.getOpType() == "If" || findRule(node.getOpType()));
+  return false;
 }
 
 void Walk::replace(onnx::NodeOp node, ValueRange outputs) {
@@ -133,21 +129,23 @@ void Walk::replace(onnx::NodeOp node, ValueRange outputs) {
 bool Walk::visitNode(onnx::NodeOp node) {
   if (rewrite && rewrite(node))
     return true;
+  if (node->hasAttr(onnx::customFunctionAttr))
+    return lowerNode(node, std::nullopt);
   std::optional<onnx::Schema> schema = onnx::Schema::of(node);
   if (!schema && node.getDomain().empty())
     unsupported("the standard has no such op in this opset");
   if (schema)
     schema->checkStructure(node);
-  if (!schema || !hasLowering(node)) {
+  if (!schema || !hasLowering(*schema)) {
     visitBodies(node);
-    unsupported("the op is not implemented");
+    unsupported("the op is not implemented{0}",
+                schema ? "" : "; --custom-op can bind it to a C function");
   }
-  if (schema->next())
+  if (node.getDomain().empty() && schema->next())
     invalid("it must be converted to the newest opset first");
-  if (node.getOpType() == "If")
-    return visitIf(node);
-  lowerNode(node, *schema);
-  return false;
+  if (const Rule *rule = findRule(*schema).first)
+    checkAttributes(node, *schema, *rule);
+  return lowerNode(node, schema);
 }
 
 bool Walk::visit(Operation *op) {
@@ -156,7 +154,7 @@ bool Walk::visit(Operation *op) {
       stored && !op->use_empty())
     attempt(op->getLoc(), "initializer '" + name + "'", [&] {
       graph::Builder b = builderAt(op->getLoc());
-      bind(stored, storedTensor(b, stored.getValue()));
+      bind(stored, storedTensor(b, strings, stored.getValue()));
     });
   auto node = dyn_cast<onnx::NodeOp>(op);
   if (!node)
@@ -191,11 +189,17 @@ void Walk::visitBlock(Block &block, Block &destination) {
 void Walk::visitInput(BlockArgument input) {
   auto type = dyn_cast<TensorType>(input.getType());
   if (!type)
-    unsupported("only tensors of numbers are implemented");
-  const ElementType *element = ElementType::find(type.getElementType());
+    invalid("it has no type");
+  auto declared = model.getArgAttrOfType<TypeAttr>(input.getArgNumber(),
+                                                   graph::containerAttr);
+  auto container =
+      declared ? dyn_cast<ContainerType>(declared.getValue()) : nullptr;
+  const ElementType *element =
+      ElementType::find(innermostElement(container ? Type(container) : type));
   if (!element->isSupported())
     unsupported("the type {0} is not implemented", element->name);
-  values[input] = input;
+  graph::Builder b(input.getLoc(), model.getContext());
+  values[input] = {b(input), container};
 }
 
 void Walk::visitOutput(unsigned position, Value output) {
@@ -203,11 +207,12 @@ void Walk::visitOutput(unsigned position, Value output) {
     return;
   auto declared =
       model.getResultAttrOfType<TypeAttr>(position, onnx::declaredTypeAttr);
-  Type actual = typeOf(output).getElementType();
+  Type actual = itemOf(output).kind();
   if (declared && declared.getValue() != actual)
     invalid("it is declared as {0}, and computed as {1}",
-            ElementType::find(declared.getValue())->name,
-            ElementType::find(actual)->name);
+            describeType(declared.getValue()), describeType(actual));
+  if (isa<ContainerType>(actual))
+    model.setResultAttr(position, graph::containerAttr, TypeAttr::get(actual));
 }
 
 LogicalResult Walk::run() {
@@ -248,6 +253,9 @@ void Walk::commit() {
   while (Operation *last = outputs->getPrevNode())
     last->erase();
   body.getOperations().splice(body.begin(), graphOps.getOperations());
+  if (SmallVector<Attribute> texts = strings.all(); !texts.empty())
+    model->setAttr(graph::stringsAttr,
+                   ArrayAttr::get(model.getContext(), texts));
 }
 
 } // namespace onnxc::lower

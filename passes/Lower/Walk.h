@@ -6,9 +6,8 @@
 
 #pragma once
 
-#include "dialects/Graph/Builder.h"
-#include "dialects/Onnx/Schema.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "passes/Lower/Node.h"
 
 namespace onnxc::lower {
 
@@ -31,7 +30,9 @@ public:
   LogicalResult run();
 
   /// What a value that the walk has passed became. Throws InputUnknown.
-  Value lowered(Value value) const;
+  Value lowered(Value value) const { return itemOf(value); }
+  /// Likewise. It tells the type, and must not be built with.
+  Item itemOf(Value value) const;
 
   /// Erases a node. Outputs that it lacks or that are null must be unused.
   void replace(onnx::NodeOp node, ValueRange outputs);
@@ -39,17 +40,34 @@ public:
   /// Replaces the model's nodes with the graph ops.
   void commit();
 
+  /// An op with subgraphs. It gives no results if it has replaced the node.
+  struct ControlFlow {
+    StringLiteral name;
+    std::optional<Results> (Walk::*visit)(onnx::NodeOp, Node &);
+    StringLiteral limits;
+  };
+  static const ControlFlow *findControlFlow(onnx::Schema schema);
+
 private:
   void visitBlock(Block &block, Block &destination);
   bool visit(Operation *op);
   bool visitNode(onnx::NodeOp node);
-  void lowerNode(onnx::NodeOp node, onnx::Schema schema);
-  bool visitIf(onnx::NodeOp node);
+  bool lowerNode(onnx::NodeOp node, std::optional<onnx::Schema> schema);
+
+  class Body;
+  std::optional<Results> visitIf(onnx::NodeOp node, Node &n);
+  std::optional<Results> visitLoop(onnx::NodeOp node, Node &n);
+  std::optional<Results> visitScan(onnx::NodeOp node, Node &n);
+  std::optional<Results> visitSequenceMap(onnx::NodeOp node, Node &n);
   void visitBodies(onnx::NodeOp node);
+  Results outputsOf(Block &block, graph::Builder &b);
+
   void visitInput(BlockArgument input);
   void visitOutput(unsigned position, Value output);
   graph::Builder builderAt(Location location);
-  void bind(Value original, Value result);
+  void bind(Value original, Item result);
+  /// Drops what is known of a block that is about to be erased.
+  void forget(Block &block);
   /// Runs `action`, and reports what it throws as a problem of `subject`.
   void attempt(Location location, const Twine &subject,
                function_ref<void()> action);
@@ -62,13 +80,11 @@ private:
   /// Where graph ops go now, and how many subgraphs deep that is.
   Block *current = nullptr;
   int depth = 0;
-  DenseMap<Value, Value> values;
+  DenseMap<Value, Item> values;
+  Strings strings;
   /// The opset that each node had in the file, for messages.
   DenseMap<Operation *, int64_t> firstVersions;
-  int64_t problems = 0, unexamined = 0, freshDimensions = 0;
+  int64_t problems = 0, unexamined = 0;
 };
-
-/// Whether a node of the newest opset can be lowered without a function's body.
-bool hasLowering(onnx::NodeOp node);
 
 } // namespace onnxc::lower

@@ -1,11 +1,11 @@
 // Ops that slide a window over the spatial axes: convolution and pooling.
 
-#include "passes/Lower/Node.h"
+#include "passes/Lower/Families.h"
 
 namespace onnxc::lower {
 
-static SmallVector<int64_t> boundedList(Node &n, StringRef name, size_t count,
-                                        int64_t least) {
+SmallVector<int64_t> boundedList(const Node &n, StringRef name, size_t count,
+                                 int64_t least) {
   SmallVector<int64_t> values = n.list(name, count, least);
   for (int64_t value : values)
     if (value < least || value > maxDimension)
@@ -13,33 +13,17 @@ static SmallVector<int64_t> boundedList(Node &n, StringRef name, size_t count,
   return values;
 }
 
-namespace {
-/// Where the windows lie, from the attributes that these ops share.
-struct Windows {
-  Windows(Node &n, ArrayRef<Size> window, bool roundsUp = false);
-
-  /// The type of a result with this many channels.
-  TensorType resultType(Expr x, const Size &channels) const {
-    Shape shape{x.dim(0), channels};
-    llvm::append_range(shape, counts);
-    return TensorType::get(shape, x.elementType());
-  }
-
-  Shape window, before, after, counts;
-  SmallVector<int64_t> strides, dilations;
-};
-} // namespace
-
-Windows::Windows(Node &n, ArrayRef<Size> window, bool roundsUp)
+Windows::Windows(const Node &n, ArrayRef<Size> sizes, ArrayRef<Size> window,
+                 bool roundsUp)
     : window(window), strides(boundedList(n, "strides", window.size(), 1)),
       dilations(boundedList(n, "dilations", window.size(), 1)) {
   SmallVector<int64_t> pads = boundedList(n, "pads", 2 * window.size(), 0);
-  StringRef mode = n.string("auto_pad");
+  StringRef mode = n.attribute("auto_pad") ? n.string("auto_pad") : "NOTSET";
   if (mode != "NOTSET" &&
       llvm::any_of(pads, [](int64_t pad) { return pad != 0; }))
     invalid("it has both auto_pad and pads");
 
-  for (auto [k, size] : llvm::enumerate(n[0].shape().drop_front(2))) {
+  for (auto [k, size] : llvm::enumerate(sizes)) {
     Size reach = (window[k] - 1) * dilations[k] + 1;
     if (mode.starts_with("SAME")) {
       counts.push_back(ceilDiv(size, strides[k]));
@@ -98,7 +82,7 @@ static Results lowerConv(Node &n) {
               "its input has {0} channels, and its filter expects {1}");
   Shape grouped{groups, floorDiv(w.dim(0), groups)};
   llvm::append_range(grouped, w.shape().drop_front());
-  Windows windows(n, w.shape().drop_front(2));
+  Windows windows(n, x.shape().drop_front(2), w.shape().drop_front(2));
   return withBias(n, n.b.make<graph::ConvOp>(
                          windows.resultType(x, w.dim(0)), x, w.reshape(grouped),
                          windows.strides, windows.dilations, windows.before));
@@ -138,8 +122,8 @@ static Results lowerConvTranspose(Node &n) {
 
   Shape depth{perGroup};
   llvm::append_range(depth, w.shape().drop_front(2));
-  return withBias(n, n.b.map(shape, [&](ArrayRef<Expr> i) {
-    return n.b.fold(Combiner::Sum, depth, [&](ArrayRef<Expr> r) {
+  return withBias(n, n.b.map(shape, [&](Indices i) {
+    return n.b.fold(Combiner::Sum, depth, [&](Indices r) {
       Expr channel = i[1] / w.dim(1) * perGroup + r[0];
       SmallVector<Expr> at{i[0], channel}, weight{channel, i[1] % w.dim(1)};
       Expr inside = n.b.filled(n.b.getI1Type(), Size(1));
@@ -158,25 +142,75 @@ static Results lowerConvTranspose(Node &n) {
 static Windows poolWindows(Node &n) {
   expectRankAtLeast(n[0], 3);
   Shape window(ArrayRef(boundedList(n, "kernel_shape", n[0].rank() - 2, 1)));
-  return {n, window, n.integer("ceil_mode") != 0};
+  return {n, n[0].shape().drop_front(2), window, n.integer("ceil_mode") != 0};
 }
 
-static Expr pool(Node &n, const Windows &w, Combiner combiner) {
-  return n.b.make<graph::PoolOp>(w.resultType(n[0], n[0].dim(1)), n[0],
-                                 combiner, w.window, w.strides, w.dilations,
-                                 w.before);
+static Expr pool(Node &n, Expr x, const Windows &w, Combiner combiner) {
+  return n.b.make<graph::PoolOp>(w.resultType(x, x.dim(1)), x, combiner,
+                                 w.window, w.strides, w.dilations, w.before);
+}
+
+/// The flat index of the first tap of each window that has its maximum.
+static Expr findMaxima(Node &n, const Windows &w, Expr maxima) {
+  Expr x = n[0];
+  Shape sizes(x.shape().drop_front(2));
+  return n.b.map(maxima.shape(), [&](Indices i) {
+    Size area = product(sizes);
+    Shape strides = rowMajorStrides(sizes);
+    Expr first = n.b.fold(Combiner::Min, w.window, [&](Indices tap) {
+      SmallVector<Expr> at(i);
+      Expr inside = n.b.filled(n.b.getI1Type(), Size(1)), flat = n.b.index(0);
+      for (auto [k, position] : llvm::enumerate(llvm::drop_begin(at, 2))) {
+        position =
+            position * w.strides[k] + tap[k] * w.dilations[k] - w.before[k];
+        inside = inside & (position >= 0) & (position < sizes[k]);
+        flat = flat + position * strides[k];
+      }
+      Expr element = x.read(at, inside);
+      return select(inside & (equal(element, maxima.read(i)) | isNaN(element)),
+                    flat, area);
+    });
+    Expr place = n.integer("storage_order") ? n.b.index(0) : first;
+    for (size_t k = 0; n.integer("storage_order") && k < sizes.size(); ++k)
+      place = place + first / strides[k] % sizes[k] *
+                          product(ArrayRef(sizes).take_front(k));
+    return (i[0] * x.dim(1) + i[1]) * area + place;
+  });
 }
 
 static Results lowerMaxPool(Node &n) {
-  return pool(n, poolWindows(n), Combiner::Max);
+  Windows w = poolWindows(n);
+  Expr maxima = pool(n, n[0], w, Combiner::Max);
+  return {maxima, n.wants(1) ? findMaxima(n, w, maxima) : Expr()};
+}
+
+/// The p-norm, from a function that sums.
+static Expr norm(Node &n, function_ref<Expr(Expr)> sum) {
+  auto p = static_cast<double>(n.count("p"));
+  Expr x = abs(n[0]);
+  return p == 1   ? sum(x)
+         : p == 2 ? sqrt(sum(x * x))
+                  : pow(sum(pow(x, p)), 1 / p);
+}
+
+static Results lowerLpPool(Node &n) {
+  Windows w = poolWindows(n);
+  return norm(n, [&](Expr x) { return pool(n, x, w, Combiner::Sum); });
+}
+
+static Results lowerGlobalLpPool(Node &n) {
+  expectRankAtLeast(n[0], 2);
+  return norm(n, [](Expr x) {
+    return x.reduce(Combiner::Sum, axesBetween(2, x.rank()));
+  });
 }
 
 /// Padding may count towards the divisor, but an overhang never does.
 static Results lowerAveragePool(Node &n) {
   Windows w = poolWindows(n);
-  Expr sums = pool(n, w, Combiner::Sum);
+  Expr sums = pool(n, n[0], w, Combiner::Sum);
   bool countsPads = n.integer("count_include_pad") != 0;
-  return sums / n.b.map(sums.shape(), [&](ArrayRef<Expr> i) {
+  return sums / n.b.map(sums.shape(), [&](Indices i) {
     Expr count = n.b.index(1);
     for (auto [k, size] : llvm::enumerate(n[0].shape().drop_front(2))) {
       Expr start = i[k + 2] * w.strides[k] - w.before[k];
@@ -194,18 +228,17 @@ static Results lowerAveragePool(Node &n) {
 #define WINDOW_ATTRIBUTES                                                      \
   "auto_pad=SAME_LOWER|SAME_UPPER|VALID dilations kernel_shape pads strides "
 
-ArrayRef<Rule> windowRules() {
-  static constexpr Rule rules[] = {
-      {"AveragePool", WINDOW_ATTRIBUTES "ceil_mode count_include_pad",
-       lowerAveragePool},
-      {"Conv", WINDOW_ATTRIBUTES "group", lowerConv},
-      {"ConvTranspose", WINDOW_ATTRIBUTES "group output_padding output_shape",
-       lowerConvTranspose},
-      // The storage order matters only to the indices, which are refused.
-      {"MaxPool", WINDOW_ATTRIBUTES "ceil_mode storage_order", lowerMaxPool},
-  };
-  return rules;
-}
+static constexpr Rule windowRules[] = {
+    {"AveragePool", WINDOW_ATTRIBUTES "ceil_mode count_include_pad",
+     lowerAveragePool},
+    {"Conv", WINDOW_ATTRIBUTES "group", lowerConv},
+    {"ConvTranspose", WINDOW_ATTRIBUTES "group output_padding output_shape",
+     lowerConvTranspose},
+    {"GlobalLpPool", "p", lowerGlobalLpPool},
+    {"LpPool", WINDOW_ATTRIBUTES "ceil_mode p", lowerLpPool},
+    {"MaxPool", WINDOW_ATTRIBUTES "ceil_mode storage_order", lowerMaxPool},
+};
+constexpr Family windowOps{"", Family::Computes, windowRules};
 
 #undef WINDOW_ATTRIBUTES
 

@@ -12,7 +12,7 @@ namespace onnxc {
 #define GEN_PASS_DEF_FOLDCONSTANTS
 #include "passes/Passes.h.inc"
 
-using namespace graph;
+using namespace optimize;
 
 /// A result may always be this large, and beyond that as large as its sources.
 constexpr int64_t freeBytes = 64 << 10;
@@ -76,7 +76,7 @@ static bool mentionsDimensions(Operation *root) {
 }
 
 void Folder::noteIfKnown(Operation *op) {
-  if (op->getNumResults() != 1 || isa<IfOp>(op))
+  if (op->getNumResults() != 1 || !followsFromOperands(op))
     return;
   int64_t bytes = isa<ConstantOp>(op) ? resultBytes(op) : 0;
   SmallPtrSet<Operation *, 4> seen;

@@ -106,6 +106,11 @@ Value withoutBroadcast(Value value) {
   return broadcast ? broadcast.getInput() : value;
 }
 
+bool followsFromOperands(Operation *op) {
+  auto call = dyn_cast<CallOp>(op);
+  return call ? call.getPurity() == Purity::Operands : !isa<IfOp, LoopOp>(op);
+}
+
 bool isConstant(Value value) {
   // Folding has run, so what is left are views and the few ops of other rules.
   constexpr int maxOps = 64;
@@ -113,7 +118,7 @@ bool isConstant(Value value) {
   for (int seen = 0; !pending.empty(); ++seen) {
     Value next = pending.pop_back_val();
     Operation *op = next.getDefiningOp();
-    if (!op || seen == maxOps || isa<SizesOp, IfOp>(op) ||
+    if (!op || seen == maxOps || isa<SizesOp>(op) || !followsFromOperands(op) ||
         !asStatic(shapeOf(next)))
       return false;
     llvm::append_range(pending, op->getOperands());

@@ -89,6 +89,8 @@ void removeDeadCode(func::FuncOp model);
 
 std::optional<double> realLiteral(Value value);
 Value withoutBroadcast(Value value);
+/// Whether an op's results depend on nothing but its operands and its sizes.
+bool followsFromOperands(Operation *op);
 /// Whether a value is computed from constants alone, with static shapes.
 bool isConstant(Value value);
 /// Whether a product is by one constant matrix, as a layer's is.

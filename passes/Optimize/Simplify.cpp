@@ -42,7 +42,8 @@ static bool holdsAllOf(Type wide, Type narrow) {
   auto hasSign = [](Type type) {
     return !type.isUnsignedInteger() && !type.isInteger(1);
   };
-  return digitsOf(wide) >= digitsOf(narrow) &&
+  // The narrow floats differ in range and in their special values, too.
+  return !isNarrowFloat(wide) && digitsOf(wide) >= digitsOf(narrow) &&
          (hasSign(wide) || !hasSign(narrow)) &&
          (isa<FloatType>(wide) || !isa<FloatType>(narrow));
 }

@@ -4,6 +4,7 @@
 // otherwise need a copy.
 
 #include "dialects/Plan/Layout.h"
+#include "dialects/Plan/Signature.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 #include "passes/Passes.h"
 #include "passes/Strategy.h"
@@ -96,6 +97,11 @@ public:
       return setOrder(op, inheritedOrder(op->getOperands(), op->getResult(0)));
     if (isa<func::ReturnOp>(op))
       return visitOutputs(op);
+    if (isa<graph::CallOp>(op))
+      llvm::for_each(op->getOpOperands(),
+                     [&](OpOperand &use) { makeContiguous(use); });
+    if (isa<graph::ResultsOp>(op) && isa<graph::LoopOp>(op->getParentOp()))
+      return visitTripEnd(op);
     if (isa<graph::ReshapeOp>(op) &&
         !plan::layoutOf(op->getOperand(0)).through(op))
       copy(op->getOpOperand(0), rowMajorOrder(op->getOperand(0)));
@@ -109,6 +115,22 @@ private:
     if (!copied)
       copied = plan::CopyOp::create(b, use.get().getLoc(), use.get(), order);
     use.set(copied);
+  }
+
+  void makeContiguous(OpOperand &use) {
+    if (!plan::layoutOf(use.get()).isContiguous(use.get()))
+      copy(use, rowMajorOrder(use.get()));
+  }
+
+  /// The next carried values overwrite the old, so none may be a view of one.
+  void visitTripEnd(Operation *results) {
+    Block *body = results->getBlock();
+    for (auto [next, old] :
+         llvm::zip(results->getOpOperands(), body->getArguments())) {
+      auto root = dyn_cast<BlockArgument>(plan::layoutOf(next.get()).root);
+      if (next.get() != old && root && root.getOwner() == body)
+        copy(next, rowMajorOrder(next.get()));
+    }
   }
 
   /// With `pinned`, the innermost axis must stay as it is in `natural`.
@@ -143,16 +165,25 @@ private:
       setOrder(group, inheritedOrder(alignedInputs(group), group));
   }
 
-  /// Each output is a row-major buffer of its own, which a kernel writes.
-  static void visitOutputs(Operation *outputs) {
+  /// A direct output is a row-major buffer of its own, which a kernel writes.
+  void visitOutputs(Operation *outputs) {
+    auto model = cast<func::FuncOp>(outputs->getParentOp());
     OpBuilder b(outputs);
     DenseSet<Value> taken;
     for (OpOperand &output : outputs->getOpOperands()) {
       Value value = output.get();
+      if (!plan::Port(typeOf(value),
+                      model.getResultAttrDict(output.getOperandNumber()))
+               .isDirect()) {
+        makeContiguous(output);
+        continue;
+      }
       Strided layout = plan::layoutOf(value);
       bool isWritten =
           isa_and_nonnull<plan::GroupOp, plan::CopyOp, graph::ConcatOp,
-                          graph::IfOp>(layout.root.getDefiningOp());
+                          graph::IfOp, graph::LoopOp, graph::CallOp>(
+              layout.root.getDefiningOp()) &&
+          !dependsOnData(shapeOf(layout.root));
       if (!isWritten || !layout.isRowMajor(value) ||
           !taken.insert(layout.root).second)
         output.set(plan::CopyOp::create(b, value.getLoc(), value,

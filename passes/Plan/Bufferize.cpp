@@ -1,4 +1,5 @@
 #include "dialects/Plan/Layout.h"
+#include "dialects/Plan/Signature.h"
 #include "passes/Passes.h"
 #include "passes/Strategy.h"
 #include "llvm/ADT/StringExtras.h"
@@ -42,6 +43,11 @@ public:
 private:
   void visit(Operation *op);
   void visitBranches(graph::IfOp op);
+  void visitLoop(graph::LoopOp op);
+  void call(StringRef routine, ValueRange inputs, ValueRange results,
+            ArrayRef<Size> parameters, StringAttr function = {});
+  /// The layout of a result that is about to be written.
+  Strided prepare(Value result, bool keeping = false);
   /// Buffers and weights are declared where every branch sees them.
   void leaveBranches() {
     while (b.getBlock() != &model.front())
@@ -89,8 +95,14 @@ Value Bufferizer::bufferOf(Value root) {
   Value &buffer = buffers[root];
   if (!buffer)
     buffer = plan::AllocOp::create(b, plan::BufferType::get(typeOf(root)),
-                                   ValueRange());
+                                   ValueRange(), IntegerAttr());
   return buffer;
+}
+
+Strided Bufferizer::prepare(Value result, bool keeping) {
+  if (Value buffer = bufferOf(result); plan::isDynamic(buffer))
+    plan::ReserveOp::create(b, buffer, keeping);
+  return plan::layoutOf(result);
 }
 
 Access Bufferizer::access(const Strided &tensor) {
@@ -165,6 +177,65 @@ void Bufferizer::launchCopy(Value source, const Strided &destination) {
   launch(body, {access(plan::layoutOf(source)), access(destination)});
 }
 
+void Bufferizer::call(StringRef routine, ValueRange inputs, ValueRange results,
+                      ArrayRef<Size> parameters, StringAttr function) {
+  SmallVector<Value> operands;
+  SmallVector<Type> types;
+  Shape offsets;
+  auto add = [&](Value tensor, const Strided &layout) {
+    operands.push_back(bufferOf(layout.root));
+    types.push_back(tensor.getType());
+    offsets.push_back(layout.offset);
+  };
+  for (Value input : inputs)
+    add(input, plan::layoutOf(input));
+  for (Value result : results)
+    add(result, prepare(result));
+  plan::CallOp::create(b, routine, operands, offsets, b.getTypeArrayAttr(types),
+                       parameters, function);
+}
+
+/// A carried value lives in its result's buffer, and each trip ends by copying
+/// the next one there.
+void Bufferizer::visitLoop(graph::LoopOp op) {
+  Block &body = op.getBody().front();
+  for (auto [first, argument, result] :
+       llvm::zip(op.getInitial(), body.getArguments(), op.getOutputs())) {
+    launchCopy(first, prepare(result));
+    Value buffer = bufferOf(result);
+    buffers[argument] = buffer;
+  }
+  // The condition is carried too, by an argument that is added for it.
+  ValueRange given = body.getTerminator()->getOperands();
+  Value flag;
+  if (Value condition = op.getCondition()) {
+    flag = body.addArgument(condition.getType(), op.getLoc());
+    launchCopy(condition, prepare(flag));
+  }
+
+  auto loop = plan::LoopOp::create(b, op.getIndex(), op.getLimit(),
+                                   flag ? bufferOf(flag) : nullptr);
+  OpBuilder::InsertionGuard guard(b);
+  b.createBlock(&loop.getBody());
+  for (Operation &inner : body.without_terminator())
+    visit(&inner);
+
+  b.setLoc(op.getLoc());
+  size_t carried = op.getInitial().size();
+  for (auto [slice, result] :
+       llvm::drop_begin(llvm::zip(given, op.getOutputs()), carried)) {
+    Strided place = prepare(result, /*keeping=*/true);
+    place.offset = op.getIndex() * place.strides.front();
+    place.strides.erase(place.strides.begin());
+    launchCopy(slice, place);
+  }
+  if (flag)
+    launchCopy(given.back(), prepare(flag));
+  for (size_t k = 0; k < carried; ++k)
+    if (given[k] != body.getArgument(k))
+      launchCopy(given[k], prepare(op.getResult(k)));
+}
+
 /// Each branch ends by copying what it gives into the buffers of the results.
 void Bufferizer::visitBranches(graph::IfOp op) {
   Access condition = access(plan::layoutOf(op.getCondition()));
@@ -177,20 +248,31 @@ void Bufferizer::visitBranches(graph::IfOp op) {
     b.setLoc(op.getLoc());
     for (auto [value, result] : llvm::zip(
              from.front().getTerminator()->getOperands(), op.getResults()))
-      launchCopy(value, plan::layoutOf(result));
+      launchCopy(value, prepare(result));
   }
 }
 
 void Bufferizer::visit(Operation *op) {
   b.setLoc(op->getLoc());
-  if (isa<graph::RequireOp>(op)) {
+  if (isa<graph::RequireOp, graph::AssignOp>(op)) {
     b.clone(*op);
+  } else if (auto bind = dyn_cast<graph::BindOp>(op)) {
+    Strided source = plan::layoutOf(bind.getInput());
+    for (auto [index, stride] : llvm::zip(bind.getPosition(), source.strides))
+      source.offset += index * stride;
+    plan::BindOp::create(b, bind.getSymbol(), bufferOf(source.root),
+                         source.offset);
+  } else if (auto routine = dyn_cast<graph::CallOp>(op)) {
+    call(routine.getRoutine(), routine.getInputs(), routine.getOutputs(),
+         routine.getParameters(), routine.getFunctionAttr());
+  } else if (auto loop = dyn_cast<graph::LoopOp>(op)) {
+    visitLoop(loop);
   } else if (auto choice = dyn_cast<graph::IfOp>(op)) {
     visitBranches(choice);
   } else if (auto copy = dyn_cast<plan::CopyOp>(op)) {
-    launchCopy(copy.getInput(), plan::layoutOf(copy));
+    launchCopy(copy.getInput(), prepare(copy));
   } else if (auto concat = dyn_cast<graph::ConcatOp>(op)) {
-    Strided part = plan::layoutOf(concat);
+    Strided part = prepare(concat);
     for (Value input : concat.getInputs()) {
       launchCopy(input, part);
       part.offset +=
@@ -205,7 +287,7 @@ void Bufferizer::visit(Operation *op) {
                              ? packedAccess(input, wish)
                              : access(plan::layoutOf(input)));
     }
-    accesses.push_back(access(plan::layoutOf(group)));
+    accesses.push_back(access(prepare(group)));
     launch(group.getBody(), accesses);
   }
 }
@@ -213,27 +295,39 @@ void Bufferizer::visit(Operation *op) {
 void Bufferizer::run() {
   Block &body = model.front();
   Operation *outputs = body.getTerminator();
-  unsigned inputCount = body.getNumArguments();
-  SmallVector<DictionaryAttr> attributes;
-  model.getAllArgAttrs(attributes);
-  for (unsigned position : llvm::seq(inputCount)) {
-    BlockArgument input = body.getArgument(position);
-    buffers[input] =
-        body.addArgument(plan::BufferType::get(typeOf(input)), input.getLoc());
-  }
-  for (auto [position, output] : llvm::enumerate(outputs->getOperands())) {
-    buffers[plan::layoutOf(output).root] = body.addArgument(
-        plan::BufferType::get(typeOf(output)), output.getLoc());
-    NamedAttrList list(model.getResultAttrDict(position));
-    list.set(plan::outputAttr, b.getUnitAttr());
-    attributes.push_back(list.getDictionary(b.getContext()));
-  }
-
   auto tensorOps =
       llvm::to_vector(llvm::make_pointer_range(body.without_terminator()));
   b.setInsertionPoint(outputs);
+
+  SmallVector<DictionaryAttr> attributes;
+  auto addPort = [&](Value tensor, DictionaryAttr given) {
+    attributes.push_back(given ? given : b.getDictionaryAttr({}));
+    Value buffer = body.addArgument(plan::BufferType::get(typeOf(tensor)),
+                                    tensor.getLoc());
+    bool isDirect = plan::Port(typeOf(tensor), given).isDirect();
+    if (isDirect)
+      buffers[plan::layoutOf(tensor).root] = buffer;
+    return isDirect;
+  };
+  unsigned inputCount = body.getNumArguments();
+  for (unsigned position : llvm::seq(inputCount))
+    if (Value input = body.getArgument(position);
+        !addPort(input, model.getArgAttrDict(position)))
+      call("receive", {}, input, Size(position));
+  SmallVector<unsigned> delivered;
+  for (unsigned position : llvm::seq(outputs->getNumOperands())) {
+    NamedAttrList list(model.getResultAttrDict(position));
+    list.set(plan::outputAttr, b.getUnitAttr());
+    if (!addPort(outputs->getOperand(position),
+                 list.getDictionary(b.getContext())))
+      delivered.push_back(position);
+  }
+
   for (Operation *op : tensorOps)
     visit(op);
+  b.setLoc(model.getLoc());
+  for (unsigned position : delivered)
+    call("deliver", outputs->getOperand(position), {}, Size(position));
 
   outputs->setOperands({});
   for (Operation *op : llvm::reverse(tensorOps))

@@ -20,8 +20,7 @@ constexpr size_t maxGroupSize = 48;
 /// Tensors that are code rather than memory. Each kernel gets its own copy.
 static bool isImmediate(Operation *op) {
   if (auto map = dyn_cast_or_null<graph::MapOp>(op))
-    return map.getInputs().empty() &&
-           map.getBody().getOps<graph::FoldOp>().empty();
+    return map.getInputs().empty() && !loopsInside(map);
   return isa_and_nonnull<graph::LiteralOp, graph::SizesOp>(op);
 }
 
@@ -29,7 +28,7 @@ static bool isImmediate(Operation *op) {
 static bool loops(Operation *op) {
   auto map = dyn_cast<graph::MapOp>(op);
   return belongsTo<graph::Heavy>(op) || isa<graph::ReduceOp>(op) ||
-         (map && !map.getBody().getOps<graph::FoldOp>().empty());
+         belongsTo<graph::Serial>(op) || (map && loopsInside(map));
 }
 
 static bool computes(Operation *op) {
@@ -80,7 +79,8 @@ private:
 bool Group::computesOperands(Operation *member) const {
   if (const Strategy *strategy = target.strategyOf(member))
     return strategy->takesPrologue();
-  return !isa<graph::MapOp>(member); // It may read an element many times.
+  // A map may read an element many times.
+  return !isa<graph::MapOp>(member) && !belongsTo<graph::Serial>(member);
 }
 
 void Group::add(Operation *op) {
@@ -102,7 +102,7 @@ bool Group::canJoin(Operation *op) const {
         !computesOperands(user))
       return false;
   if (loops(op))
-    return !anchor;
+    return !anchor && !belongsTo<graph::Serial>(op);
   if (!anchor || !feedsAnchor(op))
     return true;
   // As an epilogue of the kernel before, it is done once and in registers.

@@ -13,7 +13,7 @@ namespace {
 struct Tenant {
   plan::AllocOp op;
   int64_t bytes;
-  /// The first and the last launch that use it.
+  /// The first and the last step that use it.
   int64_t first = INT64_MAX, last = -1;
   int64_t offset = -1;
   /// The buffers that are alive at some time that it is.
@@ -21,21 +21,36 @@ struct Tenant {
 };
 } // namespace
 
-static std::vector<Tenant> findTenants(func::FuncOp model) {
-  DenseMap<Operation *, int64_t> steps;
-  for (auto [step, op] : llvm::enumerate(tensorOpsIn(model)))
-    steps[op] = static_cast<int64_t>(step);
+/// Those of the arena, or else those whose size depends on data.
+static std::vector<Tenant> findTenants(func::FuncOp model, bool dynamic) {
+  // The steps that each op spans, with those inside it.
+  DenseMap<Operation *, std::pair<int64_t, int64_t>> spans;
+  for (auto [step, op] : llvm::enumerate(tensorOpsIn(model))) {
+    spans[op].first = static_cast<int64_t>(step);
+    for (Operation *outer = op; outer != model; outer = outer->getParentOp())
+      spans[outer].second = static_cast<int64_t>(step);
+  }
 
   std::vector<Tenant> tenants;
   for (auto alloc : model.getOps<plan::AllocOp>()) {
+    if (plan::isDynamic(alloc) != dynamic)
+      continue;
     // Even a buffer that is empty at typical sizes needs a place in the order.
     Tenant &tenant = tenants.emplace_back(
         alloc, std::clamp<int64_t>(plan::footprint(alloc).typical(), 1,
                                    int64_t{1} << 44));
-    for (Operation *user : alloc->getUsers()) {
-      tenant.first = std::min(tenant.first, steps[user]);
-      tenant.last = std::max(tenant.last, steps[user]);
-    }
+    auto cover = [&](Operation *op) {
+      tenant.first = std::min(tenant.first, spans[op].first);
+      tenant.last = std::max(tenant.last, spans[op].second);
+    };
+    llvm::for_each(alloc->getUsers(), cover);
+    // What is used both inside a loop and outside lives through all its trips.
+    for (Operation *user : alloc->getUsers())
+      for (auto loop = user->getParentOfType<plan::LoopOp>(); loop;
+           loop = loop->getParentOfType<plan::LoopOp>())
+        if (tenant.first < spans[loop].first ||
+            tenant.last > spans[loop].second)
+          cover(loop);
   }
 
   llvm::stable_sort(tenants, [](const Tenant &a, const Tenant &b) {
@@ -71,7 +86,7 @@ static int64_t tightestGap(Tenant &tenant) {
 }
 
 static void planArena(func::FuncOp model) {
-  std::vector<Tenant> tenants = findTenants(model);
+  std::vector<Tenant> tenants = findTenants(model, /*dynamic=*/false);
   auto order = llvm::to_vector(llvm::make_pointer_range(tenants));
   llvm::stable_sort(order, [](const Tenant *a, const Tenant *b) {
     return a->bytes > b->bytes;
@@ -85,6 +100,26 @@ static void planArena(func::FuncOp model) {
     for (Tenant *other : tenant->neighbours)
       if (liesLower(other, tenant))
         tenant->op.getBelowMutable().append(other->op.getResult());
+  }
+}
+
+/// A block is as large as its largest tenant, so each takes the free one that
+/// is nearest to its own size.
+static void planBlocks(func::FuncOp model) {
+  struct Tenancy {
+    int64_t bytes, last;
+  };
+  SmallVector<Tenancy> blocks;
+  for (Tenant &tenant : findTenants(model, /*dynamic=*/true)) {
+    auto misfit = [&](const Tenancy &block) {
+      return block.last < tenant.first ? std::abs(block.bytes - tenant.bytes)
+                                       : INT64_MAX;
+    };
+    Tenancy *best = std::ranges::min_element(blocks, {}, misfit);
+    if (best == blocks.end() || best->last >= tenant.first)
+      best = &blocks.emplace_back();
+    *best = {std::max(best->bytes, tenant.bytes), tenant.last};
+    tenant.op.setBlock(best - blocks.begin());
   }
 }
 
@@ -102,6 +137,7 @@ struct PlanMemory : impl::PlanMemoryBase<PlanMemory> {
   void runOnOperation() override {
     for (auto model : getOperation().getOps<func::FuncOp>()) {
       planArena(model);
+      planBlocks(model);
       planWeights(model);
     }
   }

@@ -7,11 +7,14 @@ onnxc_layer(onnxcCPU USES onnxcTargetCommon SOURCES
   Lanes.cpp
   LowerToLLVM.cpp
   Machine.cpp
+  Measure.cpp
+  Steps.cpp
   Strategies/Attention.cpp
   Strategies/Conv.cpp
   Strategies/Depthwise.cpp
   Strategies/Loops.cpp
   Strategies/MatMul.cpp
   Strategies/Rows.cpp
+  Strategies/Serial.cpp
   Strategies/Tiles.cpp
   Target.cpp)

@@ -26,6 +26,7 @@ private:
   Lanes sizes(SizesOp op);
   Lanes map(MapOp op);
   Lanes fold(FoldOp op);
+  Lanes fixpoint(FixpointOp op);
   Lanes read(ReadOp op);
   Lanes checkedIndex(CheckedIndexOp op);
   Lanes reduce(ReduceOp op);
@@ -61,6 +62,7 @@ Lanes Evaluator::operator()(Value value) {
                  .Case([&](SizesOp op) { return sizes(op); })
                  .Case([&](MapOp op) { return map(op); })
                  .Case([&](FoldOp op) { return fold(op); })
+                 .Case([&](FixpointOp op) { return fixpoint(op); })
                  .Case([&](ReadOp op) { return read(op); })
                  .Case([&](CheckedIndexOp op) { return checkedIndex(op); })
                  .Case([&](ReduceOp op) { return reduce(op); })
@@ -135,6 +137,20 @@ Lanes Evaluator::fold(FoldOp op) {
   };
   nest(nest, 0);
   return total[0];
+}
+
+/// The lanes go on together until the last of them has arrived.
+Lanes Evaluator::fixpoint(FixpointOp op) {
+  Block &body = op.getBody().front();
+  State place{asWideAsSpan((*this)(op.getInitial()))};
+  k.repeat(place, [&] {
+    define(body.getArgument(0), place[0]);
+    Value old = std::exchange(place[0], asWideAsSpan(run(body)));
+    Value moved =
+        k.make<arith::CmpIOp>(arith::CmpIPredicate::ne, old, place[0]);
+    return k.anyOf(span.mask ? span.where(moved).mask : moved);
+  });
+  return place[0];
 }
 
 Lanes Evaluator::read(ReadOp op) {

@@ -4,7 +4,8 @@
 
 namespace onnxc::cpu {
 
-LLVM::LLVMFuncOp Program::declare(StringRef name, StringRef signature) {
+LLVM::LLVMFuncOp Program::declare(StringRef name, StringRef signature,
+                                  Type result) {
   LLVM::LLVMFuncOp &function = functions[name];
   if (function)
     return function;
@@ -15,7 +16,8 @@ LLVM::LLVMFuncOp Program::declare(StringRef name, StringRef signature) {
   });
   function = LLVM::LLVMFuncOp::create(
       b, name,
-      LLVM::LLVMFunctionType::get(b.getType<LLVM::LLVMVoidType>(), parameters));
+      LLVM::LLVMFunctionType::get(
+          result ? result : b.getType<LLVM::LLVMVoidType>(), parameters));
   return function;
 }
 
@@ -42,14 +44,17 @@ Function::Function(Program &program, LLVM::LLVMFuncOp function)
               program.dimNames),
       function(function), program(program) {}
 
-void Function::callRuntime(StringRef name, ValueRange arguments) {
+Value Function::callRuntime(StringRef name, ValueRange arguments, Type result) {
   SmallVector<Value> all{argument(0)};
   llvm::append_range(all, arguments);
   std::string signature;
   for (Value value : all)
     signature += value.getType() == pointerType() ? 'p' : 'i';
-  LLVM::CallOp::create(
-      *this, program.declare(("onnxc_runtime_" + name).str(), signature), all);
+  return LLVM::CallOp::create(*this,
+                              program.declare(("onnxc_runtime_" + name).str(),
+                                              signature, result),
+                              all)
+      .getResult();
 }
 
 void Function::reject(StringRef node, StringRef message, Int first,

@@ -14,9 +14,10 @@ public:
   Program(ModuleOp module, SmallVector<std::string> dimNames)
       : module(module), dimNames(std::move(dimNames)) {}
 
-  /// Adds a function that returns nothing. In `signature`, each `p` is a
-  /// pointer and each `i` an i64.
-  LLVM::LLVMFuncOp declare(StringRef name, StringRef signature);
+  /// Adds a function. In `signature`, each `p` is a pointer and each `i` an
+  /// i64.
+  LLVM::LLVMFuncOp declare(StringRef name, StringRef signature,
+                           Type result = {});
   /// A constant array with these bytes.
   LLVM::GlobalOp constant(StringRef bytes);
 
@@ -38,7 +39,7 @@ public:
   Type pointerType() { return getType<LLVM::LLVMPointerType>(); }
 
   /// Calls the runtime with the context and then these arguments.
-  void callRuntime(StringRef name, ValueRange arguments);
+  Value callRuntime(StringRef name, ValueRange arguments, Type result = {});
   /// Fails the run with "node 'NAME': MESSAGE", where {0} and {1} are the
   /// values.
   void reject(StringRef node, StringRef message, Int first, Int second);

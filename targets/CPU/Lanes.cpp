@@ -202,7 +202,10 @@ Lanes Span::load(const Memory &memory, const Point &point, Lanes guard) const {
   if (memory.type.getElementType().isInteger(1))
     return e->make<arith::CmpIOp>(arith::CmpIPredicate::ne, value,
                                   zero(value.getType()));
-  return value;
+  Type held = registerType(memory.type.getElementType());
+  return held == stored
+             ? value
+             : e->make<arith::TruncIOp>(shapedLike(held, value), value);
 }
 
 void Span::store(Lanes value, const Memory &memory, const Point &point) const {
@@ -213,7 +216,7 @@ void Span::store(Lanes value, const Memory &memory, const Point &point) const {
                : value.isVarying()
                    ? vector::ExtractOp::create(*e, value.value, 0)
                    : value.value;
-  if (memory.type.getElementType().isInteger(1))
+  if (registerType(memory.type.getElementType()) != stored)
     data = e->make<arith::ExtUIOp>(shapedLike(stored, data), data);
 
   if (offsets.isUniform())

@@ -55,8 +55,11 @@ std::unique_ptr<Pass> createEmitProgram(const CpuTarget &target);
 /// From there to the llvm dialect alone.
 std::unique_ptr<Pass> createLowerToLLVM();
 
-/// Set by the first of those on the module: the size of the program's table.
-constexpr StringLiteral slotCountAttr = "cpu.slot_count";
+/// Set by the first of those on the module: the array `onnxc_program_counts`.
+constexpr StringLiteral countsAttr = "cpu.counts";
+/// Keeps the function of a custom op apart from the runtime's, until those have
+/// been made internal.
+constexpr StringLiteral customOpPrefix = "onnxc.custom.";
 
 std::unique_ptr<llvm::Module> translate(ModuleOp module, const Machine &machine,
                                         llvm::LLVMContext &context);

@@ -1,3 +1,5 @@
 onnxc_layer(onnxcTargetCommon USES onnxcPasses SOURCES
+  Elementary.cpp
   Emitter.cpp
-  Math.cpp)
+  Math.cpp
+  NarrowFloats.cpp)

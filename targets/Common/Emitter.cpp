@@ -56,7 +56,7 @@ Emitter::Emitter(Location location, Block *entry, unsigned dimsArgument,
     : ImplicitLocOpBuilder(location, entry, entry->end()), preamble(entry),
       dims(entry->getArgument(dimsArgument)), dimNames(dimNames) {
   Block *body = &entry->getParent()->emplaceBlock();
-  LLVM::BrOp::create(*this, body);
+  sizesBefore = LLVM::BrOp::create(*this, body);
   setInsertionPointToEnd(body);
 }
 
@@ -66,9 +66,19 @@ Int Emitter::operator()(const IntOperand &operand) {
   if (auto found = sizes.find(operand.size); found != sizes.end())
     return found->second;
   InsertionGuard guard(*this);
-  setInsertionPoint(preamble->getTerminator());
+  setInsertionPoint(sizesBefore);
   Int value = evaluate(operand.size);
   return sizes[operand.size] = value;
+}
+
+Ptr Emitter::addressOfSymbol(const Size::Atom &symbol) {
+  return pointer(dims, getI64Type()) +
+         (llvm::find(dimNames, symbol.name) - dimNames.begin());
+}
+
+void Emitter::forgetSizes() {
+  sizes.clear();
+  sizesBefore = LLVM::UndefOp::create(*this, getI64Type());
 }
 
 Int Emitter::evaluate(const Size &size) {
@@ -84,10 +94,8 @@ Int Emitter::evaluate(const Size &size) {
 
 Int Emitter::evaluate(const Size::Atom &atom) {
   using Kind = Size::Atom::Kind;
-  if (atom.kind == Kind::Symbol) {
-    int64_t position = llvm::find(dimNames, atom.name) - dimNames.begin();
-    return wrap(load(getI64Type(), pointer(dims, getI64Type()) + position));
-  }
+  if (atom.kind == Kind::Symbol)
+    return wrap(load(getI64Type(), addressOfSymbol(atom)));
   Int a = (*this)(atom.lhs), b = (*this)(atom.rhs);
   if (atom.kind == Kind::Broadcast)
     return wrap(select(equal(a, 1), b, a));
@@ -129,9 +137,9 @@ Ptr Ptr::operator+(const IntOperand &offset) const {
 Ptr Emitter::stackArray(Type element, int64_t count) {
   InsertionGuard guard(*this);
   setInsertionPoint(preamble->getTerminator());
-  return pointer(
-      LLVM::AllocaOp::create(*this, dims.getType(), element, (*this)(count)),
-      element);
+  return pointer(LLVM::AllocaOp::create(*this, dims.getType(), element,
+                                        integer(getI64Type(), count)),
+                 element);
 }
 
 /// Tensors are aligned only as their elements are.
@@ -188,6 +196,30 @@ void Emitter::unrolled(const Size &count, int64_t factor, State &state,
     return loop(whole, count, 1, state, body);
   for (int64_t i = whole.constantTerm(); i < count.constantTerm(); ++i)
     body((*this)(i));
+}
+
+void Emitter::repeat(State &state, function_ref<Value()> body) {
+  auto types = llvm::to_vector(ValueRange(state).getTypes());
+  SmallVector<Location> locations(state.size(), getLoc());
+  auto op = scf::WhileOp::create(*this, types, state);
+  InsertionGuard guard(*this);
+  scf::YieldOp::create(
+      *this, createBlock(&op.getAfter(), {}, types, locations)->getArguments());
+  state = llvm::to_vector_of<Value>(
+      createBlock(&op.getBefore(), {}, types, locations)->getArguments());
+  Value again = body();
+  scf::ConditionOp::create(*this, again, state);
+  state = op.getResults();
+}
+
+Value Emitter::anyOf(Value condition) {
+  auto lanes = dyn_cast<VectorType>(condition.getType());
+  if (!lanes)
+    return condition;
+  Type mask = getIntegerType(lanes.getNumElements());
+  return make<arith::CmpIOp>(arith::CmpIPredicate::ne,
+                             LLVM::BitcastOp::create(*this, mask, condition),
+                             integer(mask, 0));
 }
 
 void Emitter::when(Value condition, function_ref<void()> body) {

@@ -112,8 +112,17 @@ public:
   /// A loop from zero that does `factor` steps a trip.
   void unrolled(const Size &count, int64_t factor, State &state, Body body);
 
+  /// Runs `body` until it returns false.
+  void repeat(State &state, function_ref<Value()> body);
+  /// Whether a bool, or any lane of a vector of them, is set.
+  Value anyOf(Value condition);
   void when(Value condition, function_ref<void()> body);
   void when(Value condition, State &state, function_ref<void()> body);
+
+protected:
+  Ptr addressOfSymbol(const Size::Atom &symbol);
+  /// For when a symbol has changed: sizes are computed anew, and from here on.
+  void forgetSizes();
 
 private:
   Int evaluate(const Size &size);
@@ -121,6 +130,7 @@ private:
 
   /// Sizes are computed once, in a block that comes before all else.
   Block *preamble;
+  Operation *sizesBefore;
   Value dims;
   ArrayRef<std::string> dimNames;
   struct Hash {

@@ -8,6 +8,7 @@
 #include "mlir/Transforms/GreedyPatternRewriteDriver.h"
 #include "llvm/ADT/TypeSwitch.h"
 
+#include "targets/Common/Formula.h"
 #include <numbers>
 
 namespace onnxc {
@@ -17,15 +18,16 @@ using FloatTest = arith::CmpFPredicate;
 using IntTest = arith::CmpIPredicate;
 
 Type registerType(Type element) {
-  auto integer = dyn_cast<IntegerType>(element);
-  return integer ? IntegerType::get(element.getContext(), integer.getWidth())
-                 : element;
+  if (element.isF32() || element.isF64())
+    return element;
+  return IntegerType::get(element.getContext(),
+                          element.getIntOrFloatBitWidth());
 }
 
 Type memoryType(Type element) {
-  return isa<IntegerType>(element)
-             ? IntegerType::get(element.getContext(), 8 * byteWidth(element))
-             : element;
+  if (element.getIntOrFloatBitWidth() < 8)
+    return IntegerType::get(element.getContext(), 8);
+  return registerType(element);
 }
 
 Type shapedLike(Type scalar, Value like) {
@@ -34,6 +36,12 @@ Type shapedLike(Type scalar, Value like) {
 }
 
 Value emitNumber(Emitter &e, const Number &number, Type element) {
+  if (isNarrowFloat(element))
+    return e.integer(registerType(element),
+                     cast<FloatAttr>(toAttribute(number, element))
+                         .getValue()
+                         .bitcastToAPInt()
+                         .getSExtValue());
   return arith::ConstantOp::create(e,
                                    toAttribute(number, registerType(element)));
 }
@@ -54,80 +62,34 @@ static Value extremum(Emitter &e, FloatTest beats, Value a, Value b) {
                   e.select(test(e, beats, b, a), b, a));
 }
 
-/// The polynomials for sin and cos reduce their argument in f32, which is too
-/// coarse for the angles of a rotary embedding. This does it in f64 first.
-static Value withinOneTurn(Emitter &e, Value angle) {
-  Type wide = shapedLike(e.getF64Type(), angle);
-  Value x = e.make<arith::ExtFOp>(wide, angle);
-  Value turns = e.make<math::RoundEvenOp>(
-      e.make<arith::MulFOp>(x, e.real(wide, std::numbers::inv_pi / 2)));
-  return e.make<arith::TruncFOp>(
-      angle.getType(), e.fma(turns, e.real(wide, -2 * std::numbers::pi), x));
-}
-
-/// exp(y * log|x|), with the signs and special cases of C's pow.
-static Value power(Emitter &e, Value x, Value y) {
-  auto number = [&](double value) { return e.real(x.getType(), value); };
-  auto both = [&](Value a, Value b) { return e.make<arith::AndIOp>(a, b); };
-  auto isWhole = [&](Value v) {
-    return test(e, FloatTest::OEQ, e.make<math::FloorOp>(v), v);
-  };
-
-  Value base = e.make<math::AbsFOp>(x);
-  Value result =
-      e.make<math::ExpOp>(e.make<arith::MulFOp>(y, e.make<math::LogOp>(base)));
-  result = e.select(test(e, FloatTest::OEQ, base, number(1)),
-                    e.select(test(e, FloatTest::OEQ, x, base), x,
-                             e.select(isWhole(y), base, result)),
-                    result);
-  Value isOdd = e.make<arith::XOrIOp>(
-      isWhole(y), isWhole(e.make<arith::MulFOp>(y, number(0.5))));
-  result = e.select(isOdd, e.make<math::CopySignOp>(result, x), result);
-  Value isNegative = both(test(e, FloatTest::OLT, x, number(0)),
-                          test(e, FloatTest::OGT, x, number(-HUGE_VAL)));
-  result =
-      e.select(e.select(isWhole(y), e.integer(isOdd.getType(), 0), isNegative),
-               number(NAN), result);
-  return e.select(test(e, FloatTest::OEQ, y, number(0)), number(1), result);
-}
-
-static Value logistic(Emitter &e, Value x) {
-  Value one = e.real(x.getType(), 1);
-  Value decay = e.make<math::ExpOp>(e.make<arith::NegFOp>(x));
-  return e.make<arith::DivFOp>(one, e.make<arith::AddFOp>(one, decay));
+static Formula logistic(Formula x) {
+  return x.like(1.0) / (exponential(-x) + 1);
 }
 
 static Value activate(Emitter &e, ActivateOp op, ValueRange operands) {
   using std::numbers::inv_sqrtpi, std::numbers::sqrt2;
-  auto number = [&](double value) {
-    return e.real(operands[0].getType(), value);
-  };
-  auto times = [&](Value a, Value b) { return e.make<arith::MulFOp>(a, b); };
-  Value x = op.getBias() ? e.make<arith::AddFOp>(operands[0], operands[1])
-                         : operands[0];
-  Value share;
-  if (op.getFunction() == Activation::Gelu) {
-    share = e.fma(e.make<math::ErfOp>(times(x, number(1 / sqrt2))), number(0.5),
-                  number(0.5));
-  } else if (op.getFunction() == Activation::GeluTanh) {
-    double slope = sqrt2 * inv_sqrtpi;
-    Value argument =
-        times(x, e.fma(times(x, x), number(slope * 0.044715), number(slope)));
-    share = e.fma(e.make<math::TanhOp>(argument), number(0.5), number(0.5));
-  } else {
-    share = logistic(e, x);
-  }
-  return op.getFactor() ? times(times(x, share), operands.back())
-                        : times(x, share);
+  Formula x(e, operands[0]);
+  if (op.getBias())
+    x = x + Formula(e, operands[1]);
+  double slope = sqrt2 * inv_sqrtpi;
+  Formula share =
+      op.getFunction() == Activation::Silu ? logistic(x)
+      : op.getFunction() == Activation::Gelu
+          ? errorFunction(x * (1 / sqrt2)).fma(0.5, 0.5)
+          : hyperbolicTangent(x * (x * x).fma(slope * 0.044715, slope))
+                .fma(0.5, 0.5);
+  return op.getFactor() ? x * share * Formula(e, operands.back()) : x * share;
 }
 
 static Value onFloats(Emitter &e, Operation *op, Value a, Value b) {
+  Formula x(e, a), y(e, b);
   return TypeSwitch<Operation *, Value>(op)
       .Case([&](AddOp) { return e.make<arith::AddFOp>(a, b); })
       .Case([&](SubOp) { return e.make<arith::SubFOp>(a, b); })
       .Case([&](MulOp) { return e.make<arith::MulFOp>(a, b); })
       .Case([&](DivOp) { return e.make<arith::DivFOp>(a, b); })
-      .Case([&](PowOp) { return power(e, a, b); })
+      .Case([&](RemOp) { return exactRemainder(x, y); })
+      .Case([&](PowOp) { return power(x, y); })
       .Case([&](MinOp) { return extremum(e, FloatTest::OLT, a, b); })
       .Case([&](MaxOp) { return extremum(e, FloatTest::OGT, a, b); })
       .Case([&](NegOp) { return e.make<arith::NegFOp>(a); })
@@ -136,13 +98,14 @@ static Value onFloats(Emitter &e, Operation *op, Value a, Value b) {
       .Case([&](CeilOp) { return e.make<math::CeilOp>(a); })
       .Case([&](RoundOp) { return e.make<math::RoundEvenOp>(a); })
       .Case([&](SqrtOp) { return e.make<math::SqrtOp>(a); })
-      .Case([&](ExpOp) { return e.make<math::ExpOp>(a); })
-      .Case([&](LogOp) { return e.make<math::LogOp>(a); })
-      .Case([&](SinOp) { return e.make<math::SinOp>(withinOneTurn(e, a)); })
-      .Case([&](CosOp) { return e.make<math::CosOp>(withinOneTurn(e, a)); })
-      .Case([&](TanhOp) { return e.make<math::TanhOp>(a); })
-      .Case([&](ErfOp) { return e.make<math::ErfOp>(a); })
-      .Case([&](SigmoidOp) { return logistic(e, a); })
+      .Case([&](ExpOp) { return exponential(x); })
+      .Case([&](LogOp) { return logarithm(x); })
+      .Case([&](SinOp) { return sine(x); })
+      .Case([&](CosOp) { return cosine(x); })
+      .Case([&](AtanOp) { return arctangent(x); })
+      .Case([&](TanhOp) { return hyperbolicTangent(x); })
+      .Case([&](ErfOp) { return errorFunction(x); })
+      .Case([&](SigmoidOp) { return logistic(x); })
       .Case([&](EqualOp) { return test(e, FloatTest::OEQ, a, b); })
       .Case([&](LessOp) { return test(e, FloatTest::OLT, a, b); })
       .Case([&](AtMostOp) { return test(e, FloatTest::OLE, a, b); });
@@ -176,6 +139,10 @@ static Value onIntegers(Emitter &e, Operation *op, Type element, Value a,
   auto compare = [&](IntTest withSign, IntTest without) {
     return e.make<arith::CmpIOp>(hasSign ? withSign : without, a, b);
   };
+  Formula x(e, a), y(e, b);
+  auto shifted = [&](Formula result) {
+    return result.unless(y >= x.width(), 0);
+  };
   return TypeSwitch<Operation *, Value>(op)
       .Case([&](AddOp) { return e.make<arith::AddIOp>(a, b); })
       .Case([&](SubOp) { return e.make<arith::SubIOp>(a, b); })
@@ -188,6 +155,8 @@ static Value onIntegers(Emitter &e, Operation *op, Type element, Value a,
       .Case([&](AndOp) { return e.make<arith::AndIOp>(a, b); })
       .Case([&](OrOp) { return e.make<arith::OrIOp>(a, b); })
       .Case([&](XorOp) { return e.make<arith::XOrIOp>(a, b); })
+      .Case([&](ShiftLeftOp) { return shifted(x << y); })
+      .Case([&](ShiftRightOp) { return shifted(x >> y); })
       .Case([&](NegOp) {
         return e.make<arith::SubIOp>(e.integer(a.getType(), 0), a);
       })
@@ -200,6 +169,16 @@ static Value onIntegers(Emitter &e, Operation *op, Type element, Value a,
 //===--- Any type ---------------------------------------------------------===//
 
 static Value convert(Emitter &e, Value x, Type from, Type to) {
+  if (isNarrowFloat(from))
+    return convert(e, widenFloat({e, x}, cast<FloatType>(from)), e.getF32Type(),
+                   to);
+  if (isNarrowFloat(to)) {
+    // By way of a type that holds the number exactly, to round only once.
+    Type exact = from.isF32() || from.getIntOrFloatBitWidth() < 32
+                     ? e.getF32Type()
+                     : e.getF64Type();
+    return narrowFloat({e, convert(e, x, from, exact)}, cast<FloatType>(to));
+  }
   Type type = shapedLike(registerType(to), x);
   bool widens = to.getIntOrFloatBitWidth() > from.getIntOrFloatBitWidth();
   if (type == x.getType())
@@ -236,6 +215,9 @@ Value emitPointwise(Emitter &e, Operation *op, ValueRange x) {
     return activate(e, activation, x);
   if (auto cast = dyn_cast<CastOp>(op))
     return convert(e, x[0], element, elementTypeOf(cast.getType()));
+  if (auto cast = dyn_cast<BitcastOp>(op))
+    return Formula(e, x[0]).to<arith::BitcastOp>(
+        registerType(elementTypeOf(cast.getType())));
   return isa<FloatType>(element)
              ? onFloats(e, op, x.front(), x.back())
              : onIntegers(e, op, element, x.front(), x.back());
@@ -264,7 +246,7 @@ Value emitCombine(Emitter &e, Combiner combiner, Type element, Value a,
 LogicalResult expandMath(ModuleOp module) {
   RewritePatternSet patterns(module.getContext());
   populateMathPolynomialApproximationPatterns(patterns, [](StringRef name) {
-    return llvm::is_contained({"exp", "log", "sin", "cos", "tanh", "erf"},
+    return llvm::is_contained({"exp", "log", "tanh", "erf"},
                               name.rsplit('.').second);
   });
   SmallVector<Operation *> functions;

@@ -9,9 +9,10 @@
 
 namespace onnxc {
 
-/// An element type as registers hold it, which is without a sign.
+/// An element type as registers hold it, which is without a sign. A narrow
+/// float is its bits.
 Type registerType(Type element);
-/// And as memory holds it, where a bool is a byte.
+/// And as memory holds it, in whole bytes.
 Type memoryType(Type element);
 
 /// `scalar`, or as many of them as `like` has.

@@ -6,6 +6,7 @@ from huggingface_hub import hf_hub_download
 
 import models
 import onnxc
+import real_files
 import reference
 
 SENTENCES = [
@@ -23,7 +24,7 @@ def check(path, folder, *feeds):
     onnxc.compile(path, folder / "model.so")
     session = onnxc.Session(folder / "model.so")
     for feed in feeds:
-        error = reference.compute(path, feed).error(session.run(None, feed)[0])
+        error = reference.compute(path, feed).error(session.run(None, feed)[-1])
         print(f"{next(iter(feed.values())).shape}: {error:.1e}")
         assert error <= reference.TOLERANCE
 
@@ -62,10 +63,26 @@ def test_resnet18_with_trained_weights(tmp_path):
     network.load_state_dict(
         load_file(hf_hub_download("timm/resnet18.a1_in1k", "model.safetensors"))
     )
-    models.export(network, models.image(), tmp_path / "model.onnx", {0: "batch", 2: "h", 3: "w"})
+    models.export(network, models.image(), tmp_path / "model.onnx", {"input": {0: "batch", 2: "h", 3: "w"}})
     check(tmp_path / "model.onnx", tmp_path, models.image(), models.noise(3, 3, 288, 161))
 
 
 @pytest.mark.parametrize("name", models.SUITE)
 def test_the_suite(tmp_path, name):
     check(models.SUITE[name].file(), tmp_path, models.SUITE[name].feeds())
+
+
+OTHER_FEEDS = {
+    "piper": lambda: real_files.speech("həlˈoʊ.", slowness=1.3),  # noqa: RUF001
+    "detr": lambda: real_files.picture(301, 413),
+    "t5-small": lambda: real_files.translation(150, 1),
+    "whisper-tiny": lambda: real_files.transcription(3),
+    "forest": lambda: real_files.samples(1),
+    "boosted": lambda: {"input": np.where(np.eye(64, dtype=bool), np.nan, real_files.samples(64)["input"])},
+}
+
+
+@pytest.mark.parametrize("name", real_files.REAL_FILES)
+def test_real_files_at_two_sizes(tmp_path, name):
+    model = real_files.REAL_FILES[name]
+    check(model.file(), tmp_path, model.feeds(), OTHER_FEEDS[name]())

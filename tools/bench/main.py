@@ -15,12 +15,14 @@ from pathlib import Path
 
 import reference
 from inlining import seconds_to_inline
-from models import SUITE, Model
+from models import SUITE, Feeds
+from real_files import REAL_FILES
 from systems import SYSTEMS
 from worker import PROCESSES, Worker
 
 ONNXC = Path(__file__).parents[2] / "build/bin/onnxc"
 PEERS = [system for system in SYSTEMS if system != "onnxc"]
+MODELS = SUITE | REAL_FILES
 MIB = 2**20
 
 Row = list[str]
@@ -42,9 +44,9 @@ def fma_peak(folder: Path) -> float:
     return 1e9 * float(subprocess.check_output(program))
 
 
-def prepare(name: str) -> tuple[Path, reference.Reference]:
-    path = SUITE[name].file()
-    return path, reference.compute(path, SUITE[name].feeds())
+def prepare(name: str) -> tuple[Path, Feeds, reference.Reference]:
+    path, feeds = MODELS[name].file(), MODELS[name].feeds()
+    return path, feeds, reference.compute(path, feeds)
 
 
 def compile_model(path: Path, artifact: Path, flags: Sequence[str]) -> Row:
@@ -60,7 +62,8 @@ def compile_model(path: Path, artifact: Path, flags: Sequence[str]) -> Row:
 
 
 def measure(
-    model: Model,
+    name: str,
+    feeds: Feeds,
     files: dict[str, Path],
     expected: reference.Reference,
     threads: int,
@@ -68,13 +71,13 @@ def measure(
 ) -> dict[str, Measurement]:
     with ExitStack() as stack:
         workers = {
-            system: stack.enter_context(closing(Worker(system, path, threads, model.feeds())))
+            system: stack.enter_context(closing(Worker(system, path, threads, feeds)))
             for system, path in files.items()
         }
         errors = {system: expected.error(worker.output) for system, worker in workers.items()}
         for system, error in errors.items():
             if not error <= reference.TOLERANCE:
-                sys.exit(f"{model.name} on {system} does not match: its error is {error:.1e}")
+                sys.exit(f"{name} on {system} does not match: its error is {error:.1e}")
         rounds = [
             {system: worker.time_round(options.seconds) for system, worker in workers.items()}
             for _ in range(options.rounds)
@@ -112,14 +115,14 @@ def print_table(title: str, header: Row, rows: list[Row]) -> None:
 
 def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="tools/dev bench", description=__doc__)
-    parser.add_argument("models", nargs="*", help=f"by default all of: {', '.join(SUITE)}")
+    parser.add_argument("models", nargs="*", help=f"by default all of: {', '.join(MODELS)}")
     parser.add_argument("--threads", type=int, nargs="+", default=[1, 2])
     parser.add_argument("--rounds", type=int, default=9, help="the turns that each system gets")
     parser.add_argument("--seconds", type=float, default=0.25, help="the length of a turn")
     parser.add_argument("--cpu", help="compile for this CPU rather than this machine's")
     options = parser.parse_args()
-    if unknown := [name for name in options.models if name not in SUITE]:
-        parser.error(f"unknown model {unknown[0]}; the suite has {', '.join(SUITE)}")
+    if unknown := [name for name in options.models if name not in MODELS]:
+        parser.error(f"unknown model {unknown[0]}; there are: {', '.join(MODELS)}")
     return options
 
 
@@ -128,24 +131,29 @@ def main(folder: Path) -> None:
     peak = fma_peak(folder)
     print(f"One core peaks at {peak / 1e9:.0f} GFLOP/s.")
     compiles, speeds, startups = [], [], []
-    for name in options.models or SUITE:
+    for name in options.models or MODELS:
         print(f"{name}...", file=sys.stderr)
         # In another process, or its memory would count towards the compiler's peak.
         with ProcessPoolExecutor(1, PROCESSES) as pool:
-            path, expected = pool.submit(prepare, name).result()
-        files = {"onnxc": folder / "model.so"} | dict.fromkeys(PEERS, path)
+            path, feeds, expected = pool.submit(prepare, name).result()
+        # OpenVINO lacks some ops of the real files.
+        peers = PEERS if name in SUITE else PEERS[:1]
+        blanks = [""] * (len(PEERS) - len(peers))
+        files = {"onnxc": folder / "model.so"} | dict.fromkeys(peers, path)
         compiles.append(
             compile_model(path, files["onnxc"], ["--cpu", options.cpu] if options.cpu else [])
         )
         for threads in options.threads:
-            results = measure(SUITE[name], files, expected, threads, options)
+            results = measure(name, feeds, files, expected, threads, options)
             ours = results["onnxc"]
             share = expected.flops / statistics.median(ours.rounds) / (peak * threads)
             speeds.append(
                 [name, str(threads)]
                 + [milliseconds(statistics.median(result.rounds)) for result in results.values()]
-                + [f"{speed_up(ours, results[peer]):.2f}" for peer in PEERS]
-                + [f"{share:.0%}", f"{ours.error:.0e}"]
+                + blanks
+                + [f"{speed_up(ours, results[peer]):.2f}" for peer in peers]
+                + blanks
+                + [f"{share:.0%}" if name in SUITE else "", f"{ours.error:.0e}"]
             )
             startups.append(
                 [name, str(threads)]
@@ -153,6 +161,7 @@ def main(folder: Path) -> None:
                     f"{milliseconds(r.first_result)} / {r.peak_bytes / MIB:.0f}"
                     for r in results.values()
                 ]
+                + blanks
             )
 
     ratios = [f"vs. {peer}" for peer in PEERS]

@@ -7,7 +7,7 @@ zeros and ones of a fresh network would hide an operand that a compiler dropped.
 import os
 import warnings
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -29,40 +29,45 @@ def cache_folder() -> Path:
 @dataclass(frozen=True)
 class Model:
     name: str
-    build: Callable[[], Any]
-    """Returns the torch.nn.Module. Torch is imported only when a model has to be exported."""
+    write: Callable[[Path], object]
+    """Makes the file. Exporters are imported only when it has to be made."""
     feeds: Callable[[], Feeds]
-    free_axes: dict[int, str] = field(default_factory=dict)
-    """The axes of every input that stay symbolic in the file."""
 
     def file(self) -> Path:
-        """The ONNX file, exported on first use."""
+        """The ONNX file, made on first use."""
         path = cache_folder() / f"{self.name}.onnx"
         if not path.exists():
-            import torch
-
-            torch.manual_seed(0)
-            export(randomize(self.build()), self.feeds(), path, self.free_axes)
+            path.parent.mkdir(parents=True, exist_ok=True)
+            self.write(path.with_suffix(".part"))
+            path.with_suffix(".part").rename(path)
         return path
 
 
-def export(module: Any, feeds: Feeds, path: Path, free_axes: dict[int, str]) -> None:
+def export(module: Any, feeds: Feeds, path: Path, free_axes: dict[str, dict[int, str]]) -> None:
+    """`free_axes` are those of each input that stay symbolic in the file."""
     import torch
 
-    path.parent.mkdir(parents=True, exist_ok=True)
-    unfinished = path.with_suffix(".part")
     with warnings.catch_warnings(action="ignore"):
         torch.onnx.export(
             module.eval(),
             tuple(torch.from_numpy(value) for value in feeds.values()),
-            str(unfinished),
+            str(path),
             input_names=list(feeds),
             output_names=["output"],
-            dynamic_axes=dict.fromkeys(feeds, free_axes) if free_axes else None,
+            dynamic_axes=free_axes or None,
             opset_version=OPSET,
             dynamo=False,
         )
-    unfinished.rename(path)
+
+
+def untrained(name: str, build: Callable[[], Any], feeds: Callable[[], Feeds], free_axes: dict[int, str] | None = None) -> Model:
+    def write(path: Path) -> None:
+        import torch
+
+        torch.manual_seed(0)
+        export(randomize(build()), feeds(), path, dict.fromkeys(feeds(), free_axes) if free_axes else {})
+
+    return Model(name, write, feeds)
 
 
 def randomize(module: Any) -> Any:
@@ -132,12 +137,12 @@ image = partial(noise, 1, 3, 224, 224)
 SUITE = {
     model.name: model
     for model in (
-        Model("mlp", mlp, partial(noise, 1, 64)),
-        Model("resnet18", partial(vision, "resnet18"), image),
-        Model("resnet50", partial(vision, "resnet50"), image),
-        Model("mobilenetv2", partial(vision, "mobilenet_v2"), image),
-        Model("minilm", partial(bert, 6, 384), tokens, {1: "seq"}),
-        Model("bert-base", partial(bert, 12, 768), tokens, {1: "seq"}),
-        Model("vit-b16", partial(vision, "vit_b_16"), image),
+        untrained("mlp", mlp, partial(noise, 1, 64)),
+        untrained("resnet18", partial(vision, "resnet18"), image),
+        untrained("resnet50", partial(vision, "resnet50"), image),
+        untrained("mobilenetv2", partial(vision, "mobilenet_v2"), image),
+        untrained("minilm", partial(bert, 6, 384), tokens, {1: "seq"}),
+        untrained("bert-base", partial(bert, 12, 768), tokens, {1: "seq"}),
+        untrained("vit-b16", partial(vision, "vit_b_16"), image),
     )
 }

@@ -13,14 +13,21 @@ from models import Feeds
 TOLERANCE = 1e-4
 
 
+def as_array(output: Any) -> npt.NDArray[Any]:
+    """A classifier gives a dict of probabilities for each sample."""
+    return np.array([list(row.values()) for row in output]) if isinstance(output, list) else output
+
+
 @dataclass(frozen=True)
 class Reference:
     output: npt.NDArray[Any]
+    """The model's last."""
     flops: int
     """Those of the matrix products and convolutions, done directly."""
 
-    def error(self, output: npt.NDArray[Any]) -> float:
+    def error(self, output: Any) -> float:
         """The relative L2 error; infinite for a wrong shape."""
+        output = as_array(output)
         if output.shape != self.output.shape:
             return math.inf
         expected = self.output.astype(np.float64)
@@ -40,10 +47,9 @@ def compute(path: Path, feeds: Feeds) -> Reference:
 
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    output, *rest = onnxruntime.InferenceSession(model.SerializeToString(), options).run(
-        None, feeds
-    )
-    shapes = {name: shape.tolist() for name, shape in zip(names, rest[-len(names) :], strict=True)}
+    results = onnxruntime.InferenceSession(model.SerializeToString(), options).run(None, feeds)
+    own = len(results) - len(names)
+    shapes = {name: shape.tolist() for name, shape in zip(names, results[own:], strict=True)}
 
     flops = 0
     for node in products:
@@ -53,4 +59,4 @@ def compute(path: Path, feeds: Feeds) -> Reference:
         else:
             depth = lhs[-1] if node.op_type == "MatMul" else math.prod(lhs) // result[0]
         flops += 2 * math.prod(result) * depth
-    return Reference(output, flops)
+    return Reference(as_array(results[own - 1]), flops)

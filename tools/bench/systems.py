@@ -7,11 +7,10 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import numpy.typing as npt
-
 from models import Feeds
 
-Runner = Callable[[Feeds], npt.NDArray[Any]]
+Runner = Callable[[Feeds], Any]
+"""Gives the model's last output."""
 Loader = Callable[[Path, int], Runner]
 
 
@@ -20,7 +19,7 @@ def import_onnxc() -> Loader:
 
     def load(artifact: Path, threads: int) -> Runner:
         session = onnxc.Session(artifact, threads=threads)
-        return lambda feeds: session.run(None, feeds)[0]
+        return lambda feeds: session.run(None, feeds)[-1]
 
     return load
 
@@ -33,7 +32,7 @@ def import_onnxruntime() -> Loader:
         options.intra_op_num_threads = threads
         options.add_session_config_entry("session.set_denormal_as_zero", "1")
         session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
-        return lambda feeds: session.run(None, feeds)[0]
+        return lambda feeds: session.run(None, feeds)[-1]
 
     return load
 

@@ -8,7 +8,10 @@ dependencies:
   - torchvision
   - transformers
   - pytest
+  - scikit-learn
+  - timm
   - pip
   - pip:
       - onnxscript
       - openvino
+      - skl2onnx

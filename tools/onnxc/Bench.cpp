@@ -19,8 +19,8 @@ static double timeOnce(Session &session) {
       .count();
 }
 
-static std::vector<HostTensor> benchInputs(const Artifact &artifact,
-                                           const BenchFlags &flags) {
+static std::vector<HostValue> benchInputs(const Artifact &artifact,
+                                          const BenchFlags &flags) {
   if (!flags.run.data.empty() || !flags.run.inputs.empty()) {
     if (!flags.dims.empty())
       wrongUsage("--dim is for random inputs; files have their own shapes");
@@ -84,7 +84,7 @@ static void printProfile(const onnxc_model &model, ArrayRef<double> times) {
 
 void benchCommand(const BenchFlags &flags) {
   Artifact artifact(flags.run.artifact);
-  std::vector<HostTensor> inputs = benchInputs(artifact, flags);
+  std::vector<HostValue> inputs = benchInputs(artifact, flags);
   auto shapes = llvm::map_to_vector(inputs, describe);
   Session session(artifact.model(), flags.run.runtime, std::move(inputs));
 

@@ -50,6 +50,7 @@ void benchCommand(const BenchFlags &flags);
 void verifyCommand(const VerifyFlags &flags);
 void inspectCommand(const CompileOptions &options);
 void epsCommand(const EpsFlags &flags);
+void opsCommand(bool json);
 
 //===--- Shared by several commands ---------------------------------------===//
 
@@ -58,16 +59,21 @@ void epsCommand(const EpsFlags &flags);
 std::optional<CompileResult> compileObserved(const CompileFlags &flags);
 
 /// `folder/input_0.pb` and so on, for `kind` "input" or "output".
-std::vector<HostTensor> readNumbered(StringRef folder, StringRef kind,
-                                     size_t count);
-std::vector<HostTensor> readInputs(const Artifact &artifact,
-                                   const RunFlags &flags);
+std::vector<HostValue> readNumbered(StringRef folder, StringRef kind,
+                                    ArrayRef<const onnxc_port *> ports);
+std::vector<HostValue> readInputs(const Artifact &artifact,
+                                  const RunFlags &flags);
 /// Floats are normal, and integers 0 or 1, which makes valid indices and masks.
-std::vector<HostTensor>
+std::vector<HostValue>
 randomInputs(const Artifact &artifact,
              function_ref<int64_t(const onnxc_dim &)> sizeOf);
 
 /// `float[1, 3, 224, 224]`
-std::string describe(const HostTensor &tensor);
+std::string describe(const HostValue &value);
+
+/// An element of a tensor of any float type.
+double realAt(const HostValue &tensor, int64_t index);
+/// The format of a float type; null for any other.
+const llvm::fltSemantics *floatFormat(const ElementType &type);
 
 } // namespace onnxc::cli

@@ -10,14 +10,25 @@ static void printRow(StringRef label, const Twine &value) {
   llvm::outs() << formatv("{0,-12} {1}\n", label, value.str());
 }
 
-static void printPort(StringRef label, const onnxc_port &port) {
+static std::string describePort(const onnxc_port &port) {
+  if (port.kind != ONNXC_TENSOR) {
+    constexpr const char *kinds[] = {"", "seq", "optional", "map"};
+    return formatv("{0}({1}{2})", kinds[port.kind],
+                   port.keys ? describePort(*port.keys) + ", " : "",
+                   describePort(*port.item));
+  }
+  std::string element = ElementType::find(port.type)->name.str();
+  if (port.rank < 0)
+    return element;
   auto dims = llvm::map_to_vector(
       ArrayRef(port.shape, port.rank), [](const onnxc_dim &dim) {
         return dim.name ? std::string(dim.name) : std::to_string(dim.min);
       });
-  printRow(label,
-           formatv("{0}: {1}[{2}]", port.name,
-                   ElementType::find(port.type)->name, llvm::join(dims, ", ")));
+  return element + "[" + llvm::join(dims, ", ") + "]";
+}
+
+static void printPort(StringRef label, const onnxc_port &port) {
+  printRow(label, port.name + (": " + describePort(port)));
 }
 
 static void inspectArtifact(StringRef path) {
@@ -44,13 +55,12 @@ static void inspectArtifact(StringRef path) {
 }
 
 static void printPort(StringRef label, DictionaryAttr attributes, Type type) {
-  auto tensor = dyn_cast<TensorType>(type);
-  printRow(label,
-           attributes.getAs<StringAttr>(graph::nameAttr).getValue() + ": " +
-               (tensor
-                    ? ElementType::find(tensor.getElementType())->name.str() +
-                          toString(tensor.getShape())
-                    : "not inferred"));
+  if (auto container = attributes.getAs<TypeAttr>(graph::containerAttr))
+    type = container.getValue();
+  printRow(
+      label,
+      attributes.getAs<StringAttr>(graph::nameAttr).getValue() + ": " +
+          (isa<onnx::UnknownType>(type) ? "not inferred" : describeType(type)));
 }
 
 static void inspectModel(const CompileOptions &options) {

@@ -37,6 +37,16 @@ static bool parseDimension(StringRef text, int64_t &value) {
 }
 
 static void addImportFlags(CLI::App &app, ImportOptions &options) {
+  addAssignments(app, "--custom-op", "DOMAIN.OP=FUNCTION",
+                 "Run an op by calling a C function",
+                 [&](const std::string &name, StringRef function) {
+                   auto inWord = [](char c) {
+                     return llvm::isAlnum(c) || c == '_';
+                   };
+                   return !function.empty() && !llvm::isDigit(function[0]) &&
+                          llvm::all_of(function, inWord) &&
+                          options.customOps.emplace(name, function).second;
+                 });
   addAssignments(app, "--dim", "NAME=N|NAME=LO..HI",
                  "Pin or bound a named dimension; others stay free",
                  [&](const std::string &name, StringRef value) {
@@ -136,6 +146,10 @@ static void addCompileFlags(CLI::App &app, CompileFlags &flags) {
          "-O", [&](int level) { options.optimize = level > 0; },
          "-O0: no fusion, and plain kernels")
       ->check(CLI::Range(0, 3));
+  app.add_option("--link", options.links,
+                 "An object or a library with custom ops, to link into a .so")
+      ->type_name("FILE")
+      ->allow_extra_args(false);
   addPassFlags(app, options);
   addPartial(app, "--weights", "Where the weights are kept", {"embedded"},
              {"external"});
@@ -282,6 +296,13 @@ static void addEps(CLI::App &app, EpsFlags &flags) {
   command.callback([&] { epsCommand(flags); });
 }
 
+static void addOps(CLI::App &app) {
+  CLI::App &command =
+      *app.add_subcommand("ops", "List the ops, and their limits");
+  CLI::Option *json = command.add_flag("--json", "Print JSON");
+  command.callback([json] { opsCommand(json->count() > 0); });
+}
+
 /// Each line is an error of its own, unless it is indented.
 static int fail(Status status, StringRef message) {
   for (StringRef line : llvm::split(message, '\n'))
@@ -312,6 +333,7 @@ static int runCommandLine(int argc, char **argv) {
   addVerify(app, verify);
   addInspect(app, inspect);
   addEps(app, eps);
+  addOps(app);
   app.add_subcommand("tune")->group("")->allow_extras()->callback(
       [] { unsupported("`onnxc tune` is not implemented"); });
 

@@ -16,10 +16,11 @@ void runCommand(const RunFlags &flags) {
   for (auto [index, port, tensor] :
        llvm::enumerate(artifact.outputs(), session.outputs())) {
     described.push_back(formatv("{0}: {1}", port->name, describe(tensor)));
-    std::string path = formatv("{0}/output_{1}.{2}", flags.outputDir, index,
-                               usesNpy ? "npy" : "pb");
+    std::string path = formatv(
+        "{0}/output_{1}.{2}", flags.outputDir, index,
+        usesNpy && tensor.type && !tensor.type->numpy.empty() ? "npy" : "pb");
     if (!flags.outputDir.empty())
-      files.add(path, encodeTensorFile(path, port->name, tensor));
+      files.add(path, encodeValueFile(path, port->name, tensor));
   }
   files.commit();
   llvm::outs() << formatv("{0:$[; ]}\n",

@@ -1,29 +1,30 @@
 #include "lib/Driver/Output.h"
 #include "tools/onnxc/Commands.h"
 #include "llvm/ADT/StringExtras.h"
-#include "llvm/Support/Endian.h"
 
 #include <cmath>
 
 namespace onnxc::cli {
 
-static double realAt(const HostTensor &tensor, int64_t index) {
-  const char *element = &tensor.bytes.data[index * tensor.type->bytes()];
-  using llvm::support::endian::read;
-  return tensor.type->code == ONNXC_FLOAT
-             ? llvm::bit_cast<float>(
-                   read<uint32_t>(element, llvm::endianness::little))
-             : llvm::bit_cast<double>(
-                   read<uint64_t>(element, llvm::endianness::little));
-}
-
 /// Returns the relative L2 error, and throws if the tensors do not match.
 /// Integers, infinities and NaN must be exact.
-static double compare(const HostTensor &actual, const HostTensor &expected,
+static double compare(const HostValue &actual, const HostValue &expected,
                       double tolerance) {
-  if (actual.type != expected.type || actual.shape != expected.shape)
+  if (actual.kind != expected.kind ||
+      actual.items.size() != expected.items.size() ||
+      actual.type != expected.type || actual.shape != expected.shape)
     invalid("it is {0}, expected {1}", describe(actual), describe(expected));
-  if (actual.type->code != ONNXC_FLOAT && actual.type->code != ONNXC_DOUBLE) {
+  if (actual.kind != ONNXC_TENSOR) {
+    double worst = 0;
+    for (auto [item, wanted] : llvm::zip(actual.items, expected.items))
+      worst = std::max(worst, compare(item, wanted, tolerance));
+    return worst;
+  }
+  for (auto [index, text, wanted] :
+       llvm::enumerate(actual.texts, expected.texts))
+    if (text != wanted)
+      invalid("element {0} is '{1}', expected '{2}'", index, text, wanted);
+  if (!floatFormat(*actual.type)) {
     const char *differs =
         std::ranges::mismatch(actual.bytes.data, expected.bytes.data).in1;
     if (differs != actual.bytes.data.end())
@@ -69,14 +70,13 @@ void verifyCommand(const VerifyFlags &flags) {
   TemporaryFolder folder;
   Artifact artifact = compileInto(folder, "model.so", flags.compile);
   // Free dimensions all differ, so that mixing two of them up shows.
-  std::vector<HostTensor> inputs =
-      flags.data.empty()
-          ? randomInputs(artifact,
-                         [](const onnxc_dim &dim) {
-                           return std::clamp(3 + 2 * dim.index, dim.min,
-                                             dim.max);
-                         })
-          : readNumbered(flags.data, "input", artifact.inputs().size());
+  std::vector<HostValue> inputs =
+      flags.data.empty() ? randomInputs(artifact,
+                                        [](const onnxc_dim &dim) {
+                                          return std::clamp(3 + 2 * dim.index,
+                                                            dim.min, dim.max);
+                                        })
+                         : readNumbered(flags.data, "input", artifact.inputs());
   Session session(artifact.model(), onnxc_default_options(), inputs);
   session.run();
 
@@ -88,9 +88,9 @@ void verifyCommand(const VerifyFlags &flags) {
     plain = compileInto(folder, "plain.so", unoptimized);
     reference.emplace(plain->model(), onnxc_default_options(), inputs).run();
   }
-  std::vector<HostTensor> expected =
+  std::vector<HostValue> expected =
       reference ? reference->outputs()
-                : readNumbered(flags.data, "output", artifact.outputs().size());
+                : readNumbered(flags.data, "output", artifact.outputs());
 
   SmallVector<std::string> failures;
   double worst = 0;

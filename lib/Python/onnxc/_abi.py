@@ -22,8 +22,11 @@ ERRORS: dict[int, type[Error]] = {
     4: OverBudgetError,
 }
 
-# By ONNX's number: its name, and numpy's type.
-TYPES = {
+TENSOR, SEQUENCE, OPTIONAL, MAP = range(4)
+STRING = 8
+
+# By ONNX's number: its name, and numpy's type or else the name of that in ml_dtypes.
+TYPES: dict[int, tuple[str, type | str]] = {
     1: ("float", np.float32),
     2: ("uint8", np.uint8),
     3: ("int8", np.int8),
@@ -31,10 +34,23 @@ TYPES = {
     5: ("int16", np.int16),
     6: ("int32", np.int32),
     7: ("int64", np.int64),
+    8: ("string", object),
     9: ("bool", np.bool_),
+    10: ("float16", np.float16),
     11: ("double", np.float64),
     12: ("uint32", np.uint32),
     13: ("uint64", np.uint64),
+    16: ("bfloat16", "bfloat16"),
+    17: ("float8e4m3fn", "float8_e4m3fn"),
+    18: ("float8e4m3fnuz", "float8_e4m3fnuz"),
+    19: ("float8e5m2", "float8_e5m2"),
+    20: ("float8e5m2fnuz", "float8_e5m2fnuz"),
+    21: ("uint4", "uint4"),
+    22: ("int4", "int4"),
+    23: ("float4e2m1", "float4_e2m1fn"),
+    24: ("float8e8m0", "float8_e8m0fnu"),
+    25: ("uint2", "uint2"),
+    26: ("int2", "int2"),
 }
 
 
@@ -67,6 +83,7 @@ class Options(ctypes.Structure):
         ("weights_bytes", c_size_t),
         ("message", c_void_p),
         ("message_capacity", c_size_t),
+        ("seed", c_uint64),
     )
 
 
@@ -75,13 +92,18 @@ class Dim(ctypes.Structure):
 
 
 class Port(ctypes.Structure):
-    _fields_ = (
-        ("name", c_char_p),
-        ("kind", c_int32),
-        ("type", c_int32),
-        ("rank", c_int32),
-        ("shape", POINTER(Dim)),
-    )
+    """Only a container has the last two members."""
+
+
+Port._fields_ = (
+    ("name", c_char_p),
+    ("kind", c_int32),
+    ("type", c_int32),
+    ("rank", c_int32),
+    ("shape", POINTER(Dim)),
+    ("item", POINTER(Port)),
+    ("keys", POINTER(Port)),
+)
 
 
 class Functions(ctypes.Structure):

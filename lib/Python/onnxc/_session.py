@@ -3,19 +3,15 @@
 import ctypes
 import os
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import numpy.typing as npt
 
-from onnxc import _abi
+from onnxc import _abi, _values
 from onnxc._errors import Error, InvalidError
-
-Array = npt.NDArray[Any]
-
-_as_byte: Callable[[Any], ctypes.c_char] = ctypes.c_char.from_buffer
+from onnxc._values import address
 
 
 @dataclass(frozen=True)
@@ -32,14 +28,14 @@ def _describe(port: _abi.Port) -> Port:
         dim.name.decode(errors="replace") if dim.name else dim.min
         for dim in (port.shape[axis] for axis in range(port.rank))
     ]
-    return Port(port.name.decode(errors="replace"), shape, f"tensor({_abi.TYPES[port.type][0]})")
+    name = port.name.decode(errors="replace")
+    return Port(name, shape if port.kind == _abi.TENSOR else [], _values.type_name(port))
 
 
-def _address(array: Array) -> int:
-    try:
-        return ctypes.addressof(_as_byte(array))
-    except (TypeError, ValueError):  # Read-only or empty. This way always works, but slowly.
-        return int(array.ctypes.data)
+def _is_plain(port: _abi.Port) -> bool:
+    """Whether it is an array of numbers whose shape is known before a run."""
+    sized = all(port.shape[axis].name != b"?" for axis in range(port.rank))
+    return sized and port.kind == _abi.TENSOR and port.type != _abi.STRING
 
 
 def _destroy(artifact: _abi.Artifact, context: int) -> None:
@@ -51,7 +47,9 @@ class Session:
 
     `threads` is by default the number of CPUs that the process may use. With `memory_budget`, in
     bytes, a run that would need more raises OverBudgetError. The arrays that `run` returns are the
-    caller's, and do not count.
+    caller's, and do not count. Sessions with the same `seed` draw the same random numbers.
+
+    Strings are arrays of objects, a sequence is a list, a map a dict, and an empty optional None.
     """
 
     def __init__(
@@ -59,6 +57,7 @@ class Session:
         path: str | os.PathLike[str],
         threads: int | None = None,
         memory_budget: int | None = None,
+        seed: int = 0,
     ) -> None:
         for name, value, limit in (
             ("threads", threads, 2**31),
@@ -78,6 +77,7 @@ class Session:
             memory_budget=memory_budget or 0,
             message=ctypes.addressof(message),
             message_capacity=len(message),
+            seed=seed,
         )
         context = ctypes.c_void_p()
         if status := self._functions.create(options, context):
@@ -92,9 +92,10 @@ class Session:
         self._input_values = (_abi.Value * len(inputs))(*(_abi.Value(type=p.type) for p in inputs))
         self._output_values = (_abi.Value * len(outputs))()
         self._input_slots = [
-            (described.name, np.dtype(_abi.TYPES[port.type][1]), value)
+            (described.name, _values.dtype_of(port.type), value)
             for described, port, value in zip(self._inputs, inputs, self._input_values, strict=True)
         ]
+        self._ports = None if all(map(_is_plain, inputs + outputs)) else inputs
         # The shapes of the last inputs, and what the outputs are for those.
         self._shapes: list[tuple[int, ...]] | None = None
         self._output_slots: list[tuple[tuple[int, ...], np.dtype[Any], _abi.Value]] = []
@@ -106,46 +107,53 @@ class Session:
     def get_outputs(self) -> list[Port]:
         return list(self._outputs)
 
-    def run(
-        self, output_names: Sequence[str] | None, input_feed: Mapping[str, npt.ArrayLike]
-    ) -> list[Array]:
+    def run(self, output_names: Sequence[str] | None, input_feed: Mapping[str, Any]) -> list[Any]:
         """Returns the named outputs, or all of them. The GIL is released meanwhile."""
-        if len(input_feed) != len(self._input_slots):
-            raise self._wrong_names(input_feed)
         with self._lock:
-            arrays, shapes = [], []
-            for name, dtype, value in self._input_slots:
-                array = input_feed.get(name)
-                if (
-                    type(array) is not np.ndarray
-                    or array.dtype is not dtype
-                    or not array.flags.carray
-                ):
-                    array = self._convert(input_feed, name, dtype)
-                value.data = _address(array)
-                arrays.append(array)  # Keeps a converted one alive.
-                shapes.append(array.shape)
-            if shapes != self._shapes:
-                self._measure(shapes)
-
-            results = []
-            for shape, dtype, value in self._output_slots:
-                result = np.empty(shape, dtype)
-                value.buffer = _address(result)
-                results.append(result)
-            if status := self._run(self._context, self._input_values, self._output_values):
-                raise self._failure(status)
+            if self._ports is None:
+                results = self._run_plain(input_feed)
+            else:
+                results = self._run_general(self._ports, input_feed)
         return [results[self._position(name)] for name in output_names] if output_names else results
 
-    def _convert(self, feed: Mapping[str, npt.ArrayLike], name: str, dtype: np.dtype[Any]) -> Array:
-        """Makes an input dense and aligned. Lists take the model's type; arrays must have it."""
-        if name not in feed:
+    def _run_plain(self, feed: Mapping[str, Any]) -> list[Any]:
+        """The model writes straight into new arrays. Every microsecond here shows on a small one."""
+        if len(feed) != len(self._input_slots):
             raise self._wrong_names(feed)
-        given = np.asarray(feed[name])
-        is_typed = hasattr(feed[name], "dtype")
-        if not np.can_cast(given.dtype, dtype, "equiv" if is_typed else "same_kind"):
-            raise InvalidError(f"input '{name}' is {given.dtype}, expected {dtype}")
-        return np.require(given, dtype, ["C_CONTIGUOUS", "ALIGNED"])
+        arrays, shapes = [], []
+        for name, dtype, value in self._input_slots:
+            array = feed.get(name)
+            if type(array) is not np.ndarray or array.dtype is not dtype or not array.flags.carray:
+                if name not in feed:
+                    raise self._wrong_names(feed)
+                array = _values.as_array(name, array, dtype)
+            value.data = address(array)
+            arrays.append(array)  # Keeps a converted one alive.
+            shapes.append(array.shape)
+        if shapes != self._shapes:
+            self._measure(shapes)
+
+        results = []
+        for shape, dtype, value in self._output_slots:
+            result = np.empty(shape, dtype)
+            value.buffer = address(result)
+            results.append(result)
+        if status := self._run(self._context, self._input_values, self._output_values):
+            raise self._failure(status)
+        return results
+
+    def _run_general(self, ports: list[_abi.Port], feed: Mapping[str, Any]) -> list[Any]:
+        """The context holds the outputs, and they are copied. An optional need not be fed."""
+        names = [described.name for described in self._inputs]
+        feed = {n: None for n, p in zip(names, ports, strict=True) if p.kind == _abi.OPTIONAL} | {**feed}
+        if feed.keys() != set(names):
+            raise self._wrong_names(feed)
+        alive: list[object] = []
+        for position, (name, port) in enumerate(zip(names, ports, strict=True)):
+            self._input_values[position] = _values.encode(name, port, feed[name], alive)
+        if status := self._run(self._context, self._input_values, self._output_values):
+            raise self._failure(status)
+        return [_values.decode(value) for value in self._output_values]
 
     def _measure(self, shapes: list[tuple[int, ...]]) -> None:
         self._shapes = None
@@ -159,7 +167,7 @@ class Session:
         self._output_slots = []
         for value in self._output_values:
             value.capacity = -1  # Each run makes an array of just this shape.
-            dtype = np.dtype(_abi.TYPES[value.type][1])
+            dtype = _values.dtype_of(value.type)
             self._output_slots.append((tuple(value.shape[: value.rank]), dtype, value))
         self._shapes = shapes
 
@@ -169,7 +177,7 @@ class Session:
             raise InvalidError(f"the model has no output '{name}'; it has: {', '.join(names)}")
         return names.index(name)
 
-    def _wrong_names(self, feed: Mapping[str, npt.ArrayLike]) -> Error:
+    def _wrong_names(self, feed: Mapping[str, Any]) -> Error:
         names = [port.name for port in self._inputs]
         for name in feed:
             if name not in names:

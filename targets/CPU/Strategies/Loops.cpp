@@ -12,6 +12,8 @@ static Size stepsPerElement(Kernel &k) {
   k.op.walk([&](Operation *op) {
     if (auto fold = dyn_cast<graph::FoldOp>(op))
       steps *= product(fold.getExtents());
+    if (isa<graph::FixpointOp>(op))
+      steps *= 32; // A few levels of a tree, each of which waits for gathers.
     if (auto reduce = dyn_cast<graph::ReduceOp>(op))
       steps *= product(pick(shapeOf(reduce.getInput()), reduce.getAxes()));
   });

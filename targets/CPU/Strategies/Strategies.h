@@ -15,6 +15,8 @@ std::unique_ptr<CpuStrategy> createNormalizeRows(const Machine &machine);
 
 /// The kernel for a body of general primitives alone.
 Work emitLoops(Kernel &kernel);
+/// The kernel of an op of the family graph::Serial.
+Work emitSerial(Kernel &kernel, Operation *op);
 
 /// The obstacle of a strategy that is written for f32.
 inline std::optional<std::string> unlessF32(Operation *op) {

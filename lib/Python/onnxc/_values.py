@@ -1,0 +1,135 @@
+"""Converts between Python's values and those of the C interface.
+
+A tensor is a numpy array, a sequence a list, a map a dict, and an optional its item or None.
+"""
+
+import ctypes
+import functools
+import importlib
+import math
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+
+from onnxc import _abi
+from onnxc._errors import InvalidError
+
+Array = npt.NDArray[Any]
+
+_as_byte: Callable[[Any], ctypes.c_char] = ctypes.c_char.from_buffer
+
+
+def address(array: Array) -> int:
+    try:
+        return ctypes.addressof(_as_byte(array))
+    except (TypeError, ValueError):  # Read-only or empty. This way always works, but slowly.
+        return int(array.ctypes.data)
+
+
+@functools.cache
+def dtype_of(code: int) -> np.dtype[Any]:
+    """A type that numpy lacks is that of ml_dtypes, or without that package, its bits."""
+    name, kind = _abi.TYPES[code]
+    if not isinstance(kind, str):
+        return np.dtype(kind)
+    try:
+        return np.dtype(getattr(importlib.import_module("ml_dtypes"), kind))
+    except (ImportError, AttributeError):
+        return np.dtype(np.uint16 if name == "bfloat16" else np.uint8)
+
+
+def type_name(port: _abi.Port) -> str:
+    """As ONNX Runtime spells it: seq(tensor(float))."""
+    if port.kind == _abi.TENSOR:
+        return f"tensor({_abi.TYPES[port.type][0]})"
+    item = type_name(port.item.contents)
+    if port.kind == _abi.MAP:
+        return f"map({_abi.TYPES[port.keys.contents.type][0]},{item})"
+    return f"seq({item})" if port.kind == _abi.SEQUENCE else f"optional({item})"
+
+
+def as_array(name: str, given: Any, dtype: np.dtype[Any]) -> Array:
+    """Makes an input dense and aligned. Lists take the model's type; arrays must have it."""
+    array = np.asarray(given)
+    if hasattr(given, "dtype"):
+        fits = np.can_cast(array.dtype, dtype, "equiv")
+    else:
+        fits = array.size == 0 or np.can_cast(array.dtype, dtype, "same_kind")
+    if not fits:
+        raise InvalidError(f"input '{name}' is {array.dtype}, expected {dtype}")
+    return np.require(array, dtype, ["C_CONTIGUOUS", "ALIGNED"])
+
+
+def _encode_strings(name: str, texts: Array, alive: list[object]) -> int:
+    """All text goes into one buffer, and the elements point into that."""
+    try:
+        encoded = [t if isinstance(t, bytes) else str.encode(t) for t in texts.ravel().tolist()]
+    except (TypeError, UnicodeError):
+        raise InvalidError(f"input '{name}' must hold strings") from None
+    joined = np.frombuffer(b"".join(encoded), np.uint8)
+    elements = np.empty((len(encoded), 2), np.uintp)
+    elements[:, 1] = list(map(len, encoded))
+    elements[:, 0] = elements[:, 1].cumsum() - elements[:, 1] + address(joined)
+    alive += (joined, elements)
+    return address(elements)
+
+
+def _items(name: str, port: _abi.Port, given: Any) -> list[tuple[_abi.Port, Any]]:
+    if port.kind == _abi.OPTIONAL:
+        return [] if given is None else [(port.item.contents, given)]
+    if port.kind == _abi.MAP and isinstance(given, Mapping):
+        return [(port.keys.contents, list(given)), (port.item.contents, list(given.values()))]
+    if port.kind == _abi.SEQUENCE and isinstance(given, list | tuple):
+        return [(port.item.contents, item) for item in given]
+    raise InvalidError(f"input '{name}' is {type(given).__name__}, expected {type_name(port)}")
+
+
+def encode(name: str, port: _abi.Port, given: Any, alive: list[object]) -> _abi.Value:
+    """The value points to what this adds to `alive`."""
+    value = _abi.Value(kind=port.kind, type=port.type)
+    if port.kind != _abi.TENSOR:
+        items = [encode(name, *item, alive) for item in _items(name, port, given)]
+        block = (_abi.Value * len(items))(*items)
+        value.data, value.count = ctypes.addressof(block), len(items)
+        alive.append(block)
+        return value
+    if port.type == _abi.STRING:
+        array = np.asarray(given, object)
+        value.data = _encode_strings(name, array, alive)
+    else:
+        array = as_array(name, given, dtype_of(port.type))
+        value.data = address(array)
+    value.rank = array.ndim
+    value.shape = shape = (ctypes.c_int64 * array.ndim)(*array.shape)
+    alive += (array, shape)
+    return value
+
+
+def _copy(start: int | None, dtype: npt.DTypeLike, shape: Iterable[int]) -> Array:
+    array = np.empty(tuple(shape), dtype)
+    if array.size:
+        ctypes.memmove(array.ctypes.data, start or 0, array.nbytes)
+    return array
+
+
+def _decode_tensor(value: _abi.Value) -> Array:
+    shape = value.shape[: value.rank]
+    if value.type != _abi.STRING:
+        return _copy(value.data, dtype_of(value.type), shape)
+    elements = list(map(tuple, _copy(value.data, np.uintp, (math.prod(shape), 2)).tolist()))
+    texts = {at: ctypes.string_at(*at).decode(errors="replace") for at in set(elements)}
+    return np.array([texts[at] for at in elements], object).reshape(shape)
+
+
+def decode(value: _abi.Value) -> Any:
+    """Copies a value out of the context."""
+    if value.kind == _abi.TENSOR:
+        return _decode_tensor(value)
+    items = [decode(item) for item in (_abi.Value * value.count).from_address(value.data or 0)]
+    if value.kind == _abi.MAP:
+        return dict(zip(items[0].tolist(), items[1].tolist(), strict=True))
+    if value.kind == _abi.OPTIONAL:
+        return items[0] if items else None
+    return items

@@ -1,0 +1,112 @@
+// The items of sequences, optionals and maps. An item never changes, so any
+// number of containers can have its handle.
+
+#include "Routines.h"
+
+tensor *new_tensor(onnxc_context *context, int64_t type, int64_t rank,
+                   const int64_t *shape) {
+  double count = 1;
+  bool is_valid = rank >= 0 && (rank == 0 || shape);
+  for (int64_t axis = 0; is_valid && axis < rank; ++axis) {
+    count *= (double)shape[axis];
+    is_valid = shape[axis] >= 0 && count <= 0x1p48;
+  }
+  if (!is_valid) {
+    fail(context, ONNXC_INVALID_INPUT,
+         "a tensor's shape is missing, negative or too large");
+    return NULL;
+  }
+  tensor *result =
+      heap_allocate(context, sizeof *result + rank * sizeof *shape);
+  void *data = result
+                   ? heap_allocate(context, (uint64_t)count * type_bytes(type))
+                   : NULL;
+  if (!data)
+    return NULL;
+  copy_bytes(result + 1, shape, rank * sizeof *shape);
+  *result =
+      (tensor){data, (const int64_t *)(result + 1), type, rank, (int64_t)count};
+  return result;
+}
+
+static uint64_t bytes_of(const tensor *x) {
+  return x->count * type_bytes(x->type);
+}
+
+static const tensor *item_of(const tensor *handles, int64_t index) {
+  return ((const tensor *const *)handles->data)[index];
+}
+
+void onnxc_routine_box(const routine_call *call) {
+  const tensor *x = &call->tensors[0];
+  tensor *item = new_tensor(call->context, x->type, x->rank, x->shape);
+  if (item)
+    copy_bytes(item->data, x->data, bytes_of(x));
+  *(tensor **)call->tensors[1].data = item;
+}
+
+void onnxc_routine_shape(const routine_call *call) {
+  const tensor *item = item_of(&call->tensors[0], 0),
+               *shape = &call->tensors[1];
+  if (item->rank == shape->count)
+    copy_bytes(shape->data, item->shape, bytes_of(shape));
+  else
+    refuse(call, "a tensor has rank %d, expected %d", item->rank, shape->count);
+}
+
+// Whether the shapes are equal but for one axis, which may be none of theirs.
+static bool agree(const routine_call *call, const tensor *actual,
+                  const tensor *expected, int64_t except) {
+  bool same = actual->rank == expected->rank;
+  for (int64_t axis = 0; same && axis < actual->rank; ++axis)
+    same = axis == except || actual->shape[axis] == expected->shape[axis];
+  if (!same) {
+    refuse(call, "a tensor has shape ");
+    append_shape(call->context, actual->rank, actual->shape);
+    append(call->context, ", which does not fit ");
+    append_shape(call->context, expected->rank, expected->shape);
+  }
+  return same;
+}
+
+void onnxc_routine_unbox(const routine_call *call) {
+  const tensor *item = item_of(&call->tensors[0], 0), *x = &call->tensors[1];
+  if (agree(call, item, x, -1))
+    copy_bytes(x->data, item->data, bytes_of(x));
+}
+
+// The compiler has checked that there is an item, and that the axis fits the
+// rank that the model declares for it.
+void onnxc_routine_join(const routine_call *call) {
+  const tensor *items = &call->tensors[0], *first = item_of(items, 0);
+  int64_t axis = call->parameters[0], is_new = call->parameters[1];
+  int64_t rank = first->rank + is_new;
+  if (axis >= rank) {
+    refuse(call, "axis %d is out of range for rank %d", axis, rank);
+    return;
+  }
+  int64_t *shape = heap_allocate(call->context, rank * sizeof *shape);
+  if (!shape)
+    return;
+  int64_t rows = 1;
+  for (int64_t k = 0; k < rank; ++k) {
+    shape[k] = k == axis ? 0 : first->shape[k > axis ? k - is_new : k];
+    rows *= k < axis ? shape[k] : 1;
+  }
+  for (int64_t i = 0; i < items->count; ++i) {
+    if (!agree(call, item_of(items, i), first, is_new ? -1 : axis))
+      return;
+    shape[axis] += is_new ? 1 : item_of(items, i)->shape[axis];
+  }
+
+  tensor *joined = new_tensor(call->context, first->type, rank, shape);
+  *(tensor **)call->tensors[1].data = joined;
+  char *to = joined && joined->count > 0 ? joined->data : NULL;
+  for (int64_t row = 0; to && row < rows; ++row)
+    for (int64_t i = 0; i < items->count; ++i) {
+      uint64_t bytes = bytes_of(item_of(items, i)) / rows;
+      copy_bytes(to, (const char *)item_of(items, i)->data + row * bytes,
+                 bytes);
+      to += bytes;
+    }
+}

@@ -1,0 +1,97 @@
+// The routines: work that is serial by nature, which `graph.call` runs.
+//
+// Each is given its inputs and then its results in `tensors`. Below, `name(a,
+// b) -> c [p]` lists those, and the parameters. An artifact holds only the
+// routines that its model calls.
+
+#ifndef ONNXC_ROUTINES_H
+#define ONNXC_ROUTINES_H
+
+#include "Runtime.h"
+
+typedef onnxc_tensor tensor;
+
+typedef struct onnxc_routine_call {
+  onnxc_context *context;
+  const tensor *tensors;
+  const int64_t *parameters;
+  onnxc_custom_op *function;
+  const char *node;
+} routine_call;
+
+// Fails the run in the name of the node.
+void refuse(const routine_call *call, const char *format, ...);
+
+//===--- Ports.c ----------------------------------------------------------===//
+
+// receive() -> the input as kernels see it [its position]
+onnxc_routine onnxc_routine_receive;
+// deliver(an output as kernels see it) [its position]
+onnxc_routine onnxc_routine_deliver;
+
+//===--- Containers.c -----------------------------------------------------===//
+
+// box(x) -> handle
+onnxc_routine onnxc_routine_box;
+// shape(handle) -> i64[rank]
+onnxc_routine onnxc_routine_shape;
+// unbox(handle) -> x
+onnxc_routine onnxc_routine_unbox;
+// join(handles) -> handle [axis, whether that is a new one]
+onnxc_routine onnxc_routine_join;
+
+// A tensor in the heap, with its elements yet to be written. NULL if the run
+// has failed, which an absurd shape makes it do.
+tensor *new_tensor(onnxc_context *context, int64_t type, int64_t rank,
+                   const int64_t *shape);
+
+//===--- Serial.c ---------------------------------------------------------===//
+
+// sort(keys[rows, n, width]) -> i64[rows, k]: the positions of the k least of
+// each row, in order. Keys are i64 or strings; equal ones keep their order.
+onnxc_routine onnxc_routine_sort;
+// suppress(corners[batch, n, 4], keys[batch, classes, n], passes[batch,
+// classes, n], overlap) -> picks[room, 3], count, scratch[n] [most per class]
+onnxc_routine onnxc_routine_suppress;
+// determinant(f64[batch, n, n]) -> f64[batch], scratch[n, n]
+onnxc_routine onnxc_routine_determinant;
+// draw() -> u64, which no earlier call gave [the node's seed]
+onnxc_routine onnxc_routine_draw;
+
+//===--- Text.c -----------------------------------------------------------===//
+
+// append(a, b) -> strings
+onnxc_routine onnxc_routine_append;
+// count_parts(x, delimiter) -> i64, and split(x, delimiter) -> strings[...,
+// parts] [the most splits]. An empty delimiter is any run of white space.
+onnxc_routine onnxc_routine_count_parts, onnxc_routine_split;
+// translate(x, i32 from[n], i32 to[n]) -> strings, for code points in order
+onnxc_routine onnxc_routine_translate;
+// match(x, i32 starts[classes], i32 next[states, classes], accepts[states]) ->
+// bool, for an automaton that begins in state 0 and reads classes of code
+// points
+onnxc_routine onnxc_routine_match;
+// format(f32, f64, i64 or u64) -> strings, and parse(strings) -> f64, i64 or
+// u64
+onnxc_routine onnxc_routine_format, onnxc_routine_parse;
+
+//===--- Custom.c ---------------------------------------------------------===//
+
+// custom(names, inputs..., attributes...) -> outputs... [the number of inputs,
+// of outputs; for each input whether it is given; for each output its type if
+// it is a handle, else 0]
+onnxc_routine onnxc_routine_custom;
+
+//===--- Strings.c --------------------------------------------------------===//
+
+// The number of a string, of which the heap keeps a copy.
+uint64_t number_string(onnxc_context *context, onnxc_string text);
+onnxc_string text_of(const onnxc_context *context, uint64_t number);
+// These convert `count` elements between the two forms.
+void number_strings(onnxc_context *context, const onnxc_string *texts,
+                    int64_t count, uint64_t *numbers);
+void texts_of(const onnxc_context *context, const uint64_t *numbers,
+              int64_t count, onnxc_string *texts);
+int compare_texts(onnxc_string a, onnxc_string b);
+
+#endif

@@ -1,0 +1,175 @@
+// Routines on numbers.
+
+#include "Routines.h"
+
+//===--- Sorting ----------------------------------------------------------===//
+
+// A row of keys, each of `width` numbers.
+typedef struct ordering {
+  const int64_t *keys;
+  int64_t width;
+  const onnxc_context *strings; // NULL unless the numbers are those of strings.
+} ordering;
+
+static inline bool precedes(const ordering *order, int64_t i, int64_t j) {
+  const int64_t *a = order->keys + i * order->width,
+                *b = order->keys + j * order->width;
+  for (int64_t k = 0; k < order->width; ++k)
+    if (a[k] != b[k])
+      return order->strings ? compare_texts(text_of(order->strings, a[k]),
+                                            text_of(order->strings, b[k])) < 0
+                            : a[k] < b[k];
+  return i < j;
+}
+
+// In a heap, each position comes after its two children in the order.
+static void sift_down(const ordering *order, int64_t *heap, int64_t size,
+                      int64_t at) {
+  int64_t moving = heap[at];
+  for (int64_t child = 2 * at + 1; child < size; child = 2 * at + 1) {
+    child += child + 1 < size && precedes(order, heap[child], heap[child + 1]);
+    if (precedes(order, heap[child], moving))
+      break;
+    heap[at] = heap[child];
+    at = child;
+  }
+  heap[at] = moving;
+}
+
+static void make_heap(const ordering *order, int64_t *heap, int64_t size) {
+  for (int64_t at = size / 2 - 1; at >= 0; --at)
+    sift_down(order, heap, size, at);
+}
+
+static void sort_heap(const ordering *order, int64_t *heap, int64_t size) {
+  for (int64_t last = size - 1; last > 0; --last) {
+    int64_t greatest = heap[0];
+    heap[0] = heap[last];
+    heap[last] = greatest;
+    sift_down(order, heap, last, 0);
+  }
+}
+
+// A heap of the best so far needs no other memory, and turns most keys away
+// with one comparison when few are wanted.
+void onnxc_routine_sort(const routine_call *call) {
+  const tensor *keys = &call->tensors[0], *result = &call->tensors[1];
+  int64_t length = keys->shape[1], width = keys->shape[2],
+          wanted = result->shape[1];
+  for (int64_t row = 0;
+       wanted > 0 && row < keys->shape[0] && !stopped(call->context); ++row) {
+    ordering order = {(const int64_t *)keys->data + row * length * width, width,
+                      keys->type == ONNXC_STRING ? call->context : NULL};
+    int64_t *best = (int64_t *)result->data + row * wanted;
+    for (int64_t i = 0; i < wanted; ++i)
+      best[i] = i;
+    make_heap(&order, best, wanted);
+    for (int64_t i = wanted; i < length; ++i)
+      if (precedes(&order, i, best[0])) {
+        best[0] = i;
+        sift_down(&order, best, wanted, 0);
+      }
+    sort_heap(&order, best, wanted);
+  }
+}
+
+//===--- Non-maximum suppression ------------------------------------------===//
+
+// A box is its two least coordinates, and then its two greatest.
+static float intersection_over_union(const float *a, const float *b) {
+  float common = 1;
+  for (int k = 0; k < 2; ++k) {
+    float side = (a[k + 2] < b[k + 2] ? a[k + 2] : b[k + 2]) -
+                 (a[k] > b[k] ? a[k] : b[k]);
+    if (side <= 0)
+      return 0;
+    common *= side;
+  }
+  return common / ((a[2] - a[0]) * (a[3] - a[1]) +
+                   (b[2] - b[0]) * (b[3] - b[1]) - common);
+}
+
+void onnxc_routine_suppress(const routine_call *call) {
+  const tensor *t = call->tensors;
+  int64_t classes = t[1].shape[1], length = t[1].shape[2];
+  float overlap = *(const float *)t[3].data;
+  int64_t (*picks)[3] = t[4].data, *candidates = t[6].data, count = 0;
+  for (int64_t row = 0;
+       row < t[1].shape[0] * classes && !stopped(call->context); ++row) {
+    const float *corners =
+        (const float *)t[0].data + row / classes * length * 4;
+    ordering order = {(const int64_t *)t[1].data + row * length, 1, NULL};
+    int64_t passing = 0, first = count;
+    for (int64_t i = 0; i < length; ++i)
+      if (((const char *)t[2].data)[row * length + i])
+        candidates[passing++] = i;
+    make_heap(&order, candidates, passing);
+    sort_heap(&order, candidates, passing);
+
+    for (int64_t i = 0; i < passing && count - first < call->parameters[0];
+         ++i) {
+      bool is_hidden = false;
+      for (int64_t k = first; k < count && !is_hidden; ++k)
+        is_hidden =
+            intersection_over_union(corners + 4 * candidates[i],
+                                    corners + 4 * picks[k][2]) > overlap;
+      if (is_hidden)
+        continue;
+      picks[count][0] = row / classes;
+      picks[count][1] = row % classes;
+      picks[count++][2] = candidates[i];
+    }
+  }
+  *(int64_t *)t[5].data = count;
+}
+
+//===--- Determinants -----------------------------------------------------===//
+
+// Gaussian elimination with partial pivoting, which destroys the matrix.
+static double eliminate(double *m, int64_t n) {
+  double determinant = 1;
+  for (int64_t k = 0; k < n; ++k) {
+    int64_t pivot = k;
+    for (int64_t i = k + 1; i < n; ++i)
+      if (__builtin_fabs(m[i * n + k]) > __builtin_fabs(m[pivot * n + k]))
+        pivot = i;
+    for (int64_t j = k; j < n; ++j) {
+      double moved = m[pivot * n + j];
+      m[pivot * n + j] = m[k * n + j];
+      m[k * n + j] = moved;
+    }
+    determinant *= pivot == k ? m[k * n + k] : -m[k * n + k];
+    for (int64_t i = k + 1; i < n && m[k * n + k] != 0; ++i) {
+      double factor = m[i * n + k] / m[k * n + k];
+      for (int64_t j = k + 1; j < n; ++j)
+        m[i * n + j] -= factor * m[k * n + j];
+    }
+  }
+  return determinant;
+}
+
+void onnxc_routine_determinant(const routine_call *call) {
+  const tensor *x = &call->tensors[0], *result = &call->tensors[1],
+               *scratch = &call->tensors[2];
+  for (int64_t i = 0; i < result->count && !stopped(call->context); ++i) {
+    copy_bytes(scratch->data, (const double *)x->data + i * scratch->count,
+               scratch->count * sizeof(double));
+    ((double *)result->data)[i] = eliminate(scratch->data, x->shape[1]);
+  }
+}
+
+//===--- Random numbers ---------------------------------------------------===//
+
+// The finalizer of SplitMix64, which passes/Lower/Random.cpp applies in turn.
+static uint64_t scramble(uint64_t x) {
+  x = (x ^ x >> 30) * 0xbf58476d1ce4e5b9;
+  x = (x ^ x >> 27) * 0x94d049bb133111eb;
+  return x ^ x >> 31;
+}
+
+void onnxc_routine_draw(const routine_call *call) {
+  onnxc_context *context = call->context;
+  uint64_t stream =
+      scramble(scramble(context->options.seed) + call->parameters[0]);
+  *(uint64_t *)call->tensors[0].data = scramble(stream + ++context->draws);
+}

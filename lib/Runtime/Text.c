@@ -1,0 +1,239 @@
+// Routines on the text of strings.
+
+#include "Routines.h"
+
+static onnxc_string text_at(const routine_call *call, int position,
+                            int64_t index) {
+  return text_of(call->context,
+                 ((const uint64_t *)call->tensors[position].data)[index]);
+}
+
+static void put_text(const routine_call *call, int position, int64_t index,
+                     const char *data, size_t length) {
+  ((uint64_t *)call->tensors[position].data)[index] =
+      number_string(call->context, (onnxc_string){data, length});
+}
+
+// Makes room for a text that is being put together. False if the run has
+// failed.
+static bool make_draft(const routine_call *call, block *draft, uint64_t bytes) {
+  if (bytes >= draft->bytes)
+    *draft =
+        (block){heap_allocate(call->context, 2 * bytes + 1), 2 * bytes + 1};
+  return !stopped(call->context);
+}
+
+void onnxc_routine_append(const routine_call *call) {
+  block draft = {0};
+  for (int64_t i = 0; i < call->tensors[2].count; ++i) {
+    onnxc_string a = text_at(call, 0, i), b = text_at(call, 1, i);
+    if (!make_draft(call, &draft, a.length + b.length))
+      return;
+    copy_bytes(draft.memory, a.data, a.length);
+    copy_bytes(draft.memory + a.length, b.data, b.length);
+    put_text(call, 2, i, draft.memory, a.length + b.length);
+  }
+}
+
+//===--- Splitting --------------------------------------------------------===//
+
+static bool is_space(char c) { return c == ' ' || (c >= '\t' && c <= '\r'); }
+
+static bool is_delimiter(const char *at, const char *end,
+                         onnxc_string delimiter) {
+  if (delimiter.length == 0)
+    return is_space(*at);
+  return (size_t)(end - at) >= delimiter.length &&
+         compare_texts((onnxc_string){at, delimiter.length}, delimiter) == 0;
+}
+
+// Counts the parts of element `i`, and stores the first `room` of them.
+static int64_t split_element(const routine_call *call, int64_t i,
+                             int64_t room) {
+  onnxc_string text = text_at(call, 0, i), delimiter = text_at(call, 1, 0);
+  const char *at = text.data, *end = at + text.length;
+  for (int64_t count = 0;; ++count) {
+    while (delimiter.length == 0 && at < end && is_space(*at))
+      ++at;
+    if (delimiter.length == 0 && at == end)
+      return count;
+    const char *start = at;
+    while (at < end &&
+           (count == call->parameters[0] || !is_delimiter(at, end, delimiter)))
+      ++at;
+    if (count < room)
+      put_text(call, 2, i * room + count, start, at - start);
+    if (at == end)
+      return count + 1;
+    at += delimiter.length;
+  }
+}
+
+void onnxc_routine_count_parts(const routine_call *call) {
+  for (int64_t i = 0; i < call->tensors[0].count; ++i)
+    ((int64_t *)call->tensors[2].data)[i] = split_element(call, i, 0);
+}
+
+void onnxc_routine_split(const routine_call *call) {
+  const tensor *parts = &call->tensors[2];
+  int64_t room = parts->shape[parts->rank - 1];
+  for (int64_t i = 0; i < call->tensors[0].count; ++i)
+    for (int64_t k = split_element(call, i, room); k < room; ++k)
+      put_text(call, 2, i * room + k, "", 0);
+}
+
+//===--- Code points ------------------------------------------------------===//
+
+// Takes the next one off a text. A byte that is no part of one counts as
+// U+FFFD.
+static int32_t take_code_point(onnxc_string *text) {
+  const unsigned char *bytes = (const unsigned char *)text->data;
+  size_t length = bytes[0] < 0xc0   ? 1
+                  : bytes[0] < 0xe0 ? 2
+                  : bytes[0] < 0xf0 ? 3
+                                    : 4;
+  int32_t point = length == 1 ? bytes[0] : bytes[0] & 0x7f >> length;
+  bool is_valid = length <= text->length && (bytes[0] < 0x80 || length > 1);
+  for (size_t i = 1; is_valid && i < length; ++i) {
+    is_valid = (bytes[i] & 0xc0) == 0x80;
+    point = point << 6 | (bytes[i] & 0x3f);
+  }
+  length = is_valid ? length : 1;
+  text->data += length;
+  text->length -= length;
+  return is_valid ? point : 0xfffd;
+}
+
+static char *put_code_point(char *to, int32_t point) {
+  int more = point < 0x80 ? 0 : point < 0x800 ? 1 : point < 0x10000 ? 2 : 3;
+  *to++ = (char)((more ? 0xff80 >> more : 0) | point >> 6 * more);
+  for (int k = more - 1; k >= 0; --k)
+    *to++ = (char)(0x80 | (point >> 6 * k & 0x3f));
+  return to;
+}
+
+// The last entry that is at most `point`, or else the first.
+static int64_t find_code_point(const tensor *sorted, int32_t point) {
+  int64_t lo = 0;
+  for (int64_t hi = sorted->count; hi - lo > 1;) {
+    int64_t middle = (lo + hi) / 2;
+    *(((const int32_t *)sorted->data)[middle] <= point ? &lo : &hi) = middle;
+  }
+  return lo;
+}
+
+void onnxc_routine_translate(const routine_call *call) {
+  const int32_t *from = call->tensors[1].data, *to = call->tensors[2].data;
+  block draft = {0};
+  for (int64_t i = 0; i < call->tensors[0].count; ++i) {
+    onnxc_string text = text_at(call, 0, i);
+    if (!make_draft(call, &draft, 4 * text.length))
+      return;
+    char *end = draft.memory;
+    while (text.length > 0) {
+      const char *start = text.data;
+      int32_t point = take_code_point(&text);
+      int64_t entry = find_code_point(&call->tensors[1], point);
+      if (from[entry] == point)
+        end = put_code_point(end, to[entry]);
+      else
+        while (start < text.data)
+          *end++ = *start++;
+    }
+    put_text(call, 3, i, draft.memory, end - draft.memory);
+  }
+}
+
+void onnxc_routine_match(const routine_call *call) {
+  const tensor *starts = &call->tensors[1];
+  const int32_t *next = call->tensors[2].data;
+  for (int64_t i = 0; i < call->tensors[0].count; ++i) {
+    int64_t state = 0;
+    for (onnxc_string text = text_at(call, 0, i); text.length > 0;)
+      state = next[state * starts->count +
+                   find_code_point(starts, take_code_point(&text))];
+    ((char *)call->tensors[4].data)[i] =
+        ((const char *)call->tensors[3].data)[state];
+  }
+}
+
+//===--- Numbers ----------------------------------------------------------===//
+
+// With as few digits as give the same number back.
+static const char *format_real(char text[32], double value, bool is_single) {
+  if (value != value)
+    return "NaN";
+  if (__builtin_isinf(value))
+    return value > 0 ? "INF" : "-INF";
+  for (int digits = is_single ? 6 : 15; digits <= 17; ++digits) {
+    double back = 0;
+    system_format_real(text, value, digits);
+    system_parse_real(text, &back);
+    if (is_single ? (float)back == (float)value : back == value)
+      break;
+  }
+  return text;
+}
+
+static const char *format_integer(char text[32], uint64_t bits, bool has_sign) {
+  bool is_negative = has_sign && (int64_t)bits < 0;
+  char *start = text + 31;
+  *start = 0;
+  for (uint64_t rest = is_negative ? -bits : bits; rest > 0 || !*start;
+       rest /= 10)
+    *--start = (char)('0' + rest % 10);
+  if (is_negative)
+    *--start = '-';
+  return start;
+}
+
+void onnxc_routine_format(const routine_call *call) {
+  const tensor *x = &call->tensors[0];
+  for (int64_t i = 0; i < x->count; ++i) {
+    char room[32];
+    const char *text =
+        x->type == ONNXC_FLOAT
+            ? format_real(room, ((const float *)x->data)[i], true)
+        : x->type == ONNXC_DOUBLE
+            ? format_real(room, ((const double *)x->data)[i], false)
+            : format_integer(room, ((const uint64_t *)x->data)[i],
+                             x->type == ONNXC_INT64);
+    size_t length = 0;
+    while (text[length])
+      ++length;
+    put_text(call, 1, i, text, length);
+  }
+}
+
+// Digits alone are read exactly. Anything else is a real number, truncated.
+static uint64_t parse_integer(const char *text, double real) {
+  while (is_space(*text))
+    ++text;
+  bool is_negative = *text == '-';
+  uint64_t magnitude = 0;
+  for (text += is_negative || *text == '+'; *text >= '0' && *text <= '9';
+       ++text)
+    magnitude = 10 * magnitude + (*text - '0');
+  if (*text && !is_space(*text))
+    return __builtin_fabs(real) < 0x1p63 ? (int64_t)real : 0;
+  return is_negative ? -magnitude : magnitude;
+}
+
+void onnxc_routine_parse(const routine_call *call) {
+  const tensor *result = &call->tensors[1];
+  for (int64_t i = 0; i < result->count; ++i) {
+    onnxc_string text = text_at(call, 0, i);
+    double real = 0;
+    const char *end = system_parse_real(text.data, &real);
+    while (end != text.data && is_space(*end))
+      ++end;
+    if (text.length == 0 || end != text.data + text.length) {
+      refuse(call, "'%s' is not a number", text.data);
+      return;
+    }
+    if (result->type == ONNXC_DOUBLE)
+      ((double *)result->data)[i] = real;
+    else
+      ((uint64_t *)result->data)[i] = parse_integer(text.data, real);
+  }
+}

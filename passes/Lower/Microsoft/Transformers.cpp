@@ -1,0 +1,217 @@
+// ONNX Runtime's attention and embedding layers.
+
+#include "passes/Decompose.h"
+#include "passes/Lower/Families.h"
+
+namespace onnxc::lower {
+
+/// `[batch, length, heads * size]` as `[batch, heads, length, size]`.
+static Expr splitHeads(Node &n, Expr x) {
+  expectRank(x, 3);
+  int64_t heads = n.count("num_heads");
+  return x.reshape({x.dim(0), x.dim(1), heads, floorDiv(x.dim(2), heads)})
+      .transpose({0, 2, 1, 3});
+}
+
+/// Whether each key counts, in a form that broadcasts to the scores. A mask has
+/// flags, or each row's end, or those ends and then the starts.
+static Expr keysThatCount(Node &n, Expr mask, ArrayRef<Size> scores) {
+  const Size &batch = scores[0], &keys = scores[3];
+  if (mask.rank() == 2 || mask.rank() == 3)
+    return mask.rank() == 2 ? (mask > 0).unsqueeze(1).unsqueeze(1)
+                            : (mask > 0).unsqueeze(1);
+  if (mask.rank() != 1 || mask.dim(0) == 3 * batch + 2)
+    unsupported("a mask of shape {0} is not implemented",
+                toString(mask.shape()));
+  Size parts = mask.dim(0) == 2 * batch && batch != 0 ? 2 : 1;
+  Expr limits = mask.cast(n.b.getI64Type()).reshape({parts, batch, 1, 1, 1}),
+       each = n.b.iota(keys);
+  return parts == 1 ? each < limits.take(0, 0)
+                    : (each < limits.take(0, 0)) & (each >= limits.take(0, 1));
+}
+
+/// The operands are `[batch, heads, length, size]`, the key and the value with
+/// any past. Returns `[batch, length, heads * size]`.
+static Expr attend(Node &n, Expr query, Expr key, Expr value, Expr mask,
+                   Expr bias) {
+  graph::Builder &b = n.b;
+  Shape scores{query.dim(0), query.dim(1), query.dim(2), key.dim(2)};
+  Attention attention;
+  attention.key = key.reshape({scores[0], scores[1], scores[3], query.dim(3)});
+  attention.value =
+      value.reshape({scores[0], scores[1], scores[3], value.dim(3)});
+  if (n.real("scale") != 0)
+    attention.scale = n.real("scale");
+  else if (query.dim(3).isStatic())
+    attention.scale = 1 / std::sqrt(query.dim(3).bounds().hi);
+  else
+    query = query / sqrt(n.number(query.elementType(), query.dim(3)));
+  attention.query = query;
+
+  if (mask) {
+    Expr penalty =
+        select(keysThatCount(n, mask, scores),
+               n.number(query.elementType(), 0.0), n.real("mask_filter_value"));
+    bias = bias ? bias + penalty : penalty;
+  }
+  if (bias)
+    attention.bias = bias.broadcastTo(scores);
+  if (n.integer("unidirectional")) {
+    attention.keep =
+        (b.iota(scores[3]) <=
+         (b.iota(scores[2]) + (scores[3] - scores[2])).unsqueeze(1))
+            .broadcastTo(scores);
+    attention.fill = -HUGE_VAL;
+  }
+  return b(attention.build(b).front())
+      .transpose({0, 2, 1, 3})
+      .reshape({scores[0], scores[2], scores[1] * value.dim(3)});
+}
+
+static Expr afterPast(Node &n, Expr past, Expr x) {
+  return past ? n.b.concat({past, x}, 2) : x;
+}
+
+/// From the three projections side by side.
+static Results attendToSelf(Node &n, Expr all, Expr mask, Expr past,
+                            Expr bias) {
+  expectRank(all, 3);
+  Shape widths = n.attribute("qkv_hidden_sizes")
+                     ? Shape(ArrayRef(boundedList(n, "qkv_hidden_sizes", 3, 1)))
+                     : Shape(3, floorDiv(all.dim(2), 3));
+  n.b.require(widths[0] + widths[1] + widths[2], Relation::Equal, all.dim(2),
+              "it needs {0} columns of weights, and has {1}");
+  if (past) {
+    expectRank(past, 5);
+    n.b.require(past.dim(0), Relation::Equal, 2,
+                "its past has {0} parts, and needs 2");
+  }
+  Expr key = afterPast(n, past ? past.take(0, 0) : past,
+                       splitHeads(n, all.slice(2, widths[0], widths[1])));
+  Expr value =
+      afterPast(n, past ? past.take(0, 1) : past,
+                splitHeads(n, all.slice(2, widths[0] + widths[1], widths[2])));
+  return {attend(n, splitHeads(n, all.slice(2, 0, widths[0])), key, value, mask,
+                 bias),
+          n.wants(1) ? n.b.concat({key.unsqueeze(0), value.unsqueeze(0)}, 0)
+                     : Expr()};
+}
+
+static void refuseInputsFrom(Node &n, size_t first) {
+  for (const Item &input :
+       n.inputs.drop_front(std::min(first, n.inputs.size())))
+    if (input)
+      unsupported(
+          "a past that shares its buffer with the present is not implemented");
+}
+
+static Results lowerSelfAttention(Node &n) {
+  refuseInputsFrom(n, 6);
+  Expr all = n.as("MatMul", {n[0], n[1]})[0];
+  return attendToSelf(n, n[2] ? all + n[2].broadcastTo(all.shape()) : all, n[3],
+                      n[4], n[5]);
+}
+
+static Results lowerQAttention(Node &n) {
+  Expr sums =
+      multiplyQuantized(n, n[0], n[6], n[1], n[7]).cast(n[2].elementType());
+  Expr all = sums * (n.scalar(3) * alongAxis(n[4], sums.rank(), -1))
+                        .broadcastTo(sums.shape()) +
+             n[2].broadcastTo(sums.shape());
+  return attendToSelf(n, all, n[5], n[8], {});
+}
+
+/// The query may hold all three operands as `[batch, length, heads, 3, size]`,
+/// and the key two likewise. A key and a value that have their heads get no
+/// bias.
+static Results lowerMultiHeadAttention(Node &n) {
+  refuseInputsFrom(n, 8);
+  SmallVector<Expr, 3> operands;
+  for (size_t position = 0; position < 3 && operands.size() < 3; ++position) {
+    Expr x = n[position];
+    if (!x)
+      invalid("it lacks its key or its value");
+    if (x.rank() != 5) {
+      operands.push_back(x);
+      continue;
+    }
+    n.b.require(x.dim(3), Relation::Equal, 3 - std::ssize(operands),
+                "an input packs {0} operands, and should pack {1}");
+    for (int64_t k = 0; operands.size() < 3; ++k)
+      operands.push_back(
+          x.take(3, k).reshape({x.dim(0), x.dim(1), x.dim(2) * x.dim(4)}));
+  }
+  Size start;
+  for (Expr &x : operands) {
+    if (x.rank() == 4 && &x != operands.data())
+      continue;
+    expectRank(x, 3);
+    if (n[3]) {
+      n.b.require(start + x.dim(2), Relation::AtMost, product(n[3].shape()),
+                  "it needs {0} biases, and has {1}");
+      x = x + n[3].flatten().slice(0, start, x.dim(2));
+    }
+    start += x.dim(2);
+    x = splitHeads(n, x);
+  }
+  Expr key = afterPast(n, n[6], operands[1]),
+       value = afterPast(n, n[7], operands[2]);
+  return {attend(n, operands[0], key, value, n[4], n[5]), key, value};
+}
+
+/// `real` gives the rows that were gathered from the table at an input's
+/// position.
+static Results embed(Node &n, Expr positions,
+                     function_ref<Expr(Expr rows, size_t table)> real) {
+  Expr ids = n[0];
+  expectRank(ids, 2);
+  auto rowsOf = [&](size_t table, Expr indices) {
+    return real(n.as("Gather", {n[table], indices})[0], table);
+  };
+  Expr sum =
+      rowsOf(2, ids) + rowsOf(3, positions ? positions : n.b.iota(ids.dim(1)));
+  if (n[1] && n[4])
+    sum = sum + rowsOf(4, n[1]);
+  Expr y = n.as("LayerNormalization", {sum, real(n[5], 5), real(n[6], 6)},
+                {{"epsilon", n.attribute("epsilon")}})[0];
+  Expr mask = n[7] ? n[7].reshape(ids.shape())
+                   : n.b.zeros(ids.shape(), n.b.getI32Type());
+  return {
+      y,
+      equal(mask, 1).cast(n.b.getI32Type()).reduce(Combiner::Sum, 1).flatten(),
+      sum};
+}
+
+static Results lowerEmbedLayerNormalization(Node &n) {
+  return embed(n, n[8], [](Expr rows, size_t) { return rows; });
+}
+
+static Results lowerQEmbedLayerNormalization(Node &n) {
+  return embed(n, {}, [&](Expr rows, size_t table) {
+    if (!n[table + 6])
+      invalid("a table has no scale");
+    return centered(rows, n.scalar(table + 11), 0).cast(n.b.getF32Type()) *
+           n.scalar(table + 6);
+  });
+}
+
+static constexpr Rule transformerRules[] = {
+    {"Attention",
+     "num_heads unidirectional scale mask_filter_value qkv_hidden_sizes",
+     lowerSelfAttention,
+     "No `do_rotary`, shared past buffer, or mask of rank 4 or of length 3 * "
+     "batch + 2"},
+    {"EmbedLayerNormalization", "epsilon mask_index_type",
+     lowerEmbedLayerNormalization},
+    {"MultiHeadAttention", "*", lowerMultiHeadAttention,
+     "No shared past buffer, `cache_indirection`, output `qk`, or mask of "
+     "length 3 * batch + 2"},
+    {"QAttention", "num_heads unidirectional scale mask_filter_value",
+     lowerQAttention, "As Attention"},
+    {"QEmbedLayerNormalization", "epsilon mask_index_type",
+     lowerQEmbedLayerNormalization},
+};
+constexpr Family transformerOps{onnx::microsoftDomain, Family::Computes,
+                                transformerRules};
+
+} // namespace onnxc::lower

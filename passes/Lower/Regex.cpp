@@ -1,0 +1,176 @@
+// Thompson's construction, and then that of subsets. An anchor looks at the
+// characters on both its sides, so a state also knows the kind of the last one,
+// and the empty moves are followed only when the next one is seen.
+
+#include "passes/Lower/Regex.h"
+#include "lib/Support/Error.h"
+#include "passes/Lower/RegexSyntax.h"
+#include "llvm/Support/Unicode.h"
+
+#include <map>
+#include <set>
+
+namespace onnxc::lower {
+
+using regex::Anchor;
+using regex::CharSet;
+using regex::Pattern;
+
+ArrayRef<std::pair<int32_t, int32_t>> caseFoldings() {
+  static const auto foldings = [] {
+    constexpr int32_t lastWithCase = 0x1ffff;
+    std::vector<std::pair<int32_t, int32_t>> all;
+    for (int32_t letter = 0; letter <= lastWithCase; ++letter)
+      if (int32_t folded = llvm::sys::unicode::foldCharSimple(letter);
+          folded != letter)
+        all.emplace_back(letter, folded);
+    return all;
+  }();
+  return foldings;
+}
+
+namespace {
+
+/// What lies on one side of a position.
+enum class Side : uint8_t { Nothing, Newline, Word, Other };
+
+/// A nondeterministic automaton. Step 0 accepts.
+class Steps {
+public:
+  explicit Steps(const Pattern &pattern) : steps(1) { start = add(pattern, 0); }
+
+  struct Step {
+    /// A character or an anchor to pass; null for a fork.
+    const Pattern *test = nullptr;
+    SmallVector<int, 2> next = {};
+  };
+  /// All that is reached without reading a character.
+  std::set<int> closure(std::vector<int> pending, Side before,
+                        Side after) const;
+
+  std::vector<Step> steps;
+  int start;
+
+private:
+  int add(Step step);
+  /// Returns the step that matches the pattern and then goes on to `next`.
+  int add(const Pattern &pattern, int next);
+};
+
+} // namespace
+
+[[noreturn]] static void refuseSize() {
+  unsupported("its pattern needs an automaton that is too large");
+}
+
+int Steps::add(Step step) {
+  constexpr size_t maxSteps = 100'000;
+  if (steps.size() == maxSteps)
+    refuseSize();
+  steps.push_back(std::move(step));
+  return static_cast<int>(steps.size()) - 1;
+}
+
+int Steps::add(const Pattern &pattern, int next) {
+  switch (pattern.kind) {
+  case Pattern::Kind::Sequence:
+    for (const Pattern &part : llvm::reverse(pattern.parts))
+      next = add(part, next);
+    return next;
+  case Pattern::Kind::Choice:
+    return add({nullptr,
+                llvm::map_to_vector<2>(pattern.parts, [&](const Pattern &part) {
+                  return add(part, next);
+                })});
+  case Pattern::Kind::Repeat: {
+    int first = pattern.most < 0 ? add({nullptr, {next}}) : next;
+    if (pattern.most < 0) {
+      int again = add(pattern.parts[0], first);
+      steps[first].next.push_back(again);
+    }
+    for (int count = pattern.least; count < pattern.most; ++count)
+      first = add({nullptr, {add(pattern.parts[0], first), next}});
+    for (int count = 0; count < pattern.least; ++count)
+      first = add(pattern.parts[0], first);
+    return first;
+  }
+  default:
+    return add({&pattern, {next}});
+  }
+}
+
+static bool holdsBetween(Anchor anchor, Side before, Side after) {
+  bool isEdge = (before == Side::Word) != (after == Side::Word);
+  const bool holds[] = {before == Side::Nothing,
+                        after == Side::Nothing,
+                        before <= Side::Newline,
+                        after <= Side::Newline,
+                        isEdge,
+                        !isEdge};
+  return holds[llvm::to_underlying(anchor)];
+}
+
+std::set<int> Steps::closure(std::vector<int> pending, Side before,
+                             Side after) const {
+  std::set<int> reached;
+  while (!pending.empty()) {
+    int index = pending.back();
+    pending.pop_back();
+    const Pattern *test = steps[index].test;
+    if (reached.insert(index).second &&
+        (!test || (test->kind == Pattern::Kind::Anchor &&
+                   holdsBetween(test->anchor, before, after))))
+      llvm::append_range(pending, steps[index].next);
+  }
+  return reached;
+}
+
+Automaton compileRegex(StringRef text) {
+  constexpr size_t maxWork = 50'000'000;
+  Pattern pattern = regex::parsePattern(text);
+  Steps nfa(pattern);
+  CharSet words = CharSet::ranges(regex::wordRanges);
+  std::set<int32_t> edges{0, '\n', '\n' + 1};
+  edges.insert(words.edges.begin(), words.edges.end());
+  bool hasAnchors = false;
+  for (const Steps::Step &step : nfa.steps)
+    if (step.test) {
+      edges.insert(step.test->set.edges.begin(), step.test->set.edges.end());
+      hasAnchors |= step.test->kind == Pattern::Kind::Anchor;
+    }
+
+  Automaton automaton{{edges.begin(), edges.end()}, {}, {}};
+  using State = std::pair<std::vector<int>, Side>;
+  std::vector<State> states{{{nfa.start}, Side::Nothing}};
+  std::map<State, int32_t> numbers{{states[0], 0}};
+  size_t work = 0;
+  for (size_t current = 0; current < states.size(); ++current) {
+    auto [from, before] = states[current];
+    std::array<std::set<int>, 4> reached;
+    for (Side after : {Side::Nothing, Side::Newline, Side::Word, Side::Other})
+      reached[llvm::to_underlying(after)] = nfa.closure(from, before, after);
+    automaton.accepts.push_back(reached[0].contains(0));
+    for (int32_t point : automaton.classStarts) {
+      Side side = !hasAnchors             ? Side::Other
+                  : point == '\n'         ? Side::Newline
+                  : words.contains(point) ? Side::Word
+                                          : Side::Other;
+      std::set<int> to;
+      for (int index : reached[llvm::to_underlying(side)])
+        if (const Pattern *test = nfa.steps[index].test;
+            test && test->set.contains(point))
+          to.insert(nfa.steps[index].next[0]);
+      auto [entry, isNew] =
+          numbers.try_emplace({{to.begin(), to.end()}, side}, states.size());
+      if (isNew)
+        states.push_back(entry->first);
+      automaton.next.push_back(entry->second);
+      work += reached[llvm::to_underlying(side)].size() + 16;
+    }
+    if (work > maxWork)
+      refuseSize();
+  }
+  return automaton;
+}
+
+} // namespace onnxc::lower

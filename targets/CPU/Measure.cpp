@@ -1,0 +1,90 @@
+#include "lib/Support/Error.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "targets/CPU/Steps.h"
+
+namespace onnxc::cpu {
+
+/// One in a branch or a loop holds only if that runs.
+bool isCheckedAhead(graph::RequireOp check) {
+  return isa<func::FuncOp>(check->getParentOp()) &&
+         !dependsOnData({check.getLhs(), check.getRhs()});
+}
+
+void emitCheck(Function &f, graph::RequireOp check) {
+  Int lhs = f(check.getLhs()), rhs = f(check.getRhs());
+  Int fails = check.getRelation() == graph::Relation::AtMost
+                  ? lhs > rhs
+                  : unequal(lhs, rhs);
+  if (check.getRelation() == graph::Relation::Broadcasts)
+    fails = fails & unequal(lhs, 1);
+  SmallVector<StringRef> nodes = nodeNames(check.getLoc());
+  f.when(fails, [&] {
+    f.reject(nodes.empty() ? "" : nodes.front(), check.getMessage(), lhs, rhs);
+  });
+}
+
+/// Multiplies in floating point, where a size cannot wrap to a small one.
+void emitSizeCheck(Function &f, Value buffer) {
+  Size count = plan::tensorIn(buffer).getNumElements();
+  if (count.bounds().hi <= maxElements)
+    return;
+  Type real = f.getF64Type();
+  Value total = f.real(real, 1);
+  for (const Size &size : plan::tensorIn(buffer).getShape())
+    total =
+        f.make<arith::MulFOp>(total, f.make<arith::SIToFPOp>(real, f(size)));
+  Value isAbsurd = f.make<arith::CmpFOp>(arith::CmpFPredicate::OGT,
+                                         f.make<math::AbsFOp>(total),
+                                         f.real(real, maxElements));
+  SmallVector<StringRef> nodes = nodeNames(buffer.getLoc());
+  f.when(isAbsurd, [&] {
+    f.reject(nodes.empty() ? "" : nodes.back(), "its result is too large", f(0),
+             f(0));
+  });
+}
+
+ArenaOffsets emitMeasure(Program &program, func::FuncOp model,
+                         const Size &workspace) {
+  Function f(program, "onnxc_program_measure", "ppp");
+  for (auto check : model.getOps<graph::RequireOp>())
+    if (isCheckedAhead(check))
+      emitCheck(f, check);
+  DenseSet<Type> checked;
+  for (Operation *launch : plan::launchesIn(model))
+    for (Value buffer : isa<plan::CallOp>(launch)
+                            ? launch->getOperands()
+                            : launch->getOperands().take_back(1))
+      if (!plan::isDynamic(buffer) && checked.insert(buffer.getType()).second)
+        emitSizeCheck(f, buffer);
+
+  // The arena's size comes first, and is known last.
+  SmallVector<Int> slots{f(0), f(workspace)};
+  for (const plan::Port &output : plan::Signature(model).outputs)
+    for (const Size &size : output.type.getShape())
+      slots.push_back(f(dependsOnData(size) ? -1 : size));
+
+  ArenaOffsets offsets;
+  DenseMap<Value, Int> ends;
+  for (auto alloc : model.getOps<plan::AllocOp>()) {
+    if (alloc.getBlock())
+      continue;
+    Int offset = f(0);
+    for (Value below : alloc.getBelow())
+      offset = max(offset, ends[below]);
+    if (std::optional<int64_t> fixed = offset.known()) {
+      offsets.fixed[alloc] = *fixed;
+    } else {
+      offsets.slots[alloc] = std::ssize(slots);
+      slots.push_back(offset);
+    }
+    ends[alloc] = offset + plan::footprint(alloc);
+    slots.front() = max(slots.front(), ends[alloc]);
+  }
+  for (auto [position, value] : llvm::enumerate(slots))
+    f.store(value, f.pointer(f.argument(2), f.getI64Type()) + position);
+  f.finish();
+  offsets.slotCount = std::ssize(slots);
+  return offsets;
+}
+
+} // namespace onnxc::cpu

@@ -1,0 +1,209 @@
+#include "targets/CPU/Steps.h"
+#include "lib/Support/ElementType.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+namespace onnxc::cpu {
+
+namespace {
+
+/// What the functions of a run share.
+struct Steps {
+  Program &program;
+  const llvm::StringMap<EmittedKernel> &kernels;
+  const ArenaOffsets &offsets;
+  int64_t launchCount = 0, partCount = 0;
+};
+
+/// Some steps of a run, as a function with the arguments of
+/// `onnxc_program_run`.
+class Part : Function {
+public:
+  Part(Steps &all, StringRef name, ArrayRef<Operation *> steps);
+
+private:
+  void callPart(ArrayRef<Operation *> steps);
+  Ptr addressOf(Value buffer, const Size &offset);
+  Ptr words(int64_t count) { return stackArray(getI64Type(), count); }
+  void setSymbol(const Size &symbol, Int value);
+
+  void emit(plan::LaunchOp op);
+  void emit(plan::CallOp op);
+  void emit(plan::BranchOp op);
+  void emit(plan::LoopOp op);
+  void emit(plan::ReserveOp op);
+  void emit(plan::BindOp op);
+  void emit(graph::AssignOp op) {
+    setSymbol(op.getSymbol(), (*this)(op.getValue()));
+  }
+  void emit(graph::RequireOp op) { emitCheck(*this, op); }
+
+  Steps &all;
+  /// Where a launch lists its buffers.
+  Ptr buffers;
+};
+
+} // namespace
+
+static SmallVector<Operation *> stepsOf(Block &block) {
+  SmallVector<Operation *> steps;
+  for (Operation &op : block)
+    if (auto check = dyn_cast<graph::RequireOp>(op);
+        check ? !isCheckedAhead(check)
+              : !isa<plan::AllocOp, plan::WeightOp, func::ReturnOp>(op))
+      steps.push_back(&op);
+  return steps;
+}
+
+Part::Part(Steps &all, StringRef name, ArrayRef<Operation *> steps)
+    : Function(all.program, name, "pppppp"), all(all) {
+  // LLVM's time grows with the square of a function's length.
+  constexpr size_t maxSteps = 64;
+  for (size_t stride = llvm::divideCeil(steps.size(), maxSteps);
+       stride > 1 && !steps.empty();) {
+    size_t length = std::min(std::max(stride, maxSteps), steps.size());
+    callPart(steps.take_front(length));
+    steps = steps.drop_front(length);
+  }
+
+  unsigned mostBuffers = 1;
+  for (Operation *step : steps)
+    mostBuffers = std::max(mostBuffers, step->getNumOperands());
+  buffers = stackArray(pointerType(), mostBuffers);
+  for (Operation *step : steps) {
+    TypeSwitch<Operation *>(step)
+        .Case<plan::LaunchOp, plan::CallOp, plan::BranchOp, plan::LoopOp,
+              plan::ReserveOp, plan::BindOp, graph::AssignOp, graph::RequireOp>(
+            [&](auto op) { emit(op); });
+    if (isa<plan::BranchOp, plan::LoopOp, plan::BindOp, graph::AssignOp>(step))
+      forgetSizes();
+  }
+  finish();
+}
+
+void Part::callPart(ArrayRef<Operation *> steps) {
+  Part part(all, formatv("steps{0}", all.partCount++).str(), steps);
+  LLVM::CallOp::create(*this, part.function, function.getArguments());
+}
+
+Ptr Part::addressOf(Value buffer, const Size &offset) {
+  auto bytesAt = [&](Value address) { return pointer(address, getI8Type()); };
+  Ptr slots = pointer(argument(2), getI64Type());
+  Ptr ports = pointer(argument(3), pointerType());
+  Ptr start = bytesAt(argument(4));
+  auto alloc = buffer.getDefiningOp<plan::AllocOp>();
+  if (auto port = dyn_cast<BlockArgument>(buffer))
+    start = bytesAt(load(pointerType(), ports + port.getArgNumber()));
+  else if (auto weight = buffer.getDefiningOp<plan::WeightOp>())
+    start = bytesAt(argument(5)) + weight.getOffset().value_or(0);
+  else if (std::optional<uint64_t> block = alloc.getBlock())
+    start =
+        bytesAt(callRuntime("block", Value((*this)(*block)), pointerType()));
+  else if (all.offsets.fixed.contains(buffer))
+    start = start + all.offsets.fixed.lookup(buffer);
+  else
+    start = start +
+            wrap(load(getI64Type(), slots + all.offsets.slots.lookup(buffer)));
+  return start + offset * byteWidth(plan::tensorIn(buffer).getElementType());
+}
+
+void Part::setSymbol(const Size &symbol, Int value) {
+  auto [lo, hi] = symbol.bounds();
+  store(min(max(value, static_cast<int64_t>(lo)), static_cast<int64_t>(hi)),
+        addressOfSymbol(*symbol.asSymbol()));
+}
+
+void Part::emit(plan::LaunchOp op) {
+  Emitter &e = *this;
+  for (auto [i, buffer, offset] :
+       llvm::enumerate(op.getOperands(), op.getOffsets()))
+    store(addressOf(buffer, offset).address, buffers + i);
+  const EmittedKernel &kernel = all.kernels.at(op.getKernel());
+  SmallVector<Value> arguments{
+      e(all.launchCount++), LLVM::AddressOfOp::create(e, kernel.function),
+      buffers.address, e(kernel.work.tasks), e(kernel.work.cycles)};
+  bool bringsWorkspace = dependsOnData(kernel.workspace);
+  if (bringsWorkspace)
+    arguments.push_back(e(kernel.workspace));
+  callRuntime(bringsWorkspace ? "launch_with" : "launch", arguments);
+}
+
+/// Each `onnxc_tensor` is five words.
+void Part::emit(plan::CallOp op) {
+  Emitter &e = *this;
+  auto list = [&](ArrayRef<Size> sizes) {
+    Ptr array = words(std::ssize(sizes));
+    for (auto [i, size] : llvm::enumerate(sizes))
+      store(e(size), array + i);
+    return array.address;
+  };
+  Ptr tensors = words(int64_t{5} * op.getNumOperands());
+  for (auto [i, buffer, offset, type] :
+       llvm::enumerate(op.getBuffers(), op.getOffsets(),
+                       op.getTypes().getAsValueRange<TypeAttr>())) {
+    auto tensor = cast<TensorType>(type);
+    Value members[] = {addressOf(buffer, offset).address,
+                       list(tensor.getShape()),
+                       e(ElementType::find(tensor.getElementType())->code),
+                       e(tensor.getRank()), e(tensor.getNumElements())};
+    for (auto [k, member] : llvm::enumerate(members))
+      store(member, tensors + (5 * i + k));
+  }
+  auto named = [&](const Twine &name) -> Value {
+    return LLVM::AddressOfOp::create(e, all.program.declare(name.str(), "p"));
+  };
+  std::optional<StringRef> custom = op.getFunction();
+  callRuntime("call",
+              {e(all.launchCount++), named("onnxc_routine_" + op.getRoutine()),
+               tensors.address, list(op.getParameters()),
+               custom ? named(customOpPrefix + *custom)
+                      : LLVM::ZeroOp::create(e, pointerType())});
+}
+
+void Part::emit(plan::BranchOp op) {
+  Int flag = wrap(
+      callRuntime("flag", addressOf(op.getCondition(), op.getOffset()).address,
+                  getI64Type()));
+  when(unequal(flag, 0),
+       [&] { callPart(stepsOf(op.getThenBranch().front())); });
+  when(equal(flag, 0), [&] { callPart(stepsOf(op.getElseBranch().front())); });
+}
+
+void Part::emit(plan::LoopOp op) {
+  Value flag = op.getCondition() ? addressOf(op.getCondition(), 0).address
+                                 : LLVM::ZeroOp::create(*this, pointerType());
+  State trips{(*this)(0)};
+  repeat(trips, [&] {
+    Int index = wrap(trips[0]);
+    Int goesOn = (index < op.getLimit()) &
+                 unequal(wrap(callRuntime("flag", flag, getI64Type())), 0);
+    when(goesOn, [&] {
+      setSymbol(op.getIndex(), index);
+      callPart(stepsOf(op.getBody().front()));
+    });
+    trips[0] = index + 1;
+    return Value(goesOn);
+  });
+}
+
+void Part::emit(plan::ReserveOp op) {
+  Emitter &e = *this;
+  auto alloc = op.getBuffer().getDefiningOp<plan::AllocOp>();
+  emitSizeCheck(*this, alloc);
+  callRuntime("reserve", {e(alloc.getBlock().value_or(0)),
+                          e(plan::footprint(alloc)), e(op.getKeeping())});
+}
+
+void Part::emit(plan::BindOp op) {
+  Value address = addressOf(op.getBuffer(), op.getOffset()).address;
+  setSymbol(op.getSymbol(),
+            wrap(callRuntime("integer", address, getI64Type())));
+}
+
+void emitRun(Program &program, func::FuncOp model,
+             const llvm::StringMap<EmittedKernel> &kernels,
+             const ArenaOffsets &offsets) {
+  Steps all{program, kernels, offsets};
+  Part whole(all, "onnxc_program_run", stepsOf(model.front()));
+}
+
+} // namespace onnxc::cpu

@@ -1,0 +1,175 @@
+// The elementary functions. Each brings its argument near zero, and sums a
+// series there. For f32, MLIR's shorter polynomials serve where they are good
+// to a few units in the last place.
+
+#include "targets/Common/Formula.h"
+
+#include <cmath>
+#include <numbers>
+
+namespace onnxc {
+
+using std::numbers::pi;
+
+static bool isSingle(Formula x) { return x.width() == 32; }
+
+/// 1 + x * ratio(1) * (1 + x * ratio(2) * (...)), with this many terms.
+static Formula series(Formula x, int terms,
+                      function_ref<double(double)> ratio) {
+  SmallVector<double> coefficients{1};
+  for (int n = 1; n < terms; ++n)
+    coefficients.push_back(coefficients.back() * ratio(n));
+  Formula sum = x.like(coefficients.pop_back_val());
+  for (double coefficient : llvm::reverse(coefficients))
+    sum = sum.fma(x, coefficient);
+  return sum;
+}
+
+/// 1 + x / 3 + x^2 / 5 + ...
+static Formula oddSeries(Formula x, int terms) {
+  return series(x, terms, [](double n) { return (2 * n - 1) / (2 * n + 1); });
+}
+
+/// ln 2 in two parts, the first of which is short enough to multiply exactly.
+constexpr double ln2High = 0x1.62e42feep-1, ln2Low = 0x1.a39ef35793c76p-33;
+
+Formula exponential(Formula x) {
+  if (isSingle(x))
+    return x.with<math::ExpOp>();
+  x = x.clamp(-750, 710);
+  Formula k = (x * std::numbers::log2e).round();
+  Formula rest = k.fma(-ln2Low, k.fma(-ln2High, x));
+  auto twoTo = [&](Formula n) {
+    return ((n + (0x1p52 + 1023)).bits() << 52)
+        .to<arith::BitcastOp>(x.element());
+  };
+  // In two factors, because 2^k itself may be out of range.
+  Formula half = (k * 0.5).floor();
+  return series(rest, 14, [](double n) { return 1 / n; }) * twoTo(half) *
+         twoTo(k - half);
+}
+
+/// log(m * 2^k) = k ln 2 + 2 atanh((m - 1) / (m + 1))
+Formula logarithm(Formula x) {
+  if (isSingle(x))
+    return x.with<math::LogOp>();
+  Formula isDenormal = x < 0x1p-1022;
+  Formula bits = x.unless(isDenormal, x * 0x1p54).bits();
+  Formula m = ((bits & llvm::maxUIntN(52)) | x.like(1.0).bits())
+                  .to<arith::BitcastOp>(x.element());
+  Formula k =
+      ((bits >> 52) | x.like(0x1p52).bits()).to<arith::BitcastOp>(x.element()) -
+      (0x1p52 + 1023);
+  Formula isLarge = m > std::numbers::sqrt2;
+  k = k.unless(isDenormal, k - 54);
+  k = k.unless(isLarge, k + 1);
+  m = m.unless(isLarge, m * 0.5);
+  Formula s = (m - 1) / (m + 1);
+  return k.fma(ln2High, k.fma(ln2Low, s * 2 * oddSeries(s * s, 11)))
+      .unless(x.equals(0), -HUGE_VAL)
+      .unless(x < 0, NAN)
+      .unless(x.isNaN() | x.equals(HUGE_VAL), x);
+}
+
+/// sin(x + quarters * pi / 2). The reduction is in f64, with pi in three parts:
+/// f32 would be too coarse for the angles of a rotary embedding.
+static Formula shiftedSine(Formula x, int quarters) {
+  Formula rest = x.to<arith::ExtFOp>(x.emitter().getF64Type());
+  Formula k = (rest * (2 / pi)).round();
+  for (double part : {0x1.921fb544p+0, 0x1.0b4611a6p-34, 0x1.3198a2e037073p-69})
+    rest = k.fma(-part, rest);
+  k = k + quarters;
+  Formula quadrant =
+      (k - (k * 0.25).floor() * 4).to<arith::TruncFOp>(x.element());
+  Formula r = rest.to<arith::TruncFOp>(x.element()).clamp(-1, 1);
+
+  int terms = isSingle(x) ? 5 : 9;
+  Formula odd = r * series(r * r, terms,
+                           [](double n) { return -1 / (2 * n * (2 * n + 1)); });
+  Formula even = series(r * r, terms + 1,
+                        [](double n) { return -1 / (2 * n * (2 * n - 1)); });
+  Formula result = odd.unless(quadrant.equals(1) | quadrant.equals(3), even);
+  return result.unless(quadrant > 1, -result);
+}
+
+Formula sine(Formula x) { return shiftedSine(x, 0); }
+Formula cosine(Formula x) { return shiftedSine(x, 1); }
+
+/// atan(t) = pi / 2 - atan(1 / t) = pi / 6 + atan((t sqrt 3 - 1) / (t + sqrt
+/// 3))
+Formula arctangent(Formula x) {
+  using std::numbers::sqrt3;
+  Formula t = x.abs(), isSteep = t > 1;
+  t = t.unless(isSteep, x.like(1.0) / t);
+  Formula isFar = t > 2 - sqrt3;
+  t = t.unless(isFar, t.fma(sqrt3, -1) / (t + sqrt3));
+  Formula angle = t * oddSeries(-(t * t), isSingle(x) ? 7 : 14);
+  angle = angle.unless(isFar, angle + pi / 6);
+  return angle.unless(isSteep, -angle + pi / 2).withSignOf(x);
+}
+
+/// g / (g + 2), where g = exp(2|x|) - 1
+Formula hyperbolicTangent(Formula x) {
+  if (isSingle(x))
+    return x.with<math::TanhOp>();
+  Formula y = (x.abs() * 2).clamp(0, 50);
+  Formula g =
+      (exponential(y) - 1)
+          .unless(y < 0.7,
+                  y * series(y, 17, [](double n) { return 1 / (n + 1); }));
+  return (g / (g + 2)).withSignOf(x);
+}
+
+/// Near zero, a series with no cancellation; further out, the continued
+/// fraction of the complement.
+Formula errorFunction(Formula x) {
+  if (isSingle(x))
+    return x.with<math::ErfOp>();
+  Formula a = x.abs().clamp(0, 6);
+  Formula bell = exponential(-(a * a)) * std::numbers::inv_sqrtpi;
+  Formula near = bell * a * 2 *
+                 series(a * a, 46, [](double n) { return 2 / (2 * n + 1); });
+  Formula fraction = a;
+  for (int n = 24; n > 0; --n)
+    fraction = a + a.like(n / 2.0) / fraction;
+  return near.unless(a > 3, -(bell / fraction) + 1).withSignOf(x);
+}
+
+/// exp(y * log|x|), with the signs and the special cases.
+Formula power(Formula x, Formula y) {
+  auto isWhole = [](Formula v) { return v.floor().equals(v); };
+  Formula base = x.abs();
+  Formula result = exponential(y * logarithm(base))
+                       .unless(x.equals(1) | (base.equals(1) & isWhole(y)), 1);
+  return result.unless(isWhole(y) ^ isWhole(y * 0.5), result.withSignOf(x))
+      .unless((isWhole(y) ^ 1) & (x < 0) & (x > -HUGE_VAL), NAN)
+      .unless(y.equals(0), 1);
+}
+
+/// Long division. Each step takes off the largest |y| * 2^k that fits, which is
+/// more than half of what is left, so that the difference is exact.
+Formula exactRemainder(Formula x, Formula y) {
+  Emitter &e = x.emitter();
+  const llvm::fltSemantics &format =
+      cast<FloatType>(x.element()).getFloatSemantics();
+  double largest = APFloat::getLargest(format).convertToDouble();
+  Formula divisor = y.abs();
+  Formula isDefined = (x.abs() < HUGE_VAL) & (divisor > 0);
+  State left{x.like(NAN).unless(isDefined, x.abs())};
+  e.repeat(left, [&] {
+    Formula rest(e, left[0]), part = divisor;
+    // A quotient may overflow, so k is found in three parts.
+    for (int round = 0; round < 3; ++round) {
+      Formula quotient = (rest / part).clamp(1, largest);
+      part = part * (quotient.bits() & x.like(HUGE_VAL).bits())
+                        .to<arith::BitcastOp>(x.element());
+    }
+    part = part.unless(part > rest, part * 0.5);
+    rest = rest.unless(rest >= divisor, rest - part);
+    left[0] = rest;
+    return e.anyOf(rest >= divisor);
+  });
+  return Formula(e, left[0]).withSignOf(x);
+}
+
+} // namespace onnxc
