@@ -8,6 +8,7 @@ onnxc_layer(onnxcPasses USES onnxcOnnx onnxcPlan SOURCES
   Lower/Constants.cpp
   Lower/Containers.cpp
   Lower/ControlFlow.cpp
+  Lower/ConvTranspose.cpp
   Lower/Coverage.cpp
   Lower/Custom.cpp
   Lower/Einsum.cpp

@@ -13,10 +13,11 @@ lit_config.load_config(config, "@CMAKE_CURRENT_SOURCE_DIR@/lit.cfg.py")
 
 # The headers that the C programs among the tests and examples include, for clang-tidy.
 add_custom_target(onnxc_model_headers)
-foreach(model Runtime/sums Runtime/doubler ../docs/examples/demo/strokes)
+set(flags_for_values --custom-op=acme.Shout=shout)
+foreach(model Runtime/sums Runtime/doubler Runtime/values ../docs/examples/demo/strokes)
   get_filename_component(name ${model} NAME)
   add_custom_command(TARGET onnxc_model_headers POST_BUILD
-    COMMAND onnxc compile ${CMAKE_CURRENT_SOURCE_DIR}/${model}.onnxtxt
+    COMMAND onnxc compile ${CMAKE_CURRENT_SOURCE_DIR}/${model}.onnxtxt ${flags_for_${name}}
             -o ${PROJECT_BINARY_DIR}/headers/${name}.o)
 endforeach()
 add_dependencies(onnxc_model_headers onnxc)

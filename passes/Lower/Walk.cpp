@@ -36,6 +36,8 @@ static void checkAttributes(onnx::NodeOp node, onnx::Schema schema,
 }
 
 Item Walk::itemOf(Value value) const {
+  if (ofOpenRank.contains(value))
+    unsupported("the rank of a value depends on the branch of an If, and must be known at compile time");
   if (Item result = values.lookup(value))
     return result;
   throw InputUnknown();
@@ -57,8 +59,10 @@ void Walk::forget(Block &block) {
     values.erase(argument);
   for (Operation &op : block) {
     firstVersions.erase(&op);
-    for (Value result : op.getResults())
+    for (Value result : op.getResults()) {
       values.erase(result);
+      ofOpenRank.erase(result);
+    }
   }
 }
 
@@ -84,8 +88,8 @@ bool Walk::lowerNode(onnx::NodeOp node, std::optional<onnx::Schema> schema) {
     Value input = node.findInput(position);
     if (input && !values.contains(input))
       visitBodies(node);
-    inputs.push_back(input ? Item(b(lowered(input)), itemOf(input).container)
-                           : Item());
+    Item item = !input ? Item() : ofOpenRank.contains(input) && ignoresOpenRank(node, position) ? values[input] : itemOf(input);
+    inputs.push_back(input ? Item(b(item), item.container) : item);
   }
 
   std::optional<Results> results;

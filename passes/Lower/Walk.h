@@ -54,6 +54,8 @@ private:
   bool visitNode(onnx::NodeOp node);
   bool lowerNode(onnx::NodeOp node, std::optional<onnx::Schema> schema);
 
+  bool ignoresOpenRank(onnx::NodeOp node, unsigned position) const;
+
   class Body;
   std::optional<Results> visitIf(onnx::NodeOp node, Node &n);
   std::optional<Results> visitLoop(onnx::NodeOp node, Node &n);
@@ -81,6 +83,9 @@ private:
   Block *current = nullptr;
   int depth = 0;
   DenseMap<Value, Item> values;
+  /// Results of an If that may have fewer leading axes of size one than they have
+  /// here. Only a node to which that makes no difference can use one.
+  DenseSet<Value> ofOpenRank;
   Strings strings;
   /// The opset that each node had in the file, for messages.
   DenseMap<Operation *, int64_t> firstVersions;

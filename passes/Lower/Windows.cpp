@@ -47,8 +47,7 @@ Windows::Windows(const Node &n, ArrayRef<Size> sizes, ArrayRef<Size> window,
   }
 }
 
-/// Checks what both convolutions ask of their filter.
-static int64_t checkedGroups(Node &n) {
+int64_t checkedGroups(Node &n) {
   Expr x = n[0], w = n[1];
   expectRankAtLeast(x, 3);
   if (w.rank() != x.rank())
@@ -67,7 +66,7 @@ static int64_t checkedGroups(Node &n) {
   return groups;
 }
 
-static Expr withBias(Node &n, Expr y) {
+Expr withBias(Node &n, Expr y) {
   if (!n[2])
     return y;
   n.b.require(product(n[2].shape()), Relation::Equal, y.dim(1),
@@ -86,57 +85,6 @@ static Results lowerConv(Node &n) {
   return withBias(n, n.b.make<graph::ConvOp>(
                          windows.resultType(x, w.dim(0)), x, w.reshape(grouped),
                          windows.strides, windows.dilations, windows.before));
-}
-
-/// Each element of the result sums the taps that a convolution of the same
-/// attributes would have taken from it.
-static Results lowerConvTranspose(Node &n) {
-  Expr x = n[0], w = n[1];
-  int64_t groups = checkedGroups(n);
-  size_t rank = x.rank() - 2;
-  SmallVector<int64_t> strides = boundedList(n, "strides", rank, 1),
-                       dilations = boundedList(n, "dilations", rank, 1),
-                       pads = boundedList(n, "pads", 2 * rank, 0),
-                       extra = boundedList(n, "output_padding", rank, 0);
-  Size perGroup = floorDiv(w.dim(0), groups);
-  n.b.require(x.dim(1), Relation::Equal, w.dim(0),
-              "its input has {0} channels, and its filter expects {1}");
-
-  Shape shape{x.dim(0), w.dim(1) * groups}, before;
-  StringRef mode = n.string("auto_pad");
-  for (auto [k, size] : llvm::enumerate(x.shape().drop_front(2))) {
-    Size whole = (size - 1) * strides[k] +
-                 (w.shape()[k + 2] - 1) * dilations[k] + 1 + extra[k];
-    bool isGiven = n.attribute("output_shape") || mode.starts_with("SAME");
-    shape.push_back(n.attribute("output_shape")
-                        ? Size(boundedList(n, "output_shape", rank, 0)[k])
-                    : isGiven ? size * strides[k]
-                              : whole - pads[k] - pads[k + rank]);
-    n.b.require(0, Relation::AtMost, shape.back(),
-                "its pads leave a dimension of {1}");
-    Size cut = max(whole - shape.back(), 0);
-    before.push_back(!isGiven               ? Size(pads[k])
-                     : mode == "SAME_UPPER" ? floorDiv(cut, 2)
-                                            : ceilDiv(cut, 2));
-  }
-
-  Shape depth{perGroup};
-  llvm::append_range(depth, w.shape().drop_front(2));
-  return withBias(n, n.b.map(shape, [&](Indices i) {
-    return n.b.fold(Combiner::Sum, depth, [&](Indices r) {
-      Expr channel = i[1] / w.dim(1) * perGroup + r[0];
-      SmallVector<Expr> at{i[0], channel}, weight{channel, i[1] % w.dim(1)};
-      Expr inside = n.b.filled(n.b.getI1Type(), Size(1));
-      for (size_t k = 0; k < rank; ++k) {
-        Expr reach = i[k + 2] + before[k] - r[k + 1] * dilations[k];
-        at.push_back(reach / strides[k]);
-        weight.push_back(r[k + 1]);
-        inside = inside & (reach >= 0) & equal(reach % strides[k], 0) &
-                 (at.back() < x.shape()[k + 2]);
-      }
-      return x.read(at, inside) * w.read(weight);
-    });
-  }));
 }
 
 static Windows poolWindows(Node &n) {
@@ -232,8 +180,7 @@ static constexpr Rule windowRules[] = {
     {"AveragePool", WINDOW_ATTRIBUTES "ceil_mode count_include_pad",
      lowerAveragePool},
     {"Conv", WINDOW_ATTRIBUTES "group", lowerConv},
-    {"ConvTranspose", WINDOW_ATTRIBUTES "group output_padding output_shape",
-     lowerConvTranspose},
+    {"ConvTranspose", WINDOW_ATTRIBUTES "group output_padding output_shape", lowerConvTranspose, "Plain, and slow, if an axis has both a stride and a dilation"},
     {"GlobalLpPool", "p", lowerGlobalLpPool},
     {"LpPool", WINDOW_ATTRIBUTES "ceil_mode p", lowerLpPool},
     {"MaxPool", WINDOW_ATTRIBUTES "ceil_mode storage_order", lowerMaxPool},

@@ -80,8 +80,9 @@ Formula narrowFloat(Formula x, FloatType to) {
     code = code.unless(x.abs() < std::ldexp(1.0, 1 - narrow.bias),
                        (x.abs() + anchor).bits() - anchor.bits());
   }
+  // With no NaN to give, the standard's tests expect -0.
   code = code.unless(code > narrow.largest, narrow.overflow)
-             .unless(x.isNaN(), narrow.nan);
+             .unless(x.isNaN(), narrow.nan == narrow.largest ? narrow.sign : narrow.nan);
 
   Formula sign = (bits >> (wide.width - narrow.width)) & narrow.sign;
   if (narrow.lacksNegativeZero())

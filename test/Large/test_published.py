@@ -1,6 +1,7 @@
 """Published models with their trained weights, and the benchmark's suite, against ONNX Runtime."""
 
 import numpy as np
+import onnx
 import pytest
 from huggingface_hub import hf_hub_download
 
@@ -86,3 +87,24 @@ OTHER_FEEDS = {
 def test_real_files_at_two_sizes(tmp_path, name):
     model = real_files.REAL_FILES[name]
     check(model.file(), tmp_path, model.feeds(), OTHER_FEEDS[name]())
+
+
+@pytest.mark.parametrize("quantizes", [False, True])
+def test_minilm_after_the_tools_of_onnx_runtime(tmp_path, quantizes):
+    from onnxruntime import quantization
+    from onnxruntime.transformers import optimizer
+
+    path = tmp_path / "optimized.onnx"
+    source = hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")
+    optimizer.optimize_model(source, num_heads=12, hidden_size=384, opt_level=0).save_model_to_file(str(path))
+    if quantizes:
+        options = {"DefaultTensorType": onnx.TensorProto.FLOAT}
+        quantization.quantize_dynamic(path, path, weight_type=quantization.QuantType.QUInt8, extra_options=options)
+    ops = {node.op_type for node in onnx.load(path).graph.node}
+    assert {"QAttention" if quantizes else "Attention", "SkipLayerNormalization", "BiasGelu"} <= ops
+
+    feed = models.tokens() | {"token_type_ids": np.zeros((1, models.TOKENS), np.int64)}
+    onnxc.compile(path, tmp_path / "model.so")
+    [output] = onnxc.Session(tmp_path / "model.so").run(None, feed)
+    # Each activation that rounds the other way moves all that follows it by a step of 1/255.
+    assert reference.compute(path, feed).error(output) <= (0.1 if quantizes else reference.TOLERANCE)

@@ -1,8 +1,21 @@
+import numpy as np
 import pytest
 
-from harness import Workshop
+from harness import Workshop, graph
 
 
 @pytest.fixture
 def shop(tmp_path):
     return Workshop(tmp_path)
+
+
+@pytest.fixture(params=["fed", "constant"])
+def check(shop, request):
+    """Checks with the operands given at run time, and again where the compiler evaluates them."""
+
+    def run(body, operands, expected=None, tolerance=1e-5, **options):
+        feeds = {k: np.asarray(v) for k, v in operands.items()} if request.param == "fed" else {}
+        model = graph(body, feeds, **options, **({} if feeds else operands))
+        shop.check(model, feeds, expected=expected, tolerance=tolerance)
+
+    return run

@@ -33,9 +33,20 @@ def ints(*values):
     return np.array(values, np.int64)
 
 
+def floats(*values):
+    return np.array(values, np.float32)
+
+
+def texts(*values):
+    return np.array(values, object)
+
+
 def parse(text, opset=21, **constants):
     """A graph in ONNX's text syntax, with `constants` as its initializers."""
     model = onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["" : {opset}]> {text}')
+    for domain, version in ("ai.onnx.ml", 3), ("com.microsoft", 1), ("acme", 1):
+        if f"{domain}." in text:
+            model.opset_import.append(onnx.helper.make_opsetid(domain, version))
     for name, value in constants.items():
         model.graph.initializer.append(onnx.numpy_helper.from_array(np.asarray(value), name))
     return model
@@ -54,6 +65,16 @@ def graph(body, feeds, opset=21, outputs="y", free=None, **constants):
     return model
 
 
+def node(op, feeds, outputs="y", inputs=None, free=None, constants=None, opset=21, **attributes):
+    """One node with attributes from Python. By default it takes the feeds, then the constants."""
+    constants = constants or {}
+    names = ", ".join(f'"{name}"' for name in inputs or [*feeds, *constants])
+    body = f"{', '.join(outputs.split())} = {op} ({names})"
+    model = graph(body, feeds, opset, outputs, free, **constants)
+    model.graph.node[0].attribute.extend(onnx.helper.make_attribute(*a) for a in attributes.items())
+    return model
+
+
 def reference(model, feeds):
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
@@ -65,6 +86,14 @@ def reference(model, feeds):
 def assert_same(actual, expected, tolerance=1e-5):
     """Floats may differ by `tolerance` times the largest finite value; all else is exact."""
     for got, wanted in zip(actual, expected, strict=True):
+        if isinstance(wanted, dict):
+            assert list(got) == list(wanted)
+            assert_same([np.array(list(got.values()))], [np.array(list(wanted.values()))], tolerance)
+            continue
+        if wanted is None or isinstance(wanted, list):
+            assert type(got) is type(wanted)
+            assert_same(got or [], wanted or [], tolerance)
+            continue
         scale = (
             np.abs(wanted[np.isfinite(wanted)]).max(initial=0) if wanted.dtype.kind == "f" else 0
         )

@@ -12,7 +12,8 @@ import numpy as np
 import onnx
 import pytest
 
-from harness import BUILD, ROOT, graph, noise
+import onnxc
+from harness import BUILD, ROOT, floats, graph, noise
 
 TOOLS = Path(sys.executable).parent
 STRICT = ["-Wall", "-Wextra", "-Wpedantic", "-Werror"]
@@ -125,3 +126,41 @@ def test_cmake_builds_the_demo_and_rebuilds_only_when_the_model_changes(shop, ki
     assert not compiles_the_model()
     os.utime(source / "strokes.onnxtxt")
     assert compiles_the_model()
+
+
+@pytest.mark.parametrize("kind", [".so", ".a"])
+def test_a_c_program_passes_every_kind_of_value_and_has_a_custom_op(shop, kind):
+    model = ROOT / "test/Runtime/values.onnxtxt"
+    shop.cli("compile", model, "-o", f"values{kind}", "--custom-op=acme.Shout=shout")
+    sources = [ROOT / "test/Runtime/values.c", f"values{kind}", "-pthread", "-Wl,-rpath,$ORIGIN"]
+    output_of(shop, compiler("cc", "clang"), "-std=c11", *STRICT, "-I.", *sources)
+    output_of(shop, "./a.out")
+
+
+def test_a_custom_op_is_linked_into_a_library(shop):
+    example = ROOT / "docs/examples/custom_op"
+    include = f"-I{ROOT / 'include'}"
+    output_of(shop, compiler("cc", "clang"), *STRICT, include, "-fPIC", "-c", example / "ops.c")
+    flags = ["--custom-op=acme.Repeat=acme_repeat", "--link=ops.o"]
+    shop.cli("compile", example / "repeat.onnxtxt", "-o", "repeat.so", *flags)
+    [y] = onnxc.Session(shop.folder / "repeat.so").run(None, {"x": floats(1, -2)})
+    assert y.tolist() == [1, 1, 1, 0, 0, 0]
+
+    # An output that is not declared is taken to be like the first input.
+    session = shop.session(graph("[it] y = acme.Repeat (x)", {"x": noise(2)}), *flags)
+    with pytest.raises(onnxc.InvalidError, match=r"'it': .* shape \[4\], and the model says \[2\]"):
+        session.run(None, {"x": noise(2)})
+
+
+@pytest.mark.parametrize(
+    ("flags", "status", "message"),
+    [
+        ([], 3, "--custom-op can bind it"),
+        (["--custom-op=acme.Other=f"], 2, "has no op 'acme.Other'; it has: acme.Repeat"),
+        (["--custom-op=acme.Repeat=not-c"], 2, "--custom-op takes DOMAIN.OP=FUNCTION"),
+        (["--custom-op=acme.Repeat=free"], 2, "cannot be called 'free'"),
+        (["--custom-op=acme.Repeat=f", "--link=missing.o"], 1, "missing.o"),
+    ],
+)
+def test_mistakes_with_custom_ops(shop, flags, status, message):
+    assert message in shop.refusal(graph("y = acme.Repeat (x)", {"x": noise(2)}), *flags, status=status)

@@ -110,20 +110,19 @@ def test_a_tensor_with_too_little_data(shop):
 def test_all_unsupported_nodes_are_listed_in_one_run(shop):
     body = """
         [first] a = acme.Frobnicate (x)
-        [second] b = LayerNormalization <stash_type = 16> (a, x)
+        [second] b = LpNormalization <p = 3> (a)
         [third] c = Pad <mode = "mirror"> (b, n)
         [fourth] d = Reshape (x, n)
-        [fifth] e = Cast <to = 8> (x)
+        [fifth] e = Cast <to = 14> (x)
         y = Sum (c, d)
     """
-    model = graph(body, X | {"n": ints(1, 2)}, opset=17)
-    model.opset_import.append(onnx.helper.make_opsetid("acme", 3))
+    model = graph(body, X | {"n": ints(1, 2)}, opset=17, free={"n": "rank"})
     lines = [
-        "node 'first' (acme.Frobnicate, opset 3): the op is not implemented",
-        "node 'second' (LayerNormalization, opset 17): its attribute stash_type = 16 is not",
+        "node 'first' (acme.Frobnicate, opset 1): the op is not implemented",
+        "node 'second' (LpNormalization, opset 17): its attribute p = 3 is not implemented",
         "node 'third' (Pad, opset 17): its attribute mode = mirror is not implemented",
         "node 'fourth' (Reshape, opset 17): its input 'shape' decides a shape",
-        "node 'fifth' (Cast, opset 17): the type string is not implemented",
+        "node 'fifth' (Cast, opset 17): the type complex64 is not implemented",
     ]
     for message in shop.refusal(model, status=3), shop.cli("inspect", shop.save(model)):
         for line in lines:

@@ -145,4 +145,5 @@ def test_dropout_in_training_mode_is_not_folded_away(shop):
     model = graph(
         "d = Dropout (w, r, t)  y = Add (x, d)", X, w=noise(40), r=np.float32(0.5), t=np.array(True)
     )
-    assert "training mode" in shop.refusal(model, status=3)
+    session = shop.session(model)
+    assert not np.array_equal(session.run(None, X), session.run(None, X))

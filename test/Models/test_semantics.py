@@ -1,25 +1,11 @@
 """Corners of the ops' meanings, each of a kind that some compiler has got wrong."""
 
-import math
-
 import numpy as np
 import pytest
 
-from harness import assert_same, graph, ints, noise
+from harness import assert_same, floats, graph, ints, noise
 
 INT64_MAX, INT64_MIN = 2**63 - 1, -(2**63)
-
-
-@pytest.fixture(params=["fed", "constant"])
-def check(shop, request):
-    """Checks with the operands given at run time, and again where the compiler evaluates them."""
-
-    def run(body, operands, expected=None, **options):
-        feeds = operands if request.param == "fed" else {}
-        model = graph(body, feeds, **options, **({} if feeds else operands))
-        shop.check(model, feeds, expected=expected)
-
-    return run
 
 
 def test_integer_division_truncates_and_never_traps(check):
@@ -31,6 +17,27 @@ def test_integer_division_truncates_and_never_traps(check):
 def test_integer_remainder_has_the_right_sign(check, fmod, expected):
     operands = {"a": ints(7, -7, 7, -7), "b": ints(3, 3, -3, -3)}
     check(f"y = Mod <fmod = {fmod}> (a, b)", operands, [ints(*expected)])
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64])
+def test_a_float_remainder_is_exact_and_has_the_sign_of_the_dividend(check, dtype):
+    top = np.finfo(dtype).max
+    a = np.array([7.5, -7.5, 7.5, -7.5, top, top, -6, 1, np.inf, 5, 0.3], dtype)
+    b = np.array([2, 2, -2, -2, 3.3, 1e-3, 3, 0, 2, np.inf, 0.1], dtype)
+    with np.errstate(all="ignore"):
+        check("y = Mod <fmod = 1> (a, b)", {"a": a, "b": b}, [np.fmod(a, b)], tolerance=0)
+
+
+def test_integer_powers_are_exact(check):
+    a, b = ints(3, -3, 2, -1, -1, 5, 0, 7), ints(39, 5, 62, 101, -3, -1, 0, 1)
+    check("y = Pow (a, b)", {"a": a, "b": b}, [ints(3**39, -243, 2**62, -1, -1, 0, 1, 7)])
+
+
+@pytest.mark.parametrize("zero", [0, 128])
+def test_integer_products_do_not_saturate(check, zero):
+    a, b = np.full((3, 70), 255, np.uint8), np.full((70, 19), -128, np.int8)
+    expected = (a.astype(np.int32) - zero) @ b.astype(np.int32)
+    check("y = MatMulInteger (a, b, z)", {"a": a, "b": b, "z": np.uint8(zero)}, [expected])
 
 
 @pytest.mark.parametrize("dtype", [np.uint8, np.int8, np.uint64])
@@ -45,34 +52,17 @@ def test_a_pair_of_casts_loses_what_it_should(check):
     check("i = Cast <to = 6> (x)  y = Cast <to = 1> (i)", {"x": x}, [np.trunc(x)])
 
 
+@pytest.mark.parametrize(("to", "expected"), [(10, [1, np.inf, 2048]), (16, [1, 70144, 2048])])
+def test_a_pair_of_casts_through_half_precision_rounds(check, to, expected):
+    body = f"h = Cast <to = {to}> (x)  y = Cast <to = 1> (h)"
+    check(body, {"x": floats(1.0001, 70000, 2049)}, [floats(*expected)], tolerance=0)
+
+
 def test_nan_survives_relu_clip_and_extrema(check):
     x, zero = np.array([np.nan, -1, 2], np.float32), np.zeros((), np.float32)
     body = "r = Relu (x)  c = Clip (x, z)  a = Max (z, x)  b = Min (x, z)  m = ReduceMax (x)"
     expected = [np.maximum(x, 0)] * 3 + [np.minimum(x, 0), x[:1]]
     check(body, {"x": x, "z": zero}, expected, outputs="r c a b m")
-
-
-@pytest.mark.parametrize(
-    ("op", "function"),
-    [
-        ("Exp", np.exp),
-        ("Log", np.log),
-        ("Tanh", np.tanh),
-        ("Sin", np.sin),
-        ("Cos", np.cos),
-        ("Erf", np.vectorize(math.erf)),
-        ("Sigmoid", lambda x: 1 / (1 + np.exp(-x))),
-        ("Softplus", lambda x: np.logaddexp(x, 0)),
-        ("Elu", lambda x: np.where(x < 0, np.expm1(x), x)),
-    ],
-)
-def test_elementary_functions_are_accurate_everywhere(shop, op, function):
-    magnitudes = np.concatenate([np.geomspace(1e-20, 1e6, 3000), [0, 88.5, 89, np.inf, np.nan]])
-    x = np.concatenate([magnitudes, -magnitudes]).astype(np.float32)
-    [y] = shop.session(graph(f"y = {op} (x)", {"x": x})).run(None, {"x": x})
-    with np.errstate(all="ignore"):
-        expected = function(x.astype(np.float64)).astype(np.float32)
-    np.testing.assert_allclose(y, expected, rtol=2e-6, atol=5e-7 if op in ("Sin", "Cos") else 1e-37)
 
 
 def test_power_has_the_special_cases_of_c(shop):

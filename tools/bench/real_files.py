@@ -66,6 +66,7 @@ def transcription(target: int = 32) -> Feeds:
     return {
         "input_features": noise(1, 80, 3000)["input"],
         "decoder_input_ids": np.random.default_rng(0).integers(0, 50000, (1, target)),
+        "decoder_attention_mask": np.ones((1, target), np.int64),
     }
 
 
@@ -140,6 +141,7 @@ REAL_FILES = {
             "openai/whisper-tiny",
             transcription,
             input_features={0: "batch"},
+            decoder_attention_mask=TARGET,
             decoder_input_ids=TARGET,
         ),
         Model("forest", partial(fitted, forest), samples),

@@ -20,5 +20,6 @@ dependencies:
   - python=3.11
   - onnx=1.22
   - onnxruntime
+  - sympy # For the quantizer of ONNX Runtime.
   - pytest
   - pytest-xdist

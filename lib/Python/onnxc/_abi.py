@@ -23,7 +23,7 @@ ERRORS: dict[int, type[Error]] = {
 }
 
 TENSOR, SEQUENCE, OPTIONAL, MAP = range(4)
-STRING = 8
+FLOAT, STRING = 1, 8
 
 # By ONNX's number: its name, and numpy's type or else the name of that in ml_dtypes.
 TYPES: dict[int, tuple[str, type | str]] = {

@@ -95,8 +95,10 @@ class Session:
             (described.name, _values.dtype_of(port.type), value)
             for described, port, value in zip(self._inputs, inputs, self._input_values, strict=True)
         ]
-        self._ports = None if all(map(_is_plain, inputs + outputs)) else inputs
-        # The shapes of the last inputs, and what the outputs are for those.
+        self._other_inputs = None if all(map(_is_plain, inputs)) else inputs
+        self._writes_arrays = all(map(_is_plain, inputs + outputs))
+        # The shapes of the last inputs, and for those the arrays that the model writes. If it
+        # has other outputs, the context holds them all, and they are copied.
         self._shapes: list[tuple[int, ...]] | None = None
         self._output_slots: list[tuple[tuple[int, ...], np.dtype[Any], _abi.Value]] = []
         self._lock = threading.Lock()
@@ -110,50 +112,47 @@ class Session:
     def run(self, output_names: Sequence[str] | None, input_feed: Mapping[str, Any]) -> list[Any]:
         """Returns the named outputs, or all of them. The GIL is released meanwhile."""
         with self._lock:
-            if self._ports is None:
-                results = self._run_plain(input_feed)
+            alive: list[object] = []  # What the inputs' values point to.
+            if self._other_inputs is None:
+                self._bind_arrays(input_feed, alive)
             else:
-                results = self._run_general(self._ports, input_feed)
+                self._bind_values(self._other_inputs, input_feed, alive)
+            results = []
+            for shape, dtype, value in self._output_slots:
+                result = np.empty(shape, dtype)
+                value.buffer = address(result)
+                results.append(result)
+            if status := self._run(self._context, self._input_values, self._output_values):
+                raise self._failure(status)
+            if not self._writes_arrays:
+                results = list(map(_values.decode, self._output_values))
         return [results[self._position(name)] for name in output_names] if output_names else results
 
-    def _run_plain(self, feed: Mapping[str, Any]) -> list[Any]:
-        """The model writes straight into new arrays. Every microsecond here shows on a small one."""
+    def _bind_arrays(self, feed: Mapping[str, Any], alive: list[object]) -> None:
+        """The usual case, where each microsecond shows on a small model."""
         if len(feed) != len(self._input_slots):
             raise self._wrong_names(feed)
-        arrays, shapes = [], []
+        shapes = []
         for name, dtype, value in self._input_slots:
             array = feed.get(name)
             if type(array) is not np.ndarray or array.dtype is not dtype or not array.flags.carray:
                 if name not in feed:
                     raise self._wrong_names(feed)
                 array = _values.as_array(name, array, dtype)
+                alive.append(array)
             value.data = address(array)
-            arrays.append(array)  # Keeps a converted one alive.
             shapes.append(array.shape)
         if shapes != self._shapes:
             self._measure(shapes)
 
-        results = []
-        for shape, dtype, value in self._output_slots:
-            result = np.empty(shape, dtype)
-            value.buffer = address(result)
-            results.append(result)
-        if status := self._run(self._context, self._input_values, self._output_values):
-            raise self._failure(status)
-        return results
-
-    def _run_general(self, ports: list[_abi.Port], feed: Mapping[str, Any]) -> list[Any]:
-        """The context holds the outputs, and they are copied. An optional need not be fed."""
-        names = [described.name for described in self._inputs]
-        feed = {n: None for n, p in zip(names, ports, strict=True) if p.kind == _abi.OPTIONAL} | {**feed}
-        if feed.keys() != set(names):
+    def _bind_values(self, ports: list[_abi.Port], feed: Mapping[str, Any], alive: list[object]) -> None:
+        """An optional need not be fed."""
+        named = {described.name: port for described, port in zip(self._inputs, ports, strict=True)}
+        feed = {name: None for name in named if named[name].kind == _abi.OPTIONAL} | {**feed}
+        if feed.keys() != named.keys():
             raise self._wrong_names(feed)
-        alive: list[object] = []
-        for position, (name, port) in enumerate(zip(names, ports, strict=True)):
+        for position, (name, port) in enumerate(named.items()):
             self._input_values[position] = _values.encode(name, port, feed[name], alive)
-        if status := self._run(self._context, self._input_values, self._output_values):
-            raise self._failure(status)
-        return [_values.decode(value) for value in self._output_values]
 
     def _measure(self, shapes: list[tuple[int, ...]]) -> None:
         self._shapes = None
@@ -165,7 +164,7 @@ class Session:
         ):
             raise self._failure(status)
         self._output_slots = []
-        for value in self._output_values:
+        for value in self._output_values if self._writes_arrays else ():
             value.capacity = -1  # Each run makes an array of just this shape.
             dtype = _values.dtype_of(value.type)
             self._output_slots.append((tuple(value.shape[: value.rank]), dtype, value))

@@ -7,6 +7,7 @@ import ctypes
 import functools
 import importlib
 import math
+import struct
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
@@ -18,6 +19,8 @@ from onnxc._errors import InvalidError
 
 Array = npt.NDArray[Any]
 
+_STRING = struct.Struct("PN")  # onnxc_string
+_Pair = _abi.Value * 2
 _as_byte: Callable[[Any], ctypes.c_char] = ctypes.c_char.from_buffer
 
 
@@ -107,29 +110,46 @@ def encode(name: str, port: _abi.Port, given: Any, alive: list[object]) -> _abi.
     return value
 
 
-def _copy(start: int | None, dtype: npt.DTypeLike, shape: Iterable[int]) -> Array:
-    array = np.empty(tuple(shape), dtype)
-    if array.size:
-        ctypes.memmove(array.ctypes.data, start or 0, array.nbytes)
-    return array
+def _bytes(start: int | None, count: int) -> ctypes.Array[ctypes.c_char]:
+    return (ctypes.c_char * count).from_address(start or 0)
 
 
 def _decode_tensor(value: _abi.Value) -> Array:
     shape = value.shape[: value.rank]
     if value.type != _abi.STRING:
-        return _copy(value.data, dtype_of(value.type), shape)
-    elements = list(map(tuple, _copy(value.data, np.uintp, (math.prod(shape), 2)).tolist()))
+        dtype = dtype_of(value.type)
+        data = bytearray(_bytes(value.data, math.prod(shape) * dtype.itemsize))
+        return np.ndarray(shape, dtype, data)
+    elements = list(_STRING.iter_unpack(_bytes(value.data, math.prod(shape) * _STRING.size)))
     texts = {at: ctypes.string_at(*at).decode(errors="replace") for at in set(elements)}
     return np.array([texts[at] for at in elements], object).reshape(shape)
+
+
+def _decode_maps(maps: Iterable[_abi.Value]) -> list[dict[Any, Any]]:
+    """A classifier gives one for each sample, all with the same keys, which are decoded once."""
+    results, known = [], dict[bytes, list[Any]]()
+    for value in maps:
+        pair = _Pair.from_address(value.data)
+        keys, values = pair[0], pair[1]
+        count = keys.shape[0]
+        width = _STRING.size if keys.type == _abi.STRING else dtype_of(keys.type).itemsize
+        spelled = _bytes(keys.data, count * width).raw
+        if spelled not in known:
+            known[spelled] = _decode_tensor(keys).tolist()
+        if values.type == _abi.FLOAT:
+            numbers = (ctypes.c_float * count).from_address(values.data or 0)[:]
+        else:
+            numbers = _decode_tensor(values).tolist()
+        results.append(dict(zip(known[spelled], numbers, strict=True)))
+    return results
 
 
 def decode(value: _abi.Value) -> Any:
     """Copies a value out of the context."""
     if value.kind == _abi.TENSOR:
         return _decode_tensor(value)
-    items = [decode(item) for item in (_abi.Value * value.count).from_address(value.data or 0)]
     if value.kind == _abi.MAP:
-        return dict(zip(items[0].tolist(), items[1].tolist(), strict=True))
-    if value.kind == _abi.OPTIONAL:
-        return items[0] if items else None
-    return items
+        return _decode_maps([value])[0]
+    items = (_abi.Value * value.count).from_address(value.data or 0)
+    decoded = _decode_maps(items) if items and items[0].kind == _abi.MAP else list(map(decode, items))
+    return decoded if value.kind == _abi.SEQUENCE else next(iter(decoded), None)

@@ -64,19 +64,20 @@ func.func @a_schema_body_stands_in_for_a_lowering(%x: !x) -> !u {
   return %y : !u
 }
 
-// CHECK-LABEL: @ops_without_a_lowering_are_converted_too
+// CHECK-LABEL: @ops_that_cannot_be_lowered_are_converted_too
 // CHECK: "TopK" v27 (%arg0, %{{.*}})
 // CHECK: "ScatterElements" v27
 // CHECK: "GridSample" v27 {{.*}} {mode = "linear"}
-// CHECK: "DFT" v27 (%arg0, %{{.*}}, %{{.*}})
+// CHECK: "DFT" v27 (%{{.*}}, %{{.*}}, %{{.*}})
 // CHECK: "RoiAlign" v27 {{.*}} "output_half_pixel"
 // CHECK: "LpPool" v27 {{.*}} p = 2 : i64
 // CHECK: "Tile" v27 {{.*}} -> !graph.tensor<[2, 6, 4], f32>
-func.func @ops_without_a_lowering_are_converted_too(%x: !x) -> !u {
+func.func @ops_that_cannot_be_lowered_are_converted_too(%x: !x) -> !u {
   %v, %i = onnx.node "TopK" v1 (%x) {k = 2} : (!x) -> (!u, !u)
   %0 = onnx.node "Scatter" v9 (%x, %i, %v) : (!x, !u, !u) -> !u
-  %1 = onnx.node "GridSample" v16 (%0, %x) : (!u, !x) -> !u
-  %2 = onnx.node "DFT" v17 (%x) : (!x) -> !u
+  %unknown = onnx.node "acme":"Frobnicate" v1 (%0) : (!u) -> !u
+  %1 = onnx.node "GridSample" v16 (%unknown, %x) : (!u, !x) -> !u
+  %2 = onnx.node "DFT" v17 (%unknown) : (!u) -> !u
   %3 = onnx.node "RoiAlign" v10 (%1, %2, %i) : (!u, !u, !u) -> !u
   %4 = onnx.node "LpPool" v1 (%3) {kernel_shape = array<i64: 2>} : (!u) -> !u
   %two = onnx.initializer dense<2.0> : tensor<f32> -> !u

@@ -1,0 +1,143 @@
+"""Shapes that operands decide at run time, and results whose size depends on data."""
+
+import itertools
+
+import numpy as np
+import pytest
+
+import onnxc
+from harness import floats, graph, ints, noise
+
+X = noise(4, 1, 5, 6)
+
+
+def check_all(shop, body, feeds, **options):
+    """One artifact for all feeds."""
+    feeds = [{"x": X, **feed} for feed in feeds]
+    shop.check(graph(body, feeds[0], **options), *feeds)
+
+
+def test_a_slice_with_all_operands_fed(shop):
+    edges = [-100, -3, -1, 0, 2, 2**63 - 1, -(2**63)]
+    feeds = [
+        {"a": ints(a, 1), "b": ints(b, 4), "axes": ints(*axes), "s": ints(step, 2)}
+        for a, b, step, axes in itertools.product(edges, edges[:-2], [1, 3, -1, -2], [(0, 2), (-1, 0)])
+    ]
+    check_all(shop, "y = Slice (x, a, b, axes, s)", feeds)
+
+
+@pytest.mark.parametrize("op", ["ReduceSum", "ReduceMax", "ReduceMean", "ReduceLogSumExp"])
+@pytest.mark.parametrize("keeps", [0, 1])
+def test_a_reduction_over_fed_axes(shop, op, keeps):
+    feeds = [{"axes": ints(*axes)} for axes in [(0, 1), (3, 0), (-1, -2), (1, 2)]]
+    check_all(shop, f"y = {op} <keepdims = {keeps}> (x, axes)", feeds)
+
+
+@pytest.mark.parametrize(
+    ("op", "values"),
+    [
+        ("Reshape", [(2, 3, 20), (0, -1, 3), (-1, 0, 1), (4, 30, -1)]),
+        ("Unsqueeze", [(0, 1), (5, 2), (-1, -6)]),
+        ("Squeeze", [(1,), (-3,)]),
+        ("Expand", [(1, 3, 1, 1), (4, 1, 5, 6), (1, 0, 1, 1)]),
+        ("Tile", [(1, 1, 1, 1), (2, 3, 1, 2), (1, 0, 1, 1)]),
+        ("Pad", [(0,) * 8, (1, 0, -2, 3, 0, 2, 1, -1)]),
+        ("CumSum <reverse = 1, exclusive = 1>", [(0,), (1,), (-1,)]),
+    ],
+)
+def test_a_fed_operand_decides_the_shape_for_what_follows(shop, op, values):
+    body = f"t = {op} (x, k)  s = Shape (t)  e = Exp (t)  y = Softmax (e)"
+    check_all(shop, body, [{"k": ints(*value)} for value in values], outputs="t s y")
+
+
+@pytest.mark.parametrize(
+    ("op", "good", "bad", "message"),
+    [
+        ("Reshape", (2, 60), (7, -1), "cannot reshape 120 elements"),
+        ("Reshape", (2, 60), (-1, -1), "has -1 2 times"),
+        ("Reshape", (2, 60), (2**40, 2**40), "too large"),
+        ("Expand", (1, 1), (1, -5), "cannot be -5"),
+        ("Expand", (1, 1), (2, 3), "cannot broadcast"),
+        ("Unsqueeze", (0, 1), (2, -4), "given twice"),
+        ("Squeeze", (1,), (9,), "axis 9 is past the last, 3"),
+        ("Squeeze", (1,), (0,), "cannot squeeze a dimension of 4"),
+        ("Tile", (1, 1, 1, 1), (2**20,) * 4, "too large"),
+    ],
+)
+def test_a_bad_operand_fails_the_run_and_the_next_one_works(shop, op, good, bad, message):
+    session = shop.session(graph(f"[it] y = {op} (x, k)", {"x": X, "k": ints(*good)}))
+    with pytest.raises(onnxc.InvalidError, match=f"node 'it': .*{message}"):
+        session.run(None, {"x": X, "k": ints(*bad)})
+    assert session.run(None, {"x": X, "k": ints(*good)})[0].size == X.size
+
+
+def test_tuned_kernels_run_on_a_length_that_came_from_data(shop):
+    body = """
+        keep = Greater (gate, zero)
+        q = Compress <axis = 2> (x, keep)
+        k = Transpose <perm = [0, 1, 3, 2]> (q)
+        scores = MatMul (q, k)
+        weights = Softmax (scores)
+        mixed = MatMul (weights, q)
+        normal = LayerNormalization (mixed, g)
+        y = Conv <pads = [1, 1, 1, 1]> (normal, w)
+    """
+    feeds = [{"x": noise(1, 2, 90, 16), "gate": noise(90) + shift} for shift in (0, -1.5, 9, 1)]
+    model = graph(body, feeds[0], zero=floats(0), g=noise(16), w=noise(8, 2, 3, 3))
+    shop.check(model, *feeds)
+    assert {"attention.rows", "conv.tiles"} <= set(shop.strategies(shop.compile(model), feeds[0]))
+
+
+@pytest.mark.parametrize(
+    ("body", "outputs"),
+    [
+        ("y = NonZero (x)", "y"),
+        ("y, a, b, c = Unique (x)", "y a b c"),
+        ("y, a, b, c = Unique <sorted = 0> (x)", "y a b c"),
+        ("y, a, b, c = Unique <axis = 0, sorted = 0> (x)", "y a b c"),
+        ("y, a, b, c = Unique <axis = -1> (x)", "y a b c"),
+    ],
+)
+def test_results_as_long_as_the_data_says(shop, body, outputs):
+    feeds = [{"x": noise(n, m).round() + 0.0} for n, m in [(40, 2), (1, 1), (3, 300)]]
+    feeds.append({"x": np.zeros((4, 3), np.float32)})
+    shop.check(graph(body, feeds[0], outputs=outputs, free={"x": "n m"}), *feeds)
+
+
+@pytest.mark.parametrize("largest", [0, 1])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int64, np.int32])
+def test_top_k_keeps_equal_elements_in_order(shop, largest, dtype):
+    feeds = [{"x": (3 * noise(3, 70, 2)).round().astype(dtype), "k": ints(k)} for k in (5, 0, 70)]
+    body = f"y, i = TopK <axis = 1, largest = {largest}> (x, k)"
+    shop.check(graph(body, feeds[0], outputs="y i"), *feeds)
+
+
+def test_suppression_of_many_boxes(shop):
+    fixed = {"boxes": np.abs(noise(2, 300, 4)) * 3, "scores": noise(2, 3, 300)}
+    feeds = [
+        {**fixed, "most": ints(most), "overlap": floats(0.3), "least": floats(least)}
+        for most, least in [(10, 0), (2**62, -9), (0, 0), (5, 99)]
+    ]
+    shop.check(graph("y = NonMaxSuppression (boxes, scores, most, overlap, least)", feeds[0]), *feeds)
+
+
+def test_a_range_of_floats_up_to_a_dimension_needs_no_data(shop):
+    body = "n = Size (x)  f = Cast <to = 1> (n)  y = Range (zero, f, two)"
+    model = graph(body, {"x": noise(3)}, free={"x": "n"}, zero=np.float32(0), two=np.float32(2))
+    assert shop.session(model).get_outputs()[0].shape == ["floordiv(n + 1, 2)"]
+    shop.check(model, {"x": noise(7)}, {"x": noise(0)})
+
+
+def test_the_budget_counts_what_depends_on_data(shop):
+    model = graph("t = ConstantOfShape (k)  y = Add (t, x)", {"k": ints(1), "x": floats(1)})
+    session = shop.session(model, memory_budget=2**20)
+    assert session.get_outputs()[0].shape == ["?"]
+    for _ in range(3):
+        with pytest.raises(onnxc.OverBudgetError, match="the budget is 1048576"):
+            session.run(None, {"k": ints(2**18), "x": floats(1)})
+        assert session.run(None, {"k": ints(10**5), "x": floats(1)})[0].sum() == 10**5
+
+
+def test_a_shape_of_unknown_length_is_refused(shop):
+    model = graph("y = Reshape (x, k)", {"x": X, "k": ints(120)}, free={"k": "rank"})
+    assert "its length of rank is not a small constant" in shop.refusal(model, status=3)

@@ -1,0 +1,207 @@
+"""The rarer ops, at sizes and with attributes that ONNX's own tests leave out."""
+
+import numpy as np
+import pytest
+
+import onnxc
+from harness import assert_same, floats, graph, ints, node, noise
+
+
+@pytest.mark.parametrize(("op", "gates"), [("RNN", 1), ("GRU", 3), ("LSTM", 4)])
+@pytest.mark.parametrize("direction", ["forward", "reverse", "bidirectional"])
+def test_recurrent_layers_with_every_input(shop, op, gates, direction):
+    ways, hidden = 1 + (direction == "bidirectional"), 19
+    constants = {
+        "w": noise(ways, gates * hidden, 7) / 3,
+        "r": noise(ways, gates * hidden, hidden) / 4,
+        "b": noise(ways, 2 * gates * hidden),
+        "p": noise(ways, 3 * hidden),
+    }
+    feeds = [
+        {
+            "x": noise(steps, len(lengths), 7),
+            "lengths": np.array(lengths, np.int32),
+            "h": noise(ways, len(lengths), hidden),
+            "c": noise(ways, len(lengths), hidden, seed=1),
+        }
+        for steps, lengths in [(6, (6, 2, 1)), (1, (1,))]
+    ]
+    inputs, outputs = ["x", "w", "r", "b", "lengths", "h"], "y last"
+    extra = {"GRU": {"linear_before_reset": ways - 1}, "LSTM": {"input_forget": ways - 1}}.get(op, {})
+    if op == "LSTM":
+        inputs, outputs = [*inputs, "c", "p"], "y last cell"
+    free = {"x": "t n", "lengths": "n", "h": ". n", "c": ". n"}
+    model = node(op, feeds[0], outputs, inputs, free, constants, direction=direction, hidden_size=hidden, clip=1.5, **extra)
+    shop.check(model, *feeds)
+
+
+def test_recurrent_activations_take_their_parameters_in_turn(shop):
+    feeds = {"x": noise(4, 2, 3)}
+    model = node(
+        "LSTM",
+        feeds,
+        constants={"w": noise(1, 20, 3), "r": noise(1, 20, 5)},
+        hidden_size=5,
+        activations=["HardSigmoid", "LeakyRelu", "ScaledTanh"],
+        activation_alpha=[0.3, 0.1, 2.0],
+        activation_beta=[0.4, 0.5],
+    )
+    shop.check(model, feeds)
+
+
+@pytest.mark.parametrize(
+    ("window", "attributes"),
+    [
+        ((16,), {"strides": [8], "pads": [4, 4]}),
+        ((3, 3), {"strides": [2, 2], "pads": [1, 1, 1, 1], "output_padding": [1, 1]}),
+        ((2, 5), {"strides": [3, 1], "dilations": [1, 2], "group": 2}),
+        ((3, 2), {"strides": [2, 3], "dilations": [2, 1], "group": 4}),
+        ((1, 3, 4), {"strides": [2, 2, 3], "auto_pad": "SAME_UPPER"}),
+    ],
+)
+def test_transposed_convolutions(shop, window, attributes):
+    feeds = [{"x": noise(2, 4, size, *[5] * (len(window) - 1))} for size in (6, 1)]
+    constants = {"w": noise(4, 9, *window), "b": noise(9 * attributes.get("group", 1))}
+    if "auto_pad" in attributes:
+        constants["w"] = noise(4, 9, 2, 3, 4)
+    shop.check(node("ConvTranspose", feeds[0], free={"x": ". . n"}, constants=constants, **attributes), *feeds)
+
+
+@pytest.mark.parametrize(
+    ("equation", "shapes"),
+    [
+        ("bhid,bhjd->bhij", [(2, 3, 5, 4), (2, 3, 6, 4)]),
+        ("ij,jk,kl->li", [(2, 3), (3, 4), (4, 5)]),
+        ("...ij,...j", [(3, 1, 4, 5), (2, 5)]),
+        ("iji,jk->k", [(3, 4, 3), (4, 2)]),
+        ("Ba,aA", [(2, 3), (3, 4)]),
+        ("i, j, -> ji", [(2,), (3,), ()]),
+    ],
+)
+def test_einsum(shop, equation, shapes):
+    feeds = {f"x{k}": np.asarray(noise(*shape, seed=k)) for k, shape in enumerate(shapes)}
+    expected = [np.einsum(equation, *feeds.values())]
+    shop.check(node("Einsum", feeds, equation=equation), feeds, expected=expected)
+
+
+@pytest.mark.parametrize("length", [1, 7, 64, 400, 1001])
+def test_fourier_transforms_of_any_length(shop, length):
+    x = noise(3, 450, 2, 2).astype(np.float64)
+    y = np.fft.fft(x[..., 0] + 1j * x[..., 1], length, axis=1)
+    model = graph("y = DFT (x, n, axis)", {"x": x}, n=np.array(length), axis=np.array(1))
+    shop.check(model, {"x": x}, expected=[np.stack([y.real, y.imag], -1)], tolerance=1e-13)
+
+
+def test_a_short_time_transform_with_a_window(shop):
+    feeds = [{"x": noise(2, n, 1)} for n in (1000, 128)]
+    constants = {"step": np.array(40), "window": np.hanning(128).astype(np.float32)}
+    shop.check(node("STFT", feeds[0], free={"x": ". n"}, constants=constants), *feeds)
+
+
+@pytest.mark.parametrize("mode", ["nearest", "linear", "cubic"])
+@pytest.mark.parametrize("padding", ["zeros", "border", "reflection"])
+def test_a_grid_may_point_anywhere(shop, mode, padding):
+    feeds = {"x": noise(2, 3, 5, 7), "grid": 2 * noise(2, 9, 11, 2)}
+    model = node("GridSample", feeds, mode=mode, padding_mode=padding)
+    shop.check(model, feeds, tolerance=1e-4)
+    wild = np.resize(floats(np.nan, np.inf, -1e30, 3e9, 0), feeds["grid"].shape)
+    assert shop.session(model).run(None, {**feeds, "grid": wild})[0].shape == (2, 3, 9, 11)
+
+
+@pytest.mark.parametrize("ratio", [0, 2])
+def test_regions_of_interest(shop, ratio):
+    regions = floats([1, 2, 30, 17], [-3, -5, 9, 50], [8, 8, 8, 8.5], [20, 3, 41, 9])
+    feeds = {"x": noise(2, 3, 12, 20), "r": regions, "i": ints(1, 0, 0, 1)}
+    attributes = {"output_height": 3, "output_width": 4, "spatial_scale": 0.5}
+    shop.check(node("RoiAlign", feeds, sampling_ratio=ratio, **attributes), feeds)
+    feeds = {"x": feeds["x"], "r": np.insert(regions, 0, feeds["i"], axis=1)}
+    shop.check(node("MaxRoiPool", feeds, pooled_shape=[2 + ratio, 3], spatial_scale=0.5), feeds)
+
+
+@pytest.mark.parametrize("reduction", ["none", "add", "mul", "min", "max"])
+def test_scatters_apply_their_updates_in_order(check, reduction):
+    operands = {"x": noise(5, 1100), "i": ints([-1], [2], [4], [0]), "u": noise(4, 1100)}
+    expected = operands["x"].copy()
+    combine = {"add": np.add, "mul": np.multiply, "min": np.minimum, "max": np.maximum}
+    for [row], update in zip(operands["i"], operands["u"], strict=True):
+        expected[row] = combine.get(reduction, lambda _, new: new)(expected[row], update)
+    check(f'y = ScatterND <reduction = "{reduction}"> (x, i, u)', operands, [expected])
+
+
+def test_a_scatter_out_of_range_fails_the_run(shop):
+    feeds = {"x": noise(3, 4), "i": ints([0, 4]), "u": noise(1, 2)}
+    with pytest.raises(onnxc.InvalidError, match="index 4 is out of range for a dimension of 4"):
+        shop.session(node("ScatterElements", feeds, axis=1)).run(None, feeds)
+
+
+@pytest.mark.parametrize(
+    ("op", "outputs", "attributes"),
+    [
+        ("MaxPool", "y i", {"kernel_shape": [3, 2], "strides": [2, 1], "pads": [1, 1, 1, 0]}),
+        ("MaxPool", "y i", {"kernel_shape": [2, 2], "dilations": [2, 1], "storage_order": 1}),
+        ("LpPool", "y", {"kernel_shape": [3, 3], "p": 3, "auto_pad": "SAME_UPPER"}),
+        ("GlobalLpPool", "y", {"p": 1}),
+        ("LRN", "y", {"size": 3, "alpha": 0.5}),
+        ("Det", "y", {}),
+    ],
+)
+def test_ops_on_a_batch_of_images(shop, op, outputs, attributes):
+    feeds = {"x": noise(2, 5, 7, 7)}
+    shop.check(node(op, feeds, outputs, free={"x": "n"}, **attributes), feeds)
+
+
+@pytest.mark.parametrize("mode", ["linear", "cubic"])
+@pytest.mark.parametrize("antialias", [0, 1])
+def test_a_free_dimension_scales_by_any_factor(shop, mode, antialias):
+    feeds = [{"x": noise(1, 2, h, 20)} for h in (10, 37)]
+    attributes = {"mode": mode, "antialias": antialias, "exclude_outside": antialias}
+    scales = {"s": floats(1, 1, 0.3, 1.7)}
+    model = node("Resize", feeds[0], inputs=["x", "", "s"], free={"x": ". . h"}, constants=scales, **attributes)
+    shop.check(model, *feeds, tolerance=1e-4)
+
+
+# ---- Random numbers
+
+
+def draws(session, count=1, feeds=None):
+    return [session.run(None, feeds or {}) for _ in range(count)]
+
+
+def test_random_ops_are_neither_folded_nor_merged_and_follow_the_seed(shop):
+    body = "a = RandomUniform <shape = [30000]> ()  b = RandomUniform <shape = [30000]> ()"
+    artifact = shop.compile(graph(body, {}, outputs="a b"))
+    first, second = draws(onnxc.Session(artifact, threads=1, seed=5), 2)
+    assert np.abs(np.corrcoef([*first, *second]) - np.eye(4)).max() < 0.03
+    assert_same(draws(onnxc.Session(artifact, threads=3, seed=5), 2), [first, second], tolerance=0)
+    assert not np.array_equal(draws(onnxc.Session(artifact, seed=6))[0], first)
+
+
+def test_a_loop_draws_anew_in_each_trip(shop):
+    body = """y = Loop (m, "") <body = g (int64 i, bool c) => (bool d, float[1] r) {
+        d = Identity (c)  r = RandomNormal <shape = [1], seed = 3.0> () }>"""
+    [[y]] = draws(shop.session(graph(body, {}, m=np.array(50))))
+    assert len(np.unique(y)) == 50
+
+
+@pytest.mark.parametrize(
+    ("op", "x", "mean", "deviation"),
+    [
+        ("RandomUniformLike <low = 2.0, high = 5.0> (x)", 0, 3.5, 0.75**0.5),
+        ("RandomNormalLike <mean = -1.0, scale = 3.0, dtype = 11> (x)", 0, -1, 3),
+        ("Bernoulli (x)", 0.2, 0.2, 0.4),
+        ("Dropout (x, ratio, yes)", 1, 1, 3**0.5),
+    ],
+)
+def test_random_numbers_have_their_distribution(shop, op, x, mean, deviation):
+    feeds = {"x": np.full(200_000, x, np.float32)}
+    model = graph(f"y = {op}", feeds, ratio=np.float32(0.75), yes=np.array(True))
+    [[y]] = draws(shop.session(model), feeds=feeds)
+    assert (y.mean(), y.std()) == pytest.approx((mean, deviation), abs=deviation / 80)
+
+
+def test_classes_are_drawn_by_their_probability(shop):
+    chances = floats([0.1, 0, 0.6, 0.3], [0, 0, 0, 1])
+    with np.errstate(divide="ignore"):
+        feeds = {"x": np.log(chances) + 50}
+    [[y]] = draws(shop.session(node("Multinomial", feeds, sample_size=50_000)), feeds=feeds)
+    np.testing.assert_allclose([np.bincount(row, minlength=4) / 50_000 for row in y], chances, rtol=0.04)

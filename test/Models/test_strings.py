@@ -1,0 +1,152 @@
+"""Tensors of strings, and regular expressions."""
+
+import itertools
+import re
+
+import numpy as np
+import pytest
+
+import onnxc
+from harness import floats, graph, ints, node, texts
+
+
+def test_strings_are_moved_and_compared_wherever_they_come_from(shop):
+    body = """
+        joined = StringConcat (a, b)  same = Equal (joined, known)
+        picked = Where (same, known, a)  both = Concat <axis = 0> (picked, joined)
+        y, first, inverse = Unique (both)
+    """
+    feeds = {"a": texts("ab", "", "zoë", "x"), "b": texts("c", "", "!", "y")}
+    model = graph(body, feeds, outputs="same both y inverse", known=texts("abc", "", "zoë", "xy"))
+    shop.check(model, feeds)
+
+
+def test_many_strings_and_odd_ones_come_back_whole(shop):
+    x = texts("a\0b", "🙂" * 5000, *map(str, range(5000)))
+    shop.check(graph("y = Identity (x)", {"x": x}), {"x": x}, expected=[x])
+
+
+def test_a_string_with_the_hash_of_a_constant_is_not_taken_for_it(shop):
+    known, twin = "8yn0iYCKYHlIj4-BwPqk", "GReLUrM4wMqfg9yzV3KQ"  # They collide in FNV-1a.
+    x = texts(twin, known, twin)
+    model = graph("y = Equal (x, k)  z = Identity (x)", {"x": x}, outputs="y z", k=texts(known))
+    shop.check(model, {"x": x}, expected=[np.array([False, True, False]), x])
+
+
+def test_numbers_become_the_shortest_text_that_gives_them_back(check):
+    operands = {
+        "f": floats(0.3, 100, -1e-7, 16777216, np.nan, -np.inf),
+        "d": np.array([0.1, 1 / 3]),
+        "i": ints(0, -(2**63)),
+        "u": np.array([2**64 - 1], np.uint64),
+    }
+    expected = [
+        texts("0.3", "100", "-1e-07", "16777216", "NaN", "-INF"),
+        texts("0.1", "0.3333333333333333"),
+        texts("0", str(-(2**63))),
+        texts(str(2**64 - 1)),
+    ]
+    body = " ".join(f"{name}s = Cast <to = 8> ({name})" for name in operands)
+    check(body, operands, expected, outputs="fs ds is us")
+
+
+def test_text_becomes_numbers_or_fails_the_run(shop):
+    x = texts("1e3", " -2.75", "9007199254740993", "+7 ")
+    model = graph("[it] f = Cast <to = 11> (x)  i = Cast <to = 7> (x)", {"x": x}, outputs="f i")
+    expected = [np.array([1e3, -2.75, 2.0**53, 7]), ints(1000, -2, 2**53 + 1, 7)]
+    shop.check(model, {"x": x}, expected=expected, tolerance=0)
+    with pytest.raises(onnxc.InvalidError, match="'3 apples' is not a number"):
+        shop.session(model).run(None, {"x": texts("1", "3 apples", "", "")})
+
+
+@pytest.mark.parametrize("delimiter", [None, ",", ", "])
+@pytest.mark.parametrize("limit", [-1, 0, 2])
+def test_splitting_is_as_in_python(shop, delimiter, limit):
+    x = texts("a, b,c , d ", "", "  one  two\tthree ", ",,")
+    attributes = {"maxsplit": limit} | ({"delimiter": delimiter} if delimiter else {})
+    parts = [text.split(delimiter, limit) for text in x]
+    padded = [part + [""] * (max(map(len, parts)) - len(part)) for part in parts]
+    model = node("StringSplit", {"x": x}, "y n", **attributes)
+    shop.check(model, {"x": x}, expected=[texts(*padded), ints(*map(len, parts))])
+
+
+@pytest.mark.parametrize(
+    ("action", "expected"),
+    [("UPPER", ["ÉTÉ", "ΟΔΟΣ", "STRAßE ЯK"]), ("LOWER", ["été", "οδος", "straße яk"])],  # noqa: RUF001
+)
+def test_case_changes_beyond_ascii(shop, action, expected):
+    x = texts("Été", "ÜBER", "οδος", "Straße Яk")
+    model = node("StringNormalizer", {"x": x}, case_change_action=action, stopwords=["über"])
+    shop.check(model, {"x": x}, expected=[texts(*expected)])
+
+
+@pytest.mark.parametrize("mode", ["TF", "IDF", "TFIDF"])
+def test_n_grams_of_words_with_skips(shop, mode):
+    x = np.random.default_rng(0).choice(texts(*"abcd"), (3, 30))
+    model = node(
+        "TfIdfVectorizer",
+        {"x": x},
+        mode=mode,
+        pool_strings=[*"ac", *"abbacc", *"abcccc"],
+        ngram_counts=[0, 2, 8],
+        ngram_indexes=[0, 1, 2, 3, 4, 5, 6],
+        weights=[0.5, 1, 2, 3, 4, 5, 6],
+        min_gram_length=1,
+        max_gram_length=3,
+        max_skip_count=2,
+    )
+    shop.check(model, {"x": x})
+
+
+TEXTS = texts(*("".join(t) for n in range(5) for t in itertools.product("abA1 \né.", repeat=n)))
+
+
+@pytest.mark.parametrize(
+    "pattern",
+    [
+        "",
+        "(a|b)*a(a|b){2}",
+        "a{1,2}?b{2,}|(?:1+)?",
+        "(a*)*(|b)+",
+        r"[^a\d][\w.-]*",
+        r"[]a]+|[\x41-\x42é]\.",
+        ".*",
+        "(?s)..|(?-s:.)a.",
+        "(?i)A(?-i:a)b?",
+        r".*\ba+\b.*",
+        r"a\B.+|\s\S",
+        "(?m)^a$\n^.*$",
+        r"(?P<name>\Aa)+\056?",
+        "a{,|1}",
+    ],
+)
+def test_a_pattern_matches_what_python_says(shop, pattern):
+    expected = np.array([bool(re.fullmatch(pattern, text, re.ASCII)) for text in TEXTS])
+    [y] = shop.session(node("RegexFullMatch", {"x": TEXTS}, pattern=pattern)).run(None, {"x": TEXTS})
+    assert TEXTS[y != expected].tolist() == []
+
+
+def test_the_syntax_that_only_re2_has(shop):
+    model = node("RegexFullMatch", {"x": TEXTS}, pattern=r"[[:upper:][:^graph:]]+\Q.\E?\x{e9}*\z|(?i)É")
+    shop.check(model, {"x": TEXTS})
+
+
+@pytest.mark.parametrize(
+    ("pattern", "status", "message"),
+    [
+        ("(a", 1, "a '(' with no ')'"),
+        ("a)", 1, "a ')' with no '('"),
+        ("[a", 1, "a '[' with no ']'"),
+        ("*a", 1, "a repetition of nothing"),
+        ("[b-a]", 1, "runs backwards"),
+        ("a{1001}", 1, "out of range"),
+        (r"(a)\1", 1, "an escape that RE2 does not allow"),
+        ("(?=a)", 1, "a kind of group"),
+        ("a\\", 1, "cut off"),
+        (r"\pL", 3, r"\p, which is not implemented"),
+        ("(" * 300 + ")" * 300, 3, "nests more than"),
+        ("((a{999}){999}){999}", 3, "too large"),
+    ],
+)
+def test_a_bad_pattern_is_refused(shop, pattern, status, message):
+    assert message in shop.refusal(node("RegexFullMatch", {"x": TEXTS}, pattern=pattern), status=status)
