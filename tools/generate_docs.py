@@ -1,16 +1,18 @@
-"""Writes the references of the passes and the dialects from their TableGen files.
+"""Writes the references: of passes and dialects from TableGen, and of ops from the compiler.
 
 It runs in the build environment, through `tools/dev docs`. With --check it only compares.
 """
 
+import json
 import re
 import subprocess
 import sys
+from itertools import groupby
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
 TOOLCHAIN = Path(sys.executable).parents[1]
-NOTICE = "`tools/dev docs` generates this page from the TableGen files; edit those instead."
+NOTICE = "`tools/dev docs` generates this page from the source; edit that instead."
 
 
 def tablegen(source: str, *flags: str) -> str:
@@ -26,6 +28,15 @@ def page(title: str, introduction: str, body: str) -> str:
     return re.sub(r"\n{3,}", "\n\n", "\n".join(line.rstrip() for line in lines)).strip() + "\n"
 
 
+def op_table() -> str:
+    ops = json.loads(subprocess.check_output([ROOT / "build/bin/onnxc", "ops", "--json"]))
+    text = ""
+    for domain, members in groupby(ops, key=lambda op: op["domain"]):
+        text += f"\n## {domain}\n\n| Op | How | Limits |\n|---|---|---|\n"
+        text += "".join(f"| {op['name']} | {op['how']} | {op['limits']} |\n" for op in members)
+    return text
+
+
 def pages() -> dict[str, str]:
     passes = tablegen("passes/Passes.td", "-gen-pass-doc")
     dialects = "".join(
@@ -36,6 +47,13 @@ def pages() -> dict[str, str]:
     # The syntax of an op says what its tables of operands and attributes would.
     dialects = re.sub(r"^#### .*?(?=^#{1,3} |\Z)", "", dialects, flags=re.M | re.S)
     return {
+        "op-table.md": page(
+            "Table of ops",
+            "An op is *lowered* by the compiler, *expanded* from the standard's own function,\n"
+            "*converted* to the op that replaced it, or *refused*. [ops.md](ops.md) has the\n"
+            "limits that all share.",
+            op_table(),
+        ),
         "passes.md": page(
             "Passes",
             "Each runs alone in `onnxc-opt`, as do the CPU's `--emit-cpu` and `--lower-to-llvm`.\n"

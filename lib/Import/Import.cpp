@@ -405,7 +405,8 @@ Importer::importFunction(::onnx::FunctionProto &proto) {
 OwningOpRef<func::FuncOp> importSchemaBody(onnx::NodeOp node,
                                            ArrayRef<TensorType> inputs) {
   ::onnx::FunctionProto proto = buildSchemaBody(node, inputs);
-  Opsets implied{{"", onnx::Schema::newestOpset("").value_or(0)}, {onnx::subgraphDomain.str(), 1}};
+  Opsets implied{{"", onnx::Schema::newestOpset("").value_or(0)},
+                 {onnx::subgraphDomain.str(), 1}};
   return Importer(*node.getContext(), "", implied, ImportOptions())
       .importFunction(proto);
 }

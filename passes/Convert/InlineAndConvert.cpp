@@ -17,6 +17,7 @@ static bool prefersFusedOp(onnx::NodeOp node, const Provider &provider) {
       {"Gelu", &Provider::activations},
       {"InstanceNormalization", &Provider::normalization},
       {"LayerNormalization", &Provider::normalization},
+      {"RMSNormalization", &Provider::normalization},
   };
   return !node.getOverload() && llvm::any_of(fused, [&](auto entry) {
     return node.getQualifiedName() == entry.first && provider.*entry.second;

@@ -73,10 +73,12 @@ bool Walk::ignoresOpenRank(onnx::NodeOp node, unsigned position) const {
   std::string op = node.getQualifiedName();
   if (op == "CastLike")
     return position == 1;
-  return llvm::is_contained({"Add", "Div", "Max", "Min", "Mul", "Pow", "Sub", "Where"}, op) &&
+  return llvm::is_contained(
+             {"Add", "Div", "Max", "Min", "Mul", "Pow", "Sub", "Where"}, op) &&
          llvm::any_of(node.getOperands(), [&](Value other) {
            return values.contains(other) && !ofOpenRank.contains(other) &&
-                  values.lookup(other).rank() >= values.lookup(node.getOperand(position)).rank();
+                  values.lookup(other).rank() >=
+                      values.lookup(node.getOperand(position)).rank();
          });
 }
 
@@ -104,8 +106,10 @@ std::optional<Results> Walk::visitIf(onnx::NodeOp node, Node &n) {
   for (int side : {0, 1}) {
     OpBuilder::InsertionGuard guard(n.b);
     n.b.setInsertionPointToEnd(&branches[side].body.front());
-    for (auto [own, other, output] : llvm::zip(given[side], given[1 - side], node.getOutputs())) {
-      if (int64_t more = other.rank() - own.rank(); more > 0 && !own.container && !other.container &&
+    for (auto [own, other, output] :
+         llvm::zip(given[side], given[1 - side], node.getOutputs())) {
+      if (int64_t more = other.rank() - own.rank();
+          more > 0 && !own.container && !other.container &&
           product(other.shape().take_front(more)) == 1) {
         own = own.reshape(joined(other.shape().take_front(more), own.shape()));
         ofOpenRank.insert(output);

@@ -37,20 +37,29 @@ struct Transposed {
 
 Transposed::Transposed(Node &n)
     : n(n), x(n[0]), w(n[1]), groups(checkedGroups(n)), rank(x.rank() - 2),
-      perGroup(floorDiv(w.dim(0), groups)), strides(boundedList(n, "strides", rank, 1)),
-      dilations(boundedList(n, "dilations", rank, 1)), shape{x.dim(0), w.dim(1) * groups} {
-  SmallVector<int64_t> pads = boundedList(n, "pads", 2 * rank, 0), extra = boundedList(n, "output_padding", rank, 0);
-  n.b.require(x.dim(1), Relation::Equal, w.dim(0), "its input has {0} channels, and its filter expects {1}");
+      perGroup(floorDiv(w.dim(0), groups)),
+      strides(boundedList(n, "strides", rank, 1)),
+      dilations(boundedList(n, "dilations", rank, 1)),
+      shape{x.dim(0), w.dim(1) * groups} {
+  SmallVector<int64_t> pads = boundedList(n, "pads", 2 * rank, 0),
+                       extra = boundedList(n, "output_padding", rank, 0);
+  n.b.require(x.dim(1), Relation::Equal, w.dim(0),
+              "its input has {0} channels, and its filter expects {1}");
   StringRef mode = n.string("auto_pad");
   for (auto [k, size] : llvm::enumerate(x.shape().drop_front(2))) {
-    Size whole = (size - 1) * strides[k] + (w.shape()[k + 2] - 1) * dilations[k] + 1 + extra[k];
+    Size whole = (size - 1) * strides[k] +
+                 (w.shape()[k + 2] - 1) * dilations[k] + 1 + extra[k];
     bool isGiven = n.attribute("output_shape") || mode.starts_with("SAME");
-    shape.push_back(n.attribute("output_shape") ? Size(boundedList(n, "output_shape", rank, 0)[k])
-                    : isGiven                   ? size * strides[k]
-                                                : whole - pads[k] - pads[k + rank]);
-    n.b.require(0, Relation::AtMost, shape.back(), "its pads leave a dimension of {1}");
+    shape.push_back(n.attribute("output_shape")
+                        ? Size(boundedList(n, "output_shape", rank, 0)[k])
+                    : isGiven ? size * strides[k]
+                              : whole - pads[k] - pads[k + rank]);
+    n.b.require(0, Relation::AtMost, shape.back(),
+                "its pads leave a dimension of {1}");
     Size cut = max(whole - shape.back(), 0);
-    before.push_back(!isGiven ? Size(pads[k]) : mode == "SAME_UPPER" ? floorDiv(cut, 2) : ceilDiv(cut, 2));
+    before.push_back(!isGiven               ? Size(pads[k])
+                     : mode == "SAME_UPPER" ? floorDiv(cut, 2)
+                                            : ceilDiv(cut, 2));
     counts.push_back(ceilDiv(before.back() + shape.back(), strides[k]));
   }
 }
@@ -63,20 +72,27 @@ Expr Transposed::convolve(ArrayRef<Phases> chosen) const {
     window.push_back(own.taps);
     pads.push_back((own.taps - 1) * dilation);
   }
-  Shape channels = joined<Size>(Size(groups), phases, w.dim(1)), result = joined<Size>(x.dim(0), channels, counts);
+  Shape channels = joined<Size>(Size(groups), phases, w.dim(1)),
+        result = joined<Size>(x.dim(0), channels, counts);
   if (product(window) == 0)
     return n.b.zeros(result, x.elementType());
 
-  Expr filter = n.b.map(joined<Size>(channels, perGroup, window), [&](Indices i) {
-    SmallVector<Expr> at{i[0] * perGroup + i[rank + 2], i[rank + 1]};
-    for (auto [k, own] : llvm::enumerate(chosen))
-      at.push_back(i[k + 1] + own.first + (own.taps - 1 - i[rank + 3 + k]) * strides[k]);
-    return w.read(at);
-  });
+  Expr filter =
+      n.b.map(joined<Size>(channels, perGroup, window), [&](Indices i) {
+        SmallVector<Expr> at{i[0] * perGroup + i[rank + 2], i[rank + 1]};
+        for (auto [k, own] : llvm::enumerate(chosen))
+          at.push_back(i[k + 1] + own.first +
+                       (own.taps - 1 - i[rank + 3 + k]) * strides[k]);
+        return w.read(at);
+      });
   Size members = product(phases) * w.dim(1);
-  auto type = TensorType::get(joined<Size>({x.dim(0), members * groups}, counts), x.elementType());
-  return n.b.make<graph::ConvOp>(type, x, filter.reshape(joined<Size>({groups, members, perGroup}, window)),
-                                 SmallVector<int64_t>(rank, 1), dilations, pads)
+  auto type = TensorType::get(
+      joined<Size>({x.dim(0), members * groups}, counts), x.elementType());
+  return n.b
+      .make<graph::ConvOp>(
+          type, x,
+          filter.reshape(joined<Size>({groups, members, perGroup}, window)),
+          SmallVector<int64_t>(rank, 1), dilations, pads)
       .reshape(result);
 }
 
@@ -85,9 +101,11 @@ Expr Transposed::byPhases(ArrayRef<Phases> chosen) const {
   int64_t axis = std::ssize(chosen);
   if (axis == rank)
     return convolve(chosen);
-  int64_t size = w.dim(axis + 2).constantTerm(), stride = strides[axis], longer = size % stride;
+  int64_t size = w.dim(axis + 2).constantTerm(), stride = strides[axis],
+          longer = size % stride;
   SmallVector<Expr> parts;
-  for (Phases some : {Phases{0, longer, size / stride + 1}, Phases{longer, stride - longer, size / stride}})
+  for (Phases some : {Phases{0, longer, size / stride + 1},
+                      Phases{longer, stride - longer, size / stride}})
     if (some.count > 0)
       parts.push_back(byPhases(joined<Phases>(chosen, some)));
   return n.b.concat(parts, axis + 2);
@@ -106,22 +124,25 @@ Expr Transposed::interleaved() const {
   return y;
 }
 
-/// Each element sums the taps that a convolution of the same attributes would have
-/// taken from it.
+/// Each element sums the taps that a convolution of the same attributes would
+/// have taken from it.
 Expr Transposed::plain() const {
   return n.b.map(shape, [&](Indices i) {
-    return n.b.fold(Combiner::Sum, joined<Size>(perGroup, w.shape().drop_front(2)), [&](Indices r) {
-      Expr channel = i[1] / w.dim(1) * perGroup + r[0];
-      SmallVector<Expr> at{i[0], channel}, weight{channel, i[1] % w.dim(1)};
-      Expr inside = n.b.filled(n.b.getI1Type(), Size(1));
-      for (int64_t k : llvm::seq(rank)) {
-        Expr reach = i[k + 2] + before[k] - r[k + 1] * dilations[k];
-        at.push_back(reach / strides[k]);
-        weight.push_back(r[k + 1]);
-        inside = inside & (reach >= 0) & equal(reach % strides[k], 0) & (at.back() < x.dim(k + 2));
-      }
-      return x.read(at, inside) * w.read(weight);
-    });
+    return n.b.fold(
+        Combiner::Sum, joined<Size>(perGroup, w.shape().drop_front(2)),
+        [&](Indices r) {
+          Expr channel = i[1] / w.dim(1) * perGroup + r[0];
+          SmallVector<Expr> at{i[0], channel}, weight{channel, i[1] % w.dim(1)};
+          Expr inside = n.b.filled(n.b.getI1Type(), Size(1));
+          for (int64_t k : llvm::seq(rank)) {
+            Expr reach = i[k + 2] + before[k] - r[k + 1] * dilations[k];
+            at.push_back(reach / strides[k]);
+            weight.push_back(r[k + 1]);
+            inside = inside & (reach >= 0) & equal(reach % strides[k], 0) &
+                     (at.back() < x.dim(k + 2));
+          }
+          return x.read(at, inside) * w.read(weight);
+        });
   });
 }
 

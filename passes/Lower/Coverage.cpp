@@ -27,6 +27,15 @@ bool hasLowering(onnx::Schema schema) {
   return findRule(schema).first || Walk::findControlFlow(schema);
 }
 
+/// What the standard's own functions cannot do.
+static StringLiteral limitsOfBody(StringRef op) {
+  if (op == "Attention")
+    return "Q and V must have one type";
+  if (op == "CausalConvWithState")
+    return "The number of channels must be known";
+  return "";
+}
+
 std::vector<Coverage> coverage() {
   std::vector<Coverage> ops;
   for (onnx::Schema schema : onnx::Schema::all()) {
@@ -40,7 +49,7 @@ std::vector<Coverage> coverage() {
                                       : "refused",
                    rule      ? rule->limits
                    : control ? control->limits
-                             : StringLiteral("")});
+                             : limitsOfBody(schema.name())});
   }
   return ops;
 }

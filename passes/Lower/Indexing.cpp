@@ -145,6 +145,21 @@ static Results lowerTrilu(Node &n) {
   });
 }
 
+static Results lowerCenterCropPad(Node &n) {
+  Expr x = n[0];
+  Axes axes = n.attribute("axes") ? resolveAxes(n.integers("axes"), x.rank())
+                                  : axesBetween(0, x.rank());
+  Shape sizes = n.b.asShape(n.sizes(1)), shape(x.shape()), before(x.rank(), 0);
+  if (sizes.size() != axes.size())
+    invalid("it has {0} sizes for {1} axes", sizes.size(), axes.size());
+  for (auto [axis, size] : llvm::zip(axes, sizes)) {
+    before[axis] = floorDiv(max(size - shape[axis], 0), 2) -
+                   floorDiv(max(shape[axis] - size, 0), 2);
+    shape[axis] = size;
+  }
+  return n.b.pad(x, before, shape);
+}
+
 static Results lowerOneHot(Node &n) {
   Expr indices = widened(n[0]), values = n[2].reshape(Size(2));
   int64_t axis = resolveAxis(n.integer("axis"), indices.rank() + 1);
@@ -206,9 +221,11 @@ static Results lowerTensorScatter(Node &n) {
 }
 
 static constexpr Rule indexingRules[] = {
+    {"CenterCropPad", "axes", lowerCenterCropPad},
     {"Gather", "axis", lowerGather},
     {"GatherElements", "axis", lowerGatherElements},
-    {"GatherND", "batch_dims", lowerGatherND},
+    {"GatherND", "batch_dims", lowerGatherND,
+     "The last dimension of the indices must be known"},
     {"OneHot", "axis", lowerOneHot},
     {"Pad", "mode=edge|reflect|wrap", lowerPad},
     {"ReverseSequence", "batch_axis time_axis", lowerReverseSequence},

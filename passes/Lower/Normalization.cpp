@@ -77,7 +77,7 @@ static Results lowerBatchNormalization(Node &n) {
   return results;
 }
 
-static Results lowerSimplifiedLayerNormalization(Node &n) {
+static Results lowerRMSNormalization(Node &n) {
   Expr x = n[0];
   int64_t axis = resolveAxis(n.integer("axis"), x.rank());
   Expr y = mergeFrom(x, axis)
@@ -122,8 +122,9 @@ static constexpr Rule normalizationRules[] = {
     {"LayerNormalization", "axis epsilon stash_type", lowerLayerNormalization},
     {"LogSoftmax", "axis", lowerSoftmax<true>},
     {"LpNormalization", "axis p=1", lowerLpNormalization},
+    {"RMSNormalization", "axis epsilon stash_type", lowerRMSNormalization},
     {"SimplifiedLayerNormalization", "axis epsilon stash_type",
-     lowerSimplifiedLayerNormalization},
+     lowerRMSNormalization},
     {"Softmax", "axis", lowerSoftmax<false>},
 };
 constexpr Family normalizationOps{"", Family::Computes, normalizationRules};

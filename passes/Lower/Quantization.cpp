@@ -9,7 +9,8 @@ static Type singleType(Expr like) {
 }
 
 Expr alongAxis(Expr parameter, int64_t rank, int64_t axis) {
-  if (product(parameter.shape()) == 1)
+  // With no such axis, a list can only be of one.
+  if (product(parameter.shape()) == 1 || axis >= rank || axis < -rank)
     return parameter.reshape({});
   if (parameter.rank() > 1)
     return parameter;

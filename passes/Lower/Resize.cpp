@@ -62,17 +62,19 @@ static SmallVector<ResizedAxis> resizedAxes(Node &n) {
   };
   if (isGiven(2) == isGiven(3))
     invalid("it needs either scales or sizes");
-  if (n[isGiven(2) ? 2 : 3].shape() != ArrayRef(count))
-    invalid("it needs a scale or a size for each of {0} axes", count);
-  if (isGiven(2) && !graph::evaluate(n[2]))
-    n.requireAll(n[2] > 0, "{0} of its scales are not positive");
+  Expr given = n[isGiven(2) ? 2 : 3];
+  n.b.require(product(given.shape()), Relation::Equal, count,
+              "it has {0} scales or sizes for {1} axes");
+  given = given.reshape(count);
+  if (isGiven(2) && !graph::evaluate(given))
+    n.requireAll(given > 0, "{0} of its scales are not positive");
 
   SmallVector<ResizedAxis> resized;
-  Shape sizes = isGiven(3) ? n.sizes(3) : Shape();
+  Shape sizes = isGiven(3) ? n.b.sizesOf(given) : Shape();
   for (auto [k, axis] : llvm::enumerate(axes)) {
     Size position = static_cast<int64_t>(k);
     ResizedAxis &a = resized.emplace_back(axis, x.dim(axis));
-    a.scale = isGiven(2) ? n[2].take(0, position) : Expr();
+    a.scale = isGiven(2) ? given.take(0, position) : Expr();
     a.to = a.scale ? scaledSize(n, a.from, a.scale) : sizes[k];
     if (isGiven(1) &&
         n.string("coordinate_transformation_mode") == "tf_crop_and_resize")

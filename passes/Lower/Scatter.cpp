@@ -107,11 +107,14 @@ static Results lowerMaxUnpool(Node &n) {
 }
 
 static constexpr Rule scatterRules[] = {
-    {"MaxUnpool", "kernel_shape pads strides", lowerMaxUnpool},
+    {"MaxUnpool", "kernel_shape pads strides", lowerMaxUnpool,
+     "An `output_shape` pads the result, and does not change what the indices "
+     "mean"},
     {"ScatterElements", "axis reduction=add|mul|max|min", lowerScatterElements,
      "No reduction of strings"},
     {"ScatterND", "reduction=add|mul|max|min", lowerScatterND,
-     "No reduction of strings"},
+     "The last dimension of the indices must be known. No reduction of "
+     "strings"},
 };
 constexpr Family scatterOps{"", Family::Moves, scatterRules};
 

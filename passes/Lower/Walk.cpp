@@ -37,7 +37,8 @@ static void checkAttributes(onnx::NodeOp node, onnx::Schema schema,
 
 Item Walk::itemOf(Value value) const {
   if (ofOpenRank.contains(value))
-    unsupported("the rank of a value depends on the branch of an If, and must be known at compile time");
+    unsupported("the rank of a value depends on the branch of an If, and must "
+                "be known at compile time");
   if (Item result = values.lookup(value))
     return result;
   throw InputUnknown();
@@ -88,7 +89,10 @@ bool Walk::lowerNode(onnx::NodeOp node, std::optional<onnx::Schema> schema) {
     Value input = node.findInput(position);
     if (input && !values.contains(input))
       visitBodies(node);
-    Item item = !input ? Item() : ofOpenRank.contains(input) && ignoresOpenRank(node, position) ? values[input] : itemOf(input);
+    Item item = !input ? Item()
+                : ofOpenRank.contains(input) && ignoresOpenRank(node, position)
+                    ? values[input]
+                    : itemOf(input);
     inputs.push_back(input ? Item(b(item), item.container) : item);
   }
 

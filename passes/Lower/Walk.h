@@ -83,8 +83,8 @@ private:
   Block *current = nullptr;
   int depth = 0;
   DenseMap<Value, Item> values;
-  /// Results of an If that may have fewer leading axes of size one than they have
-  /// here. Only a node to which that makes no difference can use one.
+  /// Results of an If that may have fewer leading axes of size one than they
+  /// have here. Only a node to which that makes no difference can use one.
   DenseSet<Value> ofOpenRank;
   Strings strings;
   /// The opset that each node had in the file, for messages.

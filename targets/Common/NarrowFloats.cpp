@@ -82,7 +82,8 @@ Formula narrowFloat(Formula x, FloatType to) {
   }
   // With no NaN to give, the standard's tests expect -0.
   code = code.unless(code > narrow.largest, narrow.overflow)
-             .unless(x.isNaN(), narrow.nan == narrow.largest ? narrow.sign : narrow.nan);
+             .unless(x.isNaN(),
+                     narrow.nan == narrow.largest ? narrow.sign : narrow.nan);
 
   Formula sign = (bits >> (wide.width - narrow.width)) & narrow.sign;
   if (narrow.lacksNegativeZero())

@@ -64,7 +64,9 @@ def test_resnet18_with_trained_weights(tmp_path):
     network.load_state_dict(
         load_file(hf_hub_download("timm/resnet18.a1_in1k", "model.safetensors"))
     )
-    models.export(network, models.image(), tmp_path / "model.onnx", {"input": {0: "batch", 2: "h", 3: "w"}})
+    models.export(
+        network, models.image(), tmp_path / "model.onnx", {"input": {0: "batch", 2: "h", 3: "w"}}
+    )
     check(tmp_path / "model.onnx", tmp_path, models.image(), models.noise(3, 3, 288, 161))
 
 
@@ -79,7 +81,9 @@ OTHER_FEEDS = {
     "t5-small": lambda: real_files.translation(150, 1),
     "whisper-tiny": lambda: real_files.transcription(3),
     "forest": lambda: real_files.samples(1),
-    "boosted": lambda: {"input": np.where(np.eye(64, dtype=bool), np.nan, real_files.samples(64)["input"])},
+    "boosted": lambda: {
+        "input": np.where(np.eye(64, dtype=bool), np.nan, real_files.samples(64)["input"])
+    },
 }
 
 
@@ -96,10 +100,14 @@ def test_minilm_after_the_tools_of_onnx_runtime(tmp_path, quantizes):
 
     path = tmp_path / "optimized.onnx"
     source = hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")
-    optimizer.optimize_model(source, num_heads=12, hidden_size=384, opt_level=0).save_model_to_file(str(path))
+    optimizer.optimize_model(source, num_heads=12, hidden_size=384, opt_level=0).save_model_to_file(
+        str(path)
+    )
     if quantizes:
         options = {"DefaultTensorType": onnx.TensorProto.FLOAT}
-        quantization.quantize_dynamic(path, path, weight_type=quantization.QuantType.QUInt8, extra_options=options)
+        quantization.quantize_dynamic(
+            path, path, weight_type=quantization.QuantType.QUInt8, extra_options=options
+        )
     ops = {node.op_type for node in onnx.load(path).graph.node}
     assert {"QAttention" if quantizes else "Attention", "SkipLayerNormalization", "BiasGelu"} <= ops
 
@@ -107,4 +115,6 @@ def test_minilm_after_the_tools_of_onnx_runtime(tmp_path, quantizes):
     onnxc.compile(path, tmp_path / "model.so")
     [output] = onnxc.Session(tmp_path / "model.so").run(None, feed)
     # Each activation that rounds the other way moves all that follows it by a step of 1/255.
-    assert reference.compute(path, feed).error(output) <= (0.1 if quantizes else reference.TOLERANCE)
+    assert reference.compute(path, feed).error(output) <= (
+        0.1 if quantizes else reference.TOLERANCE
+    )

@@ -35,7 +35,9 @@ def assert_classifies_alike(pipeline, outputs, x):
     labels, rows = outputs
     assert labels.tolist() == pipeline.predict(x).tolist()
     assert list(rows[0]) == pipeline.classes_.tolist()
-    np.testing.assert_allclose([list(r.values()) for r in rows], pipeline.predict_proba(x), atol=1e-4)
+    np.testing.assert_allclose(
+        [list(r.values()) for r in rows], pipeline.predict_proba(x), atol=1e-4
+    )
 
 
 @pytest.mark.parametrize("labels", [Y, np.where(Y == 1, "yes", "no")], ids=["three", "two"])
@@ -86,5 +88,7 @@ def test_a_table_with_categories_and_gaps():
     pipeline.fit(np.hstack([numbers, colours]), Y)
     types = [("numbers", FloatTensorType([None, 13])), ("colour", StringTensorType([None, 1]))]
     colours[5] = "mauve"
-    outputs = onnxc.backend.prepare(convert_sklearn(pipeline, initial_types=types)).run([numbers, colours])
+    outputs = onnxc.backend.prepare(convert_sklearn(pipeline, initial_types=types)).run(
+        [numbers, colours]
+    )
     assert_classifies_alike(pipeline, outputs, np.hstack([numbers, colours]))

@@ -88,7 +88,9 @@ def assert_same(actual, expected, tolerance=1e-5):
     for got, wanted in zip(actual, expected, strict=True):
         if isinstance(wanted, dict):
             assert list(got) == list(wanted)
-            assert_same([np.array(list(got.values()))], [np.array(list(wanted.values()))], tolerance)
+            assert_same(
+                [np.array(list(got.values()))], [np.array(list(wanted.values()))], tolerance
+            )
             continue
         if wanted is None or isinstance(wanted, list):
             assert type(got) is type(wanted)

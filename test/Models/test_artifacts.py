@@ -163,4 +163,6 @@ def test_a_custom_op_is_linked_into_a_library(shop):
     ],
 )
 def test_mistakes_with_custom_ops(shop, flags, status, message):
-    assert message in shop.refusal(graph("y = acme.Repeat (x)", {"x": noise(2)}), *flags, status=status)
+    assert message in shop.refusal(
+        graph("y = acme.Repeat (x)", {"x": noise(2)}), *flags, status=status
+    )

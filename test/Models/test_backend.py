@@ -73,7 +73,10 @@ def read(path, declared):
 
 
 def check(case, options, binds):
-    model, data = onnx.load(Path(case.model_dir, "model.onnx")), Path(case.model_dir, "test_data_set_0")
+    model, data = (
+        onnx.load(Path(case.model_dir, "model.onnx")),
+        Path(case.model_dir, "test_data_set_0"),
+    )
     stored = {tensor.name for tensor in model.graph.initializer}
     fed = [value for value in model.graph.input if value.name not in stored]
     files = [(data / f"input_{i}.pb", value) for i, value in enumerate(fed)]

@@ -145,7 +145,8 @@ def test_scan_along_any_axis_in_either_direction(shop):
         last, ys, zs = Scan (s, a, b) <num_scan_inputs = 2, scan_input_axes = [1, 0],
                 scan_input_directions = [0, 1], scan_output_axes = [-1, 0],
                 scan_output_directions = [1, 0],
-                body = g (float[3] u, float[3] p, float[3] q) => (float[3] v, float[3] y, float[3] z) {
+                body = g (float[3] u, float[3] p, float[3] q)
+                    => (float[3] v, float[3] y, float[3] z) {
             t = Mul (u, p)  v = Add (t, q)  y = Identity (v)  z = Neg (p)
         }>
     """
@@ -186,7 +187,8 @@ def test_a_sequence_that_is_only_taken_apart_costs_nothing(shop):
 def test_a_sequence_built_in_a_loop_is_joined(shop):
     body = """
         empty = SequenceEmpty ()
-        all = Loop (m, "", empty) <body = g (int64 i, bool c, seq(float) s) => (bool c2, seq(float) t) {
+        all = Loop (m, "", empty) <body = g (int64 i, bool c, seq(float) s)
+                => (bool c2, seq(float) t) {
             c2 = Identity (c)  end = Unsqueeze (i, zero)
             part = Slice (x, zero, end, one)  t = SequenceInsert (s, part)
         }>
@@ -234,18 +236,23 @@ def test_items_of_no_known_rank_need_a_shape_to_be_taken_out(shop):
 
 
 def test_an_optional_may_be_left_out(shop):
-    model = parse("""
+    model = parse(
+        """
         g (optional(string[?]) x) => (bool has, optional(string[?]) same, string[?] y) {
             has = OptionalHasElement (x)  same = Identity (x)
             y = If (has) <then_branch = a () => (string[?] u) { u = OptionalGetElement (x) },
                           else_branch = b () => (string[?] v) { v = Identity (none) }>
-        }""", none=texts("none"))
+        }""",
+        none=texts("none"),
+    )
     shop.check(model, {}, {"x": None}, expected=[NO, None, texts("none")])
     shop.check(model, {"x": texts("a", "b")}, expected=[YES, texts("a", "b"), texts("a", "b")])
 
 
 def test_the_command_line_reads_and_writes_sequences(shop):
-    model = parse("g (seq(float[?]) s) => (seq(float) t) { t = SequenceInsert (s, w) }", w=floats(9))
+    model = parse(
+        "g (seq(float[?]) s) => (seq(float) t) { t = SequenceInsert (s, w) }", w=floats(9)
+    )
     given = onnx.numpy_helper.from_list([floats(1, 2), floats()])
     (shop.folder / "input_0.pb").write_bytes(given.SerializeToString())
     artifact = shop.compile(model)

@@ -21,7 +21,9 @@ def test_a_slice_with_all_operands_fed(shop):
     edges = [-100, -3, -1, 0, 2, 2**63 - 1, -(2**63)]
     feeds = [
         {"a": ints(a, 1), "b": ints(b, 4), "axes": ints(*axes), "s": ints(step, 2)}
-        for a, b, step, axes in itertools.product(edges, edges[:-2], [1, 3, -1, -2], [(0, 2), (-1, 0)])
+        for a, b, step, axes in itertools.product(
+            edges, edges[:-2], [1, 3, -1, -2], [(0, 2), (-1, 0)]
+        )
     ]
     check_all(shop, "y = Slice (x, a, b, axes, s)", feeds)
 
@@ -118,7 +120,9 @@ def test_suppression_of_many_boxes(shop):
         {**fixed, "most": ints(most), "overlap": floats(0.3), "least": floats(least)}
         for most, least in [(10, 0), (2**62, -9), (0, 0), (5, 99)]
     ]
-    shop.check(graph("y = NonMaxSuppression (boxes, scores, most, overlap, least)", feeds[0]), *feeds)
+    shop.check(
+        graph("y = NonMaxSuppression (boxes, scores, most, overlap, least)", feeds[0]), *feeds
+    )
 
 
 def test_a_range_of_floats_up_to_a_dimension_needs_no_data(shop):

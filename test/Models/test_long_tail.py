@@ -27,11 +27,24 @@ def test_recurrent_layers_with_every_input(shop, op, gates, direction):
         for steps, lengths in [(6, (6, 2, 1)), (1, (1,))]
     ]
     inputs, outputs = ["x", "w", "r", "b", "lengths", "h"], "y last"
-    extra = {"GRU": {"linear_before_reset": ways - 1}, "LSTM": {"input_forget": ways - 1}}.get(op, {})
+    extra = {"GRU": {"linear_before_reset": ways - 1}, "LSTM": {"input_forget": ways - 1}}.get(
+        op, {}
+    )
     if op == "LSTM":
         inputs, outputs = [*inputs, "c", "p"], "y last cell"
     free = {"x": "t n", "lengths": "n", "h": ". n", "c": ". n"}
-    model = node(op, feeds[0], outputs, inputs, free, constants, direction=direction, hidden_size=hidden, clip=1.5, **extra)
+    model = node(
+        op,
+        feeds[0],
+        outputs,
+        inputs,
+        free,
+        constants,
+        direction=direction,
+        hidden_size=hidden,
+        clip=1.5,
+        **extra,
+    )
     shop.check(model, *feeds)
 
 
@@ -64,7 +77,10 @@ def test_transposed_convolutions(shop, window, attributes):
     constants = {"w": noise(4, 9, *window), "b": noise(9 * attributes.get("group", 1))}
     if "auto_pad" in attributes:
         constants["w"] = noise(4, 9, 2, 3, 4)
-    shop.check(node("ConvTranspose", feeds[0], free={"x": ". . n"}, constants=constants, **attributes), *feeds)
+    shop.check(
+        node("ConvTranspose", feeds[0], free={"x": ". . n"}, constants=constants, **attributes),
+        *feeds,
+    )
 
 
 @pytest.mark.parametrize(
@@ -156,8 +172,25 @@ def test_a_free_dimension_scales_by_any_factor(shop, mode, antialias):
     feeds = [{"x": noise(1, 2, h, 20)} for h in (10, 37)]
     attributes = {"mode": mode, "antialias": antialias, "exclude_outside": antialias}
     scales = {"s": floats(1, 1, 0.3, 1.7)}
-    model = node("Resize", feeds[0], inputs=["x", "", "s"], free={"x": ". . h"}, constants=scales, **attributes)
+    model = node(
+        "Resize",
+        feeds[0],
+        inputs=["x", "", "s"],
+        free={"x": ". . h"},
+        constants=scales,
+        **attributes,
+    )
     shop.check(model, *feeds, tolerance=1e-4)
+
+
+def test_one_scale_in_a_list_of_free_length_needs_no_axis(shop):
+    feeds = {"x": noise(5), "s": floats(0.1)}
+    shop.check(node("QuantizeLinear", feeds, free={"s": "n"}), feeds)
+
+
+def test_cropping_and_padding_to_a_shape_of_32_bits(shop):
+    feeds = {"x": floats([1, 2, 3, 4, 5]), "shape": np.array([2, 2], np.int32)}
+    shop.check(node("CenterCropPad", feeds), feeds, expected=[floats([2, 3], [0, 0])])
 
 
 # ---- Random numbers
@@ -204,4 +237,6 @@ def test_classes_are_drawn_by_their_probability(shop):
     with np.errstate(divide="ignore"):
         feeds = {"x": np.log(chances) + 50}
     [[y]] = draws(shop.session(node("Multinomial", feeds, sample_size=50_000)), feeds=feeds)
-    np.testing.assert_allclose([np.bincount(row, minlength=4) / 50_000 for row in y], chances, rtol=0.04)
+    np.testing.assert_allclose(
+        [np.bincount(row, minlength=4) / 50_000 for row in y], chances, rtol=0.04
+    )

@@ -24,9 +24,17 @@ def ms(op, feeds, outputs="y", inputs=None, **attributes):
         ("QuickGelu", [(3, 20)], {"alpha": 1.3}),
         ("FusedMatMul", [(2, 5, 3), (2, 4, 5)], {"transA": 1, "transB": 1, "alpha": 0.5}),
         ("FusedMatMul", [(3, 2, 6, 5), (5, 2, 6, 4)], {"transBatchA": 1, "transBatchB": 1}),
-        ("FusedGemm", [(3, 5), (4, 5), (4,)], {"transB": 1, "activation": "LeakyRelu", "activation_alpha": 0.2}),
+        (
+            "FusedGemm",
+            [(3, 5), (4, 5), (4,)],
+            {"transB": 1, "activation": "LeakyRelu", "activation_alpha": 0.2},
+        ),
         ("FusedConv", [(1, 3, 6, 6), (4, 3, 3, 3), (4,), (1, 4, 4, 4)], {"activation": "Relu"}),
-        ("FusedConv", [(1, 3, 6, 6), (4, 3, 3, 3)], {"activation": "Clip", "activation_params": [-1.0, 2]}),
+        (
+            "FusedConv",
+            [(1, 3, 6, 6), (4, 3, 3, 3)],
+            {"activation": "Clip", "activation_params": [-1.0, 2]},
+        ),
     ],
 )
 def test_fused_ops(shop, op, shapes, attributes):
@@ -35,7 +43,8 @@ def test_fused_ops(shop, op, shapes, attributes):
 
 
 @pytest.mark.parametrize(
-    ("op", "more"), [("SkipLayerNormalization", "g, b, c"), ("SkipSimplifiedLayerNormalization", "g, c")]
+    ("op", "more"),
+    [("SkipLayerNormalization", "g, b, c"), ("SkipSimplifiedLayerNormalization", "g, c")],
 )
 def test_a_skip_normalization_gives_its_sum_as_the_fourth_output(shop, op, more):
     feeds = {"x": noise(2, 5, 24), "s": noise(1, 5, 24)}
@@ -46,10 +55,21 @@ def test_a_skip_normalization_gives_its_sum_as_the_fourth_output(shop, op, more)
 
 @pytest.mark.parametrize(
     "mask",
-    [None, MASK, MASK.sum(1, np.int32), np.array([5, 4, 1, 0], np.int32), np.tril(np.ones((2, 5, 5), np.int32))],
+    [
+        None,
+        MASK,
+        MASK.sum(1, np.int32),
+        np.array([5, 4, 1, 0], np.int32),
+        np.tril(np.ones((2, 5, 5), np.int32)),
+    ],
 )
 def test_attention_with_each_kind_of_mask(shop, mask):
-    feeds = {"x": noise(2, 5, 16), "w": noise(16, 56) / 4, "b": noise(56), "extra": noise(1, 4, 5, 5)}
+    feeds = {
+        "x": noise(2, 5, 16),
+        "w": noise(16, 56) / 4,
+        "b": noise(56),
+        "extra": noise(1, 4, 5, 5),
+    }
     feeds |= {} if mask is None else {"m": mask}
     inputs = ["x", "w", "b", "" if mask is None else "m", "", "extra"]
     model = ms("Attention", feeds, "y", inputs, num_heads=4, qkv_hidden_sizes=[16, 16, 24])
@@ -58,8 +78,21 @@ def test_attention_with_each_kind_of_mask(shop, mask):
 
 
 def test_attention_that_looks_back_at_a_past(shop):
-    feeds = {"x": noise(2, 3, 16), "w": noise(16, 48) / 4, "b": noise(48), "p": noise(2, 2, 2, 4, 8)}
-    model = ms("Attention", feeds, "y present", ["x", "w", "b", "", "p"], num_heads=2, unidirectional=1, scale=0.2)
+    feeds = {
+        "x": noise(2, 3, 16),
+        "w": noise(16, 48) / 4,
+        "b": noise(48),
+        "p": noise(2, 2, 2, 4, 8),
+    }
+    model = ms(
+        "Attention",
+        feeds,
+        "y present",
+        ["x", "w", "b", "", "p"],
+        num_heads=2,
+        unidirectional=1,
+        scale=0.2,
+    )
     shop.check(model, feeds)
 
 
@@ -68,14 +101,20 @@ def test_attention_that_looks_back_at_a_past(shop):
     [
         ({"k": (2, 5, 16), "v": (2, 5, 24), "b": (56,)}, "q k v b m", "y"),
         ({"k": (2, 2, 5, 8), "v": (2, 2, 5, 8), "e": (2, 1, 3, 5)}, "q k v . . e", "y"),
-        ({"k": (2, 3, 16), "v": (2, 3, 16), "pk": (2, 2, 2, 8), "pv": (2, 2, 2, 8)}, "q k v . m . pk pv", "y a c"),
+        (
+            {"k": (2, 3, 16), "v": (2, 3, 16), "pk": (2, 2, 2, 8), "pv": (2, 2, 2, 8)},
+            "q k v . m . pk pv",
+            "y a c",
+        ),
     ],
 )
 def test_multi_head_attention(shop, shapes, inputs, outputs):
     feeds = {"q": noise(2, 3, 16), "m": MASK}
     feeds |= {name: noise(*shape, seed=k + 1) for k, (name, shape) in enumerate(shapes.items())}
     names = [name.strip(".") for name in inputs.split()]
-    model = ms("MultiHeadAttention", feeds, outputs, names, num_heads=2, unidirectional=int("pk" in shapes))
+    model = ms(
+        "MultiHeadAttention", feeds, outputs, names, num_heads=2, unidirectional=int("pk" in shapes)
+    )
     shop.check(model, feeds)
 
 
@@ -89,7 +128,13 @@ def test_packed_operands_mean_the_same_as_separate_ones(shop):
 
 def test_embeddings(shop):
     feeds = {"ids": MASK * 7 + 1, "segments": 1 - MASK, "mask": MASK}
-    tables = {"w": noise(9, 16), "p": noise(8, 16), "s": noise(2, 16), "g": noise(16), "b": noise(16, seed=1)}
+    tables = {
+        "w": noise(9, 16),
+        "p": noise(8, 16),
+        "s": noise(2, 16),
+        "g": noise(16),
+        "b": noise(16, seed=1),
+    }
     inputs = ["ids", "segments", *tables, "mask"]
     shop.check(ms("EmbedLayerNormalization", feeds, "y n sum", inputs, constants=tables), feeds)
 
@@ -109,7 +154,9 @@ def network():
         y = Softmax (o)
     """
     shapes = {"w": (8, 3, 3, 3), "b": (8,), "u": (12, 16), "d": (12,), "v": (12, 5), "e": (5,)}
-    model = graph(body, {"x": noise(4, 3, 8, 8)}, 17, **{k: noise(*s) / 3 for k, s in shapes.items()})
+    model = graph(
+        body, {"x": noise(4, 3, 8, 8)}, 17, **{k: noise(*s) / 3 for k, s in shapes.items()}
+    )
     return onnx.shape_inference.infer_shapes(model)
 
 
@@ -165,11 +212,19 @@ def test_a_file_from_the_dynamic_quantizer_and_the_optimizer(shop):
         y = LSTM <hidden_size = 6, direction = "bidirectional"> (e, lw, lr)
     """
     feeds = {"x": noise(5, 2, 16)}
-    shapes = {"u": (16, 9), "v": (16, 9), "w": (9, 7), "bias": (7,), "lw": (2, 24, 7), "lr": (2, 24, 6)}
+    shapes = {
+        "u": (16, 9),
+        "v": (16, 9),
+        "w": (9, 7),
+        "bias": (7,),
+        "lw": (2, 24, 7),
+        "lr": (2, 24, 6),
+    }
     constants = {name: noise(*shape, seed=k) / 3 for k, (name, shape) in enumerate(shapes.items())}
     source = onnx.shape_inference.infer_shapes(graph(body, feeds, 17, **constants))
     path = shop.folder / "quantized.onnx"
-    quantization.quantize_dynamic(shop.save(source), path, weight_type=quantization.QuantType.QUInt8)
+    # With weights of all eight bits, ONNX Runtime's own sums saturate on AVX2.
+    quantization.quantize_dynamic(shop.save(source), path, reduce_range=True)
     model = optimized(shop, path)
     assert {"DynamicQuantizeLSTM", "DynamicQuantizeMatMul", "MatMulIntegerToFloat"} <= ops_of(model)
     shop.check(model, feeds, tolerance=1e-4)

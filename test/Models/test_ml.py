@@ -28,10 +28,15 @@ def trees(prefix, targets, count=21, signed=True):
             test = int(random.integers(6)), float(random.integers(-2, 3)), int(random.integers(2))
             nodes.append((tree, own, mode, *children, *test))
             if is_leaf:
-                votes += [(tree, own, t, random.normal() if signed else random.random() / count) for t in targets(tree)]
+                votes += [
+                    (tree, own, t, random.normal() if signed else random.random() / count)
+                    for t in targets(tree)
+                ]
             else:
                 pending, size = [*pending, *children], size + 2
-    names = "treeids nodeids modes truenodeids falsenodeids featureids values missing_value_tracks_true"
+    names = (
+        "treeids nodeids modes truenodeids falsenodeids featureids values missing_value_tracks_true"
+    )
     columns = zip(names.split(), zip(*nodes, strict=True), strict=True)
     voted = zip(["treeids", "nodeids", "ids", "weights"], zip(*votes, strict=True), strict=True)
     return {f"nodes_{k}": v for k, v in columns} | {f"{prefix}_{k}": v for k, v in voted}
@@ -48,29 +53,53 @@ def samples(dtype=np.float32):
 def test_trees_with_every_test_and_missing_values(shop, dtype, function):
     forest = trees("target", lambda tree: [tree % 3] if dtype == np.float64 else [tree % 2, 2])
     x = samples(dtype)
-    model = ml("TreeEnsembleRegressor", x, n_targets=3, aggregate_function=function, base_values=[1.0, 2, 3], **forest)
+    model = ml(
+        "TreeEnsembleRegressor",
+        x,
+        n_targets=3,
+        aggregate_function=function,
+        base_values=[1.0, 2, 3],
+        **forest,
+    )
     shop.check(model, {"x": x}, {"x": x[:1]})
 
 
 @pytest.mark.parametrize("transform", TRANSFORMS)
 def test_trees_that_classify(shop, transform):
     x, forest = samples(np.int64), trees("class", lambda tree: [tree % 3])
-    model = ml("TreeEnsembleClassifier", x, "y p", classlabels_strings=[*"abc"], post_transform=transform, **forest)
+    model = ml(
+        "TreeEnsembleClassifier",
+        x,
+        "y p",
+        classlabels_strings=[*"abc"],
+        post_transform=transform,
+        **forest,
+    )
     shop.check(model, {"x": x})
 
 
 def test_boosted_trees_for_two_classes_give_a_margin(shop):
     attributes = {"classlabels_int64s": [0, 1], "post_transform": "LOGISTIC", "base_values": [0.3]}
-    model = ml("TreeEnsembleClassifier", samples(), "y p", **trees("class", lambda _: [0]), **attributes)
+    model = ml(
+        "TreeEnsembleClassifier", samples(), "y p", **trees("class", lambda _: [0]), **attributes
+    )
     shop.check(model, {"x": samples()})
 
 
 def test_a_forest_for_two_classes_gives_a_probability(shop):
     """As scikit-learn does. ONNX Runtime 1.26 takes it for a margin."""
     feeds, votes = {"x": samples()}, lambda _: [0]
-    regressor = ml("TreeEnsembleRegressor", samples(), n_targets=1, **trees("target", votes, signed=False))
+    regressor = ml(
+        "TreeEnsembleRegressor", samples(), n_targets=1, **trees("target", votes, signed=False)
+    )
     [p] = reference(regressor, feeds)
-    model = ml("TreeEnsembleClassifier", samples(), "y p", classlabels_int64s=[4, 7], **trees("class", votes, signed=False))
+    model = ml(
+        "TreeEnsembleClassifier",
+        samples(),
+        "y p",
+        classlabels_int64s=[4, 7],
+        **trees("class", votes, signed=False),
+    )
     shop.check(model, feeds, expected=[np.where(p[:, 0] > 0.5, 7, 4), np.hstack([1 - p, p])])
 
 
@@ -93,7 +122,14 @@ def test_a_broken_tree_is_refused(shop, name, value, message):
 @pytest.mark.parametrize("transform", TRANSFORMS)
 def test_linear_models(shop, transform):
     x, weights = noise(9, 4), {"coefficients": noise(12), "intercepts": noise(3)}
-    model = ml("LinearClassifier", x, "y p", classlabels_ints=[7, 5, 3], post_transform=transform, **weights)
+    model = ml(
+        "LinearClassifier",
+        x,
+        "y p",
+        classlabels_ints=[7, 5, 3],
+        post_transform=transform,
+        **weights,
+    )
     shop.check(model, {"x": x})
     shop.check(ml("LinearRegressor", x, targets=3, **weights), {"x": x})
 
@@ -102,7 +138,11 @@ def test_linear_models(shop, transform):
 @pytest.mark.parametrize("classes", [2, 4])
 def test_support_vector_machines(shop, kernel, classes):
     x, pairs, vectors = noise(30, 5), classes * (classes - 1) // 2, 3 * classes
-    shared = {"kernel_type": kernel, "kernel_params": [0.2, 0.5, 3], "support_vectors": noise(5 * vectors)}
+    shared = {
+        "kernel_type": kernel,
+        "kernel_params": [0.2, 0.5, 3],
+        "support_vectors": noise(5 * vectors),
+    }
     classifier = shared | {
         "classlabels_ints": range(classes),
         "vectors_per_class": [3] * classes,
@@ -112,7 +152,10 @@ def test_support_vector_machines(shop, kernel, classes):
     calibration = {"prob_a": -np.abs(noise(pairs)), "prob_b": noise(pairs) / 5}
     for attributes in classifier, classifier | calibration:
         shop.check(ml("SVMClassifier", x, "y p", **attributes), {"x": x}, tolerance=1e-4)
-    shop.check(ml("SVMRegressor", x, n_supports=vectors, coefficients=noise(vectors), rho=[0.5], **shared), {"x": x})
+    shop.check(
+        ml("SVMRegressor", x, n_supports=vectors, coefficients=noise(vectors), rho=[0.5], **shared),
+        {"x": x},
+    )
 
 
 @pytest.mark.parametrize(
@@ -122,15 +165,27 @@ def test_support_vector_machines(shop, kernel, classes):
         ("Normalizer", floats([1, -2], [0, 0]), {"norm": "L1"}),
         ("Normalizer", floats([1, -2], [0, 0]), {"norm": "L2"}),
         ("Normalizer", floats([1, 2], [0, 0]), {"norm": "MAX"}),
-        ("Imputer", floats([np.nan, 2]), {"imputed_value_floats": [7.0, 8], "replaced_value_float": np.nan}),
+        (
+            "Imputer",
+            floats([np.nan, 2]),
+            {"imputed_value_floats": [7.0, 8], "replaced_value_float": np.nan},
+        ),
         ("Imputer", ints([0, 2], [1, 0]), {"imputed_value_int64s": [9]}),
         ("FeatureVectorizer", floats([1, 2], [3, 4]), {"inputdimensions": [3]}),
         ("OneHotEncoder", texts(["b", "?"], ["a", "b"]), {"cats_strings": [*"ab"]}),
         ("OneHotEncoder", floats(3, 1, 9), {"cats_int64s": [1, 3]}),
         ("CategoryMapper", texts(*"ba?"), {"cats_strings": [*"ab"], "cats_int64s": [5, 6]}),
         ("CategoryMapper", ints(6, 0), {"cats_strings": [*"ab"], "cats_int64s": [5, 6]}),
-        ("LabelEncoder", floats(-0.0, 1.5, 2), {"keys_floats": [0.0, 1.5], "values_strings": [*"ab"]}),
-        ("LabelEncoder", ints(*range(-9, 9000)), {"keys_int64s": range(0, 9000, 3), "values_floats": noise(3000)}),
+        (
+            "LabelEncoder",
+            floats(-0.0, 1.5, 2),
+            {"keys_floats": [0.0, 1.5], "values_strings": [*"ab"]},
+        ),
+        (
+            "LabelEncoder",
+            ints(*range(-9, 9000)),
+            {"keys_int64s": range(0, 9000, 3), "values_floats": noise(3000)},
+        ),
         ("ZipMap", noise(3, 2), {"classlabels_strings": [*"ab"]}),
         ("ZipMap", noise(3, 2), {"classlabels_int64s": [4, 9]}),
     ],
@@ -148,10 +203,18 @@ def test_an_unknown_category_can_fail_the_run(shop):
 @pytest.mark.parametrize(
     ("key", "op", "given"),
     [
-        ("string", 'DictVectorizer <string_vocabulary = ["a", "b", "c"]>', {"c": 2.0, "z": 9.0, "a": 1.0}),
+        (
+            "string",
+            'DictVectorizer <string_vocabulary = ["a", "b", "c"]>',
+            {"c": 2.0, "z": 9.0, "a": 1.0},
+        ),
         ("int64", "DictVectorizer <int64_vocabulary = [7, 3]>", {3: 0.5}),
         ("int64", "CastMap", {5: 1.5, 2: 3.0}),
-        ("int64", 'CastMap <map_form = "SPARSE", max_map = 4, cast_to = "TO_INT64">', {3: 1.5, 1: 3.0}),
+        (
+            "int64",
+            'CastMap <map_form = "SPARSE", max_map = 4, cast_to = "TO_INT64">',
+            {3: 1.5, 1: 3.0},
+        ),
     ],
 )
 def test_a_map_as_an_input(shop, key, op, given):

@@ -77,7 +77,9 @@ def test_narrowing_rounds_ties_to_even_and_overflows_as_the_type_does(shop, dtyp
     with np.errstate(all="ignore"):
         exact = np.unique(all_values(dtype).astype(np.float32))
         ties = exact[:-1] / 2 + exact[1:] / 2
-        x = np.concatenate([exact, ties, np.nextafter(ties, 0), np.nextafter(ties, ties * 2), exact * 1.1])
+        x = np.concatenate(
+            [exact, ties, np.nextafter(ties, 0), np.nextafter(ties, ties * 2), exact * 1.1]
+        )
         expected = x.astype(dtype).astype(np.float32)
     model = graph(f"y = Cast <to = {code_of(dtype)}, saturate = 0> (x)", {"x": x}, opset=25)
     [y] = shop.session(model, "--cpu", cpu).run(None, {"x": x})
@@ -89,7 +91,9 @@ def test_a_double_is_rounded_to_half_precision_only_once(check):
     check("y = Cast <to = 10> (x)", {"x": x}, [np.array([1 + 2**-10, 1], np.float16)], tolerance=0)
 
 
-@pytest.mark.parametrize("dtype", [ml_dtypes.int4, ml_dtypes.uint4, ml_dtypes.int2, ml_dtypes.uint2])
+@pytest.mark.parametrize(
+    "dtype", [ml_dtypes.int4, ml_dtypes.uint4, ml_dtypes.int2, ml_dtypes.uint2]
+)
 def test_packed_integers_are_stored_moved_and_cast(check, dtype):
     limits = ml_dtypes.iinfo(dtype)
     x = np.resize(np.arange(limits.min, limits.max + 1), (5, 21)).astype(dtype)
@@ -113,8 +117,16 @@ def test_layers_run_in_every_float_type(shop, dtype):
     powers = np.exp(scores.astype(float))
     assert y.dtype == dtype
     np.testing.assert_allclose(
-        y.astype(float), powers / powers.sum(1), 20 * float(ml_dtypes.finfo(dtype).eps), 1e-7 * (dtype != np.float64)
+        y.astype(float),
+        powers / powers.sum(1),
+        20 * float(ml_dtypes.finfo(dtype).eps),
+        1e-7 * (dtype != np.float64),
     )
+
+
+def test_a_normalization_may_have_a_scale_of_another_type(check):
+    operands = {"x": np.array([[3, -3]], np.float16), "g": np.array([2.0, 5.0])}
+    check("y = RMSNormalization (x, g)", operands, [np.array([[2.0, -5.0]])], opset=23)
 
 
 def test_a_shift_past_the_width_gives_zero(check):

@@ -72,7 +72,7 @@ def test_splitting_is_as_in_python(shop, delimiter, limit):
 
 @pytest.mark.parametrize(
     ("action", "expected"),
-    [("UPPER", ["ÉTÉ", "ΟΔΟΣ", "STRAßE ЯK"]), ("LOWER", ["été", "οδος", "straße яk"])],  # noqa: RUF001
+    [("UPPER", ["ÉTÉ", "ΟΔΟΣ", "STRAßE ЯK"]), ("LOWER", ["été", "οδος", "straße яk"])],
 )
 def test_case_changes_beyond_ascii(shop, action, expected):
     x = texts("Été", "ÜBER", "οδος", "Straße Яk")
@@ -122,12 +122,16 @@ TEXTS = texts(*("".join(t) for n in range(5) for t in itertools.product("abA1 \n
 )
 def test_a_pattern_matches_what_python_says(shop, pattern):
     expected = np.array([bool(re.fullmatch(pattern, text, re.ASCII)) for text in TEXTS])
-    [y] = shop.session(node("RegexFullMatch", {"x": TEXTS}, pattern=pattern)).run(None, {"x": TEXTS})
+    [y] = shop.session(node("RegexFullMatch", {"x": TEXTS}, pattern=pattern)).run(
+        None, {"x": TEXTS}
+    )
     assert TEXTS[y != expected].tolist() == []
 
 
 def test_the_syntax_that_only_re2_has(shop):
-    model = node("RegexFullMatch", {"x": TEXTS}, pattern=r"[[:upper:][:^graph:]]+\Q.\E?\x{e9}*\z|(?i)É")
+    model = node(
+        "RegexFullMatch", {"x": TEXTS}, pattern=r"[[:upper:][:^graph:]]+\Q.\E?\x{e9}*\z|(?i)É"
+    )
     shop.check(model, {"x": TEXTS})
 
 
@@ -149,4 +153,6 @@ def test_the_syntax_that_only_re2_has(shop):
     ],
 )
 def test_a_bad_pattern_is_refused(shop, pattern, status, message):
-    assert message in shop.refusal(node("RegexFullMatch", {"x": TEXTS}, pattern=pattern), status=status)
+    assert message in shop.refusal(
+        node("RegexFullMatch", {"x": TEXTS}, pattern=pattern), status=status
+    )

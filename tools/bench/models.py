@@ -60,12 +60,22 @@ def export(module: Any, feeds: Feeds, path: Path, free_axes: dict[str, dict[int,
         )
 
 
-def untrained(name: str, build: Callable[[], Any], feeds: Callable[[], Feeds], free_axes: dict[int, str] | None = None) -> Model:
+def untrained(
+    name: str,
+    build: Callable[[], Any],
+    feeds: Callable[[], Feeds],
+    free_axes: dict[int, str] | None = None,
+) -> Model:
     def write(path: Path) -> None:
         import torch
 
         torch.manual_seed(0)
-        export(randomize(build()), feeds(), path, dict.fromkeys(feeds(), free_axes) if free_axes else {})
+        export(
+            randomize(build()),
+            feeds(),
+            path,
+            dict.fromkeys(feeds(), free_axes) if free_axes else {},
+        )
 
     return Model(name, write, feeds)
 

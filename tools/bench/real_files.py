@@ -109,7 +109,9 @@ def fitted(build: Callable[[], Any], path: Path) -> None:
     path.write_bytes(model.SerializeToString())
 
 
-def transformer(name: str, kind: str, source: str, feeds: Callable[[], Feeds], **free: Any) -> Model:
+def transformer(
+    name: str, kind: str, source: str, feeds: Callable[[], Feeds], **free: Any
+) -> Model:
     return Model(name, lambda path: pretrained(kind, source, feeds(), free, path), feeds)
 
 

@@ -186,6 +186,7 @@ static void addRunFlags(CLI::App &app, RunFlags &flags) {
   app.add_option("--threads", flags.runtime.threads,
                  "By default, one for each CPU")
       ->check(CLI::PositiveNumber);
+  app.add_option("--seed", flags.runtime.seed, "For the random ops");
   auto setBudget = [&](const std::string &text) {
     flags.runtime.memory_budget = parseByteSize(text).value_or(0);
     if (flags.runtime.memory_budget == 0)

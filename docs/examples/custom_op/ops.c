@@ -6,7 +6,8 @@
 onnxc_custom_op acme_repeat;
 
 const char *acme_repeat(const onnxc_call *call) {
-  if (call->input_count != 1 || call->inputs[0].type != ONNXC_FLOAT || call->inputs[0].rank != 1)
+  if (call->input_count != 1 || call->inputs[0].type != ONNXC_FLOAT ||
+      call->inputs[0].rank != 1)
     return "Repeat takes one vector of floats";
   int64_t times = 2;
   for (int32_t i = 0; i < call->attribute_count; ++i)

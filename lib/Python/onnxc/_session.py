@@ -145,7 +145,9 @@ class Session:
         if shapes != self._shapes:
             self._measure(shapes)
 
-    def _bind_values(self, ports: list[_abi.Port], feed: Mapping[str, Any], alive: list[object]) -> None:
+    def _bind_values(
+        self, ports: list[_abi.Port], feed: Mapping[str, Any], alive: list[object]
+    ) -> None:
         """An optional need not be fed."""
         named = {described.name: port for described, port in zip(self._inputs, ports, strict=True)}
         feed = {name: None for name in named if named[name].kind == _abi.OPTIONAL} | {**feed}

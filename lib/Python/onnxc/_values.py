@@ -35,12 +35,13 @@ def address(array: Array) -> int:
 def dtype_of(code: int) -> np.dtype[Any]:
     """A type that numpy lacks is that of ml_dtypes, or without that package, its bits."""
     name, kind = _abi.TYPES[code]
-    if not isinstance(kind, str):
-        return np.dtype(kind)
-    try:
-        return np.dtype(getattr(importlib.import_module("ml_dtypes"), kind))
-    except (ImportError, AttributeError):
-        return np.dtype(np.uint16 if name == "bfloat16" else np.uint8)
+    if isinstance(kind, str):
+        try:
+            kind = getattr(importlib.import_module("ml_dtypes"), kind)
+        except (ImportError, AttributeError):
+            kind = np.uint16 if name == "bfloat16" else np.uint8
+    dtype: np.dtype[Any] = np.dtype(kind)
+    return dtype
 
 
 def type_name(port: _abi.Port) -> str:
@@ -151,5 +152,7 @@ def decode(value: _abi.Value) -> Any:
     if value.kind == _abi.MAP:
         return _decode_maps([value])[0]
     items = (_abi.Value * value.count).from_address(value.data or 0)
-    decoded = _decode_maps(items) if items and items[0].kind == _abi.MAP else list(map(decode, items))
+    decoded = (
+        _decode_maps(items) if items and items[0].kind == _abi.MAP else list(map(decode, items))
+    )
     return decoded if value.kind == _abi.SEQUENCE else next(iter(decoded), None)

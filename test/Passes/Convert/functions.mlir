@@ -56,11 +56,11 @@ func.func @scan_8_has_a_batch_axis(%x: !x) -> !u {
 }
 
 // CHECK-LABEL: @a_schema_body_stands_in_for_a_lowering
-// CHECK-NOT: "Shrink"
-// CHECK: "Constant" v27 () {value_float = 2.000000e+00 : f32}
-// CHECK: "Where"
+// CHECK-NOT: "MeanVarianceNormalization"
+// CHECK: "Constant" v27 () {value_ints = array<i64: 0, 2>}
+// CHECK: "ReduceMean"
 func.func @a_schema_body_stands_in_for_a_lowering(%x: !x) -> !u {
-  %y = onnx.node "Shrink" v9 (%x) {lambd = 2.0 : f32} : (!x) -> !u
+  %y = onnx.node "MeanVarianceNormalization" v9 (%x) {axes = array<i64: 0, 2>} : (!x) -> !u
   return %y : !u
 }
 
