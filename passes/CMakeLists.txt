@@ -59,7 +59,13 @@ onnxc_layer(onnxcPasses USES onnxcOnnx onnxcPlan SOURCES
   Plan/AssignLayouts.cpp
   Plan/Bufferize.cpp
   Plan/ChooseStrategies.cpp
+  Plan/GatherRows.cpp
   Plan/GroupKernels.cpp
+  Plan/Lifetimes.cpp
+  Plan/OrderKernels.cpp
   Plan/PlanMemory.cpp
+  Plan/RunInStrips.cpp
+  Plan/Storage.cpp
+  Plan/WriteInPlace.cpp
   Trace.cpp)
 onnxc_tablegen(onnxcPasses Passes.td Passes.h.inc -gen-pass-decls)

@@ -21,6 +21,8 @@ struct Environment {
   std::set<std::string, std::less<>> disabled;
   bool foldsConstants = true;
   bool convertsVersions = true;
+  /// Whether kernels are reordered, and overwrite their inputs.
+  bool savesMemory = true;
 
   /// The function by which the standard defines a node with inputs of these
   /// types, which are null where an input is absent. Throws if there is none.

@@ -24,12 +24,15 @@ std::unique_ptr<Pass> createFoldConstants(const Environment &environment);
 std::unique_ptr<Pass> createFuse(const Environment &environment);
 std::unique_ptr<Pass> createExpandFused(const Environment &environment);
 std::unique_ptr<Pass> createLowerForProvider(const Environment &environment);
-std::unique_ptr<Pass> createChooseStrategies(const Target &target);
+std::unique_ptr<Pass>
+createChooseStrategies(const Target &target,
+                       ChooseStrategiesOptions options = {});
 std::unique_ptr<Pass> createGroupKernels(const Target &target,
                                          GroupKernelsOptions options = {},
                                          Trace *trace = nullptr);
 std::unique_ptr<Pass> createAssignLayouts(const Target &target);
-std::unique_ptr<Pass> createBufferize(const Target &target);
+std::unique_ptr<Pass> createBufferize(const Target &target,
+                                      BufferizeOptions options = {});
 
 /// The rules that can be disabled. The last is the fusion in `group-kernels`.
 SmallVector<StringRef> optionalRuleNames();

@@ -100,12 +100,35 @@ def HoistPointwise : ModelPass<"hoist-pointwise"> {
   }];
 }
 
+def RunInStrips : ModelPass<"run-in-strips"> {
+  let summary = "Run chains of layers a few rows at a time";
+  let description = [{
+    Convolutions, pools, products, normalizations and pointwise ops are copied
+    for each strip of the chain's result, so that the tensors between them never
+    exist whole. The number of rows must be static.
+  }];
+  let options = [
+    Option<"above", "above", "int64_t", "0", "The bytes of a tensor that is too large">
+  ];
+}
+
+def GatherRows : ModelPass<"gather-rows"> {
+  let summary = "Read only the wanted rows of a constant table";
+  let description = [{
+    A map that picks whole rows becomes a call, which can read them from the
+    weights file.
+  }];
+}
+
 def ChooseStrategies : DrivenPass<"choose-strategies"> {
   let summary = "Give each heavy op a strategy of the target, or decompose it";
   let description = [{
     Of the strategies whose condition holds, the one of highest priority wins.
     With none, the op is written out in the general primitives.
   }];
+  let options = [
+    Option<"lean", "lean", "bool", "false", "Prefer less memory to more speed">
+  ];
 }
 
 def GroupKernels : DrivenPass<"group-kernels"> {
@@ -118,6 +141,10 @@ def GroupKernels : DrivenPass<"group-kernels"> {
     Option<"fuse", "fuse", "bool", "true", "Put more than one op in a group">
   ];
   let dependentDialects = ["::onnxc::plan::PlanDialect"];
+}
+
+def OrderKernels : ModelPass<"order-kernels"> {
+  let summary = "Reorder the groups where that lowers the peak of memory";
 }
 
 def AssignLayouts : DrivenPass<"assign-layouts"> {
@@ -133,12 +160,26 @@ def Bufferize : DrivenPass<"bufferize"> {
   let description = [{
     Views become strides and offsets, constants become weights packed as their
     strategies ask, results become arguments, and equal kernels become one.
+    A group that only a concatenation uses is written straight into that.
+  }];
+  let options = [
+    Option<"streams", "streams", "bool", "false",
+           "Read each weight from its file when it is needed">
+  ];
+}
+
+def WriteInPlace : ModelPass<"write-in-place"> {
+  let summary = "Let a kernel overwrite an input that nothing reads later";
+  let description = [{
+    The input must have the result's layout, and reach it through pointwise ops
+    alone, as the residual of a convolution does.
   }];
 }
 
 def PlanMemory : ModelPass<"plan-memory"> {
   let summary = "Give each buffer a place in the arena or among the weights";
   let description = [{
-    Buffers that are never alive at the same time share memory.
+    Buffers that are never alive at the same time share memory, with each
+    other and with workspace.
   }];
 }

@@ -17,6 +17,8 @@ struct OperandLayout {
   int64_t panelWidth = 0;
 };
 
+enum class Goal : uint8_t { Speed, Memory };
+
 /// A named way to run a heavy op. Each target adds the function that generates
 /// its kernel.
 class Strategy {
@@ -31,7 +33,7 @@ public:
   /// Readies an op for which it was chosen, perhaps by giving it other
   /// operands. Returns the parameters that the kernel is made with, such as its
   /// tile.
-  virtual SmallVector<int64_t> adopt(Operation *) const { return {}; }
+  virtual SmallVector<int64_t> adopt(Operation *, Goal) const { return {}; }
 
   /// Whether the pointwise ops that make its operands can join the kernel.
   /// Those that follow the result always can.
@@ -44,6 +46,12 @@ public:
 
   /// The bytes of scratch memory that each thread needs.
   virtual Size workspace(Operation *) const { return 0; }
+
+  /// If the kernel can fetch the panels of a packed operand from the weights
+  /// file one by one, the workspace that that takes.
+  virtual std::optional<Size> workspaceToStream(Operation *) const {
+    return std::nullopt;
+  }
 
   const StringRef name, opName;
   const int priority;
@@ -62,18 +70,6 @@ public:
         if (strategy->name == chosen.getLabel())
           return strategy;
     return nullptr;
-  }
-
-  /// The scratch memory that each thread needs for the kernels of a plan, but
-  /// for those whose need depends on data.
-  Size workspaceOf(ModuleOp plan) const {
-    Size bytes;
-    for (auto kernel : plan.getOps<plan::KernelOp>())
-      if (Operation *anchor = plan::findAnchor(kernel.getBody());
-          const Strategy *strategy = strategyOf(anchor))
-        if (Size own = strategy->workspace(anchor); !dependsOnData(own))
-          bytes = max(bytes, own);
-    return ceilDiv(bytes, plan::bufferAlignment) * plan::bufferAlignment;
   }
 
   /// What the strategy in a group or kernel asks of an argument of its body.

@@ -1,5 +1,6 @@
 find_package(Catch2 3 REQUIRED CONFIG)
 add_executable(onnxc-unit-tests
+  Support/AccountantTest.cpp
   Support/ByteSizeTest.cpp
   Support/SizeTest.cpp)
 onnxc_use_settings(onnxc-unit-tests)
@@ -20,4 +21,6 @@ foreach(model Runtime/sums Runtime/doubler Runtime/values ../docs/examples/demo/
     COMMAND onnxc compile ${CMAKE_CURRENT_SOURCE_DIR}/${model}.onnxtxt ${flags_for_${name}}
             -o ${PROJECT_BINARY_DIR}/headers/${name}.o)
 endforeach()
+add_custom_command(TARGET onnxc_model_headers POST_BUILD
+  COMMAND onnxc compile ${CMAKE_CURRENT_SOURCE_DIR}/Runtime/doubler.onnxtxt -o ${PROJECT_BINARY_DIR}/headers/m.o)
 add_dependencies(onnxc_model_headers onnxc)

@@ -32,6 +32,19 @@ SmallVector<Operation *> launchesIn(Operation *model) {
                                 llvm::IsaPred<LaunchOp, CallOp>);
 }
 
+bool usesHeap(CallOp call) {
+  return !llvm::is_contained<StringRef>(
+      {loadRoutine, rowsRoutine, "determinant", "draw", "sort", "suppress"},
+      call.getRoutine());
+}
+
+/// One in a branch or a loop holds only if that runs.
+bool isCheckedAhead(graph::RequireOp check) {
+  return !isa<graph::IfOp, graph::LoopOp, BranchOp, LoopOp>(
+             check->getParentOp()) &&
+         !dependsOnData({check.getLhs(), check.getRhs()});
+}
+
 static bool isAnchor(Operation &op) {
   return belongsTo<graph::Heavy>(&op) || belongsTo<graph::Serial>(&op) ||
          isa<graph::ReduceOp>(op);

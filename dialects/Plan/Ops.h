@@ -20,6 +20,12 @@ constexpr StringLiteral strategyAttr = "plan.strategy";
 /// On an argument of a planned model: the model writes this buffer.
 constexpr StringLiteral outputAttr = "plan.output";
 
+/// On a planned model: its weights stay in their file, and runs read them.
+constexpr StringLiteral streamsAttr = "plan.streams_weights";
+
+/// The routines that read such weights: a stretch of one, and rows of a table.
+constexpr StringLiteral loadRoutine = "load", rowsRoutine = "rows";
+
 /// Buffers in the arena and weights start at multiples of a cache line.
 constexpr int64_t bufferAlignment = 64;
 
@@ -38,6 +44,12 @@ inline bool isDynamic(Value buffer) {
 /// The launches and calls of a model in order, with those in branches and
 /// loops.
 SmallVector<Operation *> launchesIn(Operation *model);
+
+/// Whether a routine may take memory beyond the buffers that it is given.
+bool usesHeap(CallOp call);
+
+/// Whether a check is made before the first kernel runs.
+bool isCheckedAhead(graph::RequireOp check);
 
 /// The heavy op, reduction or serial op in a group's or a kernel's body, or
 /// null.

@@ -44,7 +44,12 @@ def StrategyAttr : AttrDef<Plan_Dialect, "Strategy"> {
 def PanelsAttr : AttrDef<Plan_Dialect, "Panels"> {
   let mnemonic = "panels";
   let summary = "An axis cut into panels that lie `stride` elements apart";
-  let parameters = (ins "int64_t":$axis, "int64_t":$width, "int64_t":$stride);
+  let description = [{
+    With `streamed` they are in the weights file, and a kernel fetches each into
+    its workspace.
+  }];
+  let parameters = (ins "int64_t":$axis, "int64_t":$width, "int64_t":$stride,
+                        DefaultValuedParameter<"bool", "false">:$streamed);
   let assemblyFormat = "`<` struct(params) `>`";
 }
 
@@ -145,6 +150,16 @@ def LaunchOp : PlanOp<"launch", [
     $kernel `(` $inputs `)` `into` $output `at` $offsets attr-dict
     `:` `(` type($inputs) `)` `,` qualified(type($output))
   }];
+}
+
+def WorkspaceOp : PlanOp<"workspace"> {
+  let summary = "Scratch memory for each thread of the launch that follows";
+  let description = [{
+    It lies in the arena, above the buffers that are alive then. If its size
+    depends on data, it has a block of its own instead.
+  }];
+  let arguments = (ins SizeAttr:$bytes, Variadic<Buffer>:$below);
+  let assemblyFormat = "$bytes (`above` $below^ `:` type($below))? attr-dict";
 }
 
 def CallOp : PlanOp<"call"> {

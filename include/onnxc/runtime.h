@@ -131,13 +131,14 @@ typedef struct onnxc_allocator {
  * the options point to must outlive the context, except `message`. */
 typedef struct onnxc_options {
   size_t struct_size;
-  /* By default the executor's threads, or the CPUs that the process may use. */
+  /* By default the executor's threads, or the CPUs that the process may use,
+   * but no more than fit the budget. */
   int32_t threads;
   /* By default a run treats denormal floats as zero, which is much faster. */
   int32_t keep_denormals;
   onnxc_executor *executor;
-  /* The most bytes for weights, arena, held outputs, what depends on data, and
-   * the context itself. */
+  /* The most bytes for weights, arena, held outputs, what depends on data, the
+   * context and its own threads. By default the model's. */
   uint64_t memory_budget;
   /* Scratch memory, which models that take turns can share. */
   void *arena;
@@ -199,6 +200,9 @@ typedef struct onnxc_functions {
   void (*profile)(onnxc_context *, uint64_t *);
   onnxc_status (*create_pool)(int32_t, onnxc_executor **);
   void (*destroy_pool)(onnxc_executor *);
+  onnxc_status (*memory_needed)(onnxc_context *, const onnxc_value *,
+                                uint64_t *);
+  void (*profile_memory)(onnxc_context *, uint64_t *);
 } onnxc_functions;
 
 /* A compiled model. It is constant, and all its contexts share its weights. */
@@ -219,6 +223,11 @@ typedef struct onnxc_model {
   /* An arena of activation_bytes + threads * workspace_bytes fits any input.
    * Strings, containers and sizes that depend on data use the allocator. */
   uint64_t activation_bytes, workspace_bytes, arena_alignment;
+  uint64_t memory_budget; /* That it was compiled for, or zero. */
+  /* What a budget counts beside the arena: the context with the weights that
+   * are resident, and each thread that the context starts. */
+  uint64_t fixed_bytes, thread_bytes;
+  const char *weights_file; /* Its name, or NULL if the weights are embedded. */
 } onnxc_model;
 
 typedef struct onnxc_attribute {
@@ -307,6 +316,15 @@ static inline onnxc_status onnxc_measure(onnxc_context *context,
                                                      arena_bytes);
 }
 
+/* The least budget under which this context can run inputs of these shapes,
+ * into the caller's buffers. What depends on data comes on top. */
+static inline onnxc_status onnxc_memory_needed(onnxc_context *context,
+                                               const onnxc_value *inputs,
+                                               uint64_t *bytes) {
+  return onnxc_model_of(context)->functions->memory_needed(context, inputs,
+                                                           bytes);
+}
+
 /* Why the last run or measurement failed; empty if it did not. */
 static inline const char *onnxc_message(const onnxc_context *context) {
   return onnxc_model_of(context)->functions->message(context);
@@ -321,6 +339,13 @@ static inline void onnxc_cancel(onnxc_context *context) {
 static inline void onnxc_profile(onnxc_context *context,
                                  uint64_t *nanoseconds) {
   onnxc_model_of(context)->functions->profile(context, nanoseconds);
+}
+
+/* Makes each run add to bytes[i] by how much launch i raises the peak of the
+ * memory that depends on data. NULL stops it. */
+static inline void onnxc_profile_memory(onnxc_context *context,
+                                        uint64_t *bytes) {
+  onnxc_model_of(context)->functions->profile_memory(context, bytes);
 }
 
 /* A pool that contexts of any model can use. While one run has it, another

@@ -9,6 +9,7 @@
 #include "llvm/Object/ELFObjectFile.h"
 #include "llvm/Support/FileSystem.h"
 
+#include "llvm/Support/Path.h"
 #include <dlfcn.h>
 
 namespace onnxc {
@@ -87,12 +88,24 @@ Artifact::Artifact(StringRef path) {
   if (descriptor->abi_version > ONNXC_ABI_VERSION)
     unsupported("'{0}' has ABI version {1}, and this onnxc knows up to {2}",
                 path, descriptor->abi_version, ONNXC_ABI_VERSION);
+  if (descriptor->weights_file) {
+    SmallString<128> beside = llvm::sys::path::parent_path(path);
+    llvm::sys::path::append(beside, descriptor->weights_file);
+    weightsPath = beside.str();
+  }
+}
+
+onnxc_options Artifact::completed(onnxc_options options) const {
+  if (!options.weights_path && !weightsPath.empty())
+    options.weights_path = weightsPath.c_str();
+  return options;
 }
 
 static void throwUnlessOk(onnxc_status status, const char *message) {
   if (status != ONNXC_OK)
-    throw Error(status == ONNXC_OVER_BUDGET ? Status::OverBudget
-                                            : Status::Invalid,
+    throw Error(status == ONNXC_OVER_BUDGET   ? Status::OverBudget
+                : status == ONNXC_UNSUPPORTED ? Status::Unsupported
+                                              : Status::Invalid,
                 message);
 }
 
@@ -123,18 +136,28 @@ Session::Session(const onnxc_model &model, const onnxc_options &options,
       handle(nullptr, onnxc_destroy) {
   for (const HostValue &tensor : tensors)
     inputValues.push_back(refer(tensor));
-  char message[256] = "";
+  char message[512] = "";
   onnxc_options told = options;
   told.message = message;
   told.message_capacity = sizeof message;
   onnxc_context *context = nullptr;
   throwUnlessOk(onnxc_create(&model, &told, &context), message);
   handle.reset(context);
-}
 
-void Session::writeTo(MutableArrayRef<std::string> buffers) {
-  for (auto [value, buffer] : llvm::zip(outputValues, buffers))
-    value = onnxc_output(buffer.data(), buffer.size());
+  onnxc_status status =
+      onnxc_measure(context, inputValues.data(), outputValues.data(), nullptr);
+  throwUnlessOk(status, onnxc_message(context));
+  for (onnxc_value &output : outputValues) {
+    ArrayRef shape(output.shape, output.rank);
+    std::shared_ptr<char[]> &buffer = buffers.emplace_back();
+    if (output.kind != ONNXC_TENSOR || output.type == ONNXC_STRING ||
+        llvm::is_contained(shape, -1))
+      continue;
+    output.capacity =
+        countElements(shape) * ElementType::find(output.type)->bytes();
+    buffer.reset(new (std::nothrow) char[output.capacity]);
+    output.buffer = buffer.get();
+  }
 }
 
 void Session::run() {
@@ -166,7 +189,8 @@ static HostValue viewOf(const onnxc_value &value) {
 
 std::vector<HostValue> Session::outputs() const {
   std::vector<HostValue> results;
-  llvm::transform(outputValues, std::back_inserter(results), viewOf);
+  for (auto [value, buffer] : llvm::zip(outputValues, buffers))
+    results.emplace_back(viewOf(value)).bytes.owner = buffer;
   return results;
 }
 

@@ -24,21 +24,24 @@ public:
     return {descriptor->outputs, static_cast<size_t>(descriptor->output_count)};
   }
 
+  /// The options, with the path of the weights file if that is not given.
+  onnxc_options completed(onnxc_options options) const;
+
 private:
+  std::string weightsPath;
   std::shared_ptr<void> library;
   const onnxc_model *descriptor;
 };
 
-/// A context with its inputs bound. Failures of the runtime throw.
+/// A context with its inputs bound, and a buffer for each output whose size
+/// they decide. Failures of the runtime throw.
 class Session {
 public:
   Session(const onnxc_model &model, const onnxc_options &options,
           std::vector<HostValue> inputs);
 
-  /// Has the outputs written to these rather than held by the context.
-  void writeTo(MutableArrayRef<std::string> buffers);
   void run();
-  /// Those of the last run, which last until the next.
+  /// Those of the last run. What the context holds lasts until the next.
   std::vector<HostValue> outputs() const;
 
   onnxc_context *context() const { return handle.get(); }
@@ -50,6 +53,7 @@ private:
   /// What the values of strings and containers point to.
   std::deque<std::vector<onnxc_string>> texts;
   std::deque<std::vector<onnxc_value>> items;
+  std::vector<std::shared_ptr<char[]>> buffers;
   std::vector<onnxc_value> inputValues, outputValues;
   std::unique_ptr<onnxc_context, decltype(&onnxc_destroy)> handle;
 };

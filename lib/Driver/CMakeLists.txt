@@ -4,13 +4,17 @@ onnxc_layer(onnxcDriver USES onnxcCPU onnxcImport HIDES lldELF lldCommon ${CMAKE
   Descriptor.cpp
   Elf.cpp
   Embedded.cpp
+  Fit.cpp
   Header.cpp
   Jit.cpp
   Link.cpp
+  MemoryMap.cpp
   Output.cpp
   Packing.cpp
   Pipeline.cpp
   Providers.cpp
+  Report.cpp
+  ReportPage.cpp
   Summary.cpp)
 
 set(runtime ${PROJECT_BINARY_DIR}/lib/Runtime/x86_64-unknown-linux-gnu.bc)

@@ -2,13 +2,17 @@
 
 #include "lib/Driver/Descriptor.h"
 #include "lib/Driver/Elf.h"
+#include "lib/Driver/Fit.h"
 #include "lib/Driver/Header.h"
 #include "lib/Driver/Jit.h"
 #include "lib/Driver/Link.h"
 #include "lib/Driver/Output.h"
+#include "lib/Driver/Packing.h"
 #include "lib/Driver/Providers.h"
+#include "lib/Driver/Report.h"
 #include "lib/Import/File.h"
 #include "lib/Support/ByteSize.h"
+#include "onnxc/runtime.h"
 #include "passes/Passes.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/IR/LLVMContext.h"
@@ -51,9 +55,16 @@ static std::string makeRule(StringRef target, ArrayRef<std::string> sources) {
          llvm::join(llvm::map_to_vector(sources, escaped), " ") + "\n";
 }
 
-static void addArtifact(Outputs &outputs, const CompileOptions &options,
-                        StringRef name, std::string object,
-                        const Summary &summary) {
+static std::string withExtension(StringRef file, StringRef extension) {
+  SmallString<128> other(file);
+  path::replace_extension(other, extension);
+  return std::string(other);
+}
+
+/// Returns the bytes of code.
+static int64_t addArtifact(Outputs &outputs, const CompileOptions &options,
+                           StringRef name, std::string object,
+                           const Summary &summary) {
   checkSelfContained(object, summary.customFunctions);
   StringRef output = options.output;
   std::string entry = (name + "_model").str();
@@ -65,6 +76,7 @@ static void addArtifact(Outputs &outputs, const CompileOptions &options,
                options.links);
     object = asText(readFile(folder.path("model.so")));
   }
+  int64_t codeBytes = std::ssize(object);
   auto write = [&](raw_ostream &os) {
     if (output.ends_with(".a"))
       writeArchive(std::move(object), entry, summary, os);
@@ -73,9 +85,11 @@ static void addArtifact(Outputs &outputs, const CompileOptions &options,
   };
   outputs.add(output, write, /*executable=*/isShared);
 
-  SmallString<128> header(output);
-  path::replace_extension(header, ".h");
-  outputs.add(header, generateHeader(name, summary));
+  outputs.add(withExtension(output, ".h"), generateHeader(name, summary));
+  if (!summary.weightsFile.empty())
+    outputs.add(withExtension(output, ".weights"),
+                [&](raw_ostream &os) { writeWeightsFile(summary, os); });
+  return codeBytes;
 }
 
 Environment environmentFor(const CompileOptions &options) {
@@ -84,6 +98,7 @@ Environment environmentFor(const CompileOptions &options) {
       ProviderRegistry(options.providerFile).choose(options.provider);
   environment.role = options.role;
   environment.foldsConstants = options.optimize && options.foldsConstants;
+  environment.savesMemory = options.optimize;
   environment.convertsVersions = options.convertsVersions;
   environment.schemaBody = importSchemaBody;
   environment.evaluate = evaluateWithJit;
@@ -116,16 +131,26 @@ static bool cutAfter(StringRef name, Passes &passes) {
   return found;
 }
 
-std::optional<CompileResult> compile(const CompileOptions &options,
-                                     const Observer &observer) {
-  bool stops = !options.stopAfter.empty();
-  if (options.emit == Emit::Artifact && !stops &&
+static void checkOutputs(const CompileOptions &options) {
+  if (options.emit == Emit::Artifact && options.stopAfter.empty() &&
       !llvm::is_contained({".so", ".a", ".o"}, path::extension(options.output)))
     wrongUsage("the output '{0}' must end in .so, .a or .o", options.output);
   if (!options.links.empty() && !options.output.ends_with(".so"))
     wrongUsage("--link is for a .so; link those files into the program that "
                "uses '{0}'",
                options.output);
+  for (StringRef report : options.reports)
+    if (!report.ends_with_insensitive(".json") &&
+        !report.ends_with_insensitive(".html"))
+      wrongUsage("the report '{0}' must end in .json or .html", report);
+}
+
+std::optional<CompileResult> compile(const CompileOptions &options,
+                                     const Observer &observer) {
+  checkOutputs(options);
+  MemoryOptions memory = options.memory;
+  if (!options.memoryProfile.empty())
+    memory.profile = readMemoryProfile(options.memoryProfile);
   std::string name = symbolPrefix(options);
   Environment environment = environmentFor(options);
   const Provider &provider = environment.provider;
@@ -139,19 +164,6 @@ std::optional<CompileResult> compile(const CompileOptions &options,
         formatv("EP {0}, back end {1}{2}", provider.name, provider.backend,
                 provider.backend == "cpu" ? ", " + target.machine.cpu : "");
 
-  Passes graph = graphPasses(environment, options.optimize);
-  Passes planning = planningPasses(target, environment),
-         emission = emissionPasses(target);
-  if (stops && !cutAfter(options.stopAfter, emission)) {
-    emission.clear();
-    if (!cutAfter(options.stopAfter, planning)) {
-      planning.clear();
-      if (!cutAfter(options.stopAfter, graph))
-        wrongUsage("--stop-after: this compile has no pass '{0}'",
-                   options.stopAfter);
-    }
-  }
-
   MLIRContext context(dialectRegistry(), MLIRContext::Threading::DISABLED);
   context.printOpOnDiagnostic(false);
   observer.onStage("import");
@@ -160,46 +172,81 @@ std::optional<CompileResult> compile(const CompileOptions &options,
   if (observer.onChange)
     observer.onChange("import", module);
 
-  runPasses(module, std::move(graph), observer);
-  if (!planning.empty() && provider.backend != "cpu")
+  // Returns false once the pass of --stop-after has run.
+  auto run = [&](Passes passes) {
+    bool stops = cutAfter(options.stopAfter, passes);
+    runPasses(module, std::move(passes), observer);
+    if (stops)
+      writeFile(options.output, printWithoutWeights(module));
+    return !stops;
+  };
+  if (!run(graphPasses(environment, options.optimize)))
+    return std::nullopt;
+  if (provider.backend != "cpu")
     unsupported("the {0} back end is not implemented; its graph passes run "
                 "with --stop-after hoist-pointwise",
                 provider.backend);
-  runPasses(module, std::move(planning), observer);
-  if (stops) {
-    runPasses(module, std::move(emission), observer);
-    writeFile(options.output, printWithoutWeights(module));
+  observer.onStage("fit the budget");
+  StringRef modelName = path::filename(options.model);
+  Fit fit = fitBudget(module, target, environment, memory, modelName);
+  std::vector<std::string> sacrifices = sacrificesOf(fit.economy);
+  if (!sacrifices.empty())
+    observer.onWarning("to fit the budget, " + llvm::join(sacrifices, "; "));
+  if (!run(planningPasses(target, environment, fit.economy)))
     return std::nullopt;
-  }
 
-  Summary summary(module, target);
-  if (summary.weightBytes > INT32_MAX)
-    unsupported("the weights take {0}; above 2 GiB they must be external, "
-                "which is not implemented",
-                formatByteSize(summary.weightBytes));
-  runPasses(module, std::move(emission), observer);
+  Summary summary(module, target, memory);
+  summary.budget = fit.budget;
+  if (memory.hasExternalWeights) {
+    summary.weightsFile =
+        withExtension(path::filename(options.output), ".weights");
+    summary.weightsIdentity = identifyWeights(summary);
+  }
+  if (summary.embeddedBytes() > INT32_MAX)
+    unsupported(
+        "the weights take {0}; above 2 GiB they need --weights external",
+        formatByteSize(summary.weightBytes));
+  if (!run(emissionPasses(target)))
+    return std::nullopt;
+  if (!options.stopAfter.empty())
+    wrongUsage("--stop-after: this compile has no pass '{0}'",
+               options.stopAfter);
   observer.onStage("generate code");
   llvm::LLVMContext llvmContext;
   std::unique_ptr<llvm::Module> program =
       completeProgram(module, name, summary, target.machine, llvmContext);
 
   Outputs outputs;
+  Report report{modelName.str(), target.machine.cpu, summary, sacrifices};
   if (options.emit == Emit::LLVM)
     outputs.add(options.output, [&](raw_ostream &os) { os << *program; });
   else if (options.emit == Emit::Assembly)
     outputs.add(options.output, cpu::generateCode(*program, target.machine,
                                                   cpu::CodeForm::Assembly));
   else
-    addArtifact(
+    report.codeBytes = addArtifact(
         outputs, options, name,
         cpu::generateCode(*program, target.machine, cpu::CodeForm::Object),
         summary);
+  if (observer.onMemory)
+    observer.onMemory(report.asText());
+  for (StringRef file : options.reports)
+    outputs.add(file, file.ends_with_insensitive(".json") ? report.asJson()
+                                                          : report.asHtml());
   llvm::append_range(model.files, options.links);
+  if (!options.memoryProfile.empty())
+    model.files.push_back(options.memoryProfile);
   if (!options.depfile.empty())
     outputs.add(options.depfile, makeRule(options.output, model.files));
   outputs.commit();
-  return CompileResult{target.machine.cpu, summary.launches.size(),
-                       summary.weightBytes, summary.activationBytes};
+  return CompileResult{target.machine.cpu,
+                       summary.launches.size(),
+                       summary.weightBytes,
+                       summary.memory.isArenaBounded
+                           ? summary.memory.arenaBytes(memory.threads)
+                           : ONNXC_UNBOUNDED,
+                       summary.memory.total(),
+                       summary.budget};
 }
 
 } // namespace onnxc

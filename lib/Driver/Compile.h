@@ -2,6 +2,7 @@
 
 #pragma once
 
+#include "lib/Driver/MemoryMap.h"
 #include "lib/Driver/Pipeline.h"
 #include "lib/Import/Import.h"
 
@@ -14,6 +15,10 @@ struct CompileOptions {
   /// The prefix of the symbols; by default from the output's name.
   std::string name;
   std::string depfile;
+  /// Each ends in `.json` or `.html`.
+  std::vector<std::string> reports;
+  MemoryOptions memory;
+  std::string memoryProfile;
   /// Objects and libraries with the functions of custom ops, for a `.so`.
   std::vector<std::string> links;
   enum class Emit : uint8_t { Artifact, Assembly, LLVM } emit = Emit::Artifact;
@@ -33,7 +38,11 @@ struct CompileOptions {
 struct CompileResult {
   std::string cpu;
   size_t launches;
-  uint64_t weightBytes, activationBytes;
+  /// The arena may be ONNXC_UNBOUNDED.
+  uint64_t weightBytes, arenaBytes;
+  /// What it needs, and its budget.
+  int64_t totalBytes;
+  std::optional<int64_t> budget;
 };
 
 /// The environment of the graph passes. Throws if a name in the options is

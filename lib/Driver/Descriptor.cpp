@@ -144,25 +144,31 @@ static Constant *describeModel(Data &data, llvm::Module &module, StringRef name,
                       })}));
   };
 
-  SmallVector<Constant *> members{data.i64(0), // struct_size, below
-                                  data.i32(ONNXC_ABI_VERSION),
-                                  data.external("onnxc_runtime_functions"),
-                                  data.string(name),
-                                  data.string(ONNXC_VERSION),
-                                  data.string(machine.triple),
-                                  data.string(machine.cpu),
-                                  data.i32(signature.inputs.size()),
-                                  data.i32(signature.outputs.size()),
-                                  data.i32(signature.dims.size()),
-                                  data.i32(summary.launches.size()),
-                                  data.array(signature.inputs, port),
-                                  data.array(signature.outputs, port),
-                                  data.array(signature.dims, dim),
-                                  data.array(summary.launches, launch),
-                                  data.i64(summary.weightBytes),
-                                  data.i64(summary.activationBytes),
-                                  data.i64(summary.workspaceBytes),
-                                  data.i64(plan::bufferAlignment)};
+  SmallVector<Constant *> members{
+      data.i64(0), // struct_size, below
+      data.i32(ONNXC_ABI_VERSION),
+      data.external("onnxc_runtime_functions"),
+      data.string(name),
+      data.string(ONNXC_VERSION),
+      data.string(machine.triple),
+      data.string(machine.cpu),
+      data.i32(signature.inputs.size()),
+      data.i32(signature.outputs.size()),
+      data.i32(signature.dims.size()),
+      data.i32(summary.launches.size()),
+      data.array(signature.inputs, port),
+      data.array(signature.outputs, port),
+      data.array(signature.dims, dim),
+      data.array(summary.launches, launch),
+      data.i64(summary.weightBytes),
+      data.i64(summary.activationBytes),
+      data.i64(summary.workspaceBytes),
+      data.i64(plan::bufferAlignment),
+      data.i64(summary.budget.value_or(0)),
+      data.i64(summary.memory.weights + summary.memory.contextBytes),
+      data.i64(threadBytes),
+      summary.weightsFile.empty() ? data.null()
+                                  : data.string(summary.weightsFile)};
   members.front() = data.i64(module.getDataLayout().getTypeAllocSize(
       Data::record(members)->getType()));
   return data.global(Data::record(members), "onnxc_program_model");
@@ -183,6 +189,27 @@ static void describeStrings(Data &data, ArrayRef<StringRef> strings) {
   data.global(data.i64(sorted.size()), "onnxc_program_string_count");
   data.global(table, "onnxc_program_strings");
   data.global(data.string(all), "onnxc_program_text");
+}
+
+static void describeMemory(Data &data, const Summary &summary) {
+  // Of the steps with equal workspace, only the highest can set the arena's
+  // size.
+  std::map<int64_t, int64_t> highest{{0, summary.memory.activations}};
+  for (const MemoryMap::Step &step : summary.memory.steps)
+    highest[step.workspaceBytes] =
+        std::max(highest[step.workspaceBytes], step.workspaceOffset);
+  data.global(data.array(llvm::reverse(highest),
+                         [&](auto top) {
+                           return Data::record(
+                               {data.i64(top.second), data.i64(top.first)});
+                         }),
+              "onnxc_program_tops");
+  data.global(data.i64(summary.memory.account.unplanned),
+              "onnxc_program_unplanned_bytes");
+  data.global(data.i64(summary.weightsIdentity),
+              "onnxc_program_weights_identity");
+  data.global(data.i64(summary.streamsWeights),
+              "onnxc_program_streams_weights");
 }
 
 /// A section that takes no room in the file until `writeWithWeights` fills it.
@@ -213,7 +240,8 @@ std::unique_ptr<llvm::Module> completeProgram(ModuleOp module, StringRef name,
   data.global(llvm::ConstantDataArray::get(context, counts),
               "onnxc_program_counts");
   describeStrings(data, summary.strings);
-  data.global(reserveWeights(data, program, summary.weightBytes),
+  describeMemory(data, summary);
+  data.global(reserveWeights(data, program, summary.embeddedBytes()),
               "onnxc_program_weights");
 
   auto runtime = llvm::cantFail(

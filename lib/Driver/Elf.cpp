@@ -35,7 +35,8 @@ void writeWithWeights(std::string elf, const Summary &summary,
     }
   }
   os << elf;
-  writeWeights(summary, os);
+  if (summary.embeddedBytes() > 0)
+    writeWeights(summary, os);
 }
 
 /// LLVM's archive writer would want the whole member in memory.
@@ -58,7 +59,7 @@ void writeArchive(std::string object, StringRef symbol, const Summary &summary,
   (os << symbol).write_zeros(indexBytes - 8 - symbol.size());
 
   header("model.o/",
-         llvm::alignTo(object.size(), pageSize) + summary.weightBytes);
+         llvm::alignTo(object.size(), pageSize) + summary.embeddedBytes());
   writeWithWeights(std::move(object), summary, os);
 }
 

@@ -49,16 +49,10 @@ std::vector<OwnedBytes> evaluateWithJit(ModuleOp module,
   options.threads = 1;
   options.keep_denormals = 1;
   Session session(*entry(), options, std::move(inputs));
-
-  std::vector<std::string> buffers;
-  for (const plan::Port &output : summary.signature.outputs)
-    buffers.emplace_back(output.type.getNumBytes().constantTerm(), 0);
-  session.writeTo(buffers);
   session.run();
   std::vector<OwnedBytes> results;
-  results.reserve(buffers.size());
-  for (std::string &buffer : buffers)
-    results.push_back(OwnedBytes::adopt(std::move(buffer)));
+  for (const HostValue &output : session.outputs())
+    results.push_back(output.bytes);
   return results;
 }
 

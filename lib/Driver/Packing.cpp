@@ -2,6 +2,8 @@
 
 #include "lib/Support/ElementType.h"
 #include "lib/Support/Weights.h"
+#include "llvm/Support/EndianStream.h"
+#include "llvm/Support/xxhash.h"
 
 namespace onnxc {
 
@@ -51,6 +53,27 @@ void writeWeights(const Summary &summary, raw_ostream &os) {
         bytes.data, weight.packing, os);
   }
   os.write_zeros(start + summary.weightBytes - os.tell());
+}
+
+uint64_t identifyWeights(const Summary &summary) {
+  std::string outline;
+  llvm::raw_string_ostream os(outline);
+  for (const Summary::Weight &weight : summary.weights) {
+    OwnedBytes owned = constantBytes(weight.value);
+    ArrayRef<char> bytes = owned.data;
+    os << weight.offset << ' ' << weight.packing
+       << llvm::xxh3_64bits(StringRef(bytes.data(), bytes.size())) << '\n';
+  }
+  return llvm::xxh3_64bits(outline);
+}
+
+void writeWeightsFile(const Summary &summary, raw_ostream &os) {
+  constexpr uint64_t version = 1, headerBytes = 4096;
+  os << "onnxcwts";
+  for (uint64_t field : {version, summary.weightBytes, summary.weightsIdentity})
+    llvm::support::endian::write(os, field, llvm::endianness::little);
+  os.write_zeros(headerBytes - os.tell());
+  writeWeights(summary, os);
 }
 
 } // namespace onnxc

@@ -9,4 +9,9 @@ namespace onnxc {
 /// Writes `summary.weightBytes` bytes, holding one panel in memory at a time.
 void writeWeights(const Summary &summary, raw_ostream &os);
 
+/// Tells these weights from those of any other model, or packed otherwise.
+uint64_t identifyWeights(const Summary &summary);
+/// The same bytes, behind the header that lib/Runtime/Weights.c checks.
+void writeWeightsFile(const Summary &summary, raw_ostream &os);
+
 } // namespace onnxc

@@ -35,14 +35,22 @@ Passes graphPasses(const Environment &environment, bool optimize) {
 }
 
 Passes planningPasses(const cpu::CpuTarget &target,
-                      const Environment &environment) {
+                      const Environment &environment, const Economy &economy) {
   Passes passes;
-  passes.push_back(createChooseStrategies(target));
+  if (economy.stripsAbove > 0)
+    passes.push_back(createRunInStrips({economy.stripsAbove}));
+  if (economy.streamsWeights)
+    passes.push_back(createGatherRows());
+  passes.push_back(createChooseStrategies(target, {economy.isLean}));
   passes.push_back(createGroupKernels(
       target, {.fuse = !environment.disabled.contains(epilogueRule)},
       environment.trace));
+  if (environment.savesMemory)
+    passes.push_back(createOrderKernels());
   passes.push_back(createAssignLayouts(target));
-  passes.push_back(createBufferize(target));
+  passes.push_back(createBufferize(target, {economy.streamsWeights}));
+  if (environment.savesMemory)
+    passes.push_back(createWriteInPlace());
   passes.push_back(createPlanMemory());
   return passes;
 }

@@ -10,11 +10,20 @@ namespace onnxc {
 
 using Passes = std::vector<std::unique_ptr<Pass>>;
 
+/// The speed that a plan gives up for memory.
+struct Economy {
+  bool isLean = false;
+  /// If not zero, chains of layers with tensors of more bytes run in strips.
+  int64_t stripsAbove = 0;
+  bool streamsWeights = false;
+};
+
 /// From the onnx dialect to the graph that an EP wants.
 Passes graphPasses(const Environment &environment, bool optimize);
 /// From there to a finished plan.
 Passes planningPasses(const cpu::CpuTarget &target,
-                      const Environment &environment);
+                      const Environment &environment,
+                      const Economy &economy = {});
 /// From there to the llvm dialect.
 Passes emissionPasses(const cpu::CpuTarget &target);
 
@@ -28,6 +37,8 @@ struct Observer {
   /// Gets the IR after the import, and after each pass that changed it.
   std::function<void(StringRef pass, ModuleOp)> onChange;
   std::function<void(StringRef message)> onWarning = [](StringRef) {};
+  /// Gets the text of `--dump memory`.
+  std::function<void(StringRef text)> onMemory;
   Trace *trace = nullptr;
 };
 

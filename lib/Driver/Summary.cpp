@@ -5,27 +5,15 @@
 
 namespace onnxc {
 
-/// The most that a size can be; infinite if a dimension without a bound
-/// decides.
-static double upperBound(const Size &size) {
-  bool isBounded = true;
-  size.substitute([&](const Size::Atom &dim) {
-    isBounded &= dim.bounds.hi < maxDimension;
-    return Size(1);
-  });
-  return isBounded ? size.bounds().hi : HUGE_VAL;
-}
-
-static uint64_t toBytes(double bound) {
-  return bound < 0x1p53 ? static_cast<uint64_t>(bound) : ONNXC_UNBOUNDED;
-}
-
 static func::FuncOp modelIn(ModuleOp module) {
   return *module.getOps<func::FuncOp>().begin();
 }
 
-Summary::Summary(ModuleOp module, const cpu::CpuTarget &target)
-    : signature(modelIn(module)) {
+Summary::Summary(ModuleOp module, const cpu::CpuTarget &target,
+                 const MemoryOptions &options)
+    : signature(modelIn(module)),
+      streamsWeights(modelIn(module)->hasAttr(plan::streamsAttr)),
+      memory(modelIn(module), options) {
   func::FuncOp model = modelIn(module);
   SymbolTable kernels(module);
   if (auto texts = model->getAttrOfType<ArrayAttr>(graph::stringsAttr))
@@ -54,19 +42,11 @@ Summary::Summary(ModuleOp module, const cpu::CpuTarget &target)
         weights.back().offset + plan::footprint(weight).constantTerm();
   }
 
-  DenseMap<Value, double> ends;
-  double top = 0;
-  for (auto alloc : model.getOps<plan::AllocOp>()) {
-    if (alloc.getBlock())
-      continue;
-    double start = 0;
-    for (Value below : alloc.getBelow())
-      start = std::max(start, ends[below]);
-    ends[alloc] = start + upperBound(plan::footprint(alloc));
-    top = std::max(top, ends[alloc]);
-  }
-  activationBytes = toBytes(top);
-  workspaceBytes = toBytes(upperBound(target.workspaceOf(module)));
+  for (const MemoryMap::Step &step : memory.steps)
+    workspaceBytes = std::max<uint64_t>(workspaceBytes, step.workspaceBytes);
+  activationBytes = memory.arenaBytes(1) - workspaceBytes;
+  if (!memory.isArenaBounded)
+    activationBytes = workspaceBytes = ONNXC_UNBOUNDED;
 }
 
 } // namespace onnxc

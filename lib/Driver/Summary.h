@@ -3,6 +3,7 @@
 #pragma once
 
 #include "dialects/Plan/Signature.h"
+#include "lib/Driver/MemoryMap.h"
 #include "targets/CPU/Target.h"
 #include <set>
 
@@ -10,7 +11,8 @@ namespace onnxc {
 
 struct Summary {
   /// Takes it from a finished plan. It lives as long as the plan's context.
-  Summary(ModuleOp module, const cpu::CpuTarget &target);
+  Summary(ModuleOp module, const cpu::CpuTarget &target,
+          const MemoryOptions &options = {});
 
   struct Launch {
     std::string kernel, strategy;
@@ -29,7 +31,19 @@ struct Summary {
   SmallVector<StringRef> strings;
   std::set<std::string> customFunctions;
   uint64_t weightBytes = 0;
-  /// The most for any input, or ONNXC_UNBOUNDED.
+  /// The name of the weights file; empty if they are embedded.
+  std::string weightsFile;
+  uint64_t embeddedBytes() const {
+    return weightsFile.empty() ? weightBytes : 0;
+  }
+  /// A hash of the content of that file.
+  uint64_t weightsIdentity = 0;
+  bool streamsWeights = false;
+
+  MemoryMap memory;
+  std::optional<int64_t> budget;
+  /// The first and `threads` times the second hold the arena for any input,
+  /// exactly so for one thread. Or both are ONNXC_UNBOUNDED.
   uint64_t activationBytes = 0, workspaceBytes = 0;
 };
 

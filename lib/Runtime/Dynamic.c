@@ -9,13 +9,16 @@ typedef struct chunk {
   uint64_t room, used; // Of the bytes that follow.
 } chunk;
 
-// With no budget it takes `wished`, to spare later allocations.
+// It takes up to `wished`, to spare later allocations, but of that surplus no
+// more than half of what the budget has left.
 static block acquire(onnxc_context *context, uint64_t needed, uint64_t wished) {
   uint64_t budget = context->options.memory_budget;
   uint64_t taken = context->planned_bytes + context->dynamic_bytes;
-  uint64_t bytes = wished > needed && (!budget || taken + 2 * wished <= budget)
-                       ? wished
-                       : needed;
+  uint64_t surplus = wished > needed ? wished - needed : 0;
+  uint64_t spare = !budget                   ? surplus
+                   : budget > taken + needed ? (budget - taken - needed) / 2
+                                             : 0;
+  uint64_t bytes = needed + (surplus < spare ? surplus : spare);
   if (budget && taken + bytes > budget) {
     fail(context, ONNXC_OVER_BUDGET,
          "the run needs at least %d bytes, and the budget is %d", taken + bytes,
@@ -28,6 +31,8 @@ static block acquire(onnxc_context *context, uint64_t needed, uint64_t wished) {
     return (block){0};
   }
   context->dynamic_bytes += bytes;
+  if (context->dynamic_bytes > context->dynamic_peak)
+    context->dynamic_peak = context->dynamic_bytes;
   return (block){memory, bytes};
 }
 
@@ -56,6 +61,12 @@ void onnxc_runtime_reserve(onnxc_context *context, int64_t index, int64_t bytes,
 
 char *onnxc_runtime_block(onnxc_context *context, int64_t index) {
   return context->blocks[index].memory;
+}
+
+char *onnxc_runtime_workspace(onnxc_context *context, int64_t bytes) {
+  int64_t last = onnxc_program_counts[ONNXC_COUNT_BLOCKS];
+  onnxc_runtime_reserve(context, last, bytes * context->options.threads, false);
+  return context->blocks[last].memory;
 }
 
 void *heap_allocate(onnxc_context *context, uint64_t bytes) {

@@ -38,9 +38,16 @@ static void do_tasks(const launch *launch, int32_t thread, int64_t begin,
       workspace ? workspace + thread * launch->workspace_bytes : NULL);
 }
 
+// The workspace holds no panel yet: see `onnxc_runtime_panel`.
+static void begin_tasks(const launch *launch, int32_t thread) {
+  if (onnxc_program_streams_weights && launch->workspace_bytes > 0)
+    *(uintptr_t *)(launch->workspace + thread * launch->workspace_bytes) = 0;
+}
+
 static void work(void *argument, int32_t thread) {
   const launch *launch = argument;
   uint32_t saved = enter_float_mode(launch->context);
+  begin_tasks(launch, thread);
   for (int32_t i = 0; i < launch->threads; ++i) {
     share *share = &launch->context->shares[(thread + i) % launch->threads];
     while (!stopped(launch->context)) {
@@ -57,8 +64,21 @@ static void work(void *argument, int32_t thread) {
 
 static int64_t smaller(int64_t a, int64_t b) { return a < b ? a : b; }
 
-static void deal(launch launch, int64_t index, int64_t tasks, int64_t cycles) {
-  onnxc_context *context = launch.context;
+static void record(onnxc_context *context, int64_t index, uint64_t start) {
+  if (context->profile)
+    context->profile[index] += system_nanoseconds() - start;
+  if (context->memory_profile) {
+    context->memory_profile[index] +=
+        context->dynamic_peak - context->profiled_peak;
+    context->profiled_peak = context->dynamic_peak;
+  }
+}
+
+void onnxc_runtime_launch(onnxc_context *context, int64_t index,
+                          onnxc_kernel *kernel, void *const *buffers,
+                          int64_t tasks, int64_t cycles, char *workspace,
+                          int64_t bytes) {
+  launch launch = {context, kernel, buffers, workspace, bytes, 0, 0};
   if (tasks <= 0 || stopped(context))
     return;
   uint64_t start = context->profile ? system_nanoseconds() : 0;
@@ -67,6 +87,7 @@ static void deal(launch launch, int64_t index, int64_t tasks, int64_t cycles) {
   int32_t threads = (int32_t)smaller(context->options.threads, worthwhile);
   launch.threads = threads;
   if (threads <= 1) {
+    begin_tasks(&launch, 0);
     do_tasks(&launch, 0, 0, tasks);
   } else {
     int64_t bites = smaller(worthwhile, (int64_t)threads * BITES_PER_SHARE);
@@ -80,32 +101,7 @@ static void deal(launch launch, int64_t index, int64_t tasks, int64_t cycles) {
     executor->parallel_for(executor, work, &launch, threads);
   }
 
-  if (context->profile)
-    context->profile[index] += system_nanoseconds() - start;
-}
-
-void onnxc_runtime_launch(onnxc_context *context, int64_t index,
-                          onnxc_kernel *kernel, void *const *buffers,
-                          int64_t tasks, int64_t cycles) {
-  char *arena = context->arena.memory;
-  const int64_t *slots = context->slots;
-  deal((launch){context, kernel, buffers,
-                arena ? arena + slots[ONNXC_SLOT_ACTIVATIONS] : NULL,
-                slots[ONNXC_SLOT_WORKSPACE], 0, 0},
-       index, tasks, cycles);
-}
-
-void onnxc_runtime_launch_with(onnxc_context *context, int64_t index,
-                               onnxc_kernel *kernel, void *const *buffers,
-                               int64_t tasks, int64_t cycles,
-                               int64_t workspace) {
-  int64_t last = onnxc_program_counts[ONNXC_COUNT_BLOCKS];
-  workspace = (int64_t)align_up(workspace);
-  onnxc_runtime_reserve(context, last, workspace * context->options.threads,
-                        false);
-  deal((launch){context, kernel, buffers, context->blocks[last].memory,
-                workspace, 0, 0},
-       index, tasks, cycles);
+  record(context, index, start);
 }
 
 void onnxc_runtime_call(onnxc_context *context, int64_t index,
@@ -118,8 +114,7 @@ void onnxc_runtime_call(onnxc_context *context, int64_t index,
   routine(
       &(routine_call){context, tensors, parameters, function,
                       described->node_count > 0 ? described->nodes[0] : ""});
-  if (context->profile)
-    context->profile[index] += system_nanoseconds() - start;
+  record(context, index, start);
 }
 
 void refuse(const routine_call *call, const char *format, ...) {

@@ -9,15 +9,21 @@
 
 // What `onnxc_program_measure` computes, by position in its table. The outputs'
 // shapes follow one after the other, and then what only generated code reads.
-enum { ONNXC_SLOT_ACTIVATIONS, ONNXC_SLOT_WORKSPACE, ONNXC_SLOT_OUTPUT_SHAPES };
+enum { ONNXC_SLOT_ARENA, ONNXC_SLOT_OUTPUT_SHAPES };
 
 // The entries of `onnxc_program_counts`.
 enum {
   ONNXC_COUNT_SLOTS,
   ONNXC_COUNT_SYMBOLS, // The model's dimensions, then those that runs bind.
   ONNXC_COUNT_BLOCKS,
-  ONNXC_COUNT_ROUTINES,
+  ONNXC_COUNT_GROWS, // One if a run may take memory that depends on data.
 };
+
+// The arena must reach `offset + threads * bytes` for each of these, at the
+// sizes that a budget is proved for. The last has no bytes.
+typedef struct onnxc_top {
+  uint64_t offset, bytes;
+} onnxc_top;
 
 // A constant string of the model.
 typedef struct onnxc_known_string {
@@ -50,10 +56,15 @@ extern const int64_t onnxc_program_string_count;
 extern const onnxc_known_string *const onnxc_program_strings; // By number.
 extern const char *const onnxc_program_text;
 extern const char *const onnxc_program_weights;
+extern const uint64_t onnxc_program_weights_identity,
+    onnxc_program_streams_weights;
+extern const onnxc_top *const onnxc_program_tops;
+// What the plan expects a run to take beyond the arena.
+extern const uint64_t onnxc_program_unplanned_bytes;
 
 // Checks the relations between sizes, and fills the table.
 void onnxc_program_measure(onnxc_context *context, const int64_t *dims,
-                           int64_t *slots);
+                           int64_t *slots, int64_t threads);
 
 // Launches the kernels. `ports` has the inputs' buffers, then the outputs'.
 void onnxc_program_run(onnxc_context *context, int64_t *dims,
@@ -64,15 +75,17 @@ void onnxc_program_run(onnxc_context *context, int64_t *dims,
 
 // Once the run has failed these do nothing, and return zero.
 
-// `cycles` estimates the work.
+// `cycles` estimates the work. Each thread gets `bytes` of the workspace.
 void onnxc_runtime_launch(onnxc_context *context, int64_t index,
                           onnxc_kernel *kernel, void *const *buffers,
-                          int64_t tasks, int64_t cycles);
-// The same, for a kernel whose workspace for each thread depends on data.
-void onnxc_runtime_launch_with(onnxc_context *context, int64_t index,
-                               onnxc_kernel *kernel, void *const *buffers,
-                               int64_t tasks, int64_t cycles,
-                               int64_t workspace);
+                          int64_t tasks, int64_t cycles, char *workspace,
+                          int64_t bytes);
+// Workspace whose size for each thread depends on data.
+char *onnxc_runtime_workspace(onnxc_context *context, int64_t bytes);
+// Reads a streamed panel into a thread's workspace, behind a cache line that
+// says which one is there, and returns its place.
+char *onnxc_runtime_panel(onnxc_context *context, char *workspace,
+                          const char *weight, int64_t bytes);
 
 void onnxc_runtime_call(onnxc_context *context, int64_t index,
                         onnxc_routine *routine, const onnxc_tensor *tensors,
@@ -86,6 +99,9 @@ char *onnxc_runtime_block(onnxc_context *context, int64_t index);
 // These read what a kernel has computed. A NULL flag is set.
 int64_t onnxc_runtime_integer(onnxc_context *context, const int64_t *integer);
 int64_t onnxc_runtime_flag(onnxc_context *context, const char *flag);
+
+// Fails the run for a result that is far beyond any memory.
+void onnxc_runtime_too_large(onnxc_context *context, const char *node);
 
 // Fails the run as invalid input. In `format`, {0} and {1} stand for `first`
 // and `second`, and {{ for a brace. Any thread may call it.

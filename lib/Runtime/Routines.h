@@ -82,6 +82,13 @@ onnxc_routine onnxc_routine_format, onnxc_routine_parse;
 // it is a handle, else 0]
 onnxc_routine onnxc_routine_custom;
 
+//===--- Weights.c --------------------------------------------------------===//
+
+// load(a streamed weight) -> its elements
+onnxc_routine onnxc_routine_load;
+// rows(a streamed table[n, ...], i64 rows) -> those rows, which must exist
+onnxc_routine onnxc_routine_rows;
+
 //===--- Strings.c --------------------------------------------------------===//
 
 // The number of a string, of which the heap keeps a copy.

@@ -94,7 +94,8 @@ static bool bind_sizes(onnxc_context *context, const onnxc_value *inputs) {
     if (!bind_input(context, model->inputs[i], &inputs[i]))
       return false;
 
-  onnxc_program_measure(context, context->dims, context->slots);
+  onnxc_program_measure(context, context->dims, context->slots,
+                        context->options.threads);
   if (context->status == ONNXC_OK)
     return true;
   for (int32_t i = 0; i < model->dim_count; ++i)
@@ -114,11 +115,6 @@ static void describe_outputs(const onnxc_context *context,
     outputs[i].shape = shape;
     shape += port->rank;
   }
-}
-
-static uint64_t arena_needed(const onnxc_context *context) {
-  return context->slots[ONNXC_SLOT_ACTIVATIONS] +
-         context->options.threads * context->slots[ONNXC_SLOT_WORKSPACE];
 }
 
 // Whether kernels write the output, rather than a routine at the run's end.
@@ -170,7 +166,7 @@ static bool bind_buffers(onnxc_context *context, const onnxc_value *inputs,
                   "input '%s' is an output that the context holds, which this "
                   "run would overwrite",
                   model->inputs[i]->name);
-  if (!reserve(context, arena_needed(context), held))
+  if (!reserve(context, context->slots[ONNXC_SLOT_ARENA], held))
     return false;
 
   empty_heap(context);
@@ -198,7 +194,7 @@ onnxc_status run(onnxc_context *context, const onnxc_value *inputs,
   if (bind_sizes(context, inputs) && bind_buffers(context, inputs, outputs)) {
     uint32_t saved = enter_float_mode(context);
     onnxc_program_run(context, context->dims, context->slots, context->ports,
-                      context->arena.memory, onnxc_program_weights);
+                      context->arena.memory, context->weights);
     leave_float_mode(saved);
   }
   return finish(context);
@@ -210,7 +206,14 @@ onnxc_status measure(onnxc_context *context, const onnxc_value *inputs,
     if (outputs)
       describe_outputs(context, outputs);
     if (arena_bytes)
-      *arena_bytes = arena_needed(context);
+      *arena_bytes = context->slots[ONNXC_SLOT_ARENA];
   }
+  return finish(context);
+}
+
+onnxc_status memory_needed(onnxc_context *context, const onnxc_value *inputs,
+                           uint64_t *bytes) {
+  if (bind_sizes(context, inputs))
+    *bytes = context->fixed_bytes + context->slots[ONNXC_SLOT_ARENA];
   return finish(context);
 }

@@ -9,7 +9,7 @@
 #include <stdatomic.h>
 #include <stdbool.h>
 
-enum { CACHE_LINE = 64, MAX_THREADS = 1024 };
+enum { CACHE_LINE = 64, MAX_THREADS = 1024, MAX_PATH = 4096 };
 
 // Memory that grows to the largest size asked of it.
 typedef struct block {
@@ -27,15 +27,19 @@ struct onnxc_context {
   const onnxc_model *model; // First, as onnxc_model_of expects.
   onnxc_options options;    // With threads, executor and allocator filled in.
   void *pool;               // The memory of an executor that is the context's.
-  uint64_t fixed_bytes;     // Weights, and the context itself.
+  uint64_t fixed_bytes;     // Weights, the context and its threads.
   block arena, held_outputs;
-  uint64_t *profile;
+  uint64_t *profile, *memory_profile;
   uint64_t draws; // Of random numbers, over all runs.
+
+  const char *weights, *mapping;
+  int64_t weights_file; // Open while weights are streamed from it, or negative.
 
   // Memory whose size depends on data. The last block is for workspace.
   block *blocks;
   struct chunk *heap, *heap_top;
   uint64_t planned_bytes, dynamic_bytes; // Together, what the budget counts.
+  uint64_t dynamic_peak, profiled_peak;
 
   // The run in progress. The arrays follow the struct in its allocation.
   _Atomic int status;
@@ -48,8 +52,12 @@ struct onnxc_context {
   char message[512];
 };
 
-//===--- Context.c --------------------------------------------------------===//
+//===--- Budget.c ---------------------------------------------------------===//
 
+// Settles the number of threads, and what they and the context cost.
+void fit_threads(onnxc_context *context);
+// Where the shapes have bounds, makes the arena now, so that no run allocates.
+void reserve_ahead(onnxc_context *context);
 // Makes the arena and the held outputs at least this large, within the budget.
 bool reserve(onnxc_context *context, uint64_t arena_bytes, uint64_t held_bytes);
 void *allocate(const onnxc_options *options, uint64_t bytes);
@@ -64,6 +72,11 @@ void empty_heap(onnxc_context *context);
 // Gives the heap and the blocks back to the allocator.
 void release_dynamic(onnxc_context *context);
 
+//===--- Weights.c --------------------------------------------------------===//
+
+bool open_weights(onnxc_context *context);
+void close_weights(onnxc_context *context);
+
 //===--- Types.c ----------------------------------------------------------===//
 
 const char *type_name(int64_t type);
@@ -77,6 +90,8 @@ onnxc_status run(onnxc_context *context, const onnxc_value *inputs,
                  onnxc_value *outputs);
 onnxc_status measure(onnxc_context *context, const onnxc_value *inputs,
                      onnxc_value *outputs, uint64_t *arena_bytes);
+onnxc_status memory_needed(onnxc_context *context, const onnxc_value *inputs,
+                           uint64_t *bytes);
 
 //===--- Launch.c ---------------------------------------------------------===//
 
@@ -100,7 +115,7 @@ size_t pool_bytes(int32_t threads);
 onnxc_executor *start_pool(void *memory, int32_t threads);
 void stop_pool(onnxc_executor *executor);
 
-//===--- The system's file ------------------------------------------------===//
+//===--- The system's files -----------------------------------------------===//
 
 extern const onnxc_allocator system_allocator;
 int32_t system_cpu_count(void);
@@ -115,6 +130,14 @@ void system_wake(_Atomic uint32_t *word);
 // As printf's %g and as strtod, in the C locale. The second returns the end.
 void system_format_real(char text[32], double value, int digits);
 const char *system_parse_real(const char *text, double *value);
+// A file is negative if it cannot be opened, and a mapping NULL.
+int64_t system_open(const char *path, uint64_t *size);
+void system_close(int64_t file);
+bool system_read(int64_t file, void *to, uint64_t bytes, uint64_t offset);
+const char *system_map(int64_t file, uint64_t bytes);
+void system_unmap(const char *memory, uint64_t bytes);
+// The path of `name` in the folder of the file that this code was loaded from.
+const char *system_path_beside_code(char room[MAX_PATH], const char *name);
 
 static inline bool stopped(const onnxc_context *context) {
   return atomic_load_explicit(&context->status, memory_order_relaxed) !=

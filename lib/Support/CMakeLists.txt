@@ -1,4 +1,5 @@
 onnxc_layer(onnxcSupport SOURCES
+  Accountant.cpp
   ByteSize.cpp
   ElementType.cpp
   Error.cpp

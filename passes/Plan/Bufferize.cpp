@@ -1,6 +1,7 @@
 #include "dialects/Plan/Layout.h"
 #include "dialects/Plan/Signature.h"
 #include "passes/Passes.h"
+#include "passes/Plan/Storage.h"
 #include "passes/Strategy.h"
 #include "llvm/ADT/StringExtras.h"
 
@@ -26,17 +27,11 @@ static std::string describe(plan::KernelOp kernel) {
 
 namespace {
 
-/// A tensor as a kernel gets it.
-struct Access {
-  Value buffer;
-  Size offset;
-  plan::LayoutAttr layout;
-};
-
 class Bufferizer {
 public:
-  Bufferizer(func::FuncOp model, const Target &target)
-      : model(model), target(target), b(model.getLoc(), model.getContext()) {}
+  Bufferizer(func::FuncOp model, const Target &target, bool streams)
+      : model(model), target(target), b(model.getLoc(), model.getContext()),
+        storage(b, model, streams) {}
 
   void run();
 
@@ -46,18 +41,11 @@ private:
   void visitLoop(graph::LoopOp op);
   void call(StringRef routine, ValueRange inputs, ValueRange results,
             ArrayRef<Size> parameters, StringAttr function = {});
-  /// The layout of a result that is about to be written.
-  Strided prepare(Value result, bool keeping = false);
-  /// Buffers and weights are declared where every branch sees them.
-  void leaveBranches() {
-    while (b.getBlock() != &model.front())
-      b.setInsertionPoint(b.getBlock()->getParentOp());
+  void visitConcat(graph::ConcatOp op);
+  void visitGroup(plan::GroupOp op);
+  Strided prepare(Value result, bool keeping = false) {
+    return storage.prepare(result, keeping);
   }
-  Value bufferOf(Value root);
-  Value weight(graph::ConstantOp constant, plan::PackingAttr packing,
-               ArrayRef<Size> shape);
-  Access access(const Strided &tensor);
-  Access packedAccess(Value tensor, const OperandLayout &wish);
   void launch(Region &body, ArrayRef<Access> accesses);
   void launchCopy(Value source, const Strided &destination);
   plan::KernelOp intern(plan::KernelOp kernel);
@@ -65,75 +53,46 @@ private:
   func::FuncOp model;
   const Target &target;
   ImplicitLocOpBuilder b;
-  DenseMap<Value, Value> buffers;
-  DenseMap<std::pair<Attribute, Attribute>, Value> weights;
+  Storage storage;
+  /// The inputs of concatenations that are in their places already.
+  DenseSet<Value> written;
   DenseMap<Attribute, SmallVector<plan::KernelOp>> kernelsByLayouts;
   int kernelCount = 0;
 };
 
 } // namespace
 
-Value Bufferizer::weight(graph::ConstantOp constant, plan::PackingAttr packing,
-                         ArrayRef<Size> shape) {
-  OpBuilder::InsertionGuard guard(b);
-  leaveBranches();
-  Value &buffer = weights[{constant.getValue(), packing}];
-  if (!buffer)
-    buffer =
-        plan::WeightOp::create(b, constant.getLoc(),
-                               plan::BufferType::get(TensorType::get(
-                                   shape, constant.getType().getElementType())),
-                               constant.getValue(), packing, IntegerAttr());
-  return buffer;
-}
-
-Value Bufferizer::bufferOf(Value root) {
-  if (auto constant = root.getDefiningOp<graph::ConstantOp>())
-    return weight(constant, nullptr, shapeOf(root));
-  OpBuilder::InsertionGuard guard(b);
-  leaveBranches();
-  Value &buffer = buffers[root];
-  if (!buffer)
-    buffer = plan::AllocOp::create(b, plan::BufferType::get(typeOf(root)),
-                                   ValueRange(), IntegerAttr());
-  return buffer;
-}
-
-Strided Bufferizer::prepare(Value result, bool keeping) {
-  if (Value buffer = bufferOf(result); plan::isDynamic(buffer))
-    plan::ReserveOp::create(b, buffer, keeping);
-  return plan::layoutOf(result);
-}
-
-Access Bufferizer::access(const Strided &tensor) {
-  return {bufferOf(tensor.root), tensor.offset,
-          b.getAttr<plan::LayoutAttr>(tensor.strides, plan::PanelsAttr())};
-}
-
-Access Bufferizer::packedAccess(Value tensor, const OperandLayout &wish) {
-  // An axis that is only broadcast stays so, and is stored once.
-  Strided source = plan::layoutOf(tensor);
-  SmallVector<int64_t> sizes, steps;
-  for (int64_t axis : wish.order) {
-    bool repeats = source.strides[axis] == 0 && axis != wish.order.back();
-    sizes.push_back(repeats ? 1 : shapeOf(tensor)[axis].constantTerm());
-    steps.push_back(source.strides[axis].constantTerm());
+/// Where each input of a concatenation lies in its result.
+static SmallVector<Strided> partsOf(graph::ConcatOp concat) {
+  SmallVector<Strided> parts;
+  Strided part = plan::layoutOf(concat);
+  for (Value input : concat.getInputs()) {
+    for (auto [stride, size] :
+         llvm::zip(parts.emplace_back(part).strides, shapeOf(input)))
+      stride = size == 1 ? 0 : stride;
+    part.offset +=
+        shapeOf(input)[concat.getAxis()] * part.strides[concat.getAxis()];
   }
-  Shape stored{llvm::divideCeilSigned(sizes.back(), wish.panelWidth)};
-  llvm::append_range(stored, ArrayRef(sizes).drop_back());
-  stored.push_back(wish.panelWidth);
+  return parts;
+}
 
-  Shape storedStrides = rowMajorStrides(stored), strides(sizes.size());
-  for (auto [k, axis] : llvm::enumerate(wish.order))
-    strides[axis] = stored[k + 1] == 1 ? 0 : storedStrides[k + 1];
-  auto packing = b.getAttr<plan::PackingAttr>(
-      source.offset.constantTerm(), b.getDenseI64ArrayAttr(sizes),
-      b.getDenseI64ArrayAttr(steps), wish.panelWidth);
-  auto panels = b.getAttr<plan::PanelsAttr>(wish.order.back(), wish.panelWidth,
-                                            storedStrides[0].constantTerm());
-  return {
-      weight(source.root.getDefiningOp<graph::ConstantOp>(), packing, stored),
-      0, b.getAttr<plan::LayoutAttr>(strides, panels)};
+/// A group can write into the concatenation that alone uses it, if what it
+/// writes as vectors stays contiguous there.
+static std::optional<Strided> placeInConcat(Value tensor) {
+  auto group = tensor.getDefiningOp<plan::GroupOp>();
+  auto concat = group && tensor.hasOneUse()
+                    ? dyn_cast<graph::ConcatOp>(*tensor.user_begin())
+                    : nullptr;
+  if (!concat || concat->getBlock() != group->getBlock() ||
+      dependsOnData(shapeOf(concat)) ||
+      belongsTo<graph::Serial>(plan::findAnchor(group.getBody())))
+    return std::nullopt;
+  Strided part = partsOf(concat)[tensor.use_begin()->getOperandNumber()];
+  for (auto [own, there] :
+       llvm::zip(plan::layoutOf(tensor).strides, part.strides))
+    if (own == 1 && there != 1)
+      return std::nullopt;
+  return part;
 }
 
 /// Returns an earlier kernel that is equal, or else names this one.
@@ -160,6 +119,19 @@ void Bufferizer::launch(Region &body, ArrayRef<Access> accesses) {
     operands.push_back(access.buffer);
     offsets.push_back(access.offset);
   }
+  Operation *anchor = plan::findAnchor(body);
+  if (const Strategy *strategy = target.strategyOf(anchor)) {
+    bool streams = llvm::any_of(accesses, [](const Access &access) {
+      return access.layout.getPanels() &&
+             access.layout.getPanels().getStreamed();
+    });
+    Size bytes = streams ? strategy->workspaceToStream(anchor).value_or(0)
+                         : strategy->workspace(anchor);
+    if (bytes != 0)
+      plan::WorkspaceOp::create(
+          b, ceilDiv(bytes, plan::bufferAlignment) * plan::bufferAlignment,
+          ValueRange());
+  }
   OpBuilder outside(model);
   auto kernel =
       plan::KernelOp::create(outside, b.getLoc(), "", b.getArrayAttr(layouts));
@@ -174,7 +146,7 @@ void Bufferizer::launchCopy(Value source, const Strided &destination) {
   OpBuilder inside(b.getContext());
   Block *block = inside.createBlock(&body, {}, source.getType(), b.getLoc());
   plan::YieldOp::create(inside, b.getLoc(), block->getArgument(0));
-  launch(body, {access(plan::layoutOf(source)), access(destination)});
+  launch(body, {storage.read(source), storage.access(destination)});
 }
 
 void Bufferizer::call(StringRef routine, ValueRange inputs, ValueRange results,
@@ -182,15 +154,17 @@ void Bufferizer::call(StringRef routine, ValueRange inputs, ValueRange results,
   SmallVector<Value> operands;
   SmallVector<Type> types;
   Shape offsets;
-  auto add = [&](Value tensor, const Strided &layout) {
-    operands.push_back(bufferOf(layout.root));
+  auto add = [&](Value tensor, const Access &access) {
+    operands.push_back(access.buffer);
     types.push_back(tensor.getType());
-    offsets.push_back(layout.offset);
+    offsets.push_back(access.offset);
   };
-  for (Value input : inputs)
-    add(input, plan::layoutOf(input));
+  for (auto [position, input] : llvm::enumerate(inputs))
+    add(input, routine == plan::rowsRoutine && position == 0
+                   ? storage.access(plan::layoutOf(input))
+                   : storage.read(input));
   for (Value result : results)
-    add(result, prepare(result));
+    add(result, storage.access(prepare(result)));
   plan::CallOp::create(b, routine, operands, offsets, b.getTypeArrayAttr(types),
                        parameters, function);
 }
@@ -202,8 +176,7 @@ void Bufferizer::visitLoop(graph::LoopOp op) {
   for (auto [first, argument, result] :
        llvm::zip(op.getInitial(), body.getArguments(), op.getOutputs())) {
     launchCopy(first, prepare(result));
-    Value buffer = bufferOf(result);
-    buffers[argument] = buffer;
+    storage.assign(argument, storage.bufferOf(result));
   }
   // The condition is carried too, by an argument that is added for it.
   ValueRange given = body.getTerminator()->getOperands();
@@ -214,7 +187,7 @@ void Bufferizer::visitLoop(graph::LoopOp op) {
   }
 
   auto loop = plan::LoopOp::create(b, op.getIndex(), op.getLimit(),
-                                   flag ? bufferOf(flag) : nullptr);
+                                   flag ? storage.bufferOf(flag) : nullptr);
   OpBuilder::InsertionGuard guard(b);
   b.createBlock(&loop.getBody());
   for (Operation &inner : body.without_terminator())
@@ -238,7 +211,7 @@ void Bufferizer::visitLoop(graph::LoopOp op) {
 
 /// Each branch ends by copying what it gives into the buffers of the results.
 void Bufferizer::visitBranches(graph::IfOp op) {
-  Access condition = access(plan::layoutOf(op.getCondition()));
+  Access condition = storage.read(op.getCondition());
   auto branches = plan::BranchOp::create(b, condition.buffer, condition.offset);
   OpBuilder::InsertionGuard guard(b);
   for (auto [from, to] : llvm::zip(op->getRegions(), branches->getRegions())) {
@@ -252,16 +225,43 @@ void Bufferizer::visitBranches(graph::IfOp op) {
   }
 }
 
+void Bufferizer::visitConcat(graph::ConcatOp op) {
+  prepare(op);
+  for (auto [input, part] : llvm::zip(op.getInputs(), partsOf(op)))
+    if (!written.contains(input))
+      launchCopy(input, part);
+}
+
+void Bufferizer::visitGroup(plan::GroupOp op) {
+  Operation *anchor = plan::findAnchor(op.getBody());
+  SmallVector<Access> accesses;
+  for (auto [input, argument] :
+       llvm::zip(op.getInputs(), op.getBody().getArguments())) {
+    OperandLayout wish = target.layoutFor(argument);
+    accesses.push_back(wish.panelWidth && plan::isPackable(input)
+                           ? storage.readPacked(input, wish,
+                                                target.strategyOf(anchor)
+                                                    ->workspaceToStream(anchor)
+                                                    .has_value())
+                           : storage.read(input));
+  }
+  std::optional<Strided> part = placeInConcat(op);
+  if (part)
+    written.insert(op);
+  accesses.push_back(storage.access(part ? *part : prepare(op)));
+  launch(op.getBody(), accesses);
+}
+
 void Bufferizer::visit(Operation *op) {
   b.setLoc(op->getLoc());
   if (isa<graph::RequireOp, graph::AssignOp>(op)) {
     b.clone(*op);
   } else if (auto bind = dyn_cast<graph::BindOp>(op)) {
-    Strided source = plan::layoutOf(bind.getInput());
-    for (auto [index, stride] : llvm::zip(bind.getPosition(), source.strides))
+    Access source = storage.read(bind.getInput());
+    for (auto [index, stride] :
+         llvm::zip(bind.getPosition(), source.layout.getStrides()))
       source.offset += index * stride;
-    plan::BindOp::create(b, bind.getSymbol(), bufferOf(source.root),
-                         source.offset);
+    plan::BindOp::create(b, bind.getSymbol(), source.buffer, source.offset);
   } else if (auto routine = dyn_cast<graph::CallOp>(op)) {
     call(routine.getRoutine(), routine.getInputs(), routine.getOutputs(),
          routine.getParameters(), routine.getFunctionAttr());
@@ -272,23 +272,9 @@ void Bufferizer::visit(Operation *op) {
   } else if (auto copy = dyn_cast<plan::CopyOp>(op)) {
     launchCopy(copy.getInput(), prepare(copy));
   } else if (auto concat = dyn_cast<graph::ConcatOp>(op)) {
-    Strided part = prepare(concat);
-    for (Value input : concat.getInputs()) {
-      launchCopy(input, part);
-      part.offset +=
-          shapeOf(input)[concat.getAxis()] * part.strides[concat.getAxis()];
-    }
+    visitConcat(concat);
   } else if (auto group = dyn_cast<plan::GroupOp>(op)) {
-    SmallVector<Access> accesses;
-    for (auto [input, argument] :
-         llvm::zip(group.getInputs(), group.getBody().getArguments())) {
-      OperandLayout wish = target.layoutFor(argument);
-      accesses.push_back(wish.panelWidth && plan::isPackable(input)
-                             ? packedAccess(input, wish)
-                             : access(plan::layoutOf(input)));
-    }
-    accesses.push_back(access(prepare(group)));
-    launch(group.getBody(), accesses);
+    visitGroup(group);
   }
 }
 
@@ -306,7 +292,7 @@ void Bufferizer::run() {
                                     tensor.getLoc());
     bool isDirect = plan::Port(typeOf(tensor), given).isDirect();
     if (isDirect)
-      buffers[plan::layoutOf(tensor).root] = buffer;
+      storage.assign(plan::layoutOf(tensor).root, buffer);
     return isDirect;
   };
   unsigned inputCount = body.getNumArguments();
@@ -340,19 +326,21 @@ void Bufferizer::run() {
 
 namespace {
 struct Bufferize : impl::BufferizeBase<Bufferize> {
-  explicit Bufferize(const Target &target) : target(target) {}
+  Bufferize(const Target &target, BufferizeOptions options)
+      : BufferizeBase(options), target(target) {}
 
   void runOnOperation() override {
     for (auto model : getOperation().getOps<func::FuncOp>())
-      Bufferizer(model, target).run();
+      Bufferizer(model, target, streams).run();
   }
 
   const Target &target;
 };
 } // namespace
 
-std::unique_ptr<Pass> createBufferize(const Target &target) {
-  return std::make_unique<Bufferize>(target);
+std::unique_ptr<Pass> createBufferize(const Target &target,
+                                      BufferizeOptions options) {
+  return std::make_unique<Bufferize>(target, options);
 }
 
 } // namespace onnxc

@@ -9,7 +9,8 @@ namespace onnxc {
 
 namespace {
 struct ChooseStrategies : impl::ChooseStrategiesBase<ChooseStrategies> {
-  explicit ChooseStrategies(const Target &target) : target(target) {}
+  ChooseStrategies(const Target &target, ChooseStrategiesOptions options)
+      : ChooseStrategiesBase(options), target(target) {}
 
   void getDependentDialects(DialectRegistry &registry) const override {
     registry.insert<plan::PlanDialect>();
@@ -31,9 +32,10 @@ struct ChooseStrategies : impl::ChooseStrategiesBase<ChooseStrategies> {
           op->getIterator()))));
       return op->erase();
     }
-    op->setAttr(
-        plan::strategyAttr,
-        plan::StrategyAttr::get(op->getContext(), best->name, best->adopt(op)));
+    op->setAttr(plan::strategyAttr,
+                plan::StrategyAttr::get(
+                    op->getContext(), best->name,
+                    best->adopt(op, lean ? Goal::Memory : Goal::Speed)));
   }
 
   void chooseAll(ArrayRef<Operation *> ops) const {
@@ -51,8 +53,9 @@ struct ChooseStrategies : impl::ChooseStrategiesBase<ChooseStrategies> {
 };
 } // namespace
 
-std::unique_ptr<Pass> createChooseStrategies(const Target &target) {
-  return std::make_unique<ChooseStrategies>(target);
+std::unique_ptr<Pass> createChooseStrategies(const Target &target,
+                                             ChooseStrategiesOptions options) {
+  return std::make_unique<ChooseStrategies>(target, options);
 }
 
 } // namespace onnxc

@@ -1,8 +1,11 @@
-// Buffers are packed at typical sizes, largest first, each into the tightest
-// gap among those that it shares time with. What is kept of that packing is
-// only which buffer lies above which, so it is right for every size.
+// Buffers are packed at their expected sizes, one by one, each into a gap among
+// those that it shares time with. What is kept of that packing is only which
+// buffer lies above which, so it is right for every size.
 
 #include "passes/Passes.h"
+#include "passes/Plan/Lifetimes.h"
+
+#include <random>
 
 namespace onnxc {
 
@@ -13,57 +16,38 @@ namespace {
 struct Tenant {
   plan::AllocOp op;
   int64_t bytes;
-  /// The first and the last step that use it.
-  int64_t first = INT64_MAX, last = -1;
+  Lifetimes::Span life;
   int64_t offset = -1;
   /// The buffers that are alive at some time that it is.
   SmallVector<Tenant *> neighbours = {};
 };
 } // namespace
 
-/// Those of the arena, or else those whose size depends on data.
-static std::vector<Tenant> findTenants(func::FuncOp model, bool dynamic) {
-  // The steps that each op spans, with those inside it.
-  DenseMap<Operation *, std::pair<int64_t, int64_t>> spans;
-  for (auto [step, op] : llvm::enumerate(tensorOpsIn(model))) {
-    spans[op].first = static_cast<int64_t>(step);
-    for (Operation *outer = op; outer != model; outer = outer->getParentOp())
-      spans[outer].second = static_cast<int64_t>(step);
-  }
-
+/// Those of the arena, or else those whose size depends on data, by their
+/// birth.
+static std::vector<Tenant>
+findTenants(func::FuncOp model, const Lifetimes &lifetimes, bool dynamic) {
   std::vector<Tenant> tenants;
-  for (auto alloc : model.getOps<plan::AllocOp>()) {
-    if (plan::isDynamic(alloc) != dynamic)
-      continue;
-    // Even a buffer that is empty at typical sizes needs a place in the order.
-    Tenant &tenant = tenants.emplace_back(
-        alloc, std::clamp<int64_t>(plan::footprint(alloc).typical(), 1,
-                                   int64_t{1} << 44));
-    auto cover = [&](Operation *op) {
-      tenant.first = std::min(tenant.first, spans[op].first);
-      tenant.last = std::max(tenant.last, spans[op].second);
-    };
-    llvm::for_each(alloc->getUsers(), cover);
-    // What is used both inside a loop and outside lives through all its trips.
-    for (Operation *user : alloc->getUsers())
-      for (auto loop = user->getParentOfType<plan::LoopOp>(); loop;
-           loop = loop->getParentOfType<plan::LoopOp>())
-        if (tenant.first < spans[loop].first ||
-            tenant.last > spans[loop].second)
-          cover(loop);
-  }
-
+  // Even a buffer that is empty at the expected sizes needs a place in the
+  // order.
+  for (auto alloc : model.getOps<plan::AllocOp>())
+    if (plan::isDynamic(alloc) == dynamic)
+      tenants.emplace_back(
+          alloc, std::max<int64_t>(expectedBytes(plan::footprint(alloc)), 1),
+          lifetimes.of(alloc));
   llvm::stable_sort(tenants, [](const Tenant &a, const Tenant &b) {
-    return a.first < b.first;
+    return a.life.first < b.life.first;
   });
   for (auto a = tenants.begin(); a != tenants.end(); ++a)
-    for (auto b = std::next(a); b != tenants.end() && b->first <= a->last;
-         ++b) {
+    for (auto b = std::next(a);
+         b != tenants.end() && b->life.first <= a->life.last; ++b) {
       a->neighbours.push_back(&*b);
       b->neighbours.push_back(&*a);
     }
   return tenants;
 }
+
+//===--- The arena --------------------------------------------------------===//
 
 static bool liesLower(const Tenant *a, const Tenant *b) {
   return a->offset < b->offset;
@@ -85,40 +69,110 @@ static int64_t tightestGap(Tenant &tenant) {
   return best < 0 ? top : best;
 }
 
-static void planArena(func::FuncOp model) {
-  std::vector<Tenant> tenants = findTenants(model, /*dynamic=*/false);
-  auto order = llvm::to_vector(llvm::make_pointer_range(tenants));
+/// Returns the one that ends highest.
+static Tenant *pack(ArrayRef<Tenant *> order) {
+  for (Tenant *tenant : order)
+    tenant->offset = -1;
+  for (Tenant *tenant : order)
+    tenant->offset = tightestGap(*tenant);
+  return *std::ranges::max_element(
+      order, {}, [](Tenant *tenant) { return tenant->offset + tenant->bytes; });
+}
+
+/// No packing is lower than the bytes that are alive when some buffer is born.
+static int64_t lowerBound(ArrayRef<Tenant *> tenants) {
+  int64_t most = 0;
+  for (const Tenant *tenant : tenants) {
+    int64_t alive = tenant->bytes;
+    for (const Tenant *other : tenant->neighbours)
+      alive += other->life.contains(tenant->life.first) ? other->bytes : 0;
+    most = std::max(most, alive);
+  }
+  return most;
+}
+
+/// Largest first is often as low as can be. Where it is not, the buffer that
+/// sticks out or one of its neighbours gets its turn earlier, for as long as
+/// that does no harm and the effort stays small.
+static void packTightly(SmallVector<Tenant *> order) {
+  constexpr size_t effort = 2'000'000, maxAttempts = 2000;
   llvm::stable_sort(order, [](const Tenant *a, const Tenant *b) {
     return a->bytes > b->bytes;
   });
-  for (Tenant *tenant : order)
-    tenant->offset = tightestGap(*tenant);
+  size_t work = 0;
+  for (const Tenant *tenant : order)
+    work += 1 + tenant->neighbours.size();
+  int64_t bound = lowerBound(order);
+  Tenant *highest = pack(order);
+  int64_t top = highest->offset + highest->bytes;
+
+  std::minstd_rand random;
+  for (size_t left = std::min(effort / work, maxAttempts);
+       left > 0 && top > bound + bound / 100; --left) {
+    size_t choice = random() % (2 * highest->neighbours.size() + 1);
+    SmallVector<Tenant *> other = order;
+    Tenant **moved = llvm::find(other, choice < highest->neighbours.size()
+                                           ? highest->neighbours[choice]
+                                           : highest);
+    std::rotate(other.begin() + random() % (moved - other.begin() + 1), moved,
+                moved + 1);
+    if (Tenant *now = pack(other); now->offset + now->bytes <= top)
+      std::tie(order, highest, top) =
+          std::tuple(other, now, now->offset + now->bytes);
+  }
+  pack(order);
+}
+
+static void planArena(func::FuncOp model, const Lifetimes &lifetimes) {
+  std::vector<Tenant> tenants =
+      findTenants(model, lifetimes, /*dynamic=*/false);
+  auto order = llvm::to_vector(llvm::make_pointer_range(tenants));
+  if (order.empty())
+    return;
+  packTightly(order);
+
+  // Workspace grows with the threads, so it lies above all that is alive.
+  SmallVector<Tenant *> alive;
+  auto unborn = tenants.begin();
+  model.walk([&](plan::WorkspaceOp workspace) {
+    int64_t step = lifetimes.stepOf(workspace);
+    for (; unborn != tenants.end() && unborn->life.first <= step; ++unborn)
+      alive.push_back(&*unborn);
+    llvm::erase_if(alive,
+                   [&](Tenant *tenant) { return tenant->life.last < step; });
+    for (Tenant *tenant : alive)
+      workspace.getBelowMutable().append(tenant->op.getResult());
+  });
 
   llvm::stable_sort(order, liesLower);
   for (Tenant *tenant : llvm::reverse(order)) {
     tenant->op->moveBefore(&model.front(), model.front().begin());
+    llvm::stable_sort(tenant->neighbours, liesLower);
     for (Tenant *other : tenant->neighbours)
       if (liesLower(other, tenant))
         tenant->op.getBelowMutable().append(other->op.getResult());
   }
 }
 
+//===--- Blocks and weights -----------------------------------------------===//
+
 /// A block is as large as its largest tenant, so each takes the free one that
 /// is nearest to its own size.
-static void planBlocks(func::FuncOp model) {
+static void planBlocks(func::FuncOp model, const Lifetimes &lifetimes) {
   struct Tenancy {
     int64_t bytes, last;
   };
   SmallVector<Tenancy> blocks;
-  for (Tenant &tenant : findTenants(model, /*dynamic=*/true)) {
+  for (Tenant &tenant : findTenants(model, lifetimes, /*dynamic=*/true)) {
     auto misfit = [&](const Tenancy &block) {
-      return block.last < tenant.first ? std::abs(block.bytes - tenant.bytes)
-                                       : INT64_MAX;
+      return block.last < tenant.life.first
+                 ? std::abs(block.bytes - tenant.bytes)
+                 : INT64_MAX;
     };
     Tenancy *best = std::ranges::min_element(blocks, {}, misfit);
-    if (best == blocks.end() || best->last >= tenant.first)
+    if (best == blocks.end() || best->last >= tenant.life.first)
       best = &blocks.emplace_back();
-    *best = {std::max(best->bytes, tenant.bytes), tenant.last};
+    *best = {std::max(best->bytes, tenant.bytes), tenant.life.last};
     tenant.op.setBlock(best - blocks.begin());
   }
 }
@@ -136,8 +190,9 @@ namespace {
 struct PlanMemory : impl::PlanMemoryBase<PlanMemory> {
   void runOnOperation() override {
     for (auto model : getOperation().getOps<func::FuncOp>()) {
-      planArena(model);
-      planBlocks(model);
+      Lifetimes lifetimes(model);
+      planArena(model, lifetimes);
+      planBlocks(model, lifetimes);
       planWeights(model);
     }
   }

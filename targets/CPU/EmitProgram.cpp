@@ -35,7 +35,7 @@ static EmittedKernel emitKernel(Program &program, plan::KernelOp op,
   kernel.finish();
   // A result with no elements has no tasks, however they are counted.
   work.tasks *= min(typeOf(op.getYielded()).getNumElements(), 1);
-  return {kernel.function, work, strategy ? strategy->workspace(anchor) : 0};
+  return {kernel.function, work};
 }
 
 static void emitProgram(ModuleOp module, func::FuncOp model,
@@ -45,20 +45,21 @@ static void emitProgram(ModuleOp module, func::FuncOp model,
   llvm::StringMap<EmittedKernel> kernels;
   for (plan::KernelOp op : ops)
     kernels[op.getName()] = emitKernel(program, op, target);
-  ArenaOffsets offsets =
-      emitMeasure(program, model, target.workspaceOf(module));
+  ArenaOffsets offsets = emitMeasure(program, model);
   emitRun(program, model, kernels, offsets);
 
   int64_t blocks = 0;
   for (auto alloc : model.getOps<plan::AllocOp>())
     blocks = std::max(blocks,
                       static_cast<int64_t>(alloc.getBlock().value_or(-1)) + 1);
-  int64_t routines =
-      llvm::count_if(plan::launchesIn(model), llvm::IsaPred<plan::CallOp>);
+  bool grows = blocks > 0;
+  model.walk([&](plan::CallOp call) { grows |= plan::usesHeap(call); });
+  model.walk(
+      [&](plan::WorkspaceOp op) { grows |= dependsOnData(op.getBytes()); });
   module->setAttr(
       countsAttr,
       Builder(module).getDenseI64ArrayAttr(
-          {offsets.slotCount, std::ssize(program.dimNames), blocks, routines}));
+          {offsets.slotCount, std::ssize(program.dimNames), blocks, grows}));
 
   model.erase();
   for (plan::KernelOp op : ops)

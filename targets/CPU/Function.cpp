@@ -61,9 +61,12 @@ void Function::reject(StringRef node, StringRef message, Int first,
                       Int second) {
   std::string format = formatv(
       "node '{0}': {1}", llvm::join(llvm::split(node, '{'), "{{"), message);
-  format += '\0';
-  Value text = LLVM::AddressOfOp::create(*this, program.constant(format));
-  callRuntime("reject", {text, first, second});
+  callRuntime("reject", {text(format), first, second});
+}
+
+Value Function::text(StringRef content) {
+  return LLVM::AddressOfOp::create(*this,
+                                   program.constant(content.str() + '\0'));
 }
 
 Ptr Function::zeros(int64_t count) {

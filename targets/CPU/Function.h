@@ -43,6 +43,8 @@ public:
   /// Fails the run with "node 'NAME': MESSAGE", where {0} and {1} are the
   /// values.
   void reject(StringRef node, StringRef message, Int first, Int second);
+  /// The address of a C string.
+  Value text(StringRef content);
   /// As many floats that are all zero.
   Ptr zeros(int64_t count);
 

@@ -4,12 +4,6 @@
 
 namespace onnxc::cpu {
 
-/// One in a branch or a loop holds only if that runs.
-bool isCheckedAhead(graph::RequireOp check) {
-  return isa<func::FuncOp>(check->getParentOp()) &&
-         !dependsOnData({check.getLhs(), check.getRhs()});
-}
-
 void emitCheck(Function &f, graph::RequireOp check) {
   Int lhs = f(check.getLhs()), rhs = f(check.getRhs());
   Int fails = check.getRelation() == graph::Relation::AtMost
@@ -38,16 +32,14 @@ void emitSizeCheck(Function &f, Value buffer) {
                                          f.real(real, maxElements));
   SmallVector<StringRef> nodes = nodeNames(buffer.getLoc());
   f.when(isAbsurd, [&] {
-    f.reject(nodes.empty() ? "" : nodes.back(), "its result is too large", f(0),
-             f(0));
+    f.callRuntime("too_large", f.text(nodes.empty() ? "" : nodes.back()));
   });
 }
 
-ArenaOffsets emitMeasure(Program &program, func::FuncOp model,
-                         const Size &workspace) {
-  Function f(program, "onnxc_program_measure", "ppp");
+ArenaOffsets emitMeasure(Program &program, func::FuncOp model) {
+  Function f(program, "onnxc_program_measure", "pppi");
   for (auto check : model.getOps<graph::RequireOp>())
-    if (isCheckedAhead(check))
+    if (plan::isCheckedAhead(check))
       emitCheck(f, check);
   DenseSet<Type> checked;
   for (Operation *launch : plan::launchesIn(model))
@@ -58,28 +50,35 @@ ArenaOffsets emitMeasure(Program &program, func::FuncOp model,
         emitSizeCheck(f, buffer);
 
   // The arena's size comes first, and is known last.
-  SmallVector<Int> slots{f(0), f(workspace)};
+  SmallVector<Int> slots{f(0)};
   for (const plan::Port &output : plan::Signature(model).outputs)
     for (const Size &size : output.type.getShape())
       slots.push_back(f(dependsOnData(size) ? -1 : size));
 
   ArenaOffsets offsets;
   DenseMap<Value, Int> ends;
-  for (auto alloc : model.getOps<plan::AllocOp>()) {
-    if (alloc.getBlock())
-      continue;
+  auto place = [&](auto op, Int bytes) {
     Int offset = f(0);
-    for (Value below : alloc.getBelow())
+    for (Value below : op.getBelow())
       offset = max(offset, ends[below]);
     if (std::optional<int64_t> fixed = offset.known()) {
-      offsets.fixed[alloc] = *fixed;
+      offsets.fixed[op] = *fixed;
     } else {
-      offsets.slots[alloc] = std::ssize(slots);
+      offsets.slots[op] = std::ssize(slots);
       slots.push_back(offset);
     }
-    ends[alloc] = offset + plan::footprint(alloc);
-    slots.front() = max(slots.front(), ends[alloc]);
-  }
+    slots.front() = max(slots.front(), offset + bytes);
+    return offset + bytes;
+  };
+  for (auto alloc : model.getOps<plan::AllocOp>())
+    if (!alloc.getBlock()) {
+      Int end = place(alloc, f(plan::footprint(alloc)));
+      ends[alloc] = end;
+    }
+  model.walk([&](plan::WorkspaceOp workspace) {
+    if (!dependsOnData(workspace.getBytes()))
+      place(workspace, f.wrap(f.argument(3)) * workspace.getBytes());
+  });
   for (auto [position, value] : llvm::enumerate(slots))
     f.store(value, f.pointer(f.argument(2), f.getI64Type()) + position);
   f.finish();

@@ -22,6 +22,7 @@ public:
 
 private:
   void callPart(ArrayRef<Operation *> steps);
+  Ptr inArena(Operation *tenant);
   Ptr addressOf(Value buffer, const Size &offset);
   Ptr words(int64_t count) { return stackArray(getI64Type(), count); }
   void setSymbol(const Size &symbol, Int value);
@@ -48,8 +49,9 @@ static SmallVector<Operation *> stepsOf(Block &block) {
   SmallVector<Operation *> steps;
   for (Operation &op : block)
     if (auto check = dyn_cast<graph::RequireOp>(op);
-        check ? !isCheckedAhead(check)
-              : !isa<plan::AllocOp, plan::WeightOp, func::ReturnOp>(op))
+        check ? !plan::isCheckedAhead(check)
+              : !isa<plan::AllocOp, plan::WeightOp, plan::WorkspaceOp,
+                     func::ReturnOp>(op))
       steps.push_back(&op);
   return steps;
 }
@@ -85,11 +87,19 @@ void Part::callPart(ArrayRef<Operation *> steps) {
   LLVM::CallOp::create(*this, part.function, function.getArguments());
 }
 
+Ptr Part::inArena(Operation *tenant) {
+  Ptr arena = pointer(argument(4), getI8Type()),
+      slots = pointer(argument(2), getI64Type());
+  if (all.offsets.fixed.contains(tenant))
+    return arena + all.offsets.fixed.lookup(tenant);
+  return arena +
+         wrap(load(getI64Type(), slots + all.offsets.slots.lookup(tenant)));
+}
+
 Ptr Part::addressOf(Value buffer, const Size &offset) {
   auto bytesAt = [&](Value address) { return pointer(address, getI8Type()); };
-  Ptr slots = pointer(argument(2), getI64Type());
   Ptr ports = pointer(argument(3), pointerType());
-  Ptr start = bytesAt(argument(4));
+  Ptr start;
   auto alloc = buffer.getDefiningOp<plan::AllocOp>();
   if (auto port = dyn_cast<BlockArgument>(buffer))
     start = bytesAt(load(pointerType(), ports + port.getArgNumber()));
@@ -98,11 +108,8 @@ Ptr Part::addressOf(Value buffer, const Size &offset) {
   else if (std::optional<uint64_t> block = alloc.getBlock())
     start =
         bytesAt(callRuntime("block", Value((*this)(*block)), pointerType()));
-  else if (all.offsets.fixed.contains(buffer))
-    start = start + all.offsets.fixed.lookup(buffer);
   else
-    start = start +
-            wrap(load(getI64Type(), slots + all.offsets.slots.lookup(buffer)));
+    start = inArena(alloc);
   return start + offset * byteWidth(plan::tensorIn(buffer).getElementType());
 }
 
@@ -118,13 +125,16 @@ void Part::emit(plan::LaunchOp op) {
        llvm::enumerate(op.getOperands(), op.getOffsets()))
     store(addressOf(buffer, offset).address, buffers + i);
   const EmittedKernel &kernel = all.kernels.at(op.getKernel());
-  SmallVector<Value> arguments{
-      e(all.launchCount++), LLVM::AddressOfOp::create(e, kernel.function),
-      buffers.address, e(kernel.work.tasks), e(kernel.work.cycles)};
-  bool bringsWorkspace = dependsOnData(kernel.workspace);
-  if (bringsWorkspace)
-    arguments.push_back(e(kernel.workspace));
-  callRuntime(bringsWorkspace ? "launch_with" : "launch", arguments);
+  auto workspace = dyn_cast_or_null<plan::WorkspaceOp>(op->getPrevNode());
+  Size bytes = workspace ? workspace.getBytes() : 0;
+  Value scratch = dependsOnData(bytes)
+                      ? callRuntime("workspace", Value(e(bytes)), pointerType())
+                  : workspace ? inArena(workspace).address
+                              : LLVM::ZeroOp::create(e, pointerType());
+  callRuntime("launch",
+              {e(all.launchCount++),
+               LLVM::AddressOfOp::create(e, kernel.function), buffers.address,
+               e(kernel.work.tasks), e(kernel.work.cycles), scratch, e(bytes)});
 }
 
 /// Each `onnxc_tensor` is five words.

@@ -12,24 +12,20 @@ namespace onnxc::cpu {
 struct EmittedKernel {
   LLVM::LLVMFuncOp function;
   Work work;
-  Size workspace;
 };
 
-/// Where the buffers of the arena lie.
+/// Where buffers and workspace lie in the arena.
 struct ArenaOffsets {
-  /// Each buffer's offset, or else the slot that has it.
-  DenseMap<Value, int64_t> fixed, slots;
+  /// Each one's offset, or else the slot that has it.
+  DenseMap<Operation *, int64_t> fixed, slots;
   int64_t slotCount = 0;
 };
 
-ArenaOffsets emitMeasure(Program &program, func::FuncOp model,
-                         const Size &workspace);
+ArenaOffsets emitMeasure(Program &program, func::FuncOp model);
 void emitRun(Program &program, func::FuncOp model,
              const llvm::StringMap<EmittedKernel> &kernels,
              const ArenaOffsets &offsets);
 
-/// Whether a check is made before the first kernel runs.
-bool isCheckedAhead(graph::RequireOp check);
 void emitCheck(Function &f, graph::RequireOp check);
 /// Fails the run if a buffer would be far beyond any memory.
 void emitSizeCheck(Function &f, Value buffer);

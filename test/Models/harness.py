@@ -3,7 +3,9 @@
 import itertools
 import json
 import re
+import shutil
 import subprocess
+import sys
 from collections import defaultdict
 from pathlib import Path
 
@@ -16,6 +18,12 @@ import onnxc
 
 BUILD = Path(onnxc.__file__).parents[2]
 ROOT = Path(__file__).parents[2]
+TOOLS = Path(sys.executable).parent
+STRICT = ["-Wall", "-Wextra", "-Wpedantic", "-Werror"]
+
+
+def compiler(name, fallback):
+    return shutil.which(name) or TOOLS / fallback
 
 
 def runnable_cpus():

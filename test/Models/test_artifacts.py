@@ -4,7 +4,6 @@ import os
 import re
 import shutil
 import subprocess
-import sys
 import time
 from pathlib import Path
 
@@ -13,14 +12,7 @@ import onnx
 import pytest
 
 import onnxc
-from harness import BUILD, ROOT, floats, graph, noise
-
-TOOLS = Path(sys.executable).parent
-STRICT = ["-Wall", "-Wextra", "-Wpedantic", "-Werror"]
-
-
-def compiler(name, fallback):
-    return shutil.which(name) or TOOLS / fallback
+from harness import BUILD, ROOT, STRICT, TOOLS, compiler, floats, graph, noise
 
 
 def output_of(shop, *command):

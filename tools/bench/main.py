@@ -13,19 +13,17 @@ from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from pathlib import Path
 
+import memory
 import reference
 from inlining import seconds_to_inline
 from models import SUITE, Feeds
 from real_files import REAL_FILES
-from systems import SYSTEMS
+from systems import ONNXC, SYSTEMS
+from tables import MIB, Row, milliseconds, print_table
 from worker import PROCESSES, Worker
 
-ONNXC = Path(__file__).parents[2] / "build/bin/onnxc"
 PEERS = [system for system in SYSTEMS if system != "onnxc"]
 MODELS = SUITE | REAL_FILES
-MIB = 2**20
-
-Row = list[str]
 
 
 @dataclass(frozen=True)
@@ -98,21 +96,6 @@ def speed_up(ours: Measurement, theirs: Measurement) -> float:
     return statistics.median(b / a for a, b in zip(ours.rounds, theirs.rounds, strict=True))
 
 
-def milliseconds(seconds: float) -> str:
-    return f"{1e3 * seconds:.3g}" if seconds < 0.1 else f"{1e3 * seconds:.0f}"
-
-
-def print_table(title: str, header: Row, rows: list[Row]) -> None:
-    widths = [max(len(row[i]) for row in (header, *rows)) for i in range(len(header))]
-    print(f"\n{title}\n")
-    for row in header, ["-" * width for width in widths], *rows:
-        print(
-            "| "
-            + " | ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True))
-            + " |"
-        )
-
-
 def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="tools/dev bench", description=__doc__)
     parser.add_argument("models", nargs="*", help=f"by default all of: {', '.join(MODELS)}")
@@ -120,6 +103,7 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--rounds", type=int, default=9, help="the turns that each system gets")
     parser.add_argument("--seconds", type=float, default=0.25, help="the length of a turn")
     parser.add_argument("--cpu", help="compile for this CPU rather than this machine's")
+    parser.add_argument("--memory", action="store_true", help="measure plans and budgets instead")
     options = parser.parse_args()
     if unknown := [name for name in options.models if name not in MODELS]:
         parser.error(f"unknown model {unknown[0]}; there are: {', '.join(MODELS)}")
@@ -128,6 +112,10 @@ def parse_options() -> argparse.Namespace:
 
 def main(folder: Path) -> None:
     options = parse_options()
+    if options.memory:
+        memory.print_plans(folder, options.models or list(SUITE), options.threads)
+        memory.print_budgets(folder, options.threads, options.rounds)
+        return
     peak = fma_peak(folder)
     print(f"One core peaks at {peak / 1e9:.0f} GFLOP/s.")
     compiles, speeds, startups = [], [], []

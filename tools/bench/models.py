@@ -105,6 +105,27 @@ def mlp() -> Any:
     )
 
 
+def lstm() -> Any:
+    import torch
+
+    class Sequence(torch.nn.Module):  # type: ignore[misc]
+        def __init__(self) -> None:
+            super().__init__()
+            self.lstm = torch.nn.LSTM(40, 128, num_layers=2, batch_first=True)
+
+        def forward(self, steps: Any) -> Any:
+            return self.lstm(steps)[0]
+
+    return Sequence()
+
+
+def whisper_encoder() -> Any:
+    from transformers import WhisperConfig
+    from transformers.models.whisper.modeling_whisper import WhisperEncoder
+
+    return WhisperEncoder(WhisperConfig())  # The defaults are those of whisper-tiny.
+
+
 def vision(architecture: str) -> Any:
     import torchvision
 
@@ -148,11 +169,13 @@ SUITE = {
     model.name: model
     for model in (
         untrained("mlp", mlp, partial(noise, 1, 64)),
+        untrained("lstm", lstm, partial(noise, 1, 100, 40)),
         untrained("resnet18", partial(vision, "resnet18"), image),
         untrained("resnet50", partial(vision, "resnet50"), image),
         untrained("mobilenetv2", partial(vision, "mobilenet_v2"), image),
         untrained("minilm", partial(bert, 6, 384), tokens, {1: "seq"}),
         untrained("bert-base", partial(bert, 12, 768), tokens, {1: "seq"}),
         untrained("vit-b16", partial(vision, "vit_b_16"), image),
+        untrained("whisper-encoder", whisper_encoder, partial(noise, 1, 80, 3000)),
     )
 }

@@ -9,6 +9,8 @@ from typing import Any
 
 from models import Feeds
 
+ONNXC = Path(__file__).parents[2] / "build/bin/onnxc"
+
 Runner = Callable[[Feeds], Any]
 """Gives the model's last output."""
 Loader = Callable[[Path, int], Runner]

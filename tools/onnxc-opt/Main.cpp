@@ -30,9 +30,13 @@ int main(int argc, char **argv) try {
        {createInlineAndConvert, createSimplify, createFoldConstants, createFuse,
         createExpandFused, createLowerForProvider})
     registerPass([&, create] { return create(environment); });
-  for (auto create :
-       {createChooseStrategies, createAssignLayouts, createBufferize})
-    registerPass([&, create] { return create(*target); });
+  registerPass([&] { return createChooseStrategies(*target); });
+  registerPass([&] { return createAssignLayouts(*target); });
+  registerPass([&] { return createBufferize(*target); });
+  registerPass([] { return createRunInStrips(); });
+  registerPass([] { return createGatherRows(); });
+  registerPass([] { return createOrderKernels(); });
+  registerPass([] { return createWriteInPlace(); });
   registerPass([] { return createLowerOnnx(); });
   registerPass([] { return createCleanUp(); });
   registerPass([] { return createHoistPointwise(); });

@@ -86,7 +86,8 @@ void benchCommand(const BenchFlags &flags) {
   Artifact artifact(flags.run.artifact);
   std::vector<HostValue> inputs = benchInputs(artifact, flags);
   auto shapes = llvm::map_to_vector(inputs, describe);
-  Session session(artifact.model(), flags.run.runtime, std::move(inputs));
+  Session session(artifact.model(), artifact.completed(flags.run.runtime),
+                  std::move(inputs));
 
   double first = timeOnce(session);
   int64_t runs = flags.runs ? flags.runs

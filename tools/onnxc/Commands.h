@@ -10,7 +10,7 @@ namespace onnxc::cli {
 
 struct CompileFlags {
   CompileOptions options;
-  /// Of `ir` and `trace`.
+  /// Of `ir`, `memory` and `trace`.
   std::set<std::string> dumps;
   std::string dumpDir;
 };
@@ -20,7 +20,7 @@ struct RunFlags {
   /// A folder in ONNX's test layout, or files by input name.
   std::string data;
   std::map<std::string, std::string> inputs;
-  std::string outputDir;
+  std::string outputDir, weights, memoryProfile;
   onnxc_options runtime = onnxc_default_options();
 };
 

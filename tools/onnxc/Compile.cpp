@@ -36,6 +36,10 @@ std::optional<CompileResult> compileObserved(const CompileFlags &flags) {
       dump(flags, formatv("{0,0+2}-{1}.mlir", count++, pass),
            "// ----- after " + pass + "\n", printWithoutWeights(module));
     };
+  if (flags.dumps.contains("memory"))
+    observer.onMemory = [&](StringRef text) {
+      dump(flags, "memory.txt", "", text);
+    };
   if (!flags.dumps.contains("trace"))
     return compile(flags.options, observer);
 
@@ -70,12 +74,15 @@ void compileCommand(const CompileFlags &flags) {
   std::chrono::duration<double> taken =
       std::chrono::steady_clock::now() - start;
   llvm::outs() << formatv(
-      "{0}: {1} kernel launch{2} for {3}, {4} of weights, {5} ({6:F1} s)\n",
+      "{0}: {1} kernel launch{2} for {3}, {4} of weights, {5}{6} ({7:F1} s)\n",
       flags.options.output, result.launches, result.launches == 1 ? "" : "es",
       result.cpu, formatByteSize(result.weightBytes),
-      result.activationBytes == ONNXC_UNBOUNDED
+      result.arenaBytes == ONNXC_UNBOUNDED
           ? "an arena that follows the inputs"
-          : "an arena of " + formatByteSize(result.activationBytes),
+          : "an arena of " + formatByteSize(result.arenaBytes),
+      result.budget ? "; " + formatByteSize(result.totalBytes) +
+                          " of a budget of " + formatByteSize(*result.budget)
+                    : "",
       taken.count());
 }
 

@@ -34,10 +34,7 @@ static void printPort(StringRef label, const onnxc_port &port) {
 static void inspectArtifact(StringRef path) {
   Artifact artifact(path);
   const onnxc_model &model = artifact.model();
-  auto bytes = [](uint64_t count) {
-    return count == ONNXC_UNBOUNDED ? "follows the inputs"
-                                    : formatByteSize(count);
-  };
+  auto bytes = formatByteSize;
   printRow("name", model.name);
   printRow("compiler", formatv("onnxc {0}, ABI version {1}",
                                model.compiler_version, model.abi_version));
@@ -49,9 +46,18 @@ static void inspectArtifact(StringRef path) {
   for (const onnxc_dim &dim : ArrayRef(model.dims, model.dim_count))
     printRow("dimension", formatv("{0}: {1}..{2}", dim.name, dim.min, dim.max));
   printRow("launches", Twine(model.launch_count));
-  printRow("weights", bytes(model.weights_bytes));
-  printRow("activations", bytes(model.activation_bytes));
-  printRow("workspace", bytes(model.workspace_bytes) + ", for each thread");
+  printRow("weights",
+           bytes(model.weights_bytes) +
+               (model.weights_file ? std::string(", in ") + model.weights_file
+                                   : ""));
+  printRow("arena",
+           model.activation_bytes == ONNXC_UNBOUNDED
+               ? "follows the inputs"
+               : formatv("{0}, and up to {1} for each further thread",
+                         bytes(model.activation_bytes + model.workspace_bytes),
+                         bytes(model.workspace_bytes))
+                     .str());
+  printRow("budget", model.memory_budget ? bytes(model.memory_budget) : "none");
 }
 
 static void printPort(StringRef label, DictionaryAttr attributes, Type type) {

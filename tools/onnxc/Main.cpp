@@ -133,6 +133,51 @@ static void addPassFlags(CLI::App &app, CompileOptions &options) {
       "Refuse a function that imports another opset than the model");
 }
 
+/// Far above any memory, and low enough that sums cannot overflow.
+static int64_t parseBudget(StringRef text) {
+  uint64_t bytes = parseByteSize(text).value_or(0);
+  if (bytes == 0)
+    wrongUsage("--memory-budget takes a size such as 64MiB, not '{0}'", text);
+  return static_cast<int64_t>(std::min(bytes, uint64_t{1} << 60));
+}
+
+static void addMemoryFlags(CLI::App &app, CompileOptions &options) {
+  MemoryOptions &memory = options.memory;
+  app.add_option("--memory-budget")
+      ->description(
+          "The most that a context may make resident, or min for the least")
+      ->type_name("[cpu=|cuda=]SIZE")
+      ->take_all()
+      ->each([&](StringRef size) {
+        if (size.starts_with("cuda="))
+          unsupported("a budget for cuda is not implemented");
+        size.consume_front("cpu=");
+        memory.isSmallest = size == "min";
+        memory.budget =
+            memory.isSmallest ? std::nullopt : std::optional(parseBudget(size));
+      });
+  app.add_option("--threads", memory.threads,
+                 "The threads that a budget is proved for")
+      ->capture_default_str()
+      ->check(CLI::Range(1, 1024));
+  addPartial(app, "--weights",
+             "Where the weights are kept; external ones can be streamed",
+             {"embedded", "external"}, {})
+      ->each([&](const std::string &place) {
+        memory.hasExternalWeights = place == "external";
+      });
+  app.add_flag_callback(
+      "--budget-excludes-weights", [&] { memory.countsWeights = false; },
+      "Leave the weights out of the budget, as when they are in flash");
+  app.add_option("--memory-profile", options.memoryProfile,
+                 "What depends on data, as `onnxc run` has recorded it")
+      ->type_name("FILE");
+  app.add_option("--report", options.reports,
+                 "Write the memory plan and the kernels")
+      ->type_name("FILE.json|FILE.html")
+      ->allow_extra_args(false);
+}
+
 static void addCompileFlags(CLI::App &app, CompileFlags &flags) {
   CompileOptions &options = flags.options;
   app.add_option("MODEL", options.model, "The ONNX file, binary or text")
@@ -151,12 +196,11 @@ static void addCompileFlags(CLI::App &app, CompileFlags &flags) {
       ->type_name("FILE")
       ->allow_extra_args(false);
   addPassFlags(app, options);
-  addPartial(app, "--weights", "Where the weights are kept", {"embedded"},
-             {"external"});
+  addMemoryFlags(app, options);
   addPartial(
       app, "--dump",
-      "Show what the rules did, or the IR after each pass that changes it",
-      {"trace", "ir"}, {"strategies", "memory"})
+      "Show what the rules did, the memory plan, or the IR after each pass",
+      {"trace", "memory", "ir"}, {"strategies"})
       ->delimiter(',')
       ->take_all()
       ->each([&](const std::string &kind) { flags.dumps.insert(kind); });
@@ -164,8 +208,7 @@ static void addCompileFlags(CLI::App &app, CompileFlags &flags) {
                  "Write dumps to files here, not to standard error")
       ->type_name("DIR")
       ->needs("--dump");
-  for (std::string flag : {"--gpu", "--memory-budget", "--report", "--state",
-                           "--threads", "--tuning"})
+  for (std::string flag : {"--gpu", "--state", "--tuning"})
     app.add_option(flag)->group("")->each([flag](const std::string &) {
       unsupported("{0} is not implemented", flag);
     });
@@ -184,17 +227,23 @@ static void addRunFlags(CLI::App &app, RunFlags &flags) {
       ->type_name("DIR")
       ->excludes("--input");
   app.add_option("--threads", flags.runtime.threads,
-                 "By default, one for each CPU")
+                 "By default one for each CPU, or as many as fit the budget")
       ->check(CLI::PositiveNumber);
   app.add_option("--seed", flags.runtime.seed, "For the random ops");
-  auto setBudget = [&](const std::string &text) {
-    flags.runtime.memory_budget = parseByteSize(text).value_or(0);
-    if (flags.runtime.memory_budget == 0)
-      wrongUsage("--memory-budget takes a size such as 64MiB, not '{0}'", text);
-  };
-  app.add_option_function<std::string>("--memory-budget", setBudget,
-                                       "Refuse to use more memory than this")
+  app.add_option_function<std::string>(
+         "--memory-budget",
+         [&](const std::string &text) {
+           flags.runtime.memory_budget = parseBudget(text);
+         },
+         "Refuse to use more memory than this")
       ->type_name("SIZE");
+  app.add_option_function<std::string>(
+         "--weights",
+         [&](const std::string &file) {
+           flags.runtime.weights_path = flags.weights.assign(file).c_str();
+         },
+         "External weights; by default those beside the artifact")
+      ->type_name("FILE");
 }
 
 static void addCompile(CLI::App &app, CompileFlags &flags) {
@@ -221,6 +270,7 @@ static void addCompile(CLI::App &app, CompileFlags &flags) {
       ->type_name("PASS")
       ->excludes("--emit", "--depfile");
   addCompileFlags(command, flags);
+  command.get_option("--report")->excludes("--stop-after");
   command.callback([&] { compileCommand(flags); });
 }
 
@@ -231,6 +281,10 @@ static void addRun(CLI::App &app, RunFlags &flags) {
       .add_option("--output-dir", flags.outputDir,
                   "Write output_0.pb or .npy, ... here")
       ->type_name("DIR");
+  command
+      .add_option("--memory-profile", flags.memoryProfile,
+                  "Record the memory that depends on data, for a later compile")
+      ->type_name("FILE");
   command.callback([&] { runCommand(flags); });
 }
 

@@ -1,11 +1,17 @@
 #include "lib/Driver/Output.h"
+#include "lib/Driver/Report.h"
 #include "tools/onnxc/Commands.h"
 
 namespace onnxc::cli {
 
 void runCommand(const RunFlags &flags) {
   Artifact artifact(flags.artifact);
-  Session session(artifact.model(), flags.runtime, readInputs(artifact, flags));
+  Session session(artifact.model(), artifact.completed(flags.runtime),
+                  readInputs(artifact, flags));
+  ArrayRef launches(artifact.model().launches, artifact.model().launch_count);
+  std::vector<uint64_t> taken(launches.size());
+  if (!flags.memoryProfile.empty())
+    onnxc_profile_memory(session.context(), taken.data());
   session.run();
 
   bool usesNpy = llvm::any_of(flags.inputs, [](const auto &input) {
@@ -21,6 +27,13 @@ void runCommand(const RunFlags &flags) {
         usesNpy && tensor.type && !tensor.type->numpy.empty() ? "npy" : "pb");
     if (!flags.outputDir.empty())
       files.add(path, encodeValueFile(path, port->name, tensor));
+  }
+  if (!flags.memoryProfile.empty()) {
+    std::map<std::string, int64_t> byNode;
+    for (auto [launch, bytes] : llvm::zip(launches, taken))
+      byNode[launch->node_count ? launch->nodes[launch->node_count - 1] : ""] +=
+          static_cast<int64_t>(bytes);
+    files.add(flags.memoryProfile, encodeMemoryProfile(byNode));
   }
   files.commit();
   llvm::outs() << formatv("{0:$[; ]}\n",

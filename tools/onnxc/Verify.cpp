@@ -85,6 +85,9 @@ void verifyCommand(const VerifyFlags &flags) {
   if (flags.data.empty()) {
     CompileFlags unoptimized{flags.compile.options, {}, ""};
     unoptimized.options.optimize = false;
+    unoptimized.options.memory.budget.reset();
+    unoptimized.options.memory.isSmallest = false;
+    unoptimized.options.reports.clear();
     plain = compileInto(folder, "plain.so", unoptimized);
     reference.emplace(plain->model(), onnxc_default_options(), inputs).run();
   }

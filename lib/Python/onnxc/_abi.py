@@ -107,8 +107,6 @@ Port._fields_ = (
 
 
 class Functions(ctypes.Structure):
-    """The first members of the table, which are all that Python calls."""
-
     _fields_ = (
         ("struct_size", c_size_t),
         ("create", CFUNCTYPE(c_int32, POINTER(Options), POINTER(c_void_p))),
@@ -116,11 +114,16 @@ class Functions(ctypes.Structure):
         ("run", CFUNCTYPE(c_int32, c_void_p, c_void_p, c_void_p)),
         ("measure", CFUNCTYPE(c_int32, c_void_p, c_void_p, c_void_p, c_void_p)),
         ("message", CFUNCTYPE(c_char_p, c_void_p)),
+        ("cancel", c_void_p),
+        ("profile", c_void_p),
+        ("create_pool", c_void_p),
+        ("destroy_pool", c_void_p),
+        ("memory_needed", CFUNCTYPE(c_int32, c_void_p, c_void_p, POINTER(c_uint64))),
     )
 
 
 class Model(ctypes.Structure):
-    """The first members of the descriptor, likewise."""
+    """The first members of the descriptor, which are all that Python reads."""
 
     _fields_ = (
         ("struct_size", c_size_t),

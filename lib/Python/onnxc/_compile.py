@@ -26,12 +26,14 @@ def compile(
     dims: Mapping[str, int | tuple[int, int]] | None = None,
     shapes: Mapping[str, Sequence[int | str]] | None = None,
     cpu: str | None = None,
+    memory_budget: int | str | None = None,
     options: Sequence[str] = (),
 ) -> None:
     """Compiles `model` to `output`, which ends in .so, .a or .o.
 
     `dims` pins a named dimension to a number, or bounds it by (least, greatest). `shapes` sets the
-    shapes of inputs. `options` are further flags of `onnxc compile`.
+    shapes of inputs. `memory_budget` is in bytes, or as on the command line: "64MiB" or "min".
+    `options` are further flags of `onnxc compile`.
     """
     command = [_compiler(), "compile", f"--output={os.fspath(output)}", *options]
     for name, value in (dims or {}).items():
@@ -41,6 +43,8 @@ def compile(
         command.append(f"--shape={name}={','.join(map(str, shape))}")
     if cpu:
         command.append(f"--cpu={cpu}")
+    if memory_budget is not None:
+        command.append(f"--memory-budget={memory_budget}")
     result = subprocess.run(
         [*command, "--", model], capture_output=True, text=True, errors="replace", check=False
     )

@@ -48,6 +48,7 @@ class Session:
     `threads` is by default the number of CPUs that the process may use. With `memory_budget`, in
     bytes, a run that would need more raises OverBudgetError. The arrays that `run` returns are the
     caller's, and do not count. Sessions with the same `seed` draw the same random numbers.
+    `weights` is the file of external weights, if that is not beside the artifact.
 
     Strings are arrays of objects, a sequence is a list, a map a dict, and an empty optional None.
     """
@@ -58,6 +59,7 @@ class Session:
         threads: int | None = None,
         memory_budget: int | None = None,
         seed: int = 0,
+        weights: str | os.PathLike[str] | None = None,
     ) -> None:
         for name, value, limit in (
             ("threads", threads, 2**31),
@@ -70,7 +72,7 @@ class Session:
         self._functions = artifact.functions
         self._run = artifact.functions.run
 
-        message = ctypes.create_string_buffer(256)
+        message = ctypes.create_string_buffer(512)
         options = _abi.Options(
             struct_size=ctypes.sizeof(_abi.Options),
             threads=threads or 0,
@@ -78,6 +80,7 @@ class Session:
             message=ctypes.addressof(message),
             message_capacity=len(message),
             seed=seed,
+            weights_path=None if weights is None else os.fsencode(weights),
         )
         context = ctypes.c_void_p()
         if status := self._functions.create(options, context):
@@ -109,14 +112,21 @@ class Session:
     def get_outputs(self) -> list[Port]:
         return list(self._outputs)
 
+    def memory_needed(self, input_feed: Mapping[str, Any]) -> int:
+        """The least budget for inputs of these shapes. What depends on data comes on top."""
+        needed = ctypes.c_uint64()
+        with self._lock:
+            alive: list[object] = []
+            self._bind(input_feed, alive)
+            if status := self._functions.memory_needed(self._context, self._input_values, needed):
+                raise self._failure(status)
+        return needed.value
+
     def run(self, output_names: Sequence[str] | None, input_feed: Mapping[str, Any]) -> list[Any]:
         """Returns the named outputs, or all of them. The GIL is released meanwhile."""
         with self._lock:
             alive: list[object] = []  # What the inputs' values point to.
-            if self._other_inputs is None:
-                self._bind_arrays(input_feed, alive)
-            else:
-                self._bind_values(self._other_inputs, input_feed, alive)
+            self._bind(input_feed, alive)
             results = []
             for shape, dtype, value in self._output_slots:
                 result = np.empty(shape, dtype)
@@ -128,8 +138,11 @@ class Session:
                 results = list(map(_values.decode, self._output_values))
         return [results[self._position(name)] for name in output_names] if output_names else results
 
-    def _bind_arrays(self, feed: Mapping[str, Any], alive: list[object]) -> None:
-        """The usual case, where each microsecond shows on a small model."""
+    def _bind(self, feed: Mapping[str, Any], alive: list[object]) -> None:
+        if self._other_inputs is not None:
+            self._bind_values(self._other_inputs, feed, alive)
+            return
+        # The usual case, where each microsecond shows on a small model.
         if len(feed) != len(self._input_slots):
             raise self._wrong_names(feed)
         shapes = []

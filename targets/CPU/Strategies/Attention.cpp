@@ -200,7 +200,7 @@ public:
   }
 
   /// The queries in a tile.
-  SmallVector<int64_t> adopt(Operation *) const override {
+  SmallVector<int64_t> adopt(Operation *, Goal) const override {
     return {machine.registers >= 32 ? 8 : 6};
   }
 

@@ -65,7 +65,7 @@ public:
     return unlessF32(op);
   }
 
-  SmallVector<int64_t> adopt(Operation *anchor) const override {
+  SmallVector<int64_t> adopt(Operation *anchor, Goal goal) const override {
     auto op = cast<ConvOp>(anchor);
     if (hasFewChannels(op) && reachesPadding(op)) {
       graph::Builder b(op);
@@ -75,7 +75,7 @@ public:
           b.pad(b(op.getInput()), before, paddedShape(op)));
       op.setPads(Shape(op.getPads().size(), 0));
     }
-    return TiledStrategy::adopt(op);
+    return TiledStrategy::adopt(op, goal);
   }
 
   OperandLayout layoutOf(OpOperand &operand) const override {

@@ -152,7 +152,7 @@ public:
   }
 
   /// The pixels in a tile: half the registers, spread evenly over a line.
-  SmallVector<int64_t> adopt(Operation *op) const override {
+  SmallVector<int64_t> adopt(Operation *op, Goal) const override {
     int64_t length =
         std::max<int64_t>(shapeOf(op->getResult(0)).back().typical(), 1);
     return {llvm::divideCeilSigned(

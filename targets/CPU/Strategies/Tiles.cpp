@@ -36,8 +36,15 @@ static double stepCycles(const Product &product, int64_t rows, int64_t vectors,
   return static_cast<double>(whole) * panel(vectors) + panel(n % vectors);
 }
 
-SmallVector<int64_t> TiledStrategy::adopt(Operation *op) const {
+SmallVector<int64_t> TiledStrategy::adopt(Operation *op, Goal goal) const {
   Product product = productOf(op);
+  // The last panel is padded to the width of the tile.
+  auto isWasteful = [&](int64_t vectors) {
+    uint64_t needed =
+        llvm::divideCeilSigned(product.columns.typical(), machine.lanes);
+    return goal == Goal::Memory &&
+           llvm::alignTo(needed, vectors) > needed + needed / 32;
+  };
   SmallVector<int64_t> best;
   double least = HUGE_VAL;
   for (int64_t rows = 1; rows <= maxTileRows; ++rows)
@@ -45,7 +52,7 @@ SmallVector<int64_t> TiledStrategy::adopt(Operation *op) const {
     for (int64_t vectors = 1; (rows + 1) * vectors + 1 <= machine.registers;
          ++vectors)
       if (double cycles = stepCycles(product, rows, vectors, machine);
-          cycles < least) {
+          cycles < least && !isWasteful(vectors)) {
         least = cycles;
         best = {rows, vectors};
       }
@@ -110,13 +117,18 @@ void TiledStrategy::emitStrip(Kernel &k, Operation *op, const Strip &strip,
   const Memory &weights = k.memoryOf(op->getOperand(1));
   plan::PanelsAttr panels = weights.layout.getPanels();
   Ptr panel = weights.at(panelOf(op, strip.batch, column));
+  bool isStreamed = panels && panels.getStreamed();
+  if (isStreamed)
+    panel.address = k.callRuntime(
+        "panel", {k.workspace.address, panel.address, k(panelBytes(op))},
+        k.pointerType());
 
   auto emitTile = [&](Int row, int64_t rows) {
     Tile tile(k, strip.batch, row, column, rows, vectors);
     tile.panelIsPadded = static_cast<bool>(panels);
     // Weights come from far away. The tiles of a block each fetch their share
     // of the next panel, which follows this one in memory.
-    if (panels && rows == height && strip.tilesPerBlock != 1) {
+    if (panels && !isStreamed && rows == height && strip.tilesPerBlock != 1) {
       Size step =
           ceilDiv(panels.getWidth() * sizeof(float), strip.tilesPerBlock);
       Ptr next = k.pointer((panel + panels.getStride()).address, k.getI8Type());

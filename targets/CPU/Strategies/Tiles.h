@@ -59,7 +59,10 @@ class TiledStrategy : public CpuStrategy {
 public:
   using CpuStrategy::CpuStrategy;
 
-  SmallVector<int64_t> adopt(Operation *op) const override;
+  SmallVector<int64_t> adopt(Operation *op, Goal goal) const override;
+  std::optional<Size> workspaceToStream(Operation *op) const override {
+    return panelTagBytes + panelBytes(op);
+  }
   Work emit(Kernel &k, Operation *op) const final;
 
 protected:
@@ -76,6 +79,12 @@ protected:
   }
 
 private:
+  /// As `onnxc_runtime_panel` expects.
+  static constexpr int64_t panelTagBytes = 64;
+  Size panelBytes(Operation *op) const {
+    return productOf(op).depth * panelWidth(op) * sizeof(float);
+  }
+
   struct Strip;
   void emitStrip(Kernel &k, Operation *op, const Strip &strip, Int column,
                  ArrayRef<Span> vectors) const;

@@ -1,0 +1,25 @@
+// Finds the fastest plan that fits a memory budget.
+
+#pragma once
+
+#include "lib/Driver/MemoryMap.h"
+#include "lib/Driver/Pipeline.h"
+
+namespace onnxc {
+
+struct Fit {
+  Economy economy;
+  std::optional<int64_t> budget;
+};
+
+/// Plans copies of the graph, for a series of economies that does not depend on
+/// the budget, and takes the first that fits. So a larger budget never gives a
+/// slower plan. Throws if none fits, with the smallest budget that one would.
+Fit fitBudget(ModuleOp graph, const cpu::CpuTarget &target,
+              const Environment &environment, const MemoryOptions &options,
+              StringRef model);
+
+/// What an economy gives up, a phrase each.
+std::vector<std::string> sacrificesOf(const Economy &economy);
+
+} // namespace onnxc

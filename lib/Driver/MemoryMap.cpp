@@ -1,0 +1,126 @@
+#include "lib/Driver/MemoryMap.h"
+#include "lib/Support/Error.h"
+
+namespace onnxc {
+
+static std::string lastNodeOf(Operation *op) {
+  SmallVector<StringRef> nodes = nodeNames(op->getLoc());
+  return nodes.empty() ? "" : nodes.back().str();
+}
+
+/// At least what `settle` in lib/Runtime/Context.c allocates for one thread.
+static int64_t contextBytesOf(func::FuncOp model) {
+  constexpr int64_t fixedPart = 1536, word = 8;
+  int64_t words = 0;
+  for (Value port : model.getArguments())
+    words += 1 + plan::tensorIn(port).getRank();
+  model.walk([&](Operation *op) {
+    words += isa<plan::AllocOp>(op)
+                 ? 2
+                 : isa<plan::BindOp, graph::AssignOp, plan::LoopOp>(op);
+  });
+  return llvm::alignTo(fixedPart + word * words, plan::bufferAlignment);
+}
+
+/// All but its results in the arena, and its profile.
+static NodeCost costOf(Operation *step, int64_t workspace,
+                       bool hasResidentWeights) {
+  NodeCost cost{.estimated = workspace};
+  auto call = dyn_cast<plan::CallOp>(step);
+  auto own = dyn_cast_or_null<plan::WorkspaceOp>(step->getPrevNode());
+  if ((call && plan::usesHeap(call)) || (own && dependsOnData(own.getBytes())))
+    cost.estimated.reset();
+  for (Value buffer : step->getOperands())
+    if (hasResidentWeights && buffer.getDefiningOp<plan::WeightOp>())
+      cost.weights.push_back({buffer.getAsOpaquePointer(),
+                              budgetedBytes(plan::footprint(buffer))});
+  for (Operation *op = step->getPrevNode();
+       op && !isa<plan::LaunchOp, plan::CallOp>(op); op = op->getPrevNode())
+    if (auto reserve = dyn_cast<plan::ReserveOp>(op)) {
+      cost.estimated.reset();
+      cost.unplannedBytes +=
+          budgetedBytes(plan::footprint(reserve.getBuffer()));
+    }
+  return cost;
+}
+
+MemoryMap::MemoryMap(func::FuncOp model, const MemoryOptions &options)
+    : threads(options.threads), contextBytes(contextBytesOf(model)) {
+  SmallVector<Operation *> launches = plan::launchesIn(model);
+  for (Operation *launch : launches)
+    steps.push_back({lastNodeOf(launch)});
+  for (Value port : model.getArguments())
+    portBytes += budgetedBytes(plan::tensorIn(port).getNumBytes());
+
+  Lifetimes lifetimes(model);
+  DenseMap<Value, int64_t> ends;
+  auto above = [&](ValueRange below) {
+    int64_t offset = 0;
+    for (Value buffer : below)
+      offset = std::max(offset, ends[buffer]);
+    return offset;
+  };
+  for (auto alloc : model.getOps<plan::AllocOp>()) {
+    if (alloc.getBlock())
+      continue;
+    Lifetimes::Span life = lifetimes.of(alloc);
+    life.last = std::min<int64_t>(life.last, std::ssize(steps) - 1);
+    Size bytes = plan::footprint(alloc);
+    Buffer &buffer = buffers.emplace_back(
+        lastNodeOf(alloc), plan::tensorIn(alloc), above(alloc.getBelow()),
+        budgetedBytes(bytes), life);
+    ends[alloc] = buffer.offset + buffer.bytes;
+    activations = std::max(activations, ends[alloc]);
+    isArenaBounded &= isBounded(bytes);
+    for (int64_t step = life.first; step <= life.last; ++step)
+      steps[step].aliveBytes += buffer.bytes;
+  }
+  model.walk([&](plan::WorkspaceOp op) {
+    if (dependsOnData(op.getBytes()))
+      return;
+    Step &step = steps[lifetimes.stepOf(op)];
+    step.workspaceOffset = above(op.getBelow());
+    step.workspaceBytes = budgetedBytes(op.getBytes());
+
+    isArenaBounded &= isBounded(op.getBytes());
+  });
+
+  bool hasResidentWeights =
+      options.countsWeights && !model->hasAttr(plan::streamsAttr);
+  std::vector<NodeCost> costs;
+  auto unclaimed = options.profile;
+  for (auto [index, launch, step] : llvm::enumerate(launches, steps)) {
+    NodeCost &cost = costs.emplace_back(
+        costOf(launch, threads * step.workspaceBytes, hasResidentWeights));
+    cost.step = static_cast<int64_t>(index);
+    isPlannedWhole &= cost.estimated.has_value();
+    if (auto recorded = unclaimed.find(step.name); recorded != unclaimed.end())
+      cost.profiled =
+          cost.estimated.value_or(0) + std::exchange(recorded->second, 0);
+  }
+  for (const Buffer &buffer : buffers)
+    if (buffer.life.first <= buffer.life.last)
+      costs[buffer.life.first].results.push_back(
+          {buffer.bytes, buffer.life.first, buffer.life.last});
+  Accountant accountant;
+  for (NodeCost &cost : costs)
+    accountant.propose("cpu", std::move(cost));
+  accountant.commit();
+  account = accountant.account("cpu");
+
+  for (auto weight : model.getOps<plan::WeightOp>())
+    (hasResidentWeights ? weights : otherWeights) +=
+        plan::footprint(weight).constantTerm();
+  workspace = arenaBytes(threads) - activations + account.unplanned;
+  runtime = contextBytes + (threads - 1) * threadBytes;
+}
+
+int64_t MemoryMap::arenaBytes(int64_t threadCount) const {
+  int64_t bytes = activations;
+  for (const Step &step : steps)
+    bytes = std::max(bytes,
+                     step.workspaceOffset + threadCount * step.workspaceBytes);
+  return bytes;
+}
+
+} // namespace onnxc

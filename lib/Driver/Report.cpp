@@ -1,0 +1,162 @@
+#include "lib/Driver/Report.h"
+#include "lib/Import/File.h"
+#include "lib/Support/ByteSize.h"
+#include "lib/Support/Error.h"
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/Support/JSON.h"
+
+namespace onnxc {
+
+namespace json = llvm::json;
+
+constexpr int64_t reportVersion = 1, memoryProfileVersion = 1;
+
+/// Names from a model may be any bytes.
+static std::string jsonText(StringRef text) {
+  return json::isUTF8(text) ? text.str() : json::fixUTF8(text);
+}
+
+static std::string peakNodeOf(const MemoryMap &map) {
+  return map.steps.empty() ? "" : map.steps[map.account.peakStep].name;
+}
+
+std::vector<std::pair<std::string, std::string>> Report::figures() const {
+  const MemoryMap &map = summary.memory;
+  auto size = formatByteSize;
+  SmallVector<std::string> sources;
+  for (auto [name, count] :
+       llvm::zip(workspaceSourceNames, map.account.nodesBySource))
+    if (count > 0)
+      sources.push_back(formatv("{0} {1}", name, count));
+  std::vector<std::pair<std::string, std::string>> rows{
+      {"total",
+       formatv("{0} on {1} thread{2}, {3}", size(map.total()), map.threads,
+               map.threads == 1 ? "" : "s",
+               map.isProved()
+                   ? "proved for all inputs"
+                   : "for the smallest inputs; each run checks its own")},
+      {"budget", summary.budget ? size(*summary.budget) : "none"},
+      {"weights",
+       size(map.weights) +
+           (map.otherWeights
+                ? ", and " + size(map.otherWeights) +
+                      (summary.streamsWeights ? " streamed" : " not counted")
+                : "")},
+      {"activations", size(map.activations)},
+      {"workspace", size(map.workspace) + " more; kernels by source: " +
+                        llvm::join(sources, ", ")},
+      {"runtime", size(map.runtime)},
+      {"peak", size(map.account.peak) + " alive at " + peakNodeOf(map)},
+      {"beside it",
+       size(map.portBytes) + " of inputs and outputs" +
+           (codeBytes ? ", " + size(codeBytes) + " of code" : "")}};
+  for (const std::string &sacrifice : sacrifices)
+    rows.emplace_back("given up", sacrifice);
+  return rows;
+}
+
+std::string Report::asText() const {
+  const MemoryMap &map = summary.memory;
+  std::string text = "memory on cpu\n";
+  for (const auto &[label, value] : figures())
+    text += formatv("  {0,-12} {1}\n", label, value);
+  text += formatv("\n  {0,5} {1,11} {2,11}  {3}\n", "step", "alive",
+                  "workspace", "kernel and node");
+  for (auto [index, step, launch] :
+       llvm::enumerate(map.steps, summary.launches))
+    text += formatv("  {0,5} {1,11} {2,11}  {3} {4}\n", index, step.aliveBytes,
+                    step.workspaceBytes, launch.kernel, step.name);
+  text += formatv("\n  {0,11} {1,11} {2,11}  {3}\n", "offset", "bytes", "steps",
+                  "buffer");
+  for (const MemoryMap::Buffer &buffer : map.buffers)
+    text += formatv(
+        "  {0,11} {1,11} {2,11}  {3} {4}\n", buffer.offset, buffer.bytes,
+        formatv("{0}..{1}", buffer.life.first, buffer.life.last).str(),
+        buffer.name, describeType(buffer.type));
+  return text;
+}
+
+std::string Report::asJson() const {
+  const MemoryMap &map = summary.memory;
+  json::Object sources;
+  for (auto [name, count] :
+       llvm::zip(workspaceSourceNames, map.account.nodesBySource))
+    sources[name] = count;
+  json::Array kernels, buffers;
+  for (auto [step, launch] : llvm::zip(map.steps, summary.launches))
+    kernels.push_back(json::Object{
+        {"name", launch.kernel},
+        {"device", "cpu"},
+        {"strategy", launch.strategy},
+        {"nodes", json::Array(llvm::map_to_vector(launch.nodes, jsonText))},
+        {"alive", step.aliveBytes},
+        {"workspace", step.workspaceBytes}});
+  for (const MemoryMap::Buffer &buffer : map.buffers)
+    buffers.push_back(
+        json::Object{{"node", jsonText(buffer.name)},
+                     {"type", jsonText(describeType(buffer.type))},
+                     {"offset", buffer.offset},
+                     {"bytes", buffer.bytes},
+                     {"first", buffer.life.first},
+                     {"last", buffer.life.last}});
+  json::Object device{{"weights", map.weights},
+                      {"activations", map.activations},
+                      {"workspace", map.workspace},
+                      {"runtime", map.runtime},
+                      {"total", map.total()},
+                      {"budget", summary.budget},
+                      {"threads", map.threads},
+                      {"proved", map.isProved()},
+                      {"peak", map.account.peak},
+                      {"peak_node", jsonText(peakNodeOf(map))},
+                      {"workspace_sources", std::move(sources)},
+                      {"other_weights", map.otherWeights},
+                      {"ports", map.portBytes},
+                      {"code", codeBytes},
+                      {"buffers", std::move(buffers)}};
+  return formatv("{0:2}\n",
+                 json::Value(json::Object{
+                     {"version", reportVersion},
+                     {"model", jsonText(model)},
+                     {"cpu", cpu},
+                     {"given_up", json::Array(sacrifices)},
+                     {"memory", json::Object{{"cpu", std::move(device)}}},
+                     {"kernels", std::move(kernels)}}));
+}
+
+std::string encodeMemoryProfile(const std::map<std::string, int64_t> &bytes) {
+  json::Object nodes;
+  for (const auto &[name, count] : bytes)
+    nodes[jsonText(name)] = count;
+  return formatv("{0:2}\n",
+                 json::Value(json::Object{{"version", memoryProfileVersion},
+                                          {"workspace", std::move(nodes)}}));
+}
+
+std::map<std::string, int64_t, std::less<>> readMemoryProfile(StringRef path) {
+  OwnedBytes file = readFile(path);
+  StringRef text = asText(file);
+  text.consume_front("\xef\xbb\xbf");
+  llvm::Expected<json::Value> parsed = json::parse(text);
+  if (!parsed)
+    invalid("'{0}' is not JSON: {1}", path, llvm::toString(parsed.takeError()));
+  const json::Object *root = parsed->getAsObject();
+  int64_t version = root ? root->getInteger("version").value_or(0) : 0;
+  if (version > memoryProfileVersion)
+    unsupported("'{0}' has version {1}, and this onnxc knows up to {2}", path,
+                version, memoryProfileVersion);
+  if (version < 1 || !root->getObject("workspace"))
+    invalid("'{0}' is not a memory profile; `onnxc run --memory-profile` "
+            "records one",
+            path);
+  std::map<std::string, int64_t, std::less<>> bytes;
+  for (const auto &[name, value] : *root->getObject("workspace")) {
+    int64_t count = value.getAsInteger().value_or(-1);
+    if (count < 0 || count > int64_t{1} << 46)
+      invalid("'{0}' has no byte count for '{1}'", path, name.str());
+    bytes[name.str()] = count;
+  }
+  return bytes;
+}
+
+} // namespace onnxc

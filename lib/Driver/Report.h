@@ -1,0 +1,31 @@
+// What a compile has planned, for people and for programs.
+
+#pragma once
+
+#include "lib/Driver/Summary.h"
+
+namespace onnxc {
+
+struct Report {
+  std::string model, cpu;
+  const Summary &summary;
+  std::vector<std::string> sacrifices;
+  /// Zero if no code was generated.
+  int64_t codeBytes = 0;
+
+  /// For `--dump memory`.
+  std::string asText() const;
+  std::string asJson() const;
+  /// One page that needs no other file.
+  std::string asHtml() const;
+
+  /// The figures at the head of the text and of the page.
+  std::vector<std::pair<std::string, std::string>> figures() const;
+};
+
+/// The file of `--memory-profile`: the bytes that each node took beyond its
+/// plan.
+std::string encodeMemoryProfile(const std::map<std::string, int64_t> &bytes);
+std::map<std::string, int64_t, std::less<>> readMemoryProfile(StringRef path);
+
+} // namespace onnxc

@@ -1,0 +1,248 @@
+// A chain grows backwards from the op whose result is kept whole, through all
+// that is too large to keep. For each strip of that result, one pass back finds
+// the rows that each member must compute, and one pass forward copies the
+// members for those rows. Rows under a window that two strips share are
+// computed twice.
+
+#include "dialects/Graph/Builder.h"
+#include "passes/Passes.h"
+#include "passes/Plan/Lifetimes.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+#include <set>
+
+namespace onnxc {
+
+#define GEN_PASS_DEF_RUNINSTRIPS
+#include "passes/Passes.h.inc"
+
+using namespace graph;
+
+constexpr int64_t maxStrips = 64;
+/// Strips are made taller until all of them are at most this much work, in
+/// wholes.
+constexpr double maxRepetition = 2;
+
+namespace {
+
+struct Rows {
+  int64_t from = INT64_MAX, to = INT64_MIN;
+  int64_t count() const { return to - from; }
+};
+
+/// Row `i` of a result needs the `reach` rows from `i * stride - pad` of an
+/// operand.
+struct Footprint {
+  int64_t stride = 1, reach = 1, pad = 0;
+};
+
+class Chain {
+public:
+  Chain(Operation *last, int64_t axis, int64_t limit);
+
+  /// The largest tensor between two kernels of the chain that is over the
+  /// limit.
+  int64_t spared() const { return largest; }
+  void split(DenseSet<Operation *> &erased) const;
+
+private:
+  std::optional<Footprint> footprintOf(Operation *op) const;
+  static bool hasRows(OpOperand &use) {
+    return use.getOperandNumber() == 0 || belongsTo<Pointwise>(use.getOwner());
+  }
+  int64_t heightOf(Value tensor) const {
+    return shapeOf(tensor)[axis].constantTerm();
+  }
+  Rows rowsUnder(Operation *op, Rows own) const;
+  DenseMap<Operation *, Rows> rowsFor(Rows wanted) const;
+  std::optional<double> repetition(int64_t height) const;
+  Expr build(graph::Builder &b, Rows wanted) const;
+
+  int64_t axis, limit, largest = 0;
+  /// The last first.
+  SetVector<Operation *> members;
+};
+
+} // namespace
+
+static int64_t bytesOf(Operation *op) {
+  return expectedBytes(typeOf(op->getResult(0)).getNumBytes());
+}
+
+/// None if the op cannot be cut along the axis.
+std::optional<Footprint> Chain::footprintOf(Operation *op) const {
+  if (op->getNumResults() != 1 || op->getNumOperands() == 0 || axis < 0 ||
+      axis >= typeOf(op->getResult(0)).getRank() ||
+      !shapeOf(op->getResult(0))[axis].isStatic())
+    return std::nullopt;
+  auto when = [](bool can) {
+    return can ? std::optional(Footprint()) : std::nullopt;
+  };
+  return TypeSwitch<Operation *, std::optional<Footprint>>(op)
+      .Case<ConvOp, PoolOp>([&](auto windows) -> std::optional<Footprint> {
+        if (axis != 2 ||
+            !asStatic({windows.getWindow()[0], windows.getPads()[0],
+                       shapeOf(windows.getInput())[2]}))
+          return std::nullopt;
+        return Footprint{windows.getStrides()[0],
+                         (windows.getWindow()[0].constantTerm() - 1) *
+                                 windows.getDilations()[0] +
+                             1,
+                         windows.getPads()[0].constantTerm()};
+      })
+      .Case<SoftmaxOp, NormalizeOp>(
+          [&](auto rows) { return when(rows.getAxis() != axis); })
+      .Case([&](MatMulOp product) {
+        return when(axis == product.getType().getRank() - 2);
+      })
+      .Default([&](Operation *) { return when(belongsTo<Pointwise>(op)); });
+}
+
+Chain::Chain(Operation *last, int64_t axis, int64_t limit)
+    : axis(axis), limit(limit) {
+  auto isLater = [](Operation *a, Operation *b) {
+    return b->isBeforeInBlock(a);
+  };
+  std::set<Operation *, decltype(isLater)> candidates{last};
+  while (!candidates.empty()) {
+    Operation *op = candidates.extract(candidates.begin()).value();
+    bool isOwn = llvm::all_of(op->getUses(), [&](OpOperand &use) {
+      return members.contains(use.getOwner()) && hasRows(use);
+    });
+    // What only pointwise ops use is in their kernel, and so is never stored.
+    bool isStored = !llvm::all_of(op->getUsers(), belongsTo<Pointwise>);
+    if (!footprintOf(op) ||
+        (op != last && (!isOwn || (isStored && bytesOf(op) <= limit))))
+      continue;
+    members.insert(op);
+    if (op != last && isStored)
+      largest = std::max(largest, bytesOf(op));
+    for (OpOperand &use : op->getOpOperands())
+      if (Operation *producer = use.get().getDefiningOp();
+          hasRows(use) && producer && producer->getBlock() == op->getBlock())
+        candidates.insert(producer);
+  }
+}
+
+/// Those of its operands that exist.
+Rows Chain::rowsUnder(Operation *op, Rows own) const {
+  auto [stride, reach, pad] = footprintOf(op).value_or(Footprint());
+  return {std::max<int64_t>(own.from * stride - pad, 0),
+          std::min((own.to - 1) * stride - pad + reach,
+                   heightOf(op->getOperand(0)))};
+}
+
+DenseMap<Operation *, Rows> Chain::rowsFor(Rows wanted) const {
+  DenseMap<Operation *, Rows> rows{{members.front(), wanted}};
+  for (Operation *op : members) {
+    Rows under = rowsUnder(op, rows[op]);
+    for (OpOperand &use : op->getOpOperands())
+      if (Operation *producer = use.get().getDefiningOp();
+          members.contains(producer))
+        rows[producer] = {std::min(rows[producer].from, under.from),
+                          std::max(rows[producer].to, under.to)};
+  }
+  return rows;
+}
+
+/// The work in strips of this height over that in one piece. None if a strip
+/// would lie in padding alone.
+std::optional<double> Chain::repetition(int64_t height) const {
+  double whole = 0, done = 0;
+  int64_t total = heightOf(members.front()->getResult(0));
+  for (int64_t from = 0; from < total; from += height) {
+    DenseMap<Operation *, Rows> rows =
+        rowsFor({from, std::min(from + height, total)});
+    for (Operation *op : members) {
+      if (rowsUnder(op, rows[op]).count() < 1)
+        return std::nullopt;
+      auto bytes = static_cast<double>(bytesOf(op));
+      whole += from == 0 ? bytes : 0;
+      done += bytes * static_cast<double>(rows[op].count()) /
+              static_cast<double>(heightOf(op->getResult(0)));
+    }
+  }
+  return done / whole;
+}
+
+Expr Chain::build(graph::Builder &b, Rows wanted) const {
+  DenseMap<Operation *, Rows> rows = rowsFor(wanted);
+  DenseMap<Operation *, Value> copies;
+  for (Operation *op : llvm::reverse(members)) {
+    b.setLoc(op->getLoc());
+    Rows own = rows[op], under = rowsUnder(op, own);
+    SmallVector<Value> operands;
+    for (OpOperand &use : op->getOpOperands()) {
+      Operation *producer = use.get().getDefiningOp();
+      bool isMember = members.contains(producer);
+      Expr x = b(isMember ? copies[producer] : use.get());
+      operands.push_back(
+          hasRows(use)
+              ? x.slice(axis, under.from - (isMember ? rows[producer].from : 0),
+                        under.count())
+              : x);
+    }
+    Operation *copy = b.clone(*op);
+    copy->setOperands(operands);
+    Shape shape(shapeOf(op->getResult(0)));
+    shape[axis] = own.count();
+    copies[op] = copy->getResult(0);
+    copies[op].setType(
+        TensorType::get(shape, typeOf(op->getResult(0)).getElementType()));
+    TypeSwitch<Operation *>(copy).Case<ConvOp, PoolOp>([&](auto windows) {
+      Shape pads(windows.getPads());
+      pads[0] += under.from - own.from * windows.getStrides()[0];
+      windows.setPads(pads);
+    });
+  }
+  return b(copies[members.front()]);
+}
+
+/// The tensors of a strip should be small beside those that are kept whole.
+void Chain::split(DenseSet<Operation *> &erased) const {
+  Operation *last = members.front();
+  int64_t total = heightOf(last->getResult(0));
+  int64_t height = llvm::divideCeilSigned(
+      total, std::min(llvm::divideCeilSigned(4 * largest, limit), maxStrips));
+  while (height < total &&
+         repetition(height).value_or(HUGE_VAL) > maxRepetition)
+    height += llvm::divideCeilSigned(height, 2);
+  if (height >= total)
+    return;
+
+  graph::Builder b(last);
+  SmallVector<Expr> strips;
+  for (int64_t from = 0; from < total; from += height)
+    strips.push_back(build(b, {from, std::min(from + height, total)}));
+  last->getResult(0).replaceAllUsesWith(b.concat(strips, axis));
+  erased.insert_range(members);
+}
+
+namespace {
+struct RunInStrips : impl::RunInStripsBase<RunInStrips> {
+  using RunInStripsBase::RunInStripsBase;
+
+  void runOnOperation() override {
+    for (auto model : getOperation().getOps<func::FuncOp>()) {
+      DenseSet<Operation *> erased;
+      SmallVector<Operation *> ops = tensorOpsIn(model);
+      for (Operation *op : llvm::reverse(ops)) {
+        if (!erased.contains(op) &&
+            (belongsTo<Pointwise>(op) || belongsTo<Heavy>(op)) && above > 0) {
+          // The rows of an image, or else those of a matrix.
+          Chain image(op, 2, above),
+              matrix(op, typeOf(op->getResult(0)).getRank() - 2, above);
+          if (const Chain &best =
+                  image.spared() >= matrix.spared() ? image : matrix;
+              best.spared() > 0)
+            best.split(erased);
+        }
+        if (erased.erase(op))
+          op->erase();
+      }
+    }
+  }
+};
+} // namespace
+
+} // namespace onnxc

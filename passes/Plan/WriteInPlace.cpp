@@ -1,0 +1,82 @@
+#include "passes/Passes.h"
+#include "passes/Plan/Lifetimes.h"
+
+namespace onnxc {
+
+#define GEN_PASS_DEF_WRITEINPLACE
+#include "passes/Passes.h.inc"
+
+/// Whether each element of an argument matters only to the result's element at
+/// the same position, which a kernel computes once, and stores afterwards.
+static bool isUsedInPlace(Value tensor) {
+  SetVector<Operation *> users(tensor.user_begin(), tensor.user_end());
+  for (size_t next = 0; next < users.size(); ++next) {
+    if (!belongsTo<graph::Pointwise>(users[next]) &&
+        !isa<plan::YieldOp>(users[next]))
+      return false;
+    users.insert_range(users[next]->getUsers());
+  }
+  return true;
+}
+
+static bool canOverwrite(plan::LaunchOp launch, plan::KernelOp kernel,
+                         Value input) {
+  TensorType old = plan::tensorIn(input),
+             result = plan::tensorIn(launch.getOutput());
+  if (old.getElementType() != result.getElementType() ||
+      old.getNumElements() != result.getNumElements())
+    return false;
+  unsigned output = launch.getInputs().size();
+  return llvm::all_of(llvm::seq(output), [&](unsigned k) {
+    return launch.getInputs()[k] != input ||
+           (kernel.getLayout(k) == kernel.getLayout(output) &&
+            launch.getOffsets()[k] == launch.getOffsets()[output] &&
+            isUsedInPlace(kernel.getBody().getArgument(k)));
+  });
+}
+
+static void writeInPlace(func::FuncOp model, const SymbolTable &kernels) {
+  Lifetimes lifetimes(model);
+  DenseMap<Value, Lifetimes::Span> lives;
+  for (auto alloc : model.getOps<plan::AllocOp>())
+    if (!plan::isDynamic(alloc))
+      lives[alloc] = lifetimes.of(alloc);
+
+  model.walk([&](plan::LaunchOp launch) {
+    int64_t step = lifetimes.stepOf(launch);
+    Value output = launch.getOutput();
+    // In a loop, a life that ends with the last step may go on into the next
+    // trip.
+    auto isLocal = [&](Value buffer) {
+      return !launch->getParentOfType<plan::LoopOp>() ||
+             llvm::all_of(buffer.getUsers(), [&](Operation *user) {
+               return user->getBlock() == launch->getBlock();
+             });
+    };
+    if (lives.lookup(output).first != step || !isLocal(output))
+      return;
+    for (Value input : launch.getInputs())
+      if (lives.lookup(input).last == step && isLocal(input) &&
+          canOverwrite(launch,
+                       kernels.lookup<plan::KernelOp>(launch.getKernel()),
+                       input)) {
+        lives[input].last = lives.lookup(output).last;
+        return output.replaceAllUsesWith(input);
+      }
+  });
+  for (auto alloc : llvm::make_early_inc_range(model.getOps<plan::AllocOp>()))
+    if (alloc->use_empty())
+      alloc.erase();
+}
+
+namespace {
+struct WriteInPlace : impl::WriteInPlaceBase<WriteInPlace> {
+  void runOnOperation() override {
+    SymbolTable kernels(getOperation());
+    for (auto model : getOperation().getOps<func::FuncOp>())
+      writeInPlace(model, kernels);
+  }
+};
+} // namespace
+
+} // namespace onnxc
