@@ -1,0 +1,39 @@
+// The GPU that is stood in for.
+
+#pragma once
+
+#include "test/StandIn/Memory.h"
+
+namespace onnxc::standin {
+
+/// The shared memory that a block may have without asking for more.
+constexpr uint64_t defaultSharedLimit = 48 << 10;
+
+/// The figures of a typical GPU of one compute capability.
+struct Model {
+  int capability;
+  int multiprocessors;
+  int sharedLimit;
+};
+
+struct Device {
+  /// That of the newest known capability that is not above the device's.
+  const Model &model() const {
+    static constexpr Model models[] = {
+        {120, 170, 99 << 10}, {100, 148, 227 << 10}, {90, 132, 227 << 10},
+        {89, 128, 99 << 10},  {87, 16, 163 << 10},   {86, 84, 99 << 10},
+        {80, 108, 163 << 10}, {75, 40, 64 << 10},    {70, 80, 96 << 10},
+        {0, 56, 48 << 10}};
+    const Model *model = models;
+    while (model->capability > capability)
+      ++model;
+    return *model;
+  }
+
+  /// 75 for sm_75, or 0 if there is no device.
+  int capability = 90;
+  uint64_t capacity = 4ULL << 30;
+  Memory memory;
+};
+
+} // namespace onnxc::standin

@@ -1,0 +1,152 @@
+// What the stand-in exports: a part of the CUDA driver's interface, and the
+// controls that tests use. Every function may be called from any thread.
+
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#define STAND_IN_ERRORS(X)                                                     \
+  X(INVALID_VALUE, 1)                                                          \
+  X(OUT_OF_MEMORY, 2)                                                          \
+  X(NOT_INITIALIZED, 3)                                                        \
+  X(NO_DEVICE, 100)                                                            \
+  X(INVALID_DEVICE, 101)                                                       \
+  X(INVALID_CONTEXT, 201)                                                      \
+  X(NO_BINARY_FOR_GPU, 209)                                                    \
+  X(INVALID_PTX, 218)                                                          \
+  X(FILE_NOT_FOUND, 301)                                                       \
+  X(INVALID_HANDLE, 400)                                                       \
+  X(ILLEGAL_STATE, 401)                                                        \
+  X(NOT_FOUND, 500)                                                            \
+  X(ILLEGAL_ADDRESS, 700)                                                      \
+  X(CONTEXT_IS_DESTROYED, 709)                                                 \
+  X(ILLEGAL_INSTRUCTION, 715)                                                  \
+  X(MISALIGNED_ADDRESS, 716)                                                   \
+  X(INVALID_ADDRESS_SPACE, 717)                                                \
+  X(LAUNCH_FAILED, 719)                                                        \
+  X(NOT_SUPPORTED, 801)                                                        \
+  X(STREAM_CAPTURE_UNSUPPORTED, 900)                                           \
+  X(STREAM_CAPTURE_INVALIDATED, 901)                                           \
+  X(STREAM_CAPTURE_IMPLICIT, 906)                                              \
+  X(STREAM_CAPTURE_WRONG_THREAD, 908)                                          \
+  X(UNKNOWN, 999)
+
+enum CUresult : int {
+  CUDA_SUCCESS = 0,
+#define STAND_IN_ENUMERATOR(name, code) CUDA_ERROR_##name = (code),
+  STAND_IN_ERRORS(STAND_IN_ENUMERATOR)
+#undef STAND_IN_ENUMERATOR
+};
+
+enum CUdevice_attribute : int {
+  CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT = 16,
+  CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR = 75,
+  CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR = 76,
+  CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN = 97,
+};
+
+enum CUfunction_attribute : int {
+  CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES = 8,
+};
+
+enum CUstream_flags : unsigned { CU_STREAM_DEFAULT, CU_STREAM_NON_BLOCKING };
+
+enum CUstreamCaptureMode : unsigned {
+  CU_STREAM_CAPTURE_MODE_GLOBAL,
+  CU_STREAM_CAPTURE_MODE_THREAD_LOCAL,
+  CU_STREAM_CAPTURE_MODE_RELAXED,
+};
+
+using CUdevice = int;
+using CUdeviceptr = uint64_t;
+
+// The real handles are opaque pointers, which are passed as these are.
+using CUcontext = uintptr_t;
+using CUmodule = uintptr_t;
+using CUfunction = uintptr_t;
+using CUstream = uintptr_t;
+using CUgraph = uintptr_t;
+using CUgraphExec = uintptr_t;
+
+#pragma GCC visibility push(default)
+extern "C" {
+
+CUresult cuInit(unsigned flags);
+CUresult cuDriverGetVersion(int *version);
+CUresult cuGetErrorName(CUresult error, const char **name);
+
+CUresult cuDeviceGet(CUdevice *device, int ordinal);
+CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute,
+                              CUdevice device);
+CUresult cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice device);
+CUresult cuDevicePrimaryCtxRelease_v2(CUdevice device);
+CUresult cuCtxPushCurrent_v2(CUcontext context);
+CUresult cuCtxPopCurrent_v2(CUcontext *context);
+
+CUresult cuModuleLoadData(CUmodule *module, const void *image);
+CUresult cuModuleUnload(CUmodule module);
+CUresult cuModuleGetFunction(CUfunction *function, CUmodule module,
+                             const char *name);
+CUresult cuFuncSetAttribute(CUfunction function, CUfunction_attribute attribute,
+                            int value);
+CUresult cuLaunchKernel(CUfunction function, unsigned gridX, unsigned gridY,
+                        unsigned gridZ, unsigned blockX, unsigned blockY,
+                        unsigned blockZ, unsigned sharedBytes, CUstream stream,
+                        void **parameters, void **extra);
+
+CUresult cuMemAlloc_v2(CUdeviceptr *address, size_t bytes);
+CUresult cuMemFree_v2(CUdeviceptr address);
+CUresult cuMemGetInfo_v2(size_t *free, size_t *total);
+CUresult cuMemcpyHtoD_v2(CUdeviceptr to, const void *from, size_t bytes);
+CUresult cuMemcpyDtoH_v2(void *to, CUdeviceptr from, size_t bytes);
+CUresult cuMemcpyHtoDAsync_v2(CUdeviceptr to, const void *from, size_t bytes,
+                              CUstream stream);
+CUresult cuMemcpyDtoHAsync_v2(void *to, CUdeviceptr from, size_t bytes,
+                              CUstream stream);
+CUresult cuMemcpyDtoDAsync_v2(CUdeviceptr to, CUdeviceptr from, size_t bytes,
+                              CUstream stream);
+CUresult cuMemsetD8Async(CUdeviceptr to, unsigned char value, size_t bytes,
+                         CUstream stream);
+
+CUresult cuStreamCreate(CUstream *stream, unsigned flags);
+CUresult cuStreamDestroy_v2(CUstream stream);
+CUresult cuStreamSynchronize(CUstream stream);
+CUresult cuStreamBeginCapture_v2(CUstream stream, CUstreamCaptureMode mode);
+CUresult cuStreamEndCapture(CUstream stream, CUgraph *graph);
+
+CUresult cuGraphInstantiateWithFlags(CUgraphExec *exec, CUgraph graph,
+                                     unsigned long long flags);
+CUresult cuGraphLaunch(CUgraphExec exec, CUstream stream);
+CUresult cuGraphDestroy(CUgraph graph);
+CUresult cuGraphExecDestroy(CUgraphExec exec);
+
+/// Adds a folder to those in ONNXC_STAND_IN_IR, where modules' IR is sought.
+void stand_in_add_folder(const char *folder);
+
+/// With a `major` of 0 there is no device. The first device has 4 GiB and is
+/// the one that ONNXC_STAND_IN_GPU names, as in `sm_75` or `none`, or sm_90.
+void stand_in_set_device(int major, int minor, uint64_t memoryBytes);
+
+/// Makes the `n`th driver call from now fail, counting from 1; 0 cancels. A
+/// call that releases, pops, ends a capture or synchronizes still does so.
+void stand_in_fail_call(int64_t n);
+
+/// The calls so far of one driver function, or of all if `function` is null.
+/// Neither this nor `stand_in_fail_call` counts cuGetErrorName.
+int64_t stand_in_count(const char *function);
+
+/// Allocations, modules, streams, graphs, executable graphs, retains of the
+/// context, and this thread's pushes of it. An object that was left for the
+/// context's last release to destroy is counted for good.
+int64_t stand_in_live_objects(void);
+
+/// The most bytes allocated at once since the last call of this function.
+uint64_t stand_in_high_water(void);
+
+/// Describes the last kernel fault, refused module or misuse of the driver
+/// since the context was created, or is empty. Valid until the next one.
+const char *stand_in_last_fault(void);
+
+} // extern "C"
+#pragma GCC visibility pop
