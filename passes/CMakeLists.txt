@@ -50,6 +50,7 @@ onnxc_layer(onnxcPasses USES onnxcOnnx onnxcPlan SOURCES
   Optimize/IndexArithmetic.cpp
   Optimize/Linear.cpp
   Optimize/Normalization.cpp
+  Optimize/Precision.cpp
   Optimize/Projections.cpp
   Optimize/Role.cpp
   Optimize/Rotary.cpp
@@ -62,7 +63,9 @@ onnxc_layer(onnxcPasses USES onnxcOnnx onnxcPlan SOURCES
   Plan/GatherRows.cpp
   Plan/GroupKernels.cpp
   Plan/Lifetimes.cpp
+  Plan/NarrowResults.cpp
   Plan/OrderKernels.cpp
+  Plan/PlaceOnDevices.cpp
   Plan/PlanMemory.cpp
   Plan/RunInStrips.cpp
   Plan/Storage.cpp

@@ -23,6 +23,10 @@ struct Environment {
   bool convertsVersions = true;
   /// Whether kernels are reordered, and overwrite their inputs.
   bool savesMemory = true;
+  /// For a GPU: `f32`, `tf32`, `f16`, `bf16`, or empty for the model's own; and
+  /// whether the CPU may run what that cannot.
+  std::string precision;
+  bool allowsFallback = true;
 
   /// The function by which the standard defines a node with inputs of these
   /// types, which are null where an input is absent. Throws if there is none.

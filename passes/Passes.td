@@ -41,6 +41,27 @@ def LowerOnnx : ModelPass<"lower-onnx"> {
   }];
 }
 
+def ChoosePrecision : ModelPass<"choose-precision"> {
+  let summary = "Settle the type in which a model's products take their operands";
+  let description = [{
+    Unless one is given, it is f16 or bf16 if all the products are in that. The
+    roundings between such a model's nodes are then dropped, so that it fuses as
+    its f32 form would; `narrow-weights` and `narrow-results` put them back where
+    a tensor is stored.
+  }];
+  let options = [
+    Option<"given", "given", "std::string", [{""}], "f32, tf32, f16 or bf16">
+  ];
+}
+
+def NarrowWeights : ModelPass<"narrow-weights"> {
+  let summary = "Keep weights and inputs in f16 or bf16, and widen them as they are read";
+  let description = [{
+    Where the model's precision is one of those, the constants of products and the
+    tables of lookups are rounded to it.
+  }];
+}
+
 def CleanUp : ModelPass<"clean-up"> {
   let summary = "Remove dead code, common subexpressions and repeated checks";
 }
@@ -120,6 +141,21 @@ def GatherRows : ModelPass<"gather-rows"> {
   }];
 }
 
+def PlaceOnDevices : ModelPass<"place-on-devices"> {
+  let summary = "Mark the ops that run on the GPU";
+  let description = [{
+    Routines stay on the host, and so do small tensors that only decide shapes and
+    branches. Where not all else fits, the GPU takes one stretch of the model, from
+    the first product that fits to the next op that does not, so that few tensors
+    cross between the devices.
+  }];
+  let options = [
+    Option<"allowance", "allowance", "int64_t", "-1",
+           "The bytes that the ops on the GPU may cost; negative for no limit">,
+    Option<"fallback", "fallback", "bool", "true", "Let the CPU run what the GPU cannot">
+  ];
+}
+
 def ChooseStrategies : DrivenPass<"choose-strategies"> {
   let summary = "Give each heavy op a strategy of the target, or decompose it";
   let description = [{
@@ -153,6 +189,10 @@ def AssignLayouts : DrivenPass<"assign-layouts"> {
     A `plan.copy` is added where a strategy, a reshape or an output of the model
     needs a layout that its tensor does not have.
   }];
+}
+
+def NarrowResults : ModelPass<"narrow-results"> {
+  let summary = "On the GPU, store what products read and write in the model's precision";
 }
 
 def Bufferize : DrivenPass<"bufferize"> {

@@ -15,6 +15,9 @@ struct OperandLayout {
   /// If not zero, a constant is packed at compile time in this order, with the
   /// last axis cut into panels of this many elements.
   int64_t panelWidth = 0;
+  /// The kernel takes any layout, and the wish is for a constant alone. One
+  /// panel must then hold the whole axis.
+  bool isForConstants = false;
 };
 
 enum class Goal : uint8_t { Speed, Memory };
@@ -26,6 +29,8 @@ public:
   Strategy(StringRef name, StringRef opName, int priority)
       : name(name), opName(opName), priority(priority) {}
   virtual ~Strategy() = default;
+
+  virtual bool isForGpu() const { return false; }
 
   /// Why this strategy cannot run `op`; nothing if it can.
   virtual std::optional<std::string> obstacle(Operation *op) const = 0;

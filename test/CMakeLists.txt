@@ -5,6 +5,7 @@ add_executable(onnxc-unit-tests
   Support/SizeTest.cpp)
 onnxc_use_settings(onnxc-unit-tests)
 target_link_libraries(onnxc-unit-tests PRIVATE onnxcSupport Catch2::Catch2WithMain)
+add_subdirectory(StandIn)
 
 file(CONFIGURE OUTPUT lit.site.cfg.py @ONLY CONTENT [[
 config.test_exec_root = "@CMAKE_CURRENT_BINARY_DIR@"

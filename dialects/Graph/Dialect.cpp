@@ -96,3 +96,10 @@ llvm::SmallVector<mlir::Operation *> onnxc::tensorOpsIn(Operation *model) {
   });
   return ops;
 }
+
+mlir::Type onnxc::precisionOf(Operation *op) {
+  for (; op; op = op->getParentOp())
+    if (auto precision = op->getAttrOfType<TypeAttr>(graph::precisionAttr))
+      return precision.getValue();
+  return nullptr;
+}

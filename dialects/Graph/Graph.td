@@ -87,6 +87,14 @@ def SliceOp : ViewOp<"slice", "`from` $starts `by` $steps"> {
   let arguments = (ins Tensor:$input, SizesAttr:$starts, SizesAttr:$steps);
 }
 
+def WidenOp : ViewOp<"widen"> {
+  let summary = "A tensor of f16 or bf16, as f32";
+  let description = [{
+    Unlike a cast it has no buffer of its own: each kernel converts as it loads.
+  }];
+  let arguments = (ins Tensor:$input);
+}
+
 //===--- Pointwise ops ----------------------------------------------------===//
 
 def AddOp : BinaryOp<"add", "Sum; integers wrap", [Commutative]>;

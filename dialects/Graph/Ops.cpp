@@ -117,6 +117,14 @@ LogicalResult ReshapeOp::verify() {
   return expectResult(*this, getType().getShape());
 }
 
+LogicalResult WidenOp::verify() {
+  TensorType input = getInput().getType();
+  if (!isHalf(input.getElementType()) ||
+      getType() != withElementType(input, Float32Type::get(getContext())))
+    return emitOpError("should give f32 for f16 or bf16, in the same shape");
+  return success();
+}
+
 LogicalResult TransposeOp::verify() {
   ArrayRef<Size> shape = shapeOf(getInput());
   if (getPermutation().size() != shape.size() ||

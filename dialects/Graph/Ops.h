@@ -56,6 +56,10 @@ constexpr StringLiteral nameAttr = "graph.name";
 constexpr StringLiteral containerAttr = "graph.container";
 /// On the function: the text of each string whose number it has as a constant.
 constexpr StringLiteral stringsAttr = "graph.strings";
+/// On the function: the type in which products may take their f32 operands.
+constexpr StringLiteral precisionAttr = "graph.precision";
+/// On a cast that rounds a node's result, which the model did not write as one.
+constexpr StringLiteral implicitAttr = "graph.implicit";
 
 } // namespace onnxc::graph
 
@@ -90,5 +94,17 @@ template <template <typename> class Family>
 bool belongsTo(Operation *op) {
   return op && op->hasTrait<Family>();
 }
+
+inline bool isHalf(Type element) { return element.isF16() || element.isBF16(); }
+
+/// What a tensor is a view of, or else itself.
+inline Value rootOf(Value tensor) {
+  while (belongsTo<graph::View>(tensor.getDefiningOp()))
+    tensor = tensor.getDefiningOp()->getOperand(0);
+  return tensor;
+}
+
+/// That of the model which `op` is or lies in; null for plain f32.
+Type precisionOf(Operation *op);
 
 } // namespace onnxc

@@ -28,8 +28,16 @@ Size footprint(Value buffer) {
 }
 
 SmallVector<Operation *> launchesIn(Operation *model) {
-  return llvm::filter_to_vector(tensorOpsIn(model),
-                                llvm::IsaPred<LaunchOp, CallOp>);
+  return llvm::filter_to_vector(tensorOpsIn(model), isLaunch);
+}
+
+std::optional<bool> isWrittenOnGpu(Value root) {
+  Operation *maker = root.getDefiningOp();
+  if (!maker)
+    maker = dyn_cast<graph::LoopOp>(root.getParentBlock()->getParentOp());
+  return !maker || isa<graph::ConstantOp>(maker)
+             ? std::nullopt
+             : std::optional(isOnGpu(maker));
 }
 
 bool usesHeap(CallOp call) {

@@ -67,6 +67,8 @@ std::optional<Strided> Strided::through(Operation *view) const {
   ArrayRef<Size> from = shapeOf(view->getOperand(0));
   ArrayRef<Size> to = shapeOf(view->getResult(0));
   Strided result = *this;
+  if (isa<graph::WidenOp>(view))
+    return result;
   if (auto transpose = dyn_cast<graph::TransposeOp>(view)) {
     result.strides = pick(strides, transpose.getPermutation());
   } else if (auto slice = dyn_cast<graph::SliceOp>(view)) {

@@ -5,10 +5,9 @@
 // strides. So "channels last" is no op in the graph: it is a tensor [N, C, H,
 // W] that was written in the order [0, 2, 3, 1].
 //
-//   %q = plan.group ... order [0, 1, 2]    [b, s, 384]     strides [384s, 384,
-//   1] %h = graph.reshape %q                  [b, s, 12, 32]  [384s, 384, 32,
-//   1] %t = graph.transpose %h [0, 2, 1, 3]   [b, 12, s, 32]  [384s, 32, 384,
-//   1]
+//   %q = plan.group ... order [0, 1, 2]   [b, s, 64]     [64s, 64, 1]
+//   %h = graph.reshape %q                 [b, s, 4, 16]  [64s, 64, 16, 1]
+//   %t = graph.transpose %h [0, 2, 1, 3]  [b, 4, s, 16]  [64s, 16, 64, 1]
 //
 // Only a reshape can fail to have strides, and then its input is copied.
 
@@ -32,9 +31,11 @@ struct Strided {
   /// The layout of a view of this tensor, if it has one.
   std::optional<Strided> through(Operation *view) const;
 
-  /// Whether the tensor's elements follow each other in row-major order.
+  /// Whether the tensor's elements follow each other in row-major order, in
+  /// their own type.
   bool isContiguous(Value tensor) const {
-    return strides == rowMajor(tensor).strides;
+    return strides == rowMajor(tensor).strides &&
+           typeOf(tensor).getElementType() == typeOf(root).getElementType();
   }
   /// Whether the tensor is all of the root's buffer, in row-major order.
   bool isRowMajor(Value tensor) const;

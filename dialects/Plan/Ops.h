@@ -20,6 +20,23 @@ constexpr StringLiteral strategyAttr = "plan.strategy";
 /// On an argument of a planned model: the model writes this buffer.
 constexpr StringLiteral outputAttr = "plan.output";
 
+/// On an op or a kernel: it runs on the GPU, where its results then lie. On a
+/// model: it is planned for one.
+constexpr StringLiteral gpuAttr = "plan.gpu";
+/// On an op whose result of f32 is stored as a narrower type: that type.
+constexpr StringLiteral storedAttr = "plan.stored";
+
+inline bool isOnGpu(Operation *op) { return op->hasAttr(gpuAttr); }
+inline bool isOnGpu(Value buffer) {
+  return cast<BufferType>(buffer.getType()).getGpu();
+}
+inline void setOnGpu(Operation *op, bool isThere = true) {
+  if (isThere)
+    op->setAttr(gpuAttr, UnitAttr::get(op->getContext()));
+}
+/// Whether a root is written on the GPU. None for an input or a constant.
+std::optional<bool> isWrittenOnGpu(Value root);
+
 /// On a planned model: its weights stay in their file, and runs read them.
 constexpr StringLiteral streamsAttr = "plan.streams_weights";
 
@@ -41,8 +58,11 @@ inline bool isDynamic(Value buffer) {
   return dependsOnData(tensorIn(buffer).getShape());
 }
 
-/// The launches and calls of a model in order, with those in branches and
-/// loops.
+/// Whether an op is a step that takes time, and that a profile lists.
+inline bool isLaunch(Operation *op) {
+  return isa<LaunchOp, DispatchOp, CallOp, TransferOp>(op);
+}
+/// Those of a model in order, with those in branches and loops.
 SmallVector<Operation *> launchesIn(Operation *model);
 
 /// Whether a routine may take memory beyond the buffers that it is given.

@@ -18,12 +18,14 @@ def Buffer : TypeDef<Plan_Dialect, "Buffer"> {
   let mnemonic = "buffer";
   let summary = "buffer";
   let description = [{ Memory that has room for a tensor of this shape. }];
-  let parameters = (ins ShapeParameter:$shape, "::mlir::Type":$elementType);
-  let assemblyFormat = "`<` $shape `,` $elementType `>`";
+  let parameters = (ins ShapeParameter:$shape, "::mlir::Type":$elementType,
+                        DefaultValuedParameter<"bool", "false">:$gpu);
+  let assemblyFormat = "`<` $shape `,` $elementType (`,` struct($gpu)^)? `>`";
   let builders = [
-    TypeBuilderWithInferredContext<(ins "graph::TensorType":$tensor), [{
+    TypeBuilderWithInferredContext<(ins "graph::TensorType":$tensor,
+                                        CArg<"bool", "false">:$gpu), [{
       return $_get(tensor.getContext(), tensor.getShape(),
-                   tensor.getElementType());
+                   tensor.getElementType(), gpu);
     }]>
   ];
   let extraClassDeclaration = [{
@@ -59,10 +61,13 @@ def LayoutAttr : AttrDef<Plan_Dialect, "Layout"> {
   let description = [{
     An element lies at the sum of its indices times the strides. An index `n`
     along an axis with panels counts `n / width * stride + n % width` instead.
+    A tensor of f32 may be `stored` as f16 or bf16.
   }];
   let parameters = (ins ShapeParameter:$strides,
-                        OptionalParameter<"PanelsAttr">:$panels);
-  let assemblyFormat = "`<` $strides (`,` `panels` `` $panels^)? `>`";
+                        OptionalParameter<"PanelsAttr">:$panels,
+                        OptionalParameter<"::mlir::Type">:$stored);
+  let assemblyFormat =
+      "`<` $strides (`,` `panels` `` $panels^)? (`as` $stored^)? `>`";
 }
 
 def PackingAttr : AttrDef<Plan_Dialect, "Packing"> {
@@ -152,6 +157,32 @@ def LaunchOp : PlanOp<"launch", [
   }];
 }
 
+def DispatchOp : PlanOp<"dispatch"> {
+  let summary = "A launch of the GPU's kernel of this number, once that is emitted";
+  let description = [{
+    The kernel takes the buffers, of which it writes the last, and then the values
+    of the `symbols`.
+  }];
+  let arguments = (ins I64Attr:$kernel, Variadic<Buffer>:$buffers,
+                       SizesAttr:$offsets, SizesAttr:$symbols, SizeAttr:$blocks);
+  let assemblyFormat = [{
+    $kernel `(` $buffers `)` $symbols `at` $offsets `on` $blocks attr-dict
+    `:` `(` type($buffers) `)`
+  }];
+}
+
+def TransferOp : PlanOp<"transfer"> {
+  let summary = "Copies a whole buffer to one on the other device, or to or from a port";
+  let description = [{
+    Where a model uses a GPU, its caller says in each run on which device each
+    input and output is, and only transfers touch those.
+  }];
+  let arguments = (ins Buffer:$from, Buffer:$to);
+  let assemblyFormat = [{
+    $from `to` $to attr-dict `:` qualified(type($from)) `,` qualified(type($to))
+  }];
+}
+
 def WorkspaceOp : PlanOp<"workspace"> {
   let summary = "Scratch memory for each thread of the launch that follows";
   let description = [{
@@ -234,11 +265,15 @@ def AllocOp : PlanOp<"alloc"> {
 
     A buffer whose size depends on data lies instead in one of the context's
     numbered blocks, which buffers share when their lives do not overlap.
+
+    One that stands in for a `port` is the caller's own buffer in a run where that
+    is on the same device.
   }];
-  let arguments = (ins Variadic<Buffer>:$below, OptionalAttr<I64Attr>:$block);
+  let arguments = (ins Variadic<Buffer>:$below, OptionalAttr<I64Attr>:$port,
+                       OptionalAttr<I64Attr>:$block);
   let results = (outs Buffer:$result);
   let assemblyFormat = [{
-    (`above` $below^ `:` type($below))? (`in` `block` $block^)? attr-dict
-    `->` qualified(type($result))
+    (`above` $below^ `:` type($below))? (`for` $port^)? (`in` `block` $block^)?
+    attr-dict `->` qualified(type($result))
   }];
 }

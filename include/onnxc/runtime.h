@@ -37,7 +37,8 @@ typedef enum onnxc_status {
   ONNXC_UNSUPPORTED = 3,
   ONNXC_OVER_BUDGET = 4,      /* Or over the size of the caller's arena. */
   ONNXC_OUT_OF_RESOURCES = 5, /* The system refused memory or a thread. */
-  ONNXC_CANCELLED = 6
+  ONNXC_CANCELLED = 6,
+  ONNXC_DEVICE_ERROR = 7 /* A call of the GPU's driver failed. */
 } onnxc_status;
 
 /* The numbers are those of ONNX's TensorProto.DataType. An element of fewer
@@ -90,6 +91,10 @@ typedef enum onnxc_device { ONNXC_CPU = 0, ONNXC_CUDA = 1 } onnxc_device;
  * kinds, `data` points to `count` values that each have their own shape: the
  * elements of a sequence, none or one for an optional, and for a map its keys
  * and then its values. `type` is that of the innermost tensors or values.
+ *
+ * An artifact that uses a GPU also takes a tensor of numbers on that device: as
+ * an input, and as an output that has a buffer and whose size does not depend
+ * on data.
  *
  * Of an output the caller sets only `device`, `buffer` and `capacity`, and a
  * run sets the rest. With no buffer, the context holds the result. It always
@@ -153,6 +158,12 @@ typedef struct onnxc_options {
   size_t message_capacity;
   /* Contexts with equal seeds draw equal random numbers, run after run. */
   uint64_t seed;
+  /* For an artifact that uses a GPU: the most bytes there, by default the
+   * model's; a CUstream of the device's primary context, by default one of the
+   * context's own; and the number of the device. */
+  uint64_t cuda_memory_budget;
+  void *cuda_stream;
+  int32_t cuda_device;
 } onnxc_options;
 
 /* One dimension of an input or an output. */
@@ -181,6 +192,7 @@ typedef struct onnxc_launch {
   const char *strategy;
   int32_t node_count;
   const char *const *nodes; /* The names of the ONNX nodes that it computes. */
+  int32_t device;           /* onnxc_device */
 } onnxc_launch;
 
 /* The state of one run at a time. Different contexts can run at once; one
@@ -228,6 +240,11 @@ typedef struct onnxc_model {
    * are resident, and each thread that the context starts. */
   uint64_t fixed_bytes, thread_bytes;
   const char *weights_file; /* Its name, or NULL if the weights are embedded. */
+  /* The oldest GPU that it runs on, such as "sm_80"; NULL if it needs none. */
+  const char *gpu;
+  /* On that: its budget or zero, its weights with the context, and its arena.
+   */
+  uint64_t cuda_memory_budget, cuda_fixed_bytes, cuda_arena_bytes;
 } onnxc_model;
 
 typedef struct onnxc_attribute {
@@ -258,8 +275,9 @@ static inline const onnxc_model *onnxc_model_of(const onnxc_context *context) {
 }
 
 static inline onnxc_options onnxc_default_options(void) {
-  onnxc_options options = {sizeof options, 0,    0,    NULL, 0,    NULL, 0,
-                           NULL,           NULL, NULL, 0,    NULL, 0,    0};
+  onnxc_options options = {
+      sizeof options, 0, 0,    NULL, 0, NULL, 0,    NULL, NULL,
+      NULL,           0, NULL, 0,    0, 0,    NULL, 0};
   return options;
 }
 

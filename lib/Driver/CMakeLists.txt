@@ -1,6 +1,7 @@
-onnxc_layer(onnxcDriver USES onnxcCPU onnxcImport HIDES lldELF lldCommon ${CMAKE_DL_LIBS} SOURCES
+onnxc_layer(onnxcDriver USES onnxcCPU onnxcCUDA onnxcImport HIDES lldELF lldCommon ${CMAKE_DL_LIBS} SOURCES
   Artifact.cpp
   Compile.cpp
+  Cubin.cpp
   Descriptor.cpp
   Elf.cpp
   Embedded.cpp

@@ -1,5 +1,6 @@
 #include "lib/Driver/Compile.h"
 
+#include "lib/Driver/Cubin.h"
 #include "lib/Driver/Descriptor.h"
 #include "lib/Driver/Elf.h"
 #include "lib/Driver/Fit.h"
@@ -99,13 +100,15 @@ Environment environmentFor(const CompileOptions &options) {
   environment.role = options.role;
   environment.foldsConstants = options.optimize && options.foldsConstants;
   environment.savesMemory = options.optimize;
+  environment.precision = options.precision;
+  environment.allowsFallback = options.allowsFallback;
   environment.convertsVersions = options.convertsVersions;
   environment.schemaBody = importSchemaBody;
   environment.evaluate = evaluateWithJit;
 
   SmallVector<StringRef> known = optionalRuleNames();
-  cpu::CpuTarget everything(
-      cpu::Machine::describe(options.triple, options.cpu));
+  Targets everything(cpu::Machine::describe(options.triple, options.cpu),
+                     cuda::Gpu::describe(options.gpu));
   for (const Strategy *strategy : everything.strategies())
     known.push_back(strategy->name);
   for (const std::string &name : options.disabled) {
@@ -131,6 +134,20 @@ static bool cutAfter(StringRef name, Passes &passes) {
   return found;
 }
 
+/// Before any work, against the longest pipeline that a budget could lead to.
+static void checkStopAfter(const CompileOptions &options,
+                           const Targets &targets,
+                           const Environment &environment) {
+  Passes graph = graphPasses(environment, options.optimize),
+         emission = emissionPasses(targets);
+  Passes planning = planningPasses(targets, environment,
+                                   {.stripsAbove = 1, .streamsWeights = true});
+  StringRef name = options.stopAfter;
+  if (!name.empty() && !cutAfter(name, graph) && !cutAfter(name, planning) &&
+      !cutAfter(name, emission))
+    wrongUsage("--stop-after: this compile has no pass '{0}'", name);
+}
+
 static void checkOutputs(const CompileOptions &options) {
   if (options.emit == Emit::Artifact && options.stopAfter.empty() &&
       !llvm::is_contained({".so", ".a", ".o"}, path::extension(options.output)))
@@ -145,6 +162,37 @@ static void checkOutputs(const CompileOptions &options) {
       wrongUsage("the report '{0}' must end in .json or .html", report);
 }
 
+static std::optional<cuda::Gpu> gpuFor(const CompileOptions &options,
+                                       const Provider &provider) {
+  if (provider.backend == "cuda") {
+    cuda::Gpu gpu = cuda::Gpu::describe(options.gpu);
+    if (options.precision == "tf32" && !gpu.hasAmpereFeatures())
+      wrongUsage("--precision tf32 needs sm_80 or later");
+    return gpu;
+  }
+  for (auto [isGiven, flag] :
+       {std::pair(!options.gpu.empty(), "--gpu"),
+        {!options.precision.empty(), "--precision"},
+        {options.emit == Emit::Ptx, "--emit ptx"},
+        {bool(options.memory.cuda), "a budget for cuda"}})
+    if (isGiven)
+      wrongUsage("{0} is for the cuda back end, as with --ep cuda", flag);
+  return std::nullopt;
+}
+
+static cuda::DeviceCode compileKernels(ModuleOp module, const cuda::Gpu &gpu,
+                                       const CompileOptions &options,
+                                       const Observer &observer) {
+  cuda::DeviceCode code = cuda::extractDeviceCode(module, gpu);
+  if (observer.onDeviceCode)
+    observer.onDeviceCode(code);
+  if (options.assembles && options.emit == Emit::Artifact)
+    if (std::optional<std::string> complaint = assemble(code))
+      observer.onWarning("ptxas failed, so the driver will assemble the PTX: " +
+                         *complaint);
+  return code;
+}
+
 std::optional<CompileResult> compile(const CompileOptions &options,
                                      const Observer &observer) {
   checkOutputs(options);
@@ -154,15 +202,18 @@ std::optional<CompileResult> compile(const CompileOptions &options,
   std::string name = symbolPrefix(options);
   Environment environment = environmentFor(options);
   const Provider &provider = environment.provider;
-  cpu::CpuTarget target(cpu::Machine::describe(options.triple, options.cpu),
-                        [&](StringRef strategy) {
-                          return !environment.disabled.contains(strategy);
-                        });
+  Targets targets(cpu::Machine::describe(options.triple, options.cpu),
+                  gpuFor(options, provider), [&](StringRef strategy) {
+                    return !environment.disabled.contains(strategy);
+                  });
+  const cpu::Machine &machine = targets.cpu.machine;
+  std::string processor = targets.cuda ? targets.cuda->gpu.name() : machine.cpu;
   environment.trace = observer.trace;
   if (observer.trace)
-    observer.trace->target =
-        formatv("EP {0}, back end {1}{2}", provider.name, provider.backend,
-                provider.backend == "cpu" ? ", " + target.machine.cpu : "");
+    observer.trace->target = formatv("EP {0}, back end {1}, {2}", provider.name,
+                                     provider.backend, processor);
+
+  checkStopAfter(options, targets, environment);
 
   MLIRContext context(dialectRegistry(), MLIRContext::Threading::DISABLED);
   context.printOpOnDiagnostic(false);
@@ -182,21 +233,17 @@ std::optional<CompileResult> compile(const CompileOptions &options,
   };
   if (!run(graphPasses(environment, options.optimize)))
     return std::nullopt;
-  if (provider.backend != "cpu")
-    unsupported("the {0} back end is not implemented; its graph passes run "
-                "with --stop-after hoist-pointwise",
-                provider.backend);
   observer.onStage("fit the budget");
   StringRef modelName = path::filename(options.model);
-  Fit fit = fitBudget(module, target, environment, memory, modelName);
+  Fit fit = fitBudget(module, targets, environment, memory, modelName);
   std::vector<std::string> sacrifices = sacrificesOf(fit.economy);
   if (!sacrifices.empty())
     observer.onWarning("to fit the budget, " + llvm::join(sacrifices, "; "));
-  if (!run(planningPasses(target, environment, fit.economy)))
+  if (!run(planningPasses(targets, environment, fit.economy)))
     return std::nullopt;
 
-  Summary summary(module, target, memory);
-  summary.budget = fit.budget;
+  Summary summary(module, memory);
+  summary.memory.budget = fit.cpuBudget;
   if (memory.hasExternalWeights) {
     summary.weightsFile =
         withExtension(path::filename(options.output), ".weights");
@@ -206,28 +253,35 @@ std::optional<CompileResult> compile(const CompileOptions &options,
     unsupported(
         "the weights take {0}; above 2 GiB they need --weights external",
         formatByteSize(summary.weightBytes));
-  if (!run(emissionPasses(target)))
+  if (!run(emissionPasses(targets)))
     return std::nullopt;
   if (!options.stopAfter.empty())
-    wrongUsage("--stop-after: this compile has no pass '{0}'",
+    wrongUsage("--stop-after: the budget did not need the pass '{0}'",
                options.stopAfter);
   observer.onStage("generate code");
+  if (summary.gpu && targets.cuda) {
+    summary.gpu->memory.budget = fit.gpuBudget;
+    summary.gpu->isOneGraph &= provider.graphCapture;
+    summary.gpu->code =
+        compileKernels(module, targets.cuda->gpu, options, observer);
+  }
   llvm::LLVMContext llvmContext;
   std::unique_ptr<llvm::Module> program =
-      completeProgram(module, name, summary, target.machine, llvmContext);
+      completeProgram(module, name, summary, machine, llvmContext);
 
   Outputs outputs;
-  Report report{modelName.str(), target.machine.cpu, summary, sacrifices};
-  if (options.emit == Emit::LLVM)
+  Report report{modelName.str(), machine.cpu, summary, sacrifices};
+  if (options.emit == Emit::Ptx && summary.gpu)
+    outputs.add(options.output, summary.gpu->code.ptx);
+  else if (options.emit == Emit::LLVM)
     outputs.add(options.output, [&](raw_ostream &os) { os << *program; });
   else if (options.emit == Emit::Assembly)
-    outputs.add(options.output, cpu::generateCode(*program, target.machine,
-                                                  cpu::CodeForm::Assembly));
+    outputs.add(options.output,
+                cpu::generateCode(*program, machine, cpu::CodeForm::Assembly));
   else
     report.codeBytes = addArtifact(
         outputs, options, name,
-        cpu::generateCode(*program, target.machine, cpu::CodeForm::Object),
-        summary);
+        cpu::generateCode(*program, machine, cpu::CodeForm::Object), summary);
   if (observer.onMemory)
     observer.onMemory(report.asText());
   for (StringRef file : options.reports)
@@ -239,14 +293,14 @@ std::optional<CompileResult> compile(const CompileOptions &options,
   if (!options.depfile.empty())
     outputs.add(options.depfile, makeRule(options.output, model.files));
   outputs.commit();
-  return CompileResult{target.machine.cpu,
+  const MemoryMap &map = *report.maps().front();
+  return CompileResult{processor,
                        summary.launches.size(),
                        summary.weightBytes,
-                       summary.memory.isArenaBounded
-                           ? summary.memory.arenaBytes(memory.threads)
-                           : ONNXC_UNBOUNDED,
-                       summary.memory.total(),
-                       summary.budget};
+                       map.isArenaBounded ? map.arenaBytes(map.threads)
+                                          : ONNXC_UNBOUNDED,
+                       map.total(),
+                       map.budget};
 }
 
 } // namespace onnxc

@@ -21,10 +21,18 @@ struct CompileOptions {
   std::string memoryProfile;
   /// Objects and libraries with the functions of custom ops, for a `.so`.
   std::vector<std::string> links;
-  enum class Emit : uint8_t { Artifact, Assembly, LLVM } emit = Emit::Artifact;
+  enum class Emit : uint8_t {
+    Artifact,
+    Assembly,
+    LLVM,
+    Ptx
+  } emit = Emit::Artifact;
   ImportOptions import;
   /// Empty for this machine's.
   std::string triple, cpu;
+  /// For the cuda back end. The first two may be empty.
+  std::string gpu, precision;
+  bool allowsFallback = true, assembles = true;
   /// The EP's name; by default that of the file if there is one, or else `cpu`.
   std::string provider, providerFile;
   std::optional<Role> role;
@@ -35,8 +43,9 @@ struct CompileOptions {
   std::string stopAfter;
 };
 
+/// Of the EP's own device.
 struct CompileResult {
-  std::string cpu;
+  std::string processor;
   size_t launches;
   /// The arena may be ONNXC_UNBOUNDED.
   uint64_t weightBytes, arenaBytes;

@@ -128,6 +128,7 @@ static Constant *describeModel(Data &data, llvm::Module &module, StringRef name,
                                const Summary &summary,
                                const cpu::Machine &machine) {
   const plan::Signature &signature = summary.signature;
+  const std::optional<Summary::Device> &gpu = summary.gpu;
   auto dim = [&](const Size &size) {
     return describeDim(data, size, signature.dims);
   };
@@ -136,12 +137,12 @@ static Constant *describeModel(Data &data, llvm::Module &module, StringRef name,
                         signature.dims);
   };
   auto launch = [&](const Summary::Launch &launch) {
-    return data.global(
-        Data::record({data.string(launch.kernel), data.string(launch.strategy),
-                      data.i32(launch.nodes.size()),
-                      data.array(launch.nodes, [&](StringRef node) {
-                        return data.string(node);
-                      })}));
+    return data.global(Data::record(
+        {data.string(launch.kernel), data.string(launch.strategy),
+         data.i32(launch.nodes.size()),
+         data.array(launch.nodes,
+                    [&](StringRef node) { return data.string(node); }),
+         data.i32(launch.isOnGpu ? ONNXC_CUDA : ONNXC_CPU)}));
   };
 
   SmallVector<Constant *> members{
@@ -164,11 +165,17 @@ static Constant *describeModel(Data &data, llvm::Module &module, StringRef name,
       data.i64(summary.activationBytes),
       data.i64(summary.workspaceBytes),
       data.i64(plan::bufferAlignment),
-      data.i64(summary.budget.value_or(0)),
+      data.i64(summary.memory.budget.value_or(0)),
       data.i64(summary.memory.weights + summary.memory.contextBytes),
       data.i64(threadBytes),
       summary.weightsFile.empty() ? data.null()
-                                  : data.string(summary.weightsFile)};
+                                  : data.string(summary.weightsFile),
+      gpu ? data.string(gpu->code.gpu.name()) : data.null(),
+      data.i64(gpu ? gpu->memory.budget.value_or(0) : 0),
+      data.i64(gpu ? gpu->memory.weights + gpu->memory.runtime : 0),
+      data.i64(!gpu                         ? 0
+               : gpu->memory.isArenaBounded ? gpu->memory.activations
+                                            : ONNXC_UNBOUNDED)};
   members.front() = data.i64(module.getDataLayout().getTypeAllocSize(
       Data::record(members)->getType()));
   return data.global(Data::record(members), "onnxc_program_model");
@@ -212,6 +219,29 @@ static void describeMemory(Data &data, const Summary &summary) {
               "onnxc_program_streams_weights");
 }
 
+/// An `onnxc_gpu_program`.
+static Constant *describeGpu(Data &data, const Summary::Device &gpu,
+                             uint64_t weightBytes) {
+  const cuda::DeviceCode &code = gpu.code;
+  auto kernel = [&](const cuda::DeviceCode::Entry &entry) {
+    return Data::record({data.string(entry.name), data.i64(entry.threads),
+                         data.i64(entry.sharedBytes)});
+  };
+  auto *cubin = code.cubin.empty()
+                    ? nullptr
+                    : cast<llvm::GlobalVariable>(data.string(code.cubin));
+  if (cubin)
+    cubin->setAlignment(llvm::Align(16));
+  return data.global(Data::record(
+      {data.external("onnxc_runtime_gpu_hooks"),
+       data.i64(code.gpu.architecture), data.string(code.ptx),
+       cubin ? cubin : data.null(), data.array(code.kernels, kernel),
+       data.i64(code.kernels.size()),
+       data.array(code.faults,
+                  [&](StringRef format) { return data.string(format); }),
+       data.i64(weightBytes - gpu.memory.weights), data.i64(gpu.isOneGraph)}));
+}
+
 /// A section that takes no room in the file until `writeWithWeights` fills it.
 static Constant *reserveWeights(Data &data, llvm::Module &module,
                                 uint64_t bytes) {
@@ -241,6 +271,9 @@ std::unique_ptr<llvm::Module> completeProgram(ModuleOp module, StringRef name,
               "onnxc_program_counts");
   describeStrings(data, summary.strings);
   describeMemory(data, summary);
+  data.global(summary.gpu ? describeGpu(data, *summary.gpu, summary.weightBytes)
+                          : data.null(),
+              "onnxc_program_gpu");
   data.global(reserveWeights(data, program, summary.embeddedBytes()),
               "onnxc_program_weights");
 

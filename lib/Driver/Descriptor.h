@@ -3,6 +3,7 @@
 #pragma once
 
 #include "lib/Driver/Summary.h"
+#include "targets/CPU/Target.h"
 
 namespace onnxc {
 

@@ -16,8 +16,7 @@ std::vector<std::string> sacrificesOf(const Economy &economy) {
 }
 
 /// Each limit for strips is half the last, from just below the largest tensor.
-static SmallVector<Economy> seriesFor(ModuleOp graph,
-                                      const MemoryOptions &options) {
+static SmallVector<Economy> seriesFor(ModuleOp graph, bool canStream) {
   constexpr int64_t halvings = 6, smallestLimit = 4 << 10;
   uint64_t largest = 1;
   graph.walk([&](Operation *op) {
@@ -27,7 +26,7 @@ static SmallVector<Economy> seriesFor(ModuleOp graph,
   });
   SmallVector<Economy> series;
   for (bool streams : {false, true}) {
-    if (streams && (!options.hasExternalWeights || !options.countsWeights))
+    if (streams && !canStream)
       break;
     series.append({{.streamsWeights = streams},
                    {.isLean = true, .streamsWeights = streams}});
@@ -38,16 +37,15 @@ static SmallVector<Economy> seriesFor(ModuleOp graph,
   return series;
 }
 
-[[noreturn]] static void refuseBudget(const MemoryMap &map,
-                                      const MemoryOptions &options,
-                                      StringRef model) {
+[[noreturn]] static void refuseBudget(const MemoryMap &map, int64_t budget,
+                                      bool couldStream, StringRef model) {
   auto size = formatByteSize;
   std::string text =
-      formatv("{0} needs {1} on cpu, and the budget is {2}\n"
+      formatv("{0} needs {1} on {7}, and the budget is {2}\n"
               "  weights {3}, activations {4}, workspace {5}, runtime {6}",
-              model, size(map.total()), size(options.budget.value_or(0)),
-              size(map.weights), size(map.activations), size(map.workspace),
-              size(map.runtime));
+              model, size(map.total()), size(budget), size(map.weights),
+              size(map.activations), size(map.workspace), size(map.runtime),
+              map.device());
   if (!map.steps.empty())
     text += "; the peak is at " + map.steps[map.account.peakStep].name;
   auto alive =
@@ -61,41 +59,91 @@ static SmallVector<Economy> seriesFor(ModuleOp graph,
                     describeType(buffer.type));
   text += formatv("\n  note: the smallest budget that fits is {0} bytes",
                   map.total());
-  if (!options.hasExternalWeights && map.weights > map.activations)
+  if (couldStream && map.weights > map.activations)
     text += "; --weights external lets weights be streamed";
   throw Error(Status::OverBudget, text);
 }
 
-Fit fitBudget(ModuleOp graph, const cpu::CpuTarget &target,
+namespace {
+class Fitter {
+public:
+  Fitter(ModuleOp graph, const Targets &targets, Environment environment,
+         const MemoryOptions &options, StringRef model)
+      : graph(graph), targets(targets), quiet(std::move(environment)),
+        options(options), model(model) {
+    quiet.trace = nullptr;
+  }
+
+  void fitGpu(const Budget &budget);
+  void fitCpu(const Budget &budget);
+
+  Fit fit;
+
+private:
+  MemoryMap measure(const Economy &economy, bool gpu) const {
+    OwningOpRef<ModuleOp> copy = ModuleOp(graph).clone();
+    runPasses(*copy, planningPasses(targets, quiet, economy), {});
+    return {*copy->getOps<func::FuncOp>().begin(), options, gpu};
+  }
+
+  ModuleOp graph;
+  const Targets &targets;
+  Environment quiet;
+  const MemoryOptions &options;
+  StringRef model;
+};
+} // namespace
+
+/// Placement goes by estimates, so its allowance is lowered until the plan
+/// fits.
+void Fitter::fitGpu(const Budget &budget) {
+  MemoryMap map = measure(fit.economy, /*gpu=*/true);
+  int64_t bytes = budget.bytes.value_or(map.total());
+  fit.gpuBudget = bytes;
+  for (int64_t &allowance = fit.economy.gpuAllowance; map.total() > bytes;
+       map = measure(fit.economy, /*gpu=*/true)) {
+    if (!quiet.allowsFallback || allowance == 0)
+      refuseBudget(map, bytes, /*couldStream=*/false, model);
+    int64_t cut =
+        std::clamp(map.total() - bytes, bytes / 32 + 1, bytes / 8 + 1);
+    allowance = allowance < 0 ? bytes : std::max<int64_t>(allowance - cut, 0);
+  }
+}
+
+void Fitter::fitCpu(const Budget &budget) {
+  bool couldStream = options.countsWeights && !targets.cuda;
+  SmallVector<Economy> series =
+      seriesFor(graph, couldStream && options.hasExternalWeights);
+  std::optional<MemoryMap> least;
+  for (Economy &economy : series) {
+    economy.gpuAllowance = fit.economy.gpuAllowance;
+    MemoryMap map = measure(economy, /*gpu=*/false);
+    if ((least && map.total() >= least->total()) ||
+        (fit.gpuBudget &&
+         measure(economy, /*gpu=*/true).total() > *fit.gpuBudget))
+      continue;
+    fit.economy = economy;
+    fit.cpuBudget = budget.bytes.value_or(map.total());
+    if (budget.bytes && map.total() <= *budget.bytes)
+      return;
+    least = std::move(map);
+  }
+  if (budget.bytes && least)
+    refuseBudget(*least, *budget.bytes,
+                 couldStream && !options.hasExternalWeights, model);
+}
+
+Fit fitBudget(ModuleOp graph, const Targets &targets,
               const Environment &environment, const MemoryOptions &options,
               StringRef model) {
-  if (!options.budget && !options.isSmallest)
-    return {};
-  Environment quiet = environment;
-  quiet.trace = nullptr;
-  SmallVector<Economy> series = seriesFor(graph, options);
-  std::vector<std::optional<MemoryMap>> maps(series.size());
-  auto mapOf = [&](size_t k) -> const MemoryMap & {
-    if (!maps[k]) {
-      OwningOpRef<ModuleOp> copy = graph.clone();
-      runPasses(*copy, planningPasses(target, quiet, series[k]), {});
-      maps[k].emplace(*copy->getOps<func::FuncOp>().begin(), options);
-    }
-    return *maps[k];
-  };
-  auto smallest = [&] {
-    size_t best = 0;
-    for (size_t k = 1; k < series.size(); ++k)
-      best = mapOf(k).total() < mapOf(best).total() ? k : best;
-    return best;
-  };
-
-  int64_t budget = options.isSmallest ? mapOf(smallest()).total()
-                                      : options.budget.value_or(0);
-  for (auto [k, economy] : llvm::enumerate(series))
-    if (mapOf(k).total() <= budget)
-      return {economy, budget};
-  refuseBudget(mapOf(smallest()), options, model);
+  Fitter fitter(graph, targets, environment, options, model);
+  if (const Budget &budget = options.cuda ? options.cuda : options.own;
+      budget && targets.cuda)
+    fitter.fitGpu(budget);
+  if (const Budget &budget =
+          options.cpu || targets.cuda ? options.cpu : options.own)
+    fitter.fitCpu(budget);
+  return fitter.fit;
 }
 
 } // namespace onnxc

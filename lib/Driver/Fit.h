@@ -9,13 +9,14 @@ namespace onnxc {
 
 struct Fit {
   Economy economy;
-  std::optional<int64_t> budget;
+  std::optional<int64_t> cpuBudget, gpuBudget;
 };
 
 /// Plans copies of the graph, for a series of economies that does not depend on
 /// the budget, and takes the first that fits. So a larger budget never gives a
 /// slower plan. Throws if none fits, with the smallest budget that one would.
-Fit fitBudget(ModuleOp graph, const cpu::CpuTarget &target,
+/// Before that, the GPU is given as much of the model as its own budget holds.
+Fit fitBudget(ModuleOp graph, const Targets &targets,
               const Environment &environment, const MemoryOptions &options,
               StringRef model);
 

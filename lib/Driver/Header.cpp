@@ -95,8 +95,8 @@ void HeaderWriter::writeConstants() {
   define("input_count", Twine(inputs.size()));
   define("output_count", Twine(outputs.size()));
   define("weights_bytes", Twine(summary.weightBytes));
-  if (summary.budget)
-    define("memory_budget", Twine(*summary.budget));
+  if (summary.memory.budget)
+    define("memory_budget", Twine(*summary.memory.budget));
   define("arena_alignment", Twine(plan::bufferAlignment));
   if (std::max(summary.activationBytes, summary.workspaceBytes) !=
       ONNXC_UNBOUNDED)

@@ -19,19 +19,19 @@ static T orCannotFold(llvm::Expected<T> value) {
 
 std::vector<OwnedBytes> evaluateWithJit(ModuleOp module,
                                         ArrayRef<ElementsAttr> arguments) {
-  cpu::CpuTarget target(cpu::Machine::describe("", "x86-64-v2"),
-                        [](StringRef) { return false; });
+  Targets targets(cpu::Machine::describe("", "x86-64-v2"), std::nullopt,
+                  [](StringRef) { return false; });
   Environment plain;
-  runPasses(module, planningPasses(target, plain), {});
-  Summary summary(module, target);
-  runPasses(module, emissionPasses(target), {});
+  runPasses(module, planningPasses(targets, plain), {});
+  Summary summary(module);
+  runPasses(module, emissionPasses(targets), {});
   llvm::LLVMContext context;
   auto program =
-      completeProgram(module, "fold", summary, target.machine, context);
+      completeProgram(module, "fold", summary, targets.cpu.machine, context);
   std::string object;
   llvm::raw_string_ostream os(object);
   writeWithWeights(
-      cpu::generateCode(*program, target.machine, cpu::CodeForm::Object),
+      cpu::generateCode(*program, targets.cpu.machine, cpu::CodeForm::Object),
       summary, os);
 
   auto jit = orCannotFold(llvm::orc::LLJITBuilder().create());

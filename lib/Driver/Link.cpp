@@ -9,6 +9,7 @@
 #include "llvm/IR/Module.h"
 #include "llvm/Object/ObjectFile.h"
 
+#include "targets/CPU/Target.h"
 #include <map>
 
 LLD_HAS_DRIVER(elf)
@@ -21,6 +22,8 @@ namespace onnxc {
 /// arguments.
 static constexpr std::pair<StringLiteral, StringLiteral> libcFunctions[] = {
     {"clock_gettime", "2.17"},
+    {"dlopen", "2.2.5"},
+    {"dlsym", "2.2.5"},
     {"free", "2.2.5"},
     {"freelocale", "2.3"},
     {"madvise", "2.2.5"},

@@ -11,32 +11,39 @@ static std::string lastNodeOf(Operation *op) {
 /// At least what `settle` in lib/Runtime/Context.c allocates for one thread.
 static int64_t contextBytesOf(func::FuncOp model) {
   constexpr int64_t fixedPart = 1536, word = 8;
-  int64_t words = 0;
+  // lib/Runtime/Gpu.c has as much again, and a handle for each kernel.
+  int64_t words = 0, copies = plan::isOnGpu(model) ? 2 : 1;
   for (Value port : model.getArguments())
     words += 1 + plan::tensorIn(port).getRank();
   model.walk([&](Operation *op) {
     words += isa<plan::AllocOp>(op)
                  ? 2
-                 : isa<plan::BindOp, graph::AssignOp, plan::LoopOp>(op);
+                 : isa<plan::BindOp, graph::AssignOp, plan::LoopOp,
+                       plan::WorkspaceOp>(op) +
+                       (copies - 1) * isa<plan::LaunchOp>(op);
   });
-  return llvm::alignTo(fixedPart + word * words, plan::bufferAlignment);
+  return llvm::alignTo(copies * (fixedPart + word * words),
+                       plan::bufferAlignment);
 }
 
 /// All but its results in the arena, and its profile.
-static NodeCost costOf(Operation *step, int64_t workspace,
+static NodeCost costOf(Operation *step, int64_t workspace, bool gpu,
                        bool hasResidentWeights) {
   NodeCost cost{.estimated = workspace};
   auto call = dyn_cast<plan::CallOp>(step);
   auto own = dyn_cast_or_null<plan::WorkspaceOp>(step->getPrevNode());
-  if ((call && plan::usesHeap(call)) || (own && dependsOnData(own.getBytes())))
+  if (!gpu && ((call && plan::usesHeap(call)) ||
+               (own && dependsOnData(own.getBytes()))))
     cost.estimated.reset();
   for (Value buffer : step->getOperands())
-    if (hasResidentWeights && buffer.getDefiningOp<plan::WeightOp>())
+    if (hasResidentWeights && plan::isOnGpu(buffer) == gpu &&
+        buffer.getDefiningOp<plan::WeightOp>())
       cost.weights.push_back({buffer.getAsOpaquePointer(),
                               budgetedBytes(plan::footprint(buffer))});
-  for (Operation *op = step->getPrevNode();
-       op && !isa<plan::LaunchOp, plan::CallOp>(op); op = op->getPrevNode())
-    if (auto reserve = dyn_cast<plan::ReserveOp>(op)) {
+  for (Operation *op = step->getPrevNode(); op && !plan::isLaunch(op);
+       op = op->getPrevNode())
+    if (auto reserve = dyn_cast<plan::ReserveOp>(op);
+        reserve && plan::isOnGpu(reserve.getBuffer()) == gpu) {
       cost.estimated.reset();
       cost.unplannedBytes +=
           budgetedBytes(plan::footprint(reserve.getBuffer()));
@@ -44,8 +51,9 @@ static NodeCost costOf(Operation *step, int64_t workspace,
   return cost;
 }
 
-MemoryMap::MemoryMap(func::FuncOp model, const MemoryOptions &options)
-    : threads(options.threads), contextBytes(contextBytesOf(model)) {
+MemoryMap::MemoryMap(func::FuncOp model, const MemoryOptions &options, bool gpu)
+    : isGpu(gpu), threads(gpu ? 1 : options.threads),
+      contextBytes(gpu ? gpuRecordBytes : contextBytesOf(model)) {
   SmallVector<Operation *> launches = plan::launchesIn(model);
   for (Operation *launch : launches)
     steps.push_back({lastNodeOf(launch)});
@@ -61,7 +69,7 @@ MemoryMap::MemoryMap(func::FuncOp model, const MemoryOptions &options)
     return offset;
   };
   for (auto alloc : model.getOps<plan::AllocOp>()) {
-    if (alloc.getBlock())
+    if (alloc.getBlock() || plan::isOnGpu(alloc.getResult()) != gpu)
       continue;
     Lifetimes::Span life = lifetimes.of(alloc);
     life.last = std::min<int64_t>(life.last, std::ssize(steps) - 1);
@@ -76,7 +84,7 @@ MemoryMap::MemoryMap(func::FuncOp model, const MemoryOptions &options)
       steps[step].aliveBytes += buffer.bytes;
   }
   model.walk([&](plan::WorkspaceOp op) {
-    if (dependsOnData(op.getBytes()))
+    if (gpu || dependsOnData(op.getBytes()))
       return;
     Step &step = steps[lifetimes.stepOf(op)];
     step.workspaceOffset = above(op.getBelow());
@@ -86,15 +94,16 @@ MemoryMap::MemoryMap(func::FuncOp model, const MemoryOptions &options)
   });
 
   bool hasResidentWeights =
-      options.countsWeights && !model->hasAttr(plan::streamsAttr);
+      gpu || (options.countsWeights && !model->hasAttr(plan::streamsAttr));
   std::vector<NodeCost> costs;
   auto unclaimed = options.profile;
   for (auto [index, launch, step] : llvm::enumerate(launches, steps)) {
     NodeCost &cost = costs.emplace_back(
-        costOf(launch, threads * step.workspaceBytes, hasResidentWeights));
+        costOf(launch, threads * step.workspaceBytes, gpu, hasResidentWeights));
     cost.step = static_cast<int64_t>(index);
     isPlannedWhole &= cost.estimated.has_value();
-    if (auto recorded = unclaimed.find(step.name); recorded != unclaimed.end())
+    if (auto recorded = unclaimed.find(step.name);
+        !gpu && recorded != unclaimed.end())
       cost.profiled =
           cost.estimated.value_or(0) + std::exchange(recorded->second, 0);
   }
@@ -104,13 +113,14 @@ MemoryMap::MemoryMap(func::FuncOp model, const MemoryOptions &options)
           {buffer.bytes, buffer.life.first, buffer.life.last});
   Accountant accountant;
   for (NodeCost &cost : costs)
-    accountant.propose("cpu", std::move(cost));
+    accountant.propose(device(), std::move(cost));
   accountant.commit();
-  account = accountant.account("cpu");
+  account = accountant.account(device());
 
   for (auto weight : model.getOps<plan::WeightOp>())
-    (hasResidentWeights ? weights : otherWeights) +=
-        plan::footprint(weight).constantTerm();
+    if (plan::isOnGpu(weight.getResult()) == gpu)
+      (hasResidentWeights ? weights : otherWeights) +=
+          plan::footprint(weight).constantTerm();
   workspace = arenaBytes(threads) - activations + account.unplanned;
   runtime = contextBytes + (threads - 1) * threadBytes;
 }

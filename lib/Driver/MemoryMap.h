@@ -1,4 +1,5 @@
-// What a finished plan makes resident, at the sizes that a budget must hold.
+// What a finished plan makes resident on one device, at the sizes that a budget
+// must hold.
 
 #pragma once
 
@@ -7,11 +8,18 @@
 
 namespace onnxc {
 
-struct MemoryOptions {
-  /// In bytes; none for no limit. With `isSmallest`, the least that any plan
-  /// needs.
-  std::optional<int64_t> budget;
+struct Budget {
+  /// None for no limit. With `isSmallest`, it is the least that any plan needs.
+  std::optional<int64_t> bytes;
   bool isSmallest = false;
+
+  explicit operator bool() const { return bytes || isSmallest; }
+};
+
+struct MemoryOptions {
+  /// That of the EP's own device stands for whichever of the other two is not
+  /// given.
+  Budget own, cpu, cuda;
   int64_t threads = 1;
   bool countsWeights = true, hasExternalWeights = false;
   /// What a recorded run took beyond its plan, by node.
@@ -22,8 +30,15 @@ struct MemoryOptions {
 /// of its stack, and its place in the pool.
 constexpr int64_t threadBytes = 64 << 10;
 
+/// Where the GPU's kernels report a fault, ahead of their arena.
+constexpr int64_t gpuRecordBytes = 256;
+
 struct MemoryMap {
-  MemoryMap(func::FuncOp model, const MemoryOptions &options);
+  MemoryMap(func::FuncOp model, const MemoryOptions &options, bool gpu = false);
+
+  bool isGpu;
+  StringRef device() const { return isGpu ? "cuda" : "cpu"; }
+  std::optional<int64_t> budget;
 
   struct Buffer {
     /// The node that first writes it.

@@ -11,6 +11,13 @@
 
 namespace onnxc {
 
+Targets::Targets(cpu::Machine machine, std::optional<cuda::Gpu> gpu,
+                 function_ref<bool(StringRef)> isWanted)
+    : cpu(std::move(machine), isWanted), all(cpu.strategies()) {
+  if (gpu)
+    llvm::append_range(all, cuda.emplace(*gpu, isWanted).strategies());
+}
+
 Passes graphPasses(const Environment &environment, bool optimize) {
   Passes passes;
   auto foldAndCleanUp = [&] {
@@ -20,6 +27,9 @@ Passes graphPasses(const Environment &environment, bool optimize) {
   };
   passes.push_back(createInlineAndConvert(environment));
   passes.push_back(createLowerOnnx());
+  bool hasHalves = optimize && environment.provider.backend == "cuda";
+  if (hasHalves)
+    passes.push_back(createChoosePrecision({environment.precision}));
   if (optimize)
     passes.push_back(createSimplify(environment));
   foldAndCleanUp();
@@ -28,37 +38,46 @@ Passes graphPasses(const Environment &environment, bool optimize) {
   passes.push_back(createExpandFused(environment));
   if (optimize) {
     passes.push_back(createLowerForProvider(environment));
+    if (hasHalves)
+      passes.push_back(createNarrowWeights());
     foldAndCleanUp();
     passes.push_back(createHoistPointwise());
   }
   return passes;
 }
 
-Passes planningPasses(const cpu::CpuTarget &target,
-                      const Environment &environment, const Economy &economy) {
+Passes planningPasses(const Targets &targets, const Environment &environment,
+                      const Economy &economy) {
   Passes passes;
   if (economy.stripsAbove > 0)
     passes.push_back(createRunInStrips({economy.stripsAbove}));
   if (economy.streamsWeights)
     passes.push_back(createGatherRows());
-  passes.push_back(createChooseStrategies(target, {economy.isLean}));
+  if (targets.cuda)
+    passes.push_back(createPlaceOnDevices(
+        {economy.gpuAllowance, environment.allowsFallback}));
+  passes.push_back(createChooseStrategies(targets, {economy.isLean}));
   passes.push_back(createGroupKernels(
-      target, {.fuse = !environment.disabled.contains(epilogueRule)},
+      targets, {.fuse = !environment.disabled.contains(epilogueRule)},
       environment.trace));
   if (environment.savesMemory)
     passes.push_back(createOrderKernels());
-  passes.push_back(createAssignLayouts(target));
-  passes.push_back(createBufferize(target, {economy.streamsWeights}));
+  passes.push_back(createAssignLayouts(targets));
+  if (targets.cuda)
+    passes.push_back(createNarrowResults());
+  passes.push_back(createBufferize(targets, {economy.streamsWeights}));
   if (environment.savesMemory)
     passes.push_back(createWriteInPlace());
   passes.push_back(createPlanMemory());
   return passes;
 }
 
-Passes emissionPasses(const cpu::CpuTarget &target) {
+Passes emissionPasses(const Targets &targets) {
   Passes passes;
-  passes.push_back(cpu::createEmitProgram(target));
-  passes.push_back(cpu::createLowerToLLVM());
+  if (targets.cuda)
+    passes.push_back(cuda::createEmitKernels(*targets.cuda));
+  passes.push_back(cpu::createEmitProgram(targets.cpu));
+  passes.push_back(createLowerToLLVM());
   return passes;
 }
 
@@ -67,6 +86,7 @@ DialectRegistry dialectRegistry() {
   registry.insert<onnx::OnnxDialect, graph::GraphDialect, plan::PlanDialect,
                   func::FuncDialect, arith::ArithDialect, math::MathDialect,
                   scf::SCFDialect, vector::VectorDialect, LLVM::LLVMDialect>();
+  cuda::registerDialects(registry);
   return registry;
 }
 

@@ -5,10 +5,25 @@
 #include "lib/Support/Error.h"
 #include "passes/Environment.h"
 #include "targets/CPU/Target.h"
+#include "targets/CUDA/Target.h"
 
 namespace onnxc {
 
 using Passes = std::vector<std::unique_ptr<Pass>>;
+
+/// The host, and perhaps a GPU beside it.
+class Targets : public Target {
+public:
+  Targets(cpu::Machine machine, std::optional<cuda::Gpu> gpu,
+          function_ref<bool(StringRef strategy)> isWanted = nullptr);
+  ArrayRef<const Strategy *> strategies() const override { return all; }
+
+  cpu::CpuTarget cpu;
+  std::optional<cuda::CudaTarget> cuda;
+
+private:
+  std::vector<const Strategy *> all;
+};
 
 /// The speed that a plan gives up for memory.
 struct Economy {
@@ -16,16 +31,17 @@ struct Economy {
   /// If not zero, chains of layers with tensors of more bytes run in strips.
   int64_t stripsAbove = 0;
   bool streamsWeights = false;
+  /// What the ops on the GPU may cost, by estimate; negative for no limit.
+  int64_t gpuAllowance = -1;
 };
 
 /// From the onnx dialect to the graph that an EP wants.
 Passes graphPasses(const Environment &environment, bool optimize);
 /// From there to a finished plan.
-Passes planningPasses(const cpu::CpuTarget &target,
-                      const Environment &environment,
+Passes planningPasses(const Targets &targets, const Environment &environment,
                       const Economy &economy = {});
 /// From there to the llvm dialect.
-Passes emissionPasses(const cpu::CpuTarget &target);
+Passes emissionPasses(const Targets &targets);
 
 DialectRegistry dialectRegistry();
 
@@ -39,6 +55,7 @@ struct Observer {
   std::function<void(StringRef message)> onWarning = [](StringRef) {};
   /// Gets the text of `--dump memory`.
   std::function<void(StringRef text)> onMemory;
+  std::function<void(const cuda::DeviceCode &)> onDeviceCode;
   Trace *trace = nullptr;
 };
 

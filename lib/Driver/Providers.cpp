@@ -13,8 +13,8 @@ namespace json = llvm::json;
 constexpr int64_t providerFileVersion = 1;
 
 static std::vector<Provider> builtInProviders() {
-  // A residual sum, a transpose and a scale already cost this back end nothing,
-  // as an epilogue or as strides, so it wants no fused op for them.
+  // A residual sum, a transpose and a scale already cost the back ends nothing,
+  // as an epilogue or as strides, so they want no fused op for them.
   Provider cpu;
   cpu.name = cpu.backend = "cpu";
   cpu.attentionTypes = cpu.groupedQueryAttentionTypes =
@@ -27,8 +27,7 @@ static std::vector<Provider> builtInProviders() {
   cuda.name = cuda.backend = "cuda";
   cuda.attentionTypes = cuda.groupedQueryAttentionTypes =
       cuda.packedQkvTypes = {"float", "float16", "bfloat16"};
-  cuda.skipNormalization = cuda.fusedMatMul = true;
-  cuda.rotaryInAttention = cuda.cacheInAttention = true;
+  cuda.graphCapture = true;
   cuda.accuracyLevel = 0;
 
   Provider portable;
@@ -142,11 +141,12 @@ static void checkConsistent(const Provider &p) {
   for (const auto &dependency : dependencies)
     if (dependency.claims && !dependency.has)
       invalid("it contradicts itself: {0}", dependency.what);
-  if (p.backend == "cpu" && (p.packedMultiHeadAttention || p.mixtureOfExperts ||
-                             p.blockQuantizedMatMul || p.sharedKvBuffer))
-    unsupported("the cpu back end does not implement "
+  if (p.packedMultiHeadAttention || p.mixtureOfExperts ||
+      p.blockQuantizedMatMul || p.sharedKvBuffer)
+    unsupported("the {0} back end does not implement "
                 "packed_multi_head_attention, mixture_of_experts, "
-                "block_quantized_matmul or shared_kv_buffer");
+                "block_quantized_matmul or shared_kv_buffer",
+                p.backend);
 }
 
 Provider ProviderRegistry::read(StringRef file) const {

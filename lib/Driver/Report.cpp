@@ -20,8 +20,18 @@ static std::string peakNodeOf(const MemoryMap &map) {
   return map.steps.empty() ? "" : map.steps[map.account.peakStep].name;
 }
 
-std::vector<std::pair<std::string, std::string>> Report::figures() const {
-  const MemoryMap &map = summary.memory;
+SmallVector<const MemoryMap *> Report::maps() const {
+  if (summary.gpu)
+    return {&summary.gpu->memory, &summary.memory};
+  return {&summary.memory};
+}
+
+static constexpr StringLiteral driverNote =
+    "the driver's own memory for its context and the code, which it does not "
+    "report";
+
+std::vector<std::pair<std::string, std::string>>
+Report::figures(const MemoryMap &map) const {
   auto size = formatByteSize;
   SmallVector<std::string> sources;
   for (auto [name, count] :
@@ -30,12 +40,13 @@ std::vector<std::pair<std::string, std::string>> Report::figures() const {
       sources.push_back(formatv("{0} {1}", name, count));
   std::vector<std::pair<std::string, std::string>> rows{
       {"total",
-       formatv("{0} on {1} thread{2}, {3}", size(map.total()), map.threads,
-               map.threads == 1 ? "" : "s",
+       formatv("{0}{1}, {2}", size(map.total()),
+               map.threads > 1 ? formatv(" on {0} threads", map.threads).str()
+                               : "",
                map.isProved()
                    ? "proved for all inputs"
                    : "for the smallest inputs; each run checks its own")},
-      {"budget", summary.budget ? size(*summary.budget) : "none"},
+      {"budget", map.budget ? size(*map.budget) : "none"},
       {"weights",
        size(map.weights) +
            (map.otherWeights
@@ -48,49 +59,46 @@ std::vector<std::pair<std::string, std::string>> Report::figures() const {
       {"runtime", size(map.runtime)},
       {"peak", size(map.account.peak) + " alive at " + peakNodeOf(map)},
       {"beside it",
-       size(map.portBytes) + " of inputs and outputs" +
-           (codeBytes ? ", " + size(codeBytes) + " of code" : "")}};
+       map.isGpu ? driverNote.str()
+                 : size(map.portBytes) + " of inputs and outputs" +
+                       (codeBytes ? ", " + size(codeBytes) + " of code" : "")}};
   for (const std::string &sacrifice : sacrifices)
     rows.emplace_back("given up", sacrifice);
   return rows;
 }
 
 std::string Report::asText() const {
-  const MemoryMap &map = summary.memory;
-  std::string text = "memory on cpu\n";
-  for (const auto &[label, value] : figures())
-    text += formatv("  {0,-12} {1}\n", label, value);
-  text += formatv("\n  {0,5} {1,11} {2,11}  {3}\n", "step", "alive",
-                  "workspace", "kernel and node");
-  for (auto [index, step, launch] :
-       llvm::enumerate(map.steps, summary.launches))
-    text += formatv("  {0,5} {1,11} {2,11}  {3} {4}\n", index, step.aliveBytes,
+  std::string text;
+  for (const MemoryMap *map : maps()) {
+    text +=
+        formatv("{0}memory on {1}\n", text.empty() ? "" : "\n", map->device());
+    for (const auto &[label, value] : figures(*map))
+      text += formatv("  {0,-12} {1}\n", label, value);
+    text += formatv("\n  {0,5} {1,11} {2,11}  {3}\n", "step", "alive",
+                    "workspace", "kernel and node");
+    for (auto [index, step, launch] :
+         llvm::enumerate(map->steps, summary.launches))
+      if (launch.isOnGpu == map->isGpu)
+        text +=
+            formatv("  {0,5} {1,11} {2,11}  {3} {4}\n", index, step.aliveBytes,
                     step.workspaceBytes, launch.kernel, step.name);
-  text += formatv("\n  {0,11} {1,11} {2,11}  {3}\n", "offset", "bytes", "steps",
-                  "buffer");
-  for (const MemoryMap::Buffer &buffer : map.buffers)
-    text += formatv(
-        "  {0,11} {1,11} {2,11}  {3} {4}\n", buffer.offset, buffer.bytes,
-        formatv("{0}..{1}", buffer.life.first, buffer.life.last).str(),
-        buffer.name, describeType(buffer.type));
+    text += formatv("\n  {0,11} {1,11} {2,11}  {3}\n", "offset", "bytes",
+                    "steps", "buffer");
+    for (const MemoryMap::Buffer &buffer : map->buffers)
+      text += formatv(
+          "  {0,11} {1,11} {2,11}  {3} {4}\n", buffer.offset, buffer.bytes,
+          formatv("{0}..{1}", buffer.life.first, buffer.life.last).str(),
+          buffer.name, describeType(buffer.type));
+  }
   return text;
 }
 
-std::string Report::asJson() const {
-  const MemoryMap &map = summary.memory;
+static json::Object deviceAsJson(const MemoryMap &map, int64_t codeBytes) {
   json::Object sources;
   for (auto [name, count] :
        llvm::zip(workspaceSourceNames, map.account.nodesBySource))
     sources[name] = count;
-  json::Array kernels, buffers;
-  for (auto [step, launch] : llvm::zip(map.steps, summary.launches))
-    kernels.push_back(json::Object{
-        {"name", launch.kernel},
-        {"device", "cpu"},
-        {"strategy", launch.strategy},
-        {"nodes", json::Array(llvm::map_to_vector(launch.nodes, jsonText))},
-        {"alive", step.aliveBytes},
-        {"workspace", step.workspaceBytes}});
+  json::Array buffers;
   for (const MemoryMap::Buffer &buffer : map.buffers)
     buffers.push_back(
         json::Object{{"node", jsonText(buffer.name)},
@@ -104,7 +112,7 @@ std::string Report::asJson() const {
                       {"workspace", map.workspace},
                       {"runtime", map.runtime},
                       {"total", map.total()},
-                      {"budget", summary.budget},
+                      {"budget", map.budget},
                       {"threads", map.threads},
                       {"proved", map.isProved()},
                       {"peak", map.account.peak},
@@ -114,14 +122,35 @@ std::string Report::asJson() const {
                       {"ports", map.portBytes},
                       {"code", codeBytes},
                       {"buffers", std::move(buffers)}};
+  if (map.isGpu)
+    device["not_counted"] = driverNote;
+  return device;
+}
+
+std::string Report::asJson() const {
+  json::Object devices;
+  for (const MemoryMap *map : maps())
+    devices[map->device()] = deviceAsJson(
+        *map, map->isGpu && summary.gpu ? std::ssize(summary.gpu->code.cubin)
+                                        : codeBytes);
+  json::Array kernels;
+  for (auto [index, launch] : llvm::enumerate(summary.launches)) {
+    const MemoryMap &map = launch.isOnGpu ? *maps().front() : summary.memory;
+    kernels.push_back(json::Object{
+        {"name", launch.kernel},
+        {"device", map.device()},
+        {"strategy", launch.strategy},
+        {"nodes", json::Array(llvm::map_to_vector(launch.nodes, jsonText))},
+        {"alive", map.steps[index].aliveBytes},
+        {"workspace", map.steps[index].workspaceBytes}});
+  }
   return formatv("{0:2}\n",
-                 json::Value(json::Object{
-                     {"version", reportVersion},
-                     {"model", jsonText(model)},
-                     {"cpu", cpu},
-                     {"given_up", json::Array(sacrifices)},
-                     {"memory", json::Object{{"cpu", std::move(device)}}},
-                     {"kernels", std::move(kernels)}}));
+                 json::Value(json::Object{{"version", reportVersion},
+                                          {"model", jsonText(model)},
+                                          {"cpu", cpu},
+                                          {"given_up", json::Array(sacrifices)},
+                                          {"memory", std::move(devices)},
+                                          {"kernels", std::move(kernels)}}));
 }
 
 std::string encodeMemoryProfile(const std::map<std::string, int64_t> &bytes) {

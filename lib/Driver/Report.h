@@ -19,8 +19,11 @@ struct Report {
   /// One page that needs no other file.
   std::string asHtml() const;
 
-  /// The figures at the head of the text and of the page.
-  std::vector<std::pair<std::string, std::string>> figures() const;
+  /// That of the GPU comes first.
+  SmallVector<const MemoryMap *> maps() const;
+  /// The figures at the head of a device's part of the text and of the page.
+  std::vector<std::pair<std::string, std::string>>
+  figures(const MemoryMap &map) const;
 };
 
 /// The file of `--memory-profile`: the bytes that each node took beyond its

@@ -83,34 +83,44 @@ static void drawArena(const MemoryMap &map, raw_ostream &os) {
 }
 
 std::string Report::asHtml() const {
-  const MemoryMap &map = summary.memory;
   std::string page;
   llvm::raw_string_ostream os(page);
   os << formatv(
       "<!DOCTYPE html>\n<html lang=\"en\"><meta charset=\"utf-8\">"
       R"(<meta name="viewport" content="width=device-width, initial-scale=1">)"
-      "<title>{0}</title>\n<style>{1}</style>\n<h1>{0} on {2}</h1>\n<table>\n",
-      escapedHtml(model), pageStyle, escapedHtml(cpu));
-  for (const auto &[label, value] : figures())
-    os << formatv("<tr><th>{0}<td>{1}\n", label, escapedHtml(value));
-  os << "</table>\n<h2>The arena over time</h2>\n<p>Blue boxes are buffers, "
-        "and green ones workspace. The line is "
-        "the bytes that are alive. Point at a box for its name, and click it "
-        "for its kernel.</p>\n";
-  drawArena(map, os);
+      "<title>{0}</title>\n<style>{1}</style>\n<h1>{0} for {2}</h1>\n",
+      escapedHtml(model), pageStyle,
+      escapedHtml(summary.gpu ? summary.gpu->code.gpu.name() + " and " + cpu
+                              : cpu));
+  for (const MemoryMap *map : maps()) {
+    os << formatv("<h2>Memory on {0}</h2>\n<table>\n", map->device());
+    for (const auto &[label, value] : figures(*map))
+      os << formatv("<tr><th>{0}<td>{1}\n", label, escapedHtml(value));
+    os << "</table>\n";
+    if (map->arenaBytes(map->threads) == 0)
+      continue;
+    os << "<p>The arena over time. Blue boxes are buffers, and green ones "
+          "workspace; the line is "
+          "the bytes that are alive. Point at a box for its name, and click it "
+          "for its kernel.</p>\n";
+    drawArena(*map, os);
+  }
   os << "<h2>Kernels</h2>\n<table class=\"kernels\">\n<tr><th "
-        "class=\"number\">Step<th>Kernel<th>Strategy"
+        "class=\"number\">Step<th>Device<th>Kernel<th>Strategy"
         "<th class=\"number\">Alive<th class=\"number\">Workspace<th>Nodes\n";
-  for (auto [index, step, launch] :
-       llvm::enumerate(map.steps, summary.launches))
+  for (auto [index, launch] : llvm::enumerate(summary.launches)) {
+    const MemoryMap &map = launch.isOnGpu ? *maps().front() : summary.memory;
+    const MemoryMap::Step &step = map.steps[index];
     os << formatv(
-        R"(<tr id="step{0}"{1}><td class="number">{0}<td>{2}<td>{3}<td class="number">{4}<td class="number">{5}<td>{6})"
+        R"(<tr id="step{0}"{1}><td class="number">{0}<td>{2}<td>{3}<td>{4}<td class="number">{5}<td class="number">{6}<td>{7})"
         "\n",
         index,
         std::cmp_equal(index, map.account.peakStep) ? R"( class="peak")" : "",
-        launch.kernel, launch.strategy, formatByteSize(step.aliveBytes),
+        map.device(), launch.kernel, launch.strategy,
+        formatByteSize(step.aliveBytes),
         step.workspaceBytes ? formatByteSize(step.workspaceBytes) : "",
         escapedHtml(llvm::join(launch.nodes, ", ")));
+  }
   os << "</table>\n</html>\n";
   return page;
 }

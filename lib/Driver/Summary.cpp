@@ -9,8 +9,24 @@ static func::FuncOp modelIn(ModuleOp module) {
   return *module.getOps<func::FuncOp>().begin();
 }
 
-Summary::Summary(ModuleOp module, const cpu::CpuTarget &target,
-                 const MemoryOptions &options)
+static bool isOneGraph(func::FuncOp model) {
+  auto steps =
+      llvm::map_to_vector(model.front(), [](Operation &op) { return &op; });
+  llvm::erase_if(steps, [](Operation *op) {
+    auto check = dyn_cast<graph::RequireOp>(op);
+    return check ? plan::isCheckedAhead(check)
+                 : isa<plan::AllocOp, plan::WeightOp, func::ReturnOp>(op);
+  });
+  auto isTransfer = llvm::IsaPred<plan::TransferOp>;
+  ArrayRef<Operation *> rest =
+      ArrayRef(steps).drop_while(isTransfer).drop_while([](Operation *op) {
+        return isa<plan::LaunchOp>(op) &&
+               plan::isOnGpu(op->getOperands().back());
+      });
+  return llvm::all_of(rest, isTransfer);
+}
+
+Summary::Summary(ModuleOp module, const MemoryOptions &options)
     : signature(modelIn(module)),
       streamsWeights(modelIn(module)->hasAttr(plan::streamsAttr)),
       memory(modelIn(module), options) {
@@ -26,21 +42,31 @@ Summary::Summary(ModuleOp module, const cpu::CpuTarget &target,
         customFunctions.insert(launches.back().kernel);
       continue;
     }
-    auto launch = cast<plan::LaunchOp>(op);
-    auto kernel = kernels.lookup<plan::KernelOp>(launch.getKernel());
-    const Strategy *strategy =
-        target.strategyOf(plan::findAnchor(kernel.getBody()));
+    if (auto transfer = dyn_cast<plan::TransferOp>(op)) {
+      launches.push_back({"transfer", "transfer", nodeNames(op->getLoc()),
+                          plan::isOnGpu(transfer.getFrom()) ||
+                              plan::isOnGpu(transfer.getTo())});
+      continue;
+    }
+    auto kernel =
+        kernels.lookup<plan::KernelOp>(cast<plan::LaunchOp>(op).getKernel());
+    plan::StrategyAttr strategy =
+        plan::strategyOf(plan::findAnchor(kernel.getBody()));
     launches.push_back({kernel.getName().str(),
-                        strategy ? strategy->name.str() : "loops",
-                        nodeNames(launch.getLoc())});
+                        strategy ? strategy.getLabel().str() : "loops",
+                        nodeNames(op->getLoc()), plan::isOnGpu(kernel)});
   }
+  if (plan::isOnGpu(model))
+    gpu = Device{MemoryMap(model, options, /*gpu=*/true), isOneGraph(model)};
 
   for (auto weight : model.getOps<plan::WeightOp>()) {
     weights.push_back({weight.getValue(), weight.getPackingAttr(),
                        weight.getOffset().value_or(0)});
-    weightBytes =
-        weights.back().offset + plan::footprint(weight).constantTerm();
+    weightBytes += plan::footprint(weight).constantTerm();
   }
+  llvm::stable_sort(weights, [](const Weight &a, const Weight &b) {
+    return a.offset < b.offset;
+  });
 
   for (const MemoryMap::Step &step : memory.steps)
     workspaceBytes = std::max<uint64_t>(workspaceBytes, step.workspaceBytes);

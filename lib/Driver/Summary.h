@@ -4,19 +4,19 @@
 
 #include "dialects/Plan/Signature.h"
 #include "lib/Driver/MemoryMap.h"
-#include "targets/CPU/Target.h"
+#include "targets/CUDA/Target.h"
 #include <set>
 
 namespace onnxc {
 
 struct Summary {
   /// Takes it from a finished plan. It lives as long as the plan's context.
-  Summary(ModuleOp module, const cpu::CpuTarget &target,
-          const MemoryOptions &options = {});
+  explicit Summary(ModuleOp module, const MemoryOptions &options = {});
 
   struct Launch {
     std::string kernel, strategy;
     SmallVector<StringRef> nodes;
+    bool isOnGpu = false;
   };
   struct Weight {
     ElementsAttr value;
@@ -41,10 +41,19 @@ struct Summary {
   bool streamsWeights = false;
 
   MemoryMap memory;
-  std::optional<int64_t> budget;
   /// The first and `threads` times the second hold the arena for any input,
   /// exactly so for one thread. Or both are ONNXC_UNBOUNDED.
   uint64_t activationBytes = 0, workspaceBytes = 0;
+
+  /// What there is only if the plan is for a GPU.
+  struct Device {
+    MemoryMap memory;
+    /// Whether a run is its transfers in, the GPU's kernels, and its transfers
+    /// out.
+    bool isOneGraph;
+    cuda::DeviceCode code = {};
+  };
+  std::optional<Device> gpu;
 };
 
 } // namespace onnxc

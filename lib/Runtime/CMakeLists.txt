@@ -1,6 +1,7 @@
 # The runtime is built to one bitcode file, which the compiler embeds and links into each artifact.
 set(triple x86_64-unknown-linux-gnu)
-set(sources Budget.c Containers.c Context.c Custom.c Dynamic.c Launch.c Linux.c LinuxFiles.c Message.c Pool.c
+set(sources Budget.c Containers.c Context.c Custom.c Dynamic.c Gpu.c GpuDriver.c GpuSteps.c
+  Launch.c Linux.c LinuxFiles.c Message.c Pool.c
   Ports.c Run.c Serial.c Strings.c Text.c Types.c Weights.c)
 set(flags -std=c11 -ffreestanding -nostdlibinc -Wall -Wextra -Wpedantic -Werror -I${PROJECT_SOURCE_DIR}/include)
 

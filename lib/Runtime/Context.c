@@ -74,6 +74,8 @@ static onnxc_context *settle(onnxc_context *draft) {
 
 static void destroy(onnxc_context *context) {
   onnxc_options options = context->options;
+  if (onnxc_program_gpu)
+    onnxc_program_gpu->hooks->close(context);
   if (context->pool)
     stop_pool(context->pool);
   if (!options.arena)
@@ -92,6 +94,8 @@ static onnxc_status create(const onnxc_options *options,
       read_options(&draft, options) ? settle(&draft) : NULL;
   if (context && !stopped(context) && open_weights(context))
     reserve_ahead(context);
+  if (context && !stopped(context) && onnxc_program_gpu)
+    onnxc_program_gpu->hooks->open(context);
 
   const onnxc_context *outcome = context ? context : &draft;
   onnxc_status status = (onnxc_status)outcome->status;

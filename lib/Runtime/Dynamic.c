@@ -9,16 +9,19 @@ typedef struct chunk {
   uint64_t room, used; // Of the bytes that follow.
 } chunk;
 
-// It takes up to `wished`, to spare later allocations, but of that surplus no
-// more than half of what the budget has left.
-static block acquire(onnxc_context *context, uint64_t needed, uint64_t wished) {
-  uint64_t budget = context->options.memory_budget;
-  uint64_t taken = context->planned_bytes + context->dynamic_bytes;
+uint64_t with_surplus(uint64_t needed, uint64_t wished, uint64_t taken,
+                      uint64_t budget) {
   uint64_t surplus = wished > needed ? wished - needed : 0;
   uint64_t spare = !budget                   ? surplus
                    : budget > taken + needed ? (budget - taken - needed) / 2
                                              : 0;
-  uint64_t bytes = needed + (surplus < spare ? surplus : spare);
+  return needed + (surplus < spare ? surplus : spare);
+}
+
+static block acquire(onnxc_context *context, uint64_t needed, uint64_t wished) {
+  uint64_t budget = context->options.memory_budget;
+  uint64_t taken = context->planned_bytes + context->dynamic_bytes;
+  uint64_t bytes = with_surplus(needed, wished, taken, budget);
   if (budget && taken + bytes > budget) {
     fail(context, ONNXC_OVER_BUDGET,
          "the run needs at least %d bytes, and the budget is %d", taken + bytes,

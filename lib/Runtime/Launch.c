@@ -64,7 +64,7 @@ static void work(void *argument, int32_t thread) {
 
 static int64_t smaller(int64_t a, int64_t b) { return a < b ? a : b; }
 
-static void record(onnxc_context *context, int64_t index, uint64_t start) {
+void record(onnxc_context *context, int64_t index, uint64_t start) {
   if (context->profile)
     context->profile[index] += system_nanoseconds() - start;
   if (context->memory_profile) {

@@ -9,6 +9,8 @@ struct timespec {
 };
 
 int clock_gettime(int clock, struct timespec *time);
+void *dlopen(const char *name, int flags);
+void *dlsym(void *library, const char *name);
 void free(void *memory);
 void freelocale(void *locale);
 int madvise(void *memory, size_t bytes, int advice);
@@ -27,6 +29,9 @@ void *uselocale(void *locale);
 enum {
   CLOCK_MONOTONIC = 1,
   MADV_HUGEPAGE = 14,
+  MADV_PAGEOUT = 21,
+  RTLD_NOW = 2,
+  PAGE = 4096,
   HUGE_PAGE = 2 << 20,
   SYS_FUTEX = 202,
   FUTEX_WAIT_PRIVATE = 128,
@@ -84,6 +89,17 @@ void system_wait(_Atomic uint32_t *word, uint32_t expected) {
 
 void system_wake(_Atomic uint32_t *word) {
   syscall(SYS_FUTEX, word, FUTEX_WAKE_PRIVATE, 1);
+}
+
+void *system_load_library(const char *name) { return dlopen(name, RTLD_NOW); }
+
+void *system_find_symbol(void *library, const char *name) {
+  return dlsym(library, name);
+}
+
+void system_evict(const void *memory, uint64_t bytes) {
+  uint64_t before = (uintptr_t)memory % PAGE;
+  madvise((char *)memory - before, before + bytes, MADV_PAGEOUT);
 }
 
 // The program may have chosen a decimal comma. Asking for no category gives the

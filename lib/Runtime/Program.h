@@ -9,7 +9,7 @@
 
 // What `onnxc_program_measure` computes, by position in its table. The outputs'
 // shapes follow one after the other, and then what only generated code reads.
-enum { ONNXC_SLOT_ARENA, ONNXC_SLOT_OUTPUT_SHAPES };
+enum { ONNXC_SLOT_ARENA, ONNXC_SLOT_GPU_ARENA, ONNXC_SLOT_OUTPUT_SHAPES };
 
 // The entries of `onnxc_program_counts`.
 enum {
@@ -17,6 +17,7 @@ enum {
   ONNXC_COUNT_SYMBOLS, // The model's dimensions, then those that runs bind.
   ONNXC_COUNT_BLOCKS,
   ONNXC_COUNT_GROWS, // One if a run may take memory that depends on data.
+  ONNXC_COUNT_GPU_BLOCKS,
 };
 
 // The arena must reach `offset + threads * bytes` for each of these, at the
@@ -48,6 +49,24 @@ typedef void onnxc_kernel(onnxc_context *context, const int64_t *dims,
                           void *const *buffers, int64_t begin, int64_t end,
                           void *workspace);
 
+typedef struct onnxc_gpu_kernel {
+  const char *name;
+  int64_t threads, shared_bytes;
+} onnxc_gpu_kernel;
+
+typedef struct onnxc_gpu_program {
+  // Only through this does an artifact hold the runtime's code for a GPU.
+  const struct gpu_hooks *hooks;
+  int64_t architecture;
+  const char *ptx, *cubin; // The second may be NULL.
+  const onnxc_gpu_kernel *kernels;
+  int64_t kernel_count;
+  const char *const
+      *faults;             // Formats for `onnxc_runtime_reject`; NULL if none.
+  uint64_t weights_offset; // The weights from here on are the GPU's.
+  int64_t is_one_graph; // Its kernels follow each other, with nothing between.
+} onnxc_gpu_program;
+
 //===--- Generated --------------------------------------------------------===//
 
 extern const onnxc_model onnxc_program_model;
@@ -59,6 +78,8 @@ extern const char *const onnxc_program_weights;
 extern const uint64_t onnxc_program_weights_identity,
     onnxc_program_streams_weights;
 extern const onnxc_top *const onnxc_program_tops;
+extern const onnxc_gpu_program *const
+    onnxc_program_gpu; // NULL for the CPU alone.
 // What the plan expects a run to take beyond the arena.
 extern const uint64_t onnxc_program_unplanned_bytes;
 
@@ -69,7 +90,8 @@ void onnxc_program_measure(onnxc_context *context, const int64_t *dims,
 // Launches the kernels. `ports` has the inputs' buffers, then the outputs'.
 void onnxc_program_run(onnxc_context *context, int64_t *dims,
                        const int64_t *slots, void *const *ports, char *arena,
-                       const char *weights);
+                       const char *weights, void *gpu_arena,
+                       const void *gpu_weights);
 
 //===--- Called by generated code -----------------------------------------===//
 
@@ -95,6 +117,22 @@ void onnxc_runtime_call(onnxc_context *context, int64_t index,
 void onnxc_runtime_reserve(onnxc_context *context, int64_t index, int64_t bytes,
                            int64_t keeping);
 char *onnxc_runtime_block(onnxc_context *context, int64_t index);
+
+// The same on the GPU.
+void onnxc_runtime_gpu_reserve(onnxc_context *context, int64_t index,
+                               int64_t bytes, int64_t keeping);
+void *onnxc_runtime_gpu_block(onnxc_context *context, int64_t index);
+// `arguments` are those of the kernel, but for its first.
+void onnxc_runtime_dispatch(onnxc_context *context, int64_t index,
+                            int64_t kernel, uint64_t *arguments, int64_t count,
+                            int64_t blocks);
+// A place is an onnxc_device, or two more than the number of a port.
+void onnxc_runtime_transfer(onnxc_context *context, int64_t index, void *to,
+                            int64_t to_place, const void *from,
+                            int64_t from_place, int64_t bytes);
+// The caller's buffer if kernels on this device can use that, and else `spare`.
+void *onnxc_runtime_port(onnxc_context *context, int64_t port, int64_t device,
+                         void *spare);
 
 // These read what a kernel has computed. A NULL flag is set.
 int64_t onnxc_runtime_integer(onnxc_context *context, const int64_t *integer);

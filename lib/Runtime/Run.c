@@ -41,9 +41,15 @@ static bool bind_count(onnxc_context *context, const onnxc_port *port,
   return true;
 }
 
+static bool can_be_on(int32_t device, const onnxc_port *port) {
+  return device == ONNXC_CPU ||
+         (device == ONNXC_CUDA && onnxc_program_gpu &&
+          port->kind == ONNXC_TENSOR && port->type != ONNXC_STRING);
+}
+
 static bool bind_input(onnxc_context *context, const onnxc_port *port,
                        const onnxc_value *input) {
-  if (input->kind != port->kind || input->device != ONNXC_CPU)
+  if (input->kind != port->kind || !can_be_on(input->device, port))
     return fail(context, ONNXC_INVALID_INPUT,
                 "input '%s' must be %s on the CPU", port->name,
                 kind_name(port->kind));
@@ -147,7 +153,9 @@ static bool bind_buffers(onnxc_context *context, const onnxc_value *inputs,
   for (int32_t i = 0; i < model->output_count; ++i) {
     const char *name = model->outputs[i]->name;
     uint64_t bytes = is_direct(&outputs[i]) ? tensor_bytes(&outputs[i]) : 0;
-    if (outputs[i].device != ONNXC_CPU)
+    if (!can_be_on(outputs[i].device, model->outputs[i]) ||
+        (outputs[i].device != ONNXC_CPU &&
+         (!is_direct(&outputs[i]) || (!outputs[i].buffer && bytes > 0))))
       return fail(context, ONNXC_INVALID_ARGUMENT,
                   "output '%s' must be on the CPU", name);
     if (!outputs[i].buffer)
@@ -193,8 +201,11 @@ onnxc_status run(onnxc_context *context, const onnxc_value *inputs,
                  onnxc_value *outputs) {
   if (bind_sizes(context, inputs) && bind_buffers(context, inputs, outputs)) {
     uint32_t saved = enter_float_mode(context);
-    onnxc_program_run(context, context->dims, context->slots, context->ports,
-                      context->arena.memory, context->weights);
+    if (onnxc_program_gpu)
+      onnxc_program_gpu->hooks->run(context);
+    else
+      onnxc_program_run(context, context->dims, context->slots, context->ports,
+                        context->arena.memory, context->weights, NULL, NULL);
     leave_float_mode(saved);
   }
   return finish(context);

@@ -32,6 +32,7 @@ struct onnxc_context {
   uint64_t *profile, *memory_profile;
   uint64_t draws; // Of random numbers, over all runs.
 
+  struct gpu *gpu;
   const char *weights, *mapping;
   int64_t weights_file; // Open while weights are streamed from it, or negative.
 
@@ -52,6 +53,16 @@ struct onnxc_context {
   char message[512];
 };
 
+// What a context does where its artifact uses a GPU.
+typedef struct gpu_hooks {
+  bool (*open)(onnxc_context *context);
+  // Also after `open` has failed.
+  void (*close)(onnxc_context *context);
+  // Does what `onnxc_program_run` does, and all that must surround it.
+  void (*run)(onnxc_context *context);
+} gpu_hooks;
+extern const gpu_hooks onnxc_runtime_gpu_hooks;
+
 //===--- Budget.c ---------------------------------------------------------===//
 
 // Settles the number of threads, and what they and the context cost.
@@ -65,6 +76,10 @@ void release(const onnxc_options *options, void *memory);
 
 //===--- Dynamic.c --------------------------------------------------------===//
 
+// What to take where `needed` bytes would do, and `wished` spare later
+// allocations: of that surplus, no more than half of what the budget has left.
+uint64_t with_surplus(uint64_t needed, uint64_t wished, uint64_t taken,
+                      uint64_t budget);
 // Memory that lasts until the next run begins. NULL if this one has failed.
 void *heap_allocate(onnxc_context *context, uint64_t bytes);
 bool heap_contains(const onnxc_context *context, const void *memory);
@@ -95,6 +110,8 @@ onnxc_status memory_needed(onnxc_context *context, const onnxc_value *inputs,
 
 //===--- Launch.c ---------------------------------------------------------===//
 
+// Adds a launch that began at this time to the profiles that were asked for.
+void record(onnxc_context *context, int64_t index, uint64_t start);
 // Sets this thread's floating-point mode for kernels, and returns the old one.
 uint32_t enter_float_mode(const onnxc_context *context);
 void leave_float_mode(uint32_t saved);
@@ -130,6 +147,11 @@ void system_wake(_Atomic uint32_t *word);
 // As printf's %g and as strtod, in the C locale. The second returns the end.
 void system_format_real(char text[32], double value, int digits);
 const char *system_parse_real(const char *text, double *value);
+// A library stays loaded. Both give NULL for what is not there.
+void *system_load_library(const char *name);
+void *system_find_symbol(void *library, const char *name);
+// Lets the system drop the pages of a file that are no longer needed.
+void system_evict(const void *memory, uint64_t bytes);
 // A file is negative if it cannot be opened, and a mapping NULL.
 int64_t system_open(const char *path, uint64_t *size);
 void system_close(int64_t file);

@@ -125,6 +125,14 @@ inline bool provedDifferent(const Size &a, const Size &b) {
   return provedLess(a, b) || provedLess(b, a);
 }
 
+/// Whether a size is proved to be a multiple of `factor`.
+inline bool provedMultiple(const Size &size, int64_t factor) {
+  return size.constantTerm() % factor == 0 &&
+         llvm::all_of(size.terms(), [&](const Size::Term &term) {
+           return term.coefficient % factor == 0;
+         });
+}
+
 /// A choice between sizes is arithmetic on flags, which are zero or one.
 inline Size isBelow(const Size &a, const Size &b) { return clamp(b - a, 0, 1); }
 inline Size isEqual(const Size &a, const Size &b) {

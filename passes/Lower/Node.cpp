@@ -10,6 +10,14 @@ Expr widened(Expr x) {
   return x.cast(Float32Type::get(x.elementType().getContext()));
 }
 
+static Expr rounded(Expr x, Type to) {
+  Expr result = x.cast(to);
+  if (auto cast = Value(result).getDefiningOp<graph::CastOp>();
+      cast && x.elementType().isF32())
+    cast->setAttr(graph::implicitAttr, UnitAttr::get(to.getContext()));
+  return result;
+}
+
 Results Node::lower() {
   auto [rule, family] = findRule(schema);
   schema.checkTypes(llvm::map_to_vector(
@@ -25,7 +33,7 @@ Results Node::lower() {
     for (auto [input, x] : llvm::enumerate(inputs))
       if (result && x && isNarrowFloat(x.elementType()) &&
           schema.shareType(input, output))
-        result = result.cast(x.elementType());
+        result = rounded(result, x.elementType());
   return results;
 }
 

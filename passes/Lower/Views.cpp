@@ -85,7 +85,12 @@ static Results lowerTranspose(Node &n) {
 
 static Results lowerExpand(Node &n) {
   Shape shape = n.b.asShape(n.sizes(1));
-  return n[0].broadcastTo(n.b.broadcastShapes(n[0].shape(), shape));
+  Shape result = n.b.broadcastShapes(n[0].shape(), shape);
+  for (auto [size, target] :
+       llvm::zip(llvm::reverse(shape), llvm::reverse(result)))
+    n.b.require(size, Relation::Broadcasts, target,
+                "cannot broadcast a dimension of {0} to {1}");
+  return n[0].broadcastTo(result);
 }
 
 /// [a, b] tiled [r, s] times is [1, a, 1, b] broadcast to [r, a, s, b].

@@ -85,6 +85,16 @@ static std::optional<Axes> orderWantedInstead(Value result,
   return std::nullopt;
 }
 
+/// It is made where the tensor lies, or for an input or a constant where its
+/// user runs.
+static Value newCopy(OpOperand &use, ArrayRef<int64_t> order) {
+  OpBuilder b(use.getOwner());
+  auto copy = plan::CopyOp::create(b, use.get().getLoc(), use.get(), order);
+  plan::setOnGpu(copy, plan::isWrittenOnGpu(rootOf(use.get()))
+                           .value_or(plan::isOnGpu(use.getOwner())));
+  return copy;
+}
+
 namespace {
 class LayoutAssigner {
 public:
@@ -113,7 +123,7 @@ private:
     Value &copied =
         copies[{use.get(), b.getDenseI64ArrayAttr(order), b.getBlock()}];
     if (!copied)
-      copied = plan::CopyOp::create(b, use.get().getLoc(), use.get(), order);
+      copied = newCopy(use, order);
     use.set(copied);
   }
 
@@ -147,7 +157,7 @@ private:
     for (auto [input, argument] :
          llvm::zip(group->getOpOperands(), group.getBody().getArguments())) {
       OperandLayout wish = target.layoutFor(argument);
-      if (wish.order.empty() ||
+      if (wish.order.empty() || wish.isForConstants ||
           (wish.panelWidth && plan::isPackable(input.get())))
         continue;
       int64_t axis = wish.order.back();
@@ -168,7 +178,6 @@ private:
   /// A direct output is a row-major buffer of its own, which a kernel writes.
   void visitOutputs(Operation *outputs) {
     auto model = cast<func::FuncOp>(outputs->getParentOp());
-    OpBuilder b(outputs);
     DenseSet<Value> taken;
     for (OpOperand &output : outputs->getOpOperands()) {
       Value value = output.get();
@@ -186,8 +195,7 @@ private:
           !dependsOnData(shapeOf(layout.root));
       if (!isWritten || !layout.isRowMajor(value) ||
           !taken.insert(layout.root).second)
-        output.set(plan::CopyOp::create(b, value.getLoc(), value,
-                                        rowMajorOrder(value)));
+        output.set(newCopy(output, rowMajorOrder(value)));
     }
   }
 

@@ -56,7 +56,8 @@ private:
   Storage storage;
   /// The inputs of concatenations that are in their places already.
   DenseSet<Value> written;
-  DenseMap<Attribute, SmallVector<plan::KernelOp>> kernelsByLayouts;
+  DenseMap<std::pair<Attribute, int>, SmallVector<plan::KernelOp>>
+      kernelsByLayouts;
   int kernelCount = 0;
 };
 
@@ -83,7 +84,8 @@ static std::optional<Strided> placeInConcat(Value tensor) {
   auto concat = group && tensor.hasOneUse()
                     ? dyn_cast<graph::ConcatOp>(*tensor.user_begin())
                     : nullptr;
-  if (!concat || concat->getBlock() != group->getBlock() ||
+  if (!concat || plan::isWrittenOnGpu(concat) != plan::isWrittenOnGpu(group) ||
+      concat->getBlock() != group->getBlock() ||
       dependsOnData(shapeOf(concat)) ||
       belongsTo<graph::Serial>(plan::findAnchor(group.getBody())))
     return std::nullopt;
@@ -97,7 +99,8 @@ static std::optional<Strided> placeInConcat(Value tensor) {
 
 /// Returns an earlier kernel that is equal, or else names this one.
 plan::KernelOp Bufferizer::intern(plan::KernelOp kernel) {
-  SmallVector<plan::KernelOp> &alike = kernelsByLayouts[kernel.getLayouts()];
+  SmallVector<plan::KernelOp> &alike =
+      kernelsByLayouts[{kernel.getLayouts(), plan::isOnGpu(kernel)}];
   for (plan::KernelOp other : alike)
     if (OperationEquivalence::isRegionEquivalentTo(
             &other.getBody(), &kernel.getBody(),
@@ -136,6 +139,7 @@ void Bufferizer::launch(Region &body, ArrayRef<Access> accesses) {
   auto kernel =
       plan::KernelOp::create(outside, b.getLoc(), "", b.getArrayAttr(layouts));
   kernel.getBody().takeBody(body);
+  plan::setOnGpu(kernel, plan::isOnGpu(operands.back()));
   plan::LaunchOp::create(b, intern(kernel).getName(),
                          ArrayRef(operands).drop_back(), operands.back(),
                          offsets);
@@ -146,7 +150,8 @@ void Bufferizer::launchCopy(Value source, const Strided &destination) {
   OpBuilder inside(b.getContext());
   Block *block = inside.createBlock(&body, {}, source.getType(), b.getLoc());
   plan::YieldOp::create(inside, b.getLoc(), block->getArgument(0));
-  launch(body, {storage.read(source), storage.access(destination)});
+  Access to = storage.write(destination);
+  launch(body, {storage.read(source, plan::isOnGpu(to.buffer)), to});
 }
 
 void Bufferizer::call(StringRef routine, ValueRange inputs, ValueRange results,
@@ -161,10 +166,10 @@ void Bufferizer::call(StringRef routine, ValueRange inputs, ValueRange results,
   };
   for (auto [position, input] : llvm::enumerate(inputs))
     add(input, routine == plan::rowsRoutine && position == 0
-                   ? storage.access(plan::layoutOf(input))
-                   : storage.read(input));
+                   ? storage.refer(input)
+                   : storage.read(input, /*gpu=*/false));
   for (Value result : results)
-    add(result, storage.access(prepare(result)));
+    add(result, storage.write(prepare(result)));
   plan::CallOp::create(b, routine, operands, offsets, b.getTypeArrayAttr(types),
                        parameters, function);
 }
@@ -183,6 +188,7 @@ void Bufferizer::visitLoop(graph::LoopOp op) {
   Value flag;
   if (Value condition = op.getCondition()) {
     flag = body.addArgument(condition.getType(), op.getLoc());
+    storage.assign(flag, storage.allocate(typeOf(flag), /*gpu=*/false));
     launchCopy(condition, prepare(flag));
   }
 
@@ -211,7 +217,7 @@ void Bufferizer::visitLoop(graph::LoopOp op) {
 
 /// Each branch ends by copying what it gives into the buffers of the results.
 void Bufferizer::visitBranches(graph::IfOp op) {
-  Access condition = storage.read(op.getCondition());
+  Access condition = storage.read(op.getCondition(), /*gpu=*/false);
   auto branches = plan::BranchOp::create(b, condition.buffer, condition.offset);
   OpBuilder::InsertionGuard guard(b);
   for (auto [from, to] : llvm::zip(op->getRegions(), branches->getRegions())) {
@@ -234,21 +240,22 @@ void Bufferizer::visitConcat(graph::ConcatOp op) {
 
 void Bufferizer::visitGroup(plan::GroupOp op) {
   Operation *anchor = plan::findAnchor(op.getBody());
+  bool gpu = plan::isOnGpu(op.getOperation());
   SmallVector<Access> accesses;
   for (auto [input, argument] :
        llvm::zip(op.getInputs(), op.getBody().getArguments())) {
     OperandLayout wish = target.layoutFor(argument);
     accesses.push_back(wish.panelWidth && plan::isPackable(input)
-                           ? storage.readPacked(input, wish,
+                           ? storage.readPacked(input, wish, gpu,
                                                 target.strategyOf(anchor)
                                                     ->workspaceToStream(anchor)
                                                     .has_value())
-                           : storage.read(input));
+                           : storage.read(input, gpu));
   }
   std::optional<Strided> part = placeInConcat(op);
   if (part)
     written.insert(op);
-  accesses.push_back(storage.access(part ? *part : prepare(op)));
+  accesses.push_back(storage.write(part ? *part : prepare(op)));
   launch(op.getBody(), accesses);
 }
 
@@ -257,7 +264,7 @@ void Bufferizer::visit(Operation *op) {
   if (isa<graph::RequireOp, graph::AssignOp>(op)) {
     b.clone(*op);
   } else if (auto bind = dyn_cast<graph::BindOp>(op)) {
-    Access source = storage.read(bind.getInput());
+    Access source = storage.read(bind.getInput(), /*gpu=*/false);
     for (auto [index, stride] :
          llvm::zip(bind.getPosition(), source.layout.getStrides()))
       source.offset += index * stride;
@@ -286,32 +293,36 @@ void Bufferizer::run() {
   b.setInsertionPoint(outputs);
 
   SmallVector<DictionaryAttr> attributes;
+  // Null if a routine converts it.
   auto addPort = [&](Value tensor, DictionaryAttr given) {
     attributes.push_back(given ? given : b.getDictionaryAttr({}));
-    Value buffer = body.addArgument(plan::BufferType::get(typeOf(tensor)),
-                                    tensor.getLoc());
-    bool isDirect = plan::Port(typeOf(tensor), given).isDirect();
-    if (isDirect)
-      storage.assign(plan::layoutOf(tensor).root, buffer);
-    return isDirect;
+    BlockArgument buffer = body.addArgument(
+        plan::BufferType::get(typeOf(tensor)), tensor.getLoc());
+    return plan::Port(typeOf(tensor), given).isDirect() ? buffer : nullptr;
   };
   unsigned inputCount = body.getNumArguments();
-  for (unsigned position : llvm::seq(inputCount))
-    if (Value input = body.getArgument(position);
-        !addPort(input, model.getArgAttrDict(position)))
+  for (unsigned position : llvm::seq(inputCount)) {
+    Value input = body.getArgument(position);
+    if (Value port = addPort(input, model.getArgAttrDict(position)))
+      storage.assign(input, port);
+    else
       call("receive", {}, input, Size(position));
+  }
   SmallVector<unsigned> delivered;
-  for (unsigned position : llvm::seq(outputs->getNumOperands())) {
+  for (auto [position, output] : llvm::enumerate(outputs->getOperands())) {
     NamedAttrList list(model.getResultAttrDict(position));
     list.set(plan::outputAttr, b.getUnitAttr());
-    if (!addPort(outputs->getOperand(position),
-                 list.getDictionary(b.getContext())))
+    if (BlockArgument port =
+            addPort(output, list.getDictionary(b.getContext())))
+      storage.assignOutput(rootOf(output), port);
+    else
       delivered.push_back(position);
   }
 
   for (Operation *op : tensorOps)
     visit(op);
   b.setLoc(model.getLoc());
+  storage.finishOutputs();
   for (unsigned position : delivered)
     call("deliver", outputs->getOperand(position), {}, Size(position));
 

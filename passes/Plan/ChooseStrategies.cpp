@@ -20,6 +20,7 @@ struct ChooseStrategies : impl::ChooseStrategiesBase<ChooseStrategies> {
     const Strategy *best = nullptr;
     for (const Strategy *strategy : target.strategies())
       if (strategy->opName == op->getName().getStringRef() &&
+          strategy->isForGpu() == plan::isOnGpu(op) &&
           (!best || strategy->priority > best->priority) &&
           !strategy->obstacle(op))
         best = strategy;
@@ -27,9 +28,12 @@ struct ChooseStrategies : impl::ChooseStrategiesBase<ChooseStrategies> {
       Operation *before = op->getPrevNode();
       graph::Builder b(op);
       op->replaceAllUsesWith(decompose(b, op));
-      chooseAll(llvm::to_vector(llvm::make_pointer_range(llvm::make_range(
+      auto parts = llvm::to_vector(llvm::make_pointer_range(llvm::make_range(
           before ? std::next(before->getIterator()) : op->getBlock()->begin(),
-          op->getIterator()))));
+          op->getIterator())));
+      for (Operation *part : parts)
+        plan::setOnGpu(part, plan::isOnGpu(op));
+      chooseAll(parts);
       return op->erase();
     }
     op->setAttr(plan::strategyAttr,

@@ -99,7 +99,7 @@ void Group::add(Operation *op) {
 bool Group::canJoin(Operation *op) const {
   for (Operation *user : op->getUsers())
     if (user->getBlock() != op->getBlock() || !members.contains(user) ||
-        !computesOperands(user))
+        !computesOperands(user) || plan::isOnGpu(user) != plan::isOnGpu(op))
       return false;
   if (loops(op))
     return !anchor && !belongsTo<graph::Serial>(op);
@@ -128,6 +128,7 @@ plan::GroupOp Group::build() {
       llvm::reverse(ops), [](Operation *op) { return op->getLoc(); }));
   auto group = plan::GroupOp::create(b, location, root->getResult(0).getType(),
                                      ValueRange(), DenseI64ArrayAttr());
+  plan::setOnGpu(group, plan::isOnGpu(root));
   Block *body = b.createBlock(&group.getBody());
   auto pass = [&](Value input) {
     group.getInputsMutable().append(input);

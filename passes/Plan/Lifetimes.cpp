@@ -41,7 +41,7 @@ Lifetimes::Lifetimes(func::FuncOp model) {
     Span &span = spans[op];
     if (stage.isBeforeAllRegions())
       span.first = next;
-    next += isa<plan::LaunchOp, plan::CallOp>(op);
+    next += plan::isLaunch(op);
     // A branch is done with its condition once it has begun.
     span.last =
         isa<plan::BranchOp>(op) ? span.first : std::max(span.first, next - 1);

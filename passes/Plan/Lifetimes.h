@@ -15,7 +15,7 @@ int64_t budgetedBytes(const Size &size);
 /// What a size is taken to be in choices between plans.
 int64_t expectedBytes(const Size &size);
 
-/// A step is a launch or a call, numbered as in plan::launchesIn.
+/// A step is a launch, numbered as in plan::launchesIn.
 class Lifetimes {
 public:
   explicit Lifetimes(func::FuncOp model);

@@ -25,13 +25,15 @@ struct Tenant {
 
 /// Those of the arena, or else those whose size depends on data, by their
 /// birth.
-static std::vector<Tenant>
-findTenants(func::FuncOp model, const Lifetimes &lifetimes, bool dynamic) {
+static std::vector<Tenant> findTenants(func::FuncOp model,
+                                       const Lifetimes &lifetimes, bool gpu,
+                                       bool dynamic) {
   std::vector<Tenant> tenants;
   // Even a buffer that is empty at the expected sizes needs a place in the
   // order.
   for (auto alloc : model.getOps<plan::AllocOp>())
-    if (plan::isDynamic(alloc) == dynamic)
+    if (plan::isOnGpu(alloc.getResult()) == gpu &&
+        plan::isDynamic(alloc) == dynamic)
       tenants.emplace_back(
           alloc, std::max<int64_t>(expectedBytes(plan::footprint(alloc)), 1),
           lifetimes.of(alloc));
@@ -123,9 +125,10 @@ static void packTightly(SmallVector<Tenant *> order) {
   pack(order);
 }
 
-static void planArena(func::FuncOp model, const Lifetimes &lifetimes) {
+static void planArena(func::FuncOp model, const Lifetimes &lifetimes,
+                      bool gpu) {
   std::vector<Tenant> tenants =
-      findTenants(model, lifetimes, /*dynamic=*/false);
+      findTenants(model, lifetimes, gpu, /*dynamic=*/false);
   auto order = llvm::to_vector(llvm::make_pointer_range(tenants));
   if (order.empty())
     return;
@@ -135,6 +138,8 @@ static void planArena(func::FuncOp model, const Lifetimes &lifetimes) {
   SmallVector<Tenant *> alive;
   auto unborn = tenants.begin();
   model.walk([&](plan::WorkspaceOp workspace) {
+    if (gpu)
+      return;
     int64_t step = lifetimes.stepOf(workspace);
     for (; unborn != tenants.end() && unborn->life.first <= step; ++unborn)
       alive.push_back(&*unborn);
@@ -158,12 +163,13 @@ static void planArena(func::FuncOp model, const Lifetimes &lifetimes) {
 
 /// A block is as large as its largest tenant, so each takes the free one that
 /// is nearest to its own size.
-static void planBlocks(func::FuncOp model, const Lifetimes &lifetimes) {
+static void planBlocks(func::FuncOp model, const Lifetimes &lifetimes,
+                       bool gpu) {
   struct Tenancy {
     int64_t bytes, last;
   };
   SmallVector<Tenancy> blocks;
-  for (Tenant &tenant : findTenants(model, lifetimes, /*dynamic=*/true)) {
+  for (Tenant &tenant : findTenants(model, lifetimes, gpu, /*dynamic=*/true)) {
     auto misfit = [&](const Tenancy &block) {
       return block.last < tenant.life.first
                  ? std::abs(block.bytes - tenant.bytes)
@@ -177,13 +183,15 @@ static void planBlocks(func::FuncOp model, const Lifetimes &lifetimes) {
   }
 }
 
-/// In the order of first use, so that a run reads them from start to end.
+/// In the order of first use, so that a run reads them from start to end. Those
+/// of the GPU come last, to be uploaded in one piece.
 static void planWeights(func::FuncOp model) {
   int64_t offset = 0;
-  for (auto weight : model.getOps<plan::WeightOp>()) {
-    weight.setOffset(offset);
-    offset += plan::footprint(weight).constantTerm();
-  }
+  for (bool gpu : {false, true})
+    for (auto weight : model.getOps<plan::WeightOp>())
+      if (plan::isOnGpu(weight.getResult()) == gpu)
+        weight.setOffset(std::exchange(
+            offset, offset + plan::footprint(weight).constantTerm()));
 }
 
 namespace {
@@ -191,8 +199,10 @@ struct PlanMemory : impl::PlanMemoryBase<PlanMemory> {
   void runOnOperation() override {
     for (auto model : getOperation().getOps<func::FuncOp>()) {
       Lifetimes lifetimes(model);
-      planArena(model, lifetimes);
-      planBlocks(model, lifetimes);
+      for (bool gpu : {false, true}) {
+        planArena(model, lifetimes, gpu);
+        planBlocks(model, lifetimes, gpu);
+      }
       planWeights(model);
     }
   }

@@ -14,32 +14,73 @@ Storage::Storage(ImplicitLocOpBuilder &b, func::FuncOp model, bool streams)
     model->setAttr(plan::streamsAttr, b.getUnitAttr());
 }
 
-template <typename Op, typename... Args>
-Value Storage::declare(TensorType type, Args... args) {
-  OpBuilder::InsertionGuard guard(b);
-  while (b.getBlock() != &model.front())
-    b.setInsertionPoint(b.getBlock()->getParentOp());
-  return Op::create(b, plan::BufferType::get(type), args..., IntegerAttr());
-}
-
 Value Storage::weight(Value constant, plan::PackingAttr packing,
-                      ArrayRef<Size> shape) {
+                      ArrayRef<Size> shape, bool gpu) {
   ElementsAttr value = constant.getDefiningOp<graph::ConstantOp>().getValue();
-  Value &buffer = weights[{value, packing}];
+  Value &buffer = weights[{value, packing, gpu}];
   if (!buffer)
     buffer = declare<plan::WeightOp>(
-        TensorType::get(shape, typeOf(constant).getElementType()), value,
+        TensorType::get(shape, typeOf(constant).getElementType()), gpu, value,
         packing);
   return buffer;
 }
 
+/// The ports follow the arguments that are still tensors.
+Value Storage::allocate(TensorType type, bool gpu, BlockArgument port) {
+  return declare<plan::AllocOp>(
+      type, gpu, ValueRange(),
+      port ? b.getI64IntegerAttr(port.getArgNumber() - model.getNumArguments())
+           : nullptr);
+}
+
 Value Storage::bufferOf(Value root) {
+  if (Value buffer = buffers.lookup(root))
+    return buffer;
+  TensorType type = typeOf(root);
+  if (auto stored =
+          root.getDefiningOp()
+              ? root.getDefiningOp()->getAttrOfType<TypeAttr>(plan::storedAttr)
+              : nullptr)
+    type = TensorType::get(type.getShape(), stored.getValue());
+  BlockArgument port = outputs.lookup(root);
+  Value buffer =
+      allocate(type, plan::isWrittenOnGpu(root).value_or(false), port);
+  return buffers[root] = buffer;
+}
+
+void Storage::assignOutput(Value root, BlockArgument port) {
+  if (plan::isOnGpu(model))
+    outputs[root] = port;
+  else
+    assign(root, port);
+}
+
+void Storage::finishOutputs() {
+  for (auto [root, port] : outputs)
+    plan::TransferOp::create(b, bufferOf(root), port);
+}
+
+Value Storage::bring(Value root, bool gpu) {
   if (root.getDefiningOp<graph::ConstantOp>())
-    return weight(root, nullptr, shapeOf(root));
-  Value &buffer = buffers[root];
-  if (!buffer)
-    buffer = declare<plan::AllocOp>(typeOf(root), ValueRange());
-  return buffer;
+    return weight(root, nullptr, shapeOf(root), gpu);
+  Value home = bufferOf(root);
+  auto port = dyn_cast<BlockArgument>(home);
+  if (port ? !plan::isOnGpu(model) : plan::isOnGpu(home) == gpu)
+    return home;
+  for (Block *block = b.getBlock(); block;
+       block = block->getParentOp()->getBlock())
+    if (Value mirror = mirrors.lookup({root, gpu, block}))
+      return mirror;
+
+  // The GPU gets its inputs first, so that its kernels can follow as one graph.
+  OpBuilder::InsertionGuard guard(b);
+  if (port && gpu)
+    b.setInsertionPointToStart(&model.front());
+  Value mirror = allocate(plan::tensorIn(home), gpu, port);
+  if (plan::isDynamic(mirror))
+    plan::ReserveOp::create(b, mirror);
+  plan::TransferOp::create(b, home, mirror);
+  return mirrors[{root, gpu, b.getBlock()}] = mirror;
 }
 
 Strided Storage::prepare(Value result, bool keeping) {
@@ -48,22 +89,36 @@ Strided Storage::prepare(Value result, bool keeping) {
   return plan::layoutOf(result);
 }
 
-Access Storage::access(const Strided &tensor) {
-  return {bufferOf(tensor.root), tensor.offset,
-          b.getAttr<plan::LayoutAttr>(tensor.strides, plan::PanelsAttr())};
+Access Storage::access(Value buffer, const Strided &place, Value tensor,
+                       plan::PanelsAttr panels) {
+  Type stored = plan::tensorIn(buffer).getElementType();
+  return {buffer, place.offset,
+          b.getAttr<plan::LayoutAttr>(
+              place.strides, panels,
+              stored == typeOf(tensor).getElementType() ? nullptr : stored)};
+}
+
+Access Storage::write(const Strided &tensor) {
+  return access(bufferOf(tensor.root), tensor, tensor.root);
+}
+
+Access Storage::refer(Value tensor) {
+  Strided place = plan::layoutOf(tensor);
+  return access(bring(place.root, /*gpu=*/false), place, tensor);
 }
 
 Value Storage::load(Value weight, const Size &offset, const Size &count) {
   auto type = TensorType::get({count}, plan::tensorIn(weight).getElementType());
-  Value copy = declare<plan::AllocOp>(type, ValueRange());
+  Value copy = allocate(type, /*gpu=*/false);
   plan::CallOp::create(b, plan::loadRoutine, ValueRange{weight, copy},
                        Shape{offset, 0}, b.getTypeArrayAttr({type, type}),
                        Shape(), StringAttr());
   return copy;
 }
 
-Access Storage::read(Value tensor) {
-  Access whole = access(plan::layoutOf(tensor));
+Access Storage::read(Value tensor, bool gpu) {
+  Strided place = plan::layoutOf(tensor);
+  Access whole = access(bring(place.root, gpu), place, tensor);
   if (!streams || !whole.buffer.getDefiningOp<plan::WeightOp>())
     return whole;
   // Only the stretch that the view covers, where that is known before the run.
@@ -80,7 +135,7 @@ Access Storage::read(Value tensor) {
   return {load(whole.buffer, max(whole.offset, 0), span), 0, whole.layout};
 }
 
-Access Storage::readPacked(Value tensor, const OperandLayout &wish,
+Access Storage::readPacked(Value tensor, const OperandLayout &wish, bool gpu,
                            bool canFetchPanels) {
   // An axis that is only broadcast stays so, and is stored once.
   Strided source = plan::layoutOf(tensor);
@@ -101,14 +156,16 @@ Access Storage::readPacked(Value tensor, const OperandLayout &wish,
   auto packing = b.getAttr<plan::PackingAttr>(
       source.offset.constantTerm(), b.getDenseI64ArrayAttr(sizes),
       b.getDenseI64ArrayAttr(steps), wish.panelWidth);
-  Value buffer = weight(source.root, packing, stored);
+  Value buffer = weight(source.root, packing, stored, gpu);
   bool byPanels = streams && canFetchPanels &&
                   provedAtMost(minBytesByPanels, plan::footprint(buffer));
   auto panels =
       b.getAttr<plan::PanelsAttr>(wish.order.back(), wish.panelWidth,
                                   storedStrides[0].constantTerm(), byPanels);
-  return {streams && !byPanels ? load(buffer, 0, product(stored)) : buffer, 0,
-          b.getAttr<plan::LayoutAttr>(strides, panels)};
+  return access(streams && !byPanels ? load(buffer, 0, product(stored))
+                                     : buffer,
+                {source.root, 0, strides}, tensor,
+                wish.isForConstants ? nullptr : panels);
 }
 
 } // namespace onnxc

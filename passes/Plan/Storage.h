@@ -5,6 +5,7 @@
 #include "dialects/Plan/Layout.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "passes/Strategy.h"
+#include "llvm/ADT/MapVector.h"
 
 namespace onnxc {
 
@@ -20,31 +21,54 @@ public:
   /// The steps that make a buffer ready are added where `b` is at the time.
   Storage(ImplicitLocOpBuilder &b, func::FuncOp model, bool streams);
 
+  /// Where a root that is no constant is written.
   Value bufferOf(Value root);
   void assign(Value root, Value buffer) { buffers[root] = buffer; }
+  Value allocate(TensorType type, bool gpu, BlockArgument port = {});
+
+  /// Has a root that is an output written to its port, or on the way there.
+  void assignOutput(Value root, BlockArgument port);
+  /// Adds the transfers to the ports that were not written directly.
+  void finishOutputs();
 
   /// The layout of a result that is about to be written.
   plan::Strided prepare(Value result, bool keeping = false);
-  Access access(const plan::Strided &tensor);
+  Access write(const plan::Strided &tensor);
 
-  /// As `access`, but a streamed weight is loaded first.
-  Access read(Value tensor);
+  /// A tensor on this device, to which it is first transferred or streamed.
+  Access read(Value tensor, bool gpu);
   /// A constant, packed as a strategy wishes.
-  Access readPacked(Value tensor, const OperandLayout &wish,
+  Access readPacked(Value tensor, const OperandLayout &wish, bool gpu,
                     bool canFetchPanels);
+  /// A constant where it lies, even if that is in the weights file.
+  Access refer(Value tensor);
 
 private:
   /// Buffers and weights are declared where every branch sees them.
   template <typename Op, typename... Args>
-  Value declare(TensorType type, Args... args);
-  Value weight(Value constant, plan::PackingAttr packing, ArrayRef<Size> shape);
+  Value declare(TensorType type, bool gpu, Args... args) {
+    OpBuilder::InsertionGuard guard(b);
+    while (b.getBlock() != &model.front())
+      b.setInsertionPoint(b.getBlock()->getParentOp());
+    return Op::create(b, plan::BufferType::get(type, gpu), args...,
+                      IntegerAttr());
+  }
+  Value weight(Value constant, plan::PackingAttr packing, ArrayRef<Size> shape,
+               bool gpu);
   Value load(Value weight, const Size &offset, const Size &count);
+  Value bring(Value root, bool gpu);
+  Access access(Value buffer, const plan::Strided &place, Value tensor,
+                plan::PanelsAttr panels = {});
 
   ImplicitLocOpBuilder &b;
   func::FuncOp model;
   bool streams;
   DenseMap<Value, Value> buffers;
-  DenseMap<std::pair<Attribute, Attribute>, Value> weights;
+  DenseMap<std::tuple<Attribute, Attribute, int>, Value> weights;
+  /// By root and device: its copy there, for the steps of a block and those
+  /// inside it.
+  DenseMap<std::tuple<Value, int, Block *>, Value> mirrors;
+  llvm::MapVector<Value, BlockArgument> outputs;
 };
 
 } // namespace onnxc

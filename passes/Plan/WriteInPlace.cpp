@@ -39,7 +39,7 @@ static void writeInPlace(func::FuncOp model, const SymbolTable &kernels) {
   Lifetimes lifetimes(model);
   DenseMap<Value, Lifetimes::Span> lives;
   for (auto alloc : model.getOps<plan::AllocOp>())
-    if (!plan::isDynamic(alloc))
+    if (!plan::isDynamic(alloc) && !alloc.getPort())
       lives[alloc] = lifetimes.of(alloc);
 
   model.walk([&](plan::LaunchOp launch) {

@@ -1,11 +1,8 @@
 onnxc_layer(onnxcCPU USES onnxcTargetCommon SOURCES
   Codegen.cpp
-  Elements.cpp
   EmitProgram.cpp
   Function.cpp
   Kernel.cpp
-  Lanes.cpp
-  LowerToLLVM.cpp
   Machine.cpp
   Measure.cpp
   Steps.cpp

@@ -5,9 +5,7 @@
 #include "mlir/Target/LLVMIR/Dialect/LLVMIR/LLVMToLLVMIRTranslation.h"
 #include "mlir/Target/LLVMIR/Export.h"
 #include "targets/CPU/Target.h"
-#include "llvm/IR/LegacyPassManager.h"
 #include "llvm/IR/Module.h"
-#include "llvm/Passes/PassBuilder.h"
 #include "llvm/Target/TargetMachine.h"
 
 namespace onnxc::cpu {
@@ -44,38 +42,15 @@ void optimize(llvm::Module &module, const Machine &machine) {
       "simplifycfg,"
       "loop-mssa(loop-rotate,licm),loop(indvars),early-cse<memssa>,"
       "instcombine<no-verify-fixpoint>,simplifycfg)";
-
-  std::unique_ptr<llvm::TargetMachine> generator =
-      machine.createCodeGenerator();
-  llvm::LoopAnalysisManager loops;
-  llvm::FunctionAnalysisManager functions;
-  llvm::CGSCCAnalysisManager calls;
-  llvm::ModuleAnalysisManager modules;
-  llvm::PassBuilder builder(generator.get());
-  builder.registerModuleAnalyses(modules);
-  builder.registerCGSCCAnalyses(calls);
-  builder.registerFunctionAnalyses(functions);
-  builder.registerLoopAnalyses(loops);
-  builder.crossRegisterProxies(loops, functions, calls, modules);
-
-  llvm::ModulePassManager passes;
-  llvm::cantFail(builder.parsePassPipeline(passes, pipeline));
-  passes.run(module, modules);
+  runLLVMPasses(module, *machine.createCodeGenerator(), pipeline);
 }
 
 std::string generateCode(llvm::Module &module, const Machine &machine,
                          CodeForm form) {
-  std::unique_ptr<llvm::TargetMachine> generator =
-      machine.createCodeGenerator();
-  SmallString<0> code;
-  llvm::raw_svector_ostream stream(code);
-  llvm::legacy::PassManager passes;
-  generator->addPassesToEmitFile(passes, stream, nullptr,
-                                 form == CodeForm::Object
-                                     ? llvm::CodeGenFileType::ObjectFile
-                                     : llvm::CodeGenFileType::AssemblyFile);
-  passes.run(module);
-  return std::string(code);
+  return runCodeGenerator(module, *machine.createCodeGenerator(),
+                          form == CodeForm::Object
+                              ? llvm::CodeGenFileType::ObjectFile
+                              : llvm::CodeGenFileType::AssemblyFile);
 }
 
 } // namespace onnxc::cpu

@@ -48,18 +48,20 @@ static void emitProgram(ModuleOp module, func::FuncOp model,
   ArenaOffsets offsets = emitMeasure(program, model);
   emitRun(program, model, kernels, offsets);
 
-  int64_t blocks = 0;
-  for (auto alloc : model.getOps<plan::AllocOp>())
-    blocks = std::max(blocks,
-                      static_cast<int64_t>(alloc.getBlock().value_or(-1)) + 1);
+  int64_t blocks = 0, gpuBlocks = 0;
+  for (auto alloc : model.getOps<plan::AllocOp>()) {
+    int64_t &count = plan::isOnGpu(alloc.getResult()) ? gpuBlocks : blocks;
+    count = std::max(count,
+                     static_cast<int64_t>(alloc.getBlock().value_or(-1)) + 1);
+  }
   bool grows = blocks > 0;
   model.walk([&](plan::CallOp call) { grows |= plan::usesHeap(call); });
   model.walk(
       [&](plan::WorkspaceOp op) { grows |= dependsOnData(op.getBytes()); });
-  module->setAttr(
-      countsAttr,
-      Builder(module).getDenseI64ArrayAttr(
-          {offsets.slotCount, std::ssize(program.dimNames), blocks, grows}));
+  module->setAttr(countsAttr,
+                  Builder(module).getDenseI64ArrayAttr(
+                      {offsets.slotCount, std::ssize(program.dimNames), blocks,
+                       grows, gpuBlocks}));
 
   model.erase();
   for (plan::KernelOp op : ops)

@@ -1,7 +1,5 @@
 #include "targets/CPU/Function.h"
 
-#include "llvm/ADT/StringExtras.h"
-
 namespace onnxc::cpu {
 
 LLVM::LLVMFuncOp Program::declare(StringRef name, StringRef signature,
@@ -40,9 +38,13 @@ static Block *addEntry(LLVM::LLVMFuncOp function) {
 }
 
 Function::Function(Program &program, LLVM::LLVMFuncOp function)
-    : Emitter(function.getLoc(), addEntry(function), /*dimsArgument=*/1,
-              program.dimNames),
-      function(function), program(program) {}
+    : Emitter(function.getLoc(), addEntry(function)), function(function),
+      program(program) {}
+
+Ptr Function::addressOfSymbol(const Size::Atom &symbol) {
+  return pointer(argument(1), getI64Type()) +
+         (llvm::find(program.dimNames, symbol.name) - program.dimNames.begin());
+}
 
 Value Function::callRuntime(StringRef name, ValueRange arguments, Type result) {
   SmallVector<Value> all{argument(0)};
@@ -59,9 +61,7 @@ Value Function::callRuntime(StringRef name, ValueRange arguments, Type result) {
 
 void Function::reject(StringRef node, StringRef message, Int first,
                       Int second) {
-  std::string format = formatv(
-      "node '{0}': {1}", llvm::join(llvm::split(node, '{'), "{{"), message);
-  callRuntime("reject", {text(format), first, second});
+  callRuntime("reject", {text(rejectionFormat(node, message)), first, second});
 }
 
 Value Function::text(StringRef content) {

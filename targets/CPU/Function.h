@@ -40,9 +40,8 @@ public:
 
   /// Calls the runtime with the context and then these arguments.
   Value callRuntime(StringRef name, ValueRange arguments, Type result = {});
-  /// Fails the run with "node 'NAME': MESSAGE", where {0} and {1} are the
-  /// values.
-  void reject(StringRef node, StringRef message, Int first, Int second);
+  void reject(StringRef node, StringRef message, Int first,
+              Int second) override;
   /// The address of a C string.
   Value text(StringRef content);
   /// As many floats that are all zero.
@@ -52,7 +51,13 @@ public:
 
   LLVM::LLVMFuncOp function;
 
+protected:
+  Ptr addressOfSymbol(const Size::Atom &symbol);
+
 private:
+  Value valueOf(const Size::Atom &symbol) override {
+    return load(getI64Type(), addressOfSymbol(symbol));
+  }
   Function(Program &program, LLVM::LLVMFuncOp function);
 
   Program &program;

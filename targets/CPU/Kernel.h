@@ -1,62 +1,21 @@
-// What a kernel generator works with: the tensors in memory, and the ops around
-// its anchor, which it can have computed at any position.
+// A function of type `onnxc_kernel`, being emitted.
 
 #pragma once
 
 #include "targets/CPU/Function.h"
-#include "targets/CPU/Lanes.h"
 #include "targets/CPU/Target.h"
+#include "targets/Common/Tensors.h"
 
 namespace onnxc::cpu {
 
-/// A function of type `onnxc_kernel`, being emitted.
-class Kernel : public Function {
+class Kernel : public Function, public Tensors {
 public:
   Kernel(Program &program, plan::KernelOp op, const Machine &machine);
 
-  /// Of an argument of the body.
-  const Memory &memoryOf(Value tensor) const {
-    return memories[cast<BlockArgument>(tensor).getArgNumber()];
-  }
-  const Memory &output() const { return memories.back(); }
-
-  /// The elements of any tensor of the body that does not depend on the anchor.
-  Lanes element(Value tensor, const Point &point, const Span &span);
-
-  /// The kernel's result, from the anchor's at the same point.
-  Lanes epilogue(Value anchorValue, const Point &point, const Span &span);
-
-  /// The result of a heavy anchor at one vector of positions.
-  struct Piece {
-    Value value;
-    Point point;
-    Span span;
-  };
-  /// Applies the epilogue to all pieces, and only then stores them, so that
-  /// what they share is loaded once.
-  void finishPieces(ArrayRef<Piece> pieces);
-
-  /// How to walk some axes of a tensor: the inner ones as one run of vectors.
-  struct Traversal {
-    Axes outer, inner;
-  };
-  /// `order` is from outermost to innermost. The inner run is as long as all
-  /// that `tensor` is computed from, and `destination` if given, are regular.
-  Traversal traverse(Value tensor, ArrayRef<int64_t> order,
-                     const Memory *destination = nullptr) const;
-  /// The order in which the largest source of `tensor` lies in memory.
-  Axes naturalOrder(Value tensor) const;
-
-  plan::KernelOp op;
   const Machine &machine;
-  /// A whole vector register of floats, or as many lanes of another type.
-  const Span vector;
   /// The tasks to do, and this thread's scratch memory.
   Int begin, end;
   Ptr workspace;
-
-private:
-  SmallVector<Memory> memories;
 };
 
 } // namespace onnxc::cpu

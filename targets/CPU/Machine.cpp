@@ -52,6 +52,7 @@ Machine Machine::describe(StringRef triple, StringRef cpu) {
   machine.lanes = has("+avx512f") ? 16 : has("+avx") ? 8 : 4;
   machine.registers = has("+avx512f") ? 32 : 16;
   machine.cacheBytes = has("+avx512f") ? 1 << 20 : 512 << 10;
+  machine.convertsF16 = has("+f16c");
   return machine;
 }
 

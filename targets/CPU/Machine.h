@@ -24,6 +24,7 @@ struct Machine {
   int64_t lanes = 0;      ///< The floats in a vector register.
   int64_t registers = 0;  ///< The number of vector registers.
   int64_t cacheBytes = 0; ///< The largest cache that a core has to itself.
+  bool convertsF16 = false;
 };
 
 } // namespace onnxc::cpu

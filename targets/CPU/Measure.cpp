@@ -49,15 +49,15 @@ ArenaOffsets emitMeasure(Program &program, func::FuncOp model) {
       if (!plan::isDynamic(buffer) && checked.insert(buffer.getType()).second)
         emitSizeCheck(f, buffer);
 
-  // The arena's size comes first, and is known last.
-  SmallVector<Int> slots{f(0)};
+  // The sizes of the two arenas come first, and are known last.
+  SmallVector<Int> slots{f(0), f(0)};
   for (const plan::Port &output : plan::Signature(model).outputs)
     for (const Size &size : output.type.getShape())
       slots.push_back(f(dependsOnData(size) ? -1 : size));
 
   ArenaOffsets offsets;
   DenseMap<Value, Int> ends;
-  auto place = [&](auto op, Int bytes) {
+  auto place = [&](auto op, Int bytes, bool gpu) {
     Int offset = f(0);
     for (Value below : op.getBelow())
       offset = max(offset, ends[below]);
@@ -67,17 +67,19 @@ ArenaOffsets emitMeasure(Program &program, func::FuncOp model) {
       offsets.slots[op] = std::ssize(slots);
       slots.push_back(offset);
     }
-    slots.front() = max(slots.front(), offset + bytes);
+    slots[gpu] = max(slots[gpu], offset + bytes);
     return offset + bytes;
   };
   for (auto alloc : model.getOps<plan::AllocOp>())
     if (!alloc.getBlock()) {
-      Int end = place(alloc, f(plan::footprint(alloc)));
+      Int end = place(alloc, f(plan::footprint(alloc)),
+                      plan::isOnGpu(alloc.getResult()));
       ends[alloc] = end;
     }
   model.walk([&](plan::WorkspaceOp workspace) {
     if (!dependsOnData(workspace.getBytes()))
-      place(workspace, f.wrap(f.argument(3)) * workspace.getBytes());
+      place(workspace, f.wrap(f.argument(3)) * workspace.getBytes(),
+            /*gpu=*/false);
   });
   for (auto [position, value] : llvm::enumerate(slots))
     f.store(value, f.pointer(f.argument(2), f.getI64Type()) + position);

@@ -22,12 +22,14 @@ public:
 
 private:
   void callPart(ArrayRef<Operation *> steps);
-  Ptr inArena(Operation *tenant);
+  Ptr inArena(Operation *tenant, bool gpu);
   Ptr addressOf(Value buffer, const Size &offset);
   Ptr words(int64_t count) { return stackArray(getI64Type(), count); }
   void setSymbol(const Size &symbol, Int value);
 
   void emit(plan::LaunchOp op);
+  void emit(plan::DispatchOp op);
+  void emit(plan::TransferOp op);
   void emit(plan::CallOp op);
   void emit(plan::BranchOp op);
   void emit(plan::LoopOp op);
@@ -39,7 +41,7 @@ private:
   void emit(graph::RequireOp op) { emitCheck(*this, op); }
 
   Steps &all;
-  /// Where a launch lists its buffers.
+  /// Where a launch lists its buffers, and on the GPU its symbols.
   Ptr buffers;
 };
 
@@ -57,7 +59,7 @@ static SmallVector<Operation *> stepsOf(Block &block) {
 }
 
 Part::Part(Steps &all, StringRef name, ArrayRef<Operation *> steps)
-    : Function(all.program, name, "pppppp"), all(all) {
+    : Function(all.program, name, "pppppppp"), all(all) {
   // LLVM's time grows with the square of a function's length.
   constexpr size_t maxSteps = 64;
   for (size_t stride = llvm::divideCeil(steps.size(), maxSteps);
@@ -67,15 +69,19 @@ Part::Part(Steps &all, StringRef name, ArrayRef<Operation *> steps)
     steps = steps.drop_front(length);
   }
 
-  unsigned mostBuffers = 1;
-  for (Operation *step : steps)
-    mostBuffers = std::max(mostBuffers, step->getNumOperands());
+  int64_t mostBuffers = 1;
+  for (Operation *step : steps) {
+    auto dispatch = dyn_cast<plan::DispatchOp>(step);
+    mostBuffers = std::max(
+        mostBuffers, step->getNumOperands() +
+                         (dispatch ? std::ssize(dispatch.getSymbols()) : 0));
+  }
   buffers = stackArray(pointerType(), mostBuffers);
   for (Operation *step : steps) {
     TypeSwitch<Operation *>(step)
-        .Case<plan::LaunchOp, plan::CallOp, plan::BranchOp, plan::LoopOp,
-              plan::ReserveOp, plan::BindOp, graph::AssignOp, graph::RequireOp>(
-            [&](auto op) { emit(op); });
+        .Case<plan::LaunchOp, plan::DispatchOp, plan::TransferOp, plan::CallOp,
+              plan::BranchOp, plan::LoopOp, plan::ReserveOp, plan::BindOp,
+              graph::AssignOp, graph::RequireOp>([&](auto op) { emit(op); });
     if (isa<plan::BranchOp, plan::LoopOp, plan::BindOp, graph::AssignOp>(step))
       forgetSizes();
   }
@@ -87,8 +93,8 @@ void Part::callPart(ArrayRef<Operation *> steps) {
   LLVM::CallOp::create(*this, part.function, function.getArguments());
 }
 
-Ptr Part::inArena(Operation *tenant) {
-  Ptr arena = pointer(argument(4), getI8Type()),
+Ptr Part::inArena(Operation *tenant, bool gpu) {
+  Ptr arena = pointer(argument(gpu ? 6 : 4), getI8Type()),
       slots = pointer(argument(2), getI64Type());
   if (all.offsets.fixed.contains(tenant))
     return arena + all.offsets.fixed.lookup(tenant);
@@ -100,16 +106,21 @@ Ptr Part::addressOf(Value buffer, const Size &offset) {
   auto bytesAt = [&](Value address) { return pointer(address, getI8Type()); };
   Ptr ports = pointer(argument(3), pointerType());
   Ptr start;
+  bool gpu = plan::isOnGpu(buffer);
   auto alloc = buffer.getDefiningOp<plan::AllocOp>();
   if (auto port = dyn_cast<BlockArgument>(buffer))
     start = bytesAt(load(pointerType(), ports + port.getArgNumber()));
   else if (auto weight = buffer.getDefiningOp<plan::WeightOp>())
-    start = bytesAt(argument(5)) + weight.getOffset().value_or(0);
+    start = bytesAt(argument(gpu ? 7 : 5)) + weight.getOffset().value_or(0);
   else if (std::optional<uint64_t> block = alloc.getBlock())
-    start =
-        bytesAt(callRuntime("block", Value((*this)(*block)), pointerType()));
+    start = bytesAt(callRuntime(gpu ? "gpu_block" : "block",
+                                Value((*this)(*block)), pointerType()));
+  else if (std::optional<uint64_t> shadowed = alloc.getPort())
+    start = bytesAt(callRuntime(
+        "port", {(*this)(*shadowed), (*this)(gpu), inArena(alloc, gpu).address},
+        pointerType()));
   else
-    start = inArena(alloc);
+    start = inArena(alloc, gpu);
   return start + offset * byteWidth(plan::tensorIn(buffer).getElementType());
 }
 
@@ -129,12 +140,36 @@ void Part::emit(plan::LaunchOp op) {
   Size bytes = workspace ? workspace.getBytes() : 0;
   Value scratch = dependsOnData(bytes)
                       ? callRuntime("workspace", Value(e(bytes)), pointerType())
-                  : workspace ? inArena(workspace).address
+                  : workspace ? inArena(workspace, /*gpu=*/false).address
                               : LLVM::ZeroOp::create(e, pointerType());
   callRuntime("launch",
               {e(all.launchCount++),
                LLVM::AddressOfOp::create(e, kernel.function), buffers.address,
                e(kernel.work.tasks), e(kernel.work.cycles), scratch, e(bytes)});
+}
+
+void Part::emit(plan::DispatchOp op) {
+  Emitter &e = *this;
+  int64_t count = 0;
+  for (auto [buffer, offset] : llvm::zip(op.getBuffers(), op.getOffsets()))
+    store(addressOf(buffer, offset).address, buffers + count++);
+  for (const Size &symbol : op.getSymbols())
+    store(e(symbol), buffers + count++);
+  callRuntime("dispatch", {e(all.launchCount++), e(op.getKernel()),
+                           buffers.address, e(count), e(op.getBlocks())});
+}
+
+void Part::emit(plan::TransferOp op) {
+  Emitter &e = *this;
+  auto placeOf = [&](Value buffer) {
+    auto port = dyn_cast<BlockArgument>(buffer);
+    return e(port ? 2 + port.getArgNumber() : plan::isOnGpu(buffer));
+  };
+  callRuntime("transfer",
+              {e(all.launchCount++), addressOf(op.getTo(), 0).address,
+               placeOf(op.getTo()), addressOf(op.getFrom(), 0).address,
+               placeOf(op.getFrom()),
+               e(plan::tensorIn(op.getFrom()).getNumBytes())});
 }
 
 /// Each `onnxc_tensor` is five words.
@@ -199,8 +234,9 @@ void Part::emit(plan::ReserveOp op) {
   Emitter &e = *this;
   auto alloc = op.getBuffer().getDefiningOp<plan::AllocOp>();
   emitSizeCheck(*this, alloc);
-  callRuntime("reserve", {e(alloc.getBlock().value_or(0)),
-                          e(plan::footprint(alloc)), e(op.getKeeping())});
+  callRuntime(plan::isOnGpu(op.getBuffer()) ? "gpu_reserve" : "reserve",
+              {e(alloc.getBlock().value_or(0)), e(plan::footprint(alloc)),
+               e(op.getKeeping())});
 }
 
 void Part::emit(plan::BindOp op) {

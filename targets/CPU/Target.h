@@ -6,6 +6,7 @@
 #include "mlir/Pass/Pass.h"
 #include "passes/Strategy.h"
 #include "targets/CPU/Machine.h"
+#include "targets/Common/Lowering.h"
 
 namespace llvm {
 class LLVMContext;
@@ -52,10 +53,8 @@ private:
 /// From a finished plan to loops over vectors, and the functions that
 /// lib/Runtime/Program.h expects.
 std::unique_ptr<Pass> createEmitProgram(const CpuTarget &target);
-/// From there to the llvm dialect alone.
-std::unique_ptr<Pass> createLowerToLLVM();
 
-/// Set by the first of those on the module: the array `onnxc_program_counts`.
+/// Set by that on the module: the array `onnxc_program_counts`.
 constexpr StringLiteral countsAttr = "cpu.counts";
 /// Keeps the function of a custom op apart from the runtime's, until those have
 /// been made internal.

@@ -1,5 +1,11 @@
 onnxc_layer(onnxcTargetCommon USES onnxcPasses SOURCES
   Elementary.cpp
+  Elements.cpp
   Emitter.cpp
+  Lanes.cpp
+  Lowering.cpp
+  LowerToLLVM.cpp
   Math.cpp
-  NarrowFloats.cpp)
+  NarrowFloats.cpp
+  Products.cpp
+  Tensors.cpp)

@@ -4,6 +4,8 @@
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Utils/StaticValueUtils.h"
 #include "mlir/IR/TypeUtilities.h"
+#include "targets/Common/Formula.h"
+#include "llvm/ADT/StringExtras.h"
 
 namespace onnxc {
 
@@ -51,10 +53,8 @@ Int max(In a, In b) { return Int::apply<arith::MaxSIOp>(a, b); }
 
 //===--- Sizes ------------------------------------------------------------===//
 
-Emitter::Emitter(Location location, Block *entry, unsigned dimsArgument,
-                 ArrayRef<std::string> dimNames)
-    : ImplicitLocOpBuilder(location, entry, entry->end()), preamble(entry),
-      dims(entry->getArgument(dimsArgument)), dimNames(dimNames) {
+Emitter::Emitter(Location location, Block *entry)
+    : ImplicitLocOpBuilder(location, entry, entry->end()), preamble(entry) {
   Block *body = &entry->getParent()->emplaceBlock();
   sizesBefore = LLVM::BrOp::create(*this, body);
   setInsertionPointToEnd(body);
@@ -71,9 +71,9 @@ Int Emitter::operator()(const IntOperand &operand) {
   return sizes[operand.size] = value;
 }
 
-Ptr Emitter::addressOfSymbol(const Size::Atom &symbol) {
-  return pointer(dims, getI64Type()) +
-         (llvm::find(dimNames, symbol.name) - dimNames.begin());
+std::string Emitter::rejectionFormat(StringRef node, StringRef message) {
+  return formatv("node '{0}': {1}", llvm::join(llvm::split(node, '{'), "{{"),
+                 message);
 }
 
 void Emitter::forgetSizes() {
@@ -95,7 +95,7 @@ Int Emitter::evaluate(const Size &size) {
 Int Emitter::evaluate(const Size::Atom &atom) {
   using Kind = Size::Atom::Kind;
   if (atom.kind == Kind::Symbol)
-    return wrap(load(getI64Type(), addressOfSymbol(atom)));
+    return wrap(valueOf(atom));
   Int a = (*this)(atom.lhs), b = (*this)(atom.rhs);
   if (atom.kind == Kind::Broadcast)
     return wrap(select(equal(a, 1), b, a));
@@ -134,11 +134,27 @@ Ptr Ptr::operator+(const IntOperand &offset) const {
       element};
 }
 
+Ptr Ptr::raw() const {
+  return {emitter, address, isHalf(element) ? emitter->getI16Type() : element};
+}
+
+Value Ptr::fromRaw(Value bits) const {
+  return isHalf(element)
+             ? widenFloat({*emitter, bits}, cast<FloatType>(element))
+             : bits;
+}
+
+Value Ptr::toRaw(Value value) const {
+  return isHalf(element)
+             ? narrowFloat({*emitter, value}, cast<FloatType>(element))
+             : value;
+}
+
 Ptr Emitter::stackArray(Type element, int64_t count) {
   InsertionGuard guard(*this);
   setInsertionPoint(preamble->getTerminator());
-  return pointer(LLVM::AllocaOp::create(*this, dims.getType(), element,
-                                        integer(getI64Type(), count)),
+  return pointer(LLVM::AllocaOp::create(*this, getType<LLVM::LLVMPointerType>(),
+                                        element, integer(getI64Type(), count)),
                  element);
 }
 
@@ -148,12 +164,15 @@ static unsigned alignmentOf(Type element) {
 }
 
 Value Emitter::load(Type type, Ptr from) {
-  return LLVM::LoadOp::create(*this, type, from.address,
-                              alignmentOf(from.element));
+  if (auto lanes = dyn_cast<VectorType>(type); isHalf(from.element))
+    type = lanes ? Type(lanes.clone(getI16Type())) : getI16Type();
+  return from.fromRaw(LLVM::LoadOp::create(*this, type, from.address,
+                                           alignmentOf(from.element)));
 }
 
 void Emitter::store(Value value, Ptr to) {
-  LLVM::StoreOp::create(*this, value, to.address, alignmentOf(to.element));
+  LLVM::StoreOp::create(*this, to.toRaw(value), to.address,
+                        alignmentOf(to.element));
 }
 
 Value Emitter::fma(Value a, Value b, Value c) {

@@ -63,9 +63,15 @@ struct IntOperand {
   Size size;
 };
 
-/// A pointer that steps by elements.
+/// A pointer that steps by elements. One to f16 or bf16 loads and stores f32.
 struct Ptr {
   Ptr operator+(const IntOperand &offset) const;
+
+  /// The same address, with halves as the integers that they are stored as.
+  Ptr raw() const;
+  /// These convert between what that holds and what this loads and stores.
+  Value fromRaw(Value bits) const;
+  Value toRaw(Value value) const;
 
   Emitter *emitter = nullptr;
   Value address;
@@ -77,10 +83,14 @@ using State = SmallVector<Value>;
 
 class Emitter : public ImplicitLocOpBuilder {
 public:
-  /// Emits at the end of a function's entry block. One of its arguments points
-  /// to the values of the named dimensions, in the order of `dimNames`.
-  Emitter(Location location, Block *entry, unsigned dimsArgument,
-          ArrayRef<std::string> dimNames);
+  /// Emits at the end of a function's entry block.
+  Emitter(Location location, Block *entry);
+  virtual ~Emitter() = default;
+
+  /// Fails the run with "node 'NAME': MESSAGE", where {0} and {1} are the
+  /// values.
+  virtual void reject(StringRef node, StringRef message, Int first,
+                      Int second) = 0;
 
   template <typename Op, typename... Args>
   Value make(Args &&...args) {
@@ -88,6 +98,7 @@ public:
   }
 
   Int operator()(const IntOperand &operand);
+  Int truth() { return wrap(integer(getI1Type(), 1)); }
   Int wrap(Value integer) { return {*this, integer}; }
   Ptr pointer(Value address, Type element) { return {this, address, element}; }
 
@@ -119,8 +130,13 @@ public:
   void when(Value condition, function_ref<void()> body);
   void when(Value condition, State &state, function_ref<void()> body);
 
+  /// Whether the processor has instructions for that.
+  bool convertsF16 = false;
+
 protected:
-  Ptr addressOfSymbol(const Size::Atom &symbol);
+  virtual Value valueOf(const Size::Atom &symbol) = 0;
+  /// What `onnxc_runtime_reject` takes for such a failure.
+  static std::string rejectionFormat(StringRef node, StringRef message);
   /// For when a symbol has changed: sizes are computed anew, and from here on.
   void forgetSizes();
 
@@ -131,8 +147,6 @@ private:
   /// Sizes are computed once, in a block that comes before all else.
   Block *preamble;
   Operation *sizesBefore;
-  Value dims;
-  ArrayRef<std::string> dimNames;
   struct Hash {
     size_t operator()(const Size &size) const { return hash_value(size); }
   };

@@ -41,6 +41,8 @@ Formula widenFloat(Formula bits, FloatType from) {
   auto asFloat = [&](Formula x) {
     return x.to<arith::BitcastOp>(e.getF32Type());
   };
+  if (from.isF16() && e.convertsF16)
+    return bits.to<arith::BitcastOp>(from).to<arith::ExtFOp>(e.getF32Type());
   bits = bits.to<arith::ExtUIOp>(e.getI32Type());
   if (from.isBF16())
     return asFloat(bits << 16);
@@ -65,6 +67,8 @@ Formula widenFloat(Formula bits, FloatType from) {
 }
 
 Formula narrowFloat(Formula x, FloatType to) {
+  if (to.isF16() && x.element().isF32() && x.emitter().convertsF16)
+    return x.to<arith::TruncFOp>(to).bits();
   Format narrow(to), wide(cast<FloatType>(x.element()));
   Formula bits = x.bits(), magnitude = bits & (wide.sign - 1);
 

@@ -2,11 +2,17 @@ import numpy as np
 import pytest
 
 from harness import Workshop, graph
+from stand_in import GpuWorkshop
 
 
 @pytest.fixture
 def shop(tmp_path):
     return Workshop(tmp_path)
+
+
+@pytest.fixture
+def gpu(tmp_path):
+    return GpuWorkshop(tmp_path)
 
 
 @pytest.fixture(params=["fed", "constant"])

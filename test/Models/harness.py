@@ -119,12 +119,14 @@ class Workshop:
     def __init__(self, folder):
         self.folder = folder
         self.numbers = itertools.count()
+        self.environment = None
 
     def cli(self, *arguments, status=0):
         """Runs onnxc in the folder, and returns all that it printed."""
         result = subprocess.run(
             [BUILD / "bin/onnxc", *map(str, arguments)],
             cwd=self.folder,
+            env=self.environment,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             text=True,
@@ -169,7 +171,7 @@ class Workshop:
             "-o",
             "traced.mlir",
             "--dump=trace",
-            "--stop-after=group-kernels" if "cuda" not in flags else "--stop-after=hoist-pointwise",
+            "--stop-after=group-kernels",
             *flags,
         )
         rules = defaultdict(str)

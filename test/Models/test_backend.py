@@ -1,7 +1,7 @@
 """ONNX's own tests, through onnxc.backend.
 
-Each also runs at -O0 and with its inputs bound as constants: a seeded sample of them, or all if
-ONNXC_ALL_VARIANTS is set.
+Each also runs at -O0, with its inputs bound as constants, and on the stand-in for a GPU: a seeded
+sample of them, or all if ONNXC_ALL_VARIANTS is set.
 """
 
 import os
@@ -72,7 +72,7 @@ def read(path, declared):
     return convert(proto)
 
 
-def check(case, options, binds):
+def check(case, options, binds=False, device="CPU"):
     model, data = (
         onnx.load(Path(case.model_dir, "model.onnx")),
         Path(case.model_dir, "test_data_set_0"),
@@ -82,19 +82,39 @@ def check(case, options, binds):
     files = [(data / f"input_{i}.pb", value) for i, value in enumerate(fed)]
     if binds:
         options, files = [f"--bind={value.name}={path}" for path, value in files], []
-    outputs = onnxc.backend.prepare(model, options=options).run([read(*file) for file in files])
+    outputs = onnxc.backend.prepare(model, device, options=options).run(
+        [read(*file) for file in files]
+    )
     expected = [read(data / f"output_{i}.pb", value) for i, value in enumerate(model.graph.output)]
     Runner.assert_similar_outputs(expected, list(outputs), case.rtol, case.atol)
 
 
 @pytest.mark.parametrize("case", variants(seed=1))
 def test_unoptimized(case):
-    check(case, ["-O0"], binds=False)
+    check(case, ["-O0"])
 
 
 @pytest.mark.parametrize("case", variants(seed=2))
 def test_with_inputs_bound(case):
     check(case, [], binds=True)
+
+
+@pytest.mark.parametrize("case", variants(seed=3))
+def test_on_the_gpu(case, gpu):
+    """One that needs a routine of the host must match too, and is then counted as skipped."""
+    try:
+        check(case, [*gpu.flags, "--no-fallback"], device="CUDA")
+    except onnxc.UnsupportedError as error:
+        if "cannot run on the GPU" not in str(error):
+            raise
+        check(case, gpu.flags, device="CUDA")
+        pytest.skip("it matches, with a part on the CPU")
+
+
+@pytest.mark.parametrize("case", variants(seed=4))
+def test_ptxas_assembles(case, gpu):
+    for architecture in "sm_80", "sm_90":
+        gpu.assemble(Path(case.model_dir, "model.onnx"), architecture)
 
 
 def test_one_node_runs_and_its_outputs_have_names():
@@ -104,7 +124,7 @@ def test_one_node_runs_and_its_outputs_have_names():
     assert outputs["where"].tolist() == [1, 2]
 
 
-def test_only_the_cpu_is_a_device():
-    assert not onnxc.backend.supports_device("CUDA")
-    with pytest.raises(onnxc.UnsupportedError, match="CUDA"):
-        onnxc.backend.prepare(onnx.ModelProto(), "CUDA")
+def test_an_unknown_device_is_refused():
+    assert not onnxc.backend.supports_device("TPU")
+    with pytest.raises(onnxc.UnsupportedError, match="TPU"):
+        onnxc.backend.prepare(onnx.ModelProto(), "TPU")

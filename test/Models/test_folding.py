@@ -46,7 +46,7 @@ def test_a_huge_constant_of_shape_stays_lazy(shop):
     body = "c = ConstantOfShape <value = float[1] {2}> (side)  e = Exp (c)  y = Add (x, e)"
     artifact = shop.compile(graph(body, {"x": noise(1)}, side=ints(16384, 16384)))
     assert artifact.stat().st_size < 2**20
-    assert "activations  0 B" in shop.cli("inspect", artifact)
+    assert "arena        0 B" in shop.cli("inspect", artifact)
     assert resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss < 900 * 1024
 
 

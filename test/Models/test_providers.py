@@ -72,14 +72,6 @@ def test_an_unknown_name_gets_the_known_ones(shop, flag, cause):
     assert cause in shop.cli("compile", "missing.onnx", "-o", "m.so", flag, status=2)
 
 
-def test_cuda_is_traced_though_it_has_no_back_end(shop):
-    message = shop.refusal(MODEL, "--ep=cuda", "--dump=trace", status=3)
-    assert "skip-norm: 1 match" in message
-    assert "the cuda back end is not implemented" in message
-    shop.trace(MODEL, "--ep", "cuda")
-    assert "graph.skip_normalize" in (shop.folder / "traced.mlir").read_text()
-
-
 def test_portable_has_no_fused_op(shop):
     shop.trace(MODEL, "--ep=portable")
     text = (shop.folder / "traced.mlir").read_text()

@@ -14,6 +14,9 @@ int main(int argc, char **argv) try {
   cl::opt<std::string, true> cpuName("cpu",
                                      cl::desc("The CPU to plan and emit for"),
                                      cl::location(options.cpu));
+  cl::opt<std::string, true> gpuName("gpu",
+                                     cl::desc("The GPU to plan and emit for"),
+                                     cl::location(options.gpu));
   cl::opt<std::string, true> provider("ep", cl::desc("The execution provider"),
                                       cl::location(options.provider));
   cl::opt<std::string, true> providerFile("ep-file",
@@ -25,7 +28,12 @@ int main(int argc, char **argv) try {
 
   // The passes are registered before the flags are read, and made after.
   Environment environment;
-  std::optional<cpu::CpuTarget> target(cpu::Machine::describe("", options.cpu));
+  std::optional<Targets> target;
+  auto describeTargets = [&] {
+    target.emplace(cpu::Machine::describe("", options.cpu),
+                   cuda::Gpu::describe(options.gpu));
+  };
+  describeTargets();
   for (auto create :
        {createInlineAndConvert, createSimplify, createFoldConstants, createFuse,
         createExpandFused, createLowerForProvider})
@@ -42,8 +50,13 @@ int main(int argc, char **argv) try {
   registerPass([] { return createHoistPointwise(); });
   registerPass([&] { return createGroupKernels(*target); });
   registerPass([] { return createPlanMemory(); });
-  registerPass([&] { return cpu::createEmitProgram(*target); });
-  registerPass([] { return cpu::createLowerToLLVM(); });
+  registerPass([&] { return cpu::createEmitProgram(target->cpu); });
+  registerPass([&] { return cuda::createEmitKernels(*target->cuda); });
+  registerPass([] { return createChoosePrecision(); });
+  registerPass([] { return createNarrowWeights(); });
+  registerPass([] { return createPlaceOnDevices(); });
+  registerPass([] { return createNarrowResults(); });
+  registerPass([] { return createLowerToLLVM(); });
 
   DialectRegistry registry = dialectRegistry();
   auto [input, output] =
@@ -51,7 +64,7 @@ int main(int argc, char **argv) try {
   if (!role.empty())
     options.role = roleNamed(role);
   environment = environmentFor(options);
-  target.emplace(cpu::Machine::describe("", options.cpu));
+  describeTargets();
   Trace trace;
   trace.target = "EP " + environment.provider.name;
   environment.trace = traces ? &trace : nullptr;

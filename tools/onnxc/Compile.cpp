@@ -3,6 +3,7 @@
 #include "tools/onnxc/Commands.h"
 #include "llvm/ADT/ScopeExit.h"
 
+#include "llvm/Support/xxhash.h"
 #include <chrono>
 #include <spdlog/spdlog.h>
 
@@ -35,6 +36,11 @@ std::optional<CompileResult> compileObserved(const CompileFlags &flags) {
     observer.onChange = [&](StringRef pass, ModuleOp module) {
       dump(flags, formatv("{0,0+2}-{1}.mlir", count++, pass),
            "// ----- after " + pass + "\n", printWithoutWeights(module));
+    };
+  if (flags.dumps.contains("ir"))
+    observer.onDeviceCode = [&](const cuda::DeviceCode &code) {
+      dump(flags, formatv("cuda-{0:x-16}.ll", llvm::xxh3_64bits(code.ptx)),
+           "; ----- the GPU's kernels\n", code.ir);
     };
   if (flags.dumps.contains("memory"))
     observer.onMemory = [&](StringRef text) {
@@ -76,7 +82,7 @@ void compileCommand(const CompileFlags &flags) {
   llvm::outs() << formatv(
       "{0}: {1} kernel launch{2} for {3}, {4} of weights, {5}{6} ({7:F1} s)\n",
       flags.options.output, result.launches, result.launches == 1 ? "" : "es",
-      result.cpu, formatByteSize(result.weightBytes),
+      result.processor, formatByteSize(result.weightBytes),
       result.arenaBytes == ONNXC_UNBOUNDED
           ? "an arena that follows the inputs"
           : "an arena of " + formatByteSize(result.arenaBytes),

@@ -58,6 +58,15 @@ static void inspectArtifact(StringRef path) {
                          bytes(model.workspace_bytes))
                      .str());
   printRow("budget", model.memory_budget ? bytes(model.memory_budget) : "none");
+  if (!model.gpu)
+    return;
+  printRow("gpu", model.gpu + std::string(" or later"));
+  printRow("gpu memory", bytes(model.cuda_fixed_bytes) + " and an arena " +
+                             (model.cuda_arena_bytes == ONNXC_UNBOUNDED
+                                  ? "that follows the inputs"
+                                  : "of " + bytes(model.cuda_arena_bytes)));
+  printRow("gpu budget",
+           model.cuda_memory_budget ? bytes(model.cuda_memory_budget) : "none");
 }
 
 static void printPort(StringRef label, DictionaryAttr attributes, Type type) {

@@ -149,12 +149,11 @@ static void addMemoryFlags(CLI::App &app, CompileOptions &options) {
       ->type_name("[cpu=|cuda=]SIZE")
       ->take_all()
       ->each([&](StringRef size) {
-        if (size.starts_with("cuda="))
-          unsupported("a budget for cuda is not implemented");
-        size.consume_front("cpu=");
-        memory.isSmallest = size == "min";
-        memory.budget =
-            memory.isSmallest ? std::nullopt : std::optional(parseBudget(size));
+        Budget &budget = size.consume_front("cpu=")    ? memory.cpu
+                         : size.consume_front("cuda=") ? memory.cuda
+                                                       : memory.own;
+        budget = size == "min" ? Budget{std::nullopt, true}
+                               : Budget{parseBudget(size)};
       });
   app.add_option("--threads", memory.threads,
                  "The threads that a budget is proved for")
@@ -178,6 +177,23 @@ static void addMemoryFlags(CLI::App &app, CompileOptions &options) {
       ->allow_extra_args(false);
 }
 
+static void addGpuFlags(CLI::App &app, CompileOptions &options) {
+  app.add_option("--gpu", options.gpu,
+                 "The oldest GPU that --ep cuda compiles for; by default sm_80")
+      ->type_name("sm_NN");
+  addPartial(app, "--precision",
+             "What products on the GPU round their factors to; by default the "
+             "model's type",
+             {"f32", "tf32", "f16", "bf16"}, {})
+      ->each([&](const std::string &type) { options.precision = type; });
+  app.add_flag_callback(
+      "--no-fallback", [&] { options.allowsFallback = false; },
+      "Refuse a model that the GPU cannot run, or hold, whole");
+  app.add_flag_callback(
+      "--no-cubin", [&] { options.assembles = false; },
+      "Ship PTX alone, even if ptxas is there");
+}
+
 static void addCompileFlags(CLI::App &app, CompileFlags &flags) {
   CompileOptions &options = flags.options;
   app.add_option("MODEL", options.model, "The ONNX file, binary or text")
@@ -197,6 +213,7 @@ static void addCompileFlags(CLI::App &app, CompileFlags &flags) {
       ->allow_extra_args(false);
   addPassFlags(app, options);
   addMemoryFlags(app, options);
+  addGpuFlags(app, options);
   addPartial(
       app, "--dump",
       "Show what the rules did, the memory plan, or the IR after each pass",
@@ -208,7 +225,7 @@ static void addCompileFlags(CLI::App &app, CompileFlags &flags) {
                  "Write dumps to files here, not to standard error")
       ->type_name("DIR")
       ->needs("--dump");
-  for (std::string flag : {"--gpu", "--state", "--tuning"})
+  for (std::string flag : {"--state", "--tuning"})
     app.add_option(flag)->group("")->each([flag](const std::string &) {
       unsupported("{0} is not implemented", flag);
     });
@@ -230,13 +247,18 @@ static void addRunFlags(CLI::App &app, RunFlags &flags) {
                  "By default one for each CPU, or as many as fit the budget")
       ->check(CLI::PositiveNumber);
   app.add_option("--seed", flags.runtime.seed, "For the random ops");
-  app.add_option_function<std::string>(
-         "--memory-budget",
-         [&](const std::string &text) {
-           flags.runtime.memory_budget = parseBudget(text);
-         },
-         "Refuse to use more memory than this")
-      ->type_name("SIZE");
+  app.add_option("--memory-budget")
+      ->description(
+          "Refuse to use more memory than this; by default of the host")
+      ->type_name("[cpu=|cuda=]SIZE")
+      ->take_all()
+      ->each([&](StringRef size) {
+        uint64_t &budget = size.consume_front("cuda=")
+                               ? flags.runtime.cuda_memory_budget
+                               : flags.runtime.memory_budget;
+        size.consume_front("cpu=");
+        budget = parseBudget(size);
+      });
   app.add_option_function<std::string>(
          "--weights",
          [&](const std::string &file) {
@@ -256,11 +278,12 @@ static void addCompile(CLI::App &app, CompileFlags &flags) {
       ->required();
   command.add_option("--name", options.name,
                      "The prefix of the symbols; by default the output's stem");
-  addPartial(command, "--emit", "Write this text instead", {"asm", "llvm"},
-             {"ptx"})
+  addPartial(command, "--emit", "Write this text instead",
+             {"asm", "llvm", "ptx"}, {})
       ->each([&](const std::string &kind) {
-        options.emit = kind == "asm" ? CompileOptions::Emit::Assembly
-                                     : CompileOptions::Emit::LLVM;
+        options.emit = kind == "asm"   ? CompileOptions::Emit::Assembly
+                       : kind == "ptx" ? CompileOptions::Emit::Ptx
+                                       : CompileOptions::Emit::LLVM;
       });
   command.add_option("--depfile", options.depfile,
                      "List the files that were read, as a Make rule");

@@ -85,9 +85,12 @@ void verifyCommand(const VerifyFlags &flags) {
   if (flags.data.empty()) {
     CompileFlags unoptimized{flags.compile.options, {}, ""};
     unoptimized.options.optimize = false;
-    unoptimized.options.memory.budget.reset();
-    unoptimized.options.memory.isSmallest = false;
-    unoptimized.options.reports.clear();
+    // The reference is the CPU's, with no budget.
+    CompileOptions &plainly = unoptimized.options;
+    plainly.memory.own = plainly.memory.cpu = plainly.memory.cuda = {};
+    plainly.provider = "cpu";
+    plainly.gpu = plainly.precision = "";
+    plainly.reports.clear();
     plain = compileInto(folder, "plain.so", unoptimized);
     reference.emplace(plain->model(), onnxc_default_options(), inputs).run();
   }

@@ -24,6 +24,7 @@ ERRORS: dict[int, type[Error]] = {
 
 TENSOR, SEQUENCE, OPTIONAL, MAP = range(4)
 FLOAT, STRING = 1, 8
+CPU, CUDA = range(2)
 
 # By ONNX's number: its name, and numpy's type or else the name of that in ml_dtypes.
 TYPES: dict[int, tuple[str, type | str]] = {
@@ -84,6 +85,9 @@ class Options(ctypes.Structure):
         ("message", c_void_p),
         ("message_capacity", c_size_t),
         ("seed", c_uint64),
+        ("cuda_memory_budget", c_uint64),
+        ("cuda_stream", c_void_p),
+        ("cuda_device", c_int32),
     )
 
 

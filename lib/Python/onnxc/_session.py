@@ -3,7 +3,7 @@
 import ctypes
 import os
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -48,7 +48,8 @@ class Session:
     `threads` is by default the number of CPUs that the process may use. With `memory_budget`, in
     bytes, a run that would need more raises OverBudgetError. The arrays that `run` returns are the
     caller's, and do not count. Sessions with the same `seed` draw the same random numbers.
-    `weights` is the file of external weights, if that is not beside the artifact.
+    `weights` is the file of external weights, if that is not beside the artifact. For an artifact
+    that uses a GPU, the `cuda_` options are those of `onnxc_options`.
 
     Strings are arrays of objects, a sequence is a list, a map a dict, and an empty optional None.
     """
@@ -60,10 +61,15 @@ class Session:
         memory_budget: int | None = None,
         seed: int = 0,
         weights: str | os.PathLike[str] | None = None,
+        *,
+        cuda_device: int = 0,
+        cuda_stream: int | None = None,
+        cuda_memory_budget: int | None = None,
     ) -> None:
         for name, value, limit in (
             ("threads", threads, 2**31),
             ("memory_budget", memory_budget, 2**63),
+            ("cuda_memory_budget", cuda_memory_budget, 2**63),
         ):
             if value is not None and not 0 < value < limit:
                 raise InvalidError(f"{name} cannot be {value}")
@@ -80,6 +86,9 @@ class Session:
             message=ctypes.addressof(message),
             message_capacity=len(message),
             seed=seed,
+            cuda_device=cuda_device,
+            cuda_stream=cuda_stream,
+            cuda_memory_budget=cuda_memory_budget or 0,
             weights_path=None if weights is None else os.fsencode(weights),
         )
         context = ctypes.c_void_p()
@@ -137,6 +146,29 @@ class Session:
             if not self._writes_arrays:
                 results = list(map(_values.decode, self._output_values))
         return [results[self._position(name)] for name in output_names] if output_names else results
+
+    def bind(self, inputs: Mapping[str, Any], outputs: Mapping[str, Any]) -> Callable[[], None]:
+        """Returns a function that runs the model on these very arrays, and writes to `outputs`.
+
+        Each is a contiguous numpy array, or one on the GPU that has `__cuda_array_interface__`.
+        """
+        if inputs.keys() != {port.name for port in self._inputs}:
+            raise self._wrong_names(inputs)
+        if outputs.keys() != (names := {port.name for port in self._outputs}):
+            raise InvalidError(f"each output needs an array: {', '.join(sorted(names))}")
+        arrays = [
+            [given[port.name] for port in ports]
+            for given, ports in ((inputs, self._inputs), (outputs, self._outputs))
+        ]
+        values = [(_abi.Value * len(some))(*map(_values.refer, some)) for some in arrays]
+
+        def run() -> None:
+            with self._lock:
+                if status := self._run(self._context, *values):
+                    raise self._failure(status)
+
+        run.arrays = arrays  # type: ignore[attr-defined]  # The values point into them.
+        return run
 
     def _bind(self, feed: Mapping[str, Any], alive: list[object]) -> None:
         if self._other_inputs is not None:

@@ -66,6 +66,27 @@ def as_array(name: str, given: Any, dtype: np.dtype[Any]) -> Array:
     return np.require(array, dtype, ["C_CONTIGUOUS", "ALIGNED"])
 
 
+def refer(array: Any) -> _abi.Value:
+    """An array of numbers where it is, on either device, as an input or as an output."""
+    on_gpu = hasattr(array, "__cuda_array_interface__")
+    face = getattr(array, "__cuda_array_interface__" if on_gpu else "__array_interface__", None)
+    if not face or face.get("strides") is not None:
+        raise InvalidError("only contiguous arrays can be bound")
+    dtype, shape = np.dtype(face["typestr"]) if on_gpu else array.dtype, face["shape"]
+    codes = [code for code in _abi.TYPES if code != _abi.STRING and dtype_of(code) == dtype]
+    if not codes:
+        raise InvalidError(f"an array of {dtype} cannot be bound")
+    return _abi.Value(
+        device=_abi.CUDA if on_gpu else _abi.CPU,
+        type=codes[0],
+        rank=len(shape),
+        shape=(ctypes.c_int64 * len(shape))(*shape),
+        data=face["data"][0],
+        buffer=face["data"][0],
+        capacity=math.prod(shape) * dtype.itemsize,
+    )
+
+
 def _encode_strings(name: str, texts: Array, alive: list[object]) -> int:
     """All text goes into one buffer, and the elements point into that."""
     try:

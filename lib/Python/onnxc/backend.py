@@ -3,6 +3,7 @@
 >>> outputs = onnxc.backend.prepare(model).run(inputs)
 """
 
+import ctypes
 import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -15,6 +16,14 @@ from onnx.backend import base
 from onnxc._compile import compile
 from onnxc._errors import InvalidError, UnsupportedError
 from onnxc._session import Session
+
+
+def _has_driver() -> bool:
+    try:
+        ctypes.CDLL("libcuda.so.1")
+    except OSError:
+        return False
+    return True
 
 
 class Prepared(base.BackendRep):  # type: ignore[misc]
@@ -41,7 +50,8 @@ class Prepared(base.BackendRep):  # type: ignore[misc]
 class Backend(base.Backend):  # type: ignore[misc]
     @classmethod
     def supports_device(cls, device: str) -> bool:
-        return device.partition(":")[0] == "CPU"
+        kind = device.partition(":")[0]
+        return kind == "CPU" or (kind == "CUDA" and _has_driver())
 
     @classmethod
     def prepare(
@@ -56,11 +66,12 @@ class Backend(base.Backend):  # type: ignore[misc]
         """Compiles the model as it is given. `options` are flags of `onnxc compile`."""
         if not cls.supports_device(device):
             raise UnsupportedError(f"the device '{device}' is not supported")
+        kind, _, number = device.partition(":")
         with tempfile.TemporaryDirectory() as name:
             source, artifact = Path(name, "model.onnx"), Path(name, "model.so")
             onnx.save(model, source)
-            compile(source, artifact, options=options)
-            return Prepared(Session(artifact, threads=threads))
+            compile(source, artifact, options=[*["--ep=cuda"] * (kind == "CUDA"), *options])
+            return Prepared(Session(artifact, threads=threads, cuda_device=int(number or 0)))
 
     @classmethod
     def run_node(

@@ -12,33 +12,7 @@ namespace onnxc::cpu {
 
 using graph::ConvOp;
 
-/// The batch and the spatial axes.
-static Axes pixelAxes(ConvOp op) {
-  Axes axes = axesBetween(1, op.getType().getRank());
-  axes.front() = 0;
-  return axes;
-}
-
-/// The shape of an input that would hold every window, padding included.
-static Shape paddedShape(ConvOp op) {
-  Shape shape(shapeOf(op.getInput()));
-  for (auto [k, window] : llvm::enumerate(op.getWindow()))
-    shape[k + 2] = (shapeOf(op)[k + 2] - 1) * op.getStrides()[k] +
-                   (window - 1) * op.getDilations()[k] + 1;
-  return shape;
-}
-
-static bool reachesPadding(ConvOp op, size_t k) {
-  if (op.getPads()[k] != 0)
-    return true;
-  // The last window of one tap starts in the input, whatever the sizes are.
-  Size size = shapeOf(op.getInput())[k + 2];
-  bool onlySkips = op.getWindow()[k] == 1 &&
-                   shapeOf(op)[k + 2] == ceilDiv(size, op.getStrides()[k]);
-  return !onlySkips && !provedAtMost(paddedShape(op)[k + 2], size);
-}
-
-static bool reachesPadding(ConvOp op) {
+static bool hasPadding(ConvOp op) {
   return llvm::any_of(llvm::seq(op.getWindow().size()),
                       [&](size_t k) { return reachesPadding(op, k); });
 }
@@ -67,7 +41,7 @@ public:
 
   SmallVector<int64_t> adopt(Operation *anchor, Goal goal) const override {
     auto op = cast<ConvOp>(anchor);
-    if (hasFewChannels(op) && reachesPadding(op)) {
+    if (hasFewChannels(op) && hasPadding(op)) {
       graph::Builder b(op);
       Shape before(2, 0);
       llvm::append_range(before, op.getPads());
@@ -93,11 +67,7 @@ public:
 
 private:
   Product productOf(Operation *op) const override {
-    ArrayRef<Size> filter = shapeOf(op->getOperand(1));
-    return {
-        filter[0],
-        product(pick(shapeOf(op->getResult(0)), pixelAxes(cast<ConvOp>(op)))),
-        filter[1], product(filter.drop_front(2))};
+    return productOfConv(cast<ConvOp>(op));
   }
 
   Point panelOf(Operation *, Int group, Int column) const override {
@@ -125,7 +95,7 @@ static Window windowOf(Kernel &k, ConvOp op, Int group, Int pixel) {
   Point result{{pixelAxes(op), pixel}};
   Point corner{{{1}, group * shapeOf(op.getFilter())[2]}};
   bool isPointwise =
-      !reachesPadding(op) &&
+      !hasPadding(op) &&
       shapeOf(op).drop_front(2) == input.type.getShape().drop_front(2) &&
       llvm::all_of(op.getStrides(), [](int64_t stride) { return stride == 1; });
   if (isPointwise) {
@@ -162,7 +132,7 @@ void ConvTiles::multiply(Operation *anchor, Tile &tile, Ptr panel) const {
       SmallVector<Ptr> rows;
       for (auto [window, isInside] : llvm::zip(windows, inside)) {
         Ptr &row = rows.emplace_back(window.corner + offset);
-        if (reachesPadding(op))
+        if (hasPadding(op))
           row.address = k.select(isInside, row.address,
                                  k.zeros(channels.constantTerm()).address);
       }
@@ -180,8 +150,7 @@ void ConvTiles::multiply(Operation *anchor, Tile &tile, Ptr panel) const {
            weights + tap * filter.stride(d + 3), stillInside);
     });
   };
-  taps(taps, 0, k(0), panel,
-       SmallVector<Int>(tile.height, k.wrap(k.integer(k.getI1Type(), 1))));
+  taps(taps, 0, k(0), panel, SmallVector<Int>(tile.height, k.truth()));
 }
 
 std::unique_ptr<CpuStrategy> createConvTiles(const Machine &machine) {

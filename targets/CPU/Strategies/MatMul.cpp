@@ -1,5 +1,4 @@
-// A matrix product in register tiles. When the batch shares one right-hand
-// matrix, as it shares a layer's weights, all its rows make one tall product.
+// A matrix product in register tiles.
 
 #include "targets/CPU/Strategies/Strategies.h"
 #include "targets/CPU/Strategies/Tiles.h"
@@ -7,18 +6,6 @@
 namespace onnxc::cpu {
 
 namespace {
-
-/// The part that each axis of the result plays.
-struct Roles {
-  explicit Roles(Operation *op)
-      : column(typeOf(op->getResult(0)).getRank() - 1),
-        depth(typeOf(op->getOperand(1)).getRank() - 2),
-        batch(axesBetween(0, depth)), rows(axesBetween(depth, column)) {}
-
-  int64_t column;
-  int64_t depth; ///< In the right-hand operand, where the column follows it.
-  Axes batch, rows;
-};
 
 class MatMulTiles : public TiledStrategy {
 public:
@@ -37,37 +24,36 @@ public:
             panelWidth(operand.getOwner())};
   }
 
-  int64_t vectorAxis(Operation *op) const override { return Roles(op).column; }
+  int64_t vectorAxis(Operation *op) const override {
+    return MatMulAxes(op).column;
+  }
 
 private:
   Product productOf(Operation *op) const override {
-    Roles roles(op);
-    ArrayRef<Size> shape = shapeOf(op->getResult(0));
-    return {product(pick(shape, roles.batch)), product(pick(shape, roles.rows)),
-            shape.back(), shapeOf(op->getOperand(0)).back()};
+    return MatMulAxes(op).product;
   }
 
   Point panelOf(Operation *op, Int batch, Int column) const override {
-    Roles roles(op);
-    return {{roles.batch, batch}, {{roles.depth + 1}, column}};
+    MatMulAxes axes(op);
+    return {{axes.batch, batch}, {{axes.depth + 1}, column}};
   }
 
   void multiply(Operation *op, Tile &tile, Ptr panel) const override {
-    Roles roles(op);
+    MatMulAxes axes(op);
     const Memory &lhs = tile.k.memoryOf(op->getOperand(0));
     const Memory &rhs = tile.k.memoryOf(op->getOperand(1));
     SmallVector<Ptr> rows;
     for (int64_t r = 0; r < tile.height; ++r)
       rows.push_back(
-          lhs.at({{roles.batch, tile.batch}, {roles.rows, tile.row + r}}));
-    tile.accumulate(rows, lhs.stride(roles.column), panel,
-                    rhs.stride(roles.depth), productOf(op).depth);
+          lhs.at({{axes.batch, tile.batch}, {axes.rows, tile.row + r}}));
+    tile.accumulate(rows, lhs.stride(axes.column), panel,
+                    rhs.stride(axes.depth), productOf(op).depth);
   }
 
   Point locate(Operation *op, Int batch, Int row, Int column) const override {
-    Roles roles(op);
+    MatMulAxes axes(op);
     return {
-        {roles.batch, batch}, {roles.rows, row}, {{roles.column}, {column, 1}}};
+        {axes.batch, batch}, {axes.rows, row}, {{axes.column}, {column, 1}}};
   }
 };
 

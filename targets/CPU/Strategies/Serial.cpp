@@ -21,23 +21,18 @@ static Size eachColumns(Kernel &k, const Size &outer, const Size &columns,
   return outer * pieces;
 }
 
-static Value inAllLanes(const Span &span, Lanes lanes) {
-  return span.width > 1 ? span.spread(lanes) : lanes.value;
-}
-
 static Work emitScan(Kernel &k, graph::ScanOp op) {
   ArrayRef<Size> shape = shapeOf(op);
   Type element = op.getType().getElementType();
   Size tasks = eachColumns(
       k, shape[0], shape[2], [&](Int outer, Lanes column, const Span &span) {
-        State total{inAllLanes(
-            span,
+        State total{span.fill(
             emitNumber(k, identityOf(op.getCombiner(), element), element))};
         k.loop(0, shape[1], 1, total, [&](Int i) {
           Point point{{{0}, outer}, {{1}, i}, {{2}, column}};
-          total[0] = emitCombine(
-              k, op.getCombiner(), element, total[0],
-              inAllLanes(span, k.element(op.getInput(), point, span)));
+          total[0] =
+              emitCombine(k, op.getCombiner(), element, total[0],
+                          span.fill(k.element(op.getInput(), point, span)));
           span.store(total[0], k.output(), point);
         });
       });
@@ -74,8 +69,8 @@ static Work emitScatter(Kernel &k, graph::ScatterOp op) {
               k.element(op.getUpdates(), {{{0}, i}, {{1}, column}}, span);
           if (std::optional<graph::Combiner> combiner = op.getCombiner())
             value = emitCombine(k, *combiner, op.getType().getElementType(),
-                                inAllLanes(span, span.load(k.output(), point)),
-                                inAllLanes(span, value));
+                                span.fill(span.load(k.output(), point)),
+                                span.fill(value));
           span.store(value, k.output(), point);
         });
       });

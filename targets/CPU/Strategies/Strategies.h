@@ -3,6 +3,7 @@
 #pragma once
 
 #include "targets/CPU/Target.h"
+#include "targets/Common/Products.h"
 
 namespace onnxc::cpu {
 
@@ -17,12 +18,5 @@ std::unique_ptr<CpuStrategy> createNormalizeRows(const Machine &machine);
 Work emitLoops(Kernel &kernel);
 /// The kernel of an op of the family graph::Serial.
 Work emitSerial(Kernel &kernel, Operation *op);
-
-/// The obstacle of a strategy that is written for f32.
-inline std::optional<std::string> unlessF32(Operation *op) {
-  if (typeOf(op->getResult(0)).getElementType().isF32())
-    return std::nullopt;
-  return "the type is not f32";
-}
 
 } // namespace onnxc::cpu

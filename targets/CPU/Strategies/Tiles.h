@@ -12,13 +12,9 @@
 #pragma once
 
 #include "targets/CPU/Kernel.h"
+#include "targets/Common/Products.h"
 
 namespace onnxc::cpu {
-
-/// `batches` independent products of [rows, depth] by [depth, columns].
-struct Product {
-  Size batches, rows, columns, depth;
-};
 
 class Tile {
 public:

@@ -1,4 +1,4 @@
-// RUN: onnxc-opt %s --fuse --ep=cuda --role=decoder -o %t
+// RUN: onnxc-opt %s --fuse --ep-file=%S/everything.json --role=decoder -o %t
 // RUN: FileCheck %s --check-prefix=FUSED < %t
 // RUN: onnxc-opt %t --lower-for-provider --ep=cpu | FileCheck %s --check-prefix=LOWERED
 // RUN: onnxc-opt %t --expand-fused --ep=portable | FileCheck %s --check-prefix=EXPANDED

@@ -13,10 +13,10 @@
 #include "mlir/IR/Dominance.h"
 #include "mlir/Transforms/CSE.h"
 #include "mlir/Transforms/DialectConversion.h"
-#include "targets/CPU/Target.h"
+#include "targets/Common/Lowering.h"
 #include "targets/Common/Math.h"
 
-namespace onnxc::cpu {
+namespace onnxc {
 
 namespace {
 struct LowerToLLVM : PassWrapper<LowerToLLVM, OperationPass<ModuleOp>> {
@@ -51,6 +51,7 @@ struct LowerToLLVM : PassWrapper<LowerToLLVM, OperationPass<ModuleOp>> {
     ub::populateUBToLLVMConversionPatterns(types, patterns);
     LLVMConversionTarget target(getContext());
     target.addLegalOp<ModuleOp>();
+    target.addLegalDialect("gpu", "nvvm");
     if (failed(applyFullConversion(module, target, std::move(patterns))))
       signalPassFailure();
   }
@@ -61,4 +62,4 @@ std::unique_ptr<Pass> createLowerToLLVM() {
   return std::make_unique<LowerToLLVM>();
 }
 
-} // namespace onnxc::cpu
+} // namespace onnxc

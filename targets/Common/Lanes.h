@@ -16,7 +16,7 @@
 #include "dialects/Plan/Ops.h"
 #include "targets/Common/Emitter.h"
 
-namespace onnxc::cpu {
+namespace onnxc {
 
 struct Lanes {
   Lanes() = default;
@@ -64,7 +64,13 @@ public:
   void each(const IntOperand &from, const IntOperand &to, State &state,
             function_ref<void(Int, const Span &)> body) const;
 
+  /// The positions of the lanes, if the first is at `first`.
+  Lanes from(Int first) const { return {first, width > 1}; }
   Value spread(Lanes lanes) const;
+  /// The same, but a single lane stays a scalar.
+  Value fill(Lanes lanes) const {
+    return width > 1 ? spread(lanes) : lanes.value;
+  }
   /// `value` in these lanes, and `otherwise` in the rest.
   Value orElse(Value value, Lanes otherwise) const;
   /// Combines all lanes of a vector into a scalar.
@@ -93,4 +99,4 @@ private:
   Emitter *e;
 };
 
-} // namespace onnxc::cpu
+} // namespace onnxc

@@ -1,4 +1,4 @@
-#include "targets/CPU/Lanes.h"
+#include "targets/Common/Lanes.h"
 
 #include "dialects/Plan/Layout.h"
 #include "lib/Support/ElementType.h"
@@ -7,7 +7,7 @@
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "targets/Common/Math.h"
 
-namespace onnxc::cpu {
+namespace onnxc {
 
 //===--- Masks ------------------------------------------------------------===//
 
@@ -66,6 +66,8 @@ Value Span::orElse(Value value, Lanes otherwise) const {
 }
 
 Value Span::across(graph::Combiner combiner, Type element, Value vector) const {
+  if (!isa<VectorType>(vector.getType()))
+    return vector;
   for (int64_t half = width / 2; half > 0; half /= 2) {
     auto part = [&](int64_t start) -> Value {
       return vector::ShuffleOp::create(*e, vector, vector,
@@ -159,17 +161,17 @@ Value Span::addresses(Ptr base, Lanes offsets) const {
 //===--- Loads and stores -------------------------------------------------===//
 
 Value Span::load(Ptr from) const {
-  auto type = VectorType::get(width, from.element);
+  auto type = VectorType::get(width, from.raw().element);
   if (!mask)
     return e->load(type, from);
   Value zero = arith::ConstantOp::create(*e, e->getZeroAttr(type));
-  return LLVM::MaskedLoadOp::create(*e, type, from.address, mask, zero,
-                                    byteWidth(from.element));
+  return from.fromRaw(LLVM::MaskedLoadOp::create(
+      *e, type, from.address, mask, zero, byteWidth(from.element)));
 }
 
 void Span::store(Value vector, Ptr to) const {
   if (mask)
-    LLVM::MaskedStoreOp::create(*e, vector, to.address, mask,
+    LLVM::MaskedStoreOp::create(*e, to.toRaw(vector), to.address, mask,
                                 byteWidth(to.element));
   else
     e->store(vector, to);
@@ -177,11 +179,11 @@ void Span::store(Value vector, Ptr to) const {
 
 Lanes Span::load(const Memory &memory, const Point &point, Lanes guard) const {
   Lanes offsets = offset(memory, point);
-  Type stored = memory.base.element;
+  Type stored = memory.base.raw().element;
   auto zero = [&](Type type) -> Value {
     return arith::ConstantOp::create(*e, e->getZeroAttr(type));
   };
-  auto address = [&] { return memory.base + e->wrap(offsets.value); };
+  auto address = [&] { return memory.base.raw() + e->wrap(offsets.value); };
   if (!guard.value)
     guard = e->integer(e->getI1Type(), 1);
 
@@ -199,6 +201,8 @@ Lanes Span::load(const Memory &memory, const Point &point, Lanes guard) const {
         *e, type, addresses(memory.base, offsets), where(guard).fullMask(),
         zero(type), byteWidth(stored));
   }
+  if (isHalf(memory.base.element))
+    return memory.base.fromRaw(value);
   if (memory.type.getElementType().isInteger(1))
     return e->make<arith::CmpIOp>(arith::CmpIPredicate::ne, value,
                                   zero(value.getType()));
@@ -210,13 +214,14 @@ Lanes Span::load(const Memory &memory, const Point &point, Lanes guard) const {
 
 void Span::store(Lanes value, const Memory &memory, const Point &point) const {
   Lanes offsets = offset(memory, point);
-  Type stored = memory.base.element;
+  Type stored = memory.base.raw().element;
   // With a uniform offset the axis of the lanes has size one.
   Value data = !offsets.isUniform() ? spread(value)
                : value.isVarying()
                    ? vector::ExtractOp::create(*e, value.value, 0)
                    : value.value;
-  if (registerType(memory.type.getElementType()) != stored)
+  if (!isHalf(memory.base.element) &&
+      registerType(memory.type.getElementType()) != stored)
     data = e->make<arith::ExtUIOp>(shapedLike(stored, data), data);
 
   if (offsets.isUniform())
@@ -224,8 +229,9 @@ void Span::store(Lanes value, const Memory &memory, const Point &point) const {
   else if (!offsets.isVarying() && offsets.step == 1)
     store(data, memory.base + e->wrap(offsets.value));
   else
-    LLVM::masked_scatter::create(*e, data, addresses(memory.base, offsets),
-                                 fullMask(), byteWidth(stored));
+    LLVM::masked_scatter::create(*e, memory.base.toRaw(data),
+                                 addresses(memory.base, offsets), fullMask(),
+                                 byteWidth(stored));
 }
 
-} // namespace onnxc::cpu
+} // namespace onnxc

@@ -2,11 +2,11 @@
 // to the loads. Nothing in between is ever stored: this is what fusion comes
 // to.
 
-#include "targets/CPU/Kernel.h"
 #include "targets/Common/Math.h"
+#include "targets/Common/Tensors.h"
 #include "llvm/ADT/TypeSwitch.h"
 
-namespace onnxc::cpu {
+namespace onnxc {
 
 using namespace graph;
 
@@ -15,8 +15,9 @@ namespace {
 /// The values of tensors at one point, and of the scalars in their maps.
 class Evaluator {
 public:
-  Evaluator(Kernel &k, Point point, Span span)
-      : k(k), point(std::move(point)), span(span) {}
+  Evaluator(Tensors &tensors, Point point, Span span)
+      : tensors(tensors), k(tensors.emitter), point(std::move(point)),
+        span(span) {}
 
   void define(Value value, Lanes lanes) { known[value] = lanes; }
   Lanes operator()(Value value);
@@ -34,14 +35,11 @@ private:
 
   /// The identity of a combiner, in as many lanes as `lanes` has.
   Value identity(Combiner combiner, Type element, const Span &lanes) {
-    Value scalar = emitNumber(k, identityOf(combiner, element), element);
-    return lanes.width > 1 ? lanes.spread(scalar) : scalar;
-  }
-  Value asWideAsSpan(Lanes lanes) const {
-    return span.width > 1 ? span.spread(lanes) : lanes.value;
+    return lanes.fill(emitNumber(k, identityOf(combiner, element), element));
   }
 
-  Kernel &k;
+  Tensors &tensors;
+  Emitter &k;
   Point point;
   Span span;
   DenseMap<Value, Lanes> known;
@@ -54,7 +52,7 @@ Lanes Evaluator::operator()(Value value) {
     return found->second;
   Lanes result;
   if (isa<BlockArgument>(value))
-    result = span.load(k.memoryOf(value), point);
+    result = span.load(tensors.memoryOf(value), point);
   else if (std::optional<Number> number = literalValue(value))
     result = emitNumber(k, *number, elementTypeOf(value.getType()));
   else
@@ -96,12 +94,12 @@ Lanes Evaluator::sizes(SizesOp op) {
     for (auto [axis, stride] : llvm::enumerate(rowMajorStrides(shape)))
       position = span.add(
           position, span.multiply(span.index(point, shape, axis), k(stride)));
-    result = asWideAsSpan(result);
+    result = span.fill(result);
     for (auto [i, size] : llvm::drop_begin(llvm::enumerate(values)))
-      result = k.select(k.make<arith::CmpIOp>(arith::CmpIPredicate::eq,
-                                              asWideAsSpan(position),
-                                              asWideAsSpan(k(i))),
-                        asWideAsSpan(k(size)), result);
+      result =
+          k.select(k.make<arith::CmpIOp>(arith::CmpIPredicate::eq,
+                                         span.fill(position), span.fill(k(i))),
+                   span.fill(k(size)), result);
   }
   Type type = shapedLike(registerType(elementTypeOf(op.getType())), result);
   return type == result.getType() ? result
@@ -127,7 +125,7 @@ Lanes Evaluator::fold(FoldOp op) {
   auto nest = [&](auto &self, size_t depth) -> void {
     if (depth == op.getExtents().size()) {
       total[0] = emitCombine(k, op.getCombiner(), op.getType(), total[0],
-                             asWideAsSpan(run(body)));
+                             span.fill(run(body)));
       return;
     }
     k.loop(0, op.getExtents()[depth], 1, total, [&](Int i) {
@@ -142,10 +140,10 @@ Lanes Evaluator::fold(FoldOp op) {
 /// The lanes go on together until the last of them has arrived.
 Lanes Evaluator::fixpoint(FixpointOp op) {
   Block &body = op.getBody().front();
-  State place{asWideAsSpan((*this)(op.getInitial()))};
+  State place{span.fill((*this)(op.getInitial()))};
   k.repeat(place, [&] {
     define(body.getArgument(0), place[0]);
-    Value old = std::exchange(place[0], asWideAsSpan(run(body)));
+    Value old = std::exchange(place[0], span.fill(run(body)));
     Value moved =
         k.make<arith::CmpIOp>(arith::CmpIPredicate::ne, old, place[0]);
     return k.anyOf(span.mask ? span.where(moved).mask : moved);
@@ -160,10 +158,10 @@ Lanes Evaluator::read(ReadOp op) {
   Value tensor = op->getParentOfType<MapOp>().getInputFor(op.getTensor());
   Lanes guard = op.getGuard() ? (*this)(op.getGuard()) : Lanes();
   if (isa<BlockArgument>(tensor))
-    return span.load(k.memoryOf(tensor), at, guard);
+    return span.load(tensors.memoryOf(tensor), at, guard);
 
   // A literal, a list of sizes or a formula, which is not in memory.
-  Lanes element = k.element(tensor, at, span);
+  Lanes element = tensors.element(tensor, at, span);
   if (!guard.value)
     return element;
   Lanes zero = emitNumber(k, Number(), op.getType());
@@ -205,20 +203,22 @@ Lanes Evaluator::checkedIndex(CheckedIndexOp op) {
 Lanes Evaluator::reduce(ReduceOp op) {
   Value input = op.getInput();
   Type element = op.getType().getElementType();
-  Axes order = llvm::filter_to_vector(k.naturalOrder(input), [&](int64_t axis) {
-    return llvm::is_contained(op.getAxes(), axis);
-  });
-  auto [outer, inner] = k.traverse(input, order);
+  Axes order =
+      llvm::filter_to_vector(tensors.naturalOrder(input), [&](int64_t axis) {
+        return llvm::is_contained(op.getAxes(), axis);
+      });
+  auto [outer, inner] = tensors.traverse(input, order);
   Size length = product(pick(shapeOf(input), inner));
 
-  const Span &lanes = span.width > 1 ? span : k.vector;
+  const Span &lanes = span.width > 1 ? span : tensors.vector;
   Value none = identity(op.getCombiner(), element, lanes);
   State total{none};
   k.loop(0, product(pick(shapeOf(input), outer)), 1, total, [&](Int i) {
     auto take = [&](Lanes j, const Span &some) {
       Point at = point;
       at.append({{outer, i}, {inner, j}});
-      Value x = some.orElse(some.spread(k.element(input, at, some)), none);
+      Value x =
+          some.orElse(some.spread(tensors.element(input, at, some)), none);
       total[0] = emitCombine(k, op.getCombiner(), element, total[0], x);
     };
     if (span.width > 1)
@@ -231,15 +231,15 @@ Lanes Evaluator::reduce(ReduceOp op) {
                         : lanes.across(op.getCombiner(), element, total[0]);
 }
 
-Lanes Kernel::element(Value tensor, const Point &point, const Span &span) {
+Lanes Tensors::element(Value tensor, const Point &point, const Span &span) {
   return Evaluator(*this, point, span)(tensor);
 }
 
-Lanes Kernel::epilogue(Value anchorValue, const Point &point,
-                       const Span &span) {
+Lanes Tensors::epilogue(Value anchorValue, const Point &point,
+                        const Span &span) {
   Evaluator evaluate(*this, point, span);
   evaluate.define(plan::findAnchor(op.getBody())->getResult(0), anchorValue);
   return evaluate(op.getYielded());
 }
 
-} // namespace onnxc::cpu
+} // namespace onnxc

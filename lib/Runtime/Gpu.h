@@ -1,0 +1,104 @@
+// What the runtime's files for a GPU share. They need only NVIDIA's driver,
+// which is loaded when the first context is made, and declared here.
+
+#ifndef ONNXC_GPU_H
+#define ONNXC_GPU_H
+
+#include "Runtime.h"
+
+// The driver's handles and a device's addresses are all as wide as a pointer.
+typedef void *handle;
+
+// Each function, its symbol, and its parameters. All return zero on success.
+#define DRIVER_FUNCTIONS(F)                                                    \
+  F(init, "cuInit", unsigned)                                                  \
+  F(error_name, "cuGetErrorName", int, const char **)                          \
+  F(get_device, "cuDeviceGet", int *, int)                                     \
+  F(get_attribute, "cuDeviceGetAttribute", int *, int, int)                    \
+  F(retain, "cuDevicePrimaryCtxRetain", handle *, int)                         \
+  F(release, "cuDevicePrimaryCtxRelease_v2", int)                              \
+  F(push, "cuCtxPushCurrent_v2", handle)                                       \
+  F(pop, "cuCtxPopCurrent_v2", handle *)                                       \
+  F(load, "cuModuleLoadData", handle *, const void *)                          \
+  F(unload, "cuModuleUnload", handle)                                          \
+  F(get_function, "cuModuleGetFunction", handle *, handle, const char *)       \
+  F(set_attribute, "cuFuncSetAttribute", handle, int, int)                     \
+  F(allocate, "cuMemAlloc_v2", char **, size_t)                                \
+  F(free, "cuMemFree_v2", char *)                                              \
+  F(upload, "cuMemcpyHtoDAsync_v2", void *, const void *, size_t, handle)      \
+  F(download, "cuMemcpyDtoHAsync_v2", void *, const void *, size_t, handle)    \
+  F(copy, "cuMemcpyDtoDAsync_v2", void *, const void *, size_t, handle)        \
+  F(fill, "cuMemsetD8Async", void *, unsigned char, size_t, handle)            \
+  F(create_stream, "cuStreamCreate", handle *, unsigned)                       \
+  F(destroy_stream, "cuStreamDestroy_v2", handle)                              \
+  F(synchronize, "cuStreamSynchronize", handle)                                \
+  F(launch, "cuLaunchKernel", handle, unsigned, unsigned, unsigned, unsigned,  \
+    unsigned, unsigned, unsigned, handle, void **, void **)                    \
+  F(begin_capture, "cuStreamBeginCapture_v2", handle, int)                     \
+  F(end_capture, "cuStreamEndCapture", handle, handle *)                       \
+  F(instantiate, "cuGraphInstantiateWithFlags", handle *, handle, uint64_t)    \
+  F(launch_graph, "cuGraphLaunch", handle, handle)                             \
+  F(destroy_graph, "cuGraphDestroy", handle)                                   \
+  F(destroy_instance, "cuGraphExecDestroy", handle)
+
+typedef struct driver {
+#define DECLARE(member, symbol, ...)                                           \
+  int (*member)(__VA_ARGS__);                                                  \
+  const char *member##_symbol;
+  DRIVER_FUNCTIONS(DECLARE)
+#undef DECLARE
+} driver;
+
+// Calls a function of the driver. If that fails, so does the run, and it gives
+// false.
+#define CALL(context, member, ...)                                             \
+  succeeded(context, (context)->gpu->driver.member(__VA_ARGS__),               \
+            (context)->gpu->driver.member##_symbol)
+
+// What all contexts of this model on one device share.
+typedef struct residents {
+  int64_t users;
+  handle module, *functions;
+  char *weights;
+} residents;
+
+// The first bytes of the arena's allocation, which Kernel::reject writes.
+typedef struct fault_record {
+  int64_t number, first, second;
+} fault_record;
+enum { RECORD_BYTES = 256 };
+
+typedef struct gpu {
+  driver driver;
+  int device;
+  handle primary, stream;
+  residents *residents;
+  block arena, *blocks;
+  uint64_t taken; // What the budget counts.
+
+  // A run with the same `signature` as the last is captured as a graph, and
+  // later ones replay that.
+  enum { LAUNCHING, WILL_CAPTURE, CAPTURING, WILL_REPLAY, REPLAYED } mode;
+  handle graph;
+  uint64_t *signature;
+} gpu;
+
+//===--- GpuDriver.c ------------------------------------------------------===//
+
+bool succeeded(onnxc_context *context, int result, const char *symbol);
+// Finds the driver and the device, and retains its primary context.
+bool connect(onnxc_context *context);
+// These need that context to be current, and the stream.
+bool join_residents(onnxc_context *context);
+void leave_residents(onnxc_context *context);
+
+//===--- GpuSteps.c -------------------------------------------------------===//
+
+// Gives a block on the device this size, within the budget.
+bool resize_on_gpu(onnxc_context *context, block *block, uint64_t bytes);
+// Decides whether the run's kernels are launched, captured or replayed.
+void choose_mode(onnxc_context *context);
+// Submits what has been captured, if anything has.
+void end_capture(onnxc_context *context);
+
+#endif

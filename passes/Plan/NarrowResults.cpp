@@ -1,0 +1,60 @@
+#include "passes/Passes.h"
+
+namespace onnxc {
+
+#define GEN_PASS_DEF_NARROWRESULTS
+#include "passes/Passes.h.inc"
+
+/// Whether a group multiplies by this input. Masks keep their range.
+static bool isFactor(OpOperand &use) {
+  auto group = dyn_cast<plan::GroupOp>(use.getOwner());
+  if (!group)
+    return use.getOwner()->hasAttr(plan::storedAttr);
+  return llvm::any_of(
+      group.getBody().getArgument(use.getOperandNumber()).getUses(),
+      [](OpOperand &inner) {
+        return isa<graph::MatMulOp, graph::ConvOp, graph::AttentionOp>(
+                   inner.getOwner()) &&
+               inner.getOperandNumber() < 3;
+      });
+}
+
+/// Kernels convert as they load and store; routines and the caller do not.
+static bool isKernel(Operation *op) {
+  return isa<plan::GroupOp, plan::CopyOp, graph::ConcatOp>(op);
+}
+
+static bool shouldBeNarrow(Operation *op) {
+  auto group = dyn_cast<plan::GroupOp>(op);
+  Operation *anchor = group ? plan::findAnchor(group.getBody()) : nullptr;
+  bool isWanted = isa_and_nonnull<graph::MatMulOp, graph::ConvOp>(anchor);
+  for (SmallVector<Operation *> views{op}; !views.empty();)
+    for (OpOperand &use : views.pop_back_val()->getUses()) {
+      if (belongsTo<graph::View>(use.getOwner()))
+        views.push_back(use.getOwner());
+      else if (!isKernel(use.getOwner()))
+        return false;
+      isWanted |= isFactor(use);
+    }
+  return isWanted && !belongsTo<graph::Serial>(anchor);
+}
+
+namespace {
+struct NarrowResults : impl::NarrowResultsBase<NarrowResults> {
+  void runOnOperation() override {
+    for (auto model : getOperation().getOps<func::FuncOp>()) {
+      Type half = precisionOf(model);
+      if (!half || !isHalf(half))
+        continue;
+      SmallVector<Operation *> ops = tensorOpsIn(model);
+      for (Operation *op : llvm::reverse(ops))
+        if (isKernel(op) && plan::isOnGpu(op) &&
+            typeOf(op->getResult(0)).getElementType().isF32() &&
+            shouldBeNarrow(op))
+          op->setAttr(plan::storedAttr, TypeAttr::get(half));
+    }
+  }
+};
+} // namespace
+
+} // namespace onnxc

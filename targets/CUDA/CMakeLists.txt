@@ -1,0 +1,16 @@
+onnxc_layer(onnxcCUDA USES onnxcTargetCommon SOURCES
+  Codegen.cpp
+  EmitKernels.cpp
+  Gpu.cpp
+  Kernel.cpp
+  Strategies/Attention.cpp
+  Strategies/Conv.cpp
+  Strategies/Fragments.cpp
+  Strategies/Loops.cpp
+  Strategies/MatMul.cpp
+  Strategies/Rows.cpp
+  Strategies/Serial.cpp
+  Strategies/SharedMatrix.cpp
+  Strategies/Tiles.cpp
+  Target.cpp
+  Team.cpp)

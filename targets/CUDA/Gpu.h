@@ -1,0 +1,40 @@
+// The GPU that code is generated for.
+
+#pragma once
+
+#include "lib/Support/LLVM.h"
+
+#include <memory>
+
+namespace llvm {
+class TargetMachine;
+} // namespace llvm
+
+namespace onnxc::cuda {
+
+constexpr int64_t warpSize = 32;
+
+struct Gpu {
+  /// An empty name means sm_80. Throws for one that is not supported.
+  static Gpu describe(StringRef name);
+
+  std::unique_ptr<llvm::TargetMachine> createCodeGenerator() const;
+
+  std::string name() const { return "sm_" + std::to_string(architecture); }
+  /// The oldest version of PTX that has all we use, so that old drivers take
+  /// it.
+  std::string features() const { return architecture <= 90 ? "+ptx78" : ""; }
+
+  /// `cp.async`, and tensor cores for bf16 and TF32.
+  bool hasAmpereFeatures() const { return architecture >= 80; }
+  /// What a block may have on this GPU and on every later one, which runs its
+  /// PTX too.
+  int64_t sharedBytes() const {
+    return hasAmpereFeatures() ? 99 << 10 : 64 << 10;
+  }
+
+  /// The compute capability, times ten.
+  int64_t architecture = 0;
+};
+
+} // namespace onnxc::cuda

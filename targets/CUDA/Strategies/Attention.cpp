@@ -1,0 +1,257 @@
+// Attention with an online softmax. A block has 64 queries of one head, 16 for
+// each warp, and walks the keys a tile at a time:
+//
+//   scores = queries x keys                     in registers
+//   weights = exp(scores - the highest so far)  into shared memory
+//   result = result * correction + weights x values
+//
+// so neither the scores nor the weights ever reach global memory.
+
+#include "targets/CUDA/Strategies/Fragments.h"
+#include "targets/CUDA/Strategies/Strategies.h"
+#include "targets/CUDA/Team.h"
+#include "targets/Common/Formula.h"
+
+namespace onnxc::cuda {
+
+using graph::AttentionOp, graph::Combiner;
+
+constexpr int64_t attentionWarps = 4, queriesPerBlock = 16 * attentionWarps,
+                  maxHeadSize = 128;
+
+/// The size of a head, in whole steps of a tensor core.
+static int64_t paddedSizeOf(Value tensor) {
+  return std::max<int64_t>(
+             llvm::divideCeilSigned(shapeOf(tensor).back().constantTerm(), 16),
+             1) *
+         16;
+}
+
+namespace {
+
+class QueryBlock {
+public:
+  QueryBlock(Kernel &k, AttentionOp op, Int head, Int firstQuery);
+  void emit();
+
+private:
+  Point ofQuery(Int query, Lanes column) const {
+    return {{axesBetween(0, rank - 2), head},
+            {{rank - 2}, query},
+            {{rank - 1}, column}};
+  }
+  Factor factorOf(Value tensor, bool isTransposed);
+  Value masked(Value score, Int query, Int key);
+  void weigh(Fragments &scores, Int firstKey, int64_t half,
+             const SharedMatrix &weights, Value &top, Value &total);
+  void finish(ArrayRef<Value> totals);
+
+  Kernel &k;
+  AttentionOp op;
+  Int head, firstQuery;
+  int64_t rank;
+  Size queries, keys;
+  Type factorType;
+  Fragments result;
+};
+
+} // namespace
+
+QueryBlock::QueryBlock(Kernel &k, AttentionOp op, Int head, Int firstQuery)
+    : k(k), op(op), head(head), firstQuery(firstQuery),
+      rank(op.getResult().getType().getRank()),
+      queries(shapeOf(op.getQuery())[rank - 2]),
+      keys(shapeOf(op.getKey())[rank - 2]), factorType(factorTypeOf(op, k.gpu)),
+      result(k, factorType, queriesPerBlock, paddedSizeOf(op.getValue()),
+             attentionWarps, 1) {}
+
+/// Tokens by features, or if transposed the other way round.
+Factor QueryBlock::factorOf(Value tensor, bool isTransposed) {
+  ArrayRef<Size> shape = shapeOf(tensor);
+  Size heads = shapeOf(op.getQuery())[rank - 3];
+  Int own =
+      shape[rank - 3] == heads ? head : head / floorDiv(heads, shape[rank - 3]);
+  int64_t rowAxis = isTransposed ? rank - 1 : rank - 2,
+          depthAxis = isTransposed ? rank - 2 : rank - 1;
+  return {tensor, {rowAxis}, {depthAxis}, [=, this](Int row, Int step) {
+            return Factor::Place{{{axesBetween(0, rank - 2), own},
+                                  {{rowAxis}, row},
+                                  {{depthAxis}, step}},
+                                 (row < shape[rowAxis]) &
+                                     (step < shape[depthAxis])};
+          }};
+}
+
+Value QueryBlock::masked(Value score, Int query, Int key) {
+  auto maskOf = [&](Value mask) {
+    return Formula(
+        k, k.element(mask, ofQuery(min(query, queries - 1), min(key, keys - 1)),
+                     k.vector)
+               .value);
+  };
+  Formula x = Formula(k, score) * op.getScale();
+  if (op.getKeep())
+    x = x.like(op.getFill()).unless(maskOf(op.getKeep()), x);
+  if (op.getBias())
+    x = x + maskOf(op.getBias());
+  return k.select(key < keys, x, x.like(-HUGE_VAL));
+}
+
+/// For one of the thread's two rows, which it shares with three other lanes.
+/// The total is of its own weights alone.
+void QueryBlock::weigh(Fragments &scores, Int firstKey, int64_t half,
+                       const SharedMatrix &weights, Value &top, Value &total) {
+  Type real = k.getF32Type();
+  auto eachOf = [&](Fragments &tile,
+                    function_ref<void(Value &, Int column)> body) {
+    for (int64_t n = 0; n < tile.width; ++n)
+      for (int64_t i : {2 * half, 2 * half + 1})
+        body(tile.sum(0, n, i), tile.columnOf(n, i));
+  };
+  Int row = scores.rowOf(0, 2 * half);
+  Formula old(k, top);
+  eachOf(scores, [&](Value &score, Int column) {
+    score = masked(score, firstQuery + row, firstKey + column);
+    top = k.make<arith::MaxNumFOp>(top, score);
+  });
+  top = acrossLanes(k, Combiner::Max, real, top, 4);
+
+  // While all keys are masked, there is no highest to subtract.
+  Formula shift = Formula(k, top).unless(Formula(k, top).equals(-HUGE_VAL), 0);
+  Formula correction(k, k.approximateExp(old - shift));
+  total = correction * Formula(k, total);
+  eachOf(result, [&](Value &sum, Int) { sum = correction * Formula(k, sum); });
+  eachOf(scores, [&](Value &score, Int column) {
+    Formula weight(k, k.approximateExp(Formula(k, score) - shift));
+    total = weight + Formula(k, total);
+    k.store(weight, weights.at(row, column));
+  });
+}
+
+void QueryBlock::finish(ArrayRef<Value> totals) {
+  for (int64_t half : {0, 1}) {
+    // It is at least one, unless a score is NaN or no key counts.
+    Formula total(
+        k, acrossLanes(k, Combiner::Sum, k.getF32Type(), totals[half], 4));
+    Formula scale = total.like(1.0) / total;
+    Value isKept = op.getZeroesNaN() ? Value(total > 0.5) : k(keys) > 0;
+    for (int64_t n = 0; n < result.width; ++n)
+      for (int64_t i : {2 * half, 2 * half + 1})
+        result.sum(0, n, i) = k.select(
+            isKept, scale * Formula(k, result.sum(0, n, i)), total.like(0.0));
+  }
+  Size size = shapeOf(op.getValue()).back();
+  Span span(k, provedMultiple(size, 4) ? 4 : 1);
+  result.drain(span, [&](Int row, Int column, Value sums) {
+    k.when((firstQuery + row < queries) & (column < size), [&] {
+      k.finishPieces(
+          {{sums, ofQuery(firstQuery + row, span.from(column)), span}});
+    });
+  });
+}
+
+void QueryBlock::emit() {
+  constexpr int64_t threads = attentionWarps * warpSize;
+  int64_t tile = plan::strategyOf(op).getParameters()[0],
+          depth = paddedSizeOf(op.getQuery());
+  Type staged = stagedType(factorType);
+  Factor query = factorOf(op.getQuery(), false),
+         key = factorOf(op.getKey(), false),
+         value = factorOf(op.getValue(), true);
+  SharedMatrix queryTile(k, staged, queriesPerBlock, depth,
+                         query.hasDepthInnermost(k)),
+      keyTile(k, staged, tile, depth, key.hasDepthInnermost(k)),
+      valueTile(k, staged, paddedSizeOf(op.getValue()), tile,
+                value.hasDepthInnermost(k)),
+      weights(k, staged, queriesPerBlock, tile, /*hasDepthInnermost=*/true);
+  queryTile.fill(query, firstQuery, k(0), threads);
+  commitCopies(k);
+
+  // The loop carries the highest score and the total of both rows, and the
+  // result.
+  Value lowest = k.real(k.getF32Type(), -HUGE_VAL),
+        zero = k.real(k.getF32Type(), 0);
+  State carried{lowest, lowest, zero, zero};
+  llvm::append_range(carried, result.sums);
+  auto sums = [&] { return MutableArrayRef<Value>(carried).drop_front(4); };
+  k.loop(0, keys, tile, carried, [&](Int firstKey) {
+    llvm::copy(sums(), result.sums.begin());
+    k.barrier();
+    keyTile.fill(key, firstKey, k(0), threads);
+    commitCopies(k);
+    valueTile.fill(value, k(0), firstKey, threads);
+    commitCopies(k);
+
+    awaitCopies(k, 1);
+    Fragments scores(k, factorType, queriesPerBlock, tile, attentionWarps, 1);
+    scores.multiply(queryTile, keyTile);
+    for (int64_t half : {0, 1})
+      weigh(scores, firstKey, half, weights, carried[half], carried[2 + half]);
+    awaitCopies(k, 0);
+    result.multiply(weights, valueTile);
+    llvm::copy(result.sums, sums().begin());
+  });
+  awaitCopies(k, 0); // With no keys, the queries are still on their way.
+  llvm::copy(sums(), result.sums.begin());
+  finish(ArrayRef(carried).slice(2, 2));
+}
+
+namespace {
+
+class AttentionTiles : public CudaStrategy {
+public:
+  explicit AttentionTiles(const Gpu &gpu)
+      : CudaStrategy("cuda.attention.tiles", AttentionOp::getOperationName(),
+                     /*priority=*/10, gpu) {}
+
+  std::optional<std::string> obstacle(Operation *anchor) const override {
+    auto op = cast<AttentionOp>(anchor);
+    if (op.getPastKey() || op.getCos())
+      return "it has a cache or a rotary embedding inside";
+    for (const Size &size :
+         {shapeOf(op.getQuery()).back(), shapeOf(op.getValue()).back()})
+      if (!size.isStatic() || !provedAtMost(size, maxHeadSize))
+        return "the size of a head is not static, or too large";
+    return unlessF32(op);
+  }
+
+  /// The keys in a tile: as many as shared memory and the registers have room
+  /// for.
+  SmallVector<int64_t> adopt(Operation *anchor, Goal) const override {
+    auto op = cast<AttentionOp>(anchor);
+    Type staged = stagedType(factorTypeOf(op, gpu));
+    int64_t depth = paddedSizeOf(op.getQuery()),
+            size = paddedSizeOf(op.getValue());
+    auto bytesFor = [&](int64_t tile) {
+      return SharedMatrix::bytesFor(staged, queriesPerBlock, depth) +
+             SharedMatrix::bytesFor(staged, tile, depth) +
+             SharedMatrix::bytesFor(staged, size, tile) +
+             SharedMatrix::bytesFor(staged, queriesPerBlock, tile);
+    };
+    int64_t tile = isHalf(staged) && size <= 64 ? 64 : 32;
+    while (tile > 16 && bytesFor(tile) > gpu.sharedBytes())
+      tile /= 2;
+    return {tile};
+  }
+
+  int64_t vectorAxis(Operation *op) const override {
+    return typeOf(op->getResult(0)).getRank() - 1;
+  }
+
+  Grid emit(Kernel &k, Operation *anchor) const override {
+    auto op = cast<AttentionOp>(anchor);
+    ArrayRef<Size> shape = shapeOf(op.getQuery());
+    Size blocks = ceilDiv(shape.drop_back().back(), queriesPerBlock);
+    QueryBlock(k, op, k.block / blocks, k.block % blocks * queriesPerBlock)
+        .emit();
+    return {product(shape.drop_back(2)) * blocks, attentionWarps * warpSize};
+  }
+};
+
+} // namespace
+
+std::unique_ptr<CudaStrategy> createAttentionTiles(const Gpu &gpu) {
+  return std::make_unique<AttentionTiles>(gpu);
+}
+
+} // namespace onnxc::cuda

@@ -1,0 +1,72 @@
+// Neighbouring threads take neighbouring elements of the result as it lies in
+// memory, so that a warp's accesses coalesce.
+
+#include "dialects/Plan/Layout.h"
+#include "lib/Support/ElementType.h"
+#include "targets/CUDA/Strategies/Strategies.h"
+#include "targets/CUDA/Team.h"
+#include "targets/Common/Math.h"
+
+namespace onnxc::cuda {
+
+/// A formula of indices gains nothing from vectors.
+static int64_t vectorWidthFor(Kernel &k, const Size &length) {
+  if (!k.op.getOps<graph::MapOp>().empty())
+    return 1;
+  int64_t width =
+      std::min<int64_t>(chunkBytes / byteWidth(k.output().base.element), 8);
+  while (!provedMultiple(length, width))
+    width /= 2;
+  return width;
+}
+
+Grid emitLoops(Kernel &k) {
+  Value result = k.op.getYielded();
+  ArrayRef<Size> shape = shapeOf(result);
+  auto [outer, inner] = k.traverse(
+      result, plan::orderOf(k.output().layout.getStrides()), &k.output());
+  Size length = product(pick(shape, inner));
+  Span span(k, vectorWidthFor(k, length));
+  Size vectors = floorDiv(length, span.width);
+  return k.eachThread(product(pick(shape, outer)) * vectors, [&](Int task) {
+    Point point{{outer, task / vectors},
+                {inner, span.from(task % vectors * span.width)}};
+    span.store(k.element(result, point, span), k.output(), point);
+  });
+}
+
+/// A team shares a reduction where that makes its reads coalesce, or where
+/// there are too few results to keep the GPU busy.
+static int64_t teamFor(int64_t results, int64_t length, bool isContiguous) {
+  if (length < 16 || (!isContiguous && results >= 8192))
+    return 1;
+  return length > 2048 && results < 1024 ? Team::wholeBlock : warpSize;
+}
+
+Grid emitReduce(Kernel &k, graph::ReduceOp op) {
+  Value input = op.getInput();
+  Type element = op.getType().getElementType();
+  Axes order = k.naturalOrder(input), reduced, kept;
+  llvm::erase_if(order,
+                 [&](int64_t axis) { return shapeOf(input)[axis] == 1; });
+  for (int64_t axis : order)
+    (llvm::is_contained(op.getAxes(), axis) ? reduced : kept).push_back(axis);
+  Size length = product(pick(shapeOf(input), reduced)),
+       results = product(shapeOf(op));
+
+  Team team(k, teamFor(results.typical(), length.typical(),
+                       !reduced.empty() && reduced.back() == order.back()));
+  return team.each(results, [&](Int task) {
+    State total{emitNumber(k, identityOf(op.getCombiner(), element), element)};
+    k.loop(team.member, length, team.size, total, [&](Int i) {
+      Value x = k.vector.fill(
+          k.element(input, {{kept, task}, {reduced, i}}, k.vector));
+      total[0] = emitCombine(k, op.getCombiner(), element, total[0], x);
+    });
+    Value all = team.across(op.getCombiner(), element, total[0]);
+    k.when(equal(team.member, 0),
+           [&] { k.finishPieces({{all, {{kept, task}}, k.vector}}); });
+  });
+}
+
+} // namespace onnxc::cuda

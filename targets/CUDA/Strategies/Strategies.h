@@ -1,0 +1,24 @@
+// The kernel generators of the GPU.
+
+#pragma once
+
+#include "targets/CUDA/Target.h"
+#include "targets/Common/Products.h"
+
+namespace onnxc::cuda {
+
+std::unique_ptr<CudaStrategy> createMatMulTiles(const Gpu &gpu);
+std::unique_ptr<CudaStrategy> createMatMulVector(const Gpu &gpu);
+std::unique_ptr<CudaStrategy> createConvTiles(const Gpu &gpu);
+std::unique_ptr<CudaStrategy> createConvDepthwise(const Gpu &gpu);
+std::unique_ptr<CudaStrategy> createAttentionTiles(const Gpu &gpu);
+std::unique_ptr<CudaStrategy> createSoftmaxRows(const Gpu &gpu);
+std::unique_ptr<CudaStrategy> createNormalizeRows(const Gpu &gpu);
+
+/// The kernels of the general primitives: with no anchor, with a reduction, and
+/// with an op of the family graph::Serial.
+Grid emitLoops(Kernel &k);
+Grid emitReduce(Kernel &k, graph::ReduceOp op);
+Grid emitSerial(Kernel &k, Operation *op);
+
+} // namespace onnxc::cuda

@@ -1,0 +1,92 @@
+#include "targets/CUDA/Strategies/Tiles.h"
+
+#include "targets/CUDA/Strategies/Fragments.h"
+
+namespace onnxc::cuda {
+
+OperandLayout constantInOrder(Value operand, Axes order) {
+  int64_t extent = shapeOf(operand)[order.back()].asStatic().value_or(0);
+  return {std::move(order), extent, /*isForConstants=*/true};
+}
+
+/// The largest tile that gives each multiprocessor of a large GPU a block, and
+/// is not mostly beyond the edge.
+SmallVector<int64_t> TiledStrategy::adopt(Operation *op, Goal) const {
+  constexpr int64_t enoughBlocks = 100;
+  Product product = productOf(op);
+  int64_t m = product.rows.typical(), n = product.columns.typical();
+  for (auto [rows, columns] :
+       {std::pair<int64_t, int64_t>{128, 128}, {128, 64}, {64, 64}, {64, 32}})
+    if (2 * m > rows && 2 * n > columns &&
+        product.batches.typical() * llvm::divideCeilSigned(m, rows) *
+                llvm::divideCeilSigned(n, columns) >=
+            enoughBlocks)
+      return {rows, columns};
+  return {32, 32};
+}
+
+static Factor bounded(Factor factor, const Size &rows, int64_t tileRows,
+                      const Size &depth, int64_t slice) {
+  factor.locate = [=, locate = factor.locate](Int row, Int step) {
+    Factor::Place place = locate(row, step);
+    if (!provedMultiple(rows, tileRows))
+      place.exists = place.exists & (row < rows);
+    if (!provedMultiple(depth, slice))
+      place.exists = place.exists & (step < depth);
+    return place;
+  };
+  return factor;
+}
+
+Grid TiledStrategy::emit(Kernel &k, Operation *op) const {
+  Product product = productOf(op);
+  int64_t rows = plan::strategyOf(op).getParameters()[0],
+          columns = plan::strategyOf(op).getParameters()[1];
+  int64_t warpsDown = 2, warpsAcross = columns == 128 ? 4 : 2,
+          threads = warpsDown * warpsAcross * warpSize;
+  Type factorType = factorTypeOf(op, gpu), staged = stagedType(factorType);
+  // Small tiles come with few blocks, which only deeper slices keep busy.
+  int64_t slice = (isHalf(staged) ? 32 : 16) *
+                  (rows <= 64 && product.depth.typical() >= 256 ? 2 : 1);
+  int64_t stages = gpu.hasAmpereFeatures() ? 3 : 2;
+
+  Size down = ceilDiv(product.rows, rows),
+       across = ceilDiv(product.columns, columns),
+       slices = ceilDiv(product.depth, slice);
+  Int firstColumn = k.block % across * columns,
+      firstRow = k.block / across % down * rows;
+  Int batch = product.batches == 1 ? k(0) : k.block / across / down;
+  auto [lhs, rhs] = factorsOf(k, op, batch);
+  lhs = bounded(lhs, product.rows, rows, product.depth, slice);
+  rhs = bounded(rhs, product.columns, columns, product.depth, slice);
+  SharedMatrix a(k, staged, rows, slice, lhs.hasDepthInnermost(k), stages),
+      b(k, staged, columns, slice, rhs.hasDepthInnermost(k), stages);
+
+  auto fetch = [&](Int index) {
+    k.when(index < slices, [&] {
+      a.stage(index % stages).fill(lhs, firstRow, index * slice, threads);
+      b.stage(index % stages).fill(rhs, firstColumn, index * slice, threads);
+    });
+    commitCopies(k);
+  };
+  Fragments tile(k, factorType, rows, columns, warpsDown, warpsAcross);
+  k.loop(0, stages - 1, 1, fetch);
+  k.loop(0, slices, 1, tile.sums, [&](Int index) {
+    // Past the barrier, all are done with the stage that is filled next.
+    awaitCopies(k, stages - 2);
+    fetch(index + (stages - 1));
+    tile.multiply(a.stage(index % stages), b.stage(index % stages));
+  });
+
+  Span span(k, provedMultiple(product.columns, 4) ? 4 : 1);
+  tile.drain(span, [&](Int row, Int column, Value sums) {
+    row = firstRow + row;
+    column = firstColumn + column;
+    k.when((row < product.rows) & (column < product.columns), [&] {
+      k.finishPieces({{sums, locate(op, batch, row, column, span), span}});
+    });
+  });
+  return {product.batches * down * across, threads};
+}
+
+} // namespace onnxc::cuda

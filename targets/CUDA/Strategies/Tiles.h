@@ -1,0 +1,37 @@
+// The one kernel behind matrix products and convolutions.
+//
+// A block computes one tile of the result. It walks the depth a slice at a
+// time, and copies the next slices of both factors to shared memory while it
+// multiplies this one.
+
+#pragma once
+
+#include "targets/CUDA/Strategies/SharedMatrix.h"
+#include "targets/Common/Products.h"
+
+namespace onnxc::cuda {
+
+/// A strategy for an op that is a Product. Its parameters are the rows and the
+/// columns of its tile.
+class TiledStrategy : public CudaStrategy {
+public:
+  using CudaStrategy::CudaStrategy;
+
+  SmallVector<int64_t> adopt(Operation *op, Goal) const override;
+  Grid emit(Kernel &k, Operation *op) const final;
+
+protected:
+  virtual Product productOf(Operation *op) const = 0;
+  /// That of the rows, and that of the columns. They are asked only for
+  /// elements within the product's sizes.
+  virtual std::array<Factor, 2> factorsOf(Kernel &k, Operation *op,
+                                          Int batch) const = 0;
+  /// Where a vector of the product lies in the op's result.
+  virtual Point locate(Operation *op, Int batch, Int row, Int column,
+                       const Span &span) const = 0;
+};
+
+/// Asks for a constant to lie in this order, with no padding.
+OperandLayout constantInOrder(Value operand, Axes order);
+
+} // namespace onnxc::cuda

@@ -1,0 +1,77 @@
+// The CUDA back end, as the Driver sees it.
+
+#pragma once
+
+#include "mlir/IR/BuiltinOps.h"
+#include "mlir/Pass/Pass.h"
+#include "passes/Strategy.h"
+#include "targets/CUDA/Gpu.h"
+
+namespace onnxc::cuda {
+
+class Kernel;
+
+/// A kernel runs as a line of equal blocks.
+struct Grid {
+  Size blocks;
+  int64_t threads;
+};
+
+class CudaStrategy : public Strategy {
+public:
+  CudaStrategy(StringRef name, StringRef opName, int priority, const Gpu &gpu)
+      : Strategy(name, opName, priority), gpu(gpu) {}
+
+  bool isForGpu() const final { return true; }
+  /// Emits the body of the kernel that has `op` as its anchor.
+  virtual Grid emit(Kernel &kernel, Operation *op) const = 0;
+
+protected:
+  const Gpu &gpu;
+};
+
+class CudaTarget : public Target {
+public:
+  /// An op that is left with no strategy runs in its plain form.
+  explicit CudaTarget(
+      Gpu gpu, function_ref<bool(StringRef strategy)> isWanted = nullptr);
+
+  ArrayRef<const Strategy *> strategies() const override { return all; }
+
+  const Gpu gpu;
+
+private:
+  std::vector<std::unique_ptr<CudaStrategy>> owned;
+  std::vector<const Strategy *> all;
+};
+
+void registerDialects(DialectRegistry &registry);
+
+/// Moves the GPU's kernels of a finished plan into a `gpu.module`, and turns
+/// their launches into dispatches.
+std::unique_ptr<Pass> createEmitKernels(const CudaTarget &target);
+
+/// Set by that on each kernel, and on the `gpu.module`.
+constexpr StringLiteral sharedBytesAttr = "cuda.shared_bytes",
+                        faultsAttr = "cuda.faults";
+
+/// All that the runtime needs to launch the kernels.
+struct DeviceCode {
+  struct Entry {
+    std::string name;
+    int64_t threads, sharedBytes;
+  };
+  std::vector<Entry> kernels;
+  /// The messages with which a kernel can fail a run, numbered from one.
+  std::vector<std::string> faults;
+  /// The LLVM IR that the PTX was generated from.
+  std::string ir, ptx;
+  /// Empty unless it is assembled.
+  std::string cubin;
+  Gpu gpu;
+};
+
+/// Takes the lowered `gpu.module` out of a module, and compiles it.
+DeviceCode extractDeviceCode(ModuleOp module, const Gpu &gpu);
+
+} // namespace onnxc::cuda

@@ -1,0 +1,26 @@
+// From emitted kernels to machine code, for any processor.
+
+#pragma once
+
+#include "lib/Support/LLVM.h"
+#include "mlir/Pass/Pass.h"
+#include "llvm/Support/CodeGen.h"
+
+namespace llvm {
+class Module;
+class TargetMachine;
+} // namespace llvm
+
+namespace onnxc {
+
+/// To the llvm and nvvm dialects alone.
+std::unique_ptr<Pass> createLowerToLLVM();
+
+/// The pipeline is written as for LLVM's `opt`.
+void runLLVMPasses(llvm::Module &module, llvm::TargetMachine &generator,
+                   StringRef pipeline);
+std::string runCodeGenerator(llvm::Module &module,
+                             llvm::TargetMachine &generator,
+                             llvm::CodeGenFileType type);
+
+} // namespace onnxc

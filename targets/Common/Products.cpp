@@ -1,0 +1,47 @@
+#include "targets/Common/Products.h"
+
+namespace onnxc {
+
+using graph::ConvOp;
+
+MatMulAxes::MatMulAxes(Operation *op)
+    : column(typeOf(op->getResult(0)).getRank() - 1),
+      depth(typeOf(op->getOperand(1)).getRank() - 2),
+      batch(axesBetween(0, depth)), rows(axesBetween(depth, column)) {
+  ArrayRef<Size> shape = shapeOf(op->getResult(0));
+  product = {onnxc::product(pick(shape, batch)),
+             onnxc::product(pick(shape, rows)), shape.back(),
+             shapeOf(op->getOperand(0)).back()};
+}
+
+Product productOfConv(ConvOp op) {
+  ArrayRef<Size> filter = shapeOf(op.getFilter());
+  return {filter[0], product(pick(shapeOf(op), pixelAxes(op))), filter[1],
+          product(filter.drop_front(2))};
+}
+
+Axes pixelAxes(ConvOp op) {
+  Axes axes = axesBetween(1, op.getType().getRank());
+  axes.front() = 0;
+  return axes;
+}
+
+Shape paddedShape(ConvOp op) {
+  Shape shape(shapeOf(op.getInput()));
+  for (auto [k, window] : llvm::enumerate(op.getWindow()))
+    shape[k + 2] = (shapeOf(op)[k + 2] - 1) * op.getStrides()[k] +
+                   (window - 1) * op.getDilations()[k] + 1;
+  return shape;
+}
+
+bool reachesPadding(ConvOp op, size_t k) {
+  if (op.getPads()[k] != 0)
+    return true;
+  // The last window of one tap starts in the input, whatever the sizes are.
+  Size size = shapeOf(op.getInput())[k + 2];
+  bool onlySkips = op.getWindow()[k] == 1 &&
+                   shapeOf(op)[k + 2] == ceilDiv(size, op.getStrides()[k]);
+  return !onlySkips && !provedAtMost(paddedShape(op)[k + 2], size);
+}
+
+} // namespace onnxc

@@ -1,0 +1,77 @@
+#include "targets/Common/Tensors.h"
+
+#include "dialects/Plan/Layout.h"
+#include "targets/Common/Math.h"
+#include "llvm/ADT/SetVector.h"
+
+namespace onnxc {
+
+void Tensors::locate(ArrayRef<Value> addresses) {
+  SmallVector<Value> tensors(op.getBody().getArguments());
+  tensors.push_back(op.getYielded());
+  for (auto [position, tensor, address] : llvm::enumerate(tensors, addresses)) {
+    plan::LayoutAttr layout = op.getLayout(position);
+    Type element = layout.getStored()
+                       ? layout.getStored()
+                       : memoryType(typeOf(tensor).getElementType());
+    memories.push_back(
+        {emitter.pointer(address, element), typeOf(tensor), layout});
+  }
+}
+
+void Tensors::finishPieces(ArrayRef<Piece> pieces) {
+  auto results = llvm::map_to_vector(pieces, [&](const Piece &piece) {
+    return epilogue(piece.value, piece.point, piece.span);
+  });
+  for (auto [piece, result] : llvm::zip(pieces, results))
+    piece.span.store(result, output(), piece.point);
+}
+
+/// The arguments, maps and lists of sizes that `tensor` is computed from.
+static SmallVector<Value> sourcesOf(Value tensor) {
+  SetVector<Value> reached;
+  SmallVector<Value> sources;
+  reached.insert(tensor);
+  for (size_t next = 0; next < reached.size(); ++next) {
+    Operation *op = reached[next].getDefiningOp();
+    if (!op || isa<graph::MapOp, graph::SizesOp>(op))
+      sources.push_back(reached[next]);
+    else
+      reached.insert_range(op->getOperands());
+  }
+  return sources;
+}
+
+Tensors::Traversal Tensors::traverse(Value tensor, ArrayRef<int64_t> order,
+                                     const Memory *destination) const {
+  SmallVector<Value> sources = sourcesOf(tensor);
+  auto isRegular = [&](ArrayRef<int64_t> axes) {
+    auto steps = [&](const Memory &memory) {
+      return plan::commonStride(memory.type.getShape(),
+                                memory.layout.getStrides(), axes)
+          .has_value();
+    };
+    return (!destination || steps(*destination)) &&
+           llvm::all_of(sources, [&](Value source) {
+             return isa<BlockArgument>(source) && steps(memoryOf(source));
+           });
+  };
+  Axes moving = llvm::filter_to_vector(
+      order, [&](int64_t axis) { return shapeOf(tensor)[axis] != 1; });
+  size_t count = std::min<size_t>(moving.size(), 1);
+  while (count < moving.size() &&
+         isRegular(ArrayRef(moving).take_back(count + 1)))
+    ++count;
+  return {Axes(ArrayRef(moving).drop_back(count)),
+          Axes(ArrayRef(moving).take_back(count))};
+}
+
+Axes Tensors::naturalOrder(Value tensor) const {
+  SmallVector<Shape> candidates;
+  for (Value source : sourcesOf(tensor))
+    if (isa<BlockArgument>(source))
+      candidates.emplace_back(memoryOf(source).layout.getStrides());
+  return plan::prevailingOrder(candidates, typeOf(tensor).getRank());
+}
+
+} // namespace onnxc

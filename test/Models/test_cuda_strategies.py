@@ -1,0 +1,212 @@
+"""Each kernel of the GPU against the CPU's plain lowering, over awkward sizes."""
+
+import shutil
+
+import numpy as np
+import pytest
+
+import onnxc
+from harness import Workshop, assert_same, floats, graph, ints, node, noise
+from random_graphs import Network
+
+# A GPU, a precision, and the error that it allows.
+MODES = {
+    "f32": ("sm_80", "f32", 1e-5),
+    "f16": ("sm_90", "f16", 3e-3),
+    "bf16": ("sm_80", "bf16", 2e-2),
+    "tf32": ("sm_90", "tf32", 2e-3),
+    "turing-f32": ("sm_75", "f32", 1e-5),
+    "turing-f16": ("sm_75", "f16", 3e-3),
+}
+every_mode = pytest.mark.parametrize("mode", MODES)
+
+
+def check(gpu, model, strategy, *feeds, mode="f32"):
+    architecture, precision, tolerance = MODES[mode]
+    gpu.use_device(*map(int, architecture[3:]))
+    flags = [f"--precision={precision}", "--no-fallback"]
+    artifact = gpu.compile(model, f"--gpu={architecture}", *flags)
+    assert strategy in gpu.strategies_on("cuda")
+    if shutil.which("ptxas"):
+        assert not any(gpu.assemble(artifact.with_suffix(".onnx"), architecture, *flags).values())
+    session = onnxc.Session(artifact)
+    plain = onnxc.Session(Workshop.compile(gpu, model, "-O0"))
+    for feed in feeds:
+        assert_same(session.run(None, feed), plain.run(None, feed), tolerance)
+
+
+@every_mode
+@pytest.mark.parametrize(("m", "k", "n"), [(7, 3, 17), (49, 136, 65), (70, 328, 96), (5, 0, 9)])
+def test_matmul_on_weights_with_an_epilogue(gpu, mode, m, k, n):
+    feeds = {"x": noise(m, k), "r": noise(m, n)}
+    body = "t = Tanh (x)  p = Gemm (t, w, b)  q = Relu (p)  y = Add (q, r)"
+    check(gpu, graph(body, feeds, w=noise(k, n), b=noise(n)), "cuda.matmul.tiles", feeds, mode=mode)
+
+
+@every_mode
+@pytest.mark.parametrize(("m", "n"), [(1290, 1284), (12900, 40), (6500, 64), (6500, 20)])
+def test_matmul_in_each_large_tile(gpu, mode, m, n):
+    feeds = {"x": noise(m, 40)}
+    model = graph("t = Neg (x)  y = MatMul (t, w)", feeds, w=noise(40, n))
+    check(gpu, model, "cuda.matmul.tiles", feeds, mode=mode)
+
+
+@every_mode
+@pytest.mark.parametrize(("flip_a", "flip_b"), [(0, 0), (0, 1), (1, 0), (1, 1)])
+def test_matmul_of_activations_either_way_round(gpu, mode, flip_a, flip_b):
+    m, k, n = 40, 72, 56
+    feeds = {"a": noise(*(m, k)[:: 1 - 2 * flip_a]), "b": noise(*(k, n)[:: 1 - 2 * flip_b])}
+    body = f"c = Neg (a)  d = Abs (b)  y = Gemm <transA = {flip_a}, transB = {flip_b}> (c, d)"
+    check(gpu, graph(body, feeds), "cuda.matmul.tiles", feeds, mode=mode)
+
+
+@every_mode
+def test_matmul_with_all_sizes_free(gpu, mode):
+    sizes = [(1, 1, 1), (9, 5, 15), (64, 32, 16), (23, 70, 131), (0, 2, 64)]
+    feeds = [{"a": noise(2, 3, m, k), "b": noise(3, k, n)} for m, k, n in sizes]
+    model = graph("y = MatMul (a, b)", feeds[0], free={"a": ". . m k", "b": ". k n"})
+    check(gpu, model, "cuda.matmul.tiles", *feeds, mode=mode)
+
+
+@every_mode
+def test_matmul_on_a_slice_that_is_not_aligned(gpu, mode):
+    feeds = {"x": noise(20, 72)}
+    body = "t = Neg (x)  s = Slice (t, from, to, axis)  y = MatMul (s, w)"
+    model = graph(body, feeds, w=noise(64, 24), to=ints(67), axis=ints(1), **{"from": ints(3)})
+    check(gpu, model, "cuda.matmul.tiles", feeds, mode=mode)
+
+
+@pytest.mark.parametrize("mode", ["f32", "f16"])
+@pytest.mark.parametrize(("m", "k", "n"), [(1, 1, 70), (1, 776, 10), (3, 131, 33), (4, 64, 129)])
+def test_matrix_vector_products(gpu, mode, m, k, n):
+    feeds = {"x": noise(m, k)}
+    model = graph("p = Gemm (x, w, b)  y = Relu (p)", feeds, w=noise(k, n), b=noise(n))
+    check(gpu, model, "cuda.matmul.vector", feeds, mode=mode)
+
+
+@every_mode
+@pytest.mark.parametrize(
+    ("x", "w", "attributes"),
+    [
+        ((1, 3, 19, 17), (20, 3, 7, 7), {"strides": [2, 2], "pads": [3, 3, 3, 3]}),
+        ((2, 16, 9, 11), (40, 16, 3, 3), {"pads": [1, 0, 2, 1], "dilations": [1, 2]}),
+        ((1, 24, 7, 7), (33, 24, 1, 1), {"strides": [2, 2]}),
+        ((1, 12, 30), (8, 6, 5), {"group": 2, "pads": [2, 2]}),
+        ((1, 32, 4, 5, 3), (24, 16, 2, 3, 3), {"group": 2, "pads": [0, 1, 1, 1, 1, 1]}),
+    ],
+)
+def test_convolution(gpu, mode, x, w, attributes):
+    feeds, constants = {"x": noise(*x)}, {"w": noise(*w), "b": noise(w[0])}
+    model = node("Conv", feeds, constants=constants, **attributes)
+    check(gpu, model, "cuda.conv.tiles", feeds, mode=mode)
+
+
+def test_convolution_with_a_free_size_and_a_fed_filter(gpu):
+    feeds = [{"x": noise(n, 8, h, 6), "w": noise(5, 8, 3, 3)} for n, h in [(1, 1), (3, 14)]]
+    model = node("Conv", feeds[0], free={"x": "n . h"}, pads=[1, 1, 1, 1])
+    check(gpu, model, "cuda.conv.tiles", *feeds)
+
+
+@pytest.mark.parametrize("mode", ["f32", "f16"])
+@pytest.mark.parametrize(("channels", "stride"), [(24, 1), (7, 2)])
+def test_depthwise_convolution(gpu, mode, channels, stride):
+    feeds = {"x": noise(2, channels, 9, 12)}
+    constants = {"w": noise(channels, 1, 3, 5), "b": noise(channels)}
+    attributes = {"group": channels, "strides": [stride, stride], "pads": [1, 2, 1, 2]}
+    model = node("Conv", feeds, constants=constants, **attributes)
+    check(gpu, model, "cuda.conv.depthwise", feeds, mode=mode)
+
+
+@every_mode
+@pytest.mark.parametrize(
+    ("size", "value_size", "kv_heads"), [(32, 32, 2), (10, 7, 1), (128, 128, 2)]
+)
+def test_attention(gpu, mode, size, value_size, kv_heads):
+    feeds = [
+        {
+            "q": noise(1, 2, queries, size),
+            "k": noise(1, kv_heads, keys, size, seed=1),
+            "v": noise(1, kv_heads, keys, value_size, seed=2),
+            "mask": np.where(noise(queries, keys) > np.arange(keys) - keys + 1, -np.inf, 0).astype(
+                "f"
+            ),
+        }
+        for queries, keys in [(1, 1), (70, 67), (3, 130)]
+    ]
+    for feed in feeds:
+        feed["mask"][:, -1] = 0.5  # Many rows see only their last keys, and none sees nothing.
+    free = {"q": ". . s", "k": ". . t", "v": ". . t", "mask": "s t"}
+    body = "a = Neg (q)  b = Neg (k)  c = Neg (v)  y = Attention (a, b, c, mask)"
+    check(
+        gpu, graph(body, feeds[0], opset=23, free=free), "cuda.attention.tiles", *feeds, mode=mode
+    )
+
+
+def test_attention_with_a_row_that_sees_no_key(gpu):
+    feeds = {name: noise(1, 2, 5, 8, seed=ord(name)) for name in "qkv"}
+    feeds["keep"] = np.tri(5, k=-1, dtype=bool)
+    check(gpu, node("Attention", feeds, opset=23), "cuda.attention.tiles", feeds)
+
+
+@pytest.mark.parametrize("free", [None, {"x": "m n"}], ids=["fixed", "free"])
+@pytest.mark.parametrize("length", [2, 33, 768, 1500, 9001])
+@pytest.mark.parametrize("op", ["Softmax", "LogSoftmax", "LayerNormalization", "RMSNormalization"])
+def test_rows(gpu, op, length, free):
+    feeds = {"x": noise(5, length) + 100, "g": noise(length)}
+    is_norm = op.endswith("Normalization")
+    body = f"t = Neg (x)  y = {op} (t{', g' * is_norm})"
+    model = graph(body, feeds, opset=23, free=free and free | {"g": "n"})
+    check(gpu, model, f"cuda.{'normalize' if is_norm else 'softmax'}.rows", feeds)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int64, np.uint8])
+@pytest.mark.parametrize(
+    ("shape", "axes"), [((3, 5000), [1]), ((70, 9, 5), [0]), ((6, 7, 8), [0, 2])]
+)
+def test_reductions_by_a_thread_a_warp_and_a_block(gpu, dtype, shape, axes):
+    feeds = {"x": np.abs(noise(*shape) * 50).astype(dtype)}
+    op = "ReduceMax" if dtype == np.uint8 else "ReduceSum"
+    check(gpu, node(op, feeds, constants={"axes": ints(*axes)}), "loops", feeds)
+
+
+@pytest.mark.parametrize("shape", [(3, 100, 1), (2, 33, 5), (2, 9, 40)])
+def test_scans(gpu, shape):
+    feeds = {"x": (noise(*shape) * 1e12).astype(np.int64)}
+    check(gpu, node("CumSum", feeds, constants={"axis": np.array(1)}), "loops", feeds)
+
+
+@pytest.mark.parametrize("reduction", ["none", "add"])
+def test_a_scatter_keeps_the_order_of_its_updates(gpu, reduction):
+    rows = np.random.default_rng(0).integers(0, 70, (300, 1))
+    feeds = {"x": noise(70, 300), "rows": rows, "updates": noise(300, 300)}
+    check(gpu, node("ScatterND", feeds, reduction=reduction), "loops", feeds)
+
+
+@pytest.mark.parametrize("seed", range(100, 112))
+def test_random_graphs(gpu, seed):
+    network = Network(seed)
+    model = network.model(free_batch=seed % 2)
+    expected = onnxc.Session(Workshop.compile(gpu, model, "-O0")).run(None, network.feeds)
+    assert_same(gpu.session(model, "--no-fallback").run(None, network.feeds), expected, 1e-4)
+
+
+def test_a_model_in_f16_fuses_and_runs_on_tensor_cores(gpu):
+    body = """
+        q = MatMul (x, w)  k = Transpose <perm = [0, 2, 1]> (q)
+        s = MatMul (q, k)  t = Mul (s, scale)  p = Softmax (t)  o = MatMul (p, q)
+        r = Add (o, x)  y = LayerNormalization (r, g)
+    """
+    feeds = {"x": noise(2, 20, 96).astype(np.float16)}
+    constants = {"w": noise(96, 96) / 10, "scale": floats(0.125), "g": noise(96)}
+    model = graph(body, feeds, **{name: c.astype(np.float16) for name, c in constants.items()})
+    gpu.check(model, feeds, tolerance=5e-3)
+    gpu.compile(model, "--emit=ptx", suffix=".ptx")
+    assert gpu.strategies_on("cuda") == [
+        "cuda.matmul.tiles",
+        "cuda.attention.tiles",
+        "cuda.normalize.rows",
+    ]
+    assert gpu.report()["memory"]["cuda"]["weights"] < 96 * 100 * 2
+    ptx = next(gpu.folder.glob("*.ptx")).read_text()
+    for instruction in "mma.sync.aligned.m16n8k16", "ldmatrix", "cp.async.cg", "ld.global.nc.v":
+        assert instruction in ptx
