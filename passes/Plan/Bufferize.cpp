@@ -140,6 +140,8 @@ void Bufferizer::launch(Region &body, ArrayRef<Access> accesses) {
       plan::KernelOp::create(outside, b.getLoc(), "", b.getArrayAttr(layouts));
   kernel.getBody().takeBody(body);
   plan::setOnGpu(kernel, plan::isOnGpu(operands.back()));
+  if (Type precision = precisionOf(model))
+    kernel->setAttr(graph::precisionAttr, TypeAttr::get(precision));
   plan::LaunchOp::create(b, intern(kernel).getName(),
                          ArrayRef(operands).drop_back(), operands.back(),
                          offsets);

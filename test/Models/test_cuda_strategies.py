@@ -27,6 +27,10 @@ def check(gpu, model, strategy, *feeds, mode="f32"):
     flags = [f"--precision={precision}", "--no-fallback"]
     artifact = gpu.compile(model, f"--gpu={architecture}", *flags)
     assert strategy in gpu.strategies_on("cuda")
+    if strategy.endswith(".tiles"):
+        assert any("nvvm.mma" in ir.read_text() for ir in gpu.folder.glob("ir/*.ll")) == (
+            precision != "f32"
+        )
     if shutil.which("ptxas"):
         assert not any(gpu.assemble(artifact.with_suffix(".onnx"), architecture, *flags).values())
     session = onnxc.Session(artifact)
@@ -36,7 +40,7 @@ def check(gpu, model, strategy, *feeds, mode="f32"):
 
 
 @every_mode
-@pytest.mark.parametrize(("m", "k", "n"), [(7, 3, 17), (49, 136, 65), (70, 328, 96), (5, 0, 9)])
+@pytest.mark.parametrize(("m", "k", "n"), [(7, 3, 17), (49, 136, 65), (70, 328, 96), (5, 1, 9)])
 def test_matmul_on_weights_with_an_epilogue(gpu, mode, m, k, n):
     feeds = {"x": noise(m, k), "r": noise(m, n)}
     body = "t = Tanh (x)  p = Gemm (t, w, b)  q = Relu (p)  y = Add (q, r)"
@@ -62,7 +66,7 @@ def test_matmul_of_activations_either_way_round(gpu, mode, flip_a, flip_b):
 
 @every_mode
 def test_matmul_with_all_sizes_free(gpu, mode):
-    sizes = [(1, 1, 1), (9, 5, 15), (64, 32, 16), (23, 70, 131), (0, 2, 64)]
+    sizes = [(1, 1, 1), (9, 5, 15), (64, 32, 16), (23, 70, 131), (0, 2, 64), (5, 0, 9)]
     feeds = [{"a": noise(2, 3, m, k), "b": noise(3, k, n)} for m, k, n in sizes]
     model = graph("y = MatMul (a, b)", feeds[0], free={"a": ". . m k", "b": ". k n"})
     check(gpu, model, "cuda.matmul.tiles", *feeds, mode=mode)

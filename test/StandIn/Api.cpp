@@ -2,6 +2,7 @@
 
 #include "test/StandIn/Driver.h"
 
+#include <cstdio>
 #include <cstring>
 
 using namespace onnxc::standin;
@@ -88,6 +89,13 @@ static int attributeOf(const Device &device, CUdevice_attribute attribute) {
     return device.model().sharedLimit;
   }
   fail(CUDA_ERROR_INVALID_VALUE, "attribute {0} is not known", int(attribute));
+}
+
+CUresult cuDeviceGetName(char *name, int capacity, CUdevice device) {
+  return onDevice(__func__, [&](Driver &driver) {
+    checkDevice(driver, device);
+    std::snprintf(&out(name), capacity, "a stand-in, which is no GPU");
+  });
 }
 
 CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute,

@@ -132,7 +132,7 @@ def vision(architecture: str) -> Any:
     return torchvision.models.get_model(architecture)
 
 
-def bert(layers: int, width: int) -> Any:
+def bert(layers: int, width: int, **settings: int) -> Any:
     import torch
     import transformers
 
@@ -140,7 +140,7 @@ def bert(layers: int, width: int) -> Any:
         def __init__(self) -> None:
             super().__init__()
             config = transformers.BertConfig(
-                num_hidden_layers=layers, hidden_size=width, intermediate_size=4 * width
+                num_hidden_layers=layers, hidden_size=width, intermediate_size=4 * width, **settings
             )
             self.bert = transformers.BertModel(config, add_pooling_layer=False)
 
