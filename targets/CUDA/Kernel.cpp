@@ -53,7 +53,7 @@ void Kernel::finish(const Grid &grid) {
   function->setAttr(NVVM::NVVMDialect::getMaxntidAttrName(),
                     getDenseI32ArrayAttr(static_cast<int32_t>(grid.threads)));
   // Left to guess how many blocks should share the registers, ptxas spills.
-  if (sharedBytes > 0)
+  if (plan::strategyOf(plan::findAnchor(op.getBody())))
     function->setAttr(NVVM::NVVMDialect::getMinctasmAttrName(),
                       getI32IntegerAttr(1));
   function->setAttr(sharedBytesAttr, getI64IntegerAttr(sharedBytes));

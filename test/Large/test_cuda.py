@@ -8,6 +8,7 @@ import numpy as np
 import onnx
 import pytest
 from onnxruntime.transformers.float16 import convert_float_to_float16
+from onnxruntime.transformers.onnx_model import OnnxModel
 from transformer_exports import Transformer, decoder, text
 
 import models
@@ -59,6 +60,7 @@ def test_small_models_match(gpu, name, precision):
     flags = ["--no-fallback"]
     if precision == "a file in f16":
         model = convert_float_to_float16(model, keep_io_types=True, op_block_list=[])
+        OnnxModel(model).topological_sort()
     else:
         flags.append(f"--precision={precision}")
     session = gpu.session(model, *flags)

@@ -1,4 +1,4 @@
-"""Checks the artifacts of this folder on a GPU, then times them, beside PyTorch if that is there."""
+"""Checks the artifacts of this folder on a GPU, and times them beside PyTorch, if it is there."""
 
 import argparse
 import importlib.util
