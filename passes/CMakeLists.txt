@@ -70,5 +70,6 @@ onnxc_layer(onnxcPasses USES onnxcOnnx onnxcPlan SOURCES
   Plan/RunInStrips.cpp
   Plan/Storage.cpp
   Plan/WriteInPlace.cpp
-  Trace.cpp)
+  Trace.cpp
+  Tuning.cpp)
 onnxc_tablegen(onnxcPasses Passes.td Passes.h.inc -gen-pass-decls)

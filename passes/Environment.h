@@ -8,10 +8,15 @@
 #include "mlir/IR/BuiltinOps.h"
 #include "passes/Provider.h"
 #include "passes/Trace.h"
+#include "passes/Tuning.h"
 
 #include <set>
 
 namespace onnxc {
+
+namespace optimize {
+struct Rule;
+} // namespace optimize
 
 struct Environment {
   Provider provider;
@@ -19,6 +24,9 @@ struct Environment {
   std::optional<Role> role;
   /// The names of rules.
   std::set<std::string, std::less<>> disabled;
+  /// Those of plug-ins.
+  std::vector<const optimize::Rule *> extraRules;
+  Timings timings;
   bool foldsConstants = true;
   bool convertsVersions = true;
   /// Whether kernels are reordered, and overwrite their inputs.
@@ -38,8 +46,9 @@ struct Environment {
   std::function<std::vector<OwnedBytes>(ModuleOp, ArrayRef<ElementsAttr>)>
       evaluate;
 
-  /// Passes only write to it, so tracing cannot change what they do.
+  /// Passes only write to these, so tracing cannot change what they do.
   Trace *trace = nullptr;
+  std::vector<Decision> *decisions = nullptr;
 };
 
 } // namespace onnxc

@@ -25,7 +25,7 @@ std::unique_ptr<Pass> createFuse(const Environment &environment);
 std::unique_ptr<Pass> createExpandFused(const Environment &environment);
 std::unique_ptr<Pass> createLowerForProvider(const Environment &environment);
 std::unique_ptr<Pass>
-createChooseStrategies(const Target &target,
+createChooseStrategies(const Target &target, const Environment &environment,
                        ChooseStrategiesOptions options = {});
 std::unique_ptr<Pass> createGroupKernels(const Target &target,
                                          GroupKernelsOptions options = {},
@@ -35,7 +35,7 @@ std::unique_ptr<Pass> createBufferize(const Target &target,
                                       BufferizeOptions options = {});
 
 /// The rules that can be disabled. The last is the fusion in `group-kernels`.
-SmallVector<StringRef> optionalRuleNames();
+SmallVector<StringRef> optionalRuleNames(const Environment &environment);
 constexpr StringLiteral epilogueRule = "epilogue";
 
 } // namespace onnxc

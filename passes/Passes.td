@@ -159,8 +159,10 @@ def PlaceOnDevices : ModelPass<"place-on-devices"> {
 def ChooseStrategies : DrivenPass<"choose-strategies"> {
   let summary = "Give each heavy op a strategy of the target, or decompose it";
   let description = [{
-    Of the strategies whose condition holds, the one of highest priority wins.
-    With none, the op is written out in the general primitives.
+    Of the strategies that can run it, the one with the best measured time wins, or
+    else the one of highest priority that expects to gain. One that depends on a
+    size at run time becomes a shortcut beside it. With none, the op is written out
+    in the general primitives.
   }];
   let options = [
     Option<"lean", "lean", "bool", "false", "Prefer less memory to more speed">

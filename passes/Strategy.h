@@ -4,6 +4,7 @@
 
 #include "dialects/Plan/Ops.h"
 #include "mlir/IR/BuiltinOps.h"
+#include "passes/Tuning.h"
 
 namespace onnxc {
 
@@ -18,6 +19,8 @@ struct OperandLayout {
   /// The kernel takes any layout, and the wish is for a constant alone. One
   /// panel must then hold the whole axis.
   bool isForConstants = false;
+  /// If not empty, the `transform` of the constant's packing.
+  SmallVector<double> transform = {};
 };
 
 enum class Goal : uint8_t { Speed, Memory };
@@ -35,10 +38,29 @@ public:
   /// Why this strategy cannot run `op`; nothing if it can.
   virtual std::optional<std::string> obstacle(Operation *op) const = 0;
 
-  /// Readies an op for which it was chosen, perhaps by giving it other
-  /// operands. Returns the parameters that the kernel is made with, such as its
-  /// tile.
-  virtual SmallVector<int64_t> adopt(Operation *, Goal) const { return {}; }
+  /// A strategy may be only for ops where some size is small. If the sizes at
+  /// run time decide that, it becomes a shortcut in the kernel of the next best,
+  /// and must make do with that one's layouts.
+  struct Limit {
+    StringRef name;
+    Size size;
+    int64_t most = 0;
+  };
+  virtual Limit limit(Operation *) const { return {}; }
+
+  /// Why it should not run `op`, though it can. A measured time overrules that.
+  virtual std::optional<std::string> drawback(Operation *, Goal) const {
+    return std::nullopt;
+  }
+
+  /// The parameters that its kernel can be made with: the best by its own
+  /// estimate, and then those that are worth measuring.
+  virtual SmallVector<Parameters> variants(Operation *, Goal) const {
+    return {{}};
+  }
+
+  /// Readies an op for which it was chosen, as by giving it other operands.
+  virtual void adopt(Operation *) const {}
 
   /// Whether the pointwise ops that make its operands can join the kernel.
   /// Those that follow the result always can.
@@ -58,6 +80,14 @@ public:
     return std::nullopt;
   }
 
+  /// The variant that was chosen for `op`.
+  ArrayRef<int64_t> parametersOf(Operation *op) const {
+    plan::StrategyAttr shortcut = plan::shortcutOf(op);
+    return (shortcut && shortcut.getLabel() == name ? shortcut
+                                                    : plan::strategyOf(op))
+        .getParameters();
+  }
+
   const StringRef name, opName;
   const int priority;
 };
@@ -70,11 +100,10 @@ public:
 
   /// The strategy that was chosen for `op`. Null if there is none, or no op.
   const Strategy *strategyOf(Operation *op) const {
-    if (plan::StrategyAttr chosen = plan::strategyOf(op))
-      for (const Strategy *strategy : strategies())
-        if (strategy->name == chosen.getLabel())
-          return strategy;
-    return nullptr;
+    return find(plan::strategyOf(op));
+  }
+  const Strategy *shortcutOf(Operation *op) const {
+    return find(plan::shortcutOf(op));
   }
 
   /// What the strategy in a group or kernel asks of an argument of its body.
@@ -84,6 +113,37 @@ public:
         return strategy->layoutOf(use);
     return {};
   }
+
+private:
+  const Strategy *find(plan::StrategyAttr chosen) const {
+    for (const Strategy *strategy : strategies())
+      if (chosen && strategy->name == chosen.getLabel())
+        return strategy;
+    return nullptr;
+  }
+};
+
+/// A target that owns its strategies, which are all of one kind.
+template <typename Kind>
+class TargetOf : public Target {
+public:
+  ArrayRef<const Strategy *> strategies() const override { return all; }
+
+protected:
+  using Filter = function_ref<bool(StringRef strategy)>;
+
+  /// It takes the place of an earlier one with the same name.
+  void add(std::unique_ptr<Kind> strategy, Filter isWanted) {
+    llvm::erase_if(all, [&](const Strategy *other) {
+      return other->name == strategy->name;
+    });
+    if (!isWanted || isWanted(strategy->name))
+      all.push_back(owned.emplace_back(std::move(strategy)).get());
+  }
+
+private:
+  std::vector<std::unique_ptr<Kind>> owned;
+  std::vector<const Strategy *> all;
 };
 
 } // namespace onnxc

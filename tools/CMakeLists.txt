@@ -6,7 +6,9 @@ add_executable(onnxc
   onnxc/Inspect.cpp
   onnxc/Main.cpp
   onnxc/Ops.cpp
+  onnxc/Profile.cpp
   onnxc/Run.cpp
+  onnxc/Tune.cpp
   onnxc/Verify.cpp)
 onnxc_use_settings(onnxc)
 target_link_libraries(onnxc PRIVATE onnxcDriver CLI11::CLI11 spdlog::spdlog)

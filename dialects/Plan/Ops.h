@@ -17,6 +17,8 @@ namespace onnxc::plan {
 
 /// On a heavy op: its StrategyAttr.
 constexpr StringLiteral strategyAttr = "plan.strategy";
+/// Beside that: the StrategyAttr of one to take instead if the sizes allow.
+constexpr StringLiteral shortcutAttr = "plan.shortcut";
 /// On an argument of a planned model: the model writes this buffer.
 constexpr StringLiteral outputAttr = "plan.output";
 
@@ -77,5 +79,8 @@ Operation *findAnchor(Region &body);
 
 /// The strategy of an op; null if it has none, or is null.
 StrategyAttr strategyOf(Operation *op);
+inline StrategyAttr shortcutOf(Operation *op) {
+  return op ? op->getAttrOfType<StrategyAttr>(shortcutAttr) : nullptr;
+}
 
 } // namespace onnxc::plan

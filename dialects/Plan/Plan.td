@@ -76,10 +76,13 @@ def PackingAttr : AttrDef<Plan_Dialect, "Packing"> {
   let description = [{
     `offset`, `shape` and `strides` pick a view of the stored elements. Its last
     axis is cut into panels of `width`, the last padded with zeros, and it is
-    written as `[panel, other axes..., width]`.
+    written as `[panel, other axes..., width]`. A `transform` is a matrix with a
+    column for each position along the axes before the last two. What is written
+    in place of those axes is then its product with them.
   }];
   let parameters = (ins "int64_t":$offset, "::mlir::DenseI64ArrayAttr":$shape,
-                        "::mlir::DenseI64ArrayAttr":$strides, "int64_t":$width);
+                        "::mlir::DenseI64ArrayAttr":$strides, "int64_t":$width,
+                        OptionalParameter<"::mlir::DenseF64ArrayAttr">:$transform);
   let assemblyFormat = "`<` struct(params) `>`";
 }
 

@@ -195,6 +195,18 @@ typedef struct onnxc_launch {
   int32_t device;           /* onnxc_device */
 } onnxc_launch;
 
+/* One launch of one run. */
+typedef struct onnxc_event {
+  int32_t launch;      /* Its position among the model's. */
+  int32_t threads;     /* How many worked on it. */
+  uint64_t start, end; /* Nanoseconds of the system's monotonic clock. */
+  /* Of a kernel on the CPU: the arithmetic of its product, done directly, and
+   * the size of the tensors that it reads and writes. */
+  int64_t flops, bytes;
+} onnxc_event;
+
+typedef void onnxc_tracer(void *user, const onnxc_event *event);
+
 /* The state of one run at a time. Different contexts can run at once; one
  * context must not be used by two threads, except to cancel. */
 typedef struct onnxc_context onnxc_context;
@@ -215,6 +227,7 @@ typedef struct onnxc_functions {
   onnxc_status (*memory_needed)(onnxc_context *, const onnxc_value *,
                                 uint64_t *);
   void (*profile_memory)(onnxc_context *, uint64_t *);
+  void (*trace)(onnxc_context *, onnxc_tracer *, void *);
 } onnxc_functions;
 
 /* A compiled model. It is constant, and all its contexts share its weights. */
@@ -357,6 +370,12 @@ static inline void onnxc_cancel(onnxc_context *context) {
 static inline void onnxc_profile(onnxc_context *context,
                                  uint64_t *nanoseconds) {
   onnxc_model_of(context)->functions->profile(context, nanoseconds);
+}
+
+/* Makes each run call `tracer` after each launch. NULL stops it. */
+static inline void onnxc_trace(onnxc_context *context, onnxc_tracer *tracer,
+                               void *user) {
+  onnxc_model_of(context)->functions->trace(context, tracer, user);
 }
 
 /* Makes each run add to bytes[i] by how much launch i raises the peak of the

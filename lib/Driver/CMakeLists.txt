@@ -8,15 +8,18 @@ onnxc_layer(onnxcDriver USES onnxcCPU onnxcCUDA onnxcImport HIDES lldELF lldComm
   Fit.cpp
   Header.cpp
   Jit.cpp
+  JsonFile.cpp
   Link.cpp
   MemoryMap.cpp
   Output.cpp
   Packing.cpp
   Pipeline.cpp
+  Plugins.cpp
   Providers.cpp
   Report.cpp
   ReportPage.cpp
-  Summary.cpp)
+  Summary.cpp
+  TuningFile.cpp)
 
 set(runtime ${PROJECT_BINARY_DIR}/lib/Runtime/x86_64-unknown-linux-gnu.bc)
 set_source_files_properties(Embedded.cpp PROPERTIES

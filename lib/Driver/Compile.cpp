@@ -11,6 +11,7 @@
 #include "lib/Driver/Packing.h"
 #include "lib/Driver/Providers.h"
 #include "lib/Driver/Report.h"
+#include "lib/Driver/TuningFile.h"
 #include "lib/Import/File.h"
 #include "lib/Support/ByteSize.h"
 #include "onnxc/runtime.h"
@@ -96,7 +97,8 @@ static int64_t addArtifact(Outputs &outputs, const CompileOptions &options,
 Environment environmentFor(const CompileOptions &options) {
   Environment environment;
   environment.provider =
-      ProviderRegistry(options.providerFile).choose(options.provider);
+      ProviderRegistry(options.providerFile, options.plugins.providers).choose(options.provider);
+  environment.extraRules = options.plugins.rules;
   environment.role = options.role;
   environment.foldsConstants = options.optimize && options.foldsConstants;
   environment.savesMemory = options.optimize;
@@ -106,9 +108,9 @@ Environment environmentFor(const CompileOptions &options) {
   environment.schemaBody = importSchemaBody;
   environment.evaluate = evaluateWithJit;
 
-  SmallVector<StringRef> known = optionalRuleNames();
+  SmallVector<StringRef> known = optionalRuleNames(environment);
   Targets everything(cpu::Machine::describe(options.triple, options.cpu),
-                     cuda::Gpu::describe(options.gpu));
+                     cuda::Gpu::describe(options.gpu), nullptr, options.plugins);
   for (const Strategy *strategy : everything.strategies())
     known.push_back(strategy->name);
   for (const std::string &name : options.disabled) {
@@ -180,6 +182,20 @@ static std::optional<cuda::Gpu> gpuFor(const CompileOptions &options,
   return std::nullopt;
 }
 
+static Timings timingsFor(const CompileOptions &options, const std::string &cpu,
+                          const Observer &observer) {
+  TuningFile all{{{cpu, options.timings}}};
+  for (StringRef file : options.tuningFiles)
+    all.merge(file);
+  for (const std::string &other : llvm::make_first_range(all.byCpu))
+    if (other != cpu)
+      observer.onWarning(
+          formatv("the tuning records for {0} are ignored: this is for {1}",
+                  other, cpu)
+              .str());
+  return all.byCpu[cpu];
+}
+
 static cuda::DeviceCode compileKernels(ModuleOp module, const cuda::Gpu &gpu,
                                        const CompileOptions &options,
                                        const Observer &observer) {
@@ -205,9 +221,12 @@ std::optional<CompileResult> compile(const CompileOptions &options,
   Targets targets(cpu::Machine::describe(options.triple, options.cpu),
                   gpuFor(options, provider), [&](StringRef strategy) {
                     return !environment.disabled.contains(strategy);
-                  });
+                  }, options.plugins);
   const cpu::Machine &machine = targets.cpu.machine;
   std::string processor = targets.cuda ? targets.cuda->gpu.name() : machine.cpu;
+  environment.timings = timingsFor(options, machine.cpu, observer);
+  std::vector<Decision> decisions;
+  environment.decisions = observer.onDecisions ? &decisions : nullptr;
   environment.trace = observer.trace;
   if (observer.trace)
     observer.trace->target = formatv("EP {0}, back end {1}, {2}", provider.name,
@@ -239,7 +258,10 @@ std::optional<CompileResult> compile(const CompileOptions &options,
   std::vector<std::string> sacrifices = sacrificesOf(fit.economy);
   if (!sacrifices.empty())
     observer.onWarning("to fit the budget, " + llvm::join(sacrifices, "; "));
-  if (!run(planningPasses(targets, environment, fit.economy)))
+  bool goesOn = run(planningPasses(targets, environment, fit.economy));
+  if (observer.onDecisions)
+    observer.onDecisions(decisions);
+  if (!goesOn)
     return std::nullopt;
 
   Summary summary(module, memory);
@@ -288,6 +310,7 @@ std::optional<CompileResult> compile(const CompileOptions &options,
     outputs.add(file, file.ends_with_insensitive(".json") ? report.asJson()
                                                           : report.asHtml());
   llvm::append_range(model.files, options.links);
+  llvm::append_range(model.files, options.tuningFiles);
   if (!options.memoryProfile.empty())
     model.files.push_back(options.memoryProfile);
   if (!options.depfile.empty())

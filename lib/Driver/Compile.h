@@ -38,6 +38,10 @@ struct CompileOptions {
   std::optional<Role> role;
   /// The names of rules and strategies.
   std::vector<std::string> disabled;
+  Plugin plugins;
+  /// What those hold for this CPU is added to the timings.
+  std::vector<std::string> tuningFiles;
+  Timings timings;
   bool optimize = true, foldsConstants = true, convertsVersions = true;
   /// If set, the output is the IR after the last run of this pass.
   std::string stopAfter;

@@ -72,6 +72,7 @@ public:
       : graph(graph), targets(targets), quiet(std::move(environment)),
         options(options), model(model) {
     quiet.trace = nullptr;
+    quiet.decisions = nullptr;
   }
 
   void fitGpu(const Budget &budget);

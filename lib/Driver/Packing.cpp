@@ -7,6 +7,23 @@
 
 namespace onnxc {
 
+/// Multiplies the matrix by a panel of floats, which has so many rows.
+static void writeTransformed(ArrayRef<double> matrix, ArrayRef<float> panel,
+                             size_t rows, raw_ostream &os) {
+  size_t length = panel.size() / rows;
+  std::vector<double> sums;
+  for (; !matrix.empty(); matrix = matrix.drop_front(rows)) {
+    sums.assign(length, 0);
+    for (size_t row = 0; row < rows; ++row)
+      if (double factor = matrix[row]; factor != 0)
+        for (size_t i = 0; i < length; ++i)
+          sums[i] += factor * panel[row * length + i];
+    std::vector<float> rounded(sums.begin(), sums.end());
+    os.write(reinterpret_cast<const char *>(rounded.data()),
+             length * sizeof(float));
+  }
+}
+
 template <typename Element>
 static void writePanels(ArrayRef<char> source, plan::PackingAttr packing,
                         raw_ostream &os) {
@@ -33,6 +50,12 @@ static void writePanels(ArrayRef<char> source, plan::PackingAttr packing,
             &panel[index * width + n],
             &source[(row + (first + n) * strides.back()) * sizeof(Element)],
             sizeof(Element));
+    if constexpr (std::is_same_v<Element, float>)
+      if (packing.getTransform()) {
+        writeTransformed(packing.getTransform(), panel,
+                         rows.size() / shape.drop_back().back(), os);
+        continue;
+      }
     os.write(reinterpret_cast<const char *>(panel.data()),
              panel.size() * sizeof(Element));
   }
@@ -48,7 +71,7 @@ void writeWeights(const Summary &summary, raw_ostream &os) {
       continue;
     }
     constexpr std::array byWidth{writePanels<uint8_t>, writePanels<uint16_t>,
-                                 writePanels<uint32_t>, writePanels<uint64_t>};
+                                 writePanels<float>, writePanels<uint64_t>};
     byWidth[llvm::Log2_32(byteWidth(weight.value.getElementType()))](
         bytes.data, weight.packing, os);
   }

@@ -12,10 +12,10 @@
 namespace onnxc {
 
 Targets::Targets(cpu::Machine machine, std::optional<cuda::Gpu> gpu,
-                 function_ref<bool(StringRef)> isWanted)
-    : cpu(std::move(machine), isWanted), all(cpu.strategies()) {
+                 function_ref<bool(StringRef)> isWanted, const Plugin &plugins)
+    : cpu(std::move(machine), isWanted, plugins.cpuStrategies), all(cpu.strategies()) {
   if (gpu)
-    llvm::append_range(all, cuda.emplace(*gpu, isWanted).strategies());
+    llvm::append_range(all, cuda.emplace(*gpu, isWanted, plugins.cudaStrategies).strategies());
 }
 
 Passes graphPasses(const Environment &environment, bool optimize) {
@@ -27,8 +27,7 @@ Passes graphPasses(const Environment &environment, bool optimize) {
   };
   passes.push_back(createInlineAndConvert(environment));
   passes.push_back(createLowerOnnx());
-  bool hasHalves = optimize && environment.provider.backend == "cuda";
-  if (hasHalves)
+  if (optimize && environment.provider.backend == "cuda")
     passes.push_back(createChoosePrecision({environment.precision}));
   if (optimize)
     passes.push_back(createSimplify(environment));
@@ -38,8 +37,7 @@ Passes graphPasses(const Environment &environment, bool optimize) {
   passes.push_back(createExpandFused(environment));
   if (optimize) {
     passes.push_back(createLowerForProvider(environment));
-    if (hasHalves)
-      passes.push_back(createNarrowWeights());
+    passes.push_back(createNarrowWeights());
     foldAndCleanUp();
     passes.push_back(createHoistPointwise());
   }
@@ -56,7 +54,7 @@ Passes planningPasses(const Targets &targets, const Environment &environment,
   if (targets.cuda)
     passes.push_back(createPlaceOnDevices(
         {economy.gpuAllowance, environment.allowsFallback}));
-  passes.push_back(createChooseStrategies(targets, {economy.isLean}));
+  passes.push_back(createChooseStrategies(targets, environment, {economy.isLean}));
   passes.push_back(createGroupKernels(
       targets, {.fuse = !environment.disabled.contains(epilogueRule)},
       environment.trace));

@@ -3,9 +3,8 @@
 #pragma once
 
 #include "lib/Support/Error.h"
+#include "onnxc/plugin.h"
 #include "passes/Environment.h"
-#include "targets/CPU/Target.h"
-#include "targets/CUDA/Target.h"
 
 namespace onnxc {
 
@@ -15,7 +14,7 @@ using Passes = std::vector<std::unique_ptr<Pass>>;
 class Targets : public Target {
 public:
   Targets(cpu::Machine machine, std::optional<cuda::Gpu> gpu,
-          function_ref<bool(StringRef strategy)> isWanted = nullptr);
+          function_ref<bool(StringRef strategy)> isWanted = nullptr, const Plugin &plugins = {});
   ArrayRef<const Strategy *> strategies() const override { return all; }
 
   cpu::CpuTarget cpu;
@@ -55,6 +54,7 @@ struct Observer {
   std::function<void(StringRef message)> onWarning = [](StringRef) {};
   /// Gets the text of `--dump memory`.
   std::function<void(StringRef text)> onMemory;
+  std::function<void(ArrayRef<Decision>)> onDecisions;
   std::function<void(const cuda::DeviceCode &)> onDeviceCode;
   Trace *trace = nullptr;
 };

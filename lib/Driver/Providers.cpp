@@ -149,9 +149,7 @@ static void checkConsistent(const Provider &p) {
                 p.backend);
 }
 
-Provider ProviderRegistry::read(StringRef file) const {
-  OwnedBytes bytes = readFile(file);
-  StringRef text = asText(bytes);
+Provider ProviderRegistry::read(StringRef text) const {
   text.consume_front("\xEF\xBB\xBF");
   llvm::Expected<json::Value> parsed = json::parse(text);
   if (!parsed)
@@ -182,16 +180,21 @@ Provider ProviderRegistry::read(StringRef file) const {
   return provider;
 }
 
-ProviderRegistry::ProviderRegistry(StringRef file)
+ProviderRegistry::ProviderRegistry(StringRef file,
+                                   ArrayRef<std::string> definitions)
     : providers(builtInProviders()) {
-  if (file.empty())
-    return;
+  std::string source = "an EP of a plug-in";
   try {
-    providers.push_back(read(file));
-    preferred = providers.size() - 1;
+    for (StringRef text : definitions)
+      providers.push_back(read(text));
+    if (file.empty())
+      return;
+    source = formatv("the EP file '{0}'", file);
+    preferred = providers.size();
+    providers.push_back(read(asText(readFile(file))));
   } catch (const Error &error) {
     throw Error(error.status == Status::Usage ? Status::Invalid : error.status,
-                formatv("the EP file '{0}': {1}", file, error.what()));
+                source + ": " + error.what());
   }
 }
 

@@ -9,16 +9,17 @@ namespace onnxc {
 
 class ProviderRegistry {
 public:
-  /// The built-in providers, and that of `file` if there is one. Throws if the
-  /// file is malformed, reuses a name or contradicts itself.
-  explicit ProviderRegistry(StringRef file = "");
+  /// The built-in providers, those that these texts of plug-ins define, and that
+  /// of `file` if there is one. Throws if one is malformed, reuses a name or
+  /// contradicts itself.
+  ProviderRegistry(StringRef file, ArrayRef<std::string> definitions);
 
   ArrayRef<Provider> all() const { return providers; }
   /// With no name: that of the file, or else `cpu`. Throws for an unknown one.
   const Provider &choose(StringRef name) const;
 
 private:
-  Provider read(StringRef file) const;
+  Provider read(StringRef text) const;
 
   std::vector<Provider> providers;
   size_t preferred = 0;

@@ -1,5 +1,5 @@
 #include "lib/Driver/Report.h"
-#include "lib/Import/File.h"
+#include "lib/Driver/JsonFile.h"
 #include "lib/Support/ByteSize.h"
 #include "lib/Support/Error.h"
 #include "llvm/ADT/StringExtras.h"
@@ -163,23 +163,13 @@ std::string encodeMemoryProfile(const std::map<std::string, int64_t> &bytes) {
 }
 
 std::map<std::string, int64_t, std::less<>> readMemoryProfile(StringRef path) {
-  OwnedBytes file = readFile(path);
-  StringRef text = asText(file);
-  text.consume_front("\xef\xbb\xbf");
-  llvm::Expected<json::Value> parsed = json::parse(text);
-  if (!parsed)
-    invalid("'{0}' is not JSON: {1}", path, llvm::toString(parsed.takeError()));
-  const json::Object *root = parsed->getAsObject();
-  int64_t version = root ? root->getInteger("version").value_or(0) : 0;
-  if (version > memoryProfileVersion)
-    unsupported("'{0}' has version {1}, and this onnxc knows up to {2}", path,
-                version, memoryProfileVersion);
-  if (version < 1 || !root->getObject("workspace"))
+  json::Object root = readVersionedJson(path, memoryProfileVersion);
+  if (!root.getObject("workspace"))
     invalid("'{0}' is not a memory profile; `onnxc run --memory-profile` "
             "records one",
             path);
   std::map<std::string, int64_t, std::less<>> bytes;
-  for (const auto &[name, value] : *root->getObject("workspace")) {
+  for (const auto &[name, value] : *root.getObject("workspace")) {
     int64_t count = value.getAsInteger().value_or(-1);
     if (count < 0 || count > int64_t{1} << 46)
       invalid("'{0}' has no byte count for '{1}'", path, name.str());

@@ -125,6 +125,11 @@ static void profile(onnxc_context *context, uint64_t *nanoseconds) {
   context->profile = nanoseconds;
 }
 
+static void trace(onnxc_context *context, onnxc_tracer *tracer, void *user) {
+  context->tracer = tracer;
+  context->tracer_user = user;
+}
+
 static void profile_memory(onnxc_context *context, uint64_t *bytes) {
   context->memory_profile = bytes;
   context->profiled_peak = 0;
@@ -163,4 +168,5 @@ const onnxc_functions onnxc_runtime_functions = {
     .destroy_pool = destroy_pool,
     .memory_needed = memory_needed,
     .profile_memory = profile_memory,
+    .trace = trace,
 };

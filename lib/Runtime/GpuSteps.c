@@ -90,7 +90,7 @@ void choose_mode(onnxc_context *context) {
     gpu->graph = NULL;
   }
   // The default streams, whose handles are small numbers, cannot be captured.
-  bool can_capture = onnxc_program_gpu->is_one_graph && !context->profile &&
+  bool can_capture = onnxc_program_gpu->is_one_graph && !is_timed(context) &&
                      (uintptr_t)gpu->stream > 2;
   gpu->mode = differs || !can_capture ? LAUNCHING
               : gpu->graph            ? WILL_REPLAY
@@ -112,10 +112,10 @@ void end_capture(onnxc_context *context) {
 
 //===--- Steps ------------------------------------------------------------===//
 
-static void finish_step(onnxc_context *context, int64_t index, uint64_t start) {
-  if (context->profile)
+static void finish_step(onnxc_context *context, onnxc_event *event) {
+  if (is_timed(context))
     CALL(context, synchronize, context->gpu->stream);
-  record(context, index, start);
+  end_event(context, event);
 }
 
 void onnxc_runtime_dispatch(onnxc_context *context, int64_t index,
@@ -140,7 +140,7 @@ void onnxc_runtime_dispatch(onnxc_context *context, int64_t index,
     gpu->mode = CAPTURING;
   }
 
-  uint64_t start = context->profile ? system_nanoseconds() : 0;
+  onnxc_event event = begin_event(context, index);
   void *parameters[MAX_PARAMETERS];
   parameters[0] = (void *)&gpu->arena.memory;
   for (int64_t i = 0; i < count; ++i)
@@ -149,7 +149,7 @@ void onnxc_runtime_dispatch(onnxc_context *context, int64_t index,
   CALL(context, launch, gpu->residents->functions[kernel], blocks, 1, 1,
        shape->threads, 1, 1, shape->shared_bytes, gpu->stream, parameters,
        NULL);
-  finish_step(context, index, start);
+  finish_step(context, &event);
 }
 
 void onnxc_runtime_transfer(onnxc_context *context, int64_t index, void *to,
@@ -160,7 +160,7 @@ void onnxc_runtime_transfer(onnxc_context *context, int64_t index, void *to,
   end_capture(context);
   if (stopped(context) || bytes <= 0 || to == from)
     return;
-  uint64_t start = context->profile ? system_nanoseconds() : 0;
+  onnxc_event event = begin_event(context, index);
   bool to_gpu = to_place < FIRST_PORT
                     ? to_place
                     : device_of_port(context, to_place - FIRST_PORT);
@@ -179,5 +179,5 @@ void onnxc_runtime_transfer(onnxc_context *context, int64_t index, void *to,
   // the run's end.
   if (to_gpu != from_gpu && (to_gpu ? from_place : to_place) < FIRST_PORT)
     CALL(context, synchronize, stream);
-  finish_step(context, index, start);
+  finish_step(context, &event);
 }

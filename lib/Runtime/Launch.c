@@ -38,9 +38,9 @@ static void do_tasks(const launch *launch, int32_t thread, int64_t begin,
       workspace ? workspace + thread * launch->workspace_bytes : NULL);
 }
 
-// The workspace holds no panel yet: see `onnxc_runtime_panel`.
+// The workspace holds nothing yet.
 static void begin_tasks(const launch *launch, int32_t thread) {
-  if (onnxc_program_streams_weights && launch->workspace_bytes > 0)
+  if (launch->workspace_bytes > 0)
     *(uintptr_t *)(launch->workspace + thread * launch->workspace_bytes) = 0;
 }
 
@@ -64,11 +64,21 @@ static void work(void *argument, int32_t thread) {
 
 static int64_t smaller(int64_t a, int64_t b) { return a < b ? a : b; }
 
-void record(onnxc_context *context, int64_t index, uint64_t start) {
+onnxc_event begin_event(const onnxc_context *context, int64_t launch) {
+  return (onnxc_event){.launch = (int32_t)launch,
+                       .threads = 1,
+                       .start = is_timed(context) ? system_nanoseconds() : 0};
+}
+
+void end_event(onnxc_context *context, onnxc_event *event) {
+  if (is_timed(context))
+    event->end = system_nanoseconds();
   if (context->profile)
-    context->profile[index] += system_nanoseconds() - start;
+    context->profile[event->launch] += event->end - event->start;
+  if (context->tracer)
+    context->tracer(context->tracer_user, event);
   if (context->memory_profile) {
-    context->memory_profile[index] +=
+    context->memory_profile[event->launch] +=
         context->dynamic_peak - context->profiled_peak;
     context->profiled_peak = context->dynamic_peak;
   }
@@ -77,11 +87,11 @@ void record(onnxc_context *context, int64_t index, uint64_t start) {
 void onnxc_runtime_launch(onnxc_context *context, int64_t index,
                           onnxc_kernel *kernel, void *const *buffers,
                           int64_t tasks, int64_t cycles, char *workspace,
-                          int64_t bytes) {
+                          int64_t bytes, int64_t flops, int64_t traffic) {
   launch launch = {context, kernel, buffers, workspace, bytes, 0, 0};
   if (tasks <= 0 || stopped(context))
     return;
-  uint64_t start = context->profile ? system_nanoseconds() : 0;
+  onnxc_event event = begin_event(context, index);
 
   int64_t worthwhile = smaller(tasks, cycles / CYCLES_PER_THREAD);
   int32_t threads = (int32_t)smaller(context->options.threads, worthwhile);
@@ -91,6 +101,7 @@ void onnxc_runtime_launch(onnxc_context *context, int64_t index,
     do_tasks(&launch, 0, 0, tasks);
   } else {
     int64_t bites = smaller(worthwhile, (int64_t)threads * BITES_PER_SHARE);
+    event.threads = threads;
     launch.bite = tasks / bites;
     for (int32_t i = 0; i < threads; ++i) {
       atomic_store_explicit(&context->shares[i].next, tasks * i / threads,
@@ -100,8 +111,9 @@ void onnxc_runtime_launch(onnxc_context *context, int64_t index,
     onnxc_executor *executor = context->options.executor;
     executor->parallel_for(executor, work, &launch, threads);
   }
-
-  record(context, index, start);
+  event.flops = flops;
+  event.bytes = traffic;
+  end_event(context, &event);
 }
 
 void onnxc_runtime_call(onnxc_context *context, int64_t index,
@@ -109,12 +121,12 @@ void onnxc_runtime_call(onnxc_context *context, int64_t index,
                         const int64_t *parameters, onnxc_custom_op *function) {
   if (stopped(context))
     return;
-  uint64_t start = context->profile ? system_nanoseconds() : 0;
+  onnxc_event event = begin_event(context, index);
   const onnxc_launch *described = context->model->launches[index];
   routine(
       &(routine_call){context, tensors, parameters, function,
                       described->node_count > 0 ? described->nodes[0] : ""});
-  record(context, index, start);
+  end_event(context, &event);
 }
 
 void refuse(const routine_call *call, const char *format, ...) {

@@ -97,11 +97,13 @@ void onnxc_program_run(onnxc_context *context, int64_t *dims,
 
 // Once the run has failed these do nothing, and return zero.
 
-// `cycles` estimates the work. Each thread gets `bytes` of the workspace.
+// `cycles` estimates the work. Each thread gets `bytes` of the workspace, whose
+// first word is zero at its first call: a kernel can note there what it leaves
+// for the next. The last two are for an `onnxc_event`.
 void onnxc_runtime_launch(onnxc_context *context, int64_t index,
                           onnxc_kernel *kernel, void *const *buffers,
                           int64_t tasks, int64_t cycles, char *workspace,
-                          int64_t bytes);
+                          int64_t bytes, int64_t flops, int64_t traffic);
 // Workspace whose size for each thread depends on data.
 char *onnxc_runtime_workspace(onnxc_context *context, int64_t bytes);
 // Reads a streamed panel into a thread's workspace, behind a cache line that

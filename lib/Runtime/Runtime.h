@@ -30,6 +30,8 @@ struct onnxc_context {
   uint64_t fixed_bytes;     // Weights, the context and its threads.
   block arena, held_outputs;
   uint64_t *profile, *memory_profile;
+  onnxc_tracer *tracer;
+  void *tracer_user;
   uint64_t draws; // Of random numbers, over all runs.
 
   struct gpu *gpu;
@@ -110,8 +112,13 @@ onnxc_status memory_needed(onnxc_context *context, const onnxc_value *inputs,
 
 //===--- Launch.c ---------------------------------------------------------===//
 
-// Adds a launch that began at this time to the profiles that were asked for.
-void record(onnxc_context *context, int64_t index, uint64_t start);
+static inline bool is_timed(const onnxc_context *context) {
+  return context->profile || context->tracer;
+}
+// An event that starts now, and its end: it is added to the profiles that were
+// asked for.
+onnxc_event begin_event(const onnxc_context *context, int64_t launch);
+void end_event(onnxc_context *context, onnxc_event *event);
 // Sets this thread's floating-point mode for kernels, and returns the old one.
 uint32_t enter_float_mode(const onnxc_context *context);
 void leave_float_mode(uint32_t saved);

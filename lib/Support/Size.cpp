@@ -288,11 +288,11 @@ Size Size::substitute(function_ref<Size(const Atom &)> replacement) const {
 }
 
 int64_t Size::typical() const {
-  auto middling = [](const Atom &symbol) {
+  auto usual = [](const Atom &symbol) {
     return static_cast<int64_t>(
-        std::clamp(128.0, symbol.bounds.lo, symbol.bounds.hi));
+        std::clamp<double>(middling, symbol.bounds.lo, symbol.bounds.hi));
   };
-  return substitute(middling).constantTerm();
+  return substitute(usual).constantTerm();
 }
 
 //===--- Proofs -----------------------------------------------------------===//

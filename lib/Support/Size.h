@@ -74,6 +74,7 @@ public:
   /// The value when each dimension has a middling one. It steers choices that
   /// affect speed or memory, and never ones that affect results.
   int64_t typical() const;
+  static constexpr int64_t middling = 128;
 
   friend Size operator+(const Size &a, const Size &b);
   friend Size operator*(const Size &a, const Size &b);

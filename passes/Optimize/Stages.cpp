@@ -46,21 +46,23 @@ static constexpr Rule expansions[] = {
 
 using Rules = SmallVector<const Rule *>;
 
-static Rules simplifyRules() { return {&identities, &castPairs}; }
+static Rules simplifyRules(const Environment &) { return {&identities, &castPairs}; }
 
 /// Each rule comes before those that would take its pattern apart.
-static Rules fuseRules() {
-  return {&layerNorm,   &rmsNorm,   &gelu,        &silu,
+static Rules fuseRules(const Environment &environment) {
+  Rules rules{&layerNorm,   &rmsNorm,   &gelu,        &silu,
           &rotary,      &attention, &kvCache,     &rotaryInAttention,
           &foldPadding, &foldScale, &packQkv,     &gatedMlp,
           &biasGelu,    &skipNorm,  &fusedMatMul, &indexArithmetic};
+  rules.insert(rules.begin(), environment.extraRules.begin(), environment.extraRules.end());
+  return rules;
 }
 
-static Rules expandRules() {
+static Rules expandRules(const Environment &) {
   return llvm::to_vector(llvm::make_pointer_range(expansions));
 }
 
-static Rules lowerRules() {
+static Rules lowerRules(const Environment &) {
   return {&takeRotaryOut, &takeCacheOut, &unpackQkv};
 }
 
@@ -76,7 +78,7 @@ static StringRef prevailingType(func::FuncOp model) {
 }
 
 namespace {
-template <template <typename> class Base, Rules (*rules)()>
+template <template <typename> class Base, Rules (*rules)(const Environment &)>
 struct Stage : Base<Stage<Base, rules>> {
   explicit Stage(const Environment &environment) : environment(environment) {}
 
@@ -91,7 +93,7 @@ struct Stage : Base<Stage<Base, rules>> {
                           .str();
       }
       removeDeadCode(model);
-      runRules(model, rules(), environment, role);
+      runRules(model, rules(environment), environment, role);
     }
   }
 
@@ -123,10 +125,10 @@ std::unique_ptr<Pass> createLowerForProvider(const Environment &environment) {
       Stage<impl::LowerForProviderBase, optimize::lowerRules>>(environment);
 }
 
-SmallVector<StringRef> optionalRuleNames() {
+SmallVector<StringRef> optionalRuleNames(const Environment &environment) {
   SmallVector<StringRef> names;
   for (const optimize::Rules &stage :
-       {optimize::simplifyRules(), optimize::fuseRules()})
+       {optimize::simplifyRules(environment), optimize::fuseRules(environment)})
     for (const optimize::Rule *rule : stage)
       names.push_back(rule->name);
   names.push_back(epilogueRule);

@@ -130,6 +130,8 @@ void Bufferizer::launch(Region &body, ArrayRef<Access> accesses) {
     });
     Size bytes = streams ? strategy->workspaceToStream(anchor).value_or(0)
                          : strategy->workspace(anchor);
+    if (const Strategy *shortcut = target.shortcutOf(anchor))
+      bytes = max(bytes, shortcut->workspace(anchor));
     if (bytes != 0)
       plan::WorkspaceOp::create(
           b, ceilDiv(bytes, plan::bufferAlignment) * plan::bufferAlignment,

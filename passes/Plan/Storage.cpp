@@ -153,15 +153,22 @@ Access Storage::readPacked(Value tensor, const OperandLayout &wish, bool gpu,
   Shape storedStrides = rowMajorStrides(stored), strides(sizes.size());
   for (auto [k, axis] : llvm::enumerate(wish.order))
     strides[axis] = stored[k + 1] == 1 ? 0 : storedStrides[k + 1];
+  DenseF64ArrayAttr transform;
+  if (!wish.transform.empty()) {
+    transform = b.getDenseF64ArrayAttr(wish.transform);
+    Size columns = product(ArrayRef(stored).drop_front().drop_back(2));
+    stored = {stored.front(), floorDiv(transform.size(), columns),
+              stored.end()[-2], stored.back()};
+  }
   auto packing = b.getAttr<plan::PackingAttr>(
       source.offset.constantTerm(), b.getDenseI64ArrayAttr(sizes),
-      b.getDenseI64ArrayAttr(steps), wish.panelWidth);
+      b.getDenseI64ArrayAttr(steps), wish.panelWidth, transform);
   Value buffer = weight(source.root, packing, stored, gpu);
   bool byPanels = streams && canFetchPanels &&
                   provedAtMost(minBytesByPanels, plan::footprint(buffer));
   auto panels =
       b.getAttr<plan::PanelsAttr>(wish.order.back(), wish.panelWidth,
-                                  storedStrides[0].constantTerm(), byPanels);
+                                  rowMajorStrides(stored)[0].constantTerm(), byPanels);
   return access(streams && !byPanels ? load(buffer, 0, product(stored))
                                      : buffer,
                 {source.root, 0, strides}, tensor,

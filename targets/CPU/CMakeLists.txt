@@ -6,12 +6,16 @@ onnxc_layer(onnxcCPU USES onnxcTargetCommon SOURCES
   Machine.cpp
   Measure.cpp
   Steps.cpp
-  Strategies/Attention.cpp
+  Strategies/AttentionRows.cpp
+  Strategies/AttentionTiles.cpp
   Strategies/Conv.cpp
   Strategies/Depthwise.cpp
   Strategies/Loops.cpp
   Strategies/MatMul.cpp
   Strategies/Rows.cpp
   Strategies/Serial.cpp
+  Strategies/Tile.cpp
   Strategies/Tiles.cpp
+  Strategies/Transpose.cpp
+  Strategies/Winograd.cpp
   Target.cpp)

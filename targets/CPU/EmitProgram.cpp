@@ -1,5 +1,6 @@
 // Emits a plan as its kernels, and the functions of lib/Runtime/Program.h.
 
+#include "lib/Support/ElementType.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
@@ -23,19 +24,50 @@ static SmallVector<std::string> symbolsOf(func::FuncOp model) {
       symbols, [](const Size &symbol) { return symbol.asSymbol()->name; }));
 }
 
+/// A map that does not loop reads no more of a table than it writes.
+static Size trafficOf(const Kernel &k) {
+  auto bytesOf = [](const Memory &memory, const std::optional<Size> &most) {
+    Size count = 1;
+    for (auto [size, stride] :
+         llvm::zip(memory.type.getShape(), memory.layout.getStrides()))
+      count *= stride == 0 && !memory.layout.getPanels() ? 1 : size;
+    return min(count, most.value_or(count)) * byteWidth(memory.base.element);
+  };
+  plan::KernelOp op = k.op;
+  std::optional<Size> most;
+  if (!plan::findAnchor(op.getBody()))
+    most = k.output().type.getNumElements();
+  Size bytes = bytesOf(k.output(), most);
+  for (Value tensor : op.getBody().getArguments())
+    bytes += bytesOf(k.memoryOf(tensor), most);
+  return bytes;
+}
+
+static Work emitStrategy(Kernel &k, Operation *op, const CpuTarget &target) {
+  const auto *usual = static_cast<const CpuStrategy *>(target.strategyOf(op)),
+             *shortcut = static_cast<const CpuStrategy *>(target.shortcutOf(op));
+  if (!shortcut)
+    return usual->emit(k, op);
+  Strategy::Limit limit = shortcut->limit(op);
+  Size isOver = clamp(limit.size - limit.most, 0, 1);
+  Work under, over;
+  k.when(equal(k(isOver), 0), [&] { under = shortcut->emit(k, op); });
+  k.when(equal(k(isOver), 1), [&] { over = usual->emit(k, op); });
+  return {under.tasks + isOver * (over.tasks - under.tasks),
+          under.cycles + isOver * (over.cycles - under.cycles)};
+}
+
 static EmittedKernel emitKernel(Program &program, plan::KernelOp op,
                                 const CpuTarget &target) {
   Kernel kernel(program, op, target.machine);
   Operation *anchor = plan::findAnchor(op.getBody());
-  const auto *strategy =
-      static_cast<const CpuStrategy *>(target.strategyOf(anchor));
-  Work work = strategy ? strategy->emit(kernel, anchor)
+  Work work = target.strategyOf(anchor) ? emitStrategy(kernel, anchor, target)
               : belongsTo<graph::Serial>(anchor) ? emitSerial(kernel, anchor)
                                                  : emitLoops(kernel);
   kernel.finish();
   // A result with no elements has no tasks, however they are counted.
   work.tasks *= min(typeOf(op.getYielded()).getNumElements(), 1);
-  return {kernel.function, work};
+  return {kernel.function, work, flopsOf(anchor), trafficOf(kernel)};
 }
 
 static void emitProgram(ModuleOp module, func::FuncOp model,

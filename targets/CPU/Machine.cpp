@@ -56,6 +56,17 @@ Machine Machine::describe(StringRef triple, StringRef cpu) {
   return machine;
 }
 
+bool Machine::runsHere() const {
+  if (!features.empty())
+    return features == hostFeatures();
+  SmallVector<StringRef> needed;
+  llvm::X86::getFeaturesForCPU(cpu, needed);
+  llvm::StringMap<bool> host = llvm::sys::getHostCPUFeatures();
+  return llvm::all_of(needed, [&](StringRef feature) {
+    return !host.contains(feature) || host.lookup(feature);
+  });
+}
+
 std::unique_ptr<llvm::TargetMachine> Machine::createCodeGenerator() const {
   static const llvm::Target *target = [] {
     LLVMInitializeX86TargetInfo();

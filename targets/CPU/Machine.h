@@ -18,6 +18,9 @@ struct Machine {
 
   std::unique_ptr<llvm::TargetMachine> createCodeGenerator() const;
 
+  /// Whether this process's processor has all its instructions.
+  bool runsHere() const;
+
   std::string triple, cpu, features;
 
   // All that the kernel generators know of it.

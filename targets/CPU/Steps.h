@@ -12,6 +12,8 @@ namespace onnxc::cpu {
 struct EmittedKernel {
   LLVM::LLVMFuncOp function;
   Work work;
+  /// As `onnxc_event` has them.
+  Size flops, bytes;
 };
 
 /// Where buffers and workspace lie in the arena.

@@ -4,14 +4,14 @@
 
 namespace onnxc::cpu {
 
-CpuTarget::CpuTarget(Machine machine, function_ref<bool(StringRef)> isWanted)
+CpuTarget::CpuTarget(Machine machine, Filter isWanted, ArrayRef<StrategyFactory> extra)
     : machine(std::move(machine)) {
   for (auto create :
-       {createMatMulTiles, createConvTiles, createConvDepthwise,
-        createAttentionRows, createSoftmaxRows, createNormalizeRows})
-    if (auto strategy = create(this->machine);
-        !isWanted || isWanted(strategy->name))
-      all.push_back(owned.emplace_back(std::move(strategy)).get());
+       {createMatMulTiles, createMatMulVector, createConvTiles, createConvWinograd, createConvDepthwise,
+        createAttentionTiles, createAttentionRows, createSoftmaxRows, createNormalizeRows})
+    add(create(this->machine), isWanted);
+  for (StrategyFactory create : extra)
+    add(create(this->machine), isWanted);
 }
 
 } // namespace onnxc::cpu

@@ -35,19 +35,15 @@ protected:
   const Machine &machine;
 };
 
-class CpuTarget : public Target {
+using StrategyFactory = std::unique_ptr<CpuStrategy> (*)(const Machine &);
+
+class CpuTarget : public TargetOf<CpuStrategy> {
 public:
   /// An op that is left with no strategy runs in its plain form.
-  explicit CpuTarget(Machine machine,
-                     function_ref<bool(StringRef strategy)> isWanted = nullptr);
-
-  ArrayRef<const Strategy *> strategies() const override { return all; }
+  explicit CpuTarget(Machine machine, Filter isWanted = nullptr,
+                     ArrayRef<StrategyFactory> extra = {});
 
   const Machine machine;
-
-private:
-  std::vector<std::unique_ptr<CpuStrategy>> owned;
-  std::vector<const Strategy *> all;
 };
 
 /// From a finished plan to loops over vectors, and the functions that

@@ -4,14 +4,14 @@
 
 namespace onnxc::cuda {
 
-CudaTarget::CudaTarget(Gpu gpu, function_ref<bool(StringRef)> isWanted)
+CudaTarget::CudaTarget(Gpu gpu, Filter isWanted, ArrayRef<StrategyFactory> extra)
     : gpu(gpu) {
   for (auto create : {createMatMulTiles, createMatMulVector, createConvTiles,
                       createConvDepthwise, createAttentionTiles,
                       createSoftmaxRows, createNormalizeRows})
-    if (auto strategy = create(this->gpu);
-        !isWanted || isWanted(strategy->name))
-      all.push_back(owned.emplace_back(std::move(strategy)).get());
+    add(create(this->gpu), isWanted);
+  for (StrategyFactory create : extra)
+    add(create(this->gpu), isWanted);
 }
 
 } // namespace onnxc::cuda

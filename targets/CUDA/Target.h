@@ -30,19 +30,14 @@ protected:
   const Gpu &gpu;
 };
 
-class CudaTarget : public Target {
-public:
-  /// An op that is left with no strategy runs in its plain form.
-  explicit CudaTarget(
-      Gpu gpu, function_ref<bool(StringRef strategy)> isWanted = nullptr);
+using StrategyFactory = std::unique_ptr<CudaStrategy> (*)(const Gpu &);
 
-  ArrayRef<const Strategy *> strategies() const override { return all; }
+class CudaTarget : public TargetOf<CudaStrategy> {
+public:
+  explicit CudaTarget(Gpu gpu, Filter isWanted = nullptr,
+                      ArrayRef<StrategyFactory> extra = {});
 
   const Gpu gpu;
-
-private:
-  std::vector<std::unique_ptr<CudaStrategy>> owned;
-  std::vector<const Strategy *> all;
 };
 
 void registerDialects(DialectRegistry &registry);

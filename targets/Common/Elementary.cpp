@@ -13,16 +13,21 @@ using std::numbers::pi;
 
 static bool isSingle(Formula x) { return x.width() == 32; }
 
+/// With the coefficients from the constant up.
+static Formula polynomial(Formula x, ArrayRef<double> coefficients) {
+  Formula sum = x.like(coefficients.back());
+  for (double coefficient : llvm::reverse(coefficients.drop_back()))
+    sum = sum.fma(x, coefficient);
+  return sum;
+}
+
 /// 1 + x * ratio(1) * (1 + x * ratio(2) * (...)), with this many terms.
 static Formula series(Formula x, int terms,
                       function_ref<double(double)> ratio) {
   SmallVector<double> coefficients{1};
   for (int n = 1; n < terms; ++n)
     coefficients.push_back(coefficients.back() * ratio(n));
-  Formula sum = x.like(coefficients.pop_back_val());
-  for (double coefficient : llvm::reverse(coefficients))
-    sum = sum.fma(x, coefficient);
-  return sum;
+  return polynomial(x, coefficients);
 }
 
 /// 1 + x / 3 + x^2 / 5 + ...
@@ -47,6 +52,30 @@ Formula exponential(Formula x) {
   Formula half = (k * 0.5).floor();
   return series(rest, 14, [](double n) { return 1 / n; }) * twoTo(half) *
          twoTo(k - half);
+}
+
+/// 2^t for t <= 0, to 1e-7 by a minimax fit, and zero from -127 down. The sum
+/// rounds t, and leaves the bits of its exponent in the lowest places.
+static Formula halvings(Formula t) {
+  constexpr double shift = 0x1.8p23 + 127;
+  t = t.unless(t < -127, -127);
+  Formula rounded = t + shift;
+  return polynomial(t - (rounded - shift),
+                    {1, 0.693146978, 0.24022242, 0.0555073377, 0.00967151753,
+                     0.00132647352}) *
+         (rounded.bits() << 23).to<arith::BitcastOp>(t.element());
+}
+
+Formula decay(Formula x) { return halvings(x * std::numbers::log2e); }
+
+/// The polynomial is a minimax fit to the logarithm of the normal distribution's
+/// tail, which it gives to 3e-8, and it keeps falling where that is negligible.
+Formula gaussianUnit(Formula x) {
+  Formula a = x.abs().unless(x.abs() > 14, 14);
+  Formula tail = halvings(polynomial(
+      a, {-1, -1.15110743, -0.459181964, -0.0525964461, 0.00723610073,
+          -0.000288472511, -0.000116416391, 2.34676663e-05, -1.42947431e-06}));
+  return (-a).fma(tail, x.unless(x < 0, 0));
 }
 
 /// log(m * 2^k) = k ln 2 + 2 atanh((m - 1) / (m + 1))

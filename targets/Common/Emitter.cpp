@@ -154,7 +154,7 @@ Ptr Emitter::stackArray(Type element, int64_t count) {
   InsertionGuard guard(*this);
   setInsertionPoint(preamble->getTerminator());
   return pointer(LLVM::AllocaOp::create(*this, getType<LLVM::LLVMPointerType>(),
-                                        element, integer(getI64Type(), count)),
+                                        element, integer(getI64Type(), count), /*alignment=*/count >= 64 ? 64 : 0),
                  element);
 }
 

@@ -113,6 +113,9 @@ private:
 //===--- Elementary.cpp: of f32 and f64 -----------------------------------===//
 
 Formula exponential(Formula x);
+/// In f32 and in few steps: exp(x) where x is not positive, and x * Phi(x).
+Formula decay(Formula x);
+Formula gaussianUnit(Formula x);
 Formula logarithm(Formula x);
 Formula sine(Formula x);
 Formula cosine(Formula x);

@@ -66,19 +66,21 @@ static Formula logistic(Formula x) {
   return x.like(1.0) / (exponential(-x) + 1);
 }
 
-static Value activate(Emitter &e, ActivateOp op, ValueRange operands) {
+static Formula activated(Activation function, Formula x) {
   using std::numbers::inv_sqrtpi, std::numbers::sqrt2;
+  constexpr double slope = sqrt2 * inv_sqrtpi;
+  if (function == Activation::Silu)
+    return x * logistic(x);
+  if (function == Activation::Gelu)
+    return x.width() == 32 ? gaussianUnit(x)
+                           : x * errorFunction(x * (1 / sqrt2)).fma(0.5, 0.5);
+  return x * hyperbolicTangent(x * (x * x).fma(slope * 0.044715, slope)).fma(0.5, 0.5);
+}
+
+static Value activate(Emitter &e, ActivateOp op, ValueRange operands) {
   Formula x(e, operands[0]);
-  if (op.getBias())
-    x = x + Formula(e, operands[1]);
-  double slope = sqrt2 * inv_sqrtpi;
-  Formula share =
-      op.getFunction() == Activation::Silu ? logistic(x)
-      : op.getFunction() == Activation::Gelu
-          ? errorFunction(x * (1 / sqrt2)).fma(0.5, 0.5)
-          : hyperbolicTangent(x * (x * x).fma(slope * 0.044715, slope))
-                .fma(0.5, 0.5);
-  return op.getFactor() ? x * share * Formula(e, operands.back()) : x * share;
+  x = activated(op.getFunction(), op.getBias() ? x + Formula(e, operands[1]) : x);
+  return op.getFactor() ? x * Formula(e, operands.back()) : x;
 }
 
 static Value onFloats(Emitter &e, Operation *op, Value a, Value b) {

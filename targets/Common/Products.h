@@ -34,6 +34,9 @@ Shape paddedShape(graph::ConvOp op);
 /// Whether a window may lie partly outside the input, along its axis `k`.
 bool reachesPadding(graph::ConvOp op, size_t k);
 
+/// The arithmetic of an op's products, done directly; zero if it has none.
+Size flopsOf(Operation *op);
+
 /// The obstacle of a strategy that is written for f32.
 inline std::optional<std::string> unlessF32(Operation *op) {
   if (typeOf(op->getResult(0)).getElementType().isF32())

@@ -102,12 +102,13 @@ def test_with_inputs_bound(case):
 @pytest.mark.parametrize("case", variants(seed=3))
 def test_on_the_gpu(case, gpu):
     """One that needs a routine of the host must match too, and is then counted as skipped."""
+    flags = [flag for flag in gpu.flags if flag != "--ep=cuda"]
     try:
-        check(case, [*gpu.flags, "--no-fallback"], device="CUDA")
+        check(case, [*flags, "--no-fallback"], device="CUDA")
     except onnxc.UnsupportedError as error:
         if "cannot run on the GPU" not in str(error):
             raise
-        check(case, gpu.flags, device="CUDA")
+        check(case, flags, device="CUDA")
         pytest.skip("it matches, with a part on the CPU")
 
 

@@ -38,7 +38,7 @@ int main(int argc, char **argv) try {
        {createInlineAndConvert, createSimplify, createFoldConstants, createFuse,
         createExpandFused, createLowerForProvider})
     registerPass([&, create] { return create(environment); });
-  registerPass([&] { return createChooseStrategies(*target); });
+  registerPass([&] { return createChooseStrategies(*target, environment); });
   registerPass([&] { return createAssignLayouts(*target); });
   registerPass([&] { return createBufferize(*target); });
   registerPass([] { return createRunInStrips(); });

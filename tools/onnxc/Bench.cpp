@@ -1,15 +1,12 @@
 #include "lib/Driver/Output.h"
 #include "tools/onnxc/Commands.h"
-#include "llvm/Support/JSON.h"
+#include "tools/onnxc/Profile.h"
 
 #include <chrono>
-#include <numeric>
 
 namespace onnxc::cli {
 
 namespace json = llvm::json;
-
-constexpr int profileFormatVersion = 1;
 
 static double timeOnce(Session &session) {
   auto start = std::chrono::steady_clock::now();
@@ -26,60 +23,7 @@ static std::vector<HostValue> benchInputs(const Artifact &artifact,
       wrongUsage("--dim is for random inputs; files have their own shapes");
     return readInputs(artifact, flags.run);
   }
-  ArrayRef dims(artifact.model().dims, artifact.model().dim_count);
-  for (const std::string &name : llvm::make_first_range(flags.dims))
-    if (llvm::none_of(dims,
-                      [&](const onnxc_dim &dim) { return name == dim.name; }))
-      wrongUsage("--dim: the artifact has no free dimension '{0}'", name);
-  return randomInputs(artifact, [&](const onnxc_dim &dim) {
-    auto given = flags.dims.find(dim.name);
-    return given != flags.dims.end() ? given->second
-                                     : std::clamp<int64_t>(1, dim.min, dim.max);
-  });
-}
-
-/// The mean time of each launch, from runs of their own: the clock costs time.
-static std::vector<double> profileLaunches(Session &session, int64_t runs) {
-  std::vector<uint64_t> nanoseconds(
-      onnxc_model_of(session.context())->launch_count);
-  onnxc_profile(session.context(), nanoseconds.data());
-  for (int64_t run = 0; run < runs; ++run)
-    session.run();
-  onnxc_profile(session.context(), nullptr);
-  std::vector<double> milliseconds;
-  milliseconds.reserve(nanoseconds.size());
-  for (uint64_t total : nanoseconds)
-    milliseconds.push_back(static_cast<double>(total) / 1e6 /
-                           static_cast<double>(runs));
-  return milliseconds;
-}
-
-static json::Array profileAsJson(const onnxc_model &model,
-                                 ArrayRef<double> times) {
-  json::Array kernels;
-  for (auto [index, time] : llvm::enumerate(times)) {
-    const onnxc_launch &launch = *model.launches[index];
-    json::Array nodes;
-    for (StringRef node : ArrayRef(launch.nodes, launch.node_count))
-      nodes.push_back(json::isUTF8(node) ? node.str() : json::fixUTF8(node));
-    kernels.push_back(json::Object{{"name", launch.kernel},
-                                   {"strategy", launch.strategy},
-                                   {"nodes", std::move(nodes)},
-                                   {"mean_ms", time}});
-  }
-  return kernels;
-}
-
-static void printProfile(const onnxc_model &model, ArrayRef<double> times) {
-  double total = std::accumulate(times.begin(), times.end(), 0.0);
-  llvm::outs() << formatv("{0,9} {1,7}  {2,-26} nodes\n", "ms", "share",
-                          "kernel");
-  for (auto [index, time] : llvm::enumerate(times)) {
-    const onnxc_launch &launch = *model.launches[index];
-    llvm::outs() << formatv(
-        "{0,9:F4} {1,7:P1}  {2,-26} {3}\n", time, time / total, launch.kernel,
-        llvm::make_range(launch.nodes, launch.nodes + launch.node_count));
-  }
+  return randomInputs(artifact, flags.dims, "--dim", 1);
 }
 
 void benchCommand(const BenchFlags &flags) {
@@ -104,16 +48,13 @@ void benchCommand(const BenchFlags &flags) {
                       {"first_ms", first},
                       {"runs", runs}};
   if (flags.profile) {
-    std::vector<double> launches = profileLaunches(session, runs);
-    result["kernels"] = profileAsJson(artifact.model(), launches);
-    if (!flags.profileFile.empty()) {
-      json::Object file{{"version", profileFormatVersion},
-                        {"kernels", result["kernels"]}};
+    Profile profile(session, runs);
+    result["kernels"] = profile.kernels();
+    if (!flags.profileFile.empty())
       writeFile(flags.profileFile,
-                formatv("{0:2}\n", json::Value(std::move(file))).str());
-    } else if (!flags.json) {
-      printProfile(artifact.model(), launches);
-    }
+                formatv("{0:2}\n", json::Value(profile.file())).str());
+    else if (!flags.json)
+      profile.print(llvm::outs());
   }
   if (flags.json)
     llvm::outs() << json::Value(std::move(result)) << '\n';

@@ -10,7 +10,7 @@ namespace onnxc::cli {
 
 struct CompileFlags {
   CompileOptions options;
-  /// Of `ir`, `memory` and `trace`.
+  /// Of `ir`, `memory`, `strategies` and `trace`.
   std::set<std::string> dumps;
   std::string dumpDir;
 };
@@ -39,8 +39,17 @@ struct VerifyFlags {
   double tolerance = 1e-4;
 };
 
+struct TuneFlags {
+  CompileFlags compile;
+  std::string output, data;
+  /// For random inputs: the value of each free dimension.
+  std::map<std::string, int64_t> sizes;
+  double timeLimit = 300; ///< In seconds.
+};
+
 struct EpsFlags {
   std::string name, file;
+  Plugin plugins;
   bool json = false;
 };
 
@@ -48,6 +57,7 @@ void compileCommand(const CompileFlags &flags);
 void runCommand(const RunFlags &flags);
 void benchCommand(const BenchFlags &flags);
 void verifyCommand(const VerifyFlags &flags);
+void tuneCommand(const TuneFlags &flags);
 void inspectCommand(const CompileOptions &options);
 void epsCommand(const EpsFlags &flags);
 void opsCommand(bool json);
@@ -67,6 +77,11 @@ std::vector<HostValue> readInputs(const Artifact &artifact,
 std::vector<HostValue>
 randomInputs(const Artifact &artifact,
              function_ref<int64_t(const onnxc_dim &)> sizeOf);
+/// With the sizes that `flag` has given, and the others as near `usual` as they
+/// can be.
+std::vector<HostValue> randomInputs(const Artifact &artifact,
+                                    const std::map<std::string, int64_t> &sizes,
+                                    StringRef flag, int64_t usual);
 
 /// `float[1, 3, 224, 224]`
 std::string describe(const HostValue &value);

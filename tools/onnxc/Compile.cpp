@@ -46,6 +46,10 @@ std::optional<CompileResult> compileObserved(const CompileFlags &flags) {
     observer.onMemory = [&](StringRef text) {
       dump(flags, "memory.txt", "", text);
     };
+  if (flags.dumps.contains("strategies"))
+    observer.onDecisions = [&](ArrayRef<Decision> decisions) {
+      dump(flags, "strategies.txt", "", describeDecisions(decisions));
+    };
   if (!flags.dumps.contains("trace"))
     return compile(flags.options, observer);
 

@@ -35,7 +35,7 @@ static void printTable(ArrayRef<Provider> providers) {
 }
 
 void epsCommand(const EpsFlags &flags) {
-  ProviderRegistry registry(flags.file);
+  ProviderRegistry registry(flags.file, flags.plugins.providers);
   ArrayRef<Provider> shown =
       flags.name.empty() ? registry.all() : registry.choose(flags.name);
   if (!flags.json)

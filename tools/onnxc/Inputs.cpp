@@ -7,6 +7,21 @@
 
 namespace onnxc::cli {
 
+std::vector<HostValue> randomInputs(const Artifact &artifact,
+                                    const std::map<std::string, int64_t> &sizes,
+                                    StringRef flag, int64_t usual) {
+  ArrayRef dims(artifact.model().dims, artifact.model().dim_count);
+  for (const std::string &name : llvm::make_first_range(sizes))
+    if (llvm::none_of(dims,
+                      [&](const onnxc_dim &dim) { return name == dim.name; }))
+      wrongUsage("{0}: the artifact has no free dimension '{1}'", flag, name);
+  return randomInputs(artifact, [&](const onnxc_dim &dim) {
+    auto given = sizes.find(dim.name);
+    return given != sizes.end() ? given->second
+                                : std::clamp(usual, dim.min, dim.max);
+  });
+}
+
 std::string describe(const HostValue &value) {
   if (value.kind == ONNXC_TENSOR)
     return value.type->name.str() + toString(Shape(ArrayRef(value.shape)));

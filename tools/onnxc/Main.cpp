@@ -1,5 +1,6 @@
 // The command line: its flags, and its exit statuses.
 
+#include "lib/Driver/Plugins.h"
 #include "lib/Support/ByteSize.h"
 #include "tools/onnxc/Commands.h"
 #include "llvm/ADT/StringExtras.h"
@@ -77,24 +78,29 @@ static void addImportFlags(CLI::App &app, ImportOptions &options) {
                  });
 }
 
-/// A flag of the interface, of whose values only these are implemented.
-static CLI::Option *addPartial(CLI::App &app, const std::string &flag,
-                               const std::string &help,
-                               const std::vector<std::string> &implemented,
-                               const std::vector<std::string> &planned) {
+/// A flag whose value is one of a few words.
+static CLI::Option *addChoice(CLI::App &app, const std::string &flag,
+                              const std::string &help,
+                              const std::vector<std::string> &words) {
   auto check = [=](const std::string &value) -> std::string {
-    if (llvm::is_contained(planned, value))
-      unsupported("{0} {1} is not implemented", flag, value);
-    return llvm::is_contained(implemented, value)
+    return llvm::is_contained(words, value)
                ? ""
                : formatv("'{0}' is not one of: {1}", value,
-                         llvm::join(implemented, ", "))
+                         llvm::join(words, ", "))
                      .str();
   };
   return app.add_option(flag)
       ->description(help)
-      ->type_name(llvm::join(implemented, "|"))
+      ->type_name(llvm::join(words, "|"))
       ->check(check);
+}
+
+static void addPluginFlag(CLI::App &app, Plugin &plugins) {
+  app.add_option("--plugin")
+      ->description("Load a library that adds EPs, strategies or rules")
+      ->type_name("FILE")
+      ->take_all()
+      ->each([&](const std::string &file) { loadPlugin(file, plugins); });
 }
 
 static void addPassFlags(CLI::App &app, CompileOptions &options) {
@@ -107,13 +113,17 @@ static void addPassFlags(CLI::App &app, CompileOptions &options) {
       ->type_name("FILE");
   std::vector<std::string> roles(std::begin(roleNames) + 1,
                                  std::end(roleNames));
-  addPartial(app, "--role", "What the model is for; by default inferred", roles,
-             {})
+  addChoice(app, "--role", "What the model is for; by default inferred", roles)
       ->each([&](const std::string &name) { options.role = roleNamed(name); });
   app.add_option("--disable", options.disabled,
                  "Do without a rule or a strategy")
       ->type_name("NAME")
       ->delimiter(',')
+      ->allow_extra_args(false);
+  addPluginFlag(app, options.plugins);
+  app.add_option("--tuning", options.tuningFiles,
+                 "Choose kernels by the times that `onnxc tune` has measured")
+      ->type_name("FILE")
       ->allow_extra_args(false);
   addAssignments(app, "--bind", "INPUT=FILE",
                  "Make an input a constant, from a .npy or .pb file",
@@ -159,9 +169,9 @@ static void addMemoryFlags(CLI::App &app, CompileOptions &options) {
                  "The threads that a budget is proved for")
       ->capture_default_str()
       ->check(CLI::Range(1, 1024));
-  addPartial(app, "--weights",
+  addChoice(app, "--weights",
              "Where the weights are kept; external ones can be streamed",
-             {"embedded", "external"}, {})
+             {"embedded", "external"})
       ->each([&](const std::string &place) {
         memory.hasExternalWeights = place == "external";
       });
@@ -181,10 +191,10 @@ static void addGpuFlags(CLI::App &app, CompileOptions &options) {
   app.add_option("--gpu", options.gpu,
                  "The oldest GPU that --ep cuda compiles for; by default sm_80")
       ->type_name("sm_NN");
-  addPartial(app, "--precision",
+  addChoice(app, "--precision",
              "What products on the GPU round their factors to; by default the "
              "model's type",
-             {"f32", "tf32", "f16", "bf16"}, {})
+             {"f32", "tf32", "f16", "bf16"})
       ->each([&](const std::string &type) { options.precision = type; });
   app.add_flag_callback(
       "--no-fallback", [&] { options.allowsFallback = false; },
@@ -214,10 +224,10 @@ static void addCompileFlags(CLI::App &app, CompileFlags &flags) {
   addPassFlags(app, options);
   addMemoryFlags(app, options);
   addGpuFlags(app, options);
-  addPartial(
+  addChoice(
       app, "--dump",
-      "Show what the rules did, the memory plan, or the IR after each pass",
-      {"trace", "memory", "ir"}, {"strategies"})
+      "Show what the rules did, how kernels were chosen, the memory plan, or the IR after each pass",
+      {"trace", "strategies", "memory", "ir"})
       ->delimiter(',')
       ->take_all()
       ->each([&](const std::string &kind) { flags.dumps.insert(kind); });
@@ -225,10 +235,8 @@ static void addCompileFlags(CLI::App &app, CompileFlags &flags) {
                  "Write dumps to files here, not to standard error")
       ->type_name("DIR")
       ->needs("--dump");
-  for (std::string flag : {"--state", "--tuning"})
-    app.add_option(flag)->group("")->each([flag](const std::string &) {
-      unsupported("{0} is not implemented", flag);
-    });
+  app.add_option("--state")->group("")->each(
+      [](const std::string &) { unsupported("--state is not implemented"); });
 }
 
 static void addRunFlags(CLI::App &app, RunFlags &flags) {
@@ -278,8 +286,8 @@ static void addCompile(CLI::App &app, CompileFlags &flags) {
       ->required();
   command.add_option("--name", options.name,
                      "The prefix of the symbols; by default the output's stem");
-  addPartial(command, "--emit", "Write this text instead",
-             {"asm", "llvm", "ptx"}, {})
+  addChoice(command, "--emit", "Write this text instead",
+             {"asm", "llvm", "ptx"})
       ->each([&](const std::string &kind) {
         options.emit = kind == "asm"   ? CompileOptions::Emit::Assembly
                        : kind == "ptx" ? CompileOptions::Emit::Ptx
@@ -326,7 +334,7 @@ static void addBench(CLI::App &app, BenchFlags &flags) {
   CLI::Option *profile =
       command
           .add_option("--profile", flags.profileFile,
-                      "Time each kernel; with a file, write that as JSON")
+                      "Time each kernel; with a file, write that as JSON, which Perfetto opens")
           ->type_name("[FILE]")
           ->expected(0, 1);
   command.add_flag("--json", flags.json, "Print one JSON object");
@@ -353,6 +361,34 @@ static void addVerify(CLI::App &app, VerifyFlags &flags) {
   command.callback([&] { verifyCommand(flags); });
 }
 
+static void addTune(CLI::App &app, TuneFlags &flags) {
+  CLI::App &command = *app.add_subcommand(
+      "tune", "Measure which kernels suit a model on this machine");
+  command
+      .add_option("-o,--output", flags.output,
+                  "The tuning file; one that exists is added to")
+      ->required();
+  command
+      .add_option("--time-limit", flags.timeLimit,
+                  "Start no round after so many seconds")
+      ->capture_default_str()
+      ->check(CLI::NonNegativeNumber);
+  addAssignments(command, "--at", "NAME=N",
+                 "The size of a free dimension to measure at; by default 128",
+                 [&](const std::string &name, StringRef value) {
+                   return parseDimension(value, flags.sizes[name]);
+                 });
+  command
+      .add_option("--data", flags.data,
+                  "A folder with input_N.pb, to use instead of random inputs")
+      ->type_name("DIR")
+      ->excludes("--at");
+  addCompileFlags(command, flags.compile);
+  for (const char *flag : {"--dump-dir", "--dump", "--report"})
+    command.remove_option(command.get_option(flag));
+  command.callback([&] { tuneCommand(flags); });
+}
+
 static void addInspect(CLI::App &app, CompileOptions &options) {
   CLI::App &command =
       *app.add_subcommand("inspect", "Describe a model or an artifact");
@@ -370,6 +406,7 @@ static void addEps(CLI::App &app, EpsFlags &flags) {
       .add_option("--ep-file", flags.file,
                   "Include the one that this file defines")
       ->type_name("FILE");
+  addPluginFlag(command, flags.plugins);
   command.add_flag("--json", flags.json, "Print JSON");
   command.callback([&] { epsCommand(flags); });
 }
@@ -403,17 +440,17 @@ static int runCommandLine(int argc, char **argv) {
   RunFlags run;
   BenchFlags bench;
   VerifyFlags verify;
+  TuneFlags tune;
   CompileOptions inspect;
   EpsFlags eps;
   addCompile(app, compile);
   addRun(app, run);
   addBench(app, bench);
   addVerify(app, verify);
+  addTune(app, tune);
   addInspect(app, inspect);
   addEps(app, eps);
   addOps(app);
-  app.add_subcommand("tune")->group("")->allow_extras()->callback(
-      [] { unsupported("`onnxc tune` is not implemented"); });
 
   try {
     app.parse(argc, argv);

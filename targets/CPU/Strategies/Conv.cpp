@@ -23,6 +23,12 @@ static bool hasFewChannels(ConvOp op) {
   return provedAtMost(shapeOf(op.getInput())[1], 4);
 }
 
+/// The first axis of the window that has several taps, or else one past them for
+/// the channels.
+static size_t slicedAxis(ConvOp op) {
+  return op.getWindow().take_while([](const Size &taps) { return taps == 1; }).size();
+}
+
 namespace {
 
 class ConvTiles : public TiledStrategy {
@@ -39,7 +45,7 @@ public:
     return unlessF32(op);
   }
 
-  SmallVector<int64_t> adopt(Operation *anchor, Goal goal) const override {
+  void adopt(Operation *anchor) const override {
     auto op = cast<ConvOp>(anchor);
     if (hasFewChannels(op) && hasPadding(op)) {
       graph::Builder b(op);
@@ -49,7 +55,6 @@ public:
           b.pad(b(op.getInput()), before, paddedShape(op)));
       op.setPads(Shape(op.getPads().size(), 0));
     }
-    return TiledStrategy::adopt(op, goal);
   }
 
   OperandLayout layoutOf(OpOperand &operand) const override {
@@ -70,6 +75,13 @@ private:
     return productOfConv(cast<ConvOp>(op));
   }
 
+  Size outerDepthOf(Operation *anchor) const override {
+    auto op = cast<ConvOp>(anchor);
+    size_t axis = slicedAxis(op);
+    return axis < op.getWindow().size() ? op.getWindow()[axis]
+                                        : shapeOf(op.getFilter())[2];
+  }
+
   Point panelOf(Operation *, Int group, Int column) const override {
     return {{{0}, group}, {{1}, column}};
   }
@@ -79,7 +91,7 @@ private:
     return {{pixelAxes(cast<ConvOp>(op)), pixel}, {{1}, {channel, 1}}};
   }
 
-  void multiply(Operation *anchor, Tile &tile, Ptr panel) const override;
+  void multiply(Operation *anchor, Tile &tile, const Place &place, Ptr panel) const override;
 };
 
 /// The window of one row of a tile.
@@ -115,7 +127,7 @@ static Window windowOf(Kernel &k, ConvOp op, Int group, Int pixel) {
   return window;
 }
 
-void ConvTiles::multiply(Operation *anchor, Tile &tile, Ptr panel) const {
+void ConvTiles::multiply(Operation *anchor, Tile &tile, const Place &place, Ptr panel) const {
   auto op = cast<ConvOp>(anchor);
   Kernel &k = tile.k;
   const Memory &input = k.memoryOf(op.getInput()),
@@ -123,23 +135,29 @@ void ConvTiles::multiply(Operation *anchor, Tile &tile, Ptr panel) const {
   Size channels = filter.type.getShape()[2];
   SmallVector<Window> windows;
   for (int64_t r = 0; r < tile.height; ++r)
-    windows.push_back(windowOf(k, op, tile.batch, tile.row + r));
+    windows.push_back(windowOf(k, op, place.batch, place.row + r));
+  // The start and the length of this slice's part of a loop over the depth.
+  auto share = [&](size_t d, const Size &whole) {
+    Size length = d == slicedAxis(op) ? floorDiv(whole, place.slices) : whole;
+    return std::pair(length == whole ? k(0) : place.slice * length, length);
+  };
 
   // Loops over axis `d` of the window and those after it.
   auto taps = [&](auto &self, size_t d, Int offset, Ptr weights,
                   ArrayRef<Int> inside) -> void {
     if (d == op.getWindow().size()) {
+      auto [first, count] = share(d, channels);
       SmallVector<Ptr> rows;
       for (auto [window, isInside] : llvm::zip(windows, inside)) {
-        Ptr &row = rows.emplace_back(window.corner + offset);
+        Ptr &row = rows.emplace_back(window.corner + offset + first * input.stride(1));
         if (hasPadding(op))
           row.address = k.select(isInside, row.address,
                                  k.zeros(channels.constantTerm()).address);
       }
-      return tile.accumulate(rows, input.stride(1), weights, filter.stride(2),
-                             channels);
+      return tile.accumulate(rows, input.stride(1), weights + first * filter.stride(2), filter.stride(2), count);
     }
-    tile.loop(op.getWindow()[d], [&](Int tap) {
+    auto [first, count] = share(d, op.getWindow()[d]);
+    tile.loop(first, first + count, [&](Int tap) {
       Int shift = tap * op.getDilations()[d];
       SmallVector<Int> stillInside(inside);
       if (reachesPadding(op, d))

@@ -152,11 +152,17 @@ public:
   }
 
   /// The pixels in a tile: half the registers, spread evenly over a line.
-  SmallVector<int64_t> adopt(Operation *op, Goal) const override {
+  SmallVector<Parameters> variants(Operation *op, Goal) const override {
     int64_t length =
         std::max<int64_t>(shapeOf(op->getResult(0)).back().typical(), 1);
-    return {llvm::divideCeilSigned(
-        length, llvm::divideCeilSigned(length, machine.registers / 2))};
+    SmallVector<Parameters> all;
+    for (int64_t eighths : {4, 2, 6}) {
+      int64_t tiles = llvm::divideCeilSigned(length, machine.registers * eighths / 8);
+      if (Parameters variant{llvm::divideCeilSigned(length, tiles)};
+          !llvm::is_contained(all, variant))
+        all.push_back(variant);
+    }
+    return all;
   }
 
   OperandLayout layoutOf(OpOperand &operand) const override {
@@ -171,7 +177,7 @@ public:
   Work emit(Kernel &k, Operation *anchor) const override {
     auto op = cast<ConvOp>(anchor);
     k.loop(k.begin, k.end, 1, [&](Int index) {
-      Line(k, op, index).emit(plan::strategyOf(op).getParameters()[0]);
+      Line(k, op, index).emit(parametersOf(op)[0]);
     });
     return {product(pick(shapeOf(op), Line::axesOf(op))),
             floorDiv(product(shapeOf(op)) * product(op.getWindow()),

@@ -1,4 +1,4 @@
-// A matrix product in register tiles.
+// A matrix product in register tiles, or for a single row in streams.
 
 #include "targets/CPU/Strategies/Strategies.h"
 #include "targets/CPU/Strategies/Tiles.h"
@@ -9,9 +9,10 @@ namespace {
 
 class MatMulTiles : public TiledStrategy {
 public:
-  explicit MatMulTiles(const Machine &machine)
-      : TiledStrategy("matmul.tiles", graph::MatMulOp::getOperationName(),
-                      /*priority=*/10, machine) {}
+  explicit MatMulTiles(const Machine &machine, StringRef name = "matmul.tiles",
+                       int priority = 10)
+      : TiledStrategy(name, graph::MatMulOp::getOperationName(), priority,
+                      machine) {}
 
   std::optional<std::string> obstacle(Operation *op) const override {
     return unlessF32(op);
@@ -28,9 +29,13 @@ public:
     return MatMulAxes(op).column;
   }
 
-private:
+protected:
   Product productOf(Operation *op) const override {
     return MatMulAxes(op).product;
+  }
+
+  Size outerDepthOf(Operation *op) const override {
+    return productOf(op).depth;
   }
 
   Point panelOf(Operation *op, Int batch, Int column) const override {
@@ -38,16 +43,24 @@ private:
     return {{axes.batch, batch}, {{axes.depth + 1}, column}};
   }
 
-  void multiply(Operation *op, Tile &tile, Ptr panel) const override {
+  void multiply(Operation *op, Tile &tile, const Place &place,
+                Ptr panel) const override {
+    Size depth = floorDiv(productOf(op).depth, place.slices);
+    addSteps(op, tile, place, panel, place.slice * depth, depth);
+  }
+
+  static void addSteps(Operation *op, Tile &tile, const Place &place, Ptr panel,
+                       Int first, const Size &count) {
     MatMulAxes axes(op);
     const Memory &lhs = tile.k.memoryOf(op->getOperand(0));
-    const Memory &rhs = tile.k.memoryOf(op->getOperand(1));
+    Size stride = tile.k.memoryOf(op->getOperand(1)).stride(axes.depth);
     SmallVector<Ptr> rows;
     for (int64_t r = 0; r < tile.height; ++r)
-      rows.push_back(
-          lhs.at({{axes.batch, tile.batch}, {axes.rows, tile.row + r}}));
-    tile.accumulate(rows, lhs.stride(axes.column), panel,
-                    rhs.stride(axes.depth), productOf(op).depth);
+      rows.push_back(lhs.at({{axes.batch, place.batch},
+                             {axes.rows, place.row + r},
+                             {{axes.column}, first}}));
+    tile.accumulate(rows, lhs.stride(axes.column), panel + first * stride,
+                    stride, count);
   }
 
   Point locate(Operation *op, Int batch, Int row, Int column) const override {
@@ -57,7 +70,58 @@ private:
   }
 };
 
+/// Each weight is used once, so the time is that of reading them. Memory gives
+/// more to several streams than to one, and so parts of the depth go side by
+/// side.
+class MatMulVector : public MatMulTiles {
+public:
+  explicit MatMulVector(const Machine &machine)
+      : MatMulTiles(machine, "matmul.vector", /*priority=*/20) {}
+
+  Limit limit(Operation *op) const override {
+    return {"rows", productOf(op).rows, 1};
+  }
+
+  SmallVector<Parameters> variants(Operation *op, Goal goal) const override {
+    // As a shortcut, it has the panels of the other strategy.
+    if (plan::StrategyAttr other = plan::strategyOf(op))
+      return {{1, other.getParameters()[1], 1}};
+    int64_t most = machine.registers / 8;
+    if (goal == Goal::Memory ||
+        provedAtMost(productOf(op).columns, machine.lanes))
+      return {{1, 1, 1}};
+    return {{1, most, 1}, {1, most / 2, 1}, {1, most * 2, 1}};
+  }
+
+private:
+  void multiply(Operation *op, Tile &tile, const Place &place,
+                Ptr panel) const override {
+    Kernel &k = tile.k;
+    int64_t vectors = tile.vectorCount();
+    int64_t streams = std::clamp<int64_t>((machine.registers - 4) / vectors, 1, 4);
+    Size depth = productOf(op).depth, length = floorDiv(depth, streams);
+    State sums(streams * vectors, tile.sum(0, 0));
+    k.loop(0, length, 1, sums, [&](Int step) {
+      for (int64_t stream = 0; stream < streams; ++stream) {
+        Tile part = tile;
+        MutableArrayRef<Value> own(&sums[stream * vectors], vectors);
+        llvm::copy(own, &part.sum(0, 0));
+        addSteps(op, part, place, panel, step + length * stream, 1);
+        std::copy_n(&part.sum(0, 0), vectors, own.begin());
+      }
+    });
+    for (auto [index, sum] : llvm::enumerate(sums))
+      tile.sum(0, index % vectors) =
+          std::cmp_less(index, vectors) ? sum : k.make<arith::AddFOp>(tile.sum(0, index % vectors), sum);
+    addSteps(op, tile, place, panel, k(length * streams), depth - length * streams);
+  }
+};
+
 } // namespace
+
+std::unique_ptr<CpuStrategy> createMatMulVector(const Machine &machine) {
+  return std::make_unique<MatMulVector>(machine);
+}
 
 std::unique_ptr<CpuStrategy> createMatMulTiles(const Machine &machine) {
   return std::make_unique<MatMulTiles>(machine);

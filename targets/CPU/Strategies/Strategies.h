@@ -8,8 +8,11 @@
 namespace onnxc::cpu {
 
 std::unique_ptr<CpuStrategy> createMatMulTiles(const Machine &machine);
+std::unique_ptr<CpuStrategy> createMatMulVector(const Machine &machine);
 std::unique_ptr<CpuStrategy> createConvTiles(const Machine &machine);
+std::unique_ptr<CpuStrategy> createConvWinograd(const Machine &machine);
 std::unique_ptr<CpuStrategy> createConvDepthwise(const Machine &machine);
+std::unique_ptr<CpuStrategy> createAttentionTiles(const Machine &machine);
 std::unique_ptr<CpuStrategy> createAttentionRows(const Machine &machine);
 std::unique_ptr<CpuStrategy> createSoftmaxRows(const Machine &machine);
 std::unique_ptr<CpuStrategy> createNormalizeRows(const Machine &machine);

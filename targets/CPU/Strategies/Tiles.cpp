@@ -1,5 +1,7 @@
 #include "targets/CPU/Strategies/Tiles.h"
 
+#include "lib/Support/ElementType.h"
+
 namespace onnxc::cpu {
 
 //===--- Choosing a tile --------------------------------------------------===//
@@ -7,90 +9,99 @@ namespace onnxc::cpu {
 /// Each row may need a general register for its pointer.
 constexpr int64_t maxTileRows = 8;
 
-/// The cycles of one step of a tile, on a core that starts two FMAs and two
-/// loads a cycle, takes four for an FMA, and gets 24 bytes a cycle of the
-/// panel.
-static double stepCycles(int64_t rows, int64_t vectors,
-                         const Machine &machine) {
-  if (rows == 0 || vectors == 0)
-    return 0;
-  auto r = static_cast<double>(rows), v = static_cast<double>(vectors);
-  double streaming =
-      v * static_cast<double>(machine.lanes * sizeof(float)) / 24;
-  // The bounds do not overlap perfectly, which settles ties for fewer loads.
-  return std::max({r * v / 2, (r + v) / 2, 4.0, streaming}) +
-         (r + streaming) / 16;
-}
-
-/// The same for a whole product, with its edges.
+/// The cycles of one step of a whole product, with its edges.
 static double stepCycles(const Product &product, int64_t rows, int64_t vectors,
                          const Machine &machine) {
   int64_t m = product.rows.typical();
   int64_t n = llvm::divideCeilSigned(product.columns.typical(), machine.lanes);
   auto panel = [&](int64_t width) {
     int64_t whole = m / rows;
-    return static_cast<double>(whole) * stepCycles(rows, width, machine) +
-           stepCycles(m % rows, width, machine);
+    return static_cast<double>(whole) * Tile::stepCycles(rows, width, machine) +
+           Tile::stepCycles(m % rows, width, machine);
   };
   int64_t whole = n / vectors;
   return static_cast<double>(whole) * panel(vectors) + panel(n % vectors);
 }
 
-SmallVector<int64_t> TiledStrategy::adopt(Operation *op, Goal goal) const {
-  Product product = productOf(op);
-  // The last panel is padded to the width of the tile.
-  auto isWasteful = [&](int64_t vectors) {
-    uint64_t needed =
-        llvm::divideCeilSigned(product.columns.typical(), machine.lanes);
-    return goal == Goal::Memory &&
-           llvm::alignTo(needed, vectors) > needed + needed / 32;
-  };
-  SmallVector<int64_t> best;
-  double least = HUGE_VAL;
-  for (int64_t rows = 1; rows <= maxTileRows; ++rows)
-    // The sums, one row of the panel and one broadcast must fit in registers.
-    for (int64_t vectors = 1; (rows + 1) * vectors + 1 <= machine.registers;
-         ++vectors)
-      if (double cycles = stepCycles(product, rows, vectors, machine);
-          cycles < least && !isWasteful(vectors)) {
-        least = cycles;
-        best = {rows, vectors};
-      }
-  return best;
-}
-
-//===--- The microkernel --------------------------------------------------===//
-
-Tile::Tile(Kernel &k, Int batch, Int row, Int column, int64_t height,
-           ArrayRef<Span> vectors)
-    : k(k), batch(batch), row(row), column(column), height(height),
-      vectors(vectors), sums(height * vectors.size(),
-                             k.vector.spread(k.real(k.getF32Type(), 0))) {}
-
-void Tile::accumulate(ArrayRef<Ptr> rows, const Size &rowStride, Ptr panel,
-                      const Size &panelStride, const Size &depth) {
-  k.unrolled(depth, /*factor=*/4, sums, [&](Int step) {
-    SmallVector<Value> b;
-    for (auto [v, span] : llvm::enumerate(vectors))
-      b.push_back((panelIsPadded ? k.vector : span)
-                      .load(panel + step * panelStride + v * span.width));
-    if (prefetchStep) {
-      LLVM::Prefetch::create(k, sums.back(), /*rw=*/0, /*hint=*/2, /*cache=*/1);
-      sums.back() =
-          (k.pointer(sums.back(), k.getI8Type()) + *prefetchStep).address;
-    }
-    Value *sum = sums.begin();
-    for (Ptr row : rows) {
-      Value a = k.vector.spread(k.load(k.getF32Type(), row + step * rowStride));
-      for (Value vector : b) {
-        *sum = k.fma(a, vector, *sum);
-        ++sum;
-      }
-    }
+static auto fastestTilesFirst(const Product &product, const Machine &machine) {
+  auto tiles = Tile::shapes(machine, maxTileRows);
+  llvm::stable_sort(tiles, [&](auto a, auto b) {
+    return stepCycles(product, a.first, a.second, machine) <
+           stepCycles(product, b.first, b.second, machine);
   });
+  return tiles;
 }
 
-//===--- The loops around it ----------------------------------------------===//
+double cyclesInTiles(const Product &product, const Machine &machine) {
+  auto [rows, vectors] = fastestTilesFirst(product, machine).front();
+  return stepCycles(product, rows, vectors, machine) *
+         static_cast<double>((product.batches * product.depth).typical());
+}
+
+/// The fewest that leave a slice of a panel with no more than these bytes.
+int64_t TiledStrategy::slicesFor(Operation *op, int64_t vectors,
+                                 int64_t sliceBytes) const {
+  Product product = productOf(op);
+  std::optional<int64_t> outer = outerDepthOf(op).asStatic();
+  if (!outer || product.rows.typical() <= maxTileRows)
+    return 1;
+  int64_t wanted = llvm::divideCeilSigned(
+      (product.depth * vectors * machine.lanes * sizeof(float)).typical(),
+      sliceBytes);
+  for (int64_t slices = std::max<int64_t>(std::min(wanted, *outer), 1);
+       slices <= 2 * wanted; ++slices)
+    if (*outer % slices == 0)
+      return slices;
+  return 1;
+}
+
+SmallVector<Parameters> TiledStrategy::variants(Operation *op,
+                                                Goal goal) const {
+  Product product = productOf(op);
+  uint64_t needed = std::max<int64_t>(
+      llvm::divideCeilSigned(product.columns.typical(), machine.lanes), 1);
+  auto tiles = fastestTilesFirst(product, machine);
+  llvm::erase_if(tiles, [&](std::pair<int64_t, uint64_t> tile) {
+    // The last panel is padded to the width of the tile.
+    return tile.first > std::max<int64_t>(product.rows.typical(), 1) ||
+           tile.second > needed ||
+           (goal == Goal::Memory &&
+            llvm::alignTo(needed, tile.second) > needed + needed / 32);
+  });
+  if (goal == Goal::Memory)
+    return {{tiles.front().first, tiles.front().second, 1}};
+
+  SmallVector<Parameters> all;
+  auto add = [&](std::pair<int64_t, int64_t> tile, int64_t sliceBytes) {
+    Parameters variant{tile.first, tile.second,
+                       slicesFor(op, tile.second, sliceBytes)};
+    if (!llvm::is_contained(all, variant))
+      all.push_back(variant);
+  };
+  // The cache is for this slice, the next, and the rows.
+  for (int64_t sliceBytes :
+       {machine.cacheBytes / 4, machine.cacheBytes / 16, INT64_MAX / 2})
+    add(tiles.front(), sliceBytes);
+  for (auto tile : ArrayRef(tiles).take_front(6))
+    add(tile, machine.cacheBytes / 4);
+  return all;
+}
+
+int64_t TiledStrategy::rowsPerBlock(Operation *op) const {
+  int64_t rowBytes = ((productOf(op).depth + 1) * sizeof(float)).typical();
+  return static_cast<int64_t>(llvm::alignTo(
+      std::clamp<int64_t>(machine.cacheBytes / 2 / rowBytes, 128, 256),
+      parametersOf(op)[0]));
+}
+
+/// Between slices, the sums of a block wait there.
+Size TiledStrategy::workspace(Operation *op) const {
+  return parametersOf(op)[2] == 1 ? 0
+                                  : min(productOf(op).rows, rowsPerBlock(op)) *
+                                        panelWidth(op) * sizeof(float);
+}
+
+//===--- The loops --------------------------------------------------------===//
 
 /// Consecutive rows of one block, to be multiplied by one panel.
 struct TiledStrategy::Strip {
@@ -113,67 +124,75 @@ static SmallVector<int64_t> edgeHeights(const Size &rows, int64_t height) {
 void TiledStrategy::emitStrip(Kernel &k, Operation *op, const Strip &strip,
                               Int column, ArrayRef<Span> vectors) const {
   Product product = productOf(op);
-  int64_t height = plan::strategyOf(op).getParameters()[0];
+  int64_t height = parametersOf(op)[0], slices = parametersOf(op)[2],
+          width = panelWidth(op);
+  Size depth = floorDiv(product.depth, slices);
   const Memory &weights = k.memoryOf(op->getOperand(1));
+  int64_t lineBytes = width * byteWidth(weights.base.element);
   plan::PanelsAttr panels = weights.layout.getPanels();
-  Ptr panel = weights.at(panelOf(op, strip.batch, column));
+  Ptr panel = weights.at(panelOf(op, strip.batch, column)),
+      waiting = k.workspace;
   bool isStreamed = panels && panels.getStreamed();
-  if (isStreamed)
+  if (isStreamed) {
     panel.address = k.callRuntime(
-        "panel", {k.workspace.address, panel.address, k(panelBytes(op))},
+        "panel",
+        {k.workspace.address, panel.address, k(product.depth * lineBytes)},
         k.pointerType());
+    waiting = waiting + floorDiv(streamedBytes(op), sizeof(float));
+  }
 
-  auto emitTile = [&](Int row, int64_t rows) {
-    Tile tile(k, strip.batch, row, column, rows, vectors);
-    tile.panelIsPadded = static_cast<bool>(panels);
+  auto emitTile = [&](Int slice, Int row, int64_t rows) {
+    // A packed panel is padded.
+    Tile tile = panels ? Tile(k, rows, std::ssize(vectors)) : Tile(k, rows, vectors);
+    Ptr own = waiting + (row - strip.blockStart) * width;
+    tile.when(slice > 0, [&] { tile.load(own, width); });
     // Weights come from far away. The tiles of a block each fetch their share
-    // of the next panel, which follows this one in memory.
-    if (panels && !isStreamed && rows == height && strip.tilesPerBlock != 1) {
-      Size step =
-          ceilDiv(panels.getWidth() * sizeof(float), strip.tilesPerBlock);
-      Ptr next = k.pointer((panel + panels.getStride()).address, k.getI8Type());
-      tile.sums.push_back(
-          (next + (row - strip.blockStart) / height * (step * product.depth))
-              .address);
-      tile.prefetchStep = k(step);
+    // of the next slice, or panel.
+    if (panels && !isStreamed && rows == height && height > 1 && strip.tilesPerBlock != 1) {
+      Size step = ceilDiv(lineBytes, strip.tilesPerBlock);
+      Ptr next = panel + k.wrap(k.select(slice < slices - 1,
+                                         (slice + 1) * (depth * width),
+                                         k(panels.getStride())));
+      tile.prefetch(k.pointer(next.address, k.getI8Type()) +
+                        (row - strip.blockStart) / height * (step * depth),
+                    step);
     }
-    multiply(op, tile, panel);
+    multiply(op, tile, {strip.batch, row, slice, slices}, panel);
 
-    std::vector<Kernel::Piece> pieces;
-    for (int64_t r = 0; r < rows; ++r)
-      for (auto [v, span] : llvm::enumerate(vectors))
-        pieces.push_back(
-            {tile.sum(r, v),
-             locate(op, strip.batch, row + r, column + v * span.width), span});
-    k.finishPieces(pieces);
+    k.when(slice < slices - 1, [&] { tile.store(own, width); });
+    k.when(equal(slice, slices - 1), [&] {
+      std::vector<Kernel::Piece> pieces;
+      for (int64_t r = 0; r < rows; ++r)
+        for (auto [v, span] : llvm::enumerate(vectors))
+          pieces.push_back(
+              {tile.sum(r, v),
+               locate(op, strip.batch, row + r, column + v * span.width), span});
+      k.finishPieces(pieces);
+    });
   };
 
-  State next{strip.to - (strip.to - strip.from) % height};
-  k.loop(strip.from, k.wrap(next[0]), height,
-         [&](Int row) { emitTile(row, height); });
-  for (int64_t rows : edgeHeights(product.rows, height)) {
-    Int row = k.wrap(next[0]);
-    k.when(row + rows <= strip.to, next, [&] {
-      emitTile(row, rows);
-      next[0] = row + rows;
-    });
-  }
+  k.loop(0, slices, 1, [&](Int slice) {
+    State next{strip.to - (strip.to - strip.from) % height};
+    k.loop(strip.from, k.wrap(next[0]), height,
+           [&](Int row) { emitTile(slice, row, height); });
+    for (int64_t rows : edgeHeights(product.rows, height)) {
+      Int row = k.wrap(next[0]);
+      k.when(row + rows <= strip.to, next, [&] {
+        emitTile(slice, row, rows);
+        next[0] = row + rows;
+      });
+    }
+  });
 }
 
 /// A task is a tile. They are ordered by batch, block of rows, panel and row: a
 /// panel stays in cache for a block, and a block for all panels.
 Work TiledStrategy::emit(Kernel &k, Operation *op) const {
   Product product = productOf(op);
-  int64_t height = plan::strategyOf(op).getParameters()[0];
-  int64_t vectors = plan::strategyOf(op).getParameters()[1],
+  int64_t height = parametersOf(op)[0], vectors = parametersOf(op)[1],
           width = panelWidth(op);
-
-  int64_t rowBytes =
-      (product.depth.typical() + 1) * static_cast<int64_t>(sizeof(float));
-  int64_t blockRows =
-      std::clamp<int64_t>(machine.cacheBytes / 2 / rowBytes, 128, 256);
   Size tiles = ceilDiv(product.rows, height);
-  Size blocks = ceilDiv(tiles, llvm::divideCeilSigned(blockRows, height));
+  Size blocks = ceilDiv(tiles, rowsPerBlock(op) / height);
   Size perBlock = ceilDiv(tiles, blocks),
        panels = ceilDiv(product.columns, width);
 
@@ -209,7 +228,7 @@ Work TiledStrategy::emit(Kernel &k, Operation *op) const {
     });
   });
 
-  auto cycles = static_cast<int64_t>(stepCycles(height, vectors, machine));
+  auto cycles = static_cast<int64_t>(Tile::stepCycles(height, vectors, machine));
   return {product.batches * blocks * panels * perBlock,
           product.batches * tiles * panels * (product.depth + 4) * cycles};
 }

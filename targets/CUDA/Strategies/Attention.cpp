@@ -217,7 +217,7 @@ public:
 
   /// The keys in a tile: as many as shared memory and the registers have room
   /// for.
-  SmallVector<int64_t> adopt(Operation *anchor, Goal) const override {
+  SmallVector<Parameters> variants(Operation *anchor, Goal) const override {
     auto op = cast<AttentionOp>(anchor);
     Type staged = stagedType(factorTypeOf(op, gpu));
     int64_t depth = paddedSizeOf(op.getQuery()),
@@ -231,7 +231,7 @@ public:
     int64_t tile = isHalf(staged) && size <= 64 ? 64 : 32;
     while (tile > 16 && bytesFor(tile) > gpu.sharedBytes())
       tile /= 2;
-    return {tile};
+    return {{tile}};
   }
 
   int64_t vectorAxis(Operation *op) const override {

@@ -136,10 +136,10 @@ public:
   }
 
   /// The threads of a team.
-  SmallVector<int64_t> adopt(Operation *op, Goal) const override {
-    return {shapeOf(op->getResult(0))[vectorAxis(op)].typical() > 1024
+  SmallVector<Parameters> variants(Operation *op, Goal) const override {
+    return {{shapeOf(op->getResult(0))[vectorAxis(op)].typical() > 1024
                 ? Team::wholeBlock
-                : warpSize};
+                : warpSize}};
   }
 
   bool takesPrologue() const override { return true; }

@@ -11,7 +11,7 @@ OperandLayout constantInOrder(Value operand, Axes order) {
 
 /// The largest tile that gives each multiprocessor of a large GPU a block, and
 /// is not mostly beyond the edge.
-SmallVector<int64_t> TiledStrategy::adopt(Operation *op, Goal) const {
+SmallVector<Parameters> TiledStrategy::variants(Operation *op, Goal) const {
   constexpr int64_t enoughBlocks = 100;
   Product product = productOf(op);
   int64_t m = product.rows.typical(), n = product.columns.typical();
@@ -21,8 +21,8 @@ SmallVector<int64_t> TiledStrategy::adopt(Operation *op, Goal) const {
         product.batches.typical() * llvm::divideCeilSigned(m, rows) *
                 llvm::divideCeilSigned(n, columns) >=
             enoughBlocks)
-      return {rows, columns};
-  return {32, 32};
+      return {{rows, columns}};
+  return {{32, 32}};
 }
 
 static Factor bounded(Factor factor, const Size &rows, int64_t tileRows,

@@ -17,7 +17,7 @@ class TiledStrategy : public CudaStrategy {
 public:
   using CudaStrategy::CudaStrategy;
 
-  SmallVector<int64_t> adopt(Operation *op, Goal) const override;
+  SmallVector<Parameters> variants(Operation *op, Goal) const override;
   Grid emit(Kernel &k, Operation *op) const final;
 
 protected:

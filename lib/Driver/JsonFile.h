@@ -1,0 +1,14 @@
+// What the JSON files that onnxc reads back have in common.
+
+#pragma once
+
+#include "lib/Support/LLVM.h"
+#include "llvm/Support/JSON.h"
+
+namespace onnxc {
+
+/// Throws if the file is not JSON, or has a later version than `newest`. One
+/// that is not an object with a version gives an empty object.
+llvm::json::Object readVersionedJson(StringRef path, int64_t newest);
+
+} // namespace onnxc

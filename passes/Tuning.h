@@ -1,0 +1,48 @@
+// What steers the choice of strategies, and what was chosen.
+
+#pragma once
+
+#include "lib/Support/LLVM.h"
+
+#include <map>
+
+namespace onnxc {
+
+/// The numbers that a kernel is made with, such as the sides of its tile.
+using Parameters = SmallVector<int64_t>;
+
+struct Choice {
+  std::string strategy;
+  Parameters parameters;
+
+  /// `matmul.tiles(6, 4, 1)`
+  std::string str() const;
+  bool operator==(const Choice &) const = default;
+  bool operator<(const Choice &other) const {
+    return std::tie(strategy, parameters) <
+           std::tie(other.strategy, other.parameters);
+  }
+};
+
+/// Milliseconds on one processor, by the key of an op.
+using Timings = std::map<std::string, std::map<Choice, double>>;
+
+/// All about a heavy op that its speed depends on: its kind, its attributes,
+/// its shapes and types, and which operands are constant.
+std::string keyOf(Operation *op);
+
+struct Decision {
+  std::string key;
+  SmallVector<std::string> nodes;
+  /// With no strategy, the op runs in its plain form.
+  Choice winner;
+  /// What became of each strategy for this kind of op, and why.
+  SmallVector<std::string> verdicts;
+  /// All that tuning may try, the likeliest of each strategy first.
+  SmallVector<Choice> options;
+};
+
+/// The text of `--dump strategies`.
+std::string describeDecisions(ArrayRef<Decision> decisions);
+
+} // namespace onnxc

@@ -1,0 +1,287 @@
+// Attention with an online softmax. A task has a few vectors of queries, one
+// query to a lane, and walks the keys a block at a time:
+//
+//   scores = keys x queries
+//   weights = exp(scores - the highest so far)
+//   result = result * correction + transpose(values) x weights
+//
+// That way round, keys and values are read where they lie, the softmax never
+// looks across lanes, and all else stays in the nearest cache.
+
+#include "targets/CPU/Strategies/Attention.h"
+#include "targets/CPU/Strategies/Transpose.h"
+
+namespace onnxc::cpu {
+
+namespace {
+
+/// The workspace is lines of `width` floats, one for each query. These are the
+/// first lines of its parts.
+struct AttentionLines {
+  /// The parameters are the vectors of queries, and the keys in a block.
+  AttentionLines(AttentionOp op, ArrayRef<int64_t> parameters, int64_t lanes)
+      : width(parameters[0] * lanes), block(parameters[1]),
+        keepAt(scoresAt + block), biasAt(keepAt + (op.getKeep() ? block : 0)),
+        resultAt(biasAt + (op.getBias() ? block : 0)),
+        queriesAt(resultAt + shapeOf(op.getValue()).back().constantTerm()),
+        count(queriesAt + shapeOf(op.getQuery()).back()) {}
+
+  static constexpr int64_t topAt = 0, oldTopAt = 1, totalAt = 2,
+                           correctionAt = 3, scoresAt = 4;
+  int64_t width, block, keepAt, biasAt, resultAt, queriesAt;
+  Size count;
+};
+
+class QueryVectors : Head, AttentionLines {
+public:
+  QueryVectors(const Head &head, const AttentionLines &lines, Int first,
+               int64_t vectors)
+      : Head(head), AttentionLines(lines), first(first), vectors(vectors),
+        height(std::min<int64_t>((k.machine.registers - 4) / vectors / 6 * 6, 12)) {}
+
+  void emit();
+
+private:
+  Ptr at(const IntOperand &line, const IntOperand &v = 0) const {
+    return k.workspace + k(line) * width + k(v) * k.vector.width;
+  }
+  Formula get(const IntOperand &line, const IntOperand &v) const {
+    return {k, k.vector.load(at(line, v))};
+  }
+  void set(const IntOperand &line, const IntOperand &v, Value value) const {
+    k.vector.store(value, at(line, v));
+  }
+  void bringIn(const Size &count, int64_t line,
+               function_ref<Value(Int query, Int column, const Span &)> read);
+  bool differsByQuery(Value mask) const {
+    return mask && k.memoryOf(mask).stride(rank - 2) != 0;
+  }
+  Formula maskAt(Value mask, Int query, Lanes key, const Span &span);
+  void inTiles(const Size &rows, function_ref<void(Int, Tile &)> body);
+
+  void score(Int firstKey, const Size &count);
+  void weigh(Int firstKey, const Size &count);
+  void mix(Int firstKey, const Size &count);
+  void finish();
+
+  Int first;
+  int64_t vectors, height;
+};
+
+} // namespace
+
+/// Transposes so many columns of each query's row into lines.
+void QueryVectors::bringIn(const Size &count, int64_t line,
+                           function_ref<Value(Int, Int, const Span &)> read) {
+  k.loop(0, vectors, 1, [&](Int v) {
+    Int query = first + v * k.vector.width;
+    k.loop(0, count, k.vector.width, [&](Int column) {
+      Span span = provedMultiple(count, k.vector.width)
+                      ? k.vector
+                      : k.vector.first(count - column);
+      transposeBlock(
+          k, k.getF32Type(), k.vector.width,
+          [&](Int i) { return read(min(query + i, queries - 1), column, span); },
+          count - column,
+          [&](Int i, Value value) { set(line + column + i, v, value); });
+    });
+  });
+}
+
+/// A boolean becomes zero or one.
+Formula QueryVectors::maskAt(Value mask, Int query, Lanes key, const Span &span) {
+  Formula value(k, span.spread(k.element(mask, ofQuery(query, key), span)));
+  return value.element().isF32() ? value : number(0).unless(value, 1);
+}
+
+/// Covers the rows with tiles. What is left gets an exact one if it is static.
+void QueryVectors::inTiles(const Size &rows,
+                           function_ref<void(Int, Tile &)> body) {
+  auto cover = [&](const Size &from, const Size &to, int64_t step) {
+    k.loop(from, to, step, [&](Int row) {
+      Tile tile(k, step, vectors);
+      body(row, tile);
+    });
+  };
+  Size whole = floorDiv(rows, height) * height;
+  cover(0, whole, height);
+  if (whole != rows)
+    cover(whole, rows, (rows - whole).asStatic().value_or(1));
+}
+
+void QueryVectors::score(Int firstKey, const Size &count) {
+  for (auto [mask, line] : {std::pair<Value, int64_t>(op.getKeep(), keepAt),
+                            {op.getBias(), biasAt}})
+    if (differsByQuery(mask))
+      bringIn(count, line, [&](Int query, Int key, const Span &span) {
+        return maskAt(mask, query, {firstKey + key, 1}, span);
+      });
+
+  const Memory &memory = k.memoryOf(op.getKey());
+  inTiles(count, [&](Int row, Tile &tile) {
+    auto rows = llvm::map_to_vector(llvm::seq(tile.height), [&](int64_t r) {
+      return memory.at(ofKey(firstKey + row, k(0))) + memory.stride(rank - 2) * r;
+    });
+    tile.accumulate(rows, memory.stride(rank - 1), at(queriesAt), width, depth);
+    for (int64_t v = 0; v < vectors; ++v) {
+      Formula top = get(topAt, v);
+      for (int64_t r = 0; r < tile.height; ++r) {
+        auto maskOf = [&](Value mask, int64_t line) {
+          return differsByQuery(mask)
+                     ? get(line + row + r, v)
+                     : maskAt(mask, first, firstKey + row + r, k.vector);
+        };
+        Formula x(k, tile.sum(r, v));
+        if (op.getKeep())
+          x = x.unless(maskOf(op.getKeep(), keepAt).equals(0), op.getFill());
+        if (op.getBias())
+          x = x + maskOf(op.getBias(), biasAt);
+        set(scoresAt + row + r, v, x);
+        top = top.unless(x > top, x);
+      }
+      set(topAt, v, top);
+    }
+  });
+}
+
+/// This waits for no memory, so it is the time to ask for these keys' values,
+/// and for the next keys.
+void QueryVectors::weigh(Int firstKey, const Size &count) {
+  SmallVector<Formula> shifts;
+  State totals;
+  for (int64_t v = 0; v < vectors; ++v) {
+    // While all keys are masked, there is no highest to subtract.
+    Formula top = get(topAt, v);
+    shifts.push_back(top.unless(top.equals(-HUGE_VAL), 0));
+    set(correctionAt, v, decay(get(oldTopAt, v) - shifts.back()));
+    set(oldTopAt, v, top);
+    totals.push_back(get(totalAt, v) * get(correctionAt, v));
+  }
+  k.loop(0, count, 1, totals, [&](Int key) {
+    for (auto [tensor, ahead] : {std::pair<Value, int64_t>(op.getValue(), 0),
+                                 {op.getKey(), block}})
+      if (const Memory &memory = k.memoryOf(tensor); memory.stride(rank - 1) == 1)
+        for (int64_t d = 0; d < std::min<int64_t>(shapeOf(tensor).back().typical(), 256);
+             d += cacheLine / sizeof(float))
+          prefetchLine(k, memory.at(ofKey(firstKey + key + ahead, k(d))));
+    for (auto [v, total] : llvm::enumerate(totals)) {
+      Formula weight = decay(get(scoresAt + key, v) - shifts[v]);
+      set(scoresAt + key, v, weight);
+      total = weight + Formula(k, total);
+    }
+  });
+  for (auto [v, total] : llvm::enumerate(totals))
+    set(totalAt, v, total);
+}
+
+void QueryVectors::mix(Int firstKey, const Size &count) {
+  const Memory &memory = k.memoryOf(op.getValue());
+  inTiles(size, [&](Int row, Tile &tile) {
+    SmallVector<Ptr> rows;
+    for (int64_t r = 0; r < tile.height; ++r) {
+      rows.push_back(memory.at(ofKey(firstKey, row)) + r);
+      for (int64_t v = 0; v < vectors; ++v)
+        tile.sum(r, v) = get(resultAt + row + r, v) * get(correctionAt, v);
+    }
+    tile.accumulate(rows, memory.stride(rank - 2), at(scoresAt), width, count);
+    tile.store(at(resultAt + row), width);
+  });
+}
+
+void QueryVectors::finish() {
+  k.loop(0, vectors, 1, [&](Int v) {
+    Int query = first + v * k.vector.width;
+    Formula total = get(totalAt, v);
+    k.loop(0, size, k.vector.width, [&](Int column) {
+      Span span = size % k.vector.width ? k.vector.first(size - column) : k.vector;
+      transposeBlock(
+          k, k.getF32Type(), size - column,
+          [&](Int i) { return normalized(get(resultAt + column + i, v), total); },
+          queries - query,
+          [&](Int i, Value value) {
+            k.finishPieces({{value, ofQuery(query + i, {column, 1}), span}});
+          });
+    });
+  });
+}
+
+void QueryVectors::emit() {
+  bringIn(depth, queriesAt, [&](Int query, Int d, const Span &span) {
+    Lanes elements = k.element(op.getQuery(), ofQuery(query, {d, 1}), span);
+    return Formula(k, span.spread(elements)) * op.getScale();
+  });
+  for (int64_t v = 0; v < vectors; ++v) {
+    set(topAt, v, number(-HUGE_VAL));
+    set(oldTopAt, v, number(-HUGE_VAL));
+    set(totalAt, v, number(0));
+    k.loop(0, size, 1, [&](Int d) { set(resultAt + d, v, number(0)); });
+  }
+  auto attend = [&](Int firstKey, const Size &count) {
+    score(firstKey, count);
+    weigh(firstKey, count);
+    mix(firstKey, count);
+  };
+  Size whole = floorDiv(keys, block) * block;
+  k.loop(0, whole, block, [&](Int firstKey) { attend(firstKey, block); });
+  k.when(k(whole) < keys, [&] { attend(k(whole), keys - whole); });
+  finish();
+}
+
+namespace {
+
+class AttentionTiles : public AttentionStrategy {
+public:
+  explicit AttentionTiles(const Machine &machine)
+      : AttentionStrategy("attention.tiles", /*priority=*/10, machine) {}
+
+  SmallVector<Parameters> variants(Operation *, Goal) const override {
+    int64_t most = machine.registers / 8;
+    return {{most, 96}, {most, 48}, {most, 192}, {most / 2, 96}};
+  }
+
+  Size workspace(Operation *op) const override {
+    AttentionLines lines = linesOf(op);
+    return lines.count * lines.width * sizeof(float);
+  }
+
+  Work emit(Kernel &k, Operation *op) const override {
+    AttentionLines lines = linesOf(op);
+    ArrayRef<Size> shape = shapeOf(op->getOperand(0));
+    Size queries = shape.drop_back().back(),
+         blocks = ceilDiv(queries, lines.width);
+    // The last queries get just their vectors, or if those are not known, one at
+    // a time.
+    Size needed = ceilDiv(queries, machine.lanes);
+    int64_t most = parametersOf(op)[0];
+    Size whole = floorDiv(needed, most) * most;
+    int64_t rest = (needed - whole).asStatic().value_or(1);
+    k.loop(k.begin, k.end, 1, [&](Int task) {
+      Head head(k, cast<AttentionOp>(op), task / blocks);
+      Int vector = task % blocks * most;
+      auto attend = [&](Int from, int64_t vectors) {
+        QueryVectors(head, lines, from * machine.lanes, vectors).emit();
+      };
+      if (whole != 0)
+        k.when(vector < whole, [&] { attend(vector, most); });
+      if (rest != 0)
+        k.when(vector >= whole, [&] {
+          k.loop(whole, needed, rest, [&](Int from) { attend(from, rest); });
+        });
+    });
+    return {product(shape.drop_back(2)) * blocks,
+            floorDiv(flopsOf(op), 4 * machine.lanes)};
+  }
+
+private:
+  AttentionLines linesOf(Operation *op) const {
+    return {cast<AttentionOp>(op), parametersOf(op), machine.lanes};
+  }
+};
+
+} // namespace
+
+std::unique_ptr<CpuStrategy> createAttentionTiles(const Machine &machine) {
+  return std::make_unique<AttentionTiles>(machine);
+}
+
+} // namespace onnxc::cpu

@@ -1,0 +1,71 @@
+// The one microkernel behind matrix products, convolutions and attention.
+//
+// A tile of the result, some rows by some vectors, stays in registers while
+//
+//   for k in depth:
+//     for each row r and vector v:  sums[r][v] += broadcast(a[r][k]) * b[k][v]
+//
+// Each row of `a` has its own pointer and is read in place, so a row can be a
+// token or the pixel under one tap of a filter. `b` is read from a panel that
+// is as wide as the tile.
+
+#pragma once
+
+#include "targets/CPU/Kernel.h"
+
+namespace onnxc::cpu {
+
+class Tile {
+public:
+  /// The spans say how much of each vector the panel has.
+  Tile(Kernel &k, int64_t height, ArrayRef<Span> vectors);
+  Tile(Kernel &k, int64_t height, int64_t vectors)
+      : Tile(k, height, SmallVector<Span>(vectors, k.vector)) {}
+
+  Value &sum(int64_t r, size_t vector) {
+    return sums[r * vectors.size() + vector];
+  }
+
+  int64_t vectorCount() const { return std::ssize(vectors); }
+
+  /// Adds `depth` steps. A step moves each of `rows` and `panel` by its stride.
+  void accumulate(ArrayRef<Ptr> rows, const Size &rowStride, Ptr panel,
+                  const Size &panelStride, const Size &depth);
+  /// Has each later step fetch so many further bytes into the cache.
+  void prefetch(Ptr from, const Size &bytesPerStep);
+
+  /// The sums, as whole vectors, in rows that lie `pitch` floats apart.
+  void load(Ptr from, int64_t pitch);
+  void store(Ptr to, int64_t pitch);
+
+  /// Control flow that may change the sums.
+  void loop(const IntOperand &from, const IntOperand &to, Emitter::Body body) {
+    k.loop(from, to, 1, sums, body);
+  }
+  void when(Value condition, function_ref<void()> body) {
+    k.when(condition, sums, body);
+  }
+
+  /// The cycles of one step of a tile.
+  static double stepCycles(int64_t rows, int64_t vectors,
+                           const Machine &machine);
+  /// The rows and the vectors of each tile that the registers can hold.
+  static SmallVector<std::pair<int64_t, int64_t>>
+  shapes(const Machine &machine, int64_t maxRows);
+
+  Kernel &k;
+  const int64_t height;
+
+private:
+  SmallVector<Span> vectors;
+  /// The sums by row and vector. While prefetching, then its address.
+  State sums;
+  std::optional<Size> prefetchStep;
+};
+
+constexpr int64_t cacheLine = 64;
+
+/// Asks for the line at this address, in the cache that a core has to itself.
+void prefetchLine(Kernel &k, Ptr address);
+
+} // namespace onnxc::cpu

@@ -1,0 +1,20 @@
+// Turns a square of vectors on its side, in registers.
+
+#pragma once
+
+#include "targets/CPU/Kernel.h"
+
+namespace onnxc::cpu {
+
+/// Lane `j` of result `i` is lane `i` of line `j`. There are as many lines as
+/// lanes.
+SmallVector<Value> transposed(Kernel &k, ArrayRef<Value> lines);
+
+/// The same for up to that many lines in and out, with `produce` and `consume`
+/// emitted once each. The lanes of lines that were not produced are arbitrary.
+void transposeBlock(Kernel &k, Type element, const IntOperand &produced,
+                    function_ref<Value(Int line)> produce,
+                    const IntOperand &consumed,
+                    function_ref<void(Int line, Value)> consume);
+
+} // namespace onnxc::cpu
