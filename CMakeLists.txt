@@ -24,6 +24,12 @@ add_subdirectory(passes)
 add_subdirectory(targets)
 add_subdirectory(tools)
 
+set(ONNXC_PLUGINS "" CACHE STRING "Folders with plug-ins, to build with the compiler")
+foreach(folder IN LISTS ONNXC_PLUGINS)
+  cmake_path(GET folder FILENAME name)
+  add_subdirectory(${folder} plugins/${name})
+endforeach()
+
 option(ONNXC_BUILD_TESTS "Build the unit tests" ${PROJECT_IS_TOP_LEVEL})
 if(ONNXC_BUILD_TESTS)
   add_subdirectory(test)

@@ -34,8 +34,9 @@ std::unique_ptr<Pass> createAssignLayouts(const Target &target);
 std::unique_ptr<Pass> createBufferize(const Target &target,
                                       BufferizeOptions options = {});
 
-/// The rules that can be disabled. The last is the fusion in `group-kernels`.
+/// The rules that can be disabled. The last two are the fusion in
+/// `group-kernels`, and `run-in-strips` for speed.
 SmallVector<StringRef> optionalRuleNames(const Environment &environment);
-constexpr StringLiteral epilogueRule = "epilogue";
+constexpr StringLiteral epilogueRule = "epilogue", stripsRule = "cache-strips";
 
 } // namespace onnxc

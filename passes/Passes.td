@@ -129,7 +129,9 @@ def RunInStrips : ModelPass<"run-in-strips"> {
     exist whole. The number of rows must be static.
   }];
   let options = [
-    Option<"above", "above", "int64_t", "0", "The bytes of a tensor that is too large">
+    Option<"above", "above", "int64_t", "0", "The bytes of a tensor that is too large">,
+    Option<"forSpeed", "for-speed", "bool", "false",
+           "Split only chains that would wait for memory, and repeat little work">
   ];
 }
 

@@ -39,8 +39,8 @@ public:
   virtual std::optional<std::string> obstacle(Operation *op) const = 0;
 
   /// A strategy may be only for ops where some size is small. If the sizes at
-  /// run time decide that, it becomes a shortcut in the kernel of the next best,
-  /// and must make do with that one's layouts.
+  /// run time decide that, it becomes a shortcut in the kernel of the next
+  /// best, and must make do with that one's layouts.
   struct Limit {
     StringRef name;
     Size size;

@@ -9,19 +9,21 @@ namespace onnxc {
 std::string Choice::str() const {
   return parameters.empty()
              ? strategy
-             : formatv("{0}({1})", strategy, llvm::make_range(parameters.begin(), parameters.end()));
+             : formatv("{0}({1})", strategy,
+                       llvm::make_range(parameters.begin(), parameters.end()));
 }
 
 std::string keyOf(Operation *op) {
   auto operands = llvm::map_to_vector(op->getOperands(), [](Value operand) {
     Value root = rootOf(operand);
-    Type stored = graph::withElementType(operand.getType(), typeOf(root).getElementType());
+    Type stored = graph::withElementType(operand.getType(),
+                                         typeOf(root).getElementType());
     return (root.getDefiningOp<graph::ConstantOp>() ? "const " : "") +
            describeType(stored);
   });
-  std::string key =
-      formatv("{0}({1}) -> {2}", op->getName().stripDialect(),
-              llvm::join(operands, ", "), describeType(op->getResultTypes()[0]));
+  std::string key = formatv("{0}({1}) -> {2}", op->getName().stripDialect(),
+                            llvm::join(operands, ", "),
+                            describeType(op->getResultTypes()[0]));
   llvm::raw_string_ostream os(key);
   for (NamedAttribute attribute : op->getAttrs()) {
     if (attribute.getNameDialect())

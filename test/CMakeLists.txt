@@ -6,6 +6,7 @@ add_executable(onnxc-unit-tests
 onnxc_use_settings(onnxc-unit-tests)
 target_link_libraries(onnxc-unit-tests PRIVATE onnxcSupport Catch2::Catch2WithMain)
 add_subdirectory(StandIn)
+add_subdirectory(../docs/examples/plugin plugin)
 
 file(CONFIGURE OUTPUT lit.site.cfg.py @ONLY CONTENT [[
 config.test_exec_root = "@CMAKE_CURRENT_BINARY_DIR@"

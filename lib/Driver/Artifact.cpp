@@ -72,7 +72,8 @@ Artifact::Artifact(StringRef path) {
     std::ignore = llvm::sys::fs::make_absolute(shared);
   } else {
     shared = folder.emplace().path("model.so");
-    linkShared(path, findEntry(asText(file), path), shared, "model.so",
+    linkShared(/*triple=*/"", path, findEntry(asText(file), path), shared,
+               "model.so",
                /*hasCustomOps=*/false);
   }
 

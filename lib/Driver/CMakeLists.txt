@@ -21,9 +21,9 @@ onnxc_layer(onnxcDriver USES onnxcCPU onnxcCUDA onnxcImport HIDES lldELF lldComm
   Summary.cpp
   TuningFile.cpp)
 
-set(runtime ${PROJECT_BINARY_DIR}/lib/Runtime/x86_64-unknown-linux-gnu.bc)
+set(runtimes ${PROJECT_BINARY_DIR}/lib/Runtime)
 set_source_files_properties(Embedded.cpp PROPERTIES
   COMPILE_OPTIONS "--embed-dir=${PROJECT_BINARY_DIR};--embed-dir=${PROJECT_SOURCE_DIR};-Wno-c23-extensions"
-  OBJECT_DEPENDS ${runtime}
+  OBJECT_DEPENDS "${runtimes}/x86_64.bc;${runtimes}/aarch64.bc"
   SKIP_PRECOMPILE_HEADERS ON)
 add_dependencies(onnxcDriver onnxc_runtime)

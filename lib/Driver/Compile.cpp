@@ -73,9 +73,9 @@ static int64_t addArtifact(Outputs &outputs, const CompileOptions &options,
   bool isShared = output.ends_with(".so");
   if (isShared) {
     TemporaryFolder folder;
-    linkShared(folder.write("model.o", object), entry, folder.path("model.so"),
-               path::filename(output), !summary.customFunctions.empty(),
-               options.links);
+    linkShared(options.triple, folder.write("model.o", object), entry,
+               folder.path("model.so"), path::filename(output),
+               !summary.customFunctions.empty(), options.links);
     object = asText(readFile(folder.path("model.so")));
   }
   int64_t codeBytes = std::ssize(object);
@@ -97,7 +97,8 @@ static int64_t addArtifact(Outputs &outputs, const CompileOptions &options,
 Environment environmentFor(const CompileOptions &options) {
   Environment environment;
   environment.provider =
-      ProviderRegistry(options.providerFile, options.plugins.providers).choose(options.provider);
+      ProviderRegistry(options.providerFile, options.plugins.providers)
+          .choose(options.provider);
   environment.extraRules = options.plugins.rules;
   environment.role = options.role;
   environment.foldsConstants = options.optimize && options.foldsConstants;
@@ -110,7 +111,8 @@ Environment environmentFor(const CompileOptions &options) {
 
   SmallVector<StringRef> known = optionalRuleNames(environment);
   Targets everything(cpu::Machine::describe(options.triple, options.cpu),
-                     cuda::Gpu::describe(options.gpu), nullptr, options.plugins);
+                     cuda::Gpu::describe(options.gpu), nullptr,
+                     options.plugins);
   for (const Strategy *strategy : everything.strategies())
     known.push_back(strategy->name);
   for (const std::string &name : options.disabled) {
@@ -218,10 +220,13 @@ std::optional<CompileResult> compile(const CompileOptions &options,
   std::string name = symbolPrefix(options);
   Environment environment = environmentFor(options);
   const Provider &provider = environment.provider;
-  Targets targets(cpu::Machine::describe(options.triple, options.cpu),
-                  gpuFor(options, provider), [&](StringRef strategy) {
-                    return !environment.disabled.contains(strategy);
-                  }, options.plugins);
+  Targets targets(
+      cpu::Machine::describe(options.triple, options.cpu),
+      gpuFor(options, provider),
+      [&](StringRef strategy) {
+        return !environment.disabled.contains(strategy);
+      },
+      options.plugins);
   const cpu::Machine &machine = targets.cpu.machine;
   std::string processor = targets.cuda ? targets.cuda->gpu.name() : machine.cpu;
   environment.timings = timingsFor(options, machine.cpu, observer);

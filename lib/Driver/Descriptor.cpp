@@ -247,11 +247,14 @@ static Constant *reserveWeights(Data &data, llvm::Module &module,
                                 uint64_t bytes) {
   if (bytes == 0)
     return data.null();
-  module.appendModuleInlineAsm(formatv(".pushsection {0},\"al\",@nobits\n"
-                                       ".balign {1}\n"
-                                       "onnxc.weights: .zero {2}\n"
+  // Only x86-64 has a flag for large sections.
+  bool isArm = module.getTargetTriple().isAArch64();
+  module.appendModuleInlineAsm(formatv(".pushsection {0},\"{1}\",@nobits\n"
+                                       ".balign {2}\n"
+                                       "onnxc.weights: .zero {3}\n"
                                        ".popsection",
-                                       weightsSection, pageSize, bytes)
+                                       weightsSection, isArm ? "a" : "al",
+                                       pageSize(isArm), bytes)
                                    .str());
   return data.external("onnxc.weights");
 }
@@ -277,9 +280,9 @@ std::unique_ptr<llvm::Module> completeProgram(ModuleOp module, StringRef name,
   data.global(reserveWeights(data, program, summary.embeddedBytes()),
               "onnxc_program_weights");
 
-  auto runtime = llvm::cantFail(
-      llvm::parseBitcodeFile(llvm::MemoryBufferRef(runtimeBitcode(), "runtime"),
-                             program.getContext()));
+  auto runtime = llvm::cantFail(llvm::parseBitcodeFile(
+      llvm::MemoryBufferRef(runtimeBitcode(machine.triple), "runtime"),
+      program.getContext()));
   std::string entryName = (name + "_model").str();
   auto *entry = llvm::Function::Create(
       llvm::FunctionType::get(model->getType(), false),

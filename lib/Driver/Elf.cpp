@@ -7,9 +7,15 @@
 
 namespace onnxc {
 
+static uint64_t paddedSize(StringRef elf) {
+  auto file = llvm::cantFail(llvm::object::ELF64LEFile::create(elf));
+  return llvm::alignTo(elf.size(), pageSize(file.getHeader().e_machine ==
+                                            llvm::ELF::EM_AARCH64));
+}
+
 void writeWithWeights(std::string elf, const Summary &summary,
                       raw_ostream &os) {
-  elf.resize(llvm::alignTo(elf.size(), pageSize));
+  elf.resize(paddedSize(elf));
   auto file = llvm::cantFail(llvm::object::ELF64LEFile::create(elf));
   // The reader's views are of `elf`, which is ours to change.
   auto editable = []<typename T>(const T &header) -> T & {
@@ -58,8 +64,7 @@ void writeArchive(std::string object, StringRef symbol, const Summary &summary,
   bigEndian.write<uint32_t>(magic.size() + headerBytes + indexBytes);
   (os << symbol).write_zeros(indexBytes - 8 - symbol.size());
 
-  header("model.o/",
-         llvm::alignTo(object.size(), pageSize) + summary.embeddedBytes());
+  header("model.o/", paddedSize(object) + summary.embeddedBytes());
   writeWithWeights(std::move(object), summary, os);
 }
 

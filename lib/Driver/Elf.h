@@ -12,7 +12,8 @@ namespace onnxc {
 
 /// Linkers keep `.lrodata` out of the 2 GiB that code must be able to reach.
 constexpr StringLiteral weightsSection = ".lrodata.onnxc";
-constexpr uint64_t pageSize = 4096;
+/// The largest that Linux may have on a processor.
+constexpr uint64_t pageSize(bool isArm) { return isArm ? 64 << 10 : 4 << 10; }
 
 /// Writes an object or a shared library with its weights.
 void writeWithWeights(std::string elf, const Summary &summary, raw_ostream &os);

@@ -7,11 +7,14 @@ static std::string_view asView(const unsigned char (&bytes)[size]) {
   return {reinterpret_cast<const char *>(bytes), size};
 }
 
-std::string_view runtimeBitcode() {
-  alignas(8) static constexpr unsigned char bytes[] = {
-#embed "lib/Runtime/x86_64-unknown-linux-gnu.bc"
+std::string_view runtimeBitcode(std::string_view triple) {
+  alignas(8) static constexpr unsigned char intel[] = {
+#embed "lib/Runtime/x86_64.bc"
   };
-  return asView(bytes);
+  alignas(8) static constexpr unsigned char arm[] = {
+#embed "lib/Runtime/aarch64.bc"
+  };
+  return triple.starts_with("aarch64") ? asView(arm) : asView(intel);
 }
 
 std::string_view runtimeHeader() {

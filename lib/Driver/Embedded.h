@@ -7,7 +7,7 @@
 namespace onnxc {
 
 /// lib/Runtime, as bitcode.
-std::string_view runtimeBitcode();
+std::string_view runtimeBitcode(std::string_view triple);
 /// include/onnxc/runtime.h
 std::string_view runtimeHeader();
 

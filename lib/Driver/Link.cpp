@@ -66,16 +66,20 @@ static void runLinker(ArrayRef<std::string> arguments) {
 }
 
 /// A library that has the names and versions of libc.so.6, and no code.
-static std::string makeLibcStub(const TemporaryFolder &folder) {
+static std::string makeLibcStub(const TemporaryFolder &folder,
+                                StringRef triple) {
   llvm::LLVMContext context;
   llvm::Module module("libc", context);
-  cpu::Machine machine = cpu::Machine::describe("", "x86-64-v2");
+  cpu::Machine machine = cpu::Machine::describe(triple, "");
   module.setTargetTriple(llvm::Triple(machine.triple));
   std::map<StringRef, std::string> byVersion;
   for (auto [name, version] : libcFunctions) {
     module.appendModuleInlineAsm(
         formatv(".globl {0}; .type {0},@function; {0}:", name).str());
-    byVersion[version] += (name + ";").str();
+    // The port to aarch64 began with a version that has them all.
+    byVersion[module.getTargetTriple().isAArch64() ? "2.17"
+                                                   : StringRef(version)] +=
+        (name + ";").str();
   }
   std::string script;
   for (const auto &[version, names] : byVersion)
@@ -89,8 +93,8 @@ static std::string makeLibcStub(const TemporaryFolder &folder) {
   return stub;
 }
 
-void linkShared(StringRef input, StringRef entry, StringRef output,
-                StringRef soname, bool hasCustomOps,
+void linkShared(StringRef triple, StringRef input, StringRef entry,
+                StringRef output, StringRef soname, bool hasCustomOps,
                 ArrayRef<std::string> others) {
   TemporaryFolder folder;
   // Read-only after all that is writable, the weights get a segment to
@@ -104,8 +108,8 @@ void linkShared(StringRef input, StringRef entry, StringRef output,
   llvm::append_range(arguments, others);
   arguments.insert(
       arguments.end(),
-      {makeLibcStub(folder), "-T", folder.write("model.ld", script), "-z",
-       hasCustomOps ? "undefs" : "defs", "-z", "now", "-Bsymbolic",
+      {makeLibcStub(folder, triple), "-T", folder.write("model.ld", script),
+       "-z", hasCustomOps ? "undefs" : "defs", "-z", "now", "-Bsymbolic",
        "--eh-frame-hdr", "-soname", soname.str(), "-o", output.str()});
   runLinker(arguments);
 }

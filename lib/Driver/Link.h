@@ -14,8 +14,8 @@ void checkSelfContained(StringRef object, const std::set<std::string> &custom);
 /// Links the object or archive at `input` into a library at `output`, with
 /// ONNXC_ENTRY_SYMBOL as another name for `entry`. With custom ops it takes in
 /// `others` too, and leaves what is still undefined to the loader.
-void linkShared(StringRef input, StringRef entry, StringRef output,
-                StringRef soname, bool hasCustomOps,
+void linkShared(StringRef triple, StringRef input, StringRef entry,
+                StringRef output, StringRef soname, bool hasCustomOps,
                 ArrayRef<std::string> others = {});
 
 } // namespace onnxc

@@ -13,9 +13,11 @@ namespace onnxc {
 
 Targets::Targets(cpu::Machine machine, std::optional<cuda::Gpu> gpu,
                  function_ref<bool(StringRef)> isWanted, const Plugin &plugins)
-    : cpu(std::move(machine), isWanted, plugins.cpuStrategies), all(cpu.strategies()) {
+    : cpu(std::move(machine), isWanted, plugins.cpuStrategies),
+      all(cpu.strategies()) {
   if (gpu)
-    llvm::append_range(all, cuda.emplace(*gpu, isWanted, plugins.cudaStrategies).strategies());
+    llvm::append_range(
+        all, cuda.emplace(*gpu, isWanted, plugins.cudaStrategies).strategies());
 }
 
 Passes graphPasses(const Environment &environment, bool optimize) {
@@ -49,12 +51,17 @@ Passes planningPasses(const Targets &targets, const Environment &environment,
   Passes passes;
   if (economy.stripsAbove > 0)
     passes.push_back(createRunInStrips({economy.stripsAbove}));
+  else if (!targets.cuda && environment.savesMemory &&
+           !environment.disabled.contains(stripsRule))
+    passes.push_back(
+        createRunInStrips({targets.cpu.machine.cacheBytes, /*forSpeed=*/true}));
   if (economy.streamsWeights)
     passes.push_back(createGatherRows());
   if (targets.cuda)
     passes.push_back(createPlaceOnDevices(
         {economy.gpuAllowance, environment.allowsFallback}));
-  passes.push_back(createChooseStrategies(targets, environment, {economy.isLean}));
+  passes.push_back(
+      createChooseStrategies(targets, environment, {economy.isLean}));
   passes.push_back(createGroupKernels(
       targets, {.fuse = !environment.disabled.contains(epilogueRule)},
       environment.trace));

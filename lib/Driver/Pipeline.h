@@ -14,7 +14,8 @@ using Passes = std::vector<std::unique_ptr<Pass>>;
 class Targets : public Target {
 public:
   Targets(cpu::Machine machine, std::optional<cuda::Gpu> gpu,
-          function_ref<bool(StringRef strategy)> isWanted = nullptr, const Plugin &plugins = {});
+          function_ref<bool(StringRef strategy)> isWanted = nullptr,
+          const Plugin &plugins = {});
   ArrayRef<const Strategy *> strategies() const override { return all; }
 
   cpu::CpuTarget cpu;

@@ -9,9 +9,9 @@ namespace onnxc {
 
 class ProviderRegistry {
 public:
-  /// The built-in providers, those that these texts of plug-ins define, and that
-  /// of `file` if there is one. Throws if one is malformed, reuses a name or
-  /// contradicts itself.
+  /// The built-in providers, those that these texts of plug-ins define, and
+  /// that of `file` if there is one. Throws if one is malformed, reuses a name
+  /// or contradicts itself.
   ProviderRegistry(StringRef file, ArrayRef<std::string> definitions);
 
   ArrayRef<Provider> all() const { return providers; }

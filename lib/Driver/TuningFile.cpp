@@ -30,7 +30,8 @@ void TuningFile::merge(StringRef path) {
 
 /// A line for each record, in a fixed order, so that files diff well.
 std::string TuningFile::encode() const {
-  std::string text = formatv(R"({{"version": {0}, "records": [)", tuningVersion);
+  std::string text =
+      formatv(R"({{"version": {0}, "records": [)", tuningVersion);
   StringRef separator = "\n";
   for (const auto &[cpu, timings] : byCpu)
     for (const auto &[op, times] : timings)
@@ -40,7 +41,9 @@ std::string TuningFile::encode() const {
                         std::exchange(separator, ",\n"), json::Value(cpu),
                         json::Value(json::fixUTF8(op)),
                         json::Value(choice.strategy),
-                        llvm::make_range(choice.parameters.begin(), choice.parameters.end()), ms);
+                        llvm::make_range(choice.parameters.begin(),
+                                         choice.parameters.end()),
+                        ms);
   return text + "\n]}\n";
 }
 

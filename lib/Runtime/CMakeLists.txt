@@ -1,20 +1,29 @@
-# The runtime is built to one bitcode file, which the compiler embeds and links into each artifact.
-set(triple x86_64-unknown-linux-gnu)
+# The runtime is built to a bitcode file for each processor. The compiler embeds them, and links one
+# into each artifact.
 set(sources Budget.c Containers.c Context.c Custom.c Dynamic.c Gpu.c GpuDriver.c GpuSteps.c
   Launch.c Linux.c LinuxFiles.c Message.c Pool.c
   Ports.c Run.c Serial.c Strings.c Text.c Types.c Weights.c)
-set(flags -std=c11 -ffreestanding -nostdlibinc -Wall -Wextra -Wpedantic -Werror -I${PROJECT_SOURCE_DIR}/include)
+set(flags -std=c11 -ffreestanding -nostdlibinc -fsigned-char
+  -Wall -Wextra -Wpedantic -Werror -I${PROJECT_SOURCE_DIR}/include)
 
-set(modules)
-foreach(source IN LISTS sources)
-  add_custom_command(OUTPUT ${source}.bc
-    COMMAND ${LLVM_TOOLS_BINARY_DIR}/clang --no-default-config -target ${triple} ${flags} -O2 -fPIC -emit-llvm
-            -MD -MF ${source}.d -c ${CMAKE_CURRENT_SOURCE_DIR}/${source} -o ${source}.bc
-    DEPENDS ${source} DEPFILE ${source}.d)
-  list(APPEND modules ${source}.bc)
+set(flags_for_aarch64 -mno-outline-atomics) # Those are calls into libgcc.
+
+set(runtimes)
+foreach(processor x86_64 aarch64)
+  set(modules)
+  foreach(source IN LISTS sources)
+    set(module ${processor}-${source}.bc)
+    add_custom_command(OUTPUT ${module}
+      COMMAND ${LLVM_TOOLS_BINARY_DIR}/clang --no-default-config -target ${processor}-unknown-linux-gnu
+              ${flags} ${flags_for_${processor}} -O2 -fPIC -emit-llvm
+              -MD -MF ${module}.d -c ${CMAKE_CURRENT_SOURCE_DIR}/${source} -o ${module}
+      DEPENDS ${source} DEPFILE ${module}.d)
+    list(APPEND modules ${module})
+  endforeach()
+  add_custom_command(OUTPUT ${processor}.bc COMMAND llvm-link ${modules} -o ${processor}.bc DEPENDS ${modules})
+  list(APPEND runtimes ${processor}.bc)
 endforeach()
-add_custom_command(OUTPUT ${triple}.bc COMMAND llvm-link ${modules} -o ${triple}.bc DEPENDS ${modules})
-add_custom_target(onnxc_runtime DEPENDS ${triple}.bc)
+add_custom_target(onnxc_runtime DEPENDS ${runtimes})
 
 # Never built: it puts the sources into compile_commands.json, for editors and clang-tidy.
 add_library(onnxc_runtime_sources OBJECT EXCLUDE_FROM_ALL ${sources})

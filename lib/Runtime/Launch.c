@@ -4,21 +4,20 @@
 // the next it tends to find its data in its own cache. When that is done it
 // helps with the others' shares, so a slow or late thread holds nobody up.
 
+#include "Processor.h"
 #include "Routines.h"
 
 // Below this much work, waking another thread costs more than it saves.
 enum { CYCLES_PER_THREAD = 5000, BITES_PER_SHARE = 32 };
 
 uint32_t enter_float_mode(const onnxc_context *context) {
-  enum { NEAREST_NO_TRAPS = 0x1f80, DENORMALS_ARE_ZERO = 0x8040 };
-  uint32_t saved = __builtin_ia32_stmxcsr();
-  __builtin_ia32_ldmxcsr(
-      NEAREST_NO_TRAPS |
-      (context->options.keep_denormals ? 0 : DENORMALS_ARE_ZERO));
+  uint32_t saved = get_float_mode();
+  set_float_mode(NEAREST_NO_TRAPS |
+                 (context->options.keep_denormals ? 0 : DENORMALS_ARE_ZERO));
   return saved;
 }
 
-void leave_float_mode(uint32_t saved) { __builtin_ia32_ldmxcsr(saved); }
+void leave_float_mode(uint32_t saved) { set_float_mode(saved); }
 
 typedef struct launch {
   onnxc_context *context;

@@ -1,4 +1,4 @@
-// What the runtime needs from Linux on x86-64. The C library is declared here
+// What the runtime needs from Linux. The C library is declared here
 // rather than included, so that building an artifact needs no system headers.
 // lib/Driver/Link.cpp lists the same functions, with their symbol versions.
 
@@ -33,7 +33,11 @@ enum {
   RTLD_NOW = 2,
   PAGE = 4096,
   HUGE_PAGE = 2 << 20,
+#if defined(__aarch64__)
+  SYS_FUTEX = 98,
+#else
   SYS_FUTEX = 202,
+#endif
   FUTEX_WAIT_PRIVATE = 128,
   FUTEX_WAKE_PRIVATE = 129,
 };

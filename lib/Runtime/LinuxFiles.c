@@ -1,23 +1,22 @@
-// Files, on Linux for x86-64. These go straight to the kernel, and so need no
+// Files, on Linux. These go straight to the kernel, and so need no
 // more of the C library.
 
 #include "Runtime.h"
 
 long syscall(long number, ...);
 
-enum {
-  SYS_READ = 0,
-  SYS_OPEN = 2,
-  SYS_CLOSE = 3,
-  SYS_LSEEK = 8,
-  SYS_MMAP = 9,
-  SYS_MUNMAP = 11,
-  SYS_PREAD = 17
-};
+#if defined(__aarch64__)
+enum { SYS_OPENAT = 56, SYS_CLOSE = 57, SYS_LSEEK = 62, SYS_READ = 63 };
+enum { SYS_PREAD = 67, SYS_MUNMAP = 215, SYS_MMAP = 222 };
+#else
+enum { SYS_OPENAT = 257, SYS_CLOSE = 3, SYS_LSEEK = 8, SYS_READ = 0 };
+enum { SYS_PREAD = 17, SYS_MUNMAP = 11, SYS_MMAP = 9 };
+#endif
+enum { AT_FDCWD = -100 };
 enum { O_CLOEXEC = 0x80000, SEEK_END = 2, PROT_READ = 1, MAP_SHARED = 1 };
 
 int64_t system_open(const char *path, uint64_t *size) {
-  long file = syscall(SYS_OPEN, path, O_CLOEXEC);
+  long file = syscall(SYS_OPENAT, AT_FDCWD, path, O_CLOEXEC);
   long end = file < 0 ? 0 : syscall(SYS_LSEEK, file, 0L, SEEK_END);
   *size = end < 0 ? 0 : end;
   return file;
@@ -60,7 +59,7 @@ static uintptr_t take_address(const char **text) {
 // Reads the line of /proc/self/maps that has this code: "from-to ...
 // /folder/file".
 static bool find_own_mapping(char line[MAX_PATH]) {
-  long file = syscall(SYS_OPEN, "/proc/self/maps", O_CLOEXEC);
+  long file = syscall(SYS_OPENAT, AT_FDCWD, "/proc/self/maps", O_CLOEXEC);
   uintptr_t own = (uintptr_t)find_own_mapping;
   bool is_found = false;
   char piece[1024];

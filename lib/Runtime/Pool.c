@@ -5,6 +5,7 @@
 // each worker, does the first itself, and takes back any offer that is still
 // unclaimed, so it never waits for a thread to wake up.
 
+#include "Processor.h"
 #include "Runtime.h"
 
 enum { IDLE, ASLEEP, OFFERED, WORKING, DISMISSED };
@@ -34,7 +35,7 @@ static bool spin_while(worker *worker, uint32_t state) {
     for (int i = 0; i < SPINS_PER_LOOK; ++i) {
       if (atomic_load(&worker->mailbox) != state)
         return true;
-      __builtin_ia32_pause();
+      relax();
     }
     uint64_t now = system_nanoseconds();
     if (deadline == 0)

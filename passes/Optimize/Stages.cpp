@@ -46,15 +46,18 @@ static constexpr Rule expansions[] = {
 
 using Rules = SmallVector<const Rule *>;
 
-static Rules simplifyRules(const Environment &) { return {&identities, &castPairs}; }
+static Rules simplifyRules(const Environment &) {
+  return {&identities, &castPairs};
+}
 
 /// Each rule comes before those that would take its pattern apart.
 static Rules fuseRules(const Environment &environment) {
   Rules rules{&layerNorm,   &rmsNorm,   &gelu,        &silu,
-          &rotary,      &attention, &kvCache,     &rotaryInAttention,
-          &foldPadding, &foldScale, &packQkv,     &gatedMlp,
-          &biasGelu,    &skipNorm,  &fusedMatMul, &indexArithmetic};
-  rules.insert(rules.begin(), environment.extraRules.begin(), environment.extraRules.end());
+              &rotary,      &attention, &kvCache,     &rotaryInAttention,
+              &foldPadding, &foldScale, &packQkv,     &gatedMlp,
+              &biasGelu,    &skipNorm,  &fusedMatMul, &indexArithmetic};
+  rules.insert(rules.begin(), environment.extraRules.begin(),
+               environment.extraRules.end());
   return rules;
 }
 
@@ -131,7 +134,7 @@ SmallVector<StringRef> optionalRuleNames(const Environment &environment) {
        {optimize::simplifyRules(environment), optimize::fuseRules(environment)})
     for (const optimize::Rule *rule : stage)
       names.push_back(rule->name);
-  names.push_back(epilogueRule);
+  names.append({epilogueRule, stripsRule});
   return names;
 }
 

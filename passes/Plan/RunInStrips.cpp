@@ -19,9 +19,9 @@ namespace onnxc {
 using namespace graph;
 
 constexpr int64_t maxStrips = 64;
-/// Strips are made taller until all of them are at most this much work, in
-/// wholes.
-constexpr double maxRepetition = 2;
+/// With more multiplications than this for each byte that it stores, a chain
+/// does not wait for memory.
+constexpr int64_t maxIntensity = 16;
 
 namespace {
 
@@ -43,7 +43,8 @@ public:
   /// The largest tensor between two kernels of the chain that is over the
   /// limit.
   int64_t spared() const { return largest; }
-  void split(DenseSet<Operation *> &erased) const;
+  bool waitsForMemory() const;
+  void split(DenseSet<Operation *> &erased, bool forSpeed) const;
 
 private:
   std::optional<Footprint> footprintOf(Operation *op) const;
@@ -58,7 +59,7 @@ private:
   std::optional<double> repetition(int64_t height) const;
   Expr build(graph::Builder &b, Rows wanted) const;
 
-  int64_t axis, limit, largest = 0;
+  int64_t axis, limit, largest = 0, stored = 0;
   /// The last first.
   SetVector<Operation *> members;
 };
@@ -115,8 +116,10 @@ Chain::Chain(Operation *last, int64_t axis, int64_t limit)
         (op != last && (!isOwn || (isStored && bytesOf(op) <= limit))))
       continue;
     members.insert(op);
-    if (op != last && isStored)
+    if (op != last && isStored) {
       largest = std::max(largest, bytesOf(op));
+      stored += bytesOf(op);
+    }
     for (OpOperand &use : op->getOpOperands())
       if (Operation *producer = use.get().getDefiningOp();
           hasRows(use) && producer && producer->getBlock() == op->getBlock())
@@ -198,12 +201,27 @@ Expr Chain::build(graph::Builder &b, Rows wanted) const {
   return b(copies[members.front()]);
 }
 
-/// The tensors of a strip should be small beside those that are kept whole.
-void Chain::split(DenseSet<Operation *> &erased) const {
+bool Chain::waitsForMemory() const {
+  Size products = 0;
+  for (Operation *op : members)
+    if (isa<ConvOp, MatMulOp>(op))
+      products +=
+          typeOf(op->getResult(0)).getNumElements() *
+          (isa<ConvOp>(op) ? product(shapeOf(op->getOperand(1)).drop_front(2))
+                           : shapeOf(op->getOperand(0)).back());
+  return products.isStatic() && provedAtMost(products, stored * maxIntensity);
+}
+
+/// The tensors of a strip should be small beside the limit. Strips are then
+/// made taller until they repeat little work.
+void Chain::split(DenseSet<Operation *> &erased, bool forSpeed) const {
+  double maxRepetition = forSpeed ? 1.2 : 2;
   Operation *last = members.front();
   int64_t total = heightOf(last->getResult(0));
   int64_t height = llvm::divideCeilSigned(
-      total, std::min(llvm::divideCeilSigned(4 * largest, limit), maxStrips));
+      total,
+      std::min(llvm::divideCeilSigned((forSpeed ? 2 : 4) * largest, limit),
+               maxStrips));
   while (height < total &&
          repetition(height).value_or(HUGE_VAL) > maxRepetition)
     height += llvm::divideCeilSigned(height, 2);
@@ -234,8 +252,8 @@ struct RunInStrips : impl::RunInStripsBase<RunInStrips> {
               matrix(op, typeOf(op->getResult(0)).getRank() - 2, above);
           if (const Chain &best =
                   image.spared() >= matrix.spared() ? image : matrix;
-              best.spared() > 0)
-            best.split(erased);
+              best.spared() > 0 && (!forSpeed || best.waitsForMemory()))
+            best.split(erased, forSpeed);
         }
         if (erased.erase(op))
           op->erase();

@@ -166,9 +166,9 @@ Access Storage::readPacked(Value tensor, const OperandLayout &wish, bool gpu,
   Value buffer = weight(source.root, packing, stored, gpu);
   bool byPanels = streams && canFetchPanels &&
                   provedAtMost(minBytesByPanels, plan::footprint(buffer));
-  auto panels =
-      b.getAttr<plan::PanelsAttr>(wish.order.back(), wish.panelWidth,
-                                  rowMajorStrides(stored)[0].constantTerm(), byPanels);
+  auto panels = b.getAttr<plan::PanelsAttr>(
+      wish.order.back(), wish.panelWidth,
+      rowMajorStrides(stored)[0].constantTerm(), byPanels);
   return access(streams && !byPanels ? load(buffer, 0, product(stored))
                                      : buffer,
                 {source.root, 0, strides}, tensor,

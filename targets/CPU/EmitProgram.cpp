@@ -45,7 +45,8 @@ static Size trafficOf(const Kernel &k) {
 
 static Work emitStrategy(Kernel &k, Operation *op, const CpuTarget &target) {
   const auto *usual = static_cast<const CpuStrategy *>(target.strategyOf(op)),
-             *shortcut = static_cast<const CpuStrategy *>(target.shortcutOf(op));
+             *shortcut =
+                 static_cast<const CpuStrategy *>(target.shortcutOf(op));
   if (!shortcut)
     return usual->emit(k, op);
   Strategy::Limit limit = shortcut->limit(op);

@@ -6,13 +6,17 @@
 #include "llvm/MC/TargetRegistry.h"
 #include "llvm/Support/TargetSelect.h"
 #include "llvm/Target/TargetMachine.h"
+#include "llvm/TargetParser/AArch64TargetParser.h"
 #include "llvm/TargetParser/Host.h"
 #include "llvm/TargetParser/X86TargetParser.h"
 
+#include <mutex>
+
 namespace onnxc::cpu {
 
-/// The one triple that the runtime is built for.
-static constexpr StringLiteral linuxTriple = "x86_64-unknown-linux-gnu";
+/// Those that the runtime is built for.
+static constexpr StringLiteral intelTriple = "x86_64-unknown-linux-gnu",
+                               armTriple = "aarch64-unknown-linux-gnu";
 
 /// A virtual machine may lack features that its processor's name implies.
 static std::string hostFeatures() {
@@ -23,23 +27,41 @@ static std::string hostFeatures() {
   return llvm::join(features, ",");
 }
 
+/// With NEON, which all of them have. The default is the first of the line.
+static Machine describeArm(StringRef cpu) {
+  if (!cpu.empty() && !llvm::AArch64::parseCpu(cpu))
+    wrongUsage("unknown CPU '{0}'; the names are clang's, as cortex-a76", cpu);
+  return {.triple = armTriple.str(),
+          .cpu = cpu.empty() ? "generic" : cpu.str(),
+          .features = "",
+          .lanes = 4,
+          .registers = 32,
+          .cacheBytes = 512 << 10,
+          .convertsF16 = true};
+}
+
 Machine Machine::describe(StringRef triple, StringRef cpu) {
   llvm::Triple parsed(llvm::Triple::normalize(
       triple.empty() ? llvm::sys::getProcessTriple() : triple));
-  if (parsed.getArch() != llvm::Triple::x86_64 || !parsed.isOSLinux() ||
-      parsed.isMusl() || parsed.isX32())
-    unsupported("the triple '{0}' is not supported; {1} is", triple,
-                linuxTriple);
-  bool isHost = cpu.empty() || cpu == "native";
+  bool isArm = parsed.getArch() == llvm::Triple::aarch64;
+  if ((!isArm && parsed.getArch() != llvm::Triple::x86_64) ||
+      !parsed.isOSLinux() ||
+      !llvm::is_contained({llvm::Triple::GNU, llvm::Triple::UnknownEnvironment},
+                          parsed.getEnvironment()))
+    unsupported("the triple '{0}' is not supported; {1} and {2} are", triple,
+                intelTriple, armTriple);
   if (cpu.contains(','))
     unsupported("an artifact for several CPUs ({0}) is not implemented", cpu);
+  if (isArm)
+    return describeArm(cpu);
+  bool isHost = cpu.empty() || cpu == "native";
   if (!isHost &&
       llvm::X86::parseArchX86(cpu, /*Only64Bit=*/true) == llvm::X86::CK_None)
     wrongUsage(
         "unknown CPU '{0}'; the names are clang's, as x86-64-v3 or znver3",
         cpu);
 
-  Machine machine{linuxTriple.str(),
+  Machine machine{intelTriple.str(),
                   (isHost ? llvm::sys::getHostCPUName() : cpu).str(),
                   isHost ? hostFeatures() : ""};
   auto generator = machine.createCodeGenerator();
@@ -57,6 +79,8 @@ Machine Machine::describe(StringRef triple, StringRef cpu) {
 }
 
 bool Machine::runsHere() const {
+  if (triple != intelTriple)
+    return false;
   if (!features.empty())
     return features == hostFeatures();
   SmallVector<StringRef> needed;
@@ -68,15 +92,22 @@ bool Machine::runsHere() const {
 }
 
 std::unique_ptr<llvm::TargetMachine> Machine::createCodeGenerator() const {
-  static const llvm::Target *target = [] {
+  static std::once_flag once;
+  std::call_once(once, [] {
     LLVMInitializeX86TargetInfo();
     LLVMInitializeX86Target();
     LLVMInitializeX86TargetMC();
     LLVMInitializeX86AsmPrinter();
     LLVMInitializeX86AsmParser();
-    std::string error;
-    return llvm::TargetRegistry::lookupTarget(llvm::Triple(linuxTriple), error);
-  }();
+    LLVMInitializeAArch64TargetInfo();
+    LLVMInitializeAArch64Target();
+    LLVMInitializeAArch64TargetMC();
+    LLVMInitializeAArch64AsmPrinter();
+    LLVMInitializeAArch64AsmParser();
+  });
+  std::string error;
+  const llvm::Target *target =
+      llvm::TargetRegistry::lookupTarget(llvm::Triple(triple), error);
   llvm::TargetOptions options;
   return std::unique_ptr<llvm::TargetMachine>(target->createTargetMachine(
       llvm::Triple(triple), cpu, features, options, llvm::Reloc::PIC_));

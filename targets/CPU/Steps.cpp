@@ -145,7 +145,8 @@ void Part::emit(plan::LaunchOp op) {
   callRuntime("launch",
               {e(all.launchCount++),
                LLVM::AddressOfOp::create(e, kernel.function), buffers.address,
-               e(kernel.work.tasks), e(kernel.work.cycles), scratch, e(bytes), e(kernel.flops), e(kernel.bytes)});
+               e(kernel.work.tasks), e(kernel.work.cycles), scratch, e(bytes),
+               e(kernel.flops), e(kernel.bytes)});
 }
 
 void Part::emit(plan::DispatchOp op) {

@@ -4,11 +4,13 @@
 
 namespace onnxc::cpu {
 
-CpuTarget::CpuTarget(Machine machine, Filter isWanted, ArrayRef<StrategyFactory> extra)
+CpuTarget::CpuTarget(Machine machine, Filter isWanted,
+                     ArrayRef<StrategyFactory> extra)
     : machine(std::move(machine)) {
   for (auto create :
-       {createMatMulTiles, createMatMulVector, createConvTiles, createConvWinograd, createConvDepthwise,
-        createAttentionTiles, createAttentionRows, createSoftmaxRows, createNormalizeRows})
+       {createMatMulTiles, createMatMulVector, createConvTiles,
+        createConvWinograd, createConvDepthwise, createAttentionTiles,
+        createAttentionRows, createSoftmaxRows, createNormalizeRows})
     add(create(this->machine), isWanted);
   for (StrategyFactory create : extra)
     add(create(this->machine), isWanted);

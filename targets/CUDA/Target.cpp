@@ -4,7 +4,8 @@
 
 namespace onnxc::cuda {
 
-CudaTarget::CudaTarget(Gpu gpu, Filter isWanted, ArrayRef<StrategyFactory> extra)
+CudaTarget::CudaTarget(Gpu gpu, Filter isWanted,
+                       ArrayRef<StrategyFactory> extra)
     : gpu(gpu) {
   for (auto create : {createMatMulTiles, createMatMulVector, createConvTiles,
                       createConvDepthwise, createAttentionTiles,

@@ -68,8 +68,9 @@ static Formula halvings(Formula t) {
 
 Formula decay(Formula x) { return halvings(x * std::numbers::log2e); }
 
-/// The polynomial is a minimax fit to the logarithm of the normal distribution's
-/// tail, which it gives to 3e-8, and it keeps falling where that is negligible.
+/// The polynomial is a minimax fit to the logarithm of the normal
+/// distribution's tail, which it gives to 3e-8, and it keeps falling where that
+/// is negligible.
 Formula gaussianUnit(Formula x) {
   Formula a = x.abs().unless(x.abs() > 14, 14);
   Formula tail = halvings(polynomial(

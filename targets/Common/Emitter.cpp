@@ -154,7 +154,8 @@ Ptr Emitter::stackArray(Type element, int64_t count) {
   InsertionGuard guard(*this);
   setInsertionPoint(preamble->getTerminator());
   return pointer(LLVM::AllocaOp::create(*this, getType<LLVM::LLVMPointerType>(),
-                                        element, integer(getI64Type(), count), /*alignment=*/count >= 64 ? 64 : 0),
+                                        element, integer(getI64Type(), count),
+                                        /*alignment=*/count >= 64 ? 64 : 0),
                  element);
 }
 
@@ -215,6 +216,19 @@ void Emitter::unrolled(const Size &count, int64_t factor, State &state,
     return loop(whole, count, 1, state, body);
   for (int64_t i = whole.constantTerm(); i < count.constantTerm(); ++i)
     body((*this)(i));
+}
+
+void Emitter::interleave(size_t parts, function_ref<void(size_t)> emitPart) {
+  std::vector<Block> blocks(parts);
+  for (auto [part, block] : llvm::enumerate(blocks)) {
+    InsertionGuard guard(*this);
+    setInsertionPointToEnd(&block);
+    emitPart(part);
+  }
+  while (!llvm::all_of(blocks, [](Block &block) { return block.empty(); }))
+    for (Block &block : blocks)
+      if (!block.empty())
+        block.front().moveBefore(getInsertionBlock(), getInsertionPoint());
 }
 
 void Emitter::repeat(State &state, function_ref<Value()> body) {

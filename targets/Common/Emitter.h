@@ -123,6 +123,10 @@ public:
   /// A loop from zero that does `factor` steps a trip.
   void unrolled(const Size &count, int64_t factor, State &state, Body body);
 
+  /// Emits parts that do not depend on each other with their ops taking turns,
+  /// so that a processor works on one while it waits in another.
+  void interleave(size_t parts, function_ref<void(size_t)> emitPart);
+
   /// Runs `body` until it returns false.
   void repeat(State &state, function_ref<Value()> body);
   /// Whether a bool, or any lane of a vector of them, is set.

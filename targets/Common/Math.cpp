@@ -74,12 +74,14 @@ static Formula activated(Activation function, Formula x) {
   if (function == Activation::Gelu)
     return x.width() == 32 ? gaussianUnit(x)
                            : x * errorFunction(x * (1 / sqrt2)).fma(0.5, 0.5);
-  return x * hyperbolicTangent(x * (x * x).fma(slope * 0.044715, slope)).fma(0.5, 0.5);
+  return x * hyperbolicTangent(x * (x * x).fma(slope * 0.044715, slope))
+                 .fma(0.5, 0.5);
 }
 
 static Value activate(Emitter &e, ActivateOp op, ValueRange operands) {
   Formula x(e, operands[0]);
-  x = activated(op.getFunction(), op.getBias() ? x + Formula(e, operands[1]) : x);
+  x = activated(op.getFunction(),
+                op.getBias() ? x + Formula(e, operands[1]) : x);
   return op.getFactor() ? x * Formula(e, operands.back()) : x;
 }
 

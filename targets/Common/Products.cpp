@@ -29,8 +29,8 @@ Size flopsOf(Operation *op) {
   }
   if (!isa_and_nonnull<graph::MatMulOp, ConvOp>(op))
     return 0;
-  Product p =
-      isa<ConvOp>(op) ? productOfConv(cast<ConvOp>(op)) : MatMulAxes(op).product;
+  Product p = isa<ConvOp>(op) ? productOfConv(cast<ConvOp>(op))
+                              : MatMulAxes(op).product;
   return p.batches * p.rows * p.columns * p.depth * 2;
 }
 

@@ -20,9 +20,14 @@ void Tensors::locate(ArrayRef<Value> addresses) {
 }
 
 void Tensors::finishPieces(ArrayRef<Piece> pieces) {
-  auto results = llvm::map_to_vector(pieces, [&](const Piece &piece) {
-    return epilogue(piece.value, piece.point, piece.span);
-  });
+  constexpr size_t together = 4;
+  SmallVector<Lanes> results;
+  for (size_t first = 0; first < pieces.size(); first += together)
+    emitter.interleave(
+        std::min(together, pieces.size() - first), [&](size_t i) {
+          const Piece &piece = pieces[first + i];
+          results.push_back(epilogue(piece.value, piece.point, piece.span));
+        });
   for (auto [piece, result] : llvm::zip(pieces, results))
     piece.span.store(result, output(), piece.point);
 }

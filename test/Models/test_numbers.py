@@ -141,3 +141,11 @@ def test_a_sparse_initializer_is_made_dense(shop):
     indices = onnx.numpy_helper.from_array(ints([0, 2], [1, 0]))
     model.graph.sparse_initializer.append(onnx.helper.make_sparse_tensor(values, indices, [2, 3]))
     shop.check(model, {"x": noise(2, 3)})
+
+
+def test_gelu_keeps_its_digits_everywhere(shop):
+    x = np.concatenate([np.linspace(-20, 20, 40001), np.logspace(-30, 38, 200), [np.inf, np.nan]])
+    feeds = {"x": x.astype(np.float32)}
+    exact = [v * math.erfc(-v / math.sqrt(2)) / 2 for v in feeds["x"].tolist()]
+    [y] = shop.session(graph("y = Gelu (x)", feeds)).run(None, feeds)
+    np.testing.assert_allclose(y, exact, rtol=4e-7, atol=1.5e-7)

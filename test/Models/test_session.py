@@ -126,3 +126,16 @@ def test_a_file_that_is_no_artifact_is_named(shop):
     ]:
         with pytest.raises(onnxc.InvalidError, match=cause):
             onnxc.Session(path)
+
+
+def test_repeated_runs_on_small_arrays_give_arrays_of_their_own(shop):
+    model = graph("y = Neg (x)", {"x": noise(2, 3)}, free={"x": "n"})
+    session = shop.session(model)
+    inputs = [noise(n, 3, seed=seed) for seed, n in enumerate([2, 2, 2, 2, 1, 1, 1, 2])]
+    inputs.insert(3, noise(3, 2).T)
+    assert_same([session.run(None, {"x": x})[0] for x in inputs], [-x for x in inputs])
+    for wrong in {"x": inputs[0].astype("d")}, {"x": inputs[0], "z": inputs[0]}, {"z": inputs[0]}:
+        for _ in range(3):
+            session.run(None, {"x": inputs[0]})
+        with pytest.raises(onnxc.InvalidError):
+            session.run(None, wrong)

@@ -1,19 +1,39 @@
 """Each tuned kernel against the plain lowering and ONNX Runtime, over awkward sizes."""
 
+import json
+import re
+
+import ml_dtypes
 import numpy as np
 import pytest
 
 import onnxc
-from harness import assert_same, graph, noise, reference, runnable_cpus
+from emulated import TRIPLE, EmulatedSession
+from harness import assert_same, graph, node, noise, reference, runnable_cpus
 
-pytestmark = pytest.mark.parametrize("cpu", runnable_cpus())
+pytestmark = pytest.mark.parametrize("cpu", [*runnable_cpus(), "neon"])
 
 
-def check(shop, cpu, model, strategy, *feeds):
-    tuned = shop.compile(model, "--cpu", cpu)
-    plain = shop.session(model, "--cpu", cpu, "-O0")
-    assert strategy in shop.strategies(tuned, feeds[0])
-    serial, parallel = onnxc.Session(tuned, threads=1), onnxc.Session(tuned, threads=3)
+def target(cpu):
+    return f"--triple={TRIPLE}" if cpu == "neon" else f"--cpu={cpu}"
+
+
+def session(cpu, artifact, threads=1):
+    return (EmulatedSession if cpu == "neon" else onnxc.Session)(artifact, threads=threads)
+
+
+def plan(shop, cpu, model, *flags):
+    """The artifact, the strategy of each launch, and the figures of its memory."""
+    artifact = shop.compile(model, target(cpu), "--report=r.json", *flags)
+    report = json.loads((shop.folder / "r.json").read_text())
+    return artifact, [kernel["strategy"] for kernel in report["kernels"]], report["memory"]["cpu"]
+
+
+def check(shop, cpu, model, strategy, *feeds, flags=()):
+    tuned, strategies, _ = plan(shop, cpu, model, *flags)
+    assert strategy in strategies
+    plain = session(cpu, shop.compile(model, target(cpu), "-O0"))
+    serial, parallel = session(cpu, tuned), session(cpu, tuned, threads=3)
     for feed in feeds:
         result = serial.run(None, feed)
         assert_same(result, plain.run(None, feed))
@@ -22,17 +42,55 @@ def check(shop, cpu, model, strategy, *feeds):
 
 
 @pytest.mark.parametrize(
-    ("m", "k", "n"), [(1, 1, 1), (1, 70, 10), (7, 3, 17), (49, 130, 65), (301, 33, 100), (5, 0, 9)]
+    ("m", "k", "n"),
+    [(1, 1, 1), (1, 70, 10), (1, 131, 200), (7, 3, 17), (49, 130, 65), (301, 33, 100), (5, 0, 9)],
 )
 def test_matmul_on_packed_weights_with_an_epilogue(shop, cpu, m, k, n):
     feeds = {"x": noise(m, k), "r": noise(m, n)}
     body = "p = Gemm <transB = 1> (x, w, b)  q = Relu (p)  y = Add (q, r)"
-    check(shop, cpu, graph(body, feeds, w=noise(n, k), b=noise(n)), "matmul.tiles", feeds)
+    strategy = "matmul.vector" if m == 1 else "matmul.tiles"
+    check(shop, cpu, graph(body, feeds, w=noise(n, k), b=noise(n)), strategy, feeds)
+
+
+@pytest.mark.parametrize(
+    ("op", "x", "w"),
+    [
+        ("MatMul", (75, 6000), (6000, 70)),
+        ("Conv", (1, 6000, 5, 15), (70, 6000, 1, 1)),
+        ("Conv", (1, 1200, 2, 19), (70, 1200, 1, 6)),
+    ],
+)
+def test_a_deep_product_goes_in_slices(shop, cpu, op, x, w):
+    feeds = {"x": noise(*x)}
+    model = graph(f"p = {op} (x, w)  y = Relu (p)", feeds, w=noise(*w))
+    dump = shop.refusal(model, target(cpu), "--dump=strategies", status=0)
+    assert int(re.findall(r"takes \w+.tiles\(\d+, \d+, (\d+)\)", dump)[0]) > 1
+    check(shop, cpu, model, f"{op.lower()}.tiles", feeds)
+
+
+@pytest.mark.parametrize("half", [np.float16, ml_dtypes.bfloat16])
+@pytest.mark.parametrize(
+    ("op", "x", "w"),
+    [
+        ("MatMul", (1, 300), (300, 192)),
+        ("MatMul", (20, 300), (300, 192)),
+        ("Conv", (1, 32, 12, 12), (192, 32, 3, 3)),
+    ],
+)
+def test_weights_in_half_precision_stay_so(shop, cpu, half, op, x, w):
+    feeds, weights = {"x": noise(*x)}, noise(*w).astype(half)
+    model = graph(f"w = Cast <to = 1> (h)  y = {op} (x, w)", feeds, h=weights)
+    artifact, _, memory = plan(shop, cpu, model)
+    assert memory["weights"] + memory["activations"] < 1.9 * weights.nbytes
+    expected = reference(node(op, feeds, constants={"w": weights.astype("f")}), feeds)
+    assert_same(session(cpu, artifact).run(None, feeds), expected)
 
 
 def test_matmul_with_any_number_of_rows(shop, cpu):
     feeds = [{"x": noise(b, s, 40)} for b, s in [(1, s) for s in range(1, 18)] + [(3, 131), (2, 0)]]
     model = graph("y = MatMul (x, w)", feeds[0], free={"x": "batch seq"}, w=noise(40, 75))
+    dump = shop.refusal(model, target(cpu), "--dump=strategies", status=0)
+    assert re.search(r"takes matmul.vector\(.*\) at run time if batch.*seq.* <= 1", dump)
     check(shop, cpu, model, "matmul.tiles", *feeds)
 
 
@@ -92,7 +150,8 @@ def check_convolution(shop, cpu, strategy, x, w, attributes, mode):
         model = graph(body, feeds[0], free={"x": " ".join("n.dhw"[: len(x)])}, **weights)
     else:
         model = graph(body, feeds[0], **weights)
-    check(shop, cpu, model, strategy, *feeds)
+    flags = [] if strategy == "conv.winograd" else ["--disable=conv.winograd"]
+    check(shop, cpu, model, strategy, *feeds, flags=flags)
 
 
 @pytest.mark.parametrize("mode", ["fixed", "free", "fed"])
@@ -106,6 +165,42 @@ def test_convolution(shop, cpu, case, mode):
 def test_depthwise_convolution(shop, cpu, case, mode):
     x, w, attributes = DEPTHWISE[case]
     check_convolution(shop, cpu, "conv.depthwise", x, w, f"group = {w[0]}, {attributes}", mode)
+
+
+@pytest.mark.parametrize("mode", ["fixed", "free"])
+@pytest.mark.parametrize(
+    ("x", "channels", "pads"),
+    [((1, 64, 24, 24), 64, [1, 1, 1, 1]), ((2, 77, 19, 29), 93, [0, 2, 1, 0])],
+)
+def test_winograd(shop, cpu, x, channels, pads, mode):
+    w = (channels, x[1], 3, 3)
+    check_convolution(shop, cpu, "conv.winograd", x, w, f"pads = {pads}", mode)
+
+
+def test_a_chain_that_waits_for_memory_runs_in_strips(shop, cpu):
+    feeds = {"x": noise(1, 8, 130, 100)}
+    body = """
+        a = Conv (x, up)  r = Relu (a)
+        d = Conv <group = 48, pads = [1, 1, 1, 1]> (r, each)  y = Conv (d, down)
+    """
+    weights = {"up": noise(48, 8, 1, 1), "each": noise(48, 1, 3, 3), "down": noise(8, 48, 1, 1)}
+    model = graph(body, feeds, **weights)
+    check(shop, cpu, model, "conv.depthwise", feeds)
+    whole, strips = (
+        plan(shop, cpu, model, *flags)[1].count("conv.depthwise")
+        for flags in (["--disable=cache-strips"], [])
+    )
+    assert whole == 1 < strips
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.uint8, np.int64])
+@pytest.mark.parametrize("perm", [[0, 2, 3, 1], [0, 3, 1, 2], [3, 1, 0, 2]])
+def test_transposes(shop, cpu, perm, dtype):
+    shapes = [(2, 19, 9, 35), (1, 16, 16, 16), (3, 1, 2, 0)]
+    feeds = [{"x": np.abs(noise(*shape) * 40).astype(dtype)} for shape in shapes]
+    body = f"t = Transpose <perm = {perm}> (x)  y = Abs (t)"
+    check(shop, cpu, graph(body, feeds[0]), "loops", feeds[0])
+    check(shop, cpu, graph(body, feeds[0], free={"x": "a b c d"}), "loops", *feeds)
 
 
 @pytest.mark.parametrize("op", ["Softmax", "LogSoftmax"])
@@ -149,9 +244,28 @@ def test_attention_with_shared_heads_and_rows_that_see_nothing(shop, cpu, heads,
     """
     numbers = {"scale": np.float32(0.3), "never": np.float32(-np.inf), "zero": np.float32(0)}
     lists = {"copies": [4 // heads], "one": [1], "two": [2], "front": [2, 4], "open": [-1]}
-    feeds = [feed(*sizes) for sizes in [(1, 1), (1, 70), (13, 16), (300, 33), (530, 5)]]
+    feeds = [feed(*sizes) for sizes in [(1, 1), (1, 70), (13, 16), (300, 33), (70, 155)]]
     free = {"q": ". . s", "k": ". . t", "v": ". . t", "visible": ". . s t"}
-    check(shop, cpu, graph(body, feeds[0], free=free, **numbers, **lists), "attention.rows", *feeds)
+    check(
+        shop, cpu, graph(body, feeds[0], free=free, **numbers, **lists), "attention.tiles", *feeds
+    )
+
+
+@pytest.mark.parametrize(("queries", "keys"), [(1, 101), (17, 48), (40, 5), (197, 197)])
+@pytest.mark.parametrize("mask", ["none", "keys", "both"])
+def test_attention_in_fixed_sizes(shop, cpu, queries, keys, mask):
+    feeds = {
+        "q": 3 * noise(1, 2, queries, 40),
+        "k": noise(1, 2, keys, 40, seed=1),
+        "v": noise(1, 2, keys, 40, seed=2),
+    }
+    body = "t = Transpose <perm = [0, 1, 3, 2]> (k)  s = MatMul (q, t)"
+    if mask != "none":
+        feeds["m"] = noise(queries if mask == "both" else 1, keys)
+        feeds["m"][:, : keys // 2] = -np.inf  # The first block of keys may be all masked.
+    body += "  b = Identity (s)" if mask == "none" else "  b = Add (s, m)"
+    model = graph(body + "  p = Softmax (b)  y = MatMul (p, v)", feeds)
+    check(shop, cpu, model, "attention.rows" if queries == 1 else "attention.tiles", feeds)
 
 
 def test_rms_normalization(shop, cpu):

@@ -33,6 +33,16 @@ function(onnxc_layer name)
   target_link_options(${name} PRIVATE LINKER:-z,defs)
 endfunction()
 
+# onnxc_add_plugin(NAME file...) makes lib/plugins/NAME.so, for `onnxc compile --plugin`.
+function(onnxc_add_plugin name)
+  add_library(${name} MODULE ${ARGN})
+  onnxc_use_settings(${name})
+  target_link_libraries(${name} PRIVATE onnxcCPU onnxcCUDA)
+  target_link_options(${name} PRIVATE LINKER:-z,defs)
+  set_target_properties(${name} PROPERTIES
+    PREFIX "" LIBRARY_OUTPUT_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/plugins)
+endfunction()
+
 # onnxc_tablegen(LAYER file.td OUTPUT "FLAGS" [OUTPUT "FLAGS"...])
 function(onnxc_tablegen layer source)
   set(outputs)

@@ -68,6 +68,9 @@ void opsCommand(bool json);
 /// for.
 std::optional<CompileResult> compileObserved(const CompileFlags &flags);
 
+/// The machine that the options name. Throws unless this one can run its code.
+cpu::Machine requireRunnable(const CompileOptions &options);
+
 /// `folder/input_0.pb` and so on, for `kind` "input" or "output".
 std::vector<HostValue> readNumbered(StringRef folder, StringRef kind,
                                     ArrayRef<const onnxc_port *> ports);

@@ -72,6 +72,14 @@ std::optional<CompileResult> compileObserved(const CompileFlags &flags) {
   }
 }
 
+cpu::Machine requireRunnable(const CompileOptions &options) {
+  auto machine = cpu::Machine::describe(options.triple, options.cpu);
+  if (!machine.runsHere())
+    wrongUsage("this machine cannot run code for {0}, on {1}", machine.cpu,
+               machine.triple);
+  return machine;
+}
+
 void compileCommand(const CompileFlags &flags) {
   auto start = std::chrono::steady_clock::now();
   std::optional<CompileResult> compiled = compileObserved(flags);

@@ -170,8 +170,8 @@ static void addMemoryFlags(CLI::App &app, CompileOptions &options) {
       ->capture_default_str()
       ->check(CLI::Range(1, 1024));
   addChoice(app, "--weights",
-             "Where the weights are kept; external ones can be streamed",
-             {"embedded", "external"})
+            "Where the weights are kept; external ones can be streamed",
+            {"embedded", "external"})
       ->each([&](const std::string &place) {
         memory.hasExternalWeights = place == "external";
       });
@@ -192,9 +192,9 @@ static void addGpuFlags(CLI::App &app, CompileOptions &options) {
                  "The oldest GPU that --ep cuda compiles for; by default sm_80")
       ->type_name("sm_NN");
   addChoice(app, "--precision",
-             "What products on the GPU round their factors to; by default the "
-             "model's type",
-             {"f32", "tf32", "f16", "bf16"})
+            "What products on the GPU round their factors to; by default the "
+            "model's type",
+            {"f32", "tf32", "f16", "bf16"})
       ->each([&](const std::string &type) { options.precision = type; });
   app.add_flag_callback(
       "--no-fallback", [&] { options.allowsFallback = false; },
@@ -224,10 +224,10 @@ static void addCompileFlags(CLI::App &app, CompileFlags &flags) {
   addPassFlags(app, options);
   addMemoryFlags(app, options);
   addGpuFlags(app, options);
-  addChoice(
-      app, "--dump",
-      "Show what the rules did, how kernels were chosen, the memory plan, or the IR after each pass",
-      {"trace", "strategies", "memory", "ir"})
+  addChoice(app, "--dump",
+            "Show what the rules did, how kernels were chosen, the memory "
+            "plan, or the IR after each pass",
+            {"trace", "strategies", "memory", "ir"})
       ->delimiter(',')
       ->take_all()
       ->each([&](const std::string &kind) { flags.dumps.insert(kind); });
@@ -287,7 +287,7 @@ static void addCompile(CLI::App &app, CompileFlags &flags) {
   command.add_option("--name", options.name,
                      "The prefix of the symbols; by default the output's stem");
   addChoice(command, "--emit", "Write this text instead",
-             {"asm", "llvm", "ptx"})
+            {"asm", "llvm", "ptx"})
       ->each([&](const std::string &kind) {
         options.emit = kind == "asm"   ? CompileOptions::Emit::Assembly
                        : kind == "ptx" ? CompileOptions::Emit::Ptx
@@ -331,12 +331,12 @@ static void addBench(CLI::App &app, BenchFlags &flags) {
   command
       .add_option("--runs", flags.runs, "By default, as many as take a second")
       ->check(CLI::PositiveNumber);
-  CLI::Option *profile =
-      command
-          .add_option("--profile", flags.profileFile,
-                      "Time each kernel; with a file, write that as JSON, which Perfetto opens")
-          ->type_name("[FILE]")
-          ->expected(0, 1);
+  CLI::Option *profile = command
+                             .add_option("--profile", flags.profileFile,
+                                         "Time each kernel; with a file, write "
+                                         "that as JSON, which Perfetto opens")
+                             ->type_name("[FILE]")
+                             ->expected(0, 1);
   command.add_flag("--json", flags.json, "Print one JSON object");
   command.callback([&, profile] {
     flags.profile = profile->count() > 0;

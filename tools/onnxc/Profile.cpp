@@ -23,8 +23,8 @@ template <int lanes>
     for (Vector &sum : sums)
       sum = sum * 0.75F + 0.25F;
 #pragma unroll
-  for (Vector &sum : sums)
-    [[maybe_unused]] volatile Vector kept = sum;
+  for (Vector &sum : sums) [[maybe_unused]]
+    volatile Vector kept = sum;
   std::chrono::duration<double, std::nano> taken =
       std::chrono::steady_clock::now() - start;
   return 2.0 * lanes * chains * steps / taken.count();
@@ -41,8 +41,9 @@ static double measurePeak() {
   double peak = 0;
   for (int attempt = 0; attempt < 20; ++attempt)
     peak = std::max(peak, __builtin_cpu_supports("avx512f") ? peakWith512Bits()
-                          : __builtin_cpu_supports("avx2")  ? peakWith256Bits()
-                                                           : gigaflopsOfChains<4>());
+                          : __builtin_cpu_supports("avx2")
+                              ? peakWith256Bits()
+                              : gigaflopsOfChains<4>());
   return peak;
 }
 
@@ -124,9 +125,10 @@ void Profile::print(raw_ostream &os) const {
   for (auto [index, total] : llvm::enumerate(totals)) {
     const onnxc_launch &launch = *model.launches[index];
     std::string arithmetic =
-        total.flops > 0
-            ? formatv("{0,8:F1} {1,7:P0}", total.gigaflops(), shareOfPeak(total)).str()
-            : "";
+        total.flops > 0 ? formatv("{0,8:F1} {1,7:P0}", total.gigaflops(),
+                                  shareOfPeak(total))
+                              .str()
+                        : "";
     os << formatv(
         "{0,9:F4} {1,6:P1} {2,16} {3,6:F1}  {4,-30} {5}\n", total.ms,
         total.ms / whole, arithmetic, total.gigabytes(), launch.kernel,

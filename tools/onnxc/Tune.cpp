@@ -81,7 +81,8 @@ std::optional<double> Trial::timeOf(StringRef key, const Choice &choice) const {
       nodes.insert(decision.nodes.begin(), decision.nodes.end());
   double sum = 0, count = 0;
   for (auto [index, time] : llvm::enumerate(least)) {
-    const onnxc_launch &launch = *onnxc_model_of(session->context())->launches[index];
+    const onnxc_launch &launch =
+        *onnxc_model_of(session->context())->launches[index];
     if (time > 0 && launch.strategy == choice.strategy &&
         llvm::any_of(ArrayRef(launch.nodes, launch.node_count),
                      [&](StringRef node) { return nodes.contains(node); })) {
@@ -124,10 +125,9 @@ static void showProgress(size_t done, size_t rounds, double seconds) {
   constexpr size_t width = 30;
   size_t filled = width * done / rounds;
   if (llvm::errs().is_displayed())
-    llvm::errs() << formatv("\r[{0}{1}] round {2} of {3}, {4:F0} s\033[K",
-                            std::string(filled, '#'),
-                            std::string(width - filled, '-'), done + 1, rounds,
-                            seconds);
+    llvm::errs() << formatv(
+        "\r[{0}{1}] round {2} of {3}, {4:F0} s\033[K", std::string(filled, '#'),
+        std::string(width - filled, '-'), done + 1, rounds, seconds);
 }
 
 void tuneCommand(const TuneFlags &flags) {
@@ -135,10 +135,7 @@ void tuneCommand(const TuneFlags &flags) {
   const CompileOptions &options = flags.compile.options;
   if (environmentFor(options).provider.backend != "cpu")
     unsupported("tuning for a GPU is not implemented");
-  auto machine = cpu::Machine::describe(options.triple, options.cpu);
-  if (!machine.runsHere())
-    wrongUsage("this machine cannot run code for {0}; tune on one that can",
-               machine.cpu);
+  cpu::Machine machine = requireRunnable(options);
   TuningFile file;
   if (llvm::sys::fs::exists(flags.output))
     file.merge(flags.output);
@@ -155,14 +152,16 @@ void tuneCommand(const TuneFlags &flags) {
 
   std::vector<Round> rounds = planRounds(usual.decisions, timings);
   size_t done = 0;
-  for (; done < rounds.size() && secondsSince(start) < flags.timeLimit; ++done) {
+  for (; done < rounds.size() && secondsSince(start) < flags.timeLimit;
+       ++done) {
     showProgress(done, rounds.size(), secondsSince(start));
     Timings forced;
     for (const auto &[key, choice] : rounds[done])
       forced[key][choice] = 0;
     Trial trial(flags, std::move(forced));
     race({&usual, &trial});
-    // A machine's speed drifts, so what counts is the ratio to the usual choice.
+    // A machine's speed drifts, so what counts is the ratio to the usual
+    // choice.
     for (const Decision &decision : usual.decisions) {
       auto tried = rounds[done].find(decision.key);
       if (tried == rounds[done].end())

@@ -67,6 +67,7 @@ static Artifact compileInto(const TemporaryFolder &folder, StringRef name,
 }
 
 void verifyCommand(const VerifyFlags &flags) {
+  requireRunnable(flags.compile.options);
   TemporaryFolder folder;
   Artifact artifact = compileInto(folder, "model.so", flags.compile);
   // Free dimensions all differ, so that mixing two of them up shows.

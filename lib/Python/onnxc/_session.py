@@ -11,7 +11,7 @@ import numpy as np
 
 from onnxc import _abi, _values
 from onnxc._errors import Error, InvalidError
-from onnxc._values import address
+from onnxc._values import Array, address
 
 
 @dataclass(frozen=True)
@@ -40,6 +40,36 @@ def _is_plain(port: _abi.Port) -> bool:
 
 def _destroy(artifact: _abi.Artifact, context: int) -> None:
     artifact.functions.destroy(context)
+
+
+class _Stage:
+    """Small arrays that a model is bound to. Copying is quicker than taking an address."""
+
+    MOST_BYTES = 8192
+
+    def __init__(
+        self, inputs: Mapping[str, Array], outputs: Sequence[Array], values: Sequence[Any]
+    ) -> None:
+        """Takes after the arrays and the `onnxc_value`s of a run."""
+        self._inputs = [(name, array.copy()) for name, array in inputs.items()]
+        self.outputs = [array.copy() for array in outputs]
+        self._values = [type(some).from_buffer_copy(some) for some in values]
+        for value, (_, array) in zip(self._values[0], self._inputs, strict=True):
+            value.data = address(array)
+        for value, array in zip(self._values[1], self.outputs, strict=True):
+            value.buffer = address(array)
+        self.input_values, self.output_values = map(ctypes.addressof, self._values)
+
+    def take(self, feed: Mapping[str, Any]) -> bool:
+        """Whether the feed has just these shapes and types."""
+        for name, own in self._inputs:
+            array = feed.get(name)
+            if type(array) is not np.ndarray or array.dtype is not own.dtype:
+                return False
+            if array.shape != own.shape:
+                return False
+            own[...] = array
+        return len(feed) == len(self._inputs)
 
 
 class Session:
@@ -113,6 +143,7 @@ class Session:
         # has other outputs, the context holds them all, and they are copied.
         self._shapes: list[tuple[int, ...]] | None = None
         self._output_slots: list[tuple[tuple[int, ...], np.dtype[Any], _abi.Value]] = []
+        self._stage: _Stage | None = None
         self._lock = threading.Lock()
 
     def get_inputs(self) -> list[Port]:
@@ -134,17 +165,13 @@ class Session:
     def run(self, output_names: Sequence[str] | None, input_feed: Mapping[str, Any]) -> list[Any]:
         """Returns the named outputs, or all of them. The GIL is released meanwhile."""
         with self._lock:
-            alive: list[object] = []  # What the inputs' values point to.
-            self._bind(input_feed, alive)
-            results = []
-            for shape, dtype, value in self._output_slots:
-                result = np.empty(shape, dtype)
-                value.buffer = address(result)
-                results.append(result)
-            if status := self._run(self._context, self._input_values, self._output_values):
+            stage = self._stage
+            if stage is None or not stage.take(input_feed):
+                results = self._run_in_place(input_feed)
+            elif status := self._run(self._context, stage.input_values, stage.output_values):
                 raise self._failure(status)
-            if not self._writes_arrays:
-                results = list(map(_values.decode, self._output_values))
+            else:
+                results = list(map(np.ndarray.copy, stage.outputs))
         return [results[self._position(name)] for name in output_names] if output_names else results
 
     def bind(self, inputs: Mapping[str, Any], outputs: Mapping[str, Any]) -> Callable[[], None]:
@@ -170,11 +197,30 @@ class Session:
         run.arrays = arrays  # type: ignore[attr-defined]  # The values point into them.
         return run
 
+    def _run_in_place(self, feed: Mapping[str, Any]) -> list[Any]:
+        alive: list[object] = []  # What the inputs' values point to.
+        earlier = self._shapes
+        self._bind(feed, alive)
+        results = []
+        for shape, dtype, value in self._output_slots:
+            result = np.empty(shape, dtype)
+            value.buffer = address(result)
+            results.append(result)
+        if status := self._run(self._context, self._input_values, self._output_values):
+            raise self._failure(status)
+        if not self._writes_arrays:
+            return list(map(_values.decode, self._output_values))
+        # The same shapes twice are likely to come again.
+        if self._shapes is earlier and not alive:
+            inputs = {name: feed[name] for name, _, _ in self._input_slots}
+            if sum(array.nbytes for array in (*inputs.values(), *results)) <= _Stage.MOST_BYTES:
+                self._stage = _Stage(inputs, results, (self._input_values, self._output_values))
+        return results
+
     def _bind(self, feed: Mapping[str, Any], alive: list[object]) -> None:
         if self._other_inputs is not None:
             self._bind_values(self._other_inputs, feed, alive)
             return
-        # The usual case, where each microsecond shows on a small model.
         if len(feed) != len(self._input_slots):
             raise self._wrong_names(feed)
         shapes = []
@@ -202,7 +248,7 @@ class Session:
             self._input_values[position] = _values.encode(name, port, feed[name], alive)
 
     def _measure(self, shapes: list[tuple[int, ...]]) -> None:
-        self._shapes = None
+        self._shapes = self._stage = None
         for (_, _, value), shape in zip(self._input_slots, shapes, strict=True):
             value.rank = len(shape)
             value.shape = (ctypes.c_int64 * len(shape))(*shape)

@@ -42,7 +42,8 @@ struct Head {
   /// That is at least one, unless a score is NaN or no key counts.
   Formula normalized(Value sum, Formula total) {
     Value isKept = op.getZeroesNaN() ? Value(total > 0.5) : k(keys) > 0;
-    return {k, k.select(isKept, number(1) / total * Formula(k, sum), number(0))};
+    return {k,
+            k.select(isKept, number(1) / total * Formula(k, sum), number(0))};
   }
 
   Kernel &k;

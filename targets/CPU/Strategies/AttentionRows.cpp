@@ -30,7 +30,8 @@ private:
 Formula OneQuery::scoresFrom(Int firstKey) {
   State partial(k.vector.width, number(0));
   k.vector.each(0, depth, partial, [&](Int d, const Span &span) {
-    Value own = span.spread(k.element(op.getQuery(), ofQuery(query, {d, 1}), span));
+    Value own =
+        span.spread(k.element(op.getQuery(), ofQuery(query, {d, 1}), span));
     for (auto [lane, sum] : llvm::enumerate(partial)) {
       Point key = ofKey(min(firstKey + lane, keys - 1), {d, 1});
       sum = span.orElse(
@@ -58,7 +59,8 @@ void OneQuery::mix(Int column, ArrayRef<Span> spans, Formula total) {
 void OneQuery::emit() {
   row.assign([&](Int key, const Span &span) {
     auto maskOf = [&](Value mask) {
-      return Formula(k, span.spread(k.element(mask, ofQuery(query, {key, 1}), span)));
+      return Formula(
+          k, span.spread(k.element(mask, ofQuery(query, {key, 1}), span)));
     };
     Formula score = scoresFrom(key);
     if (op.getKeep())
@@ -103,7 +105,8 @@ public:
   Work emit(Kernel &k, Operation *op) const override {
     Size queries = limit(op).size;
     k.loop(k.begin, k.end, 1, [&](Int task) {
-      OneQuery({k, cast<AttentionOp>(op), task / queries}, task % queries).emit();
+      OneQuery({k, cast<AttentionOp>(op), task / queries}, task % queries)
+          .emit();
     });
     return {product(shapeOf(op->getOperand(0)).drop_back()),
             floorDiv(flopsOf(op), machine.lanes)};

@@ -5,8 +5,8 @@
 //   weights = exp(scores - the highest so far)
 //   result = result * correction + transpose(values) x weights
 //
-// That way round, keys and values are read where they lie, the softmax never
-// looks across lanes, and all else stays in the nearest cache.
+// That way round, neither keys nor values are transposed, and the softmax never
+// looks across lanes.
 
 #include "targets/CPU/Strategies/Attention.h"
 #include "targets/CPU/Strategies/Transpose.h"
@@ -23,12 +23,17 @@ struct AttentionLines {
       : width(parameters[0] * lanes), block(parameters[1]),
         keepAt(scoresAt + block), biasAt(keepAt + (op.getKeep() ? block : 0)),
         resultAt(biasAt + (op.getBias() ? block : 0)),
-        queriesAt(resultAt + shapeOf(op.getValue()).back().constantTerm()),
+        valuePitch(
+            ceilDiv(shapeOf(op.getValue()).back(), lanes).constantTerm() *
+            lanes),
+        valuesAt(resultAt + valuePitch),
+        queriesAt(valuesAt + llvm::divideCeilSigned(block * valuePitch, width)),
         count(queriesAt + shapeOf(op.getQuery()).back()) {}
 
   static constexpr int64_t topAt = 0, oldTopAt = 1, totalAt = 2,
                            correctionAt = 3, scoresAt = 4;
-  int64_t width, block, keepAt, biasAt, resultAt, queriesAt;
+  int64_t width, block, keepAt, biasAt, resultAt, valuePitch, valuesAt,
+      queriesAt;
   Size count;
 };
 
@@ -37,7 +42,8 @@ public:
   QueryVectors(const Head &head, const AttentionLines &lines, Int first,
                int64_t vectors)
       : Head(head), AttentionLines(lines), first(first), vectors(vectors),
-        height(std::min<int64_t>((k.machine.registers - 4) / vectors / 6 * 6, 12)) {}
+        height(std::min<int64_t>((k.machine.registers - 4) / vectors / 6 * 6,
+                                 12)) {}
 
   void emit();
 
@@ -81,7 +87,9 @@ void QueryVectors::bringIn(const Size &count, int64_t line,
                       : k.vector.first(count - column);
       transposeBlock(
           k, k.getF32Type(), k.vector.width,
-          [&](Int i) { return read(min(query + i, queries - 1), column, span); },
+          [&](Int i) {
+            return read(min(query + i, queries - 1), column, span);
+          },
           count - column,
           [&](Int i, Value value) { set(line + column + i, v, value); });
     });
@@ -89,7 +97,8 @@ void QueryVectors::bringIn(const Size &count, int64_t line,
 }
 
 /// A boolean becomes zero or one.
-Formula QueryVectors::maskAt(Value mask, Int query, Lanes key, const Span &span) {
+Formula QueryVectors::maskAt(Value mask, Int query, Lanes key,
+                             const Span &span) {
   Formula value(k, span.spread(k.element(mask, ofQuery(query, key), span)));
   return value.element().isF32() ? value : number(0).unless(value, 1);
 }
@@ -120,7 +129,8 @@ void QueryVectors::score(Int firstKey, const Size &count) {
   const Memory &memory = k.memoryOf(op.getKey());
   inTiles(count, [&](Int row, Tile &tile) {
     auto rows = llvm::map_to_vector(llvm::seq(tile.height), [&](int64_t r) {
-      return memory.at(ofKey(firstKey + row, k(0))) + memory.stride(rank - 2) * r;
+      return memory.at(ofKey(firstKey + row, k(0))) +
+             memory.stride(rank - 2) * r;
     });
     tile.accumulate(rows, memory.stride(rank - 1), at(queriesAt), width, depth);
     for (int64_t v = 0; v < vectors; ++v) {
@@ -144,8 +154,8 @@ void QueryVectors::score(Int firstKey, const Size &count) {
   });
 }
 
-/// This waits for no memory, so it is the time to ask for these keys' values,
-/// and for the next keys.
+/// This has loads and stores to spare, so it also copies the block's values
+/// together: where they lie, they may well share a few sets of the cache.
 void QueryVectors::weigh(Int firstKey, const Size &count) {
   SmallVector<Formula> shifts;
   State totals;
@@ -158,32 +168,44 @@ void QueryVectors::weigh(Int firstKey, const Size &count) {
     totals.push_back(get(totalAt, v) * get(correctionAt, v));
   }
   k.loop(0, count, 1, totals, [&](Int key) {
-    for (auto [tensor, ahead] : {std::pair<Value, int64_t>(op.getValue(), 0),
-                                 {op.getKey(), block}})
-      if (const Memory &memory = k.memoryOf(tensor); memory.stride(rank - 1) == 1)
-        for (int64_t d = 0; d < std::min<int64_t>(shapeOf(tensor).back().typical(), 256);
-             d += cacheLine / sizeof(float))
-          prefetchLine(k, memory.at(ofKey(firstKey + key + ahead, k(d))));
-    for (auto [v, total] : llvm::enumerate(totals)) {
+    State none;
+    k.vector.each(0, size, none, [&](Int d, const Span &span) {
+      k.vector.store(
+          span.load(k.memoryOf(op.getValue()).at(ofKey(firstKey + key, d))),
+          at(valuesAt) + key * valuePitch + d);
+    });
+    k.interleave(vectors, [&](size_t v) {
       Formula weight = decay(get(scoresAt + key, v) - shifts[v]);
       set(scoresAt + key, v, weight);
-      total = weight + Formula(k, total);
-    }
+      totals[v] = weight + Formula(k, totals[v]);
+    });
   });
   for (auto [v, total] : llvm::enumerate(totals))
     set(totalAt, v, total);
 }
 
+/// Meanwhile each tile fetches one line of each key, or value, of the next
+/// block.
 void QueryVectors::mix(Int firstKey, const Size &count) {
-  const Memory &memory = k.memoryOf(op.getValue());
+  const Memory &key = k.memoryOf(op.getKey()),
+               &value = k.memoryOf(op.getValue());
   inTiles(size, [&](Int row, Tile &tile) {
     SmallVector<Ptr> rows;
     for (int64_t r = 0; r < tile.height; ++r) {
-      rows.push_back(memory.at(ofKey(firstKey, row)) + r);
+      rows.push_back(at(valuesAt) + row + r);
       for (int64_t v = 0; v < vectors; ++v)
         tile.sum(r, v) = get(resultAt + row + r, v) * get(correctionAt, v);
     }
-    tile.accumulate(rows, memory.stride(rank - 2), at(scoresAt), width, count);
+    if (key.layout == value.layout) {
+      Int turn = row / height,
+          d = min(turn / 2 * (cacheLine / sizeof(float)), size - 1);
+      Point next = ofKey(firstKey + block, d);
+      Value line = k.select(equal(turn % 2, 0), key.at(next).address,
+                            value.at(next).address);
+      tile.prefetch(k.pointer(line, k.getI8Type()),
+                    key.stride(rank - 2) * sizeof(float), /*isSparse=*/true);
+    }
+    tile.accumulate(rows, valuePitch, at(scoresAt), width, count);
     tile.store(at(resultAt + row), width);
   });
 }
@@ -193,10 +215,13 @@ void QueryVectors::finish() {
     Int query = first + v * k.vector.width;
     Formula total = get(totalAt, v);
     k.loop(0, size, k.vector.width, [&](Int column) {
-      Span span = size % k.vector.width ? k.vector.first(size - column) : k.vector;
+      Span span =
+          size % k.vector.width ? k.vector.first(size - column) : k.vector;
       transposeBlock(
           k, k.getF32Type(), size - column,
-          [&](Int i) { return normalized(get(resultAt + column + i, v), total); },
+          [&](Int i) {
+            return normalized(get(resultAt + column + i, v), total);
+          },
           queries - query,
           [&](Int i, Value value) {
             k.finishPieces({{value, ofQuery(query + i, {column, 1}), span}});
@@ -236,7 +261,7 @@ public:
 
   SmallVector<Parameters> variants(Operation *, Goal) const override {
     int64_t most = machine.registers / 8;
-    return {{most, 96}, {most, 48}, {most, 192}, {most / 2, 96}};
+    return {{most, 48}, {most, 24}, {most, 96}, {most / 2, 96}};
   }
 
   Size workspace(Operation *op) const override {
@@ -249,8 +274,8 @@ public:
     ArrayRef<Size> shape = shapeOf(op->getOperand(0));
     Size queries = shape.drop_back().back(),
          blocks = ceilDiv(queries, lines.width);
-    // The last queries get just their vectors, or if those are not known, one at
-    // a time.
+    // The last queries get just their vectors, or if those are not known, one
+    // at a time.
     Size needed = ceilDiv(queries, machine.lanes);
     int64_t most = parametersOf(op)[0];
     Size whole = floorDiv(needed, most) * most;

@@ -23,10 +23,12 @@ static bool hasFewChannels(ConvOp op) {
   return provedAtMost(shapeOf(op.getInput())[1], 4);
 }
 
-/// The first axis of the window that has several taps, or else one past them for
-/// the channels.
+/// The first axis of the window that has several taps, or else one past them
+/// for the channels.
 static size_t slicedAxis(ConvOp op) {
-  return op.getWindow().take_while([](const Size &taps) { return taps == 1; }).size();
+  return op.getWindow()
+      .take_while([](const Size &taps) { return taps == 1; })
+      .size();
 }
 
 namespace {
@@ -91,7 +93,8 @@ private:
     return {{pixelAxes(cast<ConvOp>(op)), pixel}, {{1}, {channel, 1}}};
   }
 
-  void multiply(Operation *anchor, Tile &tile, const Place &place, Ptr panel) const override;
+  void multiply(Operation *anchor, Tile &tile, const Place &place,
+                Ptr panel) const override;
 };
 
 /// The window of one row of a tile.
@@ -127,7 +130,8 @@ static Window windowOf(Kernel &k, ConvOp op, Int group, Int pixel) {
   return window;
 }
 
-void ConvTiles::multiply(Operation *anchor, Tile &tile, const Place &place, Ptr panel) const {
+void ConvTiles::multiply(Operation *anchor, Tile &tile, const Place &place,
+                         Ptr panel) const {
   auto op = cast<ConvOp>(anchor);
   Kernel &k = tile.k;
   const Memory &input = k.memoryOf(op.getInput()),
@@ -149,12 +153,15 @@ void ConvTiles::multiply(Operation *anchor, Tile &tile, const Place &place, Ptr 
       auto [first, count] = share(d, channels);
       SmallVector<Ptr> rows;
       for (auto [window, isInside] : llvm::zip(windows, inside)) {
-        Ptr &row = rows.emplace_back(window.corner + offset + first * input.stride(1));
+        Ptr &row =
+            rows.emplace_back(window.corner + offset + first * input.stride(1));
         if (hasPadding(op))
           row.address = k.select(isInside, row.address,
                                  k.zeros(channels.constantTerm()).address);
       }
-      return tile.accumulate(rows, input.stride(1), weights + first * filter.stride(2), filter.stride(2), count);
+      return tile.accumulate(rows, input.stride(1),
+                             weights + first * filter.stride(2),
+                             filter.stride(2), count);
     }
     auto [first, count] = share(d, op.getWindow()[d]);
     tile.loop(first, first + count, [&](Int tap) {

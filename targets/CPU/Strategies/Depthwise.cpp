@@ -157,7 +157,8 @@ public:
         std::max<int64_t>(shapeOf(op->getResult(0)).back().typical(), 1);
     SmallVector<Parameters> all;
     for (int64_t eighths : {4, 2, 6}) {
-      int64_t tiles = llvm::divideCeilSigned(length, machine.registers * eighths / 8);
+      int64_t tiles =
+          llvm::divideCeilSigned(length, machine.registers * eighths / 8);
       if (Parameters variant{llvm::divideCeilSigned(length, tiles)};
           !llvm::is_contained(all, variant))
         all.push_back(variant);
@@ -176,9 +177,8 @@ public:
 
   Work emit(Kernel &k, Operation *anchor) const override {
     auto op = cast<ConvOp>(anchor);
-    k.loop(k.begin, k.end, 1, [&](Int index) {
-      Line(k, op, index).emit(parametersOf(op)[0]);
-    });
+    k.loop(k.begin, k.end, 1,
+           [&](Int index) { Line(k, op, index).emit(parametersOf(op)[0]); });
     return {product(pick(shapeOf(op), Line::axesOf(op))),
             floorDiv(product(shapeOf(op)) * product(op.getWindow()),
                      machine.lanes)};

@@ -48,12 +48,15 @@ static Axes axesToTranspose(Kernel &k, ArrayRef<int64_t> written) {
     });
   };
   if (!isLong(written) || typeOf(result).getElementType().isInteger(1) ||
-      !llvm::all_of(k.op.getBody().front().without_terminator(), [](Operation &op) {
-        return belongsTo<graph::Pointwise>(&op) || isa<graph::LiteralOp>(op);
-      }))
+      !llvm::all_of(k.op.getBody().front().without_terminator(),
+                    [](Operation &op) {
+                      return belongsTo<graph::Pointwise>(&op) ||
+                             isa<graph::LiteralOp>(op);
+                    }))
     return {};
   Axes read = k.traverse(result, k.naturalOrder(result)).inner;
-  while (llvm::any_of(read, [&](int64_t axis) { return llvm::is_contained(written, axis); }))
+  while (llvm::any_of(
+      read, [&](int64_t axis) { return llvm::is_contained(written, axis); }))
     read.erase(read.begin());
   return isLong(read) && isContiguousAlong(read.back()) &&
                  !isContiguousAlong(written.back())
@@ -61,17 +64,20 @@ static Axes axesToTranspose(Kernel &k, ArrayRef<int64_t> written) {
              : Axes();
 }
 
-/// A task is a band of squares, each computed the way that it is read and turned
-/// in registers. Returns their number.
-static Size emitSquares(Kernel &k, Axes outer, const Axes &written, const Axes &read) {
+/// A task is a band of squares, each computed the way that it is read and
+/// turned in registers. Returns their number.
+static Size emitSquares(Kernel &k, Axes outer, const Axes &written,
+                        const Axes &read) {
   Value result = k.op.getYielded();
-  llvm::erase_if(outer, [&](int64_t axis) { return llvm::is_contained(read, axis); });
+  llvm::erase_if(outer,
+                 [&](int64_t axis) { return llvm::is_contained(read, axis); });
   Size columns = product(pick(shapeOf(result), written)),
        rows = product(pick(shapeOf(result), read));
   int64_t side = k.vector.width;
   Size bands = ceilDiv(rows, side);
   auto spanOf = [&](const Size &length, Int from) {
-    return provedMultiple(length, side) ? k.vector : k.vector.first(length - from);
+    return provedMultiple(length, side) ? k.vector
+                                        : k.vector.first(length - from);
   };
   k.loop(k.begin, k.end, 1, [&](Int task) {
     Int index = task / bands, row = task % bands * side;
@@ -80,13 +86,15 @@ static Size emitSquares(Kernel &k, Axes outer, const Axes &written, const Axes &
       transposeBlock(
           k, registerType(typeOf(result).getElementType()), columns - column,
           [&](Int i) {
-            Point point{{outer, index}, {written, column + i}, {read, {row, 1}}};
+            Point point{
+                {outer, index}, {written, column + i}, {read, {row, 1}}};
             return down.spread(k.element(result, point, down));
           },
           rows - row,
           [&](Int i, Value line) {
-            across.store(line, k.output(),
-                         {{outer, index}, {read, row + i}, {written, {column, 1}}});
+            across.store(
+                line, k.output(),
+                {{outer, index}, {read, row + i}, {written, {column, 1}}});
           });
     });
   });

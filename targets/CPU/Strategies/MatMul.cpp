@@ -98,7 +98,8 @@ private:
                 Ptr panel) const override {
     Kernel &k = tile.k;
     int64_t vectors = tile.vectorCount();
-    int64_t streams = std::clamp<int64_t>((machine.registers - 4) / vectors, 1, 4);
+    int64_t streams =
+        std::clamp<int64_t>((machine.registers - 4) / vectors, 1, 4);
     Size depth = productOf(op).depth, length = floorDiv(depth, streams);
     State sums(streams * vectors, tile.sum(0, 0));
     k.loop(0, length, 1, sums, [&](Int step) {
@@ -112,8 +113,11 @@ private:
     });
     for (auto [index, sum] : llvm::enumerate(sums))
       tile.sum(0, index % vectors) =
-          std::cmp_less(index, vectors) ? sum : k.make<arith::AddFOp>(tile.sum(0, index % vectors), sum);
-    addSteps(op, tile, place, panel, k(length * streams), depth - length * streams);
+          std::cmp_less(index, vectors)
+              ? sum
+              : k.make<arith::AddFOp>(tile.sum(0, index % vectors), sum);
+    addSteps(op, tile, place, panel, k(length * streams),
+             depth - length * streams);
   }
 };
 

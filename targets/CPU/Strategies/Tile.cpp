@@ -1,5 +1,7 @@
 #include "targets/CPU/Strategies/Tile.h"
 
+#include "lib/Support/ElementType.h"
+
 namespace onnxc::cpu {
 
 /// On a core that starts two FMAs and two loads a cycle, takes four for an FMA,
@@ -31,13 +33,18 @@ Tile::Tile(Kernel &k, int64_t height, ArrayRef<Span> vectors)
       sums(height * vectors.size(),
            k.vector.spread(k.real(k.getF32Type(), 0))) {}
 
-void prefetchLine(Kernel &k, Ptr address) {
-  LLVM::Prefetch::create(k, address.address, /*rw=*/0, /*hint=*/2, /*cache=*/1);
+void prefetchLine(Kernel &k, Ptr address, bool isUrgent) {
+  LLVM::Prefetch::create(k, address.address, /*rw=*/0,
+                         /*hint=*/isUrgent ? 3 : 2, /*cache=*/1);
 }
 
-void Tile::prefetch(Ptr from, const Size &bytesPerStep) {
+void Tile::prefetch(Ptr from, const Size &bytesPerStep, bool isSparse) {
   sums.push_back(from.address);
   prefetchStep = bytesPerStep;
+  prefetchLines =
+      isSparse ? 1
+               : llvm::divideCeilSigned(bytesPerStep.asStatic().value_or(1),
+                                        cacheLine);
 }
 
 void Tile::accumulate(ArrayRef<Ptr> rows, const Size &rowStride, Ptr panel,
@@ -46,13 +53,18 @@ void Tile::accumulate(ArrayRef<Ptr> rows, const Size &rowStride, Ptr panel,
     SmallVector<Value> b;
     for (auto [v, span] : llvm::enumerate(vectors))
       b.push_back(span.load(panel + step * panelStride + v * span.width));
-    if (prefetchStep) {
+    if (prefetchLines > 0) {
       Ptr next = k.pointer(sums.back(), k.getI8Type());
-      for (int64_t line = 0; line < prefetchStep->asStatic().value_or(1);
-           line += cacheLine)
-        prefetchLine(k, next + line);
-      sums.back() = (next + *prefetchStep).address;
+      for (int64_t line = 0; line < prefetchLines; ++line)
+        prefetchLine(k, next + line * cacheLine);
+      sums.back() = (next + prefetchStep).address;
     }
+    constexpr int64_t stepsAhead = 4;
+    for (int64_t column = 0;
+         readsAhead && column < vectorCount() * k.vector.width;
+         column += cacheLine / byteWidth(panel.element))
+      prefetchLine(k, panel + (step + stepsAhead) * panelStride + column,
+                   /*isUrgent=*/true);
     Value *sum = sums.begin();
     for (Ptr row : rows) {
       Value a = k.vector.spread(k.load(k.getF32Type(), row + step * rowStride));

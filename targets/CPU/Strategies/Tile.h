@@ -31,8 +31,13 @@ public:
   /// Adds `depth` steps. A step moves each of `rows` and `panel` by its stride.
   void accumulate(ArrayRef<Ptr> rows, const Size &rowStride, Ptr panel,
                   const Size &panelStride, const Size &depth);
-  /// Has each later step fetch so many further bytes into the cache.
-  void prefetch(Ptr from, const Size &bytesPerStep);
+  /// Has each later step fetch so many further bytes into the cache, or with
+  /// `isSparse` only the first line of them.
+  void prefetch(Ptr from, const Size &bytesPerStep, bool isSparse = false);
+  /// Whether the panel is too large to stay in the nearest cache. Each step
+  /// then asks for what a later one needs.
+  bool readsAhead = false;
+  static constexpr int64_t nearBytes = 24 << 10;
 
   /// The sums, as whole vectors, in rows that lie `pitch` floats apart.
   void load(Ptr from, int64_t pitch);
@@ -50,8 +55,8 @@ public:
   static double stepCycles(int64_t rows, int64_t vectors,
                            const Machine &machine);
   /// The rows and the vectors of each tile that the registers can hold.
-  static SmallVector<std::pair<int64_t, int64_t>>
-  shapes(const Machine &machine, int64_t maxRows);
+  static SmallVector<std::pair<int64_t, int64_t>> shapes(const Machine &machine,
+                                                         int64_t maxRows);
 
   Kernel &k;
   const int64_t height;
@@ -60,12 +65,14 @@ private:
   SmallVector<Span> vectors;
   /// The sums by row and vector. While prefetching, then its address.
   State sums;
-  std::optional<Size> prefetchStep;
+  Size prefetchStep;
+  int64_t prefetchLines = 0;
 };
 
 constexpr int64_t cacheLine = 64;
 
-/// Asks for the line at this address, in the cache that a core has to itself.
-void prefetchLine(Kernel &k, Ptr address);
+/// Asks for the line at this address, in the largest cache that a core has to
+/// itself or, if urgent, in the nearest.
+void prefetchLine(Kernel &k, Ptr address, bool isUrgent = false);
 
 } // namespace onnxc::cpu

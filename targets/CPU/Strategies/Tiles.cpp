@@ -78,19 +78,23 @@ SmallVector<Parameters> TiledStrategy::variants(Operation *op,
     if (!llvm::is_contained(all, variant))
       all.push_back(variant);
   };
-  // The cache is for this slice, the next, and the rows.
+  // The cache is for this slice, the next, and the rows, and another thread of
+  // the core may have half of it.
   for (int64_t sliceBytes :
-       {machine.cacheBytes / 4, machine.cacheBytes / 16, INT64_MAX / 2})
+       {machine.cacheBytes / 8, machine.cacheBytes / 3, INT64_MAX / 2})
     add(tiles.front(), sliceBytes);
   for (auto tile : ArrayRef(tiles).take_front(6))
-    add(tile, machine.cacheBytes / 4);
+    add(tile, machine.cacheBytes / 8);
   return all;
 }
 
 int64_t TiledStrategy::rowsPerBlock(Operation *op) const {
-  int64_t rowBytes = ((productOf(op).depth + 1) * sizeof(float)).typical();
+  Product product = productOf(op);
+  Size rowBytes = floorDiv(typeOf(op->getOperand(0)).getNumBytes(),
+                           max(product.batches * product.rows, 1));
   return static_cast<int64_t>(llvm::alignTo(
-      std::clamp<int64_t>(machine.cacheBytes / 2 / rowBytes, 128, 256),
+      std::clamp<int64_t>(machine.cacheBytes / 4 / (rowBytes.typical() + 1), 56,
+                          256),
       parametersOf(op)[0]));
 }
 
@@ -143,12 +147,14 @@ void TiledStrategy::emitStrip(Kernel &k, Operation *op, const Strip &strip,
 
   auto emitTile = [&](Int slice, Int row, int64_t rows) {
     // A packed panel is padded.
-    Tile tile = panels ? Tile(k, rows, std::ssize(vectors)) : Tile(k, rows, vectors);
+    Tile tile =
+        panels ? Tile(k, rows, std::ssize(vectors)) : Tile(k, rows, vectors);
     Ptr own = waiting + (row - strip.blockStart) * width;
     tile.when(slice > 0, [&] { tile.load(own, width); });
     // Weights come from far away. The tiles of a block each fetch their share
     // of the next slice, or panel.
-    if (panels && !isStreamed && rows == height && height > 1 && strip.tilesPerBlock != 1) {
+    if (panels && !isStreamed && rows == height && height > 1 &&
+        strip.tilesPerBlock != 1) {
       Size step = ceilDiv(lineBytes, strip.tilesPerBlock);
       Ptr next = panel + k.wrap(k.select(slice < slices - 1,
                                          (slice + 1) * (depth * width),
@@ -157,6 +163,7 @@ void TiledStrategy::emitStrip(Kernel &k, Operation *op, const Strip &strip,
                         (row - strip.blockStart) / height * (step * depth),
                     step);
     }
+    tile.readsAhead = rows > 1 && depth.typical() * lineBytes > Tile::nearBytes;
     multiply(op, tile, {strip.batch, row, slice, slices}, panel);
 
     k.when(slice < slices - 1, [&] { tile.store(own, width); });
@@ -166,7 +173,8 @@ void TiledStrategy::emitStrip(Kernel &k, Operation *op, const Strip &strip,
         for (auto [v, span] : llvm::enumerate(vectors))
           pieces.push_back(
               {tile.sum(r, v),
-               locate(op, strip.batch, row + r, column + v * span.width), span});
+               locate(op, strip.batch, row + r, column + v * span.width),
+               span});
       k.finishPieces(pieces);
     });
   };
@@ -228,7 +236,8 @@ Work TiledStrategy::emit(Kernel &k, Operation *op) const {
     });
   });
 
-  auto cycles = static_cast<int64_t>(Tile::stepCycles(height, vectors, machine));
+  auto cycles =
+      static_cast<int64_t>(Tile::stepCycles(height, vectors, machine));
   return {product.batches * blocks * panels * perBlock,
           product.batches * tiles * panels * (product.depth + 4) * cycles};
 }

@@ -55,7 +55,8 @@ private:
                  ArrayRef<Span> vectors) const;
 };
 
-/// The cycles that such a product takes in its best tile, with all in the cache.
+/// The cycles that such a product takes in its best tile, with all in the
+/// cache.
 double cyclesInTiles(const Product &product, const Machine &machine);
 
 } // namespace onnxc::cpu

@@ -1,4 +1,5 @@
-// A 3 x 3 convolution with fewer multiplications, by Winograd's F(m x m, 3 x 3).
+// A 3 x 3 convolution with fewer multiplications, by Winograd's F(m x m, 3 x
+// 3).
 //
 // The result is cut into patches of m x m pixels, each of which sees
 // (m + 2) x (m + 2) of the input. Those, and at compile time the filter, are
@@ -19,10 +20,11 @@ using graph::ConvOp;
 
 //===--- The transforms, along one axis -----------------------------------===//
 
-// F(2, 3) has the points 0, 1, -1 and infinity. F(4, 3) has 0, +-near, +-far and
-// infinity: these two round several times better than the usual 1 and 2.
+// F(2, 3) has the points 0, 1, -1 and infinity. F(4, 3) has 0, +-near, +-far
+// and infinity: these two round several times better than the usual 1 and 2.
 constexpr double nearPoint = 0.625, farPoint = 1.5;
-constexpr double nearSquare = nearPoint * nearPoint, farSquare = farPoint * farPoint;
+constexpr double nearSquare = nearPoint * nearPoint,
+                 farSquare = farPoint * farPoint;
 
 using Line = SmallVector<Formula, 6>;
 
@@ -30,11 +32,13 @@ static Line evaluateInput(const Line &d) {
   if (d.size() == 4)
     return {d[0] - d[2], d[1] + d[2], d[2] - d[1], d[3] - d[1]};
   auto end = [&](size_t first) {
-    return d[first].fma(nearSquare * farSquare,
-                        d[first + 2].fma(-nearSquare - farSquare, d[first + 4]));
+    return d[first].fma(
+        nearSquare * farSquare,
+        d[first + 2].fma(-nearSquare - farSquare, d[first + 4]));
   };
   Line values{end(0)};
-  for (auto [point, other] : {std::pair(nearPoint, farSquare), {farPoint, nearSquare}}) {
+  for (auto [point, other] :
+       {std::pair(nearPoint, farSquare), {farPoint, nearSquare}}) {
     Formula even = d[2].fma(-other, d[4]), odd = d[1].fma(-other, d[3]);
     values.append({odd.fma(point, even), odd.fma(-point, even)});
   }
@@ -49,7 +53,8 @@ static Line interpolate(const Line &p) {
           farOdd = p[3] - p[4];
   return {p[0] + nearEven + farEven, nearOdd.fma(nearPoint, farOdd * farPoint),
           nearEven.fma(nearSquare, farEven * farSquare),
-          nearOdd.fma(nearSquare * nearPoint, farOdd.fma(farSquare * farPoint, p[5]))};
+          nearOdd.fma(nearSquare * nearPoint,
+                      farOdd.fma(farSquare * farPoint, p[5]))};
 }
 
 /// For each point, the weights of the filter's three taps.
@@ -94,7 +99,8 @@ struct WinogradPlan {
         results(shapeOf(op.getFilter())[1].constantTerm()),
         panels(llvm::divideCeilSigned(results, width)),
         pitch(llvm::divideCeilSigned(channels, machine.lanes) * machine.lanes),
-        inputsPerPoint(block * pitch + line), productsPerPoint(block * width + line),
+        inputsPerPoint(block * pitch + line),
+        productsPerPoint(block * width + line),
         productsAt(line + points * inputsPerPoint),
         floats(productsAt + points * productsPerPoint),
         down(ceilDiv(shapeOf(op)[2], m)), across(ceilDiv(shapeOf(op)[3], m)),
@@ -102,7 +108,8 @@ struct WinogradPlan {
 
   double cycles(const Machine &machine) const;
 
-  /// One more of these for each point keeps them in different sets of the cache.
+  /// One more of these for each point keeps them in different sets of the
+  /// cache.
   static constexpr int64_t line = cacheLine / sizeof(float);
 
   int64_t m, height, vectors, block, side, points, width, channels, results,
@@ -135,8 +142,8 @@ double WinogradPlan::cycles(const Machine &machine) const {
     waiting += (blocks - 1) * weightBytes / fromSharedCache;
   double spilling = blocks * real(panels + 1) *
                     std::max(ownBytes - cache * 0.75, 0.0) / fromSharedCache;
-  double products = real(llvm::divideCeilSigned(count, height) * points * panels *
-                         (channels + 4)) *
+  double products = real(llvm::divideCeilSigned(count, height) * points *
+                         panels * (channels + 4)) *
                     Tile::stepCycles(height, vectors, machine);
   double transforms =
       5 * real(count * points * (pitch + panels * width)) / real(machine.lanes);
@@ -171,7 +178,8 @@ private:
     return k.workspace + line + k(point) * inputsPerPoint + patch * pitch;
   }
   Ptr productsOf(const IntOperand &point, Int patch) const {
-    return k.workspace + productsAt + k(point) * productsPerPoint + patch * width;
+    return k.workspace + productsAt + k(point) * productsPerPoint +
+           patch * width;
   }
 
   Kernel &k;
@@ -189,11 +197,12 @@ void PatchBlock::transformInputs() {
     for (int64_t point = 0; point < points; ++point) {
       Int y = corner.y - op.getPads()[0] + point / side,
           x = corner.x - op.getPads()[1] + point % side;
-      k.store(k.select(within(y, input.type.getShape()[2]) &
-                           within(x, input.type.getShape()[3]),
-                       input.at({{{0}, corner.image}, {{2}, y}, {{3}, x}}).address,
-                       k.zeros(channels).address),
-              pixels + point);
+      k.store(
+          k.select(within(y, input.type.getShape()[2]) &
+                       within(x, input.type.getShape()[3]),
+                   input.at({{{0}, corner.image}, {{2}, y}, {{3}, x}}).address,
+                   k.zeros(channels).address),
+          pixels + point);
     }
     State none;
     k.vector.each(0, channels, none, [&](Int channel, const Span &span) {
@@ -201,7 +210,8 @@ void PatchBlock::transformInputs() {
           side, evaluateInput,
           [&](int64_t y, int64_t x) {
             Value pixel = k.load(k.pointerType(), pixels + (y * side + x));
-            return Formula(k, span.load(k.pointer(pixel, input.base.element) + channel));
+            return Formula(
+                k, span.load(k.pointer(pixel, input.base.element) + channel));
           },
           [&](int64_t y, const Line &values) {
             for (auto [x, value] : llvm::enumerate(values))
@@ -218,9 +228,12 @@ void PatchBlock::multiply(Int column) {
     Ptr weights = panel + point * (channels * width);
     k.loop(0, count, height, [&](Int patch) {
       Tile tile(k, height, vectors);
+      tile.readsAhead =
+          std::cmp_greater(channels * width * sizeof(float), Tile::nearBytes);
       // Each tile fetches its share of the next point's weights.
       int64_t share = llvm::divideCeilSigned(width, block / height);
-      tile.prefetch(weights + channels * width + patch / height * (share * channels),
+      tile.prefetch(weights + channels * width +
+                        patch / height * (share * channels),
                     share * sizeof(float));
       auto rows = llvm::map_to_vector(llvm::seq(height), [&](int64_t r) {
         return inputsOf(point, patch) + r * pitch;
@@ -247,7 +260,8 @@ void PatchBlock::finish(Int column) {
       transformSquare(
           side, interpolate,
           [&](int64_t y, int64_t x) {
-            return Formula(k, k.vector.load(productsOf(y * side + x, patch) + offset));
+            return Formula(
+                k, k.vector.load(productsOf(y * side + x, patch) + offset));
           },
           [&](int64_t y, const Line &values) {
             for (int64_t x = 0; x < m; ++x)
@@ -282,8 +296,9 @@ public:
     auto op = cast<ConvOp>(anchor);
     ArrayRef<Size> filter = shapeOf(op.getFilter());
     if (op.getWindow() != ArrayRef<Size>{3, 3} || filter[0] != 1 ||
-        !llvm::all_of(llvm::concat<const int64_t>(op.getStrides(), op.getDilations()),
-                      [](int64_t step) { return step == 1; }))
+        !llvm::all_of(
+            llvm::concat<const int64_t>(op.getStrides(), op.getDilations()),
+            [](int64_t step) { return step == 1; }))
       return "it is not 3 x 3 with one group and steps of one";
     if (!isPlainConstant(op.getFilter()) || !asStatic(filter))
       return "the filter is not a constant in f32";
@@ -292,7 +307,8 @@ public:
     return unlessF32(op);
   }
 
-  std::optional<std::string> drawback(Operation *anchor, Goal goal) const override {
+  std::optional<std::string> drawback(Operation *anchor,
+                                      Goal goal) const override {
     if (goal == Goal::Memory)
       return "its weights take more memory";
     auto op = cast<ConvOp>(anchor);
@@ -300,9 +316,11 @@ public:
         cyclesInTiles(productOfConv(op), machine),
         static_cast<double>(typeOf(op.getFilter()).getNumBytes().typical()) /
             fromMemory);
-    double own = WinogradPlan(op, variants(op, goal).front(), machine).cycles(machine);
+    double own =
+        WinogradPlan(op, variants(op, goal).front(), machine).cycles(machine);
     if (own > 0.9 * direct)
-      return formatv("it would take {0:P0} of the direct form's time", own / direct);
+      return formatv("it would take {0:P0} of the direct form's time",
+                     own / direct);
     return std::nullopt;
   }
 
@@ -363,7 +381,8 @@ public:
       block.finish(column);
     });
     return {ceilDiv(plan.patches, plan.block) * plan.panels,
-            plan.patches * (plan.points * plan.channels * plan.panels * plan.vectors / 2)};
+            plan.patches *
+                (plan.points * plan.channels * plan.panels * plan.vectors / 2)};
   }
 
 private:

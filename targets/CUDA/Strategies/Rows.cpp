@@ -138,8 +138,8 @@ public:
   /// The threads of a team.
   SmallVector<Parameters> variants(Operation *op, Goal) const override {
     return {{shapeOf(op->getResult(0))[vectorAxis(op)].typical() > 1024
-                ? Team::wholeBlock
-                : warpSize}};
+                 ? Team::wholeBlock
+                 : warpSize}};
   }
 
   bool takesPrologue() const override { return true; }

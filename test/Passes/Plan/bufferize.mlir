@@ -4,7 +4,7 @@
 !w = !graph.tensor<[40, 40], f32>
 
 // Equal kernels are one, and so is their weight, with its transpose packed away.
-// CHECK: plan.kernel @[[K:k0_matmul_tiles_[0-9x]+]]
+// CHECK: plan.kernel @[[K:k0_matmul_vector_[0-9x]+]]
 // CHECK-NOT: plan.kernel
 // CHECK: func.func @main({{.*}}, %[[Y:.*]]: !plan.buffer<[1, 40], f32> {plan.output})
 // CHECK: %[[W:.*]] = plan.weight {{.*}} strides = [1, 40]

@@ -1,0 +1,29 @@
+// What the runtime needs from the processor itself.
+
+#pragma once
+
+#include <stdint.h>
+
+#if defined(__aarch64__)
+
+enum { NEAREST_NO_TRAPS = 0, DENORMALS_ARE_ZERO = 1 << 24 };
+
+static inline uint32_t get_float_mode(void) {
+  return (uint32_t)__builtin_arm_rsr64("fpcr");
+}
+static inline void set_float_mode(uint32_t mode) {
+  __builtin_arm_wsr64("fpcr", mode);
+}
+static inline void relax(void) { __builtin_arm_yield(); }
+
+#else
+
+enum { NEAREST_NO_TRAPS = 0x1f80, DENORMALS_ARE_ZERO = 0x8040 };
+
+static inline uint32_t get_float_mode(void) { return __builtin_ia32_stmxcsr(); }
+static inline void set_float_mode(uint32_t mode) {
+  __builtin_ia32_ldmxcsr(mode);
+}
+static inline void relax(void) { __builtin_ia32_pause(); }
+
+#endif
