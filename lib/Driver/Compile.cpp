@@ -166,6 +166,20 @@ static void checkOutputs(const CompileOptions &options) {
       wrongUsage("the report '{0}' must end in .json or .html", report);
 }
 
+/// LLVM splits vectors that are wider than the CPU's, so any machine can test
+/// the tiles of a wider one.
+static cpu::Machine machineFor(const CompileOptions &options,
+                               const Provider &provider) {
+  auto machine = cpu::Machine::describe(options.triple, options.cpu);
+  if (auto tiles = provider.options.find("tiles_of");
+      tiles != provider.options.end()) {
+    auto other = cpu::Machine::describe(options.triple, tiles->second);
+    machine.lanes = other.lanes;
+    machine.registers = other.registers;
+  }
+  return machine;
+}
+
 static std::optional<cuda::Gpu> gpuFor(const CompileOptions &options,
                                        const Provider &provider) {
   if (provider.backend == "cuda") {
@@ -221,8 +235,7 @@ std::optional<CompileResult> compile(const CompileOptions &options,
   Environment environment = environmentFor(options);
   const Provider &provider = environment.provider;
   Targets targets(
-      cpu::Machine::describe(options.triple, options.cpu),
-      gpuFor(options, provider),
+      machineFor(options, provider), gpuFor(options, provider),
       [&](StringRef strategy) {
         return !environment.disabled.contains(strategy);
       },

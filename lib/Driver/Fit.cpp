@@ -6,7 +6,7 @@ namespace onnxc {
 std::vector<std::string> sacrificesOf(const Economy &economy) {
   std::vector<std::string> phrases;
   if (economy.isLean)
-    phrases.emplace_back("tiles are chosen for the smallest packed weights");
+    phrases.emplace_back("kernels are chosen for the smallest packed weights");
   if (economy.stripsAbove > 0)
     phrases.push_back(formatv("layers whose tensors are over {0} run in strips",
                               formatByteSize(economy.stripsAbove)));

@@ -87,7 +87,7 @@ def test_tuned_kernels_run_on_a_length_that_came_from_data(shop):
     feeds = [{"x": noise(1, 2, 90, 16), "gate": noise(90) + shift} for shift in (0, -1.5, 9, 1)]
     model = graph(body, feeds[0], zero=floats(0), g=noise(16), w=noise(8, 2, 3, 3))
     shop.check(model, *feeds)
-    assert {"attention.rows", "conv.tiles"} <= set(shop.strategies(shop.compile(model), feeds[0]))
+    assert {"attention.tiles", "conv.tiles"} <= set(shop.strategies(shop.compile(model), feeds[0]))
 
 
 @pytest.mark.parametrize(

@@ -74,7 +74,7 @@ def test_attention_with_each_kind_of_mask(shop, mask):
     inputs = ["x", "w", "b", "" if mask is None else "m", "", "extra"]
     model = ms("Attention", feeds, "y", inputs, num_heads=4, qkv_hidden_sizes=[16, 16, 24])
     shop.check(model, feeds)
-    assert "attention.rows" in shop.strategies(shop.compile(model), feeds)
+    assert "attention.tiles" in shop.strategies(shop.compile(model), feeds)
 
 
 def test_attention_that_looks_back_at_a_past(shop):

@@ -9,13 +9,19 @@ import pytest
 
 import onnxc
 from emulated import TRIPLE, EmulatedSession
-from harness import assert_same, graph, node, noise, reference, runnable_cpus
+from harness import ROOT, assert_same, graph, node, noise, reference, runnable_cpus
 
-pytestmark = pytest.mark.parametrize("cpu", [*runnable_cpus(), "neon"])
+# Where the machine lacks AVX-512, its tiles run as pairs of narrower vectors.
+CPUS = [*runnable_cpus(), "neon"] + ["wide"] * ("x86-64-v4" not in runnable_cpus())
+pytestmark = pytest.mark.parametrize("cpu", CPUS)
 
 
 def target(cpu):
-    return f"--triple={TRIPLE}" if cpu == "neon" else f"--cpu={cpu}"
+    special = {
+        "neon": f"--triple={TRIPLE}",
+        "wide": f"--ep-file={ROOT}/test/Models/wide_tiles.json",
+    }
+    return special.get(cpu, f"--cpu={cpu}")
 
 
 def session(cpu, artifact, threads=1):

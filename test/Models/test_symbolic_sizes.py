@@ -35,7 +35,7 @@ def test_attention_runs_at_every_batch_and_length(shop):
 def test_shape_arithmetic_leaves_no_kernel(shop):
     feeds = {"x": noise(1, 4, 24)}
     strategies = shop.strategies(shop.compile(attention(feeds)), feeds)
-    assert strategies == ["matmul.tiles", "attention.rows"]
+    assert strategies == ["matmul.tiles", "attention.tiles"]
 
 
 def test_two_free_dimensions_broadcast_as_they_turn_out(shop):

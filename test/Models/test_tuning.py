@@ -154,3 +154,30 @@ def test_the_profile_has_rates_and_a_trace_of_each_trip(shop):
     trips = [event for event in profile["traceEvents"] if event["name"] == kernel["name"]]
     assert [(event["ph"], event["args"]["flops"]) for event in trips] == [("X", flops)] * 3
     assert trips[0]["ts"] + trips[0]["dur"] <= trips[1]["ts"]
+
+
+@pytest.mark.parametrize(
+    ("flag", "fma"),
+    [
+        ("--cpu=x86-64-v3", r"vfmadd\d+ps\s+%ymm"),
+        ("--cpu=x86-64-v4", r"vfmadd\d+ps\s.*%zmm"),
+        ("--triple=aarch64-linux-gnu", r"fmla\s+v\d+\.4s"),
+    ],
+)
+def test_the_inner_loop_keeps_its_tile_in_registers(shop, flag, fma):
+    model = graph("y = MatMul (x, w)", {"x": noise(168, 64)}, w=noise(64, 960))
+    [tile] = re.findall(r"takes matmul.tiles\((\d+), (\d+)", dump(shop, model, flag))
+    text = shop.compile(model, flag, "--emit=asm", suffix=".s").read_text()
+    loops = re.findall(r"^(\.LBB\w+):((?:(?!^\.LBB).)*?)\s\1$", text, re.MULTILINE | re.DOTALL)
+    body = max((body for _, body in loops), key=lambda body: len(re.findall(fma, body)))
+    assert len(re.findall(fma, body)) == 4 * int(tile[0]) * int(tile[1])
+    assert not re.search(r"mm.*\(%rsp\)|\(%rsp\).*mm|q\d+, \[sp", body)
+
+
+def test_the_tiles_of_a_wider_cpu_run_on_a_narrower_one(shop):
+    wide = shop.provider(options={"tiles_of": "x86-64-v4"})
+    assert (
+        "<16 x float>"
+        in shop.compile(CONV, "--cpu=x86-64-v2", wide, "--emit=llvm", suffix=".ll").read_text()
+    )
+    shop.check(CONV, FEEDS, flags=["--cpu=x86-64-v2", wide])

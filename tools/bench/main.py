@@ -17,13 +17,14 @@ import memory
 import reference
 from inlining import seconds_to_inline
 from models import SUITE, Feeds
+from more_models import MORE_MODELS
 from real_files import REAL_FILES
 from systems import ONNXC, SYSTEMS
 from tables import MIB, Row, milliseconds, print_table
 from worker import PROCESSES, Worker
 
 PEERS = [system for system in SYSTEMS if system != "onnxc"]
-MODELS = SUITE | REAL_FILES
+MODELS = SUITE | MORE_MODELS | REAL_FILES
 
 
 @dataclass(frozen=True)
@@ -96,6 +97,26 @@ def speed_up(ours: Measurement, theirs: Measurement) -> float:
     return statistics.median(b / a for a, b in zip(ours.rounds, theirs.rounds, strict=True))
 
 
+def start_up_share(ours: Measurement, theirs: Measurement) -> float:
+    """Our time to the first result less 1.2 steady runs, over theirs less one."""
+    own = ours.first_result - 1.2 * statistics.median(ours.rounds)
+    return max(own, 0) / (theirs.first_result - statistics.median(theirs.rounds))
+
+
+def print_means(gains: dict[int, dict[str, list[float]]]) -> None:
+    """`gains` are the speed-ups over each peer, by threads and model."""
+    rows = []
+    for threads, by_model in gains.items():
+        series = [
+            [over[0] for over in by_model.values()],
+            [min(over) for over in by_model.values()],
+            [over[0] for name, over in by_model.items() if name not in ("mlp", "lstm")],
+        ]
+        rows.append([str(threads), *(f"{statistics.geometric_mean(s):.2f}" for s in series)])
+    header = [f"vs. {PEERS[0]}", "vs. the faster peer", f"vs. {PEERS[0]}, without mlp and lstm"]
+    print_table("Geometric means over the suite", ["Threads", *header], rows)
+
+
 def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="tools/dev bench", description=__doc__)
     parser.add_argument("models", nargs="*", help=f"by default all of: {', '.join(MODELS)}")
@@ -119,12 +140,13 @@ def main(folder: Path) -> None:
     peak = fma_peak(folder)
     print(f"One core peaks at {peak / 1e9:.0f} GFLOP/s.")
     compiles, speeds, startups = [], [], []
+    gains: dict[int, dict[str, list[float]]] = {threads: {} for threads in options.threads}
     for name in options.models or MODELS:
         print(f"{name}...", file=sys.stderr)
         # In another process, or its memory would count towards the compiler's peak.
         with ProcessPoolExecutor(1, PROCESSES) as pool:
             path, feeds, expected = pool.submit(prepare, name).result()
-        # OpenVINO lacks some ops of the real files.
+        # Beyond the suite there is one peer: OpenVINO lacks some ops of the real files.
         peers = PEERS if name in SUITE else PEERS[:1]
         blanks = [""] * (len(PEERS) - len(peers))
         files = {"onnxc": folder / "model.so"} | dict.fromkeys(peers, path)
@@ -135,6 +157,8 @@ def main(folder: Path) -> None:
             results = measure(name, feeds, files, expected, threads, options)
             ours = results["onnxc"]
             share = expected.flops / statistics.median(ours.rounds) / (peak * threads)
+            if name in SUITE:
+                gains[threads][name] = [speed_up(ours, results[peer]) for peer in peers]
             speeds.append(
                 [name, str(threads)]
                 + [milliseconds(statistics.median(result.rounds)) for result in results.values()]
@@ -150,6 +174,7 @@ def main(folder: Path) -> None:
                     for r in results.values()
                 ]
                 + blanks
+                + [f"{start_up_share(ours, results[PEERS[0]]):.2f}"]
             )
 
     ratios = [f"vs. {peer}" for peer in PEERS]
@@ -158,8 +183,12 @@ def main(folder: Path) -> None:
         ["Model", "Threads", *SYSTEMS, *ratios, "Of peak", "Error"],
         speeds,
     )
+    if SUITE.keys() <= set(options.models or MODELS):
+        print_means(gains)
     print_table(
-        "ms to the first result / peak MiB of the process", ["Model", "Threads", *SYSTEMS], startups
+        "ms to the first result / peak MiB of the process",
+        ["Model", "Threads", *SYSTEMS, "Start-up"],
+        startups,
     )
     print_table("Compiling", ["Model", "File MiB", "Seconds", "Peak MiB"], compiles)
     if not options.models:

@@ -154,11 +154,11 @@ def noise(*shape: int) -> Feeds:
     return {"input": np.random.default_rng(0).standard_normal(shape, dtype=np.float32)}
 
 
-def tokens() -> Feeds:
-    mask = np.ones((1, TOKENS), np.int64)
+def tokens(batch: int = 1, length: int = TOKENS) -> Feeds:
+    mask = np.ones((batch, length), np.int64)
     mask[:, -5:] = 0
     return {
-        "input_ids": np.random.default_rng(0).integers(0, 30522, (1, TOKENS), dtype=np.int64),
+        "input_ids": np.random.default_rng(0).integers(0, 30522, mask.shape, dtype=np.int64),
         "attention_mask": mask,
     }
 
