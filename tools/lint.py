@@ -61,9 +61,9 @@ def tidy_commands() -> list[Command]:
         # The file with the most flags has those of its neighbours too.
         commands.append([*tidy, joined, "--", *max((flags[s] for s in sources), key=len), *system])
     # C programs that the build leaves to the tests include the headers of their models.
-    folders = [f"-I{BUILD}/headers", f"-I{ROOT}/include"]
+    includes = [f"-I{BUILD}/headers", f"-I{ROOT}/include"]
     for source in tracked("*.c"):
-        commands.append([*tidy, source, "--", *flags.get(source, folders), *system])
+        commands.append([*tidy, source, "--", *flags.get(source, includes), *system])
     return commands
 
 

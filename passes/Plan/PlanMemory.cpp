@@ -5,6 +5,7 @@
 #include "passes/Passes.h"
 #include "passes/Plan/Lifetimes.h"
 
+#include <map>
 #include <random>
 
 namespace onnxc {
@@ -20,6 +21,10 @@ struct Tenant {
   int64_t offset = -1;
   /// The buffers that are alive at some time that it is.
   SmallVector<Tenant *> neighbours = {};
+  /// One thread's workspace, which goes on top: at its birth, and at the most.
+  int64_t firstHeadroom = 0, headroom = 0;
+
+  int64_t reach() const { return offset + bytes + headroom; }
 };
 } // namespace
 
@@ -71,21 +76,20 @@ static int64_t tightestGap(Tenant &tenant) {
   return best < 0 ? top : best;
 }
 
-/// Returns the one that ends highest.
+/// Returns the one that reaches highest.
 static Tenant *pack(ArrayRef<Tenant *> order) {
   for (Tenant *tenant : order)
     tenant->offset = -1;
   for (Tenant *tenant : order)
     tenant->offset = tightestGap(*tenant);
-  return *std::ranges::max_element(
-      order, {}, [](Tenant *tenant) { return tenant->offset + tenant->bytes; });
+  return *std::ranges::max_element(order, {}, &Tenant::reach);
 }
 
 /// No packing is lower than the bytes that are alive when some buffer is born.
 static int64_t lowerBound(ArrayRef<Tenant *> tenants) {
   int64_t most = 0;
   for (const Tenant *tenant : tenants) {
-    int64_t alive = tenant->bytes;
+    int64_t alive = tenant->bytes + tenant->firstHeadroom;
     for (const Tenant *other : tenant->neighbours)
       alive += other->life.contains(tenant->life.first) ? other->bytes : 0;
     most = std::max(most, alive);
@@ -106,7 +110,7 @@ static void packTightly(SmallVector<Tenant *> order) {
     work += 1 + tenant->neighbours.size();
   int64_t bound = lowerBound(order);
   Tenant *highest = pack(order);
-  int64_t top = highest->offset + highest->bytes;
+  int64_t top = highest->reach();
 
   std::minstd_rand random;
   for (size_t left = std::min(effort / work, maxAttempts);
@@ -118,11 +122,28 @@ static void packTightly(SmallVector<Tenant *> order) {
                                            : highest);
     std::rotate(other.begin() + random() % (moved - other.begin() + 1), moved,
                 moved + 1);
-    if (Tenant *now = pack(other); now->offset + now->bytes <= top)
-      std::tie(order, highest, top) =
-          std::tuple(other, now, now->offset + now->bytes);
+    if (Tenant *now = pack(other); now->reach() <= top)
+      std::tie(order, highest, top) = std::tuple(other, now, now->reach());
   }
   pack(order);
+}
+
+static void findHeadroom(func::FuncOp model, const Lifetimes &lifetimes,
+                         MutableArrayRef<Tenant> tenants) {
+  std::map<int64_t, int64_t> bytesAt;
+  model.walk([&](plan::WorkspaceOp workspace) {
+    if (!dependsOnData(workspace.getBytes()))
+      bytesAt[lifetimes.stepOf(workspace)] =
+          expectedBytes(workspace.getBytes());
+  });
+  for (Tenant &tenant : tenants)
+    for (auto [step, bytes] :
+         llvm::make_range(bytesAt.lower_bound(tenant.life.first),
+                          bytesAt.upper_bound(tenant.life.last))) {
+      tenant.headroom = std::max(tenant.headroom, bytes);
+      if (step == tenant.life.first)
+        tenant.firstHeadroom = bytes;
+    }
 }
 
 static void planArena(func::FuncOp model, const Lifetimes &lifetimes,
@@ -132,6 +153,8 @@ static void planArena(func::FuncOp model, const Lifetimes &lifetimes,
   auto order = llvm::to_vector(llvm::make_pointer_range(tenants));
   if (order.empty())
     return;
+  if (!gpu)
+    findHeadroom(model, lifetimes, tenants);
   packTightly(order);
 
   // Workspace grows with the threads, so it lies above all that is alive.

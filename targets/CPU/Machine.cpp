@@ -35,7 +35,7 @@ static Machine describeArm(StringRef cpu) {
           .cpu = cpu.empty() ? "generic" : cpu.str(),
           .features = "",
           .lanes = 4,
-          .registers = 32,
+          .registers = 28, // Of 32: LLVM loads several rows ahead.
           .cacheBytes = 512 << 10,
           .convertsF16 = true};
 }

@@ -80,7 +80,7 @@ def test_a_run_allocates_nothing_and_a_context_what_is_reported(shop, weights, b
 
 
 def test_the_report_adds_up_and_names_the_peak(shop):
-    _, report, memory = plan(shop, bottleneck())
+    _, report, memory = plan(shop, bottleneck(), "--disable=cache-strips")
     parts = [memory[part] for part in ("weights", "activations", "workspace", "runtime")]
     assert sum(parts) == memory["total"]
     assert memory["activations"] == memory["peak"] == 2 * 96 * 64 * 64 * 4
@@ -94,7 +94,8 @@ def test_the_report_adds_up_and_names_the_peak(shop):
 def test_the_dump_and_the_page_show_the_plan(shop):
     model = bottleneck()
     model.graph.node[2].name = "<script>mix"
-    text = shop.cli("compile", shop.save(model), "-o", "m.so", "--dump=memory", "--report=r.html")
+    flags = ["--dump=memory", "--report=r.html", "--disable=cache-strips"]
+    text = shop.cli("compile", shop.save(model), "-o", "m.so", *flags)
     assert "3.0 MiB alive at <script>mix" in text
     page = (shop.folder / "r.html").read_text()
     assert "&lt;script&gt;mix" in page

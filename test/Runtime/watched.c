@@ -41,8 +41,9 @@ int posix_memalign(void **memory, size_t alignment, size_t bytes) {
 void *mmap(void *address, size_t bytes, int protection, int flags, int file,
            long offset) {
   ++calls;
+  // NOLINTNEXTLINE(performance-no-int-to-ptr)
   return (void *)syscall(SYS_mmap, address, bytes, protection, flags, file,
-                         offset); // NOLINT(performance-no-int-to-ptr)
+                         offset);
 }
 
 static long mapped_pages(FILE *statm) {

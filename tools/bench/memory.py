@@ -31,7 +31,16 @@ def plan(name: str, artifact: Path, feeds: Feeds, flags: Sequence[str]) -> dict[
         if "input" in feeds
         else f"--dim=seq=1..{TOKENS}"
     )
-    command = [ONNXC, "compile", SUITE[name].file(), "-o", artifact, "--report", report, sizes]
+    command: list[str | Path] = [
+        ONNXC,
+        "compile",
+        SUITE[name].file(),
+        "-o",
+        artifact,
+        "--report",
+        report,
+        sizes,
+    ]
     subprocess.run([*command, *flags], check=True, capture_output=True)
     figures: dict[str, Any] = json.loads(report.read_text())["memory"]["cpu"]
     return figures

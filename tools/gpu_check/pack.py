@@ -99,7 +99,7 @@ CASES = [
 ]
 
 
-def pattern_for(port: Any, random: np.random.Generator) -> np.ndarray[Any, Any]:
+def pattern_for(port: Any, random: np.random.Generator) -> Any:
     count = min(math.prod(port.shape), KEPT)
     if port.type == "tensor(int64)":
         return np.ones(count, np.int64) if "mask" in port.name else random.choice(VOCABULARY, count)

@@ -18,10 +18,11 @@ template <int lanes>
 #pragma unroll
   for (int chain = 0; chain < chains; ++chain)
     sums[chain] += static_cast<float>(chain + 3);
-  for (int step = 0; step < steps; ++step)
+  for (int step = 0; step < steps; ++step) {
 #pragma unroll
     for (Vector &sum : sums)
       sum = sum * 0.75F + 0.25F;
+  }
 #pragma unroll
   for (Vector &sum : sums) [[maybe_unused]]
     volatile Vector kept = sum;

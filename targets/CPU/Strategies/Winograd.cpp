@@ -26,9 +26,9 @@ constexpr double nearPoint = 0.625, farPoint = 1.5;
 constexpr double nearSquare = nearPoint * nearPoint,
                  farSquare = farPoint * farPoint;
 
-using Line = SmallVector<Formula, 6>;
+using Samples = SmallVector<Formula, 6>;
 
-static Line evaluateInput(const Line &d) {
+static Samples evaluateInput(const Samples &d) {
   if (d.size() == 4)
     return {d[0] - d[2], d[1] + d[2], d[2] - d[1], d[3] - d[1]};
   auto end = [&](size_t first) {
@@ -36,7 +36,7 @@ static Line evaluateInput(const Line &d) {
         nearSquare * farSquare,
         d[first + 2].fma(-nearSquare - farSquare, d[first + 4]));
   };
-  Line values{end(0)};
+  Samples values{end(0)};
   for (auto [point, other] :
        {std::pair(nearPoint, farSquare), {farPoint, nearSquare}}) {
     Formula even = d[2].fma(-other, d[4]), odd = d[1].fma(-other, d[3]);
@@ -46,7 +46,7 @@ static Line evaluateInput(const Line &d) {
   return values;
 }
 
-static Line interpolate(const Line &p) {
+static Samples interpolate(const Samples &p) {
   if (p.size() == 4)
     return {p[0] + p[1] + p[2], p[1] - p[2] + p[3]};
   Formula nearEven = p[1] + p[2], nearOdd = p[1] - p[2], farEven = p[3] + p[4],
@@ -72,16 +72,17 @@ static SmallVector<std::array<double, 3>> filterWeights(int64_t m) {
 }
 
 /// Transforms a square along both axes.
-static void transformSquare(int64_t side, Line (*transform)(const Line &),
-                            function_ref<Formula(int64_t y, int64_t x)> read,
-                            function_ref<void(int64_t y, const Line &)> write) {
-  SmallVector<Line> columns;
+static void
+transformSquare(int64_t side, Samples (*transform)(const Samples &),
+                function_ref<Formula(int64_t y, int64_t x)> read,
+                function_ref<void(int64_t y, const Samples &)> write) {
+  SmallVector<Samples> columns;
   for (int64_t x = 0; x < side; ++x)
     columns.push_back(transform(llvm::map_to_vector<6>(
         llvm::seq(side), [&](int64_t y) { return read(y, x); })));
   for (int64_t y = 0; y < std::ssize(columns.front()); ++y)
     write(y, transform(llvm::map_to_vector<6>(
-                 columns, [&](const Line &column) { return column[y]; })));
+                 columns, [&](const Samples &column) { return column[y]; })));
 }
 
 //===--- Sizes and costs --------------------------------------------------===//
@@ -213,7 +214,7 @@ void PatchBlock::transformInputs() {
             return Formula(
                 k, span.load(k.pointer(pixel, input.base.element) + channel));
           },
-          [&](int64_t y, const Line &values) {
+          [&](int64_t y, const Samples &values) {
             for (auto [x, value] : llvm::enumerate(values))
               k.vector.store(value, inputsOf(y * side + x, patch) + channel);
           });
@@ -263,7 +264,7 @@ void PatchBlock::finish(Int column) {
             return Formula(
                 k, k.vector.load(productsOf(y * side + x, patch) + offset));
           },
-          [&](int64_t y, const Line &values) {
+          [&](int64_t y, const Samples &values) {
             for (int64_t x = 0; x < m; ++x)
               k.when(exists(2, corner.y, y) & exists(3, corner.x, x), [&] {
                 Point pixel{{{0}, corner.image},
