@@ -64,7 +64,7 @@ class _Stage:
         """Whether the feed has just these shapes and types."""
         for name, own in self._inputs:
             array = feed.get(name)
-            if type(array) is not np.ndarray or array.dtype is not own.dtype:
+            if type(array) is not np.ndarray or array.dtype != own.dtype:
                 return False
             if array.shape != own.shape:
                 return False
@@ -226,7 +226,7 @@ class Session:
         shapes = []
         for name, dtype, value in self._input_slots:
             array = feed.get(name)
-            if type(array) is not np.ndarray or array.dtype is not dtype or not array.flags.carray:
+            if type(array) is not np.ndarray or array.dtype != dtype or not array.flags.carray:
                 if name not in feed:
                     raise self._wrong_names(feed)
                 array = _values.as_array(name, array, dtype)
