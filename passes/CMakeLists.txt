@@ -21,6 +21,9 @@ onnxc_layer(onnxcPasses USES onnxcOnnx onnxcPlan SOURCES
   Lower/ML/LinearModels.cpp
   Lower/ML/Trees.cpp
   Lower/MatMul.cpp
+  Lower/Microsoft/BlockQuantized.cpp
+  Lower/Microsoft/Decoders.cpp
+  Lower/Microsoft/Experts.cpp
   Lower/Microsoft/Fused.cpp
   Lower/Microsoft/Quantized.cpp
   Lower/Microsoft/Transformers.cpp
@@ -48,10 +51,14 @@ onnxc_layer(onnxcPasses USES onnxcOnnx onnxcPlan SOURCES
   Optimize/FoldConstants.cpp
   Optimize/HoistPointwise.cpp
   Optimize/IndexArithmetic.cpp
+  Optimize/Integers.cpp
+  Optimize/KeepLastToken.cpp
   Optimize/Linear.cpp
   Optimize/Normalization.cpp
   Optimize/Precision.cpp
   Optimize/Projections.cpp
+  Optimize/Quantized.cpp
+  Optimize/QuantizedWeights.cpp
   Optimize/Role.cpp
   Optimize/Rotary.cpp
   Optimize/Rule.cpp
@@ -62,6 +69,7 @@ onnxc_layer(onnxcPasses USES onnxcOnnx onnxcPlan SOURCES
   Plan/ChooseStrategies.cpp
   Plan/GatherRows.cpp
   Plan/GroupKernels.cpp
+  Plan/KeepState.cpp
   Plan/Lifetimes.cpp
   Plan/NarrowResults.cpp
   Plan/OrderKernels.cpp

@@ -10,13 +10,45 @@ using namespace graph;
 
 static Expr plain(graph::Builder &b, MatMulOp op) {
   Expr lhs = b(op.getLhs()), rhs = b(op.getRhs());
+  Type sums = op.getType().getElementType();
   return b.map(shapeOf(op), [&](ArrayRef<Expr> i) {
     return b.fold(Combiner::Sum, lhs.dim(-1), [&](ArrayRef<Expr> k) {
       SmallVector<Expr> left(i), right(i.take_back(rhs.rank()));
       left.back() = right[right.size() - 2] = k[0];
-      return lhs.read(left) * rhs.read(right);
+      return lhs.read(left).cast(sums) * rhs.read(right).cast(sums);
     });
   });
+}
+
+Expr readCode(Expr bytes, ArrayRef<Expr> at, int64_t axis, int64_t bits) {
+  Type word = IntegerType::get(bytes.elementType().getContext(), 32);
+  if (bits == 8)
+    return bytes.read(at).cast(word);
+  SmallVector<Expr> place(at);
+  place[axis] = at[axis] / (8 / bits);
+  return (bytes.read(place).cast(word) >>
+          (at[axis] % (8 / bits) * bits).cast(word)) &
+         ((1 << bits) - 1);
+}
+
+Expr readWeight(Expr codes, Expr scales, Expr zeros, int64_t bits,
+                ArrayRef<Expr> at, Expr block) {
+  Type real = scales.elementType();
+  Expr code = readCode(codes, at, 0, bits).cast(real);
+  SmallVector<Expr> shared{block, at[1]};
+  Expr centered = !zeros ? code - (1 << (bits - 1))
+                  : zeros.isFloat()
+                      ? code - zeros.read(shared).cast(real)
+                      : code - readCode(zeros, shared, 0, bits).cast(real);
+  return centered * scales.read(shared);
+}
+
+static Expr plain(graph::Builder &b, BlockMatMulOp op) {
+  return b(op.getLhs())
+      .matmul(b.map({op.getDepth(), shapeOf(op).back()}, [&](ArrayRef<Expr> i) {
+        return readWeight(b(op.getCodes()), b(op.getScales()), b(op.getZeros()),
+                          op.getBits(), i, i[0] / op.getBlockSize());
+      }));
 }
 
 /// Moves the spatial indices of `at` from a position of the result to a tap of
@@ -35,18 +67,19 @@ static Expr moveToTap(graph::Builder &b, WindowOp op, MutableArrayRef<Expr> at,
 
 static Expr plain(graph::Builder &b, ConvOp op) {
   Expr x = b(op.getInput()), filter = b(op.getFilter());
+  Type sums = op.getType().getElementType();
   return b.map(shapeOf(op), [&](ArrayRef<Expr> i) {
     bool isGrouped = filter.dim(0) != 1;
     Expr group = isGrouped ? i[1] / filter.dim(1) : b.index(0);
     Expr member = isGrouped ? i[1] % filter.dim(1) : i[1];
-    return b.fold(Combiner::Sum, filter.shape().drop_front(2),
-                  [&](ArrayRef<Expr> r) {
-                    SmallVector<Expr> at(i), weight{group, member};
-                    at[1] = group * filter.dim(2) + r[0];
-                    llvm::append_range(weight, r);
-                    Expr inside = moveToTap(b, op, at, r.drop_front());
-                    return x.read(at, inside) * filter.read(weight);
-                  });
+    return b.fold(
+        Combiner::Sum, filter.shape().drop_front(2), [&](ArrayRef<Expr> r) {
+          SmallVector<Expr> at(i), weight{group, member};
+          at[1] = group * filter.dim(2) + r[0];
+          llvm::append_range(weight, r);
+          Expr inside = moveToTap(b, op, at, r.drop_front());
+          return x.read(at, inside).cast(sums) * filter.read(weight).cast(sums);
+        });
   });
 }
 
@@ -130,7 +163,8 @@ Attention::Attention(AttentionOp op)
     : query(op.getQuery()), key(op.getKey()), value(op.getValue()),
       keep(op.getKeep()), bias(op.getBias()), pastKey(op.getPastKey()),
       pastValue(op.getPastValue()), cos(op.getCos()), sin(op.getSin()),
-      scale(op.getScale()), fill(op.getFill()), zeroesNaN(op.getZeroesNaN()) {}
+      scale(op.getScale()), fill(op.getFill()), softcap(op.getSoftcap()),
+      zeroesNaN(op.getZeroesNaN()) {}
 
 SmallVector<Value> Attention::build(graph::Builder &b) const {
   Shape shape(shapeOf(query));
@@ -145,7 +179,8 @@ SmallVector<Value> Attention::build(graph::Builder &b) const {
       types.push_back(TensorType::get(longer, element));
     }
   return AttentionOp::create(b, types, query, key, value, keep, bias, pastKey,
-                             pastValue, cos, sin, scale, fill, zeroesNaN)
+                             pastValue, cos, sin, scale, fill, softcap,
+                             zeroesNaN)
       ->getResults();
 }
 
@@ -188,6 +223,8 @@ static SmallVector<Value> plain(graph::Builder &b, const Attention &a) {
   Expr scores =
       query.matmul(repeatHeads(b(a.key), query.dim(-3)).transposeMatrices()) *
       a.scale;
+  if (a.softcap != 0)
+    scores = tanh(scores / a.softcap) * a.softcap;
   if (a.keep)
     scores = select(b(a.keep), scores, a.fill);
   if (a.bias)
@@ -202,8 +239,8 @@ static SmallVector<Value> plain(graph::Builder &b, const Attention &a) {
 SmallVector<Value> decompose(graph::Builder &b, Operation *op) {
   using Values = SmallVector<Value>;
   return TypeSwitch<Operation *, Values>(op)
-      .Case<MatMulOp, ConvOp, PoolOp, SoftmaxOp, PadOp, NormalizeOp, ActivateOp,
-            FusedMatMulOp, RotaryOp>(
+      .Case<MatMulOp, BlockMatMulOp, ConvOp, PoolOp, SoftmaxOp, PadOp,
+            NormalizeOp, ActivateOp, FusedMatMulOp, RotaryOp>(
           [&](auto typed) { return Values{plain(b, typed)}; })
       .Case(
           [&](AttentionOp attention) { return plain(b, Attention(attention)); })

@@ -12,6 +12,16 @@ namespace onnxc {
 /// match.
 SmallVector<Value> decompose(graph::Builder &b, Operation *op);
 
+/// In the body of a map: an element of a tensor of codes with so many bits,
+/// which are packed into bytes along `axis`, the first lowest. It is an i32.
+graph::Expr readCode(graph::Expr bytes, ArrayRef<graph::Expr> at, int64_t axis,
+                     int64_t bits);
+/// Likewise: the weight of a `graph.block_matmul` with these operands, if it
+/// belongs to this block.
+graph::Expr readWeight(graph::Expr codes, graph::Expr scales, graph::Expr zeros,
+                       int64_t bits, ArrayRef<graph::Expr> at,
+                       graph::Expr block);
+
 /// The operands and attributes of a `graph.attention`, to make one from.
 struct Attention {
   Attention() = default;
@@ -23,7 +33,7 @@ struct Attention {
   SmallVector<Value> buildWithCacheOutside(graph::Builder &b) const;
 
   Value query, key, value, keep, bias, pastKey, pastValue, cos, sin;
-  double scale = 1, fill = 0;
+  double scale = 1, fill = 0, softcap = 0;
   bool zeroesNaN = false;
 };
 

@@ -35,6 +35,9 @@ struct Environment {
   /// whether the CPU may run what that cannot.
   std::string precision;
   bool allowsFallback = true;
+  /// `f16` or `bf16` for a KV cache that the context keeps; empty for its own.
+  std::string stateType;
+  bool keepsState = false, keepsLastToken = false;
 
   /// The function by which the standard defines a node with inputs of these
   /// types, which are null where an input is absent. Throws if there is none.

@@ -67,10 +67,11 @@ def CleanUp : ModelPass<"clean-up"> {
 }
 
 def Simplify : DrivenPass<"simplify"> {
-  let summary = "Remove ops that change nothing";
+  let summary = "Remove ops that change nothing, and find quantized products";
   let description = [{
     `x + 0` and `x * 1` go if the constant is exact, and a pair of casts if the
-    type in between holds every value.
+    type in between holds every value. A product of dequantized operands becomes
+    one of their integers, before folding would turn its weights into floats.
   }];
 }
 
@@ -109,7 +110,7 @@ def LowerForProvider : DrivenPass<"lower-for-provider"> {
   let summary = "Take out of attention what the EP's attention does not do";
   let description = [{
     The rotary embedding and the KV cache become ops of their own, and packed
-    projections become three.
+    projections become three. Quantized weights get the EP's accuracy level.
   }];
 }
 
@@ -119,6 +120,28 @@ def HoistPointwise : ModelPass<"hoist-pointwise"> {
     `transpose(matmul(a, b)) * 0.125` becomes `transpose(matmul(a, b) * 0.125)`,
     and a residual is added before the reshape that follows a projection.
   }];
+}
+
+def KeepLastToken : ModelPass<"keep-last-token"> {
+  let summary = "Give only the last row of a decoder's logits";
+  let description = [{
+    The logits are the output of that name, or else the first. The products,
+    normalizations and pointwise ops that only they need are computed for that row.
+  }];
+}
+
+def KeepState : ModelPass<"keep-state"> {
+  let summary = "Give each tensor that is kept between runs its room in the context";
+  let description = [{
+    If its next value is a concatenation that starts with it, both lie in one room,
+    and a run writes only what it appends. Any other gets a second room. Either way
+    a run that fails has changed nothing.
+  }];
+  let options = [
+    Option<"stored", "stored", "std::string", [{""}],
+           "f16 or bf16, for floats that are appended to">
+  ];
+  let dependentDialects = ["::onnxc::plan::PlanDialect"];
 }
 
 def RunInStrips : ModelPass<"run-in-strips"> {

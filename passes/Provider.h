@@ -26,6 +26,7 @@ struct Provider {
   bool skipNormalization = false;
   bool rotaryEmbedding = false;
   bool fusedMatMul = false;
+  bool integerProducts = false;
 
   // What its attention takes in, rather than leaving to other kernels.
   bool rotaryInAttention = false;

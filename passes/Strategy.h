@@ -21,6 +21,7 @@ struct OperandLayout {
   bool isForConstants = false;
   /// If not empty, the `transform` of the constant's packing.
   SmallVector<double> transform = {};
+  int64_t group = 1; ///< Of that packing too.
 };
 
 enum class Goal : uint8_t { Speed, Memory };

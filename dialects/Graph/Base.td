@@ -163,6 +163,11 @@ def AxisAttr : SignlessIntegerAttrBase<I64, "an axis"> {
   let convertFromStorage = "$_self.getInt()";
 }
 
+def CountAttr : SignlessIntegerAttrBase<I64, "a count"> {
+  let returnType = "int64_t";
+  let convertFromStorage = "$_self.getInt()";
+}
+
 class GraphTrait<string name> : NativeOpTrait<name> {
   let cppNamespace = "::onnxc::graph";
 }

@@ -121,8 +121,9 @@ Expr Expr::transposeMatrices() const { return transpose(matrixSwap(rank())); }
 Expr Expr::matmul(Expr rhs) const {
   Shape to(shape());
   to.back() = rhs.dim(-1);
-  return builder->make<MatMulOp>(TensorType::get(to, elementType()), value,
-                                 rhs);
+  Type sums = rhs.elementType() == elementType() ? elementType()
+                                                 : builder->getI32Type();
+  return builder->make<MatMulOp>(TensorType::get(to, sums), value, rhs);
 }
 
 Expr Expr::activate(Activation function) const {

@@ -2,6 +2,7 @@
 
 #include "lib/Support/ElementType.h"
 #include "mlir/IR/DialectImplementation.h"
+#include "mlir/Interfaces/FunctionInterfaces.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -102,4 +103,14 @@ mlir::Type onnxc::precisionOf(Operation *op) {
     if (auto precision = op->getAttrOfType<TypeAttr>(graph::precisionAttr))
       return precision.getValue();
   return nullptr;
+}
+
+std::optional<int64_t> onnxc::nextValueOf(Value value) {
+  auto argument = dyn_cast<BlockArgument>(value);
+  auto model = dyn_cast_or_null<mlir::FunctionOpInterface>(
+      argument ? argument.getOwner()->getParentOp() : nullptr);
+  auto position = model ? model.getArgAttrOfType<IntegerAttr>(
+                              argument.getArgNumber(), graph::stateAttr)
+                        : nullptr;
+  return position ? std::optional(position.getInt()) : std::nullopt;
 }

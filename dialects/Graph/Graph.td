@@ -341,9 +341,39 @@ def ResultsOp : GraphOp<"results", [Pure, Terminator,
 def MatMulOp : HeavyOp<"matmul", "$lhs `,` $rhs"> {
   let summary = "`[batch..., M, K] x [batch..., K, N]`";
   let description = [{
-    `rhs` may also be one `[K, N]` matrix, which the whole batch shares.
+    `rhs` may also be one `[K, N]` matrix, which the whole batch shares. The
+    operands have the result's type, but for bytes: ui8 by i8 gives i32, here
+    and in `graph.conv`.
   }];
   let arguments = (ins Tensor:$lhs, Tensor:$rhs);
+}
+
+def BlockMatMulOp : HeavyOp<"block_matmul",
+    "$lhs `,` $codes `,` $scales (`,` $zeros^)?"> {
+  let summary = "`[batch..., M, K]` by weights that are quantized in blocks";
+  let description = [{
+    ```
+    weights[k, n] = (codes[k, n] - zeros[k / block, n]) * scales[k / block, n]
+    ```
+    The codes have 2, 4 or 8 `bits`, and are packed into bytes along `k`, the
+    first lowest. So are the zeros, unless they are floats; with none, they are
+    in the middle of the codes' range.
+
+    An `accuracy` of 4 lets a kernel round each block of `lhs` to 8 bits. One of
+    0 is for the EP to settle.
+  }];
+  let arguments = (ins Tensor:$lhs, Tensor:$codes, Tensor:$scales,
+                       Optional<Tensor>:$zeros, CountAttr:$bits,
+                       CountAttr:$accuracy);
+  let extraClassDeclaration = [{
+    int64_t getDepth() {
+      return getLhs().getType().getShape().back().constantTerm();
+    }
+    int64_t getBlocks() {
+      return getScales().getType().getShape().front().constantTerm();
+    }
+    int64_t getBlockSize() { return getDepth() / getBlocks(); }
+  }];
 }
 
 def ConvOp : HeavyOp<"conv", [{
@@ -449,6 +479,7 @@ def AttentionOp : HeavyOp<"attention", [{
     The operands are `[batch..., heads, length, size]`. The key and the value
     may have fewer heads, each shared by consecutive heads of the query. With
     `zeroesNaN`, a row whose softmax is NaN has weights of zero, as in PyTorch.
+    With a `softcap`, a scaled product `x` becomes `softcap * tanh(x / softcap)`.
 
     With `rotary`, the query and the key are embedded first. With `past`, the
     key and the value are then appended to those, and `present` is the result.
@@ -457,6 +488,8 @@ def AttentionOp : HeavyOp<"attention", [{
                        Optional<Tensor>:$keep, Optional<Tensor>:$bias,
                        Optional<Tensor>:$pastKey, Optional<Tensor>:$pastValue,
                        Optional<Tensor>:$cos, Optional<Tensor>:$sin,
-                       RealAttr:$scale, RealAttr:$fill, UnitAttr:$zeroesNaN);
+                       RealAttr:$scale, RealAttr:$fill,
+                       DefaultValuedAttr<RealAttr, "0">:$softcap,
+                       UnitAttr:$zeroesNaN);
   let results = (outs Tensor:$result, Variadic<Tensor>:$present);
 }

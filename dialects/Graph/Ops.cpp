@@ -9,8 +9,9 @@
 namespace onnxc::graph {
 
 static LogicalResult expectResult(Operation *op, ArrayRef<Size> shape) {
-  Type expected =
-      TensorType::get(shape, typeOf(op->getOperand(0)).getElementType());
+  Type expected = TensorType::get(
+      shape, multipliesBytes(op) ? IntegerType::get(op->getContext(), 32)
+                                 : typeOf(op->getOperand(0)).getElementType());
   Type actual = op->getResult(0).getType();
   if (actual == expected)
     return success();
@@ -226,6 +227,22 @@ LogicalResult MatMulOp::verify() {
            << toString(lhs) << " by " << toString(rhs);
   Shape shape(lhs);
   shape.back() = rhs.back();
+  return expectResult(*this, shape);
+}
+
+LogicalResult BlockMatMulOp::verify() {
+  ArrayRef<Size> lhs = shapeOf(getLhs()), scales = shapeOf(getScales());
+  if (lhs.size() < 2 || !lhs.back().isStatic() || scales.size() != 2 ||
+      !asStatic(scales) || getBlocks() < 1 || getDepth() % getBlocks() != 0)
+    return emitOpError("should have a static depth, in whole blocks");
+  if (!llvm::is_contained({2, 4, 8}, getBits()) ||
+      getBlockSize() * getBits() % 32 != 0 ||
+      shapeOf(getCodes()) !=
+          ArrayRef<Size>{getDepth() * getBits() / 8, scales.back()})
+    return emitOpError(
+        "should have codes that fill 32-bit words in each block");
+  Shape shape(lhs);
+  shape.back() = scales.back();
   return expectResult(*this, shape);
 }
 

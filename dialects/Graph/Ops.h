@@ -54,6 +54,9 @@ Type boolLike(Type type);
 constexpr StringLiteral nameAttr = "graph.name";
 /// Beside it, if that is not a tensor: its ContainerType.
 constexpr StringLiteral containerAttr = "graph.container";
+/// On an argument that the context keeps between runs: the position of the
+/// result that is its next value. That result has the attribute too.
+constexpr StringLiteral stateAttr = "graph.state";
 /// On the function: the text of each string whose number it has as a constant.
 constexpr StringLiteral stringsAttr = "graph.strings";
 /// On the function: the type in which products may take their f32 operands.
@@ -97,12 +100,23 @@ bool belongsTo(Operation *op) {
 
 inline bool isHalf(Type element) { return element.isF16() || element.isBF16(); }
 
+/// Whether an op is a product of ui8 by i8.
+inline bool multipliesBytes(Operation *op) {
+  return isa<graph::MatMulOp, graph::ConvOp>(op) &&
+         typeOf(op->getOperand(0)).getElementType() !=
+             typeOf(op->getOperand(1)).getElementType();
+}
+
 /// What a tensor is a view of, or else itself.
 inline Value rootOf(Value tensor) {
   while (belongsTo<graph::View>(tensor.getDefiningOp()))
     tensor = tensor.getDefiningOp()->getOperand(0);
   return tensor;
 }
+
+/// The position of the result that takes an argument's place in the next run.
+/// None unless `value` is such an argument of a model.
+std::optional<int64_t> nextValueOf(Value value);
 
 /// That of the model which `op` is or lies in; null for plain f32.
 Type precisionOf(Operation *op);

@@ -26,7 +26,12 @@ static constexpr std::pair<char, StringLiteral> typeSets[] = {
     {'T', "float float16 bfloat16 double"},
     {'F', "float"},
     {'I', "int32"},
+    {'L', "int64"},
+    {'N', "int32 int64"},
     {'B', "bool"},
+    {'U', "uint8"},
+    {'P', "uint8 int4 uint4"},
+    {'Z', "uint8 float float16 bfloat16"},
     {'Q', "int8 uint8"},
     {'A', "int8 uint8 float"},
     {'W', "int8 uint8 int16 uint16 int32 int4 uint4"},
@@ -38,6 +43,10 @@ static constexpr std::pair<char, StringLiteral> typeSets[] = {
 #define REQUANTIZED "y_scale:F y_zero_point?:Q"
 #define HEADS                                                                  \
   "num_heads:i! unidirectional:i=0 scale:f=0 mask_filter_value:f=-10000 "
+#define EXPERTS                                                                \
+  "k:i=1 activation_type:s=relu activation_alpha:f=1 activation_beta:f=0 "     \
+  "swiglu_fusion:i=0 swiglu_limit:f normalize_routing_weights:i=0 "            \
+  "use_sparse_mixer:i=0 "
 #define SKIP_OUTPUTS "output:T mean?:F inv_std_var?:F input_skip_bias_sum?:T"
 
 static constexpr Extension extensions[] = {
@@ -72,15 +81,37 @@ static constexpr Extension extensions[] = {
      "activation_beta:f activation_gamma:f"},
     {"FusedMatMul", "A:T B:T", "Y:T",
      "alpha:f=1 transA:i=0 transB:i=0 transBatchA:i=0 transBatchB:i=0"},
+    {"GatherBlockQuantized", "data:P indices:N scales:T zero_points?:P",
+     "output:T", "bits:i=4 block_size:i=128 gather_axis:i=0 quantize_axis:i=1"},
     {"Gelu", "X:T", "Y:T", ""},
+    {"GroupQueryAttention",
+     "query:T key?:T value?:T past_key?:T past_value?:T seqlens_k:I "
+     "total_sequence_length:I cos_cache?:T sin_cache?:T position_ids?:L "
+     "attention_bias?:T head_sink?:T k_scale?:F v_scale?:F",
+     "output:T present_key?:T present_value?:T output_qk?:T",
+     "num_heads:i! kv_num_heads:i! scale:f=0 softcap:f=0 "
+     "local_window_size:i=-1 do_rotary:i=0 rotary_interleaved:i=0 "
+     "smooth_softmax:i=-1 qk_output:i=0 k_quant_type:s=NONE "
+     "v_quant_type:s=NONE kv_cache_bit_width:i=0"},
     {"MatMulIntegerToFloat",
      "A:Q1 B:Q2 a_scale:T b_scale:T a_zero_point?:Q1 b_zero_point?:Q2 bias?:T",
      "Y:T", ""},
+    {"MatMulNBits", "A:T B:U scales:T zero_points?:Z g_idx?:I bias?:T", "Y:T",
+     "K:i! N:i! bits:i=4 block_size:i! accuracy_level:i=0"},
+    {"MoE",
+     "input:T router_probs:T fc1_experts_weights:T fc1_experts_bias?:T "
+     "fc2_experts_weights:T fc2_experts_bias?:T fc3_experts_weights?:T "
+     "fc3_experts_bias?:T",
+     "output:T", EXPERTS},
     {"MultiHeadAttention",
      "query:T key?:T value?:T bias?:T key_padding_mask?:I attention_bias?:T "
      "past_key?:T past_value?:T past_sequence_length?:I cache_indirection?:I",
      "output:T present_key?:T present_value?:T qk?:T", HEADS},
     {"NhwcMaxPool", "x:Q", "y:Q", WINDOWS "dilations:ints ceil_mode:i=0"},
+    {"PackedMultiHeadAttention",
+     "query:T key?:T value?:T bias?:T token_offset:I "
+     "cumulative_sequence_length:I attention_bias?:T",
+     "output:T", "num_heads:i! scale:f=0 mask_filter_value:f=-10000"},
     {"QAttention",
      "input:Q1 weight:Q2 bias:T input_scale:T weight_scale:T mask_index?:I "
      "input_zero_point?:Q1 weight_zero_point?:Q2 past?:T",
@@ -120,8 +151,22 @@ static constexpr Extension extensions[] = {
     {"QLinearWhere",
      "condition:B " QUANTIZED("X", "Q") QUANTIZED("Y", "Q") REQUANTIZED, "Z:Q",
      ""},
+    {"QMoE",
+     "input:T router_probs:T fc1_experts_weights:U fc1_scales:T2 "
+     "fc1_experts_bias?:T fc2_experts_weights:U fc2_scales:T2 "
+     "fc2_experts_bias?:T fc3_experts_weights?:U fc3_scales?:T2 "
+     "fc3_experts_bias?:T fc1_zero_points?:U fc2_zero_points?:U "
+     "fc3_zero_points?:U router_weights?:T",
+     "output:T", EXPERTS "expert_weight_bits:i=4 block_size:i=0"},
     {"QuantizeLinear", "x:T y_scale:T y_zero_point?:W", "y:W", "axis:i=1"},
     {"QuickGelu", "X:T", "Y:T", "alpha:f=1.702"},
+    {"RemovePadding", "input:T sequence_token_count:I",
+     "output:T token_offset:I cumulated_seq_len:I max_seq_len:I", ""},
+    {"RestorePadding", "input:T token_offset:I", "output:T", ""},
+    {"RotaryEmbedding", "input:T position_ids:L cos_cache:T sin_cache:T",
+     "output:T",
+     "interleaved:i=0 num_heads:i=0 rotary_embedding_dim:i=0 scale:f=1 "
+     "is_packed_batching:i=0"},
     {"SkipLayerNormalization", "input:T skip:T gamma:T beta?:T bias?:T",
      SKIP_OUTPUTS, "epsilon:f=1e-12"},
     {"SkipSimplifiedLayerNormalization", "input:T skip:T gamma:T bias?:T",
@@ -137,6 +182,7 @@ static constexpr Extension simplifiedNormalization{
 #undef QUANTIZED
 #undef REQUANTIZED
 #undef HEADS
+#undef EXPERTS
 #undef SKIP_OUTPUTS
 
 static SmallVector<StringRef> wordsOf(StringRef text) {

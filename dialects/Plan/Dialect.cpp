@@ -1,6 +1,7 @@
 #include "dialects/Plan/Ops.h"
 
 #include "mlir/IR/DialectImplementation.h"
+#include "mlir/Interfaces/FunctionInterfaces.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 #include "dialects/Plan/Dialect.cpp.inc"
@@ -20,6 +21,17 @@ void PlanDialect::initialize() {
 #define GET_OP_LIST
 #include "dialects/Plan/Ops.cpp.inc"
       >();
+}
+
+BufferType roomOf(Value root) {
+  TypeAttr room;
+  if (Operation *maker = root.getDefiningOp())
+    room = maker->getAttrOfType<TypeAttr>(roomAttr);
+  else if (nextValueOf(root))
+    room = cast<FunctionOpInterface>(root.getParentBlock()->getParentOp())
+               .getArgAttrOfType<TypeAttr>(
+                   cast<BlockArgument>(root).getArgNumber(), roomAttr);
+  return room ? cast<BufferType>(room.getValue()) : nullptr;
 }
 
 Size footprint(Value buffer) {

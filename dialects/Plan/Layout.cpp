@@ -91,12 +91,19 @@ std::optional<Strided> Strided::through(Operation *view) const {
   return withIdleAxesZeroed(result, to);
 }
 
+bool Strided::isContiguous(Value tensor) const {
+  BufferType room = roomOf(root);
+  return strides == rowMajor(tensor).strides &&
+         typeOf(tensor).getElementType() ==
+             (room ? room.getElementType() : typeOf(root).getElementType());
+}
+
 bool Strided::isRowMajor(Value tensor) const {
   return offset == 0 && isContiguous(tensor) &&
          typeOf(root).getNumElements() == typeOf(tensor).getNumElements();
 }
 
-Strided layoutOf(Value tensor) {
+std::optional<Strided> findLayout(Value tensor) {
   SmallVector<Operation *> views;
   for (; belongsTo<graph::View>(tensor.getDefiningOp());
        tensor = views.back()->getOperand(0))
@@ -107,22 +114,30 @@ Strided layoutOf(Value tensor) {
       maker ? maker->getAttrOfType<DenseI64ArrayAttr>("order") : nullptr;
   std::optional<Strided> layout =
       order ? Strided::dense(tensor, order) : Strided::rowMajor(tensor);
+  if (BufferType room = roomOf(tensor))
+    layout = withIdleAxesZeroed({tensor, 0, rowMajorStrides(room.getShape())},
+                                shapeOf(tensor));
   for (Operation *view : llvm::reverse(views))
     layout = layout ? layout->through(view) : std::nullopt;
+  return layout;
+}
+
+Strided layoutOf(Value tensor) {
+  std::optional<Strided> layout = findLayout(tensor);
   if (!layout)
     llvm::reportFatalInternalError("a reshape lacks the copy that it needs");
   return *layout;
 }
 
 bool isPackable(Value tensor) {
-  Strided layout = layoutOf(tensor);
+  std::optional<Strided> layout = findLayout(tensor);
   auto isFixed = [](auto axis) {
     auto [size, stride] = axis;
     return stride == 0 || (size.isStatic() && stride.isStatic());
   };
-  return layout.root.getDefiningOp<graph::ConstantOp>() &&
-         layout.offset.isStatic() &&
-         llvm::all_of(llvm::zip(shapeOf(tensor), layout.strides), isFixed);
+  return layout && layout->root.getDefiningOp<graph::ConstantOp>() &&
+         layout->offset.isStatic() &&
+         llvm::all_of(llvm::zip(shapeOf(tensor), layout->strides), isFixed);
 }
 
 Axes orderOf(ArrayRef<Size> strides) {

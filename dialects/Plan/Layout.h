@@ -33,10 +33,7 @@ struct Strided {
 
   /// Whether the tensor's elements follow each other in row-major order, in
   /// their own type.
-  bool isContiguous(Value tensor) const {
-    return strides == rowMajor(tensor).strides &&
-           typeOf(tensor).getElementType() == typeOf(root).getElementType();
-  }
+  bool isContiguous(Value tensor) const;
   /// Whether the tensor is all of the root's buffer, in row-major order.
   bool isRowMajor(Value tensor) const;
 };
@@ -44,6 +41,8 @@ struct Strided {
 /// The layout of a tensor, once its group has an order and the reshapes on the
 /// way from there have the copies that they need.
 Strided layoutOf(Value tensor);
+/// The same before that. None if a reshape would need a copy.
+std::optional<Strided> findLayout(Value tensor);
 
 /// Whether a tensor is a view of a constant that is the same for all sizes, and
 /// so can be rearranged at compile time.

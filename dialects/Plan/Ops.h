@@ -22,6 +22,17 @@ constexpr StringLiteral shortcutAttr = "plan.shortcut";
 /// On an argument of a planned model: the model writes this buffer.
 constexpr StringLiteral outputAttr = "plan.output";
 
+/// On an argument or an op whose tensor lies in the context's state: the
+/// BufferType that has room for it at its largest, and holds it in one corner.
+constexpr StringLiteral roomAttr = "plan.room";
+/// Null for any other root.
+BufferType roomOf(Value root);
+/// On the argument of a planned model that is such a room: the sizes of its
+/// tensor before a run and after it. If the run does not append to it, the next
+/// argument is another room, for the new value.
+constexpr StringLiteral beforeAttr = "plan.before", afterAttr = "plan.after",
+                        appendsAttr = "plan.appends";
+
 /// On an op or a kernel: it runs on the GPU, where its results then lie. On a
 /// model: it is planned for one.
 constexpr StringLiteral gpuAttr = "plan.gpu";

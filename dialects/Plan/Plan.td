@@ -78,11 +78,13 @@ def PackingAttr : AttrDef<Plan_Dialect, "Packing"> {
     axis is cut into panels of `width`, the last padded with zeros, and it is
     written as `[panel, other axes..., width]`. A `transform` is a matrix with a
     column for each position along the axes before the last two. What is written
-    in place of those axes is then its product with them.
+    in place of those axes is then its product with them. With a `group`, so
+    many neighbours along the last axis but one lie together, innermost.
   }];
   let parameters = (ins "int64_t":$offset, "::mlir::DenseI64ArrayAttr":$shape,
                         "::mlir::DenseI64ArrayAttr":$strides, "int64_t":$width,
-                        OptionalParameter<"::mlir::DenseF64ArrayAttr">:$transform);
+                        OptionalParameter<"::mlir::DenseF64ArrayAttr">:$transform,
+                        DefaultValuedParameter<"int64_t", "1">:$group);
   let assemblyFormat = "`<` struct(params) `>`";
 }
 

@@ -18,14 +18,44 @@ bool Port::isDirect() const {
 
 Signature::Signature(func::FuncOp model) {
   for (BlockArgument buffer : model.getArguments()) {
-    unsigned position = buffer.getArgNumber();
-    (model.getArgAttr(position, outputAttr) ? outputs : inputs)
-        .emplace_back(tensorIn(buffer), model.getArgAttrDict(position));
+    NamedAttrList attributes(model.getArgAttrDict(buffer.getArgNumber()));
+    auto sizes = [&](StringRef name) {
+      return dyn_cast_or_null<graph::SizesAttr>(attributes.get(name));
+    };
+    Port port(tensorIn(buffer), attributes.getDictionary(model.getContext()));
+    if (sizes(beforeAttr) && sizes(afterAttr)) {
+      port.type = TensorType::get(sizes(beforeAttr).getValue(),
+                                  port.type.getElementType());
+      state.push_back({port, Shape(sizes(afterAttr).getValue()),
+                       cast<BufferType>(buffer.getType()),
+                       attributes.get(appendsAttr) != nullptr});
+    } else if (state.empty()) {
+      (attributes.get(outputAttr) ? outputs : inputs).push_back(port);
+    }
   }
-  for (const Port &input : inputs)
-    for (const Size &size : input.type.getShape())
+  auto addDims = [&](const Port &port) {
+    for (const Size &size : port.type.getShape())
       if (size.asSymbol() && !llvm::is_contained(dims, size))
         dims.push_back(size);
+  };
+  llvm::for_each(inputs, addDims);
+  inputDimCount = dims.size();
+  llvm::for_each(state, addDims);
+}
+
+Size Signature::after(const Size &dim) const {
+  for (const KeptTensor &kept : state)
+    for (auto [before, next] : llvm::zip(kept.type.getShape(), kept.after))
+      if (before == dim && next != dim)
+        return next;
+  return dim;
+}
+
+int64_t Signature::stateBytes() const {
+  int64_t bytes = 0;
+  for (const KeptTensor &kept : state)
+    bytes += kept.roomBytes() * (kept.isAppended ? 1 : 2);
+  return bytes;
 }
 
 } // namespace onnxc::plan

@@ -20,12 +20,33 @@ struct Port {
   bool isDirect() const;
 };
 
+/// A tensor that the context keeps between runs. Its type is that before one.
+struct KeptTensor : Port {
+  Shape after;
+  BufferType room;
+  /// Whether a run only adds to it. Otherwise it has two rooms, which take
+  /// turns.
+  bool isAppended;
+
+  int64_t roomBytes() const {
+    return llvm::alignTo(room.getTensor().getNumBytes().constantTerm(),
+                         bufferAlignment);
+  }
+};
+
 struct Signature {
   explicit Signature(func::FuncOp model);
 
   SmallVector<Port> inputs, outputs;
-  /// The free dimensions, in the order that the inputs first name them.
+  SmallVector<KeptTensor> state;
+  /// The free dimensions, in the order that the inputs first name them. Those
+  /// of the state alone follow.
   Shape dims;
+  size_t inputDimCount = 0;
+
+  /// What a dimension has become once a run is over.
+  Size after(const Size &dim) const;
+  int64_t stateBytes() const;
 };
 
 } // namespace onnxc::plan

@@ -38,7 +38,8 @@ typedef enum onnxc_status {
   ONNXC_OVER_BUDGET = 4,      /* Or over the size of the caller's arena. */
   ONNXC_OUT_OF_RESOURCES = 5, /* The system refused memory or a thread. */
   ONNXC_CANCELLED = 6,
-  ONNXC_DEVICE_ERROR = 7 /* A call of the GPU's driver failed. */
+  ONNXC_DEVICE_ERROR = 7, /* A call of the GPU's driver failed. */
+  ONNXC_STATE_FULL = 8    /* The run would take a cache past its capacity. */
 } onnxc_status;
 
 /* The numbers are those of ONNX's TensorProto.DataType. An element of fewer
@@ -228,6 +229,10 @@ typedef struct onnxc_functions {
                                 uint64_t *);
   void (*profile_memory)(onnxc_context *, uint64_t *);
   void (*trace)(onnxc_context *, onnxc_tracer *, void *);
+  int64_t (*state_length)(const onnxc_context *);
+  onnxc_status (*rewind)(onnxc_context *, int64_t);
+  onnxc_status (*save_state)(onnxc_context *, void *, size_t, size_t *);
+  onnxc_status (*restore_state)(onnxc_context *, const void *, size_t);
 } onnxc_functions;
 
 /* A compiled model. It is constant, and all its contexts share its weights. */
@@ -242,15 +247,16 @@ typedef struct onnxc_model {
   int32_t input_count, output_count, dim_count, launch_count;
   const onnxc_port *const *inputs;
   const onnxc_port *const *outputs;
-  const onnxc_dim *dims; /* The free dimensions, which the inputs decide. */
+  /* The free dimensions, which the inputs and the state decide. */
+  const onnxc_dim *dims;
   const onnxc_launch *const *launches;
   uint64_t weights_bytes;
   /* An arena of activation_bytes + threads * workspace_bytes fits any input.
    * Strings, containers and sizes that depend on data use the allocator. */
   uint64_t activation_bytes, workspace_bytes, arena_alignment;
   uint64_t memory_budget; /* That it was compiled for, or zero. */
-  /* What a budget counts beside the arena: the context with the weights that
-   * are resident, and each thread that the context starts. */
+  /* What a budget counts beside the arena: the context with its state and
+   * the weights that are resident, and each thread that the context starts. */
   uint64_t fixed_bytes, thread_bytes;
   const char *weights_file; /* Its name, or NULL if the weights are embedded. */
   /* The oldest GPU that it runs on, such as "sm_80"; NULL if it needs none. */
@@ -258,6 +264,11 @@ typedef struct onnxc_model {
   /* On that: its budget or zero, its weights with the context, and its arena.
    */
   uint64_t cuda_memory_budget, cuda_fixed_bytes, cuda_arena_bytes;
+  /* What a context keeps between runs, by the names of the inputs that it
+   * stands for. The most that a dimension can be is its capacity. */
+  int32_t state_count;
+  const onnxc_port *const *state;
+  uint64_t state_bytes;
 } onnxc_model;
 
 typedef struct onnxc_attribute {
@@ -329,7 +340,7 @@ static inline void onnxc_destroy(onnxc_context *context) {
 }
 
 /* Both arrays are in the model's order. After a failure the outputs hold
- * nothing of use, and the context can run again. */
+ * nothing of use, the state is as it was, and the context can run again. */
 static inline onnxc_status onnxc_run(onnxc_context *context,
                                      const onnxc_value *inputs,
                                      onnxc_value *outputs) {
@@ -356,7 +367,36 @@ static inline onnxc_status onnxc_memory_needed(onnxc_context *context,
                                                            bytes);
 }
 
-/* Why the last run or measurement failed; empty if it did not. */
+/* The tokens in the cache of a model that was compiled with --state: the most
+ * that a dimension of its state has grown to. Without the flag it is -1. */
+static inline int64_t onnxc_state_length(const onnxc_context *context) {
+  return onnxc_model_of(context)->functions->state_length(context);
+}
+
+/* Cuts the cache back to its first tokens. A length of zero resets any state to
+ * that of a new context: empty, or all zeros. */
+static inline onnxc_status onnxc_rewind(onnxc_context *context,
+                                        int64_t length) {
+  return onnxc_model_of(context)->functions->rewind(context, length);
+}
+
+/* Gives the size of the saved state, and writes that to `buffer` unless it is
+ * NULL. Another artifact of the same model can restore it too. */
+static inline onnxc_status onnxc_save_state(onnxc_context *context,
+                                            void *buffer, size_t capacity,
+                                            size_t *bytes) {
+  return onnxc_model_of(context)->functions->save_state(context, buffer,
+                                                        capacity, bytes);
+}
+
+/* After a failure the state is as it was. */
+static inline onnxc_status
+onnxc_restore_state(onnxc_context *context, const void *saved, size_t bytes) {
+  return onnxc_model_of(context)->functions->restore_state(context, saved,
+                                                           bytes);
+}
+
+/* Why the last call failed; empty if it did not. */
 static inline const char *onnxc_message(const onnxc_context *context) {
   return onnxc_model_of(context)->functions->message(context);
 }

@@ -156,12 +156,14 @@ Session::Session(const onnxc_model &model, const onnxc_options &options,
       continue;
     output.capacity =
         countElements(shape) * ElementType::find(output.type)->bytes();
-    buffer.reset(new (std::nothrow) char[output.capacity]);
+    buffer = allocateTensor(output.capacity);
     output.buffer = buffer.get();
   }
 }
 
 void Session::run() {
+  if (!stateOf(*onnxc_model_of(context())).empty())
+    onnxc_rewind(context(), 0);
   onnxc_status status =
       onnxc_run(context(), inputValues.data(), outputValues.data());
   throwUnlessOk(status, onnxc_message(context()));

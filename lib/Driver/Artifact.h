@@ -8,6 +8,13 @@
 
 namespace onnxc {
 
+/// Empty also for an artifact that is older than that member.
+inline ArrayRef<const onnxc_port *> stateOf(const onnxc_model &model) {
+  if (model.struct_size <= offsetof(onnxc_model, state))
+    return {};
+  return {model.state, static_cast<size_t>(model.state_count)};
+}
+
 class Artifact {
 public:
   /// An object or an archive is linked into a temporary library first.
@@ -23,6 +30,8 @@ public:
   ArrayRef<const onnxc_port *> outputs() const {
     return {descriptor->outputs, static_cast<size_t>(descriptor->output_count)};
   }
+
+  ArrayRef<const onnxc_port *> state() const { return stateOf(*descriptor); }
 
   /// The options, with the path of the weights file if that is not given.
   onnxc_options completed(onnxc_options options) const;
@@ -40,6 +49,7 @@ public:
   Session(const onnxc_model &model, const onnxc_options &options,
           std::vector<HostValue> inputs);
 
+  /// Each run starts from an empty state.
   void run();
   /// Those of the last run. What the context holds lasts until the next.
   std::vector<HostValue> outputs() const;

@@ -105,6 +105,14 @@ Environment environmentFor(const CompileOptions &options) {
   environment.savesMemory = options.optimize;
   environment.precision = options.precision;
   environment.allowsFallback = options.allowsFallback;
+  environment.keepsState =
+      options.import.findsState || !options.import.state.empty();
+  environment.stateType = options.stateType;
+  environment.keepsLastToken = options.keepsLastToken;
+  if (environment.keepsState && environment.provider.backend != "cpu")
+    unsupported("--state is not implemented for the {0} back end, whose past "
+                "and present can stay on the GPU as the caller's buffers",
+                environment.provider.backend);
   environment.convertsVersions = options.convertsVersions;
   environment.schemaBody = importSchemaBody;
   environment.evaluate = evaluateWithJit;
@@ -174,6 +182,8 @@ static cpu::Machine machineFor(const CompileOptions &options,
   if (auto tiles = provider.options.find("tiles_of");
       tiles != provider.options.end()) {
     auto other = cpu::Machine::describe(options.triple, tiles->second);
+    if (machine.lanes != other.lanes) // An intrinsic cannot be split.
+      machine.bytes = cpu::Machine::Bytes::Plain;
     machine.lanes = other.lanes;
     machine.registers = other.registers;
   }

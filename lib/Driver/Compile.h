@@ -33,6 +33,10 @@ struct CompileOptions {
   /// For the cuda back end. The first two may be empty.
   std::string gpu, precision;
   bool allowsFallback = true, assembles = true;
+  /// `f16` or `bf16` for the cache that `import.state` names; empty for its
+  /// own.
+  std::string stateType;
+  bool keepsLastToken = false;
   /// The EP's name; by default that of the file if there is one, or else `cpu`.
   std::string provider, providerFile;
   std::optional<Role> role;

@@ -166,7 +166,8 @@ static Constant *describeModel(Data &data, llvm::Module &module, StringRef name,
       data.i64(summary.workspaceBytes),
       data.i64(plan::bufferAlignment),
       data.i64(summary.memory.budget.value_or(0)),
-      data.i64(summary.memory.weights + summary.memory.contextBytes),
+      data.i64(summary.memory.weights + summary.memory.state +
+               summary.memory.contextBytes),
       data.i64(threadBytes),
       summary.weightsFile.empty() ? data.null()
                                   : data.string(summary.weightsFile),
@@ -175,7 +176,10 @@ static Constant *describeModel(Data &data, llvm::Module &module, StringRef name,
       data.i64(gpu ? gpu->memory.weights + gpu->memory.runtime : 0),
       data.i64(!gpu                         ? 0
                : gpu->memory.isArenaBounded ? gpu->memory.activations
-                                            : ONNXC_UNBOUNDED)};
+                                            : ONNXC_UNBOUNDED),
+      data.i32(signature.state.size()),
+      data.array(signature.state, port),
+      data.i64(summary.memory.state)};
   members.front() = data.i64(module.getDataLayout().getTypeAllocSize(
       Data::record(members)->getType()));
   return data.global(Data::record(members), "onnxc_program_model");
@@ -217,6 +221,25 @@ static void describeMemory(Data &data, const Summary &summary) {
               "onnxc_program_weights_identity");
   data.global(data.i64(summary.streamsWeights),
               "onnxc_program_streams_weights");
+}
+
+static void describeState(Data &data, const plan::Signature &signature) {
+  int64_t offset = 0;
+  data.global(
+      data.array(signature.state,
+                 [&](const plan::KeptTensor &kept) {
+                   int64_t first = offset,
+                           second =
+                               first + (kept.isAppended ? 0 : kept.roomBytes());
+                   offset = second + kept.roomBytes();
+                   return Data::record({data.i64(first), data.i64(second)});
+                 }),
+      "onnxc_program_rooms");
+  data.global(data.array(signature.dims,
+                         [&](const Size &dim) {
+                           return data.i64(signature.after(dim) != dim);
+                         }),
+              "onnxc_program_is_length");
 }
 
 /// An `onnxc_gpu_program`.
@@ -274,6 +297,7 @@ std::unique_ptr<llvm::Module> completeProgram(ModuleOp module, StringRef name,
               "onnxc_program_counts");
   describeStrings(data, summary.strings);
   describeMemory(data, summary);
+  describeState(data, summary.signature);
   data.global(summary.gpu ? describeGpu(data, *summary.gpu, summary.weightBytes)
                           : data.null(),
               "onnxc_program_gpu");

@@ -46,6 +46,8 @@ static SmallVector<Economy> seriesFor(ModuleOp graph, bool canStream) {
               model, size(map.total()), size(budget), size(map.weights),
               size(map.activations), size(map.workspace), size(map.runtime),
               map.device());
+  if (map.state > 0)
+    text += ", state " + size(map.state);
   if (!map.steps.empty())
     text += "; the peak is at " + map.steps[map.account.peakStep].name;
   auto alive =

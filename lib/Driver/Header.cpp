@@ -95,6 +95,8 @@ void HeaderWriter::writeConstants() {
   define("input_count", Twine(inputs.size()));
   define("output_count", Twine(outputs.size()));
   define("weights_bytes", Twine(summary.weightBytes));
+  if (summary.memory.state > 0)
+    define("state_bytes", Twine(summary.memory.state));
   if (summary.memory.budget)
     define("memory_budget", Twine(*summary.memory.budget));
   define("arena_alignment", Twine(plan::bufferAlignment));
@@ -132,7 +134,8 @@ void HeaderWriter::writeRun() {
         "onnxc_output. */\n"
      << "static inline onnxc_status " << name
      << "_run(\n    onnxc_context *context";
-  for (const std::string &dim : dims)
+  for (const std::string &dim :
+       ArrayRef(dims).take_front(summary.signature.inputDimCount))
     os << ",\n    int64_t " << dim;
   for (const Port &input : inputs)
     os << ",\n    const "

@@ -5,14 +5,19 @@
 
 namespace onnxc {
 
-llvm::json::Object readVersionedJson(StringRef path, int64_t newest) {
-  OwnedBytes file = readFile(path);
-  StringRef text = asText(file);
-  text.consume_front("\xef\xbb\xbf");
+llvm::json::Value parseJson(StringRef text, StringRef subject) {
+  text.consume_front("\xEF\xBB\xBF");
   llvm::Expected<llvm::json::Value> parsed = llvm::json::parse(text);
   if (!parsed)
-    invalid("'{0}' is not JSON: {1}", path, llvm::toString(parsed.takeError()));
-  llvm::json::Object *root = parsed->getAsObject();
+    invalid("{0} is not JSON: {1}", subject,
+            llvm::toString(parsed.takeError()));
+  return std::move(*parsed);
+}
+
+llvm::json::Object readVersionedJson(StringRef path, int64_t newest) {
+  llvm::json::Value parsed =
+      parseJson(asText(readFile(path)), ("'" + path + "'").str());
+  llvm::json::Object *root = parsed.getAsObject();
   int64_t version = root ? root->getInteger("version").value_or(0) : 0;
   if (version > newest)
     unsupported("'{0}' has version {1}, and this onnxc knows up to {2}", path,

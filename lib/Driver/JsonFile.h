@@ -7,6 +7,9 @@
 
 namespace onnxc {
 
+/// The text may start with a byte order mark. An error speaks of `subject`.
+llvm::json::Value parseJson(StringRef text, StringRef subject);
+
 /// Throws if the file is not JSON, or has a later version than `newest`. One
 /// that is not an object with a version gives an empty object.
 llvm::json::Object readVersionedJson(StringRef path, int64_t newest);

@@ -1,4 +1,5 @@
 #include "lib/Driver/MemoryMap.h"
+#include "dialects/Plan/Signature.h"
 #include "lib/Support/Error.h"
 
 namespace onnxc {
@@ -15,6 +16,8 @@ static int64_t contextBytesOf(func::FuncOp model) {
   int64_t words = 0, copies = plan::isOnGpu(model) ? 2 : 1;
   for (Value port : model.getArguments())
     words += 1 + plan::tensorIn(port).getRank();
+  if (plan::Signature signature(model); !signature.state.empty())
+    words += 2 * std::ssize(signature.dims) + std::ssize(signature.state);
   model.walk([&](Operation *op) {
     words += isa<plan::AllocOp>(op)
                  ? 2
@@ -57,8 +60,11 @@ MemoryMap::MemoryMap(func::FuncOp model, const MemoryOptions &options, bool gpu)
   SmallVector<Operation *> launches = plan::launchesIn(model);
   for (Operation *launch : launches)
     steps.push_back({lastNodeOf(launch)});
-  for (Value port : model.getArguments())
-    portBytes += budgetedBytes(plan::tensorIn(port).getNumBytes());
+  plan::Signature signature(model);
+  for (const plan::Port &port :
+       llvm::concat<const plan::Port>(signature.inputs, signature.outputs))
+    portBytes += budgetedBytes(port.type.getNumBytes());
+  state = gpu ? 0 : signature.stateBytes();
 
   Lifetimes lifetimes(model);
   DenseMap<Value, int64_t> ends;

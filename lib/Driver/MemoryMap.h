@@ -60,8 +60,10 @@ struct MemoryMap {
 
   /// The parts of the total. Workspace is what it adds to the activations, with
   /// what depends on data; the runtime is the context and the threads.
-  int64_t weights = 0, activations = 0, workspace = 0, runtime = 0;
-  int64_t total() const { return weights + activations + workspace + runtime; }
+  int64_t weights = 0, state = 0, activations = 0, workspace = 0, runtime = 0;
+  int64_t total() const {
+    return weights + state + activations + workspace + runtime;
+  }
 
   int64_t arenaBytes(int64_t threadCount) const;
 

@@ -40,16 +40,22 @@ static void writePanels(ArrayRef<char> source, plan::PackingAttr packing,
     rows = std::move(finer);
   }
 
+  size_t group = packing.getGroup(),
+         depth = shape.size() > 1 ? std::max<int64_t>(shape.end()[-2], 1) : 1,
+         padded = llvm::alignTo(depth, group);
   std::vector<Element> panel;
   for (int64_t first = 0; first < shape.back(); first += width) {
-    panel.assign(rows.size() * width, 0);
+    panel.assign(rows.size() / depth * padded * width, 0);
     int64_t count = std::min(width, shape.back() - first);
-    for (auto [index, row] : llvm::enumerate(rows))
+    for (auto [index, row] : llvm::enumerate(rows)) {
+      size_t line = index / depth * padded + index % depth;
+      Element *to = &panel[(line - line % group) * width + line % group];
       for (int64_t n = 0; n < count; ++n)
         std::memcpy(
-            &panel[index * width + n],
+            to + n * group,
             &source[(row + (first + n) * strides.back()) * sizeof(Element)],
             sizeof(Element));
+    }
     if constexpr (std::is_same_v<Element, float>)
       if (packing.getTransform()) {
         writeTransformed(packing.getTransform(), panel,

@@ -43,6 +43,10 @@ Passes graphPasses(const Environment &environment, bool optimize) {
     foldAndCleanUp();
     passes.push_back(createHoistPointwise());
   }
+  if (environment.keepsLastToken)
+    passes.push_back(createKeepLastToken());
+  if (environment.keepsState)
+    passes.push_back(createKeepState({environment.stateType}));
   return passes;
 }
 

@@ -1,5 +1,6 @@
 #include "lib/Driver/Providers.h"
 
+#include "lib/Driver/JsonFile.h"
 #include "lib/Import/File.h"
 #include "lib/Support/Error.h"
 #include "llvm/ADT/StringExtras.h"
@@ -21,6 +22,7 @@ static std::vector<Provider> builtInProviders() {
       cpu.packedQkvTypes = {"float"};
   cpu.activations = cpu.normalization = cpu.rotaryEmbedding = true;
   cpu.packedQkvInAttention = true;
+  cpu.integerProducts = cpu.blockQuantizedMatMul = true;
   cpu.accuracyLevel = 4;
 
   Provider cuda = cpu;
@@ -28,6 +30,7 @@ static std::vector<Provider> builtInProviders() {
   cuda.attentionTypes = cuda.groupedQueryAttentionTypes =
       cuda.packedQkvTypes = {"float", "float16", "bfloat16"};
   cuda.graphCapture = true;
+  cuda.integerProducts = false;
   cuda.accuracyLevel = 0;
 
   Provider portable;
@@ -51,6 +54,7 @@ static constexpr std::pair<StringLiteral, Field> providerFields[] = {
     {"skip_normalization", &Provider::skipNormalization},
     {"rotary_embedding", &Provider::rotaryEmbedding},
     {"fused_matmul", &Provider::fusedMatMul},
+    {"integer_products", &Provider::integerProducts},
     {"rotary_in_attention", &Provider::rotaryInAttention},
     {"cache_in_attention", &Provider::cacheInAttention},
     {"packed_qkv_in_attention", &Provider::packedQkvInAttention},
@@ -141,20 +145,16 @@ static void checkConsistent(const Provider &p) {
   for (const auto &dependency : dependencies)
     if (dependency.claims && !dependency.has)
       invalid("it contradicts itself: {0}", dependency.what);
-  if (p.packedMultiHeadAttention || p.mixtureOfExperts ||
-      p.blockQuantizedMatMul || p.sharedKvBuffer)
+  if (p.packedMultiHeadAttention || p.mixtureOfExperts || p.sharedKvBuffer)
     unsupported("the {0} back end does not implement "
-                "packed_multi_head_attention, mixture_of_experts, "
-                "block_quantized_matmul or shared_kv_buffer",
+                "packed_multi_head_attention, mixture_of_experts "
+                "or shared_kv_buffer",
                 p.backend);
 }
 
 Provider ProviderRegistry::read(StringRef text) const {
-  text.consume_front("\xEF\xBB\xBF");
-  llvm::Expected<json::Value> parsed = json::parse(text);
-  if (!parsed)
-    invalid("it is not JSON: {0}", llvm::toString(parsed.takeError()));
-  const json::Object *object = parsed->getAsObject();
+  json::Value parsed = parseJson(text, "it");
+  const json::Object *object = parsed.getAsObject();
   if (!object || object->getString("name").value_or("").empty())
     invalid("it must be an object with a 'name'");
   if (const json::Value *version = object->get("version");

@@ -62,6 +62,8 @@ Report::figures(const MemoryMap &map) const {
        map.isGpu ? driverNote.str()
                  : size(map.portBytes) + " of inputs and outputs" +
                        (codeBytes ? ", " + size(codeBytes) + " of code" : "")}};
+  if (map.state > 0)
+    rows.emplace(rows.begin() + 3, "state", size(map.state));
   for (const std::string &sacrifice : sacrifices)
     rows.emplace_back("given up", sacrifice);
   return rows;
@@ -108,6 +110,7 @@ static json::Object deviceAsJson(const MemoryMap &map, int64_t codeBytes) {
                      {"first", buffer.life.first},
                      {"last", buffer.life.last}});
   json::Object device{{"weights", map.weights},
+                      {"state", map.state},
                       {"activations", map.activations},
                       {"workspace", map.workspace},
                       {"runtime", map.runtime},

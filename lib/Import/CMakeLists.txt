@@ -5,5 +5,6 @@ onnxc_layer(onnxcImport USES onnxcOnnx SOURCES
   ModelFile.cpp
   Npy.cpp
   SchemaBody.cpp
+  State.cpp
   Tensor.cpp
   ValueFile.cpp)

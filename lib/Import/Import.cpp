@@ -4,6 +4,7 @@
 #include "lib/Import/InputTypes.h"
 #include "lib/Import/ModelFile.h"
 #include "lib/Import/SchemaBody.h"
+#include "lib/Import/State.h"
 #include "lib/Import/Tensor.h"
 #include "lib/Support/Error.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -365,6 +366,7 @@ void Importer::importMain(GraphProto &graph, ModuleOp module) {
       main.setResultAttr(index, onnx::declaredTypeAttr,
                          TypeAttr::get(declared->get(b.getContext())));
   }
+  pairState(main, options);
 }
 
 OwningOpRef<func::FuncOp>

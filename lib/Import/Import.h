@@ -20,6 +20,10 @@ struct ImportOptions {
   std::map<std::string, std::string> bindings;
   /// The C function of each custom op, by `domain.Name`.
   std::map<std::string, std::string> customOps;
+  /// Inputs that the context keeps, and the outputs that replace them. With
+  /// `findsState`, also those whose names have `past` and `present`.
+  std::map<std::string, std::string> state;
+  bool findsState = false;
   /// Whether an input that has an initializer stays an input.
   bool keepsInitializedInputs = false;
 };

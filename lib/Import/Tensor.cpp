@@ -89,11 +89,14 @@ static OwnedBytes takeInlineData(TensorProto &proto, unsigned width) {
 
 /// Files have several of the narrowest elements in a byte, the first lowest.
 static OwnedBytes unpack(ArrayRef<char> packed, int64_t count, unsigned bits) {
-  std::string bytes(count, 0);
+  std::shared_ptr<char[]> room = allocateTensor(count);
+  if (!room)
+    invalid("there is no memory for its {0} elements", count);
+  MutableArrayRef<char> bytes(room.get(), count);
   for (auto [index, byte] : llvm::enumerate(bytes))
     byte = static_cast<char>(packed[index * bits / 8] >> index * bits % 8 &
                              llvm::maxUIntN(bits));
-  return OwnedBytes::adopt(std::move(bytes));
+  return {bytes, room};
 }
 
 HostValue takeTensor(TensorProto &proto, ExternalData &external) {

@@ -106,7 +106,6 @@ void reserve_ahead(onnxc_context *context) {
       (reserve(context, arena_bound(context->options.threads), 0) ||
        model->dim_count == 0))
     return;
-  context->status = ONNXC_OK;
-  context->message[0] = 0;
+  forget_failure(context);
   reserve(context, 0, 0);
 }

@@ -2,7 +2,7 @@
 # into each artifact.
 set(sources Budget.c Containers.c Context.c Custom.c Dynamic.c Gpu.c GpuDriver.c GpuSteps.c
   Launch.c Linux.c LinuxFiles.c Message.c Pool.c
-  Ports.c Run.c Serial.c Strings.c Text.c Types.c Weights.c)
+  Ports.c Run.c SavedState.c Serial.c State.c Strings.c Text.c Types.c Weights.c)
 set(flags -std=c11 -ffreestanding -nostdlibinc -fsigned-char
   -Wall -Wextra -Wpedantic -Werror -I${PROJECT_SOURCE_DIR}/include)
 

@@ -45,8 +45,11 @@ static onnxc_context *settle(onnxc_context *draft) {
   size_t slots = dims + counts[ONNXC_COUNT_SYMBOLS] * sizeof(int64_t);
   size_t blocks = slots + counts[ONNXC_COUNT_SLOTS] * sizeof(int64_t);
   size_t ports = blocks + (counts[ONNXC_COUNT_BLOCKS] + 1) * sizeof(block);
+  size_t kept = ports + (model->input_count + model->output_count +
+                         2 * model->state_count) *
+                            sizeof(void *);
   size_t bytes =
-      ports + (model->input_count + model->output_count) * sizeof(void *);
+      kept + (model->state_count ? model->dim_count : 0) * sizeof(int64_t);
 
   char *memory = allocate(&draft->options, bytes);
   if (!memory) {
@@ -60,6 +63,7 @@ static onnxc_context *settle(onnxc_context *draft) {
   context->slots = (int64_t *)(memory + slots);
   context->blocks = (block *)(memory + blocks);
   context->ports = (void **)(memory + ports);
+  context->kept_dims = (int64_t *)(memory + kept);
   for (size_t at = dims; at < bytes; ++at)
     memory[at] = 0;
   if (needs_pool) {
@@ -81,6 +85,7 @@ static void destroy(onnxc_context *context) {
   if (!options.arena)
     release(&options, context->arena.memory);
   release(&options, context->held_outputs.memory);
+  release(&options, context->state);
   release_dynamic(context);
   close_weights(context);
   release(&options, context);
@@ -94,7 +99,7 @@ static onnxc_status create(const onnxc_options *options,
       read_options(&draft, options) ? settle(&draft) : NULL;
   if (context && !stopped(context) && open_weights(context))
     reserve_ahead(context);
-  if (context && !stopped(context) && onnxc_program_gpu)
+  if (context && !stopped(context) && open_state(context) && onnxc_program_gpu)
     onnxc_program_gpu->hooks->open(context);
 
   const onnxc_context *outcome = context ? context : &draft;
@@ -169,4 +174,8 @@ const onnxc_functions onnxc_runtime_functions = {
     .memory_needed = memory_needed,
     .profile_memory = profile_memory,
     .trace = trace,
+    .state_length = state_length,
+    .rewind = rewind_state,
+    .save_state = save_state,
+    .restore_state = restore_state,
 };

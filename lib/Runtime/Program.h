@@ -8,7 +8,8 @@
 #include "onnxc/runtime.h"
 
 // What `onnxc_program_measure` computes, by position in its table. The outputs'
-// shapes follow one after the other, and then what only generated code reads.
+// shapes follow one after the other; with a state, what each dimension is after
+// the run; and then what only generated code reads.
 enum { ONNXC_SLOT_ARENA, ONNXC_SLOT_GPU_ARENA, ONNXC_SLOT_OUTPUT_SHAPES };
 
 // The entries of `onnxc_program_counts`.
@@ -25,6 +26,12 @@ enum {
 typedef struct onnxc_top {
   uint64_t offset, bytes;
 } onnxc_top;
+
+// Where a tensor lies in the context's state, with the strides of its largest
+// shape. The two offsets take turns, and are equal if runs only append to it.
+typedef struct onnxc_room {
+  uint64_t offsets[2];
+} onnxc_room;
 
 // A constant string of the model.
 typedef struct onnxc_known_string {
@@ -80,6 +87,9 @@ extern const uint64_t onnxc_program_weights_identity,
 extern const onnxc_top *const onnxc_program_tops;
 extern const onnxc_gpu_program *const
     onnxc_program_gpu; // NULL for the CPU alone.
+extern const onnxc_room *const onnxc_program_rooms;
+// For each dimension, whether runs change it in the state.
+extern const int64_t *const onnxc_program_is_length;
 // What the plan expects a run to take beyond the arena.
 extern const uint64_t onnxc_program_unplanned_bytes;
 
@@ -87,7 +97,8 @@ extern const uint64_t onnxc_program_unplanned_bytes;
 void onnxc_program_measure(onnxc_context *context, const int64_t *dims,
                            int64_t *slots, int64_t threads);
 
-// Launches the kernels. `ports` has the inputs' buffers, then the outputs'.
+// Launches the kernels. `ports` has the inputs' buffers, the outputs', and
+// then the rooms of the state.
 void onnxc_program_run(onnxc_context *context, int64_t *dims,
                        const int64_t *slots, void *const *ports, char *arena,
                        const char *weights, void *gpu_arena,

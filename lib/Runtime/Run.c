@@ -90,12 +90,11 @@ static bool bind_input(onnxc_context *context, const onnxc_port *port,
 // Starts a call: binds the dimensions, and works out all sizes from them.
 static bool bind_sizes(onnxc_context *context, const onnxc_value *inputs) {
   const onnxc_model *model = context->model;
-  context->message[0] = 0;
-  atomic_store_explicit(&context->status, ONNXC_OK, memory_order_relaxed);
+  forget_failure(context);
   if (!inputs && model->input_count > 0)
     return fail(context, ONNXC_INVALID_ARGUMENT, "the inputs are NULL");
   for (int32_t i = 0; i < model->dim_count; ++i)
-    context->dims[i] = -1;
+    context->dims[i] = model->state_count ? context->kept_dims[i] : -1;
   for (int32_t i = 0; i < model->input_count; ++i)
     if (!bind_input(context, model->inputs[i], &inputs[i]))
       return false;
@@ -199,7 +198,8 @@ static onnxc_status finish(onnxc_context *context) {
 
 onnxc_status run(onnxc_context *context, const onnxc_value *inputs,
                  onnxc_value *outputs) {
-  if (bind_sizes(context, inputs) && bind_buffers(context, inputs, outputs)) {
+  if (bind_sizes(context, inputs) && bind_state(context) &&
+      bind_buffers(context, inputs, outputs)) {
     uint32_t saved = enter_float_mode(context);
     if (onnxc_program_gpu)
       onnxc_program_gpu->hooks->run(context);
@@ -208,7 +208,10 @@ onnxc_status run(onnxc_context *context, const onnxc_value *inputs,
                         context->arena.memory, context->weights, NULL, NULL);
     leave_float_mode(saved);
   }
-  return finish(context);
+  onnxc_status status = finish(context);
+  if (status == ONNXC_OK)
+    advance_state(context);
+  return status;
 }
 
 onnxc_status measure(onnxc_context *context, const onnxc_value *inputs,

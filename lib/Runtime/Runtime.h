@@ -27,12 +27,17 @@ struct onnxc_context {
   const onnxc_model *model; // First, as onnxc_model_of expects.
   onnxc_options options;    // With threads, executor and allocator filled in.
   void *pool;               // The memory of an executor that is the context's.
-  uint64_t fixed_bytes;     // Weights, the context and its threads.
+  uint64_t fixed_bytes;     // Weights, the context, its state and threads.
   block arena, held_outputs;
   uint64_t *profile, *memory_profile;
   onnxc_tracer *tracer;
   void *tracer_user;
   uint64_t draws; // Of random numbers, over all runs.
+
+  // The state, and each dimension that it has settled; the others are negative.
+  char *state;
+  int64_t *kept_dims;
+  bool is_state_new, turn;
 
   struct gpu *gpu;
   const char *weights, *mapping;
@@ -93,6 +98,34 @@ void release_dynamic(onnxc_context *context);
 
 bool open_weights(onnxc_context *context);
 void close_weights(onnxc_context *context);
+
+//===--- State.c ----------------------------------------------------------===//
+
+bool open_state(onnxc_context *context);
+// Before a run: points the ports to the rooms, if those can take what it adds.
+bool bind_state(onnxc_context *context);
+// After a run that has not failed.
+void advance_state(onnxc_context *context);
+// Fails unless the model has a state.
+onnxc_status require_state(onnxc_context *context);
+int64_t state_length(const onnxc_context *context);
+onnxc_status rewind_state(onnxc_context *context, int64_t length);
+
+// A dimension of a tensor of the state.
+static inline int64_t size_in(const int64_t *dims, const onnxc_dim *dim) {
+  return dim->index < 0 || dims[dim->index] < 0 ? dim->min : dims[dim->index];
+}
+// Where a tensor of the state is now.
+static inline char *room_of(const onnxc_context *context, int32_t i) {
+  return context->state + onnxc_program_rooms[i].offsets[context->turn];
+}
+
+//===--- SavedState.c -----------------------------------------------------===//
+
+onnxc_status save_state(onnxc_context *context, void *buffer, size_t capacity,
+                        size_t *bytes);
+onnxc_status restore_state(onnxc_context *context, const void *saved,
+                           size_t bytes);
 
 //===--- Types.c ----------------------------------------------------------===//
 
@@ -171,6 +204,12 @@ const char *system_path_beside_code(char room[MAX_PATH], const char *name);
 static inline bool stopped(const onnxc_context *context) {
   return atomic_load_explicit(&context->status, memory_order_relaxed) !=
          ONNXC_OK;
+}
+
+// Each call that returns a status starts so.
+static inline void forget_failure(onnxc_context *context) {
+  context->message[0] = 0;
+  atomic_store_explicit(&context->status, ONNXC_OK, memory_order_relaxed);
 }
 
 static inline void copy_bytes(void *to, const void *from, uint64_t bytes) {

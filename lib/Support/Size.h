@@ -72,7 +72,7 @@ public:
   Size substitute(function_ref<Size(const Atom &)> replacement) const;
 
   /// The value when each dimension has a middling one. It steers choices that
-  /// affect speed or memory, and never ones that affect results.
+  /// affect speed, memory or rounding, and no others.
   int64_t typical() const;
   static constexpr int64_t middling = 128;
 

@@ -4,7 +4,11 @@
 #include "mlir/IR/BuiltinDialect.h"
 #include "mlir/IR/BuiltinTypes.h"
 #include "mlir/IR/DialectResourceBlobManager.h"
+#include "llvm/Support/FileSystem.h"
 #include "llvm/Support/xxhash.h"
+
+#include <atomic>
+#include <fcntl.h>
 
 namespace onnxc {
 
@@ -13,6 +17,37 @@ constexpr int64_t maxInlineElements = 16;
 OwnedBytes OwnedBytes::adopt(std::string bytes) {
   auto owner = std::make_shared<std::string>(std::move(bytes));
   return {{owner->data(), owner->size()}, owner};
+}
+
+static std::shared_ptr<char[]> allocateInFile(size_t bytes) {
+  namespace fs = llvm::sys::fs;
+  int file = -1;
+  SmallString<128> path;
+  if (fs::createTemporaryFile("onnxc", "tensor", file, path))
+    return nullptr;
+  std::ignore = fs::remove(path);
+  // Claiming the blocks now keeps a full disk from being a signal later.
+  std::error_code error(posix_fallocate(file, 0, static_cast<off_t>(bytes)),
+                        std::generic_category());
+  auto region = error ? nullptr
+                      : std::make_shared<fs::mapped_file_region>(
+                            file, fs::mapped_file_region::readwrite, bytes,
+                            /*offset=*/0, error);
+  std::ignore = fs::closeFile(file);
+  return error ? nullptr : std::shared_ptr<char[]>(region, region->data());
+}
+
+std::shared_ptr<char[]> allocateTensor(size_t bytes) {
+  constexpr size_t mostInHeap = 384 << 20, leastInFile = 1 << 20;
+  static std::atomic<size_t> inHeap;
+  if (bytes >= leastInFile && inHeap + bytes > mostInHeap)
+    if (std::shared_ptr<char[]> mapped = allocateInFile(bytes))
+      return mapped;
+  inHeap += bytes;
+  return {new (std::nothrow) char[bytes], [bytes](const char *memory) {
+            inHeap -= bytes;
+            delete[] memory;
+          }};
 }
 
 ElementsAttr storeConstant(ArrayRef<int64_t> shape, Type elementType,

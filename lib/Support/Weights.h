@@ -21,6 +21,11 @@ struct OwnedBytes {
   static OwnedBytes adopt(std::string bytes);
 };
 
+/// Room for a tensor that the compiler computes; null if there is none. Beyond
+/// a few hundred MiB in all it lies in temporary files, so that the system can
+/// take the memory back.
+std::shared_ptr<char[]> allocateTensor(size_t bytes);
+
 /// Makes a constant of row-major, little-endian elements, a bool being a byte.
 ElementsAttr storeConstant(ArrayRef<int64_t> shape, Type elementType,
                            OwnedBytes bytes);

@@ -9,13 +9,16 @@ std::pair<const Rule *, const Family *> findRule(onnx::Schema schema) {
   static const auto rules = [] {
     DenseMap<std::pair<StringRef, StringRef>, Entry> all;
     for (const Family *family :
-         {&castOps,         &constantOps,  &containerOps,     &einsumOps,
-          &encoderOps,      &fusedOps,     &imageOps,         &indexingOps,
-          &linearModelOps,  &matMulOps,    &normalizationOps, &pointwiseOps,
-          &quantizationOps, &quantizedOps, &randomOps,        &recurrentOps,
-          &reductionOps,    &resizeOps,    &scatterOps,       &selectionOps,
-          &signalOps,       &stringOps,    &transformerOps,   &treeOps,
-          &viewOps,         &windowOps})
+         {&blockQuantizedOps, &castOps,          &decoderOps,
+          &expertOps,         &constantOps,      &containerOps,
+          &einsumOps,         &encoderOps,       &fusedOps,
+          &imageOps,          &indexingOps,      &linearModelOps,
+          &matMulOps,         &normalizationOps, &pointwiseOps,
+          &quantizationOps,   &quantizedOps,     &randomOps,
+          &recurrentOps,      &reductionOps,     &resizeOps,
+          &scatterOps,        &selectionOps,     &signalOps,
+          &stringOps,         &transformerOps,   &treeOps,
+          &viewOps,           &windowOps})
       for (const Rule &rule : family->rules)
         all[{family->domain, rule.op}] = {&rule, family};
     return all;

@@ -2,6 +2,7 @@
 
 #pragma once
 
+#include "passes/Decompose.h"
 #include "passes/Lower/Node.h"
 
 namespace onnxc::lower {
@@ -11,7 +12,8 @@ extern const Family castOps, constantOps, containerOps, einsumOps, imageOps,
     randomOps, recurrentOps, reductionOps, resizeOps, scatterOps, selectionOps,
     signalOps, stringOps, viewOps, windowOps;
 extern const Family encoderOps, linearModelOps, treeOps;
-extern const Family fusedOps, quantizedOps, transformerOps;
+extern const Family blockQuantizedOps, decoderOps, expertOps, fusedOps,
+    quantizedOps, transformerOps;
 
 //===--- RunTimeAxes.cpp --------------------------------------------------===//
 
@@ -51,6 +53,19 @@ Item makeOptional(graph::Builder &b, Item x);
 
 Results lowerCustomOp(onnx::NodeOp node, graph::Builder &b, Strings &strings,
                       ArrayRef<Item> inputs);
+
+//===--- Microsoft/BlockQuantized.cpp -------------------------------------===//
+
+/// The attribute that says how many bits a quantized weight has.
+int64_t codeBits(const Node &n, StringRef name);
+
+//===--- Microsoft/Transformers.cpp ---------------------------------------===//
+
+/// `[batch, length, heads * size]` as `[batch, heads, length, size]`, and back.
+Expr splitHeads(Expr x, const Size &heads);
+Expr joinHeads(Expr x);
+/// Gives `attention` its query, with the node's `scale` or the usual one.
+void setQuery(Node &n, Attention &attention, Expr query);
 
 //===--- Lookup.cpp -------------------------------------------------------===//
 

@@ -35,13 +35,16 @@ Expr quantize(Expr scaled, Expr zero, Type to, bool saturates) {
     x = x + zero.cast(x.elementType());
   if (!isInteger)
     return castNumbers(x, to, saturates);
-  // The widest integers have a greatest value that no float holds.
   int bits = static_cast<int>(to.getIntOrFloatBitWidth()) -
              (to.isUnsignedInteger() ? 0 : 1);
   double limit = std::ldexp(1, bits);
+  x = max(x, to.isUnsignedInteger() ? 0 : -limit);
+  if (bits <= 16)
+    return min(x, limit - 1).cast(to);
+  // The widest integers have a greatest value that no float holds.
   return select(x >= limit,
                 std::get<Size>(graph::identityOf(Combiner::Min, to)),
-                max(x, to.isUnsignedInteger() ? 0 : -limit).cast(to));
+                x.cast(to));
 }
 
 /// The scale or the zero point for each element of `x`.
@@ -94,8 +97,14 @@ static Results lowerDequantizeLinear(Node &n) {
 static Results lowerDynamicQuantizeLinear(Node &n) {
   Expr x = n[0];
   Axes all = axesBetween(0, x.rank());
-  Expr least = min(x.reduce(Combiner::Min, all), 0).reshape({});
-  Expr span = max(x.reduce(Combiner::Max, all), 0).reshape({}) - least;
+  // The rows come first, since threads can share those.
+  auto extreme = [&](Combiner combiner) {
+    return x.reduce(combiner, ArrayRef(all).take_back())
+        .reduce(combiner, all)
+        .reshape({});
+  };
+  Expr least = min(extreme(Combiner::Min), 0);
+  Expr span = max(extreme(Combiner::Max), 0) - least;
   Expr scale = select(equal(span, 0), 1, span / 255);
   Type byte = n.b.getIntegerType(8, /*isSigned=*/false);
   Expr zero = quantize(-least / scale, {}, byte);

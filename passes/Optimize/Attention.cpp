@@ -19,8 +19,8 @@ static Value underNaNGuard(Value value) {
   return matches ? guard.getRhs() : Value();
 }
 
-/// Matches `(keep ? product * scale : fill) + bias`, of which only the product
-/// must be there. `chain` gets the values on the way.
+/// Matches `(keep ? product * scale : fill) + bias`, perhaps with a soft cap,
+/// of which only the product must be there. `chain` gets the values on the way.
 static MatMulOp matchScores(Rewriter &r, Value scores, Attention &a,
                             SmallVectorImpl<Value> &chain) {
   chain.push_back(scores);
@@ -30,7 +30,12 @@ static MatMulOp matchScores(Rewriter &r, Value scores, Attention &a,
     a.scale *= scaling->second;
     return matchScores(r, scaling->first, a, chain);
   }
-  if (a.scale != 1 || a.keep)
+  // c * tanh(x * s) is a cap of c on x * (s * c).
+  if (auto curve = scores.getDefiningOp<TanhOp>(); curve && a.softcap == 0) {
+    a.softcap = a.scale;
+    return matchScores(r, curve.getInput(), a, chain);
+  }
+  if (a.scale != 1 || a.softcap != 0 || a.keep)
     return nullptr;
 
   if (auto choice = scores.getDefiningOp<SelectOp>()) {
@@ -204,7 +209,11 @@ static StringRef needsDecoder(const Rewriter &r) {
 
 constexpr Rule attention{
     "attention", on<MatMulOp, fuseAttention>, needsAttention,
-    [](Role role) { return role == Role::Decoder || role == Role::Encoder; }};
+    [](func::FuncOp model, Role role) {
+      return (role == Role::Decoder || role == Role::Encoder) &&
+             llvm::none_of(tensorOpsIn(model),
+                           llvm::IsaPred<graph::AttentionOp>);
+    }};
 constexpr Rule kvCache{"kv-cache", on<AttentionOp, fuseCache>, needsDecoder};
 constexpr Rule rotaryInAttention{"rotary-in-attention",
                                  on<AttentionOp, fuseRotaryIntoAttention>,

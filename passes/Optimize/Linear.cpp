@@ -81,7 +81,7 @@ static bool foldAffine(Rewriter &r, Operation *op) {
 /// conv(pad(x, 0))  ->  conv(x) with more padding
 static bool foldPad(Rewriter &r, ConvOp op) {
   auto pad = op.getInput().getDefiningOp<PadOp>();
-  if (!pad)
+  if (!pad || multipliesBytes(op))
     return false;
   if (realLiteral(pad.getValue()) != 0)
     return r.refuse("the padding is not zero");
@@ -98,6 +98,8 @@ static bool foldPad(Rewriter &r, ConvOp op) {
 /// transpose(a) x transpose(b) * scale  ->  fused_matmul(a, b), with any of the
 /// three
 static bool fuseMatMul(Rewriter &r, MatMulOp op) {
+  if (multipliesBytes(op))
+    return false;
   auto untransposed = [](Value x) -> Value {
     auto transpose = x.getDefiningOp<TransposeOp>();
     return transpose && swapsMatrices(transpose) && !isConstant(x)

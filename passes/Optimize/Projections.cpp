@@ -7,19 +7,18 @@ namespace onnxc::optimize {
 namespace {
 /// x * weights + bias, with constant weights and perhaps no bias.
 struct Projection {
-  explicit Projection(MatMulOp op) : product(op), last(op) {
-    Operation *sum = onlyUser(op);
+  explicit Projection(Operation *op) : product(op->getResult(0)), last(op) {
+    Operation *sum = onlyUser(product);
     if (!isa_and_nonnull<AddOp>(sum))
       return;
-    Value vector =
-        matchVectorAlong(otherOperand(sum, op), op.getType().getRank() - 1);
+    Value vector = matchVectorAlong(otherOperand(sum, product),
+                                    typeOf(product).getRank() - 1);
     if (vector && isConstant(vector) &&
-        shapeOf(vector).back() == shapeOf(op).back())
+        shapeOf(vector).back() == shapeOf(product).back())
       std::tie(bias, last) = {vector, sum};
   }
 
-  MatMulOp product;
-  Value bias;
+  Value product, bias;
   Operation *last;
 };
 } // namespace
@@ -36,47 +35,77 @@ static Expr makeAvailable(Rewriter &r, Value constant) {
   return r(constant);
 }
 
+/// Whether two products differ only in their columns.
+static bool areAlike(Operation *a, Operation *b) {
+  auto matches = [](Value x, Value y) {
+    return typeOf(x).getRank() == 2 &&
+           typeOf(x).getElementType() == typeOf(y).getElementType() &&
+           shapeOf(x).drop_back() == shapeOf(y).drop_back();
+  };
+  return a->getName() == b->getName() && a->getBlock() == b->getBlock() &&
+         a->getOperand(0) == b->getOperand(0) &&
+         a->getPropertiesAsAttribute() == b->getPropertiesAsAttribute() &&
+         llvm::equal(a->getOperands().drop_front(),
+                     b->getOperands().drop_front(), matches);
+}
+
 /// x * A + a,  x * B + b,  x * C + c  ->  slices of x * [A B C] + [a b c]
-static bool pack(Rewriter &r, MatMulOp op) {
-  SmallVector<MatMulOp> siblings;
-  for (Operation *user : op.getLhs().getUsers())
-    if (auto other = dyn_cast<MatMulOp>(user);
-        other && other.getLhs() == op.getLhs() &&
-        other->getBlock() == op->getBlock() &&
-        typeOf(other.getRhs()).getRank() == 2)
-      siblings.push_back(other);
-  llvm::sort(siblings,
-             [](MatMulOp a, MatMulOp b) { return a->isBeforeInBlock(b); });
+static bool pack(Rewriter &r, Operation *op) {
+  if (!isa<MatMulOp, BlockMatMulOp>(op) || multipliesBytes(op))
+    return false;
+  auto siblings = llvm::filter_to_vector(
+      op->getOperand(0).getUsers(),
+      [&](Operation *user) { return areAlike(op, user); });
+  llvm::sort(siblings, std::mem_fn(&Operation::isBeforeInBlock));
   if (siblings.size() != 3 || siblings.front() != op)
     return false;
-  if (!llvm::all_of(siblings, hasConstantMatrix))
-    return r.refuse("the weights are not all constant");
-  Type type = op.getType().getElementType();
+  for (Operation *sibling : siblings)
+    for (Value operand : sibling->getOperands().drop_front()) {
+      if (!isConstant(operand))
+        return r.refuse("the weights are not all constant");
+      if (isa<BlockMatMulOp>(op) && rootOf(operand).getDefiningOp<CastOp>())
+        return r.refuse("the scales would have to be widened");
+    }
+  TensorType result = typeOf(op->getResult(0));
+  Type type = result.getElementType();
   if (!Provider::includes(r.provider.packedQkvTypes, type))
     return r.refuse("the EP does not pack projections of " +
                     ElementType::find(type)->name);
 
   auto parts = llvm::to_vector_of<Projection>(siblings);
-  SmallVector<Expr> weights, biases;
+  SmallVector<Expr> biases;
   SmallVector<Location> names;
   for (Projection &part : parts) {
     Size width = shapeOf(part.product).back();
-    weights.push_back(makeAvailable(r, part.product.getRhs()));
     biases.push_back(part.bias
                          ? makeAvailable(r, part.bias).reshape(width)
                          : r.filled(TensorType::get(width, type), Number()));
     names.append({part.product.getLoc(), part.last->getLoc()});
   }
   r.setLoc(r.getFusedLoc(names));
-  Expr all = r(op.getLhs()).matmul(r.concat(weights, 1));
+  SmallVector<Value> operands(op->getOperands());
+  for (size_t k = 1; k < operands.size(); ++k)
+    operands[k] = r.concat(llvm::map_to_vector(siblings,
+                                               [&](Operation *sibling) {
+                                                 return makeAvailable(
+                                                     r, sibling->getOperand(k));
+                                               }),
+                           1);
+  Shape shape(result.getShape());
+  shape.back() = shapeOf(operands[1]).back();
+  Operation *wide = r.clone(*op);
+  wide->setLoc(r.getLoc());
+  wide->setOperands(operands);
+  wide->getResult(0).setType(TensorType::get(shape, type));
+  Expr all = r(wide->getResult(0));
   if (llvm::any_of(parts, [](const Projection &part) { return part.bias; }))
     all = all + r.concat(biases, 0);
 
   SmallVector<Expr> slices;
   Size start;
-  for (Expr part : weights) {
-    slices.push_back(all.slice(all.rank() - 1, start, part.dim(1)));
-    start += part.dim(1);
+  for (Expr bias : biases) {
+    slices.push_back(all.slice(all.rank() - 1, start, bias.dim(0)));
+    start += bias.dim(0);
   }
   for (auto [part, slice] : llvm::zip(parts, slices))
     r.replace(part.last, slice);
@@ -85,7 +114,7 @@ static bool pack(Rewriter &r, MatMulOp op) {
 
 /// The reverse, whether onnxc packed them or the model came so.
 static bool unpack(Rewriter &r, MatMulOp op) {
-  if (!hasConstantMatrix(op))
+  if (!hasConstantMatrix(op) || multipliesBytes(op))
     return false;
   Projection whole(op);
   Value all = whole.last->getResult(0);
@@ -115,7 +144,7 @@ static bool unpack(Rewriter &r, MatMulOp op) {
   return true;
 }
 
-constexpr Rule packQkv{"pack-qkv", on<MatMulOp, pack>, [](const Rewriter &r) {
+constexpr Rule packQkv{"pack-qkv", pack, [](const Rewriter &r) {
                          return r.provider.packedQkvTypes.empty()
                                     ? "the EP lacks it"
                                     : needsFolding(r);

@@ -72,7 +72,7 @@ private:
     if (r.environment.trace)
       record.after = Trace::census(model);
 
-    if (record.matches == 0 && rule.isExpected && rule.isExpected(r.role))
+    if (rule.isMissed && rule.isMissed(model, r.role))
       emitWarning(model.getLoc())
           << "the EP '" << r.provider.name << "' expects " << rule.name
           << " in a model of the role "

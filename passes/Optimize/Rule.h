@@ -44,8 +44,8 @@ struct Rule {
   bool (*apply)(Rewriter &r, Operation *op);
   /// Why the rule is off for this EP and role; empty if it is on.
   StringRef (*gate)(const Rewriter &r) = nullptr;
-  /// Whether a model of this role should have a match.
-  bool (*isExpected)(Role role) = nullptr;
+  /// Whether the model lacks what the rule makes, and in this role should not.
+  bool (*isMissed)(func::FuncOp model, Role role) = nullptr;
 };
 
 /// Adapts a function of one kind of op.
@@ -72,6 +72,8 @@ inline StringRef needsFolding(const Rewriter &r) {
 
 // The rules, a file for each family. Stages.cpp puts them in order.
 extern const Rule identities, castPairs, indexArithmetic;
+extern const Rule integerProducts, requantization, integerPooling;
+extern const Rule quantizedWeights, accuracyLevel;
 extern const Rule gelu, silu, gatedMlp, biasGelu;
 extern const Rule layerNorm, rmsNorm, skipNorm;
 extern const Rule rotary, attention, kvCache, rotaryInAttention;

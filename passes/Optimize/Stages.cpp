@@ -42,12 +42,16 @@ static constexpr Rule expansions[] = {
     {"expand-norm", expand<NormalizeOp>, unless<&Provider::normalization>},
     {"expand-activation", expand<ActivateOp>, unless<&Provider::activations>},
     {"expand-matmul", expand<FusedMatMulOp>, unless<&Provider::fusedMatMul>},
+    {"expand-block-matmul", expand<BlockMatMulOp>,
+     unless<&Provider::blockQuantizedMatMul>},
 };
 
 using Rules = SmallVector<const Rule *>;
 
+/// Quantized weights must be found before they are folded to floats.
 static Rules simplifyRules(const Environment &) {
-  return {&identities, &castPairs};
+  return {&identities,     &castPairs,      &integerProducts,
+          &requantization, &integerPooling, &quantizedWeights};
 }
 
 /// Each rule comes before those that would take its pattern apart.
@@ -66,7 +70,7 @@ static Rules expandRules(const Environment &) {
 }
 
 static Rules lowerRules(const Environment &) {
-  return {&takeRotaryOut, &takeCacheOut, &unpackQkv};
+  return {&takeRotaryOut, &takeCacheOut, &unpackQkv, &accuracyLevel};
 }
 
 /// The float type that most results have.

@@ -181,6 +181,8 @@ private:
     DenseSet<Value> taken;
     for (OpOperand &output : outputs->getOpOperands()) {
       Value value = output.get();
+      if (model.getResultAttr(output.getOperandNumber(), graph::stateAttr))
+        continue;
       if (!plan::Port(typeOf(value),
                       model.getResultAttrDict(output.getOperandNumber()))
                .isDirect()) {
@@ -192,7 +194,7 @@ private:
           isa_and_nonnull<plan::GroupOp, plan::CopyOp, graph::ConcatOp,
                           graph::IfOp, graph::LoopOp, graph::CallOp>(
               layout.root.getDefiningOp()) &&
-          !dependsOnData(shapeOf(layout.root));
+          !dependsOnData(shapeOf(layout.root)) && !plan::roomOf(layout.root);
       if (!isWritten || !layout.isRowMajor(value) ||
           !taken.insert(layout.root).second)
         output.set(newCopy(output, rowMajorOrder(value)));

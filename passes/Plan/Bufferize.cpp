@@ -36,6 +36,8 @@ public:
   void run();
 
 private:
+  void addState(BlockArgument before, Value after,
+                SmallVectorImpl<DictionaryAttr> &attributes);
   void visit(Operation *op);
   void visitBranches(graph::IfOp op);
   void visitLoop(graph::LoopOp op);
@@ -237,7 +239,11 @@ void Bufferizer::visitBranches(graph::IfOp op) {
 
 void Bufferizer::visitConcat(graph::ConcatOp op) {
   prepare(op);
-  for (auto [input, part] : llvm::zip(op.getInputs(), partsOf(op)))
+  // A state that is appended to is there already.
+  auto parts = partsOf(op);
+  size_t kept = plan::roomOf(op) ? 1 : 0;
+  for (auto [input, part] : llvm::zip(op.getInputs().drop_front(kept),
+                                      llvm::drop_begin(parts, kept)))
     if (!written.contains(input))
       launchCopy(input, part);
 }
@@ -289,6 +295,26 @@ void Bufferizer::visit(Operation *op) {
   }
 }
 
+/// Its rooms become arguments.
+void Bufferizer::addState(BlockArgument before, Value after,
+                          SmallVectorImpl<DictionaryAttr> &attributes) {
+  auto addRoom = [&](const NamedAttrList &list) {
+    attributes.push_back(list.getDictionary(b.getContext()));
+    return model.front().addArgument(plan::roomOf(before), before.getLoc());
+  };
+  bool appends = after.getDefiningOp<graph::ConcatOp>();
+  NamedAttrList list;
+  list.set(graph::nameAttr,
+           model.getArgAttr(before.getArgNumber(), graph::nameAttr));
+  list.set(plan::beforeAttr, b.getAttr<graph::SizesAttr>(shapeOf(before)));
+  list.set(plan::afterAttr, b.getAttr<graph::SizesAttr>(shapeOf(after)));
+  if (appends)
+    list.set(plan::appendsAttr, b.getUnitAttr());
+  Value room = addRoom(list);
+  storage.assign(before, room);
+  storage.assign(after, appends ? room : addRoom({}));
+}
+
 void Bufferizer::run() {
   Block &body = model.front();
   Operation *outputs = body.getTerminator();
@@ -307,28 +333,38 @@ void Bufferizer::run() {
   unsigned inputCount = body.getNumArguments();
   for (unsigned position : llvm::seq(inputCount)) {
     Value input = body.getArgument(position);
+    if (plan::roomOf(input))
+      continue;
     if (Value port = addPort(input, model.getArgAttrDict(position)))
       storage.assign(input, port);
     else
-      call("receive", {}, input, Size(position));
+      call("receive", {}, input, Size(std::ssize(attributes) - 1));
   }
-  SmallVector<unsigned> delivered;
+  int64_t firstOutput = std::ssize(attributes);
+  SmallVector<std::pair<Value, int64_t>> delivered;
   for (auto [position, output] : llvm::enumerate(outputs->getOperands())) {
     NamedAttrList list(model.getResultAttrDict(position));
+    if (list.get(graph::stateAttr))
+      continue;
     list.set(plan::outputAttr, b.getUnitAttr());
     if (BlockArgument port =
             addPort(output, list.getDictionary(b.getContext())))
       storage.assignOutput(rootOf(output), port);
     else
-      delivered.push_back(position);
+      delivered.emplace_back(output, std::ssize(attributes) - 1 - firstOutput);
   }
+  for (unsigned position : llvm::seq(inputCount))
+    if (std::optional<int64_t> next = nextValueOf(body.getArgument(position));
+        next && plan::roomOf(body.getArgument(position)))
+      addState(body.getArgument(position), outputs->getOperand(*next),
+               attributes);
 
   for (Operation *op : tensorOps)
     visit(op);
   b.setLoc(model.getLoc());
   storage.finishOutputs();
-  for (unsigned position : delivered)
-    call("deliver", outputs->getOperand(position), {}, Size(position));
+  for (auto [output, position] : delivered)
+    call("deliver", output, {}, Size(position));
 
   outputs->setOperands({});
   for (Operation *op : llvm::reverse(tensorOps))

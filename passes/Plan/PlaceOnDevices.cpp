@@ -91,7 +91,7 @@ struct PlaceOnDevices : impl::PlaceOnDevicesBase<PlaceOnDevices> {
     SmallVector<Operation *> left;
     bool hasProduct = false, isOpen = allowance != 0;
     for (auto [op, cost] : llvm::zip(ops, estimateCosts(ops))) {
-      bool isProduct = isa<MatMulOp, ConvOp>(op);
+      bool isProduct = isa<MatMulOp, BlockMatMulOp, ConvOp>(op);
       isOpen |= isProduct && !hasProduct && allowance != 0;
       accountant.propose("cuda", cost);
       isOpen = isOpen && accountant.fits("cuda");

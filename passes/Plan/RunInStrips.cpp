@@ -93,7 +93,7 @@ std::optional<Footprint> Chain::footprintOf(Operation *op) const {
       })
       .Case<SoftmaxOp, NormalizeOp>(
           [&](auto rows) { return when(rows.getAxis() != axis); })
-      .Case([&](MatMulOp product) {
+      .Case<MatMulOp, BlockMatMulOp>([&](auto product) {
         return when(axis == product.getType().getRank() - 2);
       })
       .Default([&](Operation *) { return when(belongsTo<Pointwise>(op)); });
@@ -204,7 +204,7 @@ Expr Chain::build(graph::Builder &b, Rows wanted) const {
 bool Chain::waitsForMemory() const {
   Size products = 0;
   for (Operation *op : members)
-    if (isa<ConvOp, MatMulOp>(op))
+    if (isa<ConvOp, MatMulOp, BlockMatMulOp>(op))
       products +=
           typeOf(op->getResult(0)).getNumElements() *
           (isa<ConvOp>(op) ? product(shapeOf(op->getOperand(1)).drop_front(2))

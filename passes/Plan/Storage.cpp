@@ -141,18 +141,22 @@ Access Storage::readPacked(Value tensor, const OperandLayout &wish, bool gpu,
   Strided source = plan::layoutOf(tensor);
   SmallVector<int64_t> sizes, steps;
   for (int64_t axis : wish.order) {
-    bool repeats = source.strides[axis] == 0 && axis != wish.order.back();
+    bool repeats = source.strides[axis] == 0 && axis != wish.order.back() &&
+                   wish.group == 1;
     sizes.push_back(repeats ? 1 : shapeOf(tensor)[axis].constantTerm());
     steps.push_back(source.strides[axis].constantTerm());
     canFetchPanels &= shapeOf(tensor)[axis] == sizes.back();
   }
   Shape stored{llvm::divideCeilSigned(sizes.back(), wish.panelWidth)};
   llvm::append_range(stored, ArrayRef(sizes).drop_back());
-  stored.push_back(wish.panelWidth);
+  stored.back() = ceilDiv(stored.back(), wish.group);
+  stored.push_back(wish.panelWidth * wish.group);
 
   Shape storedStrides = rowMajorStrides(stored), strides(sizes.size());
   for (auto [k, axis] : llvm::enumerate(wish.order))
     strides[axis] = stored[k + 1] == 1 ? 0 : storedStrides[k + 1];
+  if (wish.group > 1) // This holds for the first element of each group.
+    strides[wish.order.end()[-2]] = wish.panelWidth;
   DenseF64ArrayAttr transform;
   if (!wish.transform.empty()) {
     transform = b.getDenseF64ArrayAttr(wish.transform);
@@ -162,7 +166,7 @@ Access Storage::readPacked(Value tensor, const OperandLayout &wish, bool gpu,
   }
   auto packing = b.getAttr<plan::PackingAttr>(
       source.offset.constantTerm(), b.getDenseI64ArrayAttr(sizes),
-      b.getDenseI64ArrayAttr(steps), wish.panelWidth, transform);
+      b.getDenseI64ArrayAttr(steps), wish.panelWidth, transform, wish.group);
   Value buffer = weight(source.root, packing, stored, gpu);
   bool byPanels = streams && canFetchPanels &&
                   provedAtMost(minBytesByPanels, plan::footprint(buffer));

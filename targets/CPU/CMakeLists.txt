@@ -8,6 +8,8 @@ onnxc_layer(onnxcCPU USES onnxcTargetCommon SOURCES
   Steps.cpp
   Strategies/AttentionRows.cpp
   Strategies/AttentionTiles.cpp
+  Strategies/BlockMatMul.cpp
+  Strategies/ByteProducts.cpp
   Strategies/Conv.cpp
   Strategies/Depthwise.cpp
   Strategies/Loops.cpp

@@ -27,17 +27,25 @@ static std::string hostFeatures() {
   return llvm::join(features, ",");
 }
 
+static bool hasFeature(const llvm::TargetMachine &generator,
+                       StringRef feature) {
+  return generator.getMCSubtargetInfo()->checkFeatures(feature);
+}
+
 /// With NEON, which all of them have. The default is the first of the line.
 static Machine describeArm(StringRef cpu) {
   if (!cpu.empty() && !llvm::AArch64::parseCpu(cpu))
     wrongUsage("unknown CPU '{0}'; the names are clang's, as cortex-a76", cpu);
-  return {.triple = armTriple.str(),
-          .cpu = cpu.empty() ? "generic" : cpu.str(),
-          .features = "",
-          .lanes = 4,
-          .registers = 28, // Of 32: LLVM loads several rows ahead.
-          .cacheBytes = 512 << 10,
-          .convertsF16 = true};
+  Machine machine{.triple = armTriple.str(),
+                  .cpu = cpu.empty() ? "generic" : cpu.str(),
+                  .features = "",
+                  .lanes = 4,
+                  .registers = 28, // Of 32: LLVM loads several rows ahead.
+                  .cacheBytes = 512 << 10,
+                  .convertsF16 = true};
+  if (hasFeature(*machine.createCodeGenerator(), "+dotprod"))
+    machine.bytes = Machine::Bytes::Sdot;
+  return machine;
 }
 
 Machine Machine::describe(StringRef triple, StringRef cpu) {
@@ -65,9 +73,7 @@ Machine Machine::describe(StringRef triple, StringRef cpu) {
                   (isHost ? llvm::sys::getHostCPUName() : cpu).str(),
                   isHost ? hostFeatures() : ""};
   auto generator = machine.createCodeGenerator();
-  auto has = [&](StringRef feature) {
-    return generator->getMCSubtargetInfo()->checkFeatures(feature);
-  };
+  auto has = [&](StringRef feature) { return hasFeature(*generator, feature); };
   if (!has("+sse4.2"))
     unsupported("the CPU '{0}' is not supported; the oldest is x86-64-v2",
                 machine.cpu);
@@ -75,6 +81,12 @@ Machine Machine::describe(StringRef triple, StringRef cpu) {
   machine.registers = has("+avx512f") ? 32 : 16;
   machine.cacheBytes = has("+avx512f") ? 1 << 20 : 512 << 10;
   machine.convertsF16 = has("+f16c");
+  if (has(machine.lanes == 16  ? "+avx512bw"
+          : machine.lanes == 8 ? "+avx2"
+                               : "+ssse3"))
+    machine.bytes = has(machine.lanes == 16 ? "+avx512vnni" : "+avxvnni")
+                        ? Bytes::Vnni
+                        : Bytes::Pairs;
   return machine;
 }
 

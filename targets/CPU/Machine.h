@@ -28,6 +28,9 @@ struct Machine {
   int64_t registers = 0;  ///< The number of vector registers.
   int64_t cacheBytes = 0; ///< The largest cache that a core has to itself.
   bool convertsF16 = false;
+  /// How it multiplies bytes: with no help, by x86's sums of pairs, or four at
+  /// a time with VNNI or `sdot`.
+  enum class Bytes : uint8_t { Plain, Pairs, Vnni, Sdot } bytes = Bytes::Plain;
 };
 
 } // namespace onnxc::cpu

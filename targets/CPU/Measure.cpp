@@ -51,9 +51,13 @@ ArenaOffsets emitMeasure(Program &program, func::FuncOp model) {
 
   // The sizes of the two arenas come first, and are known last.
   SmallVector<Int> slots{f(0), f(0)};
-  for (const plan::Port &output : plan::Signature(model).outputs)
+  plan::Signature signature(model);
+  for (const plan::Port &output : signature.outputs)
     for (const Size &size : output.type.getShape())
       slots.push_back(f(dependsOnData(size) ? -1 : size));
+  if (!signature.state.empty())
+    for (const Size &dim : signature.dims)
+      slots.push_back(f(signature.after(dim)));
 
   ArenaOffsets offsets;
   DenseMap<Value, Int> ends;

@@ -8,7 +8,8 @@ CpuTarget::CpuTarget(Machine machine, Filter isWanted,
                      ArrayRef<StrategyFactory> extra)
     : machine(std::move(machine)) {
   for (auto create :
-       {createMatMulTiles, createMatMulVector, createConvTiles,
+       {createMatMulTiles, createMatMulVector, createMatMulBytes,
+        createBlockMatMulTiles, createConvTiles, createConvBytes,
         createConvWinograd, createConvDepthwise, createAttentionTiles,
         createAttentionRows, createSoftmaxRows, createNormalizeRows})
     add(create(this->machine), isWanted);

@@ -4,6 +4,7 @@ onnxc_layer(onnxcCUDA USES onnxcTargetCommon SOURCES
   Gpu.cpp
   Kernel.cpp
   Strategies/Attention.cpp
+  Strategies/BlockMatMul.cpp
   Strategies/Conv.cpp
   Strategies/Fragments.cpp
   Strategies/Loops.cpp
@@ -12,5 +13,6 @@ onnxc_layer(onnxcCUDA USES onnxcTargetCommon SOURCES
   Strategies/Serial.cpp
   Strategies/SharedMatrix.cpp
   Strategies/Tiles.cpp
+  Strategies/Vector.cpp
   Target.cpp
   Team.cpp)

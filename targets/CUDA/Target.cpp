@@ -7,9 +7,10 @@ namespace onnxc::cuda {
 CudaTarget::CudaTarget(Gpu gpu, Filter isWanted,
                        ArrayRef<StrategyFactory> extra)
     : gpu(gpu) {
-  for (auto create : {createMatMulTiles, createMatMulVector, createConvTiles,
-                      createConvDepthwise, createAttentionTiles,
-                      createSoftmaxRows, createNormalizeRows})
+  for (auto create :
+       {createMatMulTiles, createMatMulVector, createBlockMatMulTiles,
+        createBlockMatMulVector, createConvTiles, createConvDepthwise,
+        createAttentionTiles, createSoftmaxRows, createNormalizeRows})
     add(create(this->gpu), isWanted);
   for (StrategyFactory create : extra)
     add(create(this->gpu), isWanted);

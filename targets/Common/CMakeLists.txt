@@ -1,4 +1,5 @@
 onnxc_layer(onnxcTargetCommon USES onnxcPasses SOURCES
+  BlockWeights.cpp
   Elementary.cpp
   Elements.cpp
   Emitter.cpp

@@ -122,6 +122,10 @@ Formula cosine(Formula x);
 Formula arctangent(Formula x);
 Formula hyperbolicTangent(Formula x);
 Formula errorFunction(Formula x);
+/// cap * tanh(x / cap); with a cap of zero, x.
+inline Formula softlyCapped(Formula x, double cap) {
+  return cap == 0 ? x : hyperbolicTangent(x * (1 / cap)) * cap;
+}
 /// As C's pow and fmod.
 Formula power(Formula x, Formula y);
 Formula exactRemainder(Formula x, Formula y);

@@ -1,5 +1,7 @@
 #include "targets/Common/Products.h"
 
+#include "dialects/Plan/Layout.h"
+
 namespace onnxc {
 
 using graph::ConvOp;
@@ -27,7 +29,7 @@ Size flopsOf(Operation *op) {
     return product(query.drop_back()) * value.drop_back().back() *
            (query.back() + value.back()) * 2;
   }
-  if (!isa_and_nonnull<graph::MatMulOp, ConvOp>(op))
+  if (!isa_and_nonnull<graph::MatMulOp, graph::BlockMatMulOp, ConvOp>(op))
     return 0;
   Product p = isa<ConvOp>(op) ? productOfConv(cast<ConvOp>(op))
                               : MatMulAxes(op).product;
@@ -56,6 +58,31 @@ bool reachesPadding(ConvOp op, size_t k) {
   bool onlySkips = op.getWindow()[k] == 1 &&
                    shapeOf(op)[k + 2] == ceilDiv(size, op.getStrides()[k]);
   return !onlySkips && !provedAtMost(paddedShape(op)[k + 2], size);
+}
+
+Obstacle unlessF32(Operation *op) {
+  if (typeOf(op->getResult(0)).getElementType().isF32())
+    return std::nullopt;
+  return "the type is not f32";
+}
+
+Obstacle unlessDepthwise(Operation *conv) {
+  ArrayRef<Size> filter = shapeOf(conv->getOperand(1));
+  if (filter[0] == 1 || filter[1] != 1 || filter[2] != 1)
+    return "it is not depthwise";
+  return unlessF32(conv);
+}
+
+Obstacle unlessAlongLast(Operation *op, int64_t axis) {
+  if (product(shapeOf(op->getResult(0)).drop_front(axis + 1)) != 1)
+    return "the axis is not the last";
+  return unlessF32(op);
+}
+
+Obstacle unlessCodesAreConstant(Operation *blockMatMul) {
+  if (!plan::isPackable(blockMatMul->getOperand(1)))
+    return "the weights are not a constant";
+  return unlessF32(blockMatMul);
 }
 
 } // namespace onnxc

@@ -37,11 +37,14 @@ bool reachesPadding(graph::ConvOp op, size_t k);
 /// The arithmetic of an op's products, done directly; zero if it has none.
 Size flopsOf(Operation *op);
 
-/// The obstacle of a strategy that is written for f32.
-inline std::optional<std::string> unlessF32(Operation *op) {
-  if (typeOf(op->getResult(0)).getElementType().isF32())
-    return std::nullopt;
-  return "the type is not f32";
-}
+//===--- Obstacles that the targets share ---------------------------------===//
+
+using Obstacle = std::optional<std::string>;
+
+Obstacle unlessF32(Operation *op);
+/// Each of these also asks for f32.
+Obstacle unlessDepthwise(Operation *conv);
+Obstacle unlessAlongLast(Operation *op, int64_t axis);
+Obstacle unlessCodesAreConstant(Operation *blockMatMul);
 
 } // namespace onnxc

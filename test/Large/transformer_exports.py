@@ -1,11 +1,13 @@
 """Transformers as PyTorch's exporters spell them, with seeded random weights."""
 
+import runpy
 import warnings
 from dataclasses import dataclass
 
 import numpy as np
 
 import models
+import quantized
 
 EXPORTERS = ["torchscript-14", "torchscript-17", "dynamo"]
 
@@ -26,33 +28,11 @@ def whisper_encoder():
 
 
 def decoder(kind, **settings):
-    """A language model that takes its cache as flat inputs, and gives it back after the logits."""
-    import torch
     import transformers
 
-    class Decoder(torch.nn.Module):
-        def __init__(self):
-            super().__init__()
-            config = transformers.AutoConfig.for_model(kind, **settings)
-            self.model = transformers.AutoModelForCausalLM.from_config(config)
-
-        def forward(self, input_ids, attention_mask, position_ids, *past):
-            cache = transformers.DynamicCache()
-            for layer, (key, value) in enumerate(zip(past[::2], past[1::2], strict=True)):
-                cache.update(key, value, layer)
-                # Updating an empty cache would put a concatenation with nothing into the graph.
-                cache.layers[layer].keys, cache.layers[layer].values = key, value
-            result = self.model(
-                input_ids=input_ids,
-                attention_mask=attention_mask,
-                position_ids=position_ids,
-                past_key_values=cache if past else None,
-                use_cache=bool(past),
-            )
-            present = [t for layer in cache.layers for t in (layer.keys, layer.values)]
-            return result.logits, *present
-
-    return Decoder()
+    config = transformers.AutoConfig.for_model(kind, **settings)
+    wrap = runpy.run_path(str(quantized.EXAMPLE / "export.py"))["Decoder"]
+    return wrap(transformers.AutoModelForCausalLM.from_config(config))
 
 
 def llama():

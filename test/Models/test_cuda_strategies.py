@@ -3,10 +3,13 @@
 import shutil
 
 import numpy as np
+import onnx
 import pytest
 
 import onnxc
+from decoders import decoder, empty_cache, step
 from harness import Workshop, assert_same, floats, graph, ints, node, noise
+from quantizing import matmul_n_bits
 from random_graphs import Network
 
 # A GPU, a precision, and the error that it allows.
@@ -214,3 +217,25 @@ def test_a_model_in_f16_fuses_and_runs_on_tensor_cores(gpu):
     ptx = next(gpu.folder.glob("*.ptx")).read_text()
     for instruction in "mma.sync.aligned.m16n8k16", "ldmatrix", "cp.async.cg", "ld.global.nc.v":
         assert instruction in ptx
+
+
+@pytest.mark.parametrize("mode", ["f32", "f16", "turing-f32"])
+@pytest.mark.parametrize(
+    ("bits", "block", "k", "n", "zeros"),
+    [(4, 32, 96, 70, None), (8, 16, 70, 33, "codes"), (2, 128, 384, 40, "floats")],
+)
+@pytest.mark.parametrize("strategy", ["tiles", "vector"])
+def test_matmul_n_bits(gpu, mode, strategy, bits, block, k, n, zeros):
+    free, rows = (". rows", 21) if strategy == "tiles" else ("", 2)
+    model, _ = matmul_n_bits(k, n, bits, block, zeros, level=1, free=free)
+    check(gpu, model, f"cuda.block_matmul.{strategy}", {"x": noise(2, rows, k)}, mode=mode)
+
+
+@pytest.mark.parametrize("mode", ["f32", "f16"])
+def test_group_query_attention_with_a_soft_cap(gpu, mode):
+    model = decoder("grouped")
+    [attention] = [each for each in model.graph.node if each.op_type == "GroupQueryAttention"]
+    attention.attribute.append(onnx.helper.make_attribute("softcap", 0.5))
+    past = {name: noise(1, 2, 30, 16) for name in empty_cache()}
+    feeds = step(0, 70, batch=2) | empty_cache(2), step(30, 1) | past
+    check(gpu, model, "cuda.attention.tiles", *feeds, mode=mode)

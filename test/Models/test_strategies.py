@@ -87,8 +87,10 @@ def test_weights_in_half_precision_stay_so(shop, cpu, half, op, x, w):
     feeds, weights = {"x": noise(*x)}, noise(*w).astype(half)
     model = graph(f"w = Cast <to = 1> (h)  y = {op} (x, w)", feeds, h=weights)
     artifact, _, memory = plan(shop, cpu, model)
-    assert memory["weights"] + memory["activations"] < 1.9 * weights.nbytes
     expected = reference(node(op, feeds, constants={"w": weights.astype("f")}), feeds)
+    # The last panel is padded, and the arena holds at most the input and the output, reordered.
+    assert memory["weights"] < 1.3 * weights.nbytes
+    assert memory["activations"] <= feeds["x"].nbytes + expected[0].nbytes
     assert_same(session(cpu, artifact).run(None, feeds), expected)
 
 

@@ -13,18 +13,21 @@ from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from pathlib import Path
 
+import compilers
+import decoding
 import memory
 import reference
 from inlining import seconds_to_inline
 from models import SUITE, Feeds
 from more_models import MORE_MODELS
+from quantized import PROMPTS, QUANTIZED_SUITE
 from real_files import REAL_FILES
-from systems import ONNXC, SYSTEMS
+from systems import ONNXC, SYSTEMS, build_probe
 from tables import MIB, Row, milliseconds, print_table
 from worker import PROCESSES, Worker
 
 PEERS = [system for system in SYSTEMS if system != "onnxc"]
-MODELS = SUITE | MORE_MODELS | REAL_FILES
+MODELS = SUITE | QUANTIZED_SUITE | PROMPTS | MORE_MODELS | REAL_FILES
 
 
 @dataclass(frozen=True)
@@ -37,15 +40,13 @@ class Measurement:
 
 def fma_peak(folder: Path) -> float:
     """One core's FLOP/s."""
-    source, program = Path(__file__).with_name("peak.c"), folder / "peak"
-    flags = ["-O3", "-march=native", "-mprefer-vector-width=512", "-ffp-contract=fast"]
-    subprocess.run([os.environ.get("CC", "cc"), *flags, source, "-o", program], check=True)
-    return 1e9 * float(subprocess.check_output(program))
+    return 1e9 * float(subprocess.check_output(build_probe("peak", folder)))
 
 
 def prepare(name: str) -> tuple[Path, Feeds, reference.Reference]:
-    path, feeds = MODELS[name].file(), MODELS[name].feeds()
-    return path, feeds, reference.compute(path, feeds)
+    model = MODELS[name]
+    path, feeds = model.file(), model.feeds()
+    return path, feeds, reference.compute((model.original or model).file(), feeds, model.output)
 
 
 def compile_model(path: Path, artifact: Path, flags: Sequence[str]) -> Row:
@@ -70,12 +71,19 @@ def measure(
 ) -> dict[str, Measurement]:
     with ExitStack() as stack:
         workers = {
-            system: stack.enter_context(closing(Worker(system, path, threads, feeds)))
+            system: stack.enter_context(
+                closing(Worker(system, path, threads, feeds, MODELS[name].output))
+            )
             for system, path in files.items()
         }
         errors = {system: expected.error(worker.output) for system, worker in workers.items()}
+        tolerance = (
+            reference.QUANTIZED_TOLERANCE * errors[PEERS[0]]
+            if MODELS[name].original
+            else reference.TOLERANCE
+        )
         for system, error in errors.items():
-            if not error <= reference.TOLERANCE:
+            if not error <= tolerance:
                 sys.exit(f"{name} on {system} does not match: its error is {error:.1e}")
         rounds = [
             {system: worker.time_round(options.seconds) for system, worker in workers.items()}
@@ -107,14 +115,24 @@ def print_means(gains: dict[int, dict[str, list[float]]]) -> None:
     """`gains` are the speed-ups over each peer, by threads and model."""
     rows = []
     for threads, by_model in gains.items():
+        suite = {name: by_model[name] for name in SUITE}
         series = [
-            [over[0] for over in by_model.values()],
-            [min(over) for over in by_model.values()],
-            [over[0] for name, over in by_model.items() if name not in ("mlp", "lstm")],
+            [over[0] for over in suite.values()],
+            [min(over) for over in suite.values()],
+            [over[0] for name, over in suite.items() if name not in ("mlp", "lstm")],
         ]
         rows.append([str(threads), *(f"{statistics.geometric_mean(s):.2f}" for s in series)])
     header = [f"vs. {PEERS[0]}", "vs. the faster peer", f"vs. {PEERS[0]}, without mlp and lstm"]
     print_table("Geometric means over the suite", ["Threads", *header], rows)
+
+
+def print_quantized_means(gains: dict[int, dict[str, list[float]]]) -> None:
+    rows = [
+        [str(threads), f"{statistics.geometric_mean(over[n][0] for n in QUANTIZED_SUITE):.2f}"]
+        for threads, over in gains.items()
+    ]
+    title = "Geometric means over the decoder and quantized suite"
+    print_table(title, ["Threads", f"vs. {PEERS[0]}"], rows)
 
 
 def parse_options() -> argparse.Namespace:
@@ -125,6 +143,8 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--seconds", type=float, default=0.25, help="the length of a turn")
     parser.add_argument("--cpu", help="compile for this CPU rather than this machine's")
     parser.add_argument("--memory", action="store_true", help="measure plans and budgets instead")
+    parser.add_argument("--decoding", action="store_true", help="measure a cache in place instead")
+    parser.add_argument("--compilers", action="store_true", help="time IREE and TVM instead")
     options = parser.parse_args()
     if unknown := [name for name in options.models if name not in MODELS]:
         parser.error(f"unknown model {unknown[0]}; there are: {', '.join(MODELS)}")
@@ -136,6 +156,14 @@ def main(folder: Path) -> None:
     if options.memory:
         memory.print_plans(folder, options.models or list(SUITE), options.threads)
         memory.print_budgets(folder, options.threads, options.rounds)
+        return
+    if options.decoding:
+        decoding.print_all(folder, options.threads, options.rounds)
+        return
+    if options.compilers:
+        compilers.print_times(
+            folder, options.models or list(SUITE), options.threads, options.rounds
+        )
         return
     peak = fma_peak(folder)
     print(f"One core peaks at {peak / 1e9:.0f} GFLOP/s.")
@@ -157,15 +185,17 @@ def main(folder: Path) -> None:
             results = measure(name, feeds, files, expected, threads, options)
             ours = results["onnxc"]
             share = expected.flops / statistics.median(ours.rounds) / (peak * threads)
-            if name in SUITE:
-                gains[threads][name] = [speed_up(ours, results[peer]) for peer in peers]
+            gains[threads][name] = [speed_up(ours, results[peer]) for peer in peers]
+            error = f"{ours.error:.0e}"
+            if MODELS[name].original:
+                error = f"{ours.error:.3f} / {results[PEERS[0]].error:.3f}"
             speeds.append(
                 [name, str(threads)]
                 + [milliseconds(statistics.median(result.rounds)) for result in results.values()]
                 + blanks
                 + [f"{speed_up(ours, results[peer]):.2f}" for peer in peers]
                 + blanks
-                + [f"{share:.0%}" if name in SUITE else "", f"{ours.error:.0e}"]
+                + [f"{share:.0%}" if name in SUITE else "", error]
             )
             startups.append(
                 [name, str(threads)]
@@ -185,6 +215,8 @@ def main(folder: Path) -> None:
     )
     if SUITE.keys() <= set(options.models or MODELS):
         print_means(gains)
+    if QUANTIZED_SUITE.keys() <= set(options.models or MODELS):
+        print_quantized_means(gains)
     print_table(
         "ms to the first result / peak MiB of the process",
         ["Model", "Threads", *SYSTEMS, "Start-up"],

@@ -7,7 +7,7 @@ zeros and ones of a fresh network would hide an operand that a compiler dropped.
 import os
 import warnings
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -32,6 +32,16 @@ class Model:
     write: Callable[[Path], object]
     """Makes the file. Exporters are imported only when it has to be made."""
     feeds: Callable[[], Feeds]
+    output: int = -1
+    """The one that is checked."""
+    original: "Model | None" = None
+    """Of a quantized model: the one in f32."""
+
+    def fed(self, name: str, feeds: Callable[[], Feeds]) -> "Model":
+        """The same file, with other inputs."""
+        return replace(
+            self, name=name, write=lambda path: path.hardlink_to(self.file()), feeds=feeds
+        )
 
     def file(self) -> Path:
         """The ONNX file, made on first use."""

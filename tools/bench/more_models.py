@@ -3,16 +3,7 @@
 from functools import partial
 from typing import Any
 
-from models import SUITE, Model, bert, image, noise, tokens, untrained, vision
-
-
-def at_length(name: str, length: int) -> Model:
-    """The suite's own file, which leaves the length free."""
-    return Model(
-        f"{name}-{length}",
-        lambda path: path.hardlink_to(SUITE[name].file()),
-        partial(tokens, 1, length),
-    )
+from models import SUITE, bert, image, noise, tokens, untrained, vision
 
 
 def distilbert() -> Any:
@@ -38,7 +29,11 @@ MORE_MODELS = {
         untrained("resnet50-batch8", partial(vision, "resnet50"), images),
         untrained("mobilenetv2-batch8", partial(vision, "mobilenet_v2"), images),
         untrained("minilm-batch8", partial(bert, 6, 384), partial(tokens, 8), {1: "seq"}),
-        *(at_length(name, length) for name in ("minilm", "bert-base") for length in (16, 512)),
+        *(
+            SUITE[name].fed(f"{name}-{length}", partial(tokens, 1, length))
+            for name in ("minilm", "bert-base")
+            for length in (16, 512)
+        ),
         *(
             untrained(name, partial(vision, name), image)
             for name in (

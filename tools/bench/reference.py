@@ -11,6 +11,8 @@ import numpy.typing as npt
 from models import Feeds
 
 TOLERANCE = 1e-4
+QUANTIZED_TOLERANCE = 1.25
+"""Of a quantized model's error against its original, over that of ONNX Runtime."""
 
 
 def as_array(output: Any) -> npt.NDArray[Any]:
@@ -21,7 +23,6 @@ def as_array(output: Any) -> npt.NDArray[Any]:
 @dataclass(frozen=True)
 class Reference:
     output: npt.NDArray[Any]
-    """The model's last."""
     flops: int
     """Those of the matrix products and convolutions, done directly."""
 
@@ -34,7 +35,7 @@ class Reference:
         return float(np.linalg.norm(output - expected) / np.linalg.norm(expected))
 
 
-def compute(path: Path, feeds: Feeds) -> Reference:
+def compute(path: Path, feeds: Feeds, output: int = -1) -> Reference:
     import onnx
     import onnxruntime
 
@@ -59,4 +60,4 @@ def compute(path: Path, feeds: Feeds) -> Reference:
         else:
             depth = lhs[-1] if node.op_type == "MatMul" else math.prod(lhs) // result[0]
         flops += 2 * math.prod(result) * depth
-    return Reference(as_array(results[own - 1]), flops)
+    return Reference(as_array(results[:own][output]), flops)

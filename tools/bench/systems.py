@@ -1,8 +1,10 @@
 """The systems that are compared. Each is imported only by the process that runs it.
 
-All compute in f32, treat denormals as zero, and are called from Python with numpy arrays.
+All compute in f32, and are called from Python with numpy arrays.
 """
 
+import os
+import subprocess
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -12,8 +14,16 @@ from models import Feeds
 ONNXC = Path(__file__).parents[2] / "build/bin/onnxc"
 
 Runner = Callable[[Feeds], Any]
-"""Gives the model's last output."""
+"""Gives the model's outputs."""
 Loader = Callable[[Path, int], Runner]
+
+
+def build_probe(name: str, folder: Path) -> Path:
+    """Compiles one of the C programs here that measure the machine."""
+    source, program = Path(__file__).with_name(f"{name}.c"), folder / name
+    flags = ["-O3", "-march=native", "-mprefer-vector-width=512", "-ffp-contract=fast", "-pthread"]
+    subprocess.run([os.environ.get("CC", "cc"), *flags, source, "-o", program], check=True)
+    return program
 
 
 def import_onnxc() -> Loader:
@@ -21,7 +31,7 @@ def import_onnxc() -> Loader:
 
     def load(artifact: Path, threads: int) -> Runner:
         session = onnxc.Session(artifact, threads=threads)
-        return lambda feeds: session.run(None, feeds)[-1]
+        return lambda feeds: session.run(None, feeds)
 
     return load
 
@@ -34,7 +44,7 @@ def import_onnxruntime() -> Loader:
         options.intra_op_num_threads = threads
         options.add_session_config_entry("session.set_denormal_as_zero", "1")
         session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
-        return lambda feeds: session.run(None, feeds)[-1]
+        return lambda feeds: session.run(None, feeds)
 
     return load
 
@@ -54,9 +64,33 @@ def import_openvino() -> Loader:
             "CPU_DENORMALS_OPTIMIZATION": "YES",
         }
         request = openvino.Core().compile_model(model, "CPU", settings).create_infer_request()
-        return lambda feeds: request.infer(feeds, share_inputs=True, share_outputs=True)[0]
+        return lambda feeds: request.infer(feeds, share_inputs=True, share_outputs=True)
 
     return load
 
 
+def import_iree() -> Loader:
+    from iree import runtime
+
+    def load(module: Path, threads: int) -> Runner:
+        runtime.flags.parse_flags(f"--task_topology_group_count={threads}")
+        driver = "local-sync" if threads == 1 else "local-task"
+        main = runtime.load_vm_flatbuffer_file(str(module), driver=driver)["main_graph"]
+        return lambda feeds: [main(*feeds.values()).to_host()]
+
+    return load
+
+
+def import_tvm() -> Loader:
+    import tvm
+
+    def load(library: Path, threads: int) -> Runner:
+        os.environ["TVM_NUM_THREADS"] = str(threads)
+        main = tvm.relax.VirtualMachine(tvm.runtime.load_module(str(library)), tvm.cpu())["main"]
+        return lambda feeds: [main(*map(tvm.runtime.tensor, feeds.values())).numpy()]
+
+    return load
+
+
+COMPILERS = {"IREE": import_iree, "TVM": import_tvm}
 SYSTEMS = {"onnxc": import_onnxc, "ONNX Runtime": import_onnxruntime, "OpenVINO": import_openvino}

@@ -11,27 +11,35 @@ from pathlib import Path
 from typing import Any
 
 from models import Feeds
-from systems import SYSTEMS
+from systems import COMPILERS, SYSTEMS
 
 PROCESSES = multiprocessing.get_context("spawn")
+SLOW_SECONDS = 2
+"""A compiler whose run takes longer gets one run in each round."""
 
 
 def peak_resident_bytes() -> int:
     return 1024 * int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0])
 
 
-def serve(pipe: Connection, system: str, path: Path, threads: int, feeds: Feeds) -> None:
-    load = SYSTEMS[system]()
+def serve(
+    pipe: Connection, system: str, path: Path, threads: int, feeds: Feeds, checked: int
+) -> None:
+    load = (SYSTEMS | COMPILERS)[system]()
     start = time.perf_counter()
     run = load(path, threads)
-    output = run(feeds)
-    pipe.send((time.perf_counter() - start, output))
+    outputs = run(feeds)
+    first = time.perf_counter() - start
+    pipe.send((first, outputs[checked % len(outputs)]))
+    del outputs
 
+    is_slow = system in COMPILERS and first > SLOW_SECONDS
     while seconds := pipe.recv():
-        run(feeds)  # The others have had the caches.
+        if not is_slow:
+            run(feeds)  # The others have had the caches.
         times: list[float] = []
         deadline = time.perf_counter() + seconds
-        while (start := time.perf_counter()) < deadline or len(times) < 3:
+        while (start := time.perf_counter()) < deadline or len(times) < (1 if is_slow else 3):
             run(feeds)
             times.append(time.perf_counter() - start)
         pipe.send(statistics.median(times))
@@ -41,9 +49,13 @@ def serve(pipe: Connection, system: str, path: Path, threads: int, feeds: Feeds)
 class Worker:
     """Between rounds the process is stopped, so that no idle pool spins while another is timed."""
 
-    def __init__(self, system: str, path: Path, threads: int, feeds: Feeds) -> None:
+    def __init__(
+        self, system: str, path: Path, threads: int, feeds: Feeds, checked: int = -1
+    ) -> None:
+        """`checked` is the position of the output that it keeps."""
         self._pipe, theirs = PROCESSES.Pipe()
-        self._process = PROCESSES.Process(target=serve, args=(theirs, system, path, threads, feeds))
+        arguments = (theirs, system, path, threads, feeds, checked)
+        self._process = PROCESSES.Process(target=serve, args=arguments)
         self._process.start()
         theirs.close()
         self.first_result_seconds, self.output = self._answer()

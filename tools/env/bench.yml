@@ -3,7 +3,7 @@ channels: [conda-forge]
 dependencies:
   - python=3.11
   - onnx=1.22
-  - onnxruntime
+  - onnxruntime=1.26
   - pytorch-cpu
   - torchvision
   - transformers
@@ -12,6 +12,10 @@ dependencies:
   - timm
   - pip
   - pip:
+      - apache-tvm
+      - iree-base-compiler
+      - iree-base-runtime
+      - onnxruntime-genai==0.13.2  # Later ones would replace the peer.
       - onnxscript
       - openvino
       - skl2onnx

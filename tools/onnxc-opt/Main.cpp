@@ -42,6 +42,8 @@ int main(int argc, char **argv) try {
   registerPass([&] { return createAssignLayouts(*target); });
   registerPass([&] { return createBufferize(*target); });
   registerPass([] { return createRunInStrips(); });
+  registerPass([] { return createKeepLastToken(); });
+  registerPass([] { return createKeepState(); });
   registerPass([] { return createGatherRows(); });
   registerPass([] { return createOrderKernels(); });
   registerPass([] { return createWriteInPlace(); });

@@ -10,7 +10,10 @@ namespace onnxc::cli {
 std::vector<HostValue> randomInputs(const Artifact &artifact,
                                     const std::map<std::string, int64_t> &sizes,
                                     StringRef flag, int64_t usual) {
-  ArrayRef dims(artifact.model().dims, artifact.model().dim_count);
+  SmallVector<onnxc_dim> dims;
+  for (const onnxc_port *port : artifact.inputs())
+    llvm::copy_if(ArrayRef(port->shape, port->rank), std::back_inserter(dims),
+                  [](const onnxc_dim &dim) { return dim.name; });
   for (const std::string &name : llvm::make_first_range(sizes))
     if (llvm::none_of(dims,
                       [&](const onnxc_dim &dim) { return name == dim.name; }))

@@ -43,6 +43,8 @@ static void inspectArtifact(StringRef path) {
     printPort("input", *port);
   for (const onnxc_port *port : artifact.outputs())
     printPort("output", *port);
+  for (const onnxc_port *port : artifact.state())
+    printPort("state", *port);
   for (const onnxc_dim &dim : ArrayRef(model.dims, model.dim_count))
     printRow("dimension", formatv("{0}: {1}..{2}", dim.name, dim.min, dim.max));
   printRow("launches", Twine(model.launch_count));

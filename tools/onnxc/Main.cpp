@@ -204,6 +204,30 @@ static void addGpuFlags(CLI::App &app, CompileOptions &options) {
       "Ship PTX alone, even if ptxas is there");
 }
 
+static void addDecoderFlags(CLI::App &app, CompileOptions &options) {
+  app.add_option("--state")
+      ->description("Keep an output in the context, as the next run's input; "
+                    "auto pairs past with present")
+      ->type_name("auto|INPUT=OUTPUT")
+      ->take_all()
+      ->each([&](StringRef pair) {
+        auto [input, output] = pair.split('=');
+        if (pair == "auto")
+          options.import.findsState = true;
+        else if (input.empty() || output.empty() ||
+                 !options.import.state.emplace(input, output).second)
+          wrongUsage("--state takes auto, or INPUT=OUTPUT once for each input, "
+                     "not '{0}'",
+                     pair);
+      });
+  addChoice(app, "--state-type", "Keep a cache of floats in half the memory",
+            {"f16", "bf16"})
+      ->needs("--state")
+      ->each([&](const std::string &type) { options.stateType = type; });
+  app.add_flag("--last-token", options.keepsLastToken,
+               "Compute a decoder's logits for its last token alone");
+}
+
 static void addCompileFlags(CLI::App &app, CompileFlags &flags) {
   CompileOptions &options = flags.options;
   app.add_option("MODEL", options.model, "The ONNX file, binary or text")
@@ -224,6 +248,7 @@ static void addCompileFlags(CLI::App &app, CompileFlags &flags) {
   addPassFlags(app, options);
   addMemoryFlags(app, options);
   addGpuFlags(app, options);
+  addDecoderFlags(app, options);
   addChoice(app, "--dump",
             "Show what the rules did, how kernels were chosen, the memory "
             "plan, or the IR after each pass",
@@ -235,8 +260,6 @@ static void addCompileFlags(CLI::App &app, CompileFlags &flags) {
                  "Write dumps to files here, not to standard error")
       ->type_name("DIR")
       ->needs("--dump");
-  app.add_option("--state")->group("")->each(
-      [](const std::string &) { unsupported("--state is not implemented"); });
 }
 
 static void addRunFlags(CLI::App &app, RunFlags &flags) {

@@ -6,15 +6,24 @@
 """
 
 from onnxc._compile import compile
-from onnxc._errors import Error, InvalidError, OverBudgetError, UnsupportedError
+from onnxc._errors import (
+    CancelledError,
+    Error,
+    InvalidError,
+    OverBudgetError,
+    StateFullError,
+    UnsupportedError,
+)
 from onnxc._session import Port, Session
 
 __all__ = [
+    "CancelledError",
     "Error",
     "InvalidError",
     "OverBudgetError",
     "Port",
     "Session",
+    "StateFullError",
     "UnsupportedError",
     "compile",
 ]

@@ -11,7 +11,14 @@ from pathlib import Path
 
 import numpy as np
 
-from onnxc._errors import Error, InvalidError, OverBudgetError, UnsupportedError
+from onnxc._errors import (
+    CancelledError,
+    Error,
+    InvalidError,
+    OverBudgetError,
+    StateFullError,
+    UnsupportedError,
+)
 
 ABI_VERSION = 1
 
@@ -20,6 +27,8 @@ ERRORS: dict[int, type[Error]] = {
     2: InvalidError,
     3: UnsupportedError,
     4: OverBudgetError,
+    6: CancelledError,
+    8: StateFullError,
 }
 
 TENSOR, SEQUENCE, OPTIONAL, MAP = range(4)
@@ -118,12 +127,22 @@ class Functions(ctypes.Structure):
         ("run", CFUNCTYPE(c_int32, c_void_p, c_void_p, c_void_p)),
         ("measure", CFUNCTYPE(c_int32, c_void_p, c_void_p, c_void_p, c_void_p)),
         ("message", CFUNCTYPE(c_char_p, c_void_p)),
-        ("cancel", c_void_p),
+        ("cancel", CFUNCTYPE(None, c_void_p)),
         ("profile", c_void_p),
         ("create_pool", c_void_p),
         ("destroy_pool", c_void_p),
         ("memory_needed", CFUNCTYPE(c_int32, c_void_p, c_void_p, POINTER(c_uint64))),
+        ("profile_memory", c_void_p),
+        ("trace", c_void_p),
+        ("state_length", CFUNCTYPE(c_int64, c_void_p)),
+        ("rewind", CFUNCTYPE(c_int32, c_void_p, c_int64)),
+        ("save_state", CFUNCTYPE(c_int32, c_void_p, c_void_p, c_size_t, POINTER(c_size_t))),
+        ("restore_state", CFUNCTYPE(c_int32, c_void_p, c_char_p, c_size_t)),
     )
+
+    def has(self, name: str) -> bool:
+        """An older artifact has a shorter table."""
+        return bool(getattr(Functions, name).offset < self.struct_size)
 
 
 class Model(ctypes.Structure):

@@ -13,5 +13,13 @@ class UnsupportedError(Error):
     """The model is valid, and uses something that is not implemented."""
 
 
+class StateFullError(Error):
+    """A run would take a cache past its capacity. The state is as it was."""
+
+
+class CancelledError(Error):
+    """Another thread has ended the run."""
+
+
 class OverBudgetError(Error):
     """The model needs more memory than it was given."""

@@ -4,6 +4,7 @@ import ctypes
 import os
 import threading
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any
 
@@ -145,6 +146,9 @@ class Session:
         self._output_slots: list[tuple[tuple[int, ...], np.dtype[Any], _abi.Value]] = []
         self._stage: _Stage | None = None
         self._lock = threading.Lock()
+        self._has_state = (
+            self._functions.has("state_length") and self._functions.state_length(self._context) >= 0
+        )
 
     def get_inputs(self) -> list[Port]:
         return list(self._inputs)
@@ -158,8 +162,7 @@ class Session:
         with self._lock:
             alive: list[object] = []
             self._bind(input_feed, alive)
-            if status := self._functions.memory_needed(self._context, self._input_values, needed):
-                raise self._failure(status)
+            self._check(self._functions.memory_needed(self._context, self._input_values, needed))
         return needed.value
 
     def run(self, output_names: Sequence[str] | None, input_feed: Mapping[str, Any]) -> list[Any]:
@@ -173,6 +176,34 @@ class Session:
             else:
                 results = list(map(np.ndarray.copy, stage.outputs))
         return [results[self._position(name)] for name in output_names] if output_names else results
+
+    def cancel(self) -> None:
+        """Makes the run that another thread is in raise CancelledError."""
+        self._functions.cancel(self._context)
+
+    @property
+    def state_length(self) -> int:
+        """The tokens in the cache of a model that was compiled with --state."""
+        with self._state():
+            return int(self._functions.state_length(self._context))
+
+    def rewind(self, length: int = 0) -> None:
+        """Cuts the cache back to its first tokens. By default, resets any state."""
+        with self._state():
+            self._check(self._functions.rewind(self._context, length))
+
+    def save_state(self) -> bytes:
+        size = ctypes.c_size_t()
+        with self._state():
+            self._check(self._functions.save_state(self._context, None, 0, size))
+            saved = ctypes.create_string_buffer(size.value)
+            self._check(self._functions.save_state(self._context, saved, len(saved), size))
+        return saved.raw
+
+    def restore_state(self, saved: bytes) -> None:
+        """Takes what any artifact of the same model has saved."""
+        with self._state():
+            self._check(self._functions.restore_state(self._context, saved, len(saved)))
 
     def bind(self, inputs: Mapping[str, Any], outputs: Mapping[str, Any]) -> Callable[[], None]:
         """Returns a function that runs the model on these very arrays, and writes to `outputs`.
@@ -196,6 +227,15 @@ class Session:
 
         run.arrays = arrays  # type: ignore[attr-defined]  # The values point into them.
         return run
+
+    def _state(self) -> AbstractContextManager[bool]:
+        if not self._has_state:
+            raise InvalidError("the model was compiled without --state")
+        return self._lock
+
+    def _check(self, status: int) -> None:
+        if status:
+            raise self._failure(status)
 
     def _run_in_place(self, feed: Mapping[str, Any]) -> list[Any]:
         alive: list[object] = []  # What the inputs' values point to.
@@ -233,7 +273,7 @@ class Session:
                 alive.append(array)
             value.data = address(array)
             shapes.append(array.shape)
-        if shapes != self._shapes:
+        if shapes != self._shapes or self._has_state:  # An output may be as long as the cache.
             self._measure(shapes)
 
     def _bind_values(

@@ -1,16 +1,32 @@
 // ONNX Runtime's attention and embedding layers.
 
-#include "passes/Decompose.h"
 #include "passes/Lower/Families.h"
 
 namespace onnxc::lower {
 
-/// `[batch, length, heads * size]` as `[batch, heads, length, size]`.
-static Expr splitHeads(Node &n, Expr x) {
+Expr splitHeads(Expr x, const Size &heads) {
   expectRank(x, 3);
-  int64_t heads = n.count("num_heads");
   return x.reshape({x.dim(0), x.dim(1), heads, floorDiv(x.dim(2), heads)})
       .transpose({0, 2, 1, 3});
+}
+
+static Expr splitHeads(Node &n, Expr x) {
+  return splitHeads(x, n.count("num_heads"));
+}
+
+Expr joinHeads(Expr x) {
+  return x.transpose({0, 2, 1, 3})
+      .reshape({x.dim(0), x.dim(2), x.dim(1) * x.dim(3)});
+}
+
+void setQuery(Node &n, Attention &attention, Expr query) {
+  if (n.real("scale") != 0)
+    attention.scale = n.real("scale");
+  else if (query.dim(3).isStatic())
+    attention.scale = 1 / std::sqrt(query.dim(3).bounds().hi);
+  else
+    query = query / sqrt(n.number(query.elementType(), query.dim(3)));
+  attention.query = query;
 }
 
 /// Whether each key counts, in a form that broadcasts to the scores. A mask has
@@ -40,13 +56,7 @@ static Expr attend(Node &n, Expr query, Expr key, Expr value, Expr mask,
   attention.key = key.reshape({scores[0], scores[1], scores[3], query.dim(3)});
   attention.value =
       value.reshape({scores[0], scores[1], scores[3], value.dim(3)});
-  if (n.real("scale") != 0)
-    attention.scale = n.real("scale");
-  else if (query.dim(3).isStatic())
-    attention.scale = 1 / std::sqrt(query.dim(3).bounds().hi);
-  else
-    query = query / sqrt(n.number(query.elementType(), query.dim(3)));
-  attention.query = query;
+  setQuery(n, attention, query);
 
   if (mask) {
     Expr penalty =
@@ -56,16 +66,14 @@ static Expr attend(Node &n, Expr query, Expr key, Expr value, Expr mask,
   }
   if (bias)
     attention.bias = bias.broadcastTo(scores);
-  if (n.integer("unidirectional")) {
+  if (n.attribute("unidirectional") && n.integer("unidirectional")) {
     attention.keep =
         (b.iota(scores[3]) <=
          (b.iota(scores[2]) + (scores[3] - scores[2])).unsqueeze(1))
             .broadcastTo(scores);
     attention.fill = -HUGE_VAL;
   }
-  return b(attention.build(b).front())
-      .transpose({0, 2, 1, 3})
-      .reshape({scores[0], scores[2], scores[1] * value.dim(3)});
+  return joinHeads(b(attention.build(b).front()));
 }
 
 static Expr afterPast(Node &n, Expr past, Expr x) {
@@ -124,11 +132,10 @@ static Results lowerQAttention(Node &n) {
 /// The query may hold all three operands as `[batch, length, heads, 3, size]`,
 /// and the key two likewise. A key and a value that have their heads get no
 /// bias.
-static Results lowerMultiHeadAttention(Node &n) {
-  refuseInputsFrom(n, 8);
+static SmallVector<Expr, 3> headsOf(Node &n, ArrayRef<Expr> given) {
   SmallVector<Expr, 3> operands;
   for (size_t position = 0; position < 3 && operands.size() < 3; ++position) {
-    Expr x = n[position];
+    Expr x = given[position];
     if (!x)
       invalid("it lacks its key or its value");
     if (x.rank() != 5) {
@@ -154,9 +161,62 @@ static Results lowerMultiHeadAttention(Node &n) {
     start += x.dim(2);
     x = splitHeads(n, x);
   }
+  return operands;
+}
+
+static Results lowerMultiHeadAttention(Node &n) {
+  refuseInputsFrom(n, 8);
+  SmallVector<Expr, 3> operands = headsOf(n, {n[0], n[1], n[2]});
   Expr key = afterPast(n, n[6], operands[1]),
        value = afterPast(n, n[7], operands[2]);
   return {attend(n, operands[0], key, value, n[4], n[5]), key, value};
+}
+
+/// The tokens of a padded batch that `offsets` lists first.
+static Expr withoutPadding(Node &n, Expr x, Expr offsets, const Size &count) {
+  n.b.require(count, Relation::AtMost, product(offsets.shape()),
+              "it has {0} tokens, and {1} offsets");
+  Expr rows = x.reshape({x.dim(0) * x.dim(1), x.dim(2)});
+  return n.as("Gather", {rows, offsets.flatten().slice(0, 0, count)})[0];
+}
+
+/// `[tokens, ...]` as `[batch, length, ...]`, with zeros for the padding.
+static Expr withPadding(Node &n, Expr x, Expr offsets) {
+  expectRankAtLeast(x, 2);
+  expectRank(offsets, 2);
+  Size room = product(offsets.shape());
+  n.b.require(x.dim(0), Relation::AtMost, room,
+              "it has {0} tokens, and {1} offsets");
+  return n.b.zeros({room, product(x.shape().drop_front())}, x.elementType())
+      .scatter(offsets.flatten().slice(0, 0, x.dim(0)).cast(n.b.getI64Type()),
+               x)
+      .reshape(joined(offsets.shape(), x.shape().drop_front()));
+}
+
+static Results lowerPackedMultiHeadAttention(Node &n) {
+  auto padded = [&](Expr x) { return x ? withPadding(n, x, n[4]) : x; };
+  SmallVector<Expr, 3> operands =
+      headsOf(n, {padded(n[0]), padded(n[1]), padded(n[2])});
+  Size batch = n[4].dim(0);
+  Expr starts = n[5].reshape(batch + 1);
+  Expr lengths = starts.slice(0, 1, batch) - starts.slice(0, 0, batch);
+  return withoutPadding(
+      n, attend(n, operands[0], operands[1], operands[2], lengths, n[6]), n[4],
+      n[0].dim(0));
+}
+
+static Results lowerRemovePadding(Node &n) {
+  expectRank(n[0], 3);
+  Size batch = n[0].dim(0), length = n[0].dim(1);
+  Expr counts = n[1].reshape({batch, 1});
+  Expr isReal = (n.b.iota(length) < counts.cast(n.b.getI64Type())).flatten();
+  Expr real = positionsOfSet(n.b, isReal),
+       all = n.b.concat({real, positionsOfSet(n.b, logicalNot(isReal))}, 0);
+  Expr sums = counts.reshape({1, batch, 1}).scan(Combiner::Sum).flatten();
+  return {withoutPadding(n, n[0], real, real.dim(0)),
+          all.cast(n.b.getI32Type()).reshape({batch, length}),
+          n.b.concat({n.b.zeros(Size(1), n.b.getI32Type()), sums}, 0),
+          counts.reduce(Combiner::Max, 0).flatten()};
 }
 
 /// `real` gives the rows that were gathered from the table at an input's
@@ -206,10 +266,14 @@ static constexpr Rule transformerRules[] = {
     {"MultiHeadAttention", "*", lowerMultiHeadAttention,
      "No shared past buffer, `cache_indirection`, output `qk`, or mask of "
      "length 3 * batch + 2"},
+    {"PackedMultiHeadAttention", "*", lowerPackedMultiHeadAttention,
+     "It is computed on the padded batch"},
     {"QAttention", "num_heads unidirectional scale mask_filter_value",
      lowerQAttention, "As Attention"},
     {"QEmbedLayerNormalization", "epsilon mask_index_type",
      lowerQEmbedLayerNormalization},
+    {"RemovePadding", "", lowerRemovePadding},
+    {"RestorePadding", "", FORMULA(withPadding(n, x, n[1]))},
 };
 constexpr Family transformerOps{onnx::microsoftDomain, Family::Computes,
                                 transformerRules};

@@ -41,7 +41,7 @@ Formula OneQuery::scoresFrom(Int firstKey) {
   Formula total = number(0);
   for (Value part : transposed(k, partial))
     total = total + Formula(k, part);
-  return total * op.getScale();
+  return softlyCapped(total * op.getScale(), op.getSoftcap());
 }
 
 void OneQuery::mix(Int column, ArrayRef<Span> spans, Formula total) {

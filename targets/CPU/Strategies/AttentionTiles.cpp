@@ -8,6 +8,7 @@
 // That way round, neither keys nor values are transposed, and the softmax never
 // looks across lanes.
 
+#include "lib/Support/ElementType.h"
 #include "targets/CPU/Strategies/Attention.h"
 #include "targets/CPU/Strategies/Transpose.h"
 
@@ -141,7 +142,7 @@ void QueryVectors::score(Int firstKey, const Size &count) {
                      ? get(line + row + r, v)
                      : maskAt(mask, first, firstKey + row + r, k.vector);
         };
-        Formula x(k, tile.sum(r, v));
+        Formula x = softlyCapped({k, tile.sum(r, v)}, op.getSoftcap());
         if (op.getKeep())
           x = x.unless(maskOf(op.getKeep(), keepAt).equals(0), op.getFill());
         if (op.getBias())
@@ -203,7 +204,8 @@ void QueryVectors::mix(Int firstKey, const Size &count) {
       Value line = k.select(equal(turn % 2, 0), key.at(next).address,
                             value.at(next).address);
       tile.prefetch(k.pointer(line, k.getI8Type()),
-                    key.stride(rank - 2) * sizeof(float), /*isSparse=*/true);
+                    key.stride(rank - 2) * byteWidth(key.base.element),
+                    /*isSparse=*/true);
     }
     tile.accumulate(rows, valuePitch, at(scoresAt), width, count);
     tile.store(at(resultAt + row), width);

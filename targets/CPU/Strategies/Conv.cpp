@@ -35,16 +35,17 @@ namespace {
 
 class ConvTiles : public TiledStrategy {
 public:
-  explicit ConvTiles(const Machine &machine)
-      : TiledStrategy("conv.tiles", ConvOp::getOperationName(), /*priority=*/10,
-                      machine) {}
+  ConvTiles(const Machine &machine, StringRef name, int priority,
+            bool takesBytes)
+      : TiledStrategy(name, ConvOp::getOperationName(), priority, machine,
+                      takesBytes) {}
 
   std::optional<std::string> obstacle(Operation *op) const override {
     if (!asStatic(shapeOf(op->getOperand(1))))
       return "the filter's shape is not static";
     if (!provedAtMost(shapeOf(op->getOperand(1))[2], 1 << 16))
       return "the filter has too many channels";
-    return unlessF32(op);
+    return TiledStrategy::obstacle(op);
   }
 
   void adopt(Operation *anchor) const override {
@@ -67,7 +68,7 @@ public:
     Axes order{0}; // [G, M, C, window...] as [G, window..., C, M]
     llvm::append_range(order, axesBetween(3, rank));
     order.append({2, 1});
-    return {order, panelWidth(op)};
+    return panelsIn(op, order);
   }
 
   int64_t vectorAxis(Operation *) const override { return 1; }
@@ -179,7 +180,13 @@ void ConvTiles::multiply(Operation *anchor, Tile &tile, const Place &place,
 }
 
 std::unique_ptr<CpuStrategy> createConvTiles(const Machine &machine) {
-  return std::make_unique<ConvTiles>(machine);
+  return std::make_unique<ConvTiles>(machine, "conv.tiles", /*priority=*/10,
+                                     /*takesBytes=*/false);
+}
+
+std::unique_ptr<CpuStrategy> createConvBytes(const Machine &machine) {
+  return std::make_unique<ConvTiles>(machine, "conv.bytes", /*priority=*/5,
+                                     /*takesBytes=*/true);
 }
 
 } // namespace onnxc::cpu

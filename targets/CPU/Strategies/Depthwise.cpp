@@ -144,11 +144,11 @@ public:
 
   std::optional<std::string> obstacle(Operation *op) const override {
     ArrayRef<Size> filter = shapeOf(op->getOperand(1));
-    if (filter[0] == 1 || filter[1] != 1 || filter[2] != 1)
-      return "it is not depthwise";
+    if (Obstacle other = unlessDepthwise(op))
+      return other;
     if (!asStatic(filter) || !provedAtMost(filter.back(), 32))
       return "the window is too wide to unroll";
-    return unlessF32(op);
+    return std::nullopt;
   }
 
   /// The pixels in a tile: half the registers, spread evenly over a line.

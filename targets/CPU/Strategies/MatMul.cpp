@@ -9,20 +9,16 @@ namespace {
 
 class MatMulTiles : public TiledStrategy {
 public:
-  explicit MatMulTiles(const Machine &machine, StringRef name = "matmul.tiles",
-                       int priority = 10)
+  MatMulTiles(const Machine &machine, StringRef name, int priority = 10,
+              bool takesBytes = false)
       : TiledStrategy(name, graph::MatMulOp::getOperationName(), priority,
-                      machine) {}
-
-  std::optional<std::string> obstacle(Operation *op) const override {
-    return unlessF32(op);
-  }
+                      machine, takesBytes) {}
 
   OperandLayout layoutOf(OpOperand &operand) const override {
     if (operand.getOperandNumber() == 0)
       return {};
-    return {axesBetween(0, typeOf(operand.get()).getRank()),
-            panelWidth(operand.getOwner())};
+    return panelsIn(operand.getOwner(),
+                    axesBetween(0, typeOf(operand.get()).getRank()));
   }
 
   int64_t vectorAxis(Operation *op) const override {
@@ -128,7 +124,12 @@ std::unique_ptr<CpuStrategy> createMatMulVector(const Machine &machine) {
 }
 
 std::unique_ptr<CpuStrategy> createMatMulTiles(const Machine &machine) {
-  return std::make_unique<MatMulTiles>(machine);
+  return std::make_unique<MatMulTiles>(machine, "matmul.tiles");
+}
+
+std::unique_ptr<CpuStrategy> createMatMulBytes(const Machine &machine) {
+  return std::make_unique<MatMulTiles>(machine, "matmul.bytes", /*priority=*/5,
+                                       /*takesBytes=*/true);
 }
 
 } // namespace onnxc::cpu

@@ -18,9 +18,7 @@ public:
       : CpuStrategy(name, Op::getOperationName(), /*priority=*/10, machine) {}
 
   std::optional<std::string> obstacle(Operation *op) const override {
-    if (product(shapeOf(op->getResult(0)).drop_front(vectorAxis(op) + 1)) != 1)
-      return "the axis is not the last";
-    return unlessF32(op);
+    return unlessAlongLast(op, vectorAxis(op));
   }
 
   bool takesPrologue() const override { return true; }

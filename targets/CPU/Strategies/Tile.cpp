@@ -1,6 +1,7 @@
 #include "targets/CPU/Strategies/Tile.h"
 
 #include "lib/Support/ElementType.h"
+#include "targets/Common/Formula.h"
 
 namespace onnxc::cpu {
 
@@ -47,24 +48,86 @@ void Tile::prefetch(Ptr from, const Size &bytesPerStep, bool isSparse) {
                                         cacheLine);
 }
 
+void Tile::lookAhead(Ptr line, const Size &stepStride) {
+  if (prefetchLines > 0) {
+    Ptr next = k.pointer(sums.back(), k.getI8Type());
+    for (int64_t i = 0; i < prefetchLines; ++i)
+      prefetchLine(k, next + i * cacheLine);
+    sums.back() = (next + prefetchStep).address;
+  }
+  constexpr int64_t stepsAhead = 4;
+  for (int64_t column = 0;
+       readsAhead && column < vectorCount() * k.vector.width;
+       column += cacheLine / byteWidth(line.element))
+    prefetchLine(k, line + stepStride * stepsAhead + column, /*isUrgent=*/true);
+}
+
+/// If the products lower the bytes of the rows, a further row of zeros finds
+/// out what that takes from each sum.
+void Tile::takeBytes(const ByteProducts &products) {
+  bytes = &products;
+  sums.assign((height + (products.lowering != 0)) * vectors.size(),
+              k.vector.spread(k.integer(k.getI32Type(), 0)));
+}
+
+Value Tile::result(int64_t r, size_t vector) {
+  return bytes && bytes->lowering != 0
+             ? k.make<arith::SubIOp>(sum(r, vector), sum(height, vector))
+             : sum(r, vector);
+}
+
+/// So many bytes as the low ones of an i32.
+static Value loadWord(Kernel &k, Ptr from, const Size &stride, int64_t count) {
+  auto part = [&](Ptr at, int64_t length) {
+    return Formula(k, k.load(k.getIntegerType(8 * length), at))
+        .to<arith::ExtUIOp>(k.getI32Type());
+  };
+  if (stride == 1 || count == 1)
+    return part(from, count);
+  Formula word = part(from, 1);
+  for (int64_t i = 1; i < count; ++i)
+    word = word | part(from + stride * i, 1) << 8 * i;
+  return word;
+}
+
+void Tile::accumulateBytes(ArrayRef<Ptr> rows, const Size &rowStride, Ptr panel,
+                           const Size &panelStride, int64_t depth) {
+  constexpr int64_t group = ByteProducts::perLane;
+  Ptr words = k.pointer(panel.address, k.getI32Type());
+  auto addStep = [&](Int step, int64_t count) {
+    Ptr line = words + step * panelStride;
+    SmallVector<ByteProducts::Bytes> b;
+    for (int64_t v = 0; v < vectorCount(); ++v)
+      b.push_back(bytes->signedIn(k.vector.load(line + v * k.vector.width)));
+    lookAhead(line, panelStride);
+    for (int64_t r = 0; r < height + (bytes->lowering != 0); ++r) {
+      ByteProducts::Bytes a = bytes->unsignedIn(k.vector.spread(
+          r < height ? loadWord(k, rows[r] + step * (rowStride * group),
+                                rowStride, count)
+                     : k.integer(k.getI32Type(), 0)));
+      for (auto [v, weights] : llvm::enumerate(b)) {
+        ByteProducts::Sum total{sum(r, v)};
+        bytes->add(total, a, weights);
+        sum(r, v) = bytes->finish(total);
+      }
+    }
+  };
+  k.loop(0, depth / group, 1, sums, [&](Int step) { addStep(step, group); });
+  if (depth % group != 0)
+    addStep(k(depth / group), depth % group);
+}
+
 void Tile::accumulate(ArrayRef<Ptr> rows, const Size &rowStride, Ptr panel,
                       const Size &panelStride, const Size &depth) {
+  if (bytes)
+    return accumulateBytes(rows, rowStride, panel, panelStride,
+                           depth.constantTerm());
   k.unrolled(depth, /*factor=*/4, sums, [&](Int step) {
+    Ptr line = panel + step * panelStride;
     SmallVector<Value> b;
     for (auto [v, span] : llvm::enumerate(vectors))
-      b.push_back(span.load(panel + step * panelStride + v * span.width));
-    if (prefetchLines > 0) {
-      Ptr next = k.pointer(sums.back(), k.getI8Type());
-      for (int64_t line = 0; line < prefetchLines; ++line)
-        prefetchLine(k, next + line * cacheLine);
-      sums.back() = (next + prefetchStep).address;
-    }
-    constexpr int64_t stepsAhead = 4;
-    for (int64_t column = 0;
-         readsAhead && column < vectorCount() * k.vector.width;
-         column += cacheLine / byteWidth(panel.element))
-      prefetchLine(k, panel + (step + stepsAhead) * panelStride + column,
-                   /*isUrgent=*/true);
+      b.push_back(span.load(line + v * span.width));
+    lookAhead(line, panelStride);
     Value *sum = sums.begin();
     for (Ptr row : rows) {
       Value a = k.vector.spread(k.load(k.getF32Type(), row + step * rowStride));
@@ -74,6 +137,24 @@ void Tile::accumulate(ArrayRef<Ptr> rows, const Size &rowStride, Ptr panel,
       }
     }
   });
+}
+
+void Tile::loop(const IntOperand &from, const IntOperand &to, State &others,
+                Emitter::Body body) {
+  auto joined = [&] {
+    return llvm::to_vector_of<Value>(llvm::concat<Value>(sums, others));
+  };
+  State all = joined();
+  auto split = [&] {
+    llvm::copy(ArrayRef(all).take_front(sums.size()), sums.begin());
+    llvm::copy(ArrayRef(all).take_back(others.size()), others.begin());
+  };
+  k.loop(from, to, 1, all, [&](Int i) {
+    split();
+    body(i);
+    all = joined();
+  });
+  split();
 }
 
 void Tile::load(Ptr from, int64_t pitch) {

@@ -7,11 +7,11 @@
 //
 // Each row of `a` has its own pointer and is read in place, so a row can be a
 // token or the pixel under one tap of a filter. `b` is read from a panel that
-// is as wide as the tile.
+// is as wide as the tile. For bytes, a step is four of them in each lane.
 
 #pragma once
 
-#include "targets/CPU/Kernel.h"
+#include "targets/CPU/Strategies/ByteProducts.h"
 
 namespace onnxc::cpu {
 
@@ -22,13 +22,19 @@ public:
   Tile(Kernel &k, int64_t height, int64_t vectors)
       : Tile(k, height, SmallVector<Span>(vectors, k.vector)) {}
 
+  /// Makes it a tile of i32, of products of bytes. It must come first.
+  void takeBytes(const ByteProducts &products);
+
   Value &sum(int64_t r, size_t vector) {
     return sums[r * vectors.size() + vector];
   }
 
+  /// That sum, once all steps have been added.
+  Value result(int64_t r, size_t vector);
+
   int64_t vectorCount() const { return std::ssize(vectors); }
 
-  /// Adds `depth` steps. A step moves each of `rows` and `panel` by its stride.
+  /// Adds `depth` products, each a stride further in `rows` and in `panel`.
   void accumulate(ArrayRef<Ptr> rows, const Size &rowStride, Ptr panel,
                   const Size &panelStride, const Size &depth);
   /// Has each later step fetch so many further bytes into the cache, or with
@@ -38,6 +44,8 @@ public:
   /// then asks for what a later one needs.
   bool readsAhead = false;
   static constexpr int64_t nearBytes = 24 << 10;
+  /// Does that fetching for a step, which reads this line of a panel.
+  void lookAhead(Ptr line, const Size &stepStride);
 
   /// The sums, as whole vectors, in rows that lie `pitch` floats apart.
   void load(Ptr from, int64_t pitch);
@@ -47,6 +55,9 @@ public:
   void loop(const IntOperand &from, const IntOperand &to, Emitter::Body body) {
     k.loop(from, to, 1, sums, body);
   }
+  /// The same, and `others` too.
+  void loop(const IntOperand &from, const IntOperand &to, State &others,
+            Emitter::Body body);
   void when(Value condition, function_ref<void()> body) {
     k.when(condition, sums, body);
   }
@@ -62,7 +73,11 @@ public:
   const int64_t height;
 
 private:
+  void accumulateBytes(ArrayRef<Ptr> rows, const Size &rowStride, Ptr panel,
+                       const Size &panelStride, int64_t depth);
+
   SmallVector<Span> vectors;
+  const ByteProducts *bytes = nullptr;
   /// The sums by row and vector. While prefetching, then its address.
   State sums;
   Size prefetchStep;

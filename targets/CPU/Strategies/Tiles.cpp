@@ -1,6 +1,8 @@
 #include "targets/CPU/Strategies/Tiles.h"
 
+#include "dialects/Plan/Layout.h"
 #include "lib/Support/ElementType.h"
+#include "lib/Support/Weights.h"
 
 namespace onnxc::cpu {
 
@@ -55,19 +57,49 @@ int64_t TiledStrategy::slicesFor(Operation *op, int64_t vectors,
   return 1;
 }
 
+std::optional<std::string> TiledStrategy::obstacle(Operation *op) const {
+  if (!takesBytes)
+    return unlessF32(op);
+  if (!multipliesBytes(op))
+    return "the operands are not bytes";
+  if (!plan::isPackable(op->getOperand(1)) || !productOf(op).depth.isStatic())
+    return "the weights are not a constant";
+  return std::nullopt;
+}
+
+/// Weights with a reduced range, of seven bits, spare x86 a third of its work.
+static int64_t boundOnWeights(Operation *op) {
+  OwnedBytes weights = constantBytes(
+      rootOf(op->getOperand(1)).getDefiningOp<graph::ConstantOp>().getValue());
+  return llvm::all_of(weights.data,
+                      [](char byte) {
+                        return std::abs(static_cast<int8_t>(byte)) <= 64;
+                      })
+             ? 64
+             : 128;
+}
+
 SmallVector<Parameters> TiledStrategy::variants(Operation *op,
                                                 Goal goal) const {
   Product product = productOf(op);
   uint64_t needed = std::max<int64_t>(
       llvm::divideCeilSigned(product.columns.typical(), machine.lanes), 1);
   auto tiles = fastestTilesFirst(product, machine);
+  int64_t bound = takesBytes ? boundOnWeights(op) : 0;
   llvm::erase_if(tiles, [&](std::pair<int64_t, uint64_t> tile) {
+    if (takesBytes && !ByteProducts(machine, UINT8_MAX, bound)
+                           .fits(tile.first, static_cast<int64_t>(tile.second)))
+      return true;
     // The last panel is padded to the width of the tile.
     return tile.first > std::max<int64_t>(product.rows.typical(), 1) ||
            tile.second > needed ||
            (goal == Goal::Memory &&
             llvm::alignTo(needed, tile.second) > needed + needed / 32);
   });
+  if (takesBytes)
+    return llvm::map_to_vector(ArrayRef(tiles).take_front(4), [&](auto tile) {
+      return Parameters{tile.first, tile.second, 1, bound};
+    });
   if (goal == Goal::Memory)
     return {{tiles.front().first, tiles.front().second, 1}};
 
@@ -86,6 +118,23 @@ SmallVector<Parameters> TiledStrategy::variants(Operation *op,
   for (auto tile : ArrayRef(tiles).take_front(6))
     add(tile, machine.cacheBytes / 8);
   return all;
+}
+
+OperandLayout TiledStrategy::panelsIn(Operation *op, Axes order) const {
+  bool isBytes = typeOf(op->getOperand(1)).getElementType().isInteger(8);
+  return {.order = std::move(order),
+          .panelWidth = panelWidth(op),
+          .group = isBytes ? ByteProducts::perLane : 1};
+}
+
+Size TiledStrategy::linesOf(Operation *op) const {
+  OperandLayout panels = layoutOf(op->getOpOperand(1));
+  if (panels.group == 1)
+    return productOf(op).depth;
+  Shape shape = pick(shapeOf(op->getOperand(1)), panels.order);
+  shape.pop_back();
+  shape.back() = ceilDiv(shape.back(), panels.group);
+  return floorDiv(product(shape), productOf(op).batches);
 }
 
 int64_t TiledStrategy::rowsPerBlock(Operation *op) const {
@@ -130,9 +179,13 @@ void TiledStrategy::emitStrip(Kernel &k, Operation *op, const Strip &strip,
   Product product = productOf(op);
   int64_t height = parametersOf(op)[0], slices = parametersOf(op)[2],
           width = panelWidth(op);
-  Size depth = floorDiv(product.depth, slices);
+  Size depth = floorDiv(linesOf(op), slices);
   const Memory &weights = k.memoryOf(op->getOperand(1));
-  int64_t lineBytes = width * byteWidth(weights.base.element);
+  int64_t lineBytes = width * byteWidth(weights.base.element) *
+                      layoutOf(op->getOpOperand(1)).group;
+  std::optional<ByteProducts> bytes;
+  if (takesBytes)
+    bytes.emplace(machine, UINT8_MAX, parametersOf(op)[3], &k);
   plan::PanelsAttr panels = weights.layout.getPanels();
   Ptr panel = weights.at(panelOf(op, strip.batch, column)),
       waiting = k.workspace;
@@ -140,7 +193,7 @@ void TiledStrategy::emitStrip(Kernel &k, Operation *op, const Strip &strip,
   if (isStreamed) {
     panel.address = k.callRuntime(
         "panel",
-        {k.workspace.address, panel.address, k(product.depth * lineBytes)},
+        {k.workspace.address, panel.address, k(linesOf(op) * lineBytes)},
         k.pointerType());
     waiting = waiting + floorDiv(streamedBytes(op), sizeof(float));
   }
@@ -149,6 +202,8 @@ void TiledStrategy::emitStrip(Kernel &k, Operation *op, const Strip &strip,
     // A packed panel is padded.
     Tile tile =
         panels ? Tile(k, rows, std::ssize(vectors)) : Tile(k, rows, vectors);
+    if (bytes)
+      tile.takeBytes(*bytes);
     Ptr own = waiting + (row - strip.blockStart) * width;
     tile.when(slice > 0, [&] { tile.load(own, width); });
     // Weights come from far away. The tiles of a block each fetch their share
@@ -162,9 +217,17 @@ void TiledStrategy::emitStrip(Kernel &k, Operation *op, const Strip &strip,
       tile.prefetch(k.pointer(next.address, k.getI8Type()) +
                         (row - strip.blockStart) / height * (step * depth),
                     step);
+    } else if (panels && !isStreamed && rows == 1 &&
+               weights.base.element.isInteger(8)) {
+      // One row alone has so much to do that it would not keep memory busy.
+      int64_t distance = getenv("XD") ? atoi(getenv("XD")) : 4 << 10;
+      if (distance)
+        tile.prefetch(panel + distance, lineBytes);
     }
     tile.readsAhead = rows > 1 && depth.typical() * lineBytes > Tile::nearBytes;
-    multiply(op, tile, {strip.batch, row, slice, slices}, panel);
+    multiply(op, tile,
+             {strip.batch, row, column, strip.blockStart, slice, slices},
+             panel);
 
     k.when(slice < slices - 1, [&] { tile.store(own, width); });
     k.when(equal(slice, slices - 1), [&] {
@@ -172,7 +235,7 @@ void TiledStrategy::emitStrip(Kernel &k, Operation *op, const Strip &strip,
       for (int64_t r = 0; r < rows; ++r)
         for (auto [v, span] : llvm::enumerate(vectors))
           pieces.push_back(
-              {tile.sum(r, v),
+              {tile.result(r, v),
                locate(op, strip.batch, row + r, column + v * span.width),
                span});
       k.finishPieces(pieces);
@@ -214,6 +277,7 @@ Work TiledStrategy::emit(Kernel &k, Operation *op) const {
     };
     Strip strip{index / panels / blocks, start, rowOf(k.begin), rowOf(k.end),
                 perBlock};
+    beginBlock(k, op, start, min(start + perBlock * height, product.rows));
 
     Size whole = floorDiv(product.columns, width) * width;
     if (whole != 0)

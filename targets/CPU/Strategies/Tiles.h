@@ -9,11 +9,14 @@ namespace onnxc::cpu {
 
 /// A strategy for an op that is a Product, with operand 1 as the panels. Its
 /// parameters are the rows and the vectors of its tile, and the slices that the
-/// depth is cut into.
+/// depth is cut into. For bytes, a bound on the weights' magnitude follows.
 class TiledStrategy : public CpuStrategy {
 public:
-  using CpuStrategy::CpuStrategy;
+  TiledStrategy(StringRef name, StringRef opName, int priority,
+                const Machine &machine, bool takesBytes = false)
+      : CpuStrategy(name, opName, priority, machine), takesBytes(takesBytes) {}
 
+  std::optional<std::string> obstacle(Operation *op) const override;
   SmallVector<Parameters> variants(Operation *op, Goal goal) const override;
   Size workspace(Operation *op) const override;
   std::optional<Size> workspaceToStream(Operation *op) const override {
@@ -24,7 +27,7 @@ public:
 protected:
   /// Where a tile starts, and which slice of the depth it is to add.
   struct Place {
-    Int batch, row, slice;
+    Int batch, row, column, blockStart, slice;
     int64_t slices;
   };
 
@@ -37,18 +40,26 @@ protected:
                         Ptr panel) const = 0;
   /// Where an element of the product lies in the op's result.
   virtual Point locate(Operation *op, Int batch, Int row, Int column) const = 0;
+  /// Comes before the tiles of these rows, each time with another panel.
+  virtual void beginBlock(Kernel &, Operation *, Int, Int) const {}
 
   int64_t panelWidth(Operation *op) const {
     return parametersOf(op)[1] * machine.lanes;
   }
+  /// The weights, with the columns last in `order` and the depth before them.
+  OperandLayout panelsIn(Operation *op, Axes order) const;
+  int64_t rowsPerBlock(Operation *op) const;
+
+  const bool takesBytes;
 
 private:
+  /// The lines of a panel, each with one lane for each column.
+  Size linesOf(Operation *op) const;
   /// A panel, behind the line that `onnxc_runtime_panel` expects.
   Size streamedBytes(Operation *op) const {
-    return cacheLine + productOf(op).depth * panelWidth(op) * sizeof(float);
+    return cacheLine + linesOf(op) * panelWidth(op) * sizeof(float);
   }
   int64_t slicesFor(Operation *op, int64_t vectors, int64_t sliceBytes) const;
-  int64_t rowsPerBlock(Operation *op) const;
 
   struct Strip;
   void emitStrip(Kernel &k, Operation *op, const Strip &strip, Int column,

@@ -89,7 +89,7 @@ Value QueryBlock::masked(Value score, Int query, Int key) {
                      k.vector)
                .value);
   };
-  Formula x = Formula(k, score) * op.getScale();
+  Formula x = softlyCapped(Formula(k, score) * op.getScale(), op.getSoftcap());
   if (op.getKeep())
     x = x.like(op.getFill()).unless(maskOf(op.getKeep()), x);
   if (op.getBias())

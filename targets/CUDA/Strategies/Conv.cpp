@@ -112,10 +112,7 @@ public:
                      /*priority=*/20, gpu) {}
 
   std::optional<std::string> obstacle(Operation *op) const override {
-    ArrayRef<Size> filter = shapeOf(op->getOperand(1));
-    if (filter[0] == 1 || filter[1] != 1 || filter[2] != 1)
-      return "it is not depthwise";
-    return unlessF32(op);
+    return unlessDepthwise(op);
   }
 
   OperandLayout layoutOf(OpOperand &operand) const override {

@@ -3,8 +3,7 @@
 #include "lib/Support/ElementType.h"
 #include "targets/CUDA/Strategies/Strategies.h"
 #include "targets/CUDA/Strategies/Tiles.h"
-#include "targets/CUDA/Team.h"
-#include "targets/Common/Math.h"
+#include "targets/CUDA/Strategies/Vector.h"
 
 namespace onnxc::cuda {
 
@@ -63,67 +62,28 @@ private:
   }
 };
 
-/// Each weight is read once, and the time is that of reading them.
-class MatMulVector : public CudaStrategy {
+class MatMulVector : public VectorStrategy {
 public:
   explicit MatMulVector(const Gpu &gpu)
-      : CudaStrategy("cuda.matmul.vector", graph::MatMulOp::getOperationName(),
-                     /*priority=*/20, gpu) {}
+      : VectorStrategy("cuda.matmul.vector",
+                       graph::MatMulOp::getOperationName(), gpu) {}
 
-  std::optional<std::string> obstacle(Operation *op) const override {
-    Product product = MatMulAxes(op).product;
-    if (product.batches != 1 || !product.rows.isStatic() ||
-        !provedAtMost(product.rows, 4))
-      return "it may have more than four rows";
-    if (!rootOf(op->getOperand(1)).getDefiningOp<graph::ConstantOp>())
-      return "the matrix is not a constant";
-    return unlessF32(op);
-  }
   OperandLayout layoutOf(OpOperand &operand) const override {
     return layoutOfFactor(operand);
   }
-  int64_t vectorAxis(Operation *op) const override {
-    return MatMulAxes(op).column;
-  }
 
-  Grid emit(Kernel &k, Operation *op) const override {
-    MatMulAxes axes(op);
-    Value lhs = op->getOperand(0), rhs = op->getOperand(1);
-    Type real = k.getF32Type();
-    int64_t chunk = chunkBytes / byteWidth(k.memoryOf(rhs).base.element);
-    Span span(k, provedMultiple(axes.product.depth, chunk) ? chunk : 1);
-    Team team(k, warpSize);
-    return team.each(axes.product.columns, [&](Int column) {
-      State sums(axes.product.rows.constantTerm(), span.fill(k.real(real, 0)));
-      k.loop(
-          team.member * span.width, axes.product.depth, warpSize * span.width,
-          sums, [&](Int step) {
-            Value weights = span.fill(k.element(
-                rhs,
-                {{{axes.depth}, span.from(step)}, {{axes.depth + 1}, column}},
-                span));
-            for (auto [row, sum] : llvm::enumerate(sums))
-              sum =
-                  k.fma(span.fill(k.element(lhs,
-                                            {{axes.rows, k(row)},
-                                             {{axes.column}, span.from(step)}},
-                                            span)),
-                        weights, sum);
-          });
-      // Member `r` finishes row `r`.
-      Value own = k.real(real, 0);
-      for (auto [row, sum] : llvm::enumerate(sums))
-        own =
-            k.select(equal(team.member, row),
-                     team.across(graph::Combiner::Sum, real,
-                                 span.across(graph::Combiner::Sum, real, sum)),
-                     own);
-      k.when(team.member < axes.product.rows, [&] {
-        k.finishPieces({{own,
-                         {{axes.rows, team.member}, {{axes.column}, column}},
-                         k.vector}});
-      });
-    });
+private:
+  int64_t stepOf(Kernel &k, Operation *op) const override {
+    int64_t chunk =
+        chunkBytes / byteWidth(k.memoryOf(op->getOperand(1)).base.element);
+    return provedMultiple(MatMulAxes(op).product.depth, chunk) ? chunk : 1;
+  }
+  Value weightsAt(Kernel &k, Operation *op, Int column, Int step,
+                  const Span &span) const override {
+    int64_t depth = MatMulAxes(op).depth;
+    return span.fill(
+        k.element(op->getOperand(1),
+                  {{{depth}, span.from(step)}, {{depth + 1}, column}}, span));
   }
 };
 

@@ -130,9 +130,7 @@ public:
       : CudaStrategy(name, Op::getOperationName(), /*priority=*/10, gpu) {}
 
   std::optional<std::string> obstacle(Operation *op) const override {
-    if (product(shapeOf(op->getResult(0)).drop_front(vectorAxis(op) + 1)) != 1)
-      return "the axis is not the last";
-    return unlessF32(op);
+    return unlessAlongLast(op, vectorAxis(op));
   }
 
   /// The threads of a team.

@@ -15,7 +15,7 @@ bool Factor::hasDepthInnermost(const Kernel &k) const {
   auto isContiguous = [&](int64_t axis) {
     return k.memoryOf(tensor).stride(axis) == 1;
   };
-  return llvm::any_of(depthAxes, isContiguous) ||
+  return decode || llvm::any_of(depthAxes, isContiguous) ||
          llvm::none_of(rowAxes, isContiguous);
 }
 
@@ -68,9 +68,11 @@ static void copyToShared(Kernel &k, Ptr from, Int exists, Ptr to,
 void SharedMatrix::fill(const Factor &factor, Int firstRow, Int firstStep,
                         int64_t threads) const {
   int64_t count = chunkBytes / byteWidth(start.element);
-  if (!k->liesInChunks(factor.tensor,
-                       hasDepthInnermost ? factor.depthAxes : factor.rowAxes,
-                       count))
+  if (factor.decode)
+    count = factor.decodedCount;
+  else if (!k->liesInChunks(
+               factor.tensor,
+               hasDepthInnermost ? factor.depthAxes : factor.rowAxes, count))
     count = 1;
   int64_t perLine = (hasDepthInnermost ? depth : rows) / count,
           pieces = rows * depth / count;
@@ -79,8 +81,14 @@ void SharedMatrix::fill(const Factor &factor, Int firstRow, Int firstStep,
     Int row = hasDepthInnermost ? line : along,
         step = hasDepthInnermost ? along : line;
     auto [point, exists] = factor.locate(firstRow + row, firstStep + step);
-    copyToShared(*k, k->memoryOf(factor.tensor).at(point), exists,
-                 at(row, step), count);
+    if (!factor.decode)
+      return copyToShared(*k, k->memoryOf(factor.tensor).at(point), exists,
+                          at(row, step), count);
+    State values(count, k->real(k->getF32Type(), 0));
+    k->when(exists, values,
+            [&] { values = factor.decode(firstRow + row, firstStep + step); });
+    for (auto [i, value] : llvm::enumerate(values))
+      k->store(value, at(row, step + i));
   };
   if (count == 1 || pieces % threads != 0)
     return k->loop(k->thread, pieces, threads, copyPiece);

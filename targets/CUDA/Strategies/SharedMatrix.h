@@ -25,6 +25,11 @@ struct Factor {
   };
   std::function<Place(Int row, Int depth)> locate;
 
+  /// If the elements are not stored as they are: gives so many of them at once,
+  /// along the depth from a multiple of that count.
+  std::function<SmallVector<Value>(Int row, Int depth)> decode = nullptr;
+  int64_t decodedCount = 0;
+
   bool hasDepthInnermost(const Kernel &k) const;
 };
 

@@ -9,6 +9,8 @@ namespace onnxc::cuda {
 
 std::unique_ptr<CudaStrategy> createMatMulTiles(const Gpu &gpu);
 std::unique_ptr<CudaStrategy> createMatMulVector(const Gpu &gpu);
+std::unique_ptr<CudaStrategy> createBlockMatMulTiles(const Gpu &gpu);
+std::unique_ptr<CudaStrategy> createBlockMatMulVector(const Gpu &gpu);
 std::unique_ptr<CudaStrategy> createConvTiles(const Gpu &gpu);
 std::unique_ptr<CudaStrategy> createConvDepthwise(const Gpu &gpu);
 std::unique_ptr<CudaStrategy> createAttentionTiles(const Gpu &gpu);

@@ -1,0 +1,114 @@
+#include "passes/Optimize/Quantized.h"
+
+#include "dialects/Plan/Layout.h"
+
+namespace onnxc::optimize {
+
+/// The narrow integers that `tensor` is a cast of, or null.
+static Value narrowBehind(Value tensor) {
+  auto widening = tensor.getDefiningOp<CastOp>();
+  if (!widening || !typeOf(tensor).getElementType().isSignlessInteger(32))
+    return {};
+  auto type =
+      dyn_cast<IntegerType>(elementTypeOf(widening.getInput().getType()));
+  return type && type.getWidth() > 1 && type.getWidth() <= 8
+             ? widening.getInput()
+             : Value();
+}
+
+/// Whether all elements of a tensor of i32 are values of a narrow type.
+static bool fitsInto(Value tensor, Type type) {
+  Value root = rootOf(tensor);
+  if (Value narrow = narrowBehind(root))
+    return typeOf(narrow).getElementType() == type;
+  auto fits = [&](const Number &number) {
+    return provedAtMost(std::get<Size>(identityOf(Combiner::Max, type)),
+                        std::get<Size>(number)) &&
+           provedAtMost(std::get<Size>(number),
+                        std::get<Size>(identityOf(Combiner::Min, type)));
+  };
+  if (std::optional<Number> number = literalValue(root))
+    return fits(*number);
+  std::optional<SmallVector<Number>> numbers = evaluate(root);
+  return numbers && llvm::all_of(*numbers, fits);
+}
+
+std::optional<Quantized> Quantized::match(Rewriter &r, Value tensor) {
+  Quantized parts;
+  if (typeOf(tensor).getElementType().isF32()) {
+    if (auto product = tensor.getDefiningOp<MulOp>()) {
+      parts.scale = r(product.getRhs());
+      tensor = product.getLhs();
+    }
+    auto real = tensor.getDefiningOp<CastOp>();
+    if (!real)
+      return std::nullopt;
+    tensor = real.getInput();
+  }
+  auto difference = tensor.getDefiningOp<SubOp>();
+  parts.stored = r(narrowBehind(difference ? difference.getLhs() : tensor));
+  if (!parts.stored)
+    return std::nullopt;
+  if (!difference)
+    return parts;
+  Value zero = difference.getRhs(), narrow = narrowBehind(zero);
+  parts.zero = r(narrow ? narrow : zero);
+  return fitsInto(zero, parts.stored.elementType()) ? std::optional(parts)
+                                                    : std::nullopt;
+}
+
+std::optional<Quantized> Quantized::matchThroughViews(Rewriter &r,
+                                                      Value tensor) {
+  Operation *view = tensor.getDefiningOp();
+  if (!isa_and_nonnull<ReshapeOp, TransposeOp, SliceOp>(view))
+    return match(r, tensor);
+  std::optional<Quantized> parts = matchThroughViews(r, view->getOperand(0));
+  if (!parts)
+    return parts;
+  for (Expr *part : {&parts->stored, &parts->zero, &parts->scale}) {
+    if (!*part)
+      continue;
+    Type type = withElementType(tensor.getType(), part->elementType());
+    if (std::optional<Number> number = literalValue(*part)) {
+      *part = r.filled(type, *number);
+      continue;
+    }
+    Operation *copy = r.clone(*view);
+    copy->setOperand(0, *part);
+    copy->getResult(0).setType(type);
+    *part = r(copy->getResult(0));
+  }
+  return parts;
+}
+
+Expr withoutRepeats(Rewriter &r, Expr tensor) {
+  if (std::optional<Number> number = literalValue(tensor))
+    return r.filled(
+        TensorType::get(Shape(tensor.rank(), 1), tensor.elementType()),
+        *number);
+  std::optional<plan::Strided> layout = plan::findLayout(tensor);
+  if (layout && typeOf(layout->root).getNumElements() == 1)
+    return r(layout->root).reshape(Shape(tensor.rank(), 1));
+  for (int64_t axis = 0; layout && axis < tensor.rank(); ++axis)
+    if (layout->strides[axis] == 0)
+      tensor = tensor.slice(axis, 0, 1);
+  return tensor;
+}
+
+std::optional<int64_t> uniformInteger(Value tensor) {
+  Value root = rootOf(tensor);
+  if (Value narrow = narrowBehind(root))
+    return uniformInteger(narrow);
+  std::optional<Number> first = literalValue(root);
+  if (auto constant = root.getDefiningOp<ConstantOp>()) {
+    OwnedBytes bytes = constantBytes(constant.getValue());
+    size_t width = byteWidth(constant.getType().getElementType());
+    if (bytes.data.size() >= width &&
+        bytes.data.drop_front(width) == bytes.data.drop_back(width))
+      first = evaluateAt(root, 0);
+  }
+  const Size *integer = first ? std::get_if<Size>(&*first) : nullptr;
+  return integer ? integer->asStatic() : std::nullopt;
+}
+
+} // namespace onnxc::optimize

@@ -1,0 +1,51 @@
+#include "targets/CUDA/Strategies/Vector.h"
+
+#include "targets/CUDA/Team.h"
+
+namespace onnxc::cuda {
+
+std::optional<std::string> VectorStrategy::obstacle(Operation *op) const {
+  Product product = MatMulAxes(op).product;
+  if (product.batches != 1 || !product.rows.isStatic() ||
+      !provedAtMost(product.rows, 4))
+    return "it may have more than four rows";
+  if (!rootOf(op->getOperand(1)).getDefiningOp<graph::ConstantOp>())
+    return "the matrix is not a constant";
+  return unlessF32(op);
+}
+
+Grid VectorStrategy::emit(Kernel &k, Operation *op) const {
+  MatMulAxes axes(op);
+  Value lhs = op->getOperand(0);
+  Type real = k.getF32Type();
+  Span span(k, stepOf(k, op));
+  Team team(k, warpSize);
+  return team.each(axes.product.columns, [&](Int column) {
+    State sums(axes.product.rows.constantTerm(), span.fill(k.real(real, 0)));
+    k.loop(team.member * span.width, axes.product.depth, warpSize * span.width,
+           sums, [&](Int step) {
+             Value weights = weightsAt(k, op, column, step, span);
+             for (auto [row, sum] : llvm::enumerate(sums))
+               sum =
+                   k.fma(span.fill(k.element(lhs,
+                                             {{axes.rows, k(row)},
+                                              {{axes.column}, span.from(step)}},
+                                             span)),
+                         weights, sum);
+           });
+    // Member `r` finishes row `r`.
+    Value own = k.real(real, 0);
+    for (auto [row, sum] : llvm::enumerate(sums))
+      own = k.select(equal(team.member, row),
+                     team.across(graph::Combiner::Sum, real,
+                                 span.across(graph::Combiner::Sum, real, sum)),
+                     own);
+    k.when(team.member < axes.product.rows, [&] {
+      k.finishPieces({{own,
+                       {{axes.rows, team.member}, {{axes.column}, column}},
+                       k.vector}});
+    });
+  });
+}
+
+} // namespace onnxc::cuda

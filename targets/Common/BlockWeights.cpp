@@ -1,0 +1,43 @@
+#include "targets/Common/BlockWeights.h"
+
+namespace onnxc {
+
+/// A packed panel is padded, and so needs no mask.
+static Formula rowOf(Tensors &k, Value tensor, Int row, Int column,
+                     const Span &span) {
+  const Memory &memory = k.memoryOf(tensor);
+  if (memory.layout.getPanels())
+    return {k.emitter, Span(k.emitter, span.width)
+                           .load(memory.at({{{0}, row}, {{1}, column}}))};
+  return {k.emitter,
+          span.fill(span.load(memory, {{{0}, row}, {{1}, span.from(column)}}))};
+}
+
+static Formula zeroOf(Tensors &k, graph::BlockMatMulOp op, Int block,
+                      Int column, const Span &span) {
+  Emitter &e = k.emitter;
+  int64_t bits = op.getBits(), perByte = 8 / bits;
+  if (!op.getZeros())
+    return {e, span.fill(e.real(e.getF32Type(), 1 << (bits - 1)))};
+  if (isa<FloatType>(op.getZeros().getType().getElementType()))
+    return rowOf(k, op.getZeros(), block, column, span);
+  Formula bytes = rowOf(k, op.getZeros(), block / perByte, column, span)
+                      .to<arith::ExtUIOp>(e.getI32Type());
+  Value place = e.make<arith::TruncIOp>(e.getI32Type(), block % perByte * bits);
+  Formula shift(e, span.fill(place));
+  return (bytes >> shift & ((1 << bits) - 1))
+      .to<arith::SIToFPOp>(e.getF32Type());
+}
+
+BlockWeights::BlockWeights(Tensors &k, graph::BlockMatMulOp op, Int block,
+                           Int column, const Span &span)
+    : scale(rowOf(k, op.getScales(), block, column, span)),
+      zero(zeroOf(k, op, block, column, span)), bits(op.getBits()) {}
+
+Formula BlockWeights::decode(Value words, int64_t place) const {
+  Emitter &e = scale.emitter();
+  Formula code = Formula(e, words) >> place * bits & ((1 << bits) - 1);
+  return code.to<arith::SIToFPOp>(e.getF32Type()).fma(scale, -zero * scale);
+}
+
+} // namespace onnxc

@@ -1,0 +1,245 @@
+"""What a context keeps between runs, and the flag for a decoder's last token."""
+
+import json
+import struct
+import subprocess
+
+import numpy as np
+import pytest
+
+import onnxc
+from decoders import ATTENTION, KV_HEADS, SIZE, decoder, empty_cache, step
+from harness import ROOT, STRICT, assert_same, compiler, floats, graph, ints, noise, reference
+
+STATE = ["--state=auto", "--dim=batch=1..3", "--dim=past=0..40"]
+PIECES = [5, 1, 1, 20, 1, 2]
+
+
+def follow(session, model, pieces=PIECES, batch=1, tolerance=1e-5, dtype=np.float32):
+    """Each run matches ONNX Runtime's, which is fed its own cache."""
+    cache, past = empty_cache(batch, dtype), 0
+    for length in pieces:
+        feeds = step(past, length, batch)
+        logits, *present = reference(model, feeds | cache)
+        assert_same(session.run(None, feeds), [logits], tolerance)
+        cache, past = dict(zip(cache, present, strict=True)), past + length
+        assert session.state_length == past
+
+
+@pytest.mark.parametrize("flags", [[], ["-O0"], ["--ep=portable"]])
+@pytest.mark.parametrize("spelling", ATTENTION)
+def test_a_cache_in_place_matches_one_that_is_fed_back(shop, spelling, flags):
+    model = decoder(spelling)
+    session = shop.session(model, *STATE, *flags, threads=2)
+    assert [port.name for port in session.get_inputs()] == ["input_ids", "attention_mask"]
+    follow(session, model)
+    session.rewind()
+    follow(session, model, [4, 1, 1], batch=3)
+
+
+@pytest.mark.parametrize("spelling", ["grouped", "standard"])
+def test_a_run_writes_only_the_new_tokens(shop, spelling):
+    bounds = ["--dim=batch=1", "--dim=seq=1..2", "--dim=past=0..4000", "--dim=total=1..4000"]
+    shop.compile(decoder(spelling), "--state=auto", *bounds, "--report=r.json")
+    report = json.loads((shop.folder / "r.json").read_text())
+    memory = report["memory"]["cpu"]
+    assert "attention.rows" in [kernel["strategy"] for kernel in report["kernels"]]
+    assert memory["state"] == 2 * KV_HEADS * 4000 * SIZE * 4
+    assert memory["state"] < memory["total"] < 1.2 * memory["state"]
+
+
+@pytest.mark.parametrize(("half", "tolerance"), [("f16", 1e-3), ("bf16", 1e-2)])
+def test_a_cache_in_half_the_memory(shop, half, tolerance):
+    model = decoder("grouped")
+    session = shop.session(model, *STATE, f"--state-type={half}", "--report=r.json")
+    memory = json.loads((shop.folder / "r.json").read_text())["memory"]["cpu"]
+    assert memory["state"] == 2 * 3 * KV_HEADS * 40 * SIZE * 2
+    follow(session, model, tolerance=tolerance)
+
+
+@pytest.mark.parametrize("spelling", ["grouped", "exported"])
+def test_a_model_in_half_precision_appends_too(shop, spelling):
+    model = decoder(spelling, np.float16)
+    session = shop.session(model, *STATE)
+    follow(session, model, tolerance=1e-2, dtype=np.float16)
+    session.rewind(3)
+
+
+@pytest.fixture
+def chat(shop):
+    """A session with 12 tokens in its cache, and what the next token gives."""
+    session = shop.session(decoder("grouped"), *STATE)
+    session.run(None, step(0, 12))
+    expected = session.run(None, step(12, 1))
+    session.rewind(12)
+    return session, expected
+
+
+def test_failed_runs_leave_the_state_whole(chat):
+    session, expected = chat
+    saved = session.save_state()
+    with pytest.raises(onnxc.StateFullError, match="past would be 41, and its capacity is 40"):
+        session.run(None, step(12, 29))
+    with pytest.raises(onnxc.InvalidError, match="batch = 1"):
+        session.run(None, step(12, 1, batch=2))
+    with pytest.raises(onnxc.InvalidError, match="the state and the input make 13"):
+        session.run(None, step(11, 1))
+    with pytest.raises(onnxc.InvalidError, match="out of range"):
+        session.run(None, step(12, 1) | {"input_ids": ints(999)[None]})
+    with pytest.raises(onnxc.InvalidError, match="padded"):
+        session.run(None, step(12, 1) | {"attention_mask": ints(*[1] * 12, 0)[None]})
+    with pytest.raises(onnxc.InvalidError, match="12 cannot be cut back to 13"):
+        session.rewind(13)
+    assert session.save_state() == saved
+    assert_same(session.run(None, step(12, 1)), expected, tolerance=0)
+    session.run(None, step(13, 27))
+
+
+def test_a_state_moves_to_an_artifact_of_another_capacity(shop, chat):
+    session, expected = chat
+    other = shop.session(decoder("grouped"), "--state=auto", "--dim=batch=1", "--dim=past=0..13")
+    new = other.save_state()
+    other.restore_state(session.save_state())
+    assert_same(other.run(None, step(12, 1)), expected)
+    session.run(None, step(12, 2))
+    with pytest.raises(onnxc.StateFullError, match="dimension of 14"):
+        other.restore_state(session.save_state())
+    session.restore_state(new)
+    assert session.state_length == 0
+
+
+def test_a_damaged_state_is_refused_whole(chat):
+    session, expected = chat
+    saved = session.save_state()
+    zeros = saved[:72] + bytes(64) + saved[136:]
+    for damaged, error, message in [
+        (b"", onnxc.InvalidError, "not a saved state"),
+        (b"x" + saved[1:], onnxc.InvalidError, "not a saved state"),
+        (saved[:8] + b"\2" + saved[9:], onnxc.UnsupportedError, "version 2"),
+        (saved[:16] + b"\3" + saved[17:], onnxc.InvalidError, "3 tensors, expected 2"),
+        (saved[:24] + b"\12" + saved[25:], onnxc.InvalidError, "float16 of rank 4"),
+        (zeros[:50], onnxc.InvalidError, "cut off"),
+        (zeros[:-1], onnxc.InvalidError, "cut off"),
+        (zeros + b"ab", onnxc.InvalidError, "2 bytes too many"),
+    ]:
+        with pytest.raises(error, match=message):
+            session.restore_state(damaged)
+    assert_same(session.run(None, step(12, 1)), expected, tolerance=0)
+
+
+def test_the_format_of_a_saved_state(shop):
+    body = "all = Concat <axis = 1> (seen, x)  y = ReduceSum <keepdims = 0> (all)"
+    feeds = {"x": noise(2, 1), "seen": noise(2, 0)}
+    model = graph(body, feeds, outputs="y all", free={"seen": ". n"})
+    session = shop.session(model, "--state=seen=all", "--dim=n=0..9")
+    session.restore_state(struct.pack("<8s6q2f", b"onnxcsta", 1, 1, 1, 2, 2, 1, 10, 20))
+    assert session.run(None, {"x": floats(1, 2)[:, None]}) == [33]
+    assert session.save_state() == struct.pack(
+        "<8s6q4f", b"onnxcsta", 1, 1, 1, 2, 2, 2, 10, 1, 20, 2
+    )
+
+
+@pytest.mark.parametrize("flags", [[], ["-O0"]])
+def test_a_state_that_each_run_replaces(shop, flags):
+    feeds = {"h": noise(1, 2, 8), "x": noise(3, 2, 5), "count": np.array(0)}
+    body = """y, next = GRU <hidden_size = 8> (x, w, r, "", "", h)  more = Add (count, one)
+        z = Gather (table, count)"""
+    weights = {"w": noise(1, 24, 5), "r": noise(1, 24, 8), "one": np.array(1), "table": noise(3)}
+    free = {"h": ". batch", "x": ". batch"}
+    model = graph(body, feeds, outputs="next y more z", free=free, **weights)
+    session = shop.session(
+        model, "--state=h=next", "--state=count=more", "--dim=batch=1..4", *flags
+    )
+    for _ in range(2):
+        h = np.zeros((1, 2, 8), "f")
+        for count in range(3):
+            x = noise(3, 2, 5, seed=count)
+            h, y, _, z = reference(model, {"h": h, "x": x, "count": np.array(count)})
+            assert_same(session.run(None, {"x": x}), [y, z])
+            saved = session.save_state()
+            session.rewind()
+            session.restore_state(saved)
+        with pytest.raises(onnxc.InvalidError, match="out of range"):
+            session.run(None, {"x": x})
+        assert session.save_state() == saved
+        session.rewind()
+
+
+def test_a_window_that_slides_cannot_be_cut_back(shop):
+    body = "all = Concat <axis = 0> (seen, x)  kept = Slice (all, start, end)  y = Neg (all)"
+    feeds = {"x": floats(1, 2), "seen": floats()}
+    model = graph(body, feeds, outputs="y kept", free={"seen": "n"}, start=ints(-3), end=ints(99))
+    session = shop.session(model, "--state=seen=kept", "--dim=n=0..3")
+    for x, y in [((1, 2), (1, 2)), ((3, 4), (1, 2, 3, 4)), ((5, 6), (2, 3, 4, 5, 6))]:
+        assert_same(session.run(None, {"x": floats(*x)}), [-floats(*y)])
+    with pytest.raises(onnxc.UnsupportedError, match="each run replaces the state 'seen'"):
+        session.rewind(2)
+
+
+def test_a_static_cache_of_tensor_scatter(shop):
+    body = "next = TensorScatter (cache, x, at)  y = ReduceSum <keepdims = 0> (next)"
+    feeds = {"cache": noise(1, 6, 2), "x": noise(1, 2, 2), "at": ints(0)}
+    session = shop.session(graph(body, feeds, 24, "y next"), "--state=cache=next")
+    for at, total in (0, 4), (1, 6), (4, 10):
+        assert session.run(None, {"x": np.ones((1, 2, 2), "f"), "at": ints(at)}) == [total]
+
+
+def test_the_budget_counts_the_state(shop):
+    flags = ["--state=auto", "--dim=batch=1", "--dim=seq=1", "--dim=past=0..8192"]
+    model = decoder("grouped")
+    assert "state 2.0 MiB" in shop.refusal(model, *flags, "--memory-budget=2MiB", status=4)
+    artifact = shop.compile(model, *flags)
+    with pytest.raises(onnxc.OverBudgetError):
+        onnxc.Session(artifact, memory_budget=2 << 20)
+    onnxc.Session(artifact, threads=1, memory_budget=(2 << 20) + 200_000).run(None, step(0, 1))
+
+
+def test_from_c_with_a_run_cancelled_at_each_launch(shop):
+    source = shop.save(decoder("grouped"))
+    shop.cli("compile", source, "-o", "decoder.a", *STATE)
+    program = [ROOT / "test/Runtime/state.c", "decoder.a", "-I.", "-std=c11", "-pthread"]
+    subprocess.run([compiler("cc", "clang"), *STRICT, *program], cwd=shop.folder, check=True)
+    subprocess.run("./a.out", cwd=shop.folder, check=True)
+
+
+def test_the_command_line_starts_each_run_anew(shop):
+    artifact = shop.compile(decoder("grouped"), *STATE)
+    assert "past.key: float[batch, 2, past, 16]" in shop.cli("inspect", artifact)
+    assert "50 runs" in shop.cli("bench", artifact, "--runs=50")
+    assert "no free dimension 'past'" in shop.cli("bench", artifact, "--dim=past=3", status=2)
+
+
+@pytest.mark.parametrize(
+    ("flags", "status", "message"),
+    [
+        (["--state=auto", "--dim=batch=1"], 2, "'past' needs a bound"),
+        (["--state=auto", "--dim=batch=1", "--dim=past=4"], 2, "give that a range"),
+        (["--state=past.key"], 2, "takes auto, or INPUT=OUTPUT"),
+        (["--state=past=present.key"], 2, "has no input 'past'"),
+        (["--state=past.key=present"], 2, "has no output 'present'"),
+        (["--state=past.key=logits", "--state=past.value=logits"], 2, "given twice"),
+        (["--state=past.key=logits", *STATE[1:]], 2, "and its output float[batch, seq, 50]"),
+        (["--state-type=f16"], 2, "requires --state"),
+        ([*STATE, "--ep=cuda"], 3, "not implemented for the cuda back end"),
+    ],
+)
+def test_wrong_flags(shop, flags, status, message):
+    assert message in shop.refusal(decoder("standard"), "--dim=seq=1..9", *flags, status=status)
+
+
+def test_a_model_without_a_state(shop):
+    model = graph("y = Relu (x)", {"x": noise(3)})
+    assert "no input has 'past'" in shop.refusal(model, "--state=auto", status=2)
+    assert "no tokens" in shop.refusal(model, "--last-token", status=2)
+    with pytest.raises(onnxc.InvalidError, match="without --state"):
+        shop.session(model).rewind()
+
+
+@pytest.mark.parametrize("flags", [[], ["-O0"]])
+def test_logits_for_the_last_token_alone(shop, flags):
+    model, feeds = decoder("grouped"), step(0, 7, batch=2) | empty_cache(2)
+    logits, *present = reference(model, feeds)
+    session = shop.session(model, "--last-token", *flags)
+    assert_same(session.run(None, feeds), [logits[:, -1:], *present])
+    dump = shop.refusal(model, "--last-token", "--dump=strategies", *flags, status=0)
+    assert "float[64, 50]) -> float[batch, 1, 50]" in dump
