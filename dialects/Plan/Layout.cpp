@@ -157,7 +157,8 @@ Axes prevailingOrder(ArrayRef<Shape> candidates, int64_t rank) {
   Axes order = axesBetween(0, rank);
   int64_t most = 1;
   for (const Shape &strides : candidates)
-    if (int64_t moving = rank - llvm::count(strides, 0); moving > most) {
+    if (int64_t moving = rank - llvm::count(strides, 0);
+        std::ssize(strides) == rank && moving > most) {
       most = moving;
       order = orderOf(strides);
     }

@@ -36,6 +36,14 @@ static bool computes(Operation *op) {
                 belongsTo<graph::Pointwise>(op));
 }
 
+static bool narrows(Operation *op) {
+  auto bits = [](Value tensor) {
+    return typeOf(tensor).getElementType().getIntOrFloatBitWidth();
+  };
+  auto cast = dyn_cast<graph::CastOp>(op);
+  return cast && bits(cast) < bits(op->getOperand(0));
+}
+
 namespace {
 class Group {
 public:
@@ -103,9 +111,10 @@ bool Group::canJoin(Operation *op) const {
       return false;
   if (loops(op))
     return !anchor && !belongsTo<graph::Serial>(op);
-  if (!anchor || !feedsAnchor(op))
+  if (!anchor || !(feedsAnchor(op) || narrows(op)))
     return true;
-  // As an epilogue of the kernel before, it is done once and in registers.
+  // As an epilogue of the kernel before, it is done once and in registers, and
+  // what that kernel stores is the smaller tensor.
   Group earlier(op, target);
   earlier.grow(/*stopAtAnchor=*/true);
   return !earlier.anchor;

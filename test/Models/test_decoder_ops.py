@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from onnx.reference import ReferenceEvaluator
 
 import onnxc
 from harness import assert_same, graph, ints, node, noise, reference
@@ -20,7 +21,8 @@ def grouped(length, lasts, room, packed=False, extra=None, **attributes):
     if room is not None:
         feeds |= {name: noise(batch, 2, room, 32, seed=ord(name[1])) for name in ("pk", "pv")}
     feeds |= {"lasts": i32(*lasts), "total": np.array(total, np.int32)} | (extra or {})
-    names = ["q", "k", "v", "pk", "pv", "lasts", "total", "cos", "sin", "positions", "bias", "sinks"]
+    names = ["q", "k", "v", "pk", "pv", "lasts", "total"]
+    names += ["cos", "sin", "positions", "bias", "sinks"]
     inputs = [name if name in feeds else "" for name in names]
     op = "com.microsoft.GroupQueryAttention"
     model = node(op, feeds, "y key value", inputs, num_heads=4, kv_num_heads=2, **attributes)
@@ -95,7 +97,8 @@ def test_the_standard_ops_share_the_kernels(shop):
     model = graph(body, feeds, 23, gain=noise(16), **angles(8))
     assert shop.trace(model)["rotary"].startswith("1 match")
     assert {"normalize.rows", "attention.tiles"} <= set(shop.strategies(shop.compile(model), feeds))
-    shop.check(model, feeds)
+    # ONNX Runtime caps the scores after it masks them, and so attends to later keys.
+    shop.check(model, feeds, expected=ReferenceEvaluator(model).run(None, feeds))
 
 
 @pytest.mark.parametrize(
@@ -149,7 +152,8 @@ def test_quantized_mixture_of_experts(shop, bits, block, has_zeros, has_shares):
         constants[f"b{layer}"] = noise(4, columns)
         if has_zeros:
             constants[f"z{layer}"] = bytes_of("B", 4, columns, blocks[0] // 2)
-    names = ["x", "scores", "w1", "s1", "b1", "w2", "s2", "b2", "w3", "s3", "b3", "z1", "z2", "z3", "shares"]
+    names = ["x", "scores", *(kind + layer for layer in "123" for kind in "wsb")]
+    names += ["z1", "z2", "z3", "shares"]
     inputs = [name if name in feeds | constants else "" for name in names]
     attributes = {"k": 2, "activation_type": "swiglu", "swiglu_fusion": 1}
     attributes |= {"expert_weight_bits": bits, "normalize_routing_weights": 1}

@@ -286,20 +286,32 @@ def test_dequantized_weights_stay_small(shop, dtype, block, has_zeros, transpose
 def test_gather_block_quantized(shop, dtype, bits, axes, has_zeros):
     limits, random = ml_dtypes.iinfo(dtype), np.random.default_rng(0)
     per_byte = 8 // bits if dtype == np.uint8 else 1
-    blocks = [48, 48]
-    blocks[axes[1]] = 3
+    blocks = [64, 64]
+    blocks[axes[1]] = 4
 
     def integers(rows, columns):
         shape = rows, -(-columns // per_byte)
         return random.integers(limits.min, limits.max + 1, shape).astype(dtype)
 
     feeds = {"i": np.array([[0, 47, -1], [5, 5, 20]])}
-    constants = {"t": integers(48, 48), "s": noise(*blocks)}
+    constants = {"t": integers(64, 64), "s": noise(*blocks)}
     constants |= {"z": integers(*blocks)} if has_zeros else {}
     inputs = ["t", "i", *list(constants)[1:]]
     attributes = {"bits": bits, "block_size": 16, "gather_axis": axes[0], "quantize_axis": axes[1]}
     op = "com.microsoft.GatherBlockQuantized"
     shop.check(node(op, feeds, inputs=inputs, constants=constants, **attributes), feeds)
+
+
+def test_each_row_of_zero_points_starts_a_byte(shop):
+    """With an odd number of blocks, ONNX Runtime asks for such rows but reads across them."""
+    feeds = {"i": np.array([3, 0, 1])}
+    constants = {"t": bytes_of("B", 4, 24), "s": noise(4, 3), "z": bytes_of("B", 4, 2)}
+    codes, zeros = (np.dstack([constants[n] & 15, constants[n] >> 4]).reshape(4, -1) for n in "tz")
+    centered = codes.reshape(4, 3, 16).astype(np.float32) - zeros[:, :3, None]
+    table = (centered * constants["s"][..., None]).reshape(4, 48)
+    op = "com.microsoft.GatherBlockQuantized"
+    model = node(op, feeds, inputs="tisz", constants=constants, block_size=16)
+    shop.check(model, feeds, expected=[table[feeds["i"]]])
 
 
 @pytest.mark.parametrize(
