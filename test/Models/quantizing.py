@@ -52,6 +52,10 @@ def matmul_n_bits(k, n, bits, block, zeros, level, dtype=np.float32, free=". row
         inputs=["x", "w", "s", "z" if zeros else "", "", "b"],
         free={"x": free},
         constants=constants,
-        K=k, N=n, bits=bits, block_size=block, accuracy_level=level,
+        K=k,
+        N=n,
+        bits=bits,
+        block_size=block,
+        accuracy_level=level,
     )
     return model, expect

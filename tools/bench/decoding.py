@@ -7,10 +7,8 @@ import time
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
-import numpy as np
-
-from models import Feeds, Model
-from quantized import FOUR_BITS, HEAD_SIZE, KV_HEADS, LAYERS, SMOLLM2
+from models import Model
+from quantized import FOUR_BITS, HEAD_SIZE, KV_HEADS, LAYERS, SMOLLM2, step
 from systems import ONNXC, build_probe
 from tables import MIB, milliseconds, print_table
 from worker import PROCESSES, peak_resident_bytes
@@ -29,14 +27,6 @@ def compile_with_state(model: Model, artifact: Path, *flags: str) -> dict[str, i
     command += ["--last-token", f"--report={report}", *(f"--dim={bound}" for bound in bounds)]
     subprocess.run([*command, *flags], check=True, stdout=subprocess.DEVNULL)
     return dict(json.loads(report.read_text())["memory"]["cpu"])
-
-
-def step(past: int, length: int) -> Feeds:
-    return {
-        "input_ids": np.random.default_rng(past).integers(0, 49152, (1, length)),
-        "attention_mask": np.ones((1, past + length), np.int64),
-        "position_ids": np.arange(past, past + length)[None],
-    }
 
 
 def print_bandwidth(folder: Path, thread_counts: list[int], rounds: int) -> None:

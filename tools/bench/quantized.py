@@ -7,29 +7,37 @@ from typing import Any
 
 import numpy as np
 
-from models import SUITE, Feeds, Model, image, tokens
+from models import SUITE, TOKENS, Feeds, Model, image, tokens
 
 EXAMPLE = Path(__file__).parents[2] / "docs/examples/generate"
 LAYERS, KV_HEADS, HEAD_SIZE = 30, 3, 64
+CACHE = [f"past_key_values.{layer}.{kind}" for layer in range(LAYERS) for kind in ("key", "value")]
 
 
 def write_smollm2(path: Path) -> None:
     runpy.run_path(str(EXAMPLE / "export.py"))["export"](str(path))
 
 
-def continuation(past: int, length: int) -> Feeds:
-    """Some tokens, after a cache of random numbers."""
-    random = np.random.default_rng(0)
-    feeds: Feeds = {
-        "input_ids": random.integers(0, 49152, (1, length)),
+def step(past: int, length: int) -> Feeds:
+    """Random tokens that follow so many others, without the cache."""
+    return {
+        "input_ids": np.random.default_rng(past).integers(0, 49152, (1, length)),
         "attention_mask": np.ones((1, past + length), np.int64),
         "position_ids": np.arange(past, past + length)[None],
     }
-    for layer in range(LAYERS):
-        for kind in "key", "value":
-            cache = random.standard_normal((1, KV_HEADS, past, HEAD_SIZE), np.float32)
-            feeds[f"past_key_values.{layer}.{kind}"] = cache
-    return feeds
+
+
+def prompt() -> Feeds:
+    empty = np.zeros((1, KV_HEADS, 0, HEAD_SIZE), np.float32)
+    return step(0, TOKENS) | dict.fromkeys(CACHE, empty)
+
+
+def one_token() -> Feeds:
+    """After the prompt. A cache of random numbers would make the logits chaotic."""
+    import onnxruntime
+
+    _, *cache = onnxruntime.InferenceSession(SMOLLM2.file()).run(None, prompt())
+    return step(TOKENS, 1) | dict(zip(CACHE, cache, strict=True))
 
 
 def write_static_int8(source: Model, path: Path) -> None:
@@ -69,7 +77,6 @@ def write_four_bits(source: Model, path: Path) -> None:
     path.write_bytes(quantizer.model.model.SerializeToString())
 
 
-one_token, prompt = partial(continuation, 128, 1), partial(continuation, 0, 128)
 SMOLLM2 = Model("smollm2", write_smollm2, one_token, output=0)
 FOUR_BITS = Model("smollm2-4bit", partial(write_four_bits, SMOLLM2), one_token, 0, SMOLLM2)
 RESNET, MINILM = SUITE["resnet50"], SUITE["minilm"]

@@ -1,5 +1,6 @@
-// Attention for a few queries, as in decoding. A task is one query of one head,
-// and reads each key and each value once, where it lies.
+// Attention for a few queries, as in decoding. A task is a team of queries that
+// see the same keys and values, and go through them together, so that each is
+// read from memory once, where it lies.
 
 #include "targets/CPU/Strategies/Attention.h"
 #include "targets/CPU/Strategies/Row.h"
@@ -7,27 +8,69 @@
 
 namespace onnxc::cpu {
 
+/// Larger teams would leave too few tasks for the threads.
+constexpr int64_t maxTeam = 4;
+
+/// The number of consecutive queries, of one head or several, that see the same
+/// keys.
+static Size sharersOf(AttentionOp op) {
+  ArrayRef<Size> own = shapeOf(op.getQuery()).take_back(3);
+  Size shared = shapeOf(op.getKey()).take_back(3).front();
+  return own[0] == shared ? own[1] : floorDiv(own[0], shared) * own[1];
+}
+
+/// The floats of a query in the workspace, which are whole vectors each: the
+/// total of its weights, its sums of values and its scores.
+static Size floatsPerQuery(AttentionOp op, int64_t lanes) {
+  return (1 + ceilDiv(shapeOf(op.getValue()).back(), lanes) +
+          ceilDiv(shapeOf(op.getKey()).drop_back().back(), lanes)) *
+         lanes;
+}
+
 namespace {
 
-class OneQuery : Head {
+class Query : public Head {
 public:
-  OneQuery(const Head &head, Int query)
-      : Head(head), query(query), row{k, k.workspace, keys} {}
+  Query(const Head &head, Int query, Ptr space)
+      : Head(head), query(query), total(space), sums(total + k.vector.width),
+        row{k, sums + llvm::alignTo(size, k.vector.width), keys} {}
+
+  void score(Int firstKey, const Span &span);
+  void weigh();
+  void mix(Int firstKey, Int endKey);
+  void finish();
+
+private:
+  Formula productsFrom(Int firstKey);
+  void eachTile(function_ref<void(Int, ArrayRef<Span>)> body);
+
+  Int query;
+  Ptr total, sums;
+  Row row;
+};
+
+class Team {
+public:
+  Team(Kernel &k, AttentionOp op, Int first, Int end)
+      : k(k), op(op), first(first), end(end),
+        head(k, op, first / shapeOf(op.getQuery()).drop_back().back()) {}
 
   void emit();
 
 private:
-  Formula scoresFrom(Int firstKey);
-  void mix(Int column, ArrayRef<Span> spans, Formula total);
+  void eachQuery(function_ref<void(Query &, Int)> body);
+  void fetchAhead(Value tensor, Int firstKey, Int member);
 
-  Int query;
-  Row row;
+  Kernel &k;
+  AttentionOp op;
+  Int first, end;
+  Head head;
 };
 
 } // namespace
 
 /// Each key gets a vector of partial sums, and a transpose adds those up.
-Formula OneQuery::scoresFrom(Int firstKey) {
+Formula Query::productsFrom(Int firstKey) {
   State partial(k.vector.width, number(0));
   k.vector.each(0, depth, partial, [&](Int d, const Span &span) {
     Value own =
@@ -38,51 +81,120 @@ Formula OneQuery::scoresFrom(Int firstKey) {
           k.fma(own, span.spread(k.element(op.getKey(), key, span)), sum), sum);
     }
   });
-  Formula total = number(0);
+  Formula products = number(0);
   for (Value part : transposed(k, partial))
-    total = total + Formula(k, part);
-  return softlyCapped(total * op.getScale(), op.getSoftcap());
+    products = products + Formula(k, part);
+  return products;
 }
 
-void OneQuery::mix(Int column, ArrayRef<Span> spans, Formula total) {
-  const Memory &value = k.memoryOf(op.getValue());
-  Tile tile(k, 1, spans);
-  tile.accumulate(row.start, 1, value.at(ofKey(k(0), column)),
-                  value.stride(rank - 2), keys);
-  std::vector<Kernel::Piece> pieces;
-  for (auto [v, span] : llvm::enumerate(spans))
-    pieces.push_back({normalized(tile.sum(0, v), total),
-                      ofQuery(query, {column + v * span.width, 1}), span});
-  k.finishPieces(pieces);
+void Query::score(Int firstKey, const Span &span) {
+  auto maskOf = [&](Value mask) {
+    return Formula(
+        k, span.spread(k.element(mask, ofQuery(query, {firstKey, 1}), span)));
+  };
+  Formula x =
+      softlyCapped(productsFrom(firstKey) * op.getScale(), op.getSoftcap());
+  if (op.getKeep())
+    x = number(op.getFill()).unless(maskOf(op.getKeep()), x);
+  k.vector.store(op.getBias() ? x + maskOf(op.getBias()) : x,
+                 row.start + firstKey);
 }
 
-void OneQuery::emit() {
-  row.assign([&](Int key, const Span &span) {
-    auto maskOf = [&](Value mask) {
-      return Formula(
-          k, span.spread(k.element(mask, ofQuery(query, {key, 1}), span)));
-    };
-    Formula score = scoresFrom(key);
-    if (op.getKeep())
-      score = number(op.getFill()).unless(maskOf(op.getKeep()), score);
-    return op.getBias() ? score + maskOf(op.getBias()) : score;
-  });
+void Query::weigh() {
   Formula top(k, row.reduce(graph::Combiner::Max, [](Value x) { return x; }));
-  Formula total(k, row.reduce(
-                       graph::Combiner::Sum,
-                       [&](Value x) { return decay(Formula(k, x) - top); },
-                       /*keep=*/true));
+  k.vector.store(row.reduce(
+                     graph::Combiner::Sum,
+                     [&](Value x) { return decay(Formula(k, x) - top); },
+                     /*keep=*/true),
+                 total);
+  k.loop(0, size, k.vector.width,
+         [&](Int column) { k.vector.store(number(0), sums + column); });
+}
 
+/// Cuts a value into runs of vectors that the registers can hold.
+void Query::eachTile(function_ref<void(Int, ArrayRef<Span>)> body) {
   constexpr int64_t vectors = 8;
   int64_t width = vectors * k.vector.width, whole = size / width * width;
   k.loop(0, whole, width, [&](Int column) {
-    mix(column, SmallVector<Span>(vectors, k.vector), total);
+    body(column, SmallVector<Span>(vectors, k.vector));
   });
   SmallVector<Span> rest;
   for (int64_t column = whole; column < size; column += k.vector.width)
     rest.push_back(k.vector.first(size - column));
   if (!rest.empty())
-    mix(k(whole), rest, total);
+    body(k(whole), rest);
+}
+
+void Query::mix(Int firstKey, Int endKey) {
+  const Memory &value = k.memoryOf(op.getValue());
+  eachTile([&](Int column, ArrayRef<Span> spans) {
+    Tile tile(k, 1, spans);
+    Ptr values = value.at(ofKey(k(0), column));
+    tile.load(sums + column, 0);
+    tile.loop(firstKey, endKey, [&](Int key) {
+      tile.accumulate(row.start + key, 0, values + key * value.stride(rank - 2),
+                      0, 1);
+    });
+    tile.store(sums + column, 0);
+  });
+}
+
+void Query::finish() {
+  Formula weights(k, k.vector.load(total));
+  eachTile([&](Int first, ArrayRef<Span> spans) {
+    std::vector<Kernel::Piece> pieces;
+    for (auto [v, span] : llvm::enumerate(spans)) {
+      Int column = first + v * span.width;
+      pieces.push_back({normalized(k.vector.load(sums + column), weights),
+                        ofQuery(query, {column, 1}), span});
+    }
+    k.finishPieces(pieces);
+  });
+}
+
+void Team::eachQuery(function_ref<void(Query &, Int)> body) {
+  k.loop(first, end, 1, [&](Int index) {
+    Int member = index - first;
+    Query query({k, op, index / head.queries}, index % head.queries,
+                k.workspace + member * floatsPerQuery(op, k.vector.width));
+    body(query, member);
+  });
+}
+
+/// Each member asks for its share of a later block of keys or values, so that
+/// memory stays busy while all of them compute.
+void Team::fetchAhead(Value tensor, Int firstKey, Int member) {
+  constexpr int64_t blocksAhead = 2;
+  const Memory &memory = k.memoryOf(tensor);
+  std::optional<int64_t> length = shapeOf(tensor).back().asStatic();
+  if (!length || memory.stride(head.rank - 1) != 1)
+    return;
+  int64_t block = k.vector.width,
+          perLine = cacheLine * 8 / memory.base.element.getIntOrFloatBitWidth();
+  Int share = (end - first + (block - 1)) / (end - first);
+  Ptr start = memory.at(head.ofKey(firstKey + blocksAhead * block, k(0)));
+  k.loop(member * share, min((member + 1) * share, block), 1, [&](Int key) {
+    Ptr line = start + key * memory.stride(head.rank - 2);
+    k.loop(0, *length, perLine, [&](Int d) { prefetchLine(k, line + d); });
+  });
+}
+
+void Team::emit() {
+  State none;
+  k.vector.each(0, head.keys, none, [&](Int key, const Span &span) {
+    eachQuery([&](Query &query, Int member) {
+      fetchAhead(op.getKey(), key, member);
+      query.score(key, span);
+    });
+  });
+  eachQuery([](Query &query, Int) { query.weigh(); });
+  k.loop(0, head.keys, k.vector.width, [&](Int key) {
+    eachQuery([&](Query &query, Int member) {
+      fetchAhead(op.getValue(), key, member);
+      query.mix(key, min(key + k.vector.width, head.keys));
+    });
+  });
+  eachQuery([](Query &query, Int) { query.finish(); });
 }
 
 namespace {
@@ -97,18 +209,22 @@ public:
             machine.lanes / 4};
   }
 
-  Size workspace(Operation *op) const override {
-    Size keys = shapeOf(cast<AttentionOp>(op).getKey()).drop_back().back();
-    return ceilDiv(keys, machine.lanes) * machine.lanes * sizeof(float);
+  Size workspace(Operation *anchor) const override {
+    auto op = cast<AttentionOp>(anchor);
+    return min(sharersOf(op), maxTeam) * floatsPerQuery(op, machine.lanes) *
+           sizeof(float);
   }
 
-  Work emit(Kernel &k, Operation *op) const override {
-    Size queries = limit(op).size;
+  Work emit(Kernel &k, Operation *anchor) const override {
+    auto op = cast<AttentionOp>(anchor);
+    Size sharers = sharersOf(op), teams = ceilDiv(sharers, maxTeam);
     k.loop(k.begin, k.end, 1, [&](Int task) {
-      OneQuery({k, cast<AttentionOp>(op), task / queries}, task % queries)
-          .emit();
+      Int start = task / teams * sharers,
+          first = start + task % teams * maxTeam;
+      Team(k, op, first, min(first + maxTeam, start + sharers)).emit();
     });
-    return {product(shapeOf(op->getOperand(0)).drop_back()),
+    ArrayRef<Size> batch = shapeOf(op.getQuery()).drop_back(3);
+    return {product(batch) * shapeOf(op.getKey())[batch.size()] * teams,
             floorDiv(flopsOf(op), machine.lanes)};
   }
 };

@@ -124,14 +124,10 @@ public:
   SmallVector<Parameters> variants(Operation *op, Goal) const override {
     SmallVector<Parameters> all;
     int64_t usual = machine.registers > 16 ? 2 : 1;
-    if (getenv("XV"))
-      usual = atoi(getenv("XV"));
     for (int64_t vectors : {usual, usual + 1}) {
       int64_t rows = roundsRows(cast<BlockMatMulOp>(op))
                          ? (machine.registers - 4) / (2 * vectors) - 1
                          : (machine.registers - 2) / vectors - 4;
-      if (getenv("XR"))
-        rows = atoi(getenv("XR"));
       all.push_back({std::clamp<int64_t>(
                          std::min(rows, productOf(op).rows.typical()), 1, 8),
                      vectors, 1});

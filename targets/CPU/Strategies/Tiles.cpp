@@ -220,9 +220,8 @@ void TiledStrategy::emitStrip(Kernel &k, Operation *op, const Strip &strip,
     } else if (panels && !isStreamed && rows == 1 &&
                weights.base.element.isInteger(8)) {
       // One row alone has so much to do that it would not keep memory busy.
-      int64_t distance = getenv("XD") ? atoi(getenv("XD")) : 4 << 10;
-      if (distance)
-        tile.prefetch(panel + distance, lineBytes);
+      constexpr int64_t bytesAhead = 4 << 10;
+      tile.prefetch(panel + bytesAhead, lineBytes);
     }
     tile.readsAhead = rows > 1 && depth.typical() * lineBytes > Tile::nearBytes;
     multiply(op, tile,
