@@ -3,6 +3,7 @@
 import statistics
 import subprocess
 import sys
+import tempfile
 from contextlib import ExitStack, closing
 from pathlib import Path
 
@@ -16,37 +17,46 @@ SUFFIXES = {"IREE": ".vmfb", "TVM": ".so"}
 COMPILE_SECONDS = 600
 
 
-def compile_here(compiler: str, name: str, output: str) -> None:
+def write_static(name: str, path: Path) -> None:
+    """With its shapes pinned, and their arithmetic folded, which TVM cannot import."""
     import onnx
+    import onnxruntime
 
     model = onnx.load(SUITE[name].file())
     for value, feed in zip(model.graph.input, SUITE[name].feeds().values(), strict=True):
         for dim, size in zip(value.type.tensor_type.shape.dim, feed.shape, strict=True):
             dim.dim_value = size
-    if compiler == "TVM":
-        import tvm
-        from tvm.relax.frontend.onnx import from_onnx
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
+    options.optimized_model_filepath = str(path)
+    onnxruntime.InferenceSession(model.SerializeToString(), options)
 
-        cpu = tvm.target.codegen.llvm_get_system_cpu()
-        target = tvm.target.Target({"kind": "llvm", "mcpu": cpu})
-        module = tvm.relax.transform.DecomposeOpsForInference()(from_onnx(model))
-        tvm.compile(tvm.relax.get_pipeline("zero")(module), target).export_library(output)
-        return
 
+def compile_with_tvm(model: Path, output: str) -> None:
+    import onnx
+    import tvm
+    from tvm.relax.frontend.onnx import from_onnx
+
+    target = tvm.target.Target({"kind": "llvm", "mcpu": tvm.target.codegen.llvm_get_system_cpu()})
+    module = tvm.relax.transform.DecomposeOpsForInference()(from_onnx(onnx.load(model)))
+    tvm.compile(tvm.relax.get_pipeline("zero")(module), target).export_library(output)
+
+
+def compile_with_iree(model: Path, output: str) -> None:
     from iree.compiler import compile_file
+    from iree.compiler.tools.import_onnx import __main__ as importer
 
-    pinned, imported = Path(output).with_suffix(".onnx"), Path(output).with_suffix(".mlir")
-    onnx.save(model, pinned)
-    importer = [sys.executable, "-m", "iree.compiler.tools.import_onnx"]
-    subprocess.run([*importer, pinned, "-o", imported], check=True)
+    imported = str(model.with_suffix(".mlir"))
+    importer.main(importer.parse_arguments([str(model), "-o", imported]))
     flags = ["--iree-llvmcpu-target-cpu=host", "--iree-opt-level=O2", "--iree-opt-data-tiling"]
-    try:
-        compile_file(
-            str(imported), target_backends=["llvm-cpu"], output_file=output, extra_args=flags
-        )
-    finally:
-        pinned.unlink()
-        imported.unlink()
+    compile_file(imported, target_backends=["llvm-cpu"], output_file=output, extra_args=flags)
+
+
+def compile_here(compiler: str, name: str, output: str) -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        model = Path(folder) / "model.onnx"
+        write_static(name, model)
+        {"IREE": compile_with_iree, "TVM": compile_with_tvm}[compiler](model, output)
 
 
 def artifact_of(compiler: str, name: str) -> Path | None:
