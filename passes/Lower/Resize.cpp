@@ -201,6 +201,11 @@ static Results lowerResize(Node &n) {
     invalid("it cannot interpolate strings");
   Expr x = interpolatesIntegers ? n[0].cast(n.b.getF64Type()) : n[0];
   SmallVector<ResizedAxis> axes = resizedAxes(n);
+  // The last axis costs the most for each element, so it is resized while the
+  // tensor is smallest: first if that grows, and else last.
+  if (llvm::all_of(axes,
+                   [](const auto &a) { return provedAtMost(a.from, a.to); }))
+    std::ranges::sort(axes, std::greater(), &ResizedAxis::axis);
   for (const ResizedAxis &a : axes) {
     n.b.require(min(a.to, 1), Relation::AtMost, a.from,
                 "cannot resize a dimension of 0");

@@ -11,7 +11,7 @@ onnxc_layer(onnxcCPU USES onnxcTargetCommon SOURCES
   Strategies/BlockMatMul.cpp
   Strategies/ByteProducts.cpp
   Strategies/Conv.cpp
-  Strategies/Depthwise.cpp
+  Strategies/Lines.cpp
   Strategies/Loops.cpp
   Strategies/MatMul.cpp
   Strategies/Rows.cpp

@@ -7,11 +7,11 @@ namespace onnxc::cpu {
 CpuTarget::CpuTarget(Machine machine, Filter isWanted,
                      ArrayRef<StrategyFactory> extra)
     : machine(std::move(machine)) {
-  for (auto create :
-       {createMatMulTiles, createMatMulVector, createMatMulBytes,
-        createBlockMatMulTiles, createConvTiles, createConvBytes,
-        createConvWinograd, createConvDepthwise, createAttentionTiles,
-        createAttentionRows, createSoftmaxRows, createNormalizeRows})
+  for (auto create : {createMatMulTiles, createMatMulVector, createMatMulBytes,
+                      createBlockMatMulTiles, createConvTiles, createConvBytes,
+                      createConvWinograd, createConvDepthwise, createPoolLines,
+                      createAttentionTiles, createAttentionRows,
+                      createSoftmaxRows, createNormalizeRows})
     add(create(this->machine), isWanted);
   for (StrategyFactory create : extra)
     add(create(this->machine), isWanted);

@@ -175,6 +175,22 @@ def test_depthwise_convolution(shop, cpu, case, mode):
     check_convolution(shop, cpu, "conv.depthwise", x, w, f"group = {w[0]}, {attributes}", mode)
 
 
+@pytest.mark.parametrize(
+    ("x", "pool"),
+    [
+        ((2, 19, 13, 37), "MaxPool <kernel_shape = [3, 3], strides = [2, 2], pads = [1, 0, 1, 1]>"),
+        ((1, 16, 5, 4), "MaxPool <kernel_shape = [7, 7], pads = [3, 3, 3, 3]>"),
+        ((1, 9, 50), "MaxPool <kernel_shape = [3], dilations = [2], strides = [4], ceil_mode = 1>"),
+        ((1, 33, 4, 5, 21), "AveragePool <kernel_shape = [2, 3, 3], pads = [0, 1, 1, 1, 1, 1]>"),
+    ],
+)
+def test_pooling(shop, cpu, x, pool):
+    feeds = {"x": noise(*x) - 2}
+    for free in None, {"x": " ".join("n.hwd"[: len(x)])}:
+        model = graph(f"p = {pool} (x)  y = Abs (p)", feeds, free=free)
+        check(shop, cpu, model, "pool.lines", feeds)
+
+
 @pytest.mark.parametrize("mode", ["fixed", "free"])
 @pytest.mark.parametrize(
     ("x", "channels", "pads"),

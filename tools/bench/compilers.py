@@ -49,6 +49,7 @@ def compile_with_iree(model: Path, output: str) -> None:
     imported = str(model.with_suffix(".mlir"))
     importer.main(importer.parse_arguments([str(model), "-o", imported]))
     flags = ["--iree-llvmcpu-target-cpu=host", "--iree-opt-level=O2", "--iree-opt-data-tiling"]
+    flags.append("--iree-llvmcpu-stack-allocation-limit=262144")
     compile_file(imported, target_backends=["llvm-cpu"], output_file=output, extra_args=flags)
 
 

@@ -15,6 +15,7 @@ std::unique_ptr<CpuStrategy> createConvTiles(const Machine &machine);
 std::unique_ptr<CpuStrategy> createConvBytes(const Machine &machine);
 std::unique_ptr<CpuStrategy> createConvWinograd(const Machine &machine);
 std::unique_ptr<CpuStrategy> createConvDepthwise(const Machine &machine);
+std::unique_ptr<CpuStrategy> createPoolLines(const Machine &machine);
 std::unique_ptr<CpuStrategy> createAttentionTiles(const Machine &machine);
 std::unique_ptr<CpuStrategy> createAttentionRows(const Machine &machine);
 std::unique_ptr<CpuStrategy> createSoftmaxRows(const Machine &machine);

@@ -1,0 +1,282 @@
+// Windows over each channel alone: depthwise convolution and pooling. The lanes
+// run along the channels, and a tile is a stretch of pixels along the last
+// axis, so that each vector of the input is loaded once for all the windows of
+// the tile that cover it.
+
+#include "dialects/Plan/Layout.h"
+#include "targets/CPU/Kernel.h"
+#include "targets/CPU/Strategies/Strategies.h"
+#include "targets/Common/Math.h"
+
+#include <map>
+
+namespace onnxc::cpu {
+
+using graph::ConvOp, graph::PoolOp;
+
+/// The axes that tell lines apart.
+static Axes lineAxes(Operation *op) {
+  Axes axes = axesBetween(1, typeOf(op->getResult(0)).getRank() - 1);
+  axes.front() = 0;
+  return axes;
+}
+
+namespace {
+
+/// Some pixels of a line, and a vector of their channels.
+struct Stretch {
+  Int first;
+  int64_t width;
+  bool nearEdge;
+  Int channel;
+  const Span &span;
+};
+
+/// One line of the result: all its channels, and all of its last axis.
+template <typename Op>
+class Line {
+public:
+  Line(Kernel &k, Op op, Int index)
+      : k(k), op(op), input(k.memoryOf(op.getInput())),
+        last(op.getType().getRank() - 1), line{lineAxes(op), index} {}
+
+  void emit(int64_t tileWidth);
+
+private:
+  void tile(Int first, int64_t width, bool nearEdge);
+  /// The result for each pixel.
+  State compute(const Stretch &stretch);
+
+  /// Gets a line of the input, and its place in the window.
+  using Visitor = function_ref<void(Ptr line, ArrayRef<Int> taps)>;
+  void eachInputLine(const Stretch &stretch, State &state, Visitor visit,
+                     SmallVector<Int> taps = {}, Point from = {});
+
+  /// Counted from the first that the stretch's windows cover.
+  int64_t columnOf(size_t pixel, int64_t tap) {
+    return static_cast<int64_t>(pixel) * op.getStrides().back() +
+           tap * op.getDilations().back();
+  }
+  Value load(const Stretch &stretch, Ptr line, int64_t column,
+             Value padding = {});
+
+  Int indexAlong(int64_t axis) {
+    return k.wrap(k.vector.index({line}, shapeOf(op), axis).value);
+  }
+
+  Kernel &k;
+  Op op;
+  const Memory &input;
+  int64_t last;
+  Run line;
+};
+
+} // namespace
+
+/// Loops over the axes of the window but the last, and skips the padding.
+template <typename Op>
+void Line<Op>::eachInputLine(const Stretch &stretch, State &state,
+                             Visitor visit, SmallVector<Int> taps, Point from) {
+  int64_t d = std::ssize(taps), axis = d + 2;
+  if (axis == last) {
+    from.append({{{0}, indexAlong(0)}, {{1}, stretch.channel}});
+    return visit(input.at(from), taps);
+  }
+  Int start = indexAlong(axis) * op.getStrides()[d] - op.getPads()[d];
+  k.loop(0, op.getWindow()[d], 1, state, [&](Int tap) {
+    Int position = start + tap * op.getDilations()[d];
+    taps.push_back(tap);
+    from.push_back({{axis}, position});
+    k.when(within(position, input.type.getShape()[axis]), state,
+           [&] { eachInputLine(stretch, state, visit, taps, from); });
+  });
+}
+
+/// The padding is zero by default. Null if the column is known to be padding.
+template <typename Op>
+Value Line<Op>::load(const Stretch &stretch, Ptr line, int64_t column,
+                     Value padding) {
+  Int start = stretch.first * op.getStrides().back() - op.getPads().back(),
+      isInside = within(start + column, input.type.getShape()[last]);
+  if (stretch.nearEdge && isInside.known() == 0)
+    return nullptr;
+  Ptr address = line + start * input.stride(last) + column * input.stride(last);
+  if (!stretch.nearEdge)
+    return stretch.span.load(address);
+  Value x = stretch.span.where(isInside).load(address);
+  return padding ? k.select(isInside, x, padding) : x;
+}
+
+template <>
+State Line<ConvOp>::compute(const Stretch &stretch) {
+  const Memory &filter = k.memoryOf(op.getFilter());
+  State sums(stretch.width, k.vector.spread(k.real(k.getF32Type(), 0)));
+  eachInputLine(stretch, sums, [&](Ptr line, ArrayRef<Int> taps) {
+    Point weights{{{0}, stretch.channel}};
+    for (auto [d, tap] : llvm::enumerate(taps))
+      weights.push_back({{static_cast<int64_t>(d) + 3}, tap});
+
+    // For each column of the input, the sums that it adds to and their weights.
+    std::map<int64_t, SmallVector<std::pair<Value *, Value>>> columns;
+    for (int64_t tap = 0; tap < op.getWindow().back().constantTerm(); ++tap) {
+      Value weight =
+          stretch.span.load(filter.at(weights) + tap * filter.stride(last + 1));
+      for (auto [pixel, sum] : llvm::enumerate(sums))
+        columns[columnOf(pixel, tap)].emplace_back(&sum, weight);
+    }
+    for (const auto &[column, uses] : columns)
+      if (Value x = load(stretch, line, column))
+        for (auto [sum, weight] : uses)
+          *sum = k.fma(x, weight, *sum);
+  });
+  return sums;
+}
+
+/// A pool is separable: each column is combined once, and then the columns of
+/// each window.
+template <>
+State Line<PoolOp>::compute(const Stretch &stretch) {
+  Type type = k.getF32Type();
+  auto combine = [&](Value a, Value b) {
+    return a ? emitCombine(k, op.getCombiner(), type, a, b) : b;
+  };
+  State pixels(stretch.width);
+  std::map<int64_t, SmallVector<Value *>> columns;
+  for (int64_t tap = 0; tap < op.getWindow().back().constantTerm(); ++tap)
+    for (auto [index, pixel] : llvm::enumerate(pixels))
+      columns[columnOf(index, tap)].push_back(&pixel);
+
+  Value none = k.vector.spread(
+      emitNumber(k, graph::identityOf(op.getCombiner(), type), type));
+  State totals(columns.size(), none);
+  eachInputLine(stretch, totals, [&](Ptr line, ArrayRef<Int>) {
+    for (auto [column, total] : llvm::zip(columns, totals))
+      if (Value x = load(stretch, line, column.first, none))
+        total = combine(total, x);
+  });
+  for (auto [column, total] : llvm::zip(columns, totals))
+    for (Value *pixel : column.second)
+      *pixel = combine(*pixel, total);
+  return pixels;
+}
+
+template <typename Op>
+void Line<Op>::tile(Int first, int64_t width, bool nearEdge) {
+  State none;
+  k.vector.each(0, shapeOf(op)[1], none, [&](Int channel, const Span &span) {
+    State results = compute({first, width, nearEdge, channel, span});
+    std::vector<Kernel::Piece> pieces;
+    for (auto [pixel, result] : llvm::enumerate(results))
+      pieces.push_back(
+          {result, {line, {{last}, first + pixel}, {{1}, {channel, 1}}}, span});
+    k.finishPieces(pieces);
+  });
+}
+
+template <typename Op>
+void Line<Op>::emit(int64_t tileWidth) {
+  // The pixels from `left` to `right` have their whole window in the input.
+  Size length = shapeOf(op)[last], pad = op.getPads().back();
+  int64_t stride = op.getStrides().back();
+  Size reach = (op.getWindow().back() - 1) * op.getDilations().back();
+  Size left = min(ceilDiv(pad, stride), length);
+  Size right = clamp(ceilDiv(input.type.getShape()[last] + pad - reach, stride),
+                     left, length);
+
+  // Where the edges are known and narrow, each is a tile or two with the
+  // padding left out at compile time. Otherwise their pixels are done one by
+  // one.
+  bool isExact = asStatic({left, right, length}) &&
+                 provedAtMost(max(left, length - right), tileWidth);
+  auto edge = [&](const Size &from, const Size &to) {
+    if (!isExact)
+      return k.loop(from, to, 1,
+                    [&](Int pixel) { tile(pixel, 1, /*nearEdge=*/true); });
+    for (int64_t first = from.constantTerm(); first < to.constantTerm();
+         first += tileWidth)
+      tile(k(first), std::min(tileWidth, to.constantTerm() - first),
+           /*nearEdge=*/true);
+  };
+  if (isExact)
+    left = min(ceilDiv(left, tileWidth) * tileWidth, length);
+  right = left + floorDiv(max(right - left, 0), tileWidth) * tileWidth;
+
+  edge(0, left);
+  k.loop(left, right, tileWidth,
+         [&](Int first) { tile(first, tileWidth, /*nearEdge=*/false); });
+  edge(right, length);
+}
+
+namespace {
+
+template <typename Op>
+class LineStrategy : public CpuStrategy {
+public:
+  LineStrategy(StringRef name, const Machine &machine)
+      : CpuStrategy(name, Op::getOperationName(), /*priority=*/20, machine) {}
+
+  std::optional<std::string> obstacle(Operation *op) const override {
+    Shape window(cast<Op>(op).getWindow());
+    if (Obstacle other = isa<ConvOp>(op) ? unlessDepthwise(op) : unlessF32(op))
+      return other;
+    if (!asStatic(window) || !provedAtMost(window.back(), 32) ||
+        (isa<ConvOp>(op) && !asStatic(shapeOf(op->getOperand(1)))))
+      return "the window is too wide to unroll";
+    return std::nullopt;
+  }
+
+  std::optional<std::string> drawback(Operation *op, Goal) const override {
+    if (isa<PoolOp>(op) &&
+        provedLess(2 * shapeOf(op->getOperand(0))[1], machine.lanes))
+      return "the channels would fill under half a vector";
+    return std::nullopt;
+  }
+
+  /// The pixels in a tile: half the registers, spread evenly over a line. A
+  /// pool needs one for each column of its input.
+  SmallVector<Parameters> variants(Operation *op, Goal) const override {
+    int64_t length =
+        std::max<int64_t>(shapeOf(op->getResult(0)).back().typical(), 1);
+    int64_t perPixel = isa<PoolOp>(op) ? cast<Op>(op).getStrides().back() : 1;
+    SmallVector<Parameters> all;
+    for (int64_t eighths : {4, 2, 6}) {
+      int64_t tiles = llvm::divideCeilSigned(
+          length,
+          llvm::divideCeilSigned(machine.registers * eighths / 8, perPixel));
+      if (Parameters variant{llvm::divideCeilSigned(length, tiles)};
+          !llvm::is_contained(all, variant))
+        all.push_back(variant);
+    }
+    return all;
+  }
+
+  OperandLayout layoutOf(OpOperand &operand) const override {
+    int64_t rank = typeOf(operand.get()).getRank();
+    if (operand.getOperandNumber() == 0)
+      return {plan::orderWithInnermost(rank, 1)};
+    return {plan::orderWithInnermost(rank, 0), machine.lanes};
+  }
+
+  int64_t vectorAxis(Operation *) const override { return 1; }
+
+  Work emit(Kernel &k, Operation *anchor) const override {
+    auto op = cast<Op>(anchor);
+    k.loop(k.begin, k.end, 1,
+           [&](Int index) { Line(k, op, index).emit(parametersOf(op)[0]); });
+    return {product(pick(shapeOf(op), lineAxes(op))),
+            floorDiv(product(shapeOf(op)) * product(op.getWindow()),
+                     machine.lanes)};
+  }
+};
+
+} // namespace
+
+std::unique_ptr<CpuStrategy> createConvDepthwise(const Machine &machine) {
+  return std::make_unique<LineStrategy<ConvOp>>("conv.depthwise", machine);
+}
+
+std::unique_ptr<CpuStrategy> createPoolLines(const Machine &machine) {
+  return std::make_unique<LineStrategy<PoolOp>>("pool.lines", machine);
+}
+
+} // namespace onnxc::cpu
