@@ -107,6 +107,16 @@ public:
     return find(plan::shortcutOf(op));
   }
 
+  /// For each thread of the kernel around `op`, with or without fetching its
+  /// panels from the weights file.
+  virtual Size workspaceOf(Operation *op, bool streams) const {
+    const Strategy *usual = strategyOf(op), *shortcut = shortcutOf(op);
+    Size bytes = !usual    ? 0
+                 : streams ? usual->workspaceToStream(op).value_or(0)
+                           : usual->workspace(op);
+    return shortcut ? max(bytes, shortcut->workspace(op)) : bytes;
+  }
+
   /// What the strategy in a group or kernel asks of an argument of its body.
   OperandLayout layoutFor(BlockArgument argument) const {
     for (OpOperand &use : argument.getUses())

@@ -6,6 +6,11 @@ add_executable(onnxc-unit-tests
 onnxc_use_settings(onnxc-unit-tests)
 target_link_libraries(onnxc-unit-tests PRIVATE onnxcSupport Catch2::Catch2WithMain)
 add_subdirectory(StandIn)
+
+# Never built: the tests build these as a user would, and this is for clang-tidy.
+add_library(onnxc_clients OBJECT EXCLUDE_FROM_ALL Runtime/wrapper.cpp ../docs/examples/two_models/main.cpp)
+target_include_directories(onnxc_clients PRIVATE ../include ${PROJECT_BINARY_DIR}/headers)
+
 add_subdirectory(../docs/examples/plugin plugin)
 
 file(CONFIGURE OUTPUT lit.site.cfg.py @ONLY CONTENT [[
@@ -17,7 +22,8 @@ lit_config.load_config(config, "@CMAKE_CURRENT_SOURCE_DIR@/lit.cfg.py")
 # The headers that the C programs among the tests and examples include, for clang-tidy.
 add_custom_target(onnxc_model_headers)
 set(flags_for_values --custom-op=acme.Shout=shout)
-foreach(model Runtime/sums Runtime/doubler Runtime/values ../docs/examples/demo/strokes)
+foreach(model Runtime/sums Runtime/doubler Runtime/values ../docs/examples/demo/strokes
+    ../docs/examples/two_models/enlarge)
   get_filename_component(name ${model} NAME)
   add_custom_command(TARGET onnxc_model_headers POST_BUILD
     COMMAND onnxc compile ${CMAKE_CURRENT_SOURCE_DIR}/${model}.onnxtxt ${flags_for_${name}}

@@ -1,5 +1,6 @@
 add_executable(onnxc
   onnxc/Bench.cpp
+  onnxc/Compare.cpp
   onnxc/Compile.cpp
   onnxc/Eps.cpp
   onnxc/Inputs.cpp

@@ -77,7 +77,7 @@ def passes(command: Command) -> bool:
 def main() -> int:
     parser = argparse.ArgumentParser(prog="tools/dev lint", description=__doc__)
     parser.add_argument("--fix", action="store_true", help="reformat first")
-    native = tracked("*.cpp", "*.c", "*.h")
+    native = tracked("*.cpp", "*.c", "*.h", "*.hpp")
     if parser.parse_args().fix:
         passes(["clang-format", "-i", *native])
         passes(["ruff", "check", "--fix-only"])

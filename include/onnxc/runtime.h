@@ -233,6 +233,7 @@ typedef struct onnxc_functions {
   onnxc_status (*rewind)(onnxc_context *, int64_t);
   onnxc_status (*save_state)(onnxc_context *, void *, size_t, size_t *);
   onnxc_status (*restore_state)(onnxc_context *, const void *, size_t);
+  const char *(*cpu)(const onnxc_context *);
 } onnxc_functions;
 
 /* A compiled model. It is constant, and all its contexts share its weights. */
@@ -243,7 +244,7 @@ typedef struct onnxc_model {
   const char *name;
   const char *compiler_version;
   const char *triple;
-  const char *cpu;
+  const char *cpu; /* Or several, with commas between them. */
   int32_t input_count, output_count, dim_count, launch_count;
   const onnxc_port *const *inputs;
   const onnxc_port *const *outputs;
@@ -394,6 +395,11 @@ static inline onnxc_status
 onnxc_restore_state(onnxc_context *context, const void *saved, size_t bytes) {
   return onnxc_model_of(context)->functions->restore_state(context, saved,
                                                            bytes);
+}
+
+/* The one of the model's CPUs whose code this context runs. */
+static inline const char *onnxc_cpu(const onnxc_context *context) {
+  return onnxc_model_of(context)->functions->cpu(context);
 }
 
 /* Why the last call failed; empty if it did not. */

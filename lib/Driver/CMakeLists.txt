@@ -24,6 +24,6 @@ onnxc_layer(onnxcDriver USES onnxcCPU onnxcCUDA onnxcImport HIDES lldELF lldComm
 set(runtimes ${PROJECT_BINARY_DIR}/lib/Runtime)
 set_source_files_properties(Embedded.cpp PROPERTIES
   COMPILE_OPTIONS "--embed-dir=${PROJECT_BINARY_DIR};--embed-dir=${PROJECT_SOURCE_DIR};-Wno-c23-extensions"
-  OBJECT_DEPENDS "${runtimes}/x86_64.bc;${runtimes}/aarch64.bc"
+  OBJECT_DEPENDS "${runtimes}/x86_64.bc;${runtimes}/aarch64.bc;${runtimes}/riscv64.bc;${runtimes}/thumbv7m.bc"
   SKIP_PRECOMPILE_HEADERS ON)
 add_dependencies(onnxcDriver onnxc_runtime)

@@ -118,7 +118,7 @@ Environment environmentFor(const CompileOptions &options) {
   environment.evaluate = evaluateWithJit;
 
   SmallVector<StringRef> known = optionalRuleNames(environment);
-  Targets everything(cpu::Machine::describe(options.triple, options.cpu),
+  Targets everything(cpu::Machine::describeAll(options.triple, options.cpu),
                      cuda::Gpu::describe(options.gpu), nullptr,
                      options.plugins);
   for (const Strategy *strategy : everything.strategies())
@@ -176,18 +176,25 @@ static void checkOutputs(const CompileOptions &options) {
 
 /// LLVM splits vectors that are wider than the CPU's, so any machine can test
 /// the tiles of a wider one.
-static cpu::Machine machineFor(const CompileOptions &options,
-                               const Provider &provider) {
-  auto machine = cpu::Machine::describe(options.triple, options.cpu);
+static std::vector<cpu::Machine> machinesFor(const CompileOptions &options,
+                                             const Provider &provider) {
+  auto machines = cpu::Machine::describeAll(options.triple, options.cpu);
   if (auto tiles = provider.options.find("tiles_of");
       tiles != provider.options.end()) {
     auto other = cpu::Machine::describe(options.triple, tiles->second);
-    if (machine.lanes != other.lanes) // An intrinsic cannot be split.
-      machine.bytes = cpu::Machine::Bytes::Plain;
-    machine.lanes = other.lanes;
-    machine.registers = other.registers;
+    for (cpu::Machine &machine : machines) {
+      if (machine.lanes != other.lanes) // An intrinsic cannot be split.
+        machine.bytes = cpu::Machine::Bytes::Plain;
+      machine.lanes = other.lanes;
+      machine.registers = other.registers;
+    }
   }
-  return machine;
+  if (machines.front().isBare() &&
+      (options.output.ends_with(".so") || provider.backend != "cpu"))
+    wrongUsage("{0} has no operating system, and so no shared library and no "
+               "GPU; its output is a .o or a .a",
+               options.triple);
+  return machines;
 }
 
 static std::optional<cuda::Gpu> gpuFor(const CompileOptions &options,
@@ -238,21 +245,25 @@ static cuda::DeviceCode compileKernels(ModuleOp module, const cuda::Gpu &gpu,
 std::optional<CompileResult> compile(const CompileOptions &options,
                                      const Observer &observer) {
   checkOutputs(options);
-  MemoryOptions memory = options.memory;
-  if (!options.memoryProfile.empty())
-    memory.profile = readMemoryProfile(options.memoryProfile);
   std::string name = symbolPrefix(options);
   Environment environment = environmentFor(options);
   const Provider &provider = environment.provider;
+  std::vector<cpu::Machine> machines = machinesFor(options, provider);
   Targets targets(
-      machineFor(options, provider), gpuFor(options, provider),
+      machines, gpuFor(options, provider),
       [&](StringRef strategy) {
         return !environment.disabled.contains(strategy);
       },
       options.plugins);
-  const cpu::Machine &machine = targets.cpu.machine;
-  std::string processor = targets.cuda ? targets.cuda->gpu.name() : machine.cpu;
-  environment.timings = timingsFor(options, machine.cpu, observer);
+  if (options.check == CompileOptions::Check::Options)
+    return std::nullopt;
+  MemoryOptions memory = options.memory;
+  if (!options.memoryProfile.empty())
+    memory.profile = readMemoryProfile(options.memoryProfile);
+  cpu::Machine machine = cpu::Machine::commonTo(machines);
+  std::string processor =
+      targets.cuda ? targets.cuda->gpu.name() : namesOf(machines);
+  environment.timings = timingsFor(options, machines.front().cpu, observer);
   std::vector<Decision> decisions;
   environment.decisions = observer.onDecisions ? &decisions : nullptr;
   environment.trace = observer.trace;
@@ -266,6 +277,8 @@ std::optional<CompileResult> compile(const CompileOptions &options,
   context.printOpOnDiagnostic(false);
   observer.onStage("import");
   ImportedModel model = importModel(context, options.model, options.import);
+  if (options.check == CompileOptions::Check::Model)
+    return std::nullopt;
   ModuleOp module = *model.module;
   if (observer.onChange)
     observer.onChange("import", module);
@@ -317,10 +330,10 @@ std::optional<CompileResult> compile(const CompileOptions &options,
   }
   llvm::LLVMContext llvmContext;
   std::unique_ptr<llvm::Module> program =
-      completeProgram(module, name, summary, machine, llvmContext);
+      completeProgram(module, name, summary, machines, llvmContext);
 
   Outputs outputs;
-  Report report{modelName.str(), machine.cpu, summary, sacrifices};
+  Report report{modelName.str(), namesOf(machines), summary, sacrifices};
   if (options.emit == Emit::Ptx && summary.gpu)
     outputs.add(options.output, summary.gpu->code.ptx);
   else if (options.emit == Emit::LLVM)
@@ -339,8 +352,9 @@ std::optional<CompileResult> compile(const CompileOptions &options,
                                                           : report.asHtml());
   llvm::append_range(model.files, options.links);
   llvm::append_range(model.files, options.tuningFiles);
-  if (!options.memoryProfile.empty())
-    model.files.push_back(options.memoryProfile);
+  for (const std::string &file : {options.memoryProfile, options.providerFile})
+    if (!file.empty())
+      model.files.push_back(file);
   if (!options.depfile.empty())
     outputs.add(options.depfile, makeRule(options.output, model.files));
   outputs.commit();

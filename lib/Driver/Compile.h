@@ -47,6 +47,8 @@ struct CompileOptions {
   std::vector<std::string> tuningFiles;
   Timings timings;
   bool optimize = true, foldsConstants = true, convertsVersions = true;
+  /// Only look for mistakes in the options, or also in how they fit the model.
+  enum class Check : uint8_t { None, Options, Model } check = Check::None;
   /// If set, the output is the IR after the last run of this pass.
   std::string stopAfter;
 };
@@ -67,7 +69,7 @@ struct CompileResult {
 Environment environmentFor(const CompileOptions &options);
 
 /// Throws an Error, and then has changed no file. There is no result if it was
-/// told to stop after a pass.
+/// told to stop after a check or a pass.
 std::optional<CompileResult> compile(const CompileOptions &options,
                                      const Observer &observer = {});
 

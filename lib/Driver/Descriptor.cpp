@@ -5,6 +5,7 @@
 
 #include "lib/Driver/Elf.h"
 #include "lib/Driver/Embedded.h"
+#include "lib/Driver/Packing.h"
 #include "lib/Support/ElementType.h"
 #include "lib/Support/Error.h"
 #include "onnxc/runtime.h"
@@ -28,6 +29,9 @@ public:
 
   Constant *i32(size_t value) { return b.getInt32(value); }
   Constant *i64(uint64_t value) { return b.getInt64(value); }
+  Constant *size(uint64_t value) {
+    return b.getIntN(module.getDataLayout().getPointerSizeInBits(), value);
+  }
   Constant *null() { return llvm::ConstantPointerNull::get(b.getPtrTy()); }
   static Constant *record(ArrayRef<Constant *> members) {
     return llvm::ConstantStruct::getAnon(members);
@@ -126,7 +130,7 @@ static Constant *describePort(Data &data, StringRef name, Type type,
 
 static Constant *describeModel(Data &data, llvm::Module &module, StringRef name,
                                const Summary &summary,
-                               const cpu::Machine &machine) {
+                               ArrayRef<cpu::Machine> machines) {
   const plan::Signature &signature = summary.signature;
   const std::optional<Summary::Device> &gpu = summary.gpu;
   auto dim = [&](const Size &size) {
@@ -146,13 +150,13 @@ static Constant *describeModel(Data &data, llvm::Module &module, StringRef name,
   };
 
   SmallVector<Constant *> members{
-      data.i64(0), // struct_size, below
+      data.size(0), // struct_size, below
       data.i32(ONNXC_ABI_VERSION),
       data.external("onnxc_runtime_functions"),
       data.string(name),
       data.string(ONNXC_VERSION),
-      data.string(machine.triple),
-      data.string(machine.cpu),
+      data.string(machines.front().triple),
+      data.string(namesOf(machines)),
       data.i32(signature.inputs.size()),
       data.i32(signature.outputs.size()),
       data.i32(signature.dims.size()),
@@ -180,7 +184,7 @@ static Constant *describeModel(Data &data, llvm::Module &module, StringRef name,
       data.i32(signature.state.size()),
       data.array(signature.state, port),
       data.i64(summary.memory.state)};
-  members.front() = data.i64(module.getDataLayout().getTypeAllocSize(
+  members.front() = data.size(module.getDataLayout().getTypeAllocSize(
       Data::record(members)->getType()));
   return data.global(Data::record(members), "onnxc_program_model");
 }
@@ -265,34 +269,84 @@ static Constant *describeGpu(Data &data, const Summary::Device &gpu,
        data.i64(weightBytes - gpu.memory.weights), data.i64(gpu.isOneGraph)}));
 }
 
+/// Each list ends with a record of zeros.
+static void describeVariants(Data &data, llvm::Module &module,
+                             ArrayRef<cpu::Machine> machines) {
+  auto ended = [&](SmallVector<Constant *> records, Constant *example) {
+    records.push_back(Constant::getNullValue(example->getType()));
+    return data.array(records, std::identity());
+  };
+  auto need = [&](const cpu::Machine::Need &need) {
+    return Data::record(
+        {data.string(need.feature), data.i32(need.word), data.i32(need.bit)});
+  };
+  SmallVector<Constant *> variants;
+  for (auto [index, machine] : llvm::enumerate(machines))
+    variants.push_back(Data::record(
+        {data.string(machine.cpu),
+         module.getFunction(cpu::runFunction.str() + cpu::suffixFor(index)),
+         ended(llvm::map_to_vector(machine.needs(), need), need({"", 0, 0}))}));
+  data.global(ended(variants, variants.front()), "onnxc_program_variants");
+}
+
+/// What lib/Runtime/Bare.c has in place of a heap.
+static void reserveContext(Data &data, llvm::Module &module,
+                           const MemoryMap &memory) {
+  constexpr uint64_t alignment = plan::bufferAlignment;
+  uint64_t bytes = llvm::alignTo(memory.contextBytes, alignment) +
+                   llvm::alignTo(memory.state + 1, alignment);
+  auto *reserve = cast<llvm::GlobalVariable>(
+      data.global(Constant::getNullValue(llvm::ArrayType::get(
+                      llvm::Type::getInt8Ty(module.getContext()), bytes)),
+                  "onnxc_program_reserve"));
+  reserve->setConstant(false);
+  reserve->setAlignment(llvm::Align(alignment));
+  data.global(data.i64(bytes), "onnxc_program_reserve_bytes");
+}
+
 /// A section that takes no room in the file until `writeWithWeights` fills it.
+/// For firmware they are a constant like any other, which every linker script
+/// puts into flash.
 static Constant *reserveWeights(Data &data, llvm::Module &module,
-                                uint64_t bytes) {
+                                const Summary &summary,
+                                const cpu::Machine &machine) {
+  uint64_t bytes = summary.embeddedBytes();
   if (bytes == 0)
     return data.null();
+  if (machine.isBare()) {
+    std::string content;
+    llvm::raw_string_ostream os(content);
+    writeWeights(summary, os);
+    auto *weights = cast<llvm::GlobalVariable>(data.string(content));
+    weights->setAlignment(llvm::Align(plan::bufferAlignment));
+    return weights;
+  }
   // Only x86-64 has a flag for large sections.
-  bool isArm = module.getTargetTriple().isAArch64();
-  module.appendModuleInlineAsm(formatv(".pushsection {0},\"{1}\",@nobits\n"
-                                       ".balign {2}\n"
-                                       "onnxc.weights: .zero {3}\n"
-                                       ".popsection",
-                                       weightsSection, isArm ? "a" : "al",
-                                       pageSize(isArm), bytes)
-                                   .str());
+  module.appendModuleInlineAsm(
+      formatv(".pushsection {0},\"{1}\",@nobits\n"
+              ".balign {2}\n"
+              "onnxc.weights: .zero {3}\n"
+              ".popsection",
+              weightsSection,
+              machine.architecture == cpu::Architecture::X86 ? "al" : "a",
+              pageSize(machine.architecture == cpu::Architecture::Arm64), bytes)
+          .str());
   return data.external("onnxc.weights");
 }
 
 std::unique_ptr<llvm::Module> completeProgram(ModuleOp module, StringRef name,
                                               const Summary &summary,
-                                              const cpu::Machine &machine,
+                                              ArrayRef<cpu::Machine> machines,
                                               llvm::LLVMContext &context) {
+  cpu::Machine machine = cpu::Machine::commonTo(machines);
   std::unique_ptr<llvm::Module> result =
       cpu::translate(module, machine, context);
   llvm::Module &program = *result;
   ArrayRef<int64_t> counts =
       module->getAttrOfType<DenseI64ArrayAttr>(cpu::countsAttr);
   Data data(program);
-  Constant *model = describeModel(data, program, name, summary, machine);
+  Constant *model = describeModel(data, program, name, summary, machines);
+  describeVariants(data, program, machines);
   data.global(llvm::ConstantDataArray::get(context, counts),
               "onnxc_program_counts");
   describeStrings(data, summary.strings);
@@ -301,16 +355,23 @@ std::unique_ptr<llvm::Module> completeProgram(ModuleOp module, StringRef name,
   data.global(summary.gpu ? describeGpu(data, *summary.gpu, summary.weightBytes)
                           : data.null(),
               "onnxc_program_gpu");
-  data.global(reserveWeights(data, program, summary.embeddedBytes()),
+  data.global(reserveWeights(data, program, summary, machine),
               "onnxc_program_weights");
 
   auto runtime = llvm::cantFail(llvm::parseBitcodeFile(
       llvm::MemoryBufferRef(runtimeBitcode(machine.triple), "runtime"),
       program.getContext()));
+  // Elsewhere the runtime is for the oldest CPU, so that it can refuse that
+  // one.
+  if (machine.isBare()) {
+    cpu::adopt(*runtime, machine);
+    reserveContext(data, program, summary.memory);
+  }
   std::string entryName = (name + "_model").str();
   auto *entry = llvm::Function::Create(
       llvm::FunctionType::get(model->getType(), false),
       llvm::GlobalValue::ExternalLinkage, "onnxc.entry", program);
+  entry->setDoesNotThrow();
   llvm::IRBuilder<>(llvm::BasicBlock::Create(program.getContext(), "", entry))
       .CreateRet(model);
   if (llvm::Linker::linkModules(program, std::move(runtime)))

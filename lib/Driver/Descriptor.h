@@ -12,7 +12,7 @@ namespace onnxc {
 /// visible.
 std::unique_ptr<llvm::Module> completeProgram(ModuleOp module, StringRef name,
                                               const Summary &summary,
-                                              const cpu::Machine &machine,
+                                              ArrayRef<cpu::Machine> machines,
                                               llvm::LLVMContext &context);
 
 } // namespace onnxc

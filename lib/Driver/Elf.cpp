@@ -7,6 +7,11 @@
 
 namespace onnxc {
 
+/// An object of 32 bits is for firmware, and has its weights already.
+static bool isWhole(StringRef elf) {
+  return elf[llvm::ELF::EI_CLASS] == llvm::ELF::ELFCLASS32;
+}
+
 static uint64_t paddedSize(StringRef elf) {
   auto file = llvm::cantFail(llvm::object::ELF64LEFile::create(elf));
   return llvm::alignTo(elf.size(), pageSize(file.getHeader().e_machine ==
@@ -15,6 +20,10 @@ static uint64_t paddedSize(StringRef elf) {
 
 void writeWithWeights(std::string elf, const Summary &summary,
                       raw_ostream &os) {
+  if (isWhole(elf)) {
+    os << elf;
+    return;
+  }
   elf.resize(paddedSize(elf));
   auto file = llvm::cantFail(llvm::object::ELF64LEFile::create(elf));
   // The reader's views are of `elf`, which is ours to change.
@@ -64,7 +73,9 @@ void writeArchive(std::string object, StringRef symbol, const Summary &summary,
   bigEndian.write<uint32_t>(magic.size() + headerBytes + indexBytes);
   (os << symbol).write_zeros(indexBytes - 8 - symbol.size());
 
-  header("model.o/", paddedSize(object) + summary.embeddedBytes());
+  header("model.o/", isWhole(object)
+                         ? object.size()
+                         : paddedSize(object) + summary.embeddedBytes());
   writeWithWeights(std::move(object), summary, os);
 }
 

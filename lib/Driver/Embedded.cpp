@@ -14,7 +14,16 @@ std::string_view runtimeBitcode(std::string_view triple) {
   alignas(8) static constexpr unsigned char arm[] = {
 #embed "lib/Runtime/aarch64.bc"
   };
-  return triple.starts_with("aarch64") ? asView(arm) : asView(intel);
+  alignas(8) static constexpr unsigned char riscv[] = {
+#embed "lib/Runtime/riscv64.bc"
+  };
+  alignas(8) static constexpr unsigned char cortex[] = {
+#embed "lib/Runtime/thumbv7m.bc"
+  };
+  return triple.starts_with("aarch64")   ? asView(arm)
+         : triple.starts_with("riscv64") ? asView(riscv)
+         : triple.starts_with("thumb")   ? asView(cortex)
+                                         : asView(intel);
 }
 
 std::string_view runtimeHeader() {

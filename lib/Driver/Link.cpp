@@ -21,23 +21,15 @@ namespace onnxc {
 /// loader binds a function's first form, and some of those take other
 /// arguments.
 static constexpr std::pair<StringLiteral, StringLiteral> libcFunctions[] = {
-    {"clock_gettime", "2.17"},
-    {"dlopen", "2.2.5"},
-    {"dlsym", "2.2.5"},
-    {"free", "2.2.5"},
-    {"freelocale", "2.3"},
-    {"madvise", "2.2.5"},
-    {"memcpy", "2.14"},
-    {"memset", "2.2.5"},
-    {"newlocale", "2.3"},
-    {"posix_memalign", "2.2.5"},
-    {"pthread_create", "2.2.5"},
-    {"pthread_join", "2.2.5"},
-    {"sched_getaffinity", "2.3.4"},
-    {"sched_yield", "2.2.5"},
-    {"snprintf", "2.2.5"},
-    {"strtod", "2.2.5"},
-    {"syscall", "2.2.5"},
+    {"clock_gettime", "2.17"},   {"dlopen", "2.2.5"},
+    {"dlsym", "2.2.5"},          {"free", "2.2.5"},
+    {"freelocale", "2.3"},       {"getauxval", "2.16"},
+    {"madvise", "2.2.5"},        {"memcpy", "2.14"},
+    {"memset", "2.2.5"},         {"newlocale", "2.3"},
+    {"posix_memalign", "2.2.5"}, {"pthread_create", "2.2.5"},
+    {"pthread_join", "2.2.5"},   {"sched_getaffinity", "2.3.4"},
+    {"sched_yield", "2.2.5"},    {"snprintf", "2.2.5"},
+    {"strtod", "2.2.5"},         {"syscall", "2.2.5"},
     {"uselocale", "2.3"},
 };
 
@@ -46,11 +38,20 @@ void checkSelfContained(StringRef object, const std::set<std::string> &custom) {
       llvm::object::ObjectFile::createObjectFile({object, "model"}));
   for (const llvm::object::SymbolRef &symbol : file->symbols()) {
     StringRef name = llvm::cantFail(symbol.getName());
-    if ((llvm::cantFail(symbol.getFlags()) &
-         llvm::object::SymbolRef::SF_Undefined) &&
-        !llvm::is_contained(llvm::make_first_range(libcFunctions), name) &&
-        !custom.contains(name.str()))
+    if (!(llvm::cantFail(symbol.getFlags()) &
+          llvm::object::SymbolRef::SF_Undefined) ||
+        name.empty() || custom.contains(name.str()))
+      continue;
+    // Firmware has the arithmetic routines of its compiler, and nothing else.
+    if (file->getBytesInAddress() == 4) {
+      if (!name.starts_with("__aeabi_"))
+        unsupported("the model needs the C library, for '{0}', and firmware "
+                    "may have none",
+                    name);
+    } else if (!llvm::is_contained(llvm::make_first_range(libcFunctions),
+                                   name)) {
       invalid("internal error: the generated code needs '{0}'", name);
+    }
   }
 }
 
@@ -76,10 +77,11 @@ static std::string makeLibcStub(const TemporaryFolder &folder,
   for (auto [name, version] : libcFunctions) {
     module.appendModuleInlineAsm(
         formatv(".globl {0}; .type {0},@function; {0}:", name).str());
-    // The port to aarch64 began with a version that has them all.
-    byVersion[module.getTargetTriple().isAArch64() ? "2.17"
-                                                   : StringRef(version)] +=
-        (name + ";").str();
+    // The other ports began with versions that have them all.
+    byVersion[machine.architecture == cpu::Architecture::Arm64 ? "2.17"
+              : machine.architecture == cpu::Architecture::RiscV
+                  ? "2.27"
+                  : StringRef(version)] += (name + ";").str();
   }
   std::string script;
   for (const auto &[version, names] : byVersion)

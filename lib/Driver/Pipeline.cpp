@@ -11,13 +11,24 @@
 
 namespace onnxc {
 
-Targets::Targets(cpu::Machine machine, std::optional<cuda::Gpu> gpu,
+Targets::Targets(ArrayRef<cpu::Machine> machines, std::optional<cuda::Gpu> gpu,
                  function_ref<bool(StringRef)> isWanted, const Plugin &plugins)
-    : cpu(std::move(machine), isWanted, plugins.cpuStrategies),
+    : cpu(machines.front(), isWanted, plugins.cpuStrategies),
       all(cpu.strategies()) {
+  for (const cpu::Machine &older : machines.drop_front())
+    olderCpus.emplace_back(older, isWanted, plugins.cpuStrategies);
   if (gpu)
     llvm::append_range(
         all, cuda.emplace(*gpu, isWanted, plugins.cudaStrategies).strategies());
+}
+
+Size Targets::workspaceOf(Operation *op, bool streams) const {
+  Size bytes = Target::workspaceOf(op, streams);
+  for (const cpu::CpuTarget &older : olderCpus) {
+    cpu::Retargeted translated(op, cpu, older);
+    bytes = max(bytes, older.workspaceOf(op, streams));
+  }
+  return bytes;
 }
 
 Passes graphPasses(const Environment &environment, bool optimize) {
@@ -85,7 +96,9 @@ Passes emissionPasses(const Targets &targets) {
   Passes passes;
   if (targets.cuda)
     passes.push_back(cuda::createEmitKernels(*targets.cuda));
-  passes.push_back(cpu::createEmitProgram(targets.cpu));
+  SmallVector<const cpu::CpuTarget *> cpus{&targets.cpu};
+  llvm::append_range(cpus, llvm::make_pointer_range(targets.olderCpus));
+  passes.push_back(cpu::createEmitProgram(cpus));
   passes.push_back(createLowerToLLVM());
   return passes;
 }

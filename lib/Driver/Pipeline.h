@@ -6,19 +6,24 @@
 #include "onnxc/plugin.h"
 #include "passes/Environment.h"
 
+#include <deque>
+
 namespace onnxc {
 
 using Passes = std::vector<std::unique_ptr<Pass>>;
 
-/// The host, and perhaps a GPU beside it.
+/// The host's CPUs, and perhaps a GPU beside them.
 class Targets : public Target {
 public:
-  Targets(cpu::Machine machine, std::optional<cuda::Gpu> gpu,
+  Targets(ArrayRef<cpu::Machine> machines, std::optional<cuda::Gpu> gpu,
           function_ref<bool(StringRef strategy)> isWanted = nullptr,
           const Plugin &plugins = {});
   ArrayRef<const Strategy *> strategies() const override { return all; }
+  Size workspaceOf(Operation *op, bool streams) const override;
 
+  /// The plan is made for this one, and the others follow it.
   cpu::CpuTarget cpu;
+  std::deque<cpu::CpuTarget> olderCpus;
   std::optional<cuda::CudaTarget> cuda;
 
 private:

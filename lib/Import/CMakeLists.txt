@@ -1,4 +1,5 @@
 onnxc_layer(onnxcImport USES onnxcOnnx SOURCES
+  Dataflow.cpp
   File.cpp
   Import.cpp
   InputTypes.cpp

@@ -1,6 +1,7 @@
 #include "lib/Import/Import.h"
 
 #include "dialects/Onnx/Schema.h"
+#include "lib/Import/Dataflow.h"
 #include "lib/Import/InputTypes.h"
 #include "lib/Import/ModelFile.h"
 #include "lib/Import/SchemaBody.h"
@@ -417,6 +418,7 @@ ImportedModel importModel(MLIRContext &context, StringRef path,
                           const ImportOptions &options) {
   context.loadDialect<func::FuncDialect, onnx::OnnxDialect>();
   ::onnx::ModelProto proto = readModelFile(path);
+  exposeTensors(*proto.mutable_graph(), options.exposed);
   // Before IR version 3 there was only the first opset, and no list.
   Opsets implied = proto.opset_import().empty() ? Opsets{{"", 1}} : Opsets();
   ImportedModel model{ModuleOp::create(UnknownLoc::get(&context)),

@@ -24,6 +24,8 @@ struct ImportOptions {
   /// `findsState`, also those whose names have `past` and `present`.
   std::map<std::string, std::string> state;
   bool findsState = false;
+  /// Tensors to add to the outputs.
+  std::vector<std::string> exposed;
   /// Whether an input that has an initializer stays an input.
   bool keepsInitializedInputs = false;
 };

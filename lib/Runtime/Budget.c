@@ -4,7 +4,9 @@
 
 void *allocate(const onnxc_options *options, uint64_t bytes) {
   const onnxc_allocator *allocator = options->allocator;
-  return allocator->allocate(allocator->user, bytes, CACHE_LINE);
+  return bytes == (size_t)bytes
+             ? allocator->allocate(allocator->user, bytes, CACHE_LINE)
+             : NULL;
 }
 
 void release(const onnxc_options *options, void *memory) {

@@ -1,21 +1,27 @@
 # The runtime is built to a bitcode file for each processor. The compiler embeds them, and links one
 # into each artifact.
-set(sources Budget.c Containers.c Context.c Custom.c Dynamic.c Gpu.c GpuDriver.c GpuSteps.c
-  Launch.c Linux.c LinuxFiles.c Message.c Pool.c
-  Ports.c Run.c SavedState.c Serial.c State.c Strings.c Text.c Types.c Weights.c)
+set(sources Budget.c Containers.c Context.c Custom.c Dynamic.c Launch.c Message.c Pool.c Ports.c
+  Processor.c Run.c SavedState.c Serial.c State.c Strings.c Text.c Types.c Weights.c)
+set(for_linux Gpu.c GpuDriver.c GpuSteps.c Linux.c LinuxFiles.c)
+set(for_none Bare.c BareLibrary.c)
 set(flags -std=c11 -ffreestanding -nostdlibinc -fsigned-char
   -Wall -Wextra -Wpedantic -Werror -I${PROJECT_SOURCE_DIR}/include)
 
-set(flags_for_aarch64 -mno-outline-atomics) # Those are calls into libgcc.
+set(flags_for_x86_64 -fPIC)
+set(flags_for_aarch64 -fPIC -mno-outline-atomics) # Those are calls into libgcc.
+set(flags_for_riscv64 -fPIC -march=rv64gc -mno-relax)
+set(flags_for_thumbv7m -fshort-enums) # As GCC has them there.
 
 set(runtimes)
-foreach(processor x86_64 aarch64)
+foreach(triple x86_64-linux-gnu aarch64-linux-gnu riscv64-linux-gnu thumbv7m-none-eabi)
+  string(REPLACE - ";" parts ${triple})
+  list(POP_FRONT parts processor system)
   set(modules)
-  foreach(source IN LISTS sources)
+  foreach(source IN LISTS sources for_${system})
     set(module ${processor}-${source}.bc)
     add_custom_command(OUTPUT ${module}
-      COMMAND ${LLVM_TOOLS_BINARY_DIR}/clang --no-default-config -target ${processor}-unknown-linux-gnu
-              ${flags} ${flags_for_${processor}} -O2 -fPIC -emit-llvm
+      COMMAND ${LLVM_TOOLS_BINARY_DIR}/clang --no-default-config -target ${triple}
+              ${flags} ${flags_for_${processor}} -O2 -emit-llvm
               -MD -MF ${module}.d -c ${CMAKE_CURRENT_SOURCE_DIR}/${source} -o ${module}
       DEPENDS ${source} DEPFILE ${module}.d)
     list(APPEND modules ${module})
@@ -26,5 +32,5 @@ endforeach()
 add_custom_target(onnxc_runtime DEPENDS ${runtimes})
 
 # Never built: it puts the sources into compile_commands.json, for editors and clang-tidy.
-add_library(onnxc_runtime_sources OBJECT EXCLUDE_FROM_ALL ${sources})
+add_library(onnxc_runtime_sources OBJECT EXCLUDE_FROM_ALL ${sources} ${for_linux} ${for_none})
 target_compile_options(onnxc_runtime_sources PRIVATE ${flags})

@@ -96,7 +96,8 @@ static onnxc_status create(const onnxc_options *options,
   const onnxc_model *model = &onnxc_program_model;
   onnxc_context draft = {.model = model, .weights_file = -1};
   onnxc_context *context =
-      read_options(&draft, options) ? settle(&draft) : NULL;
+      read_options(&draft, options) && choose_variant(&draft) ? settle(&draft)
+                                                              : NULL;
   if (context && !stopped(context) && open_weights(context))
     reserve_ahead(context);
   if (context && !stopped(context) && open_state(context) && onnxc_program_gpu)
@@ -119,6 +120,10 @@ static onnxc_status create(const onnxc_options *options,
 
 static const char *message(const onnxc_context *context) {
   return context->message;
+}
+
+static const char *cpu(const onnxc_context *context) {
+  return context->variant->cpu;
 }
 
 static void cancel(onnxc_context *context) {
@@ -178,4 +183,5 @@ const onnxc_functions onnxc_runtime_functions = {
     .rewind = rewind_state,
     .save_state = save_state,
     .restore_state = restore_state,
+    .cpu = cpu,
 };

@@ -107,7 +107,7 @@ static void run_on_gpu(onnxc_context *context) {
     uintptr_t weights =
         (uintptr_t)gpu->residents->weights - program->weights_offset;
     choose_mode(context);
-    onnxc_program_run(
+    context->variant->run(
         context, context->dims, context->slots, context->ports,
         context->arena.memory, context->weights,
         gpu->arena.memory + RECORD_BYTES,

@@ -33,10 +33,10 @@ enum {
   RTLD_NOW = 2,
   PAGE = 4096,
   HUGE_PAGE = 2 << 20,
-#if defined(__aarch64__)
-  SYS_FUTEX = 98,
-#else
+#if defined(__x86_64__)
   SYS_FUTEX = 202,
+#else
+  SYS_FUTEX = 98,
 #endif
   FUTEX_WAIT_PRIVATE = 128,
   FUTEX_WAKE_PRIVATE = 129,

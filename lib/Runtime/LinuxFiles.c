@@ -5,7 +5,7 @@
 
 long syscall(long number, ...);
 
-#if defined(__aarch64__)
+#if !defined(__x86_64__)
 enum { SYS_OPENAT = 56, SYS_CLOSE = 57, SYS_LSEEK = 62, SYS_READ = 63 };
 enum { SYS_PREAD = 67, SYS_MUNMAP = 215, SYS_MMAP = 222 };
 #else

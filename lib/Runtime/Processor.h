@@ -16,6 +16,30 @@ static inline void set_float_mode(uint32_t mode) {
 }
 static inline void relax(void) { __builtin_arm_yield(); }
 
+#elif defined(__riscv)
+
+// It cannot flush denormals, and does not slow down for them.
+enum { NEAREST_NO_TRAPS = 0, DENORMALS_ARE_ZERO = 0 };
+
+static inline uint32_t get_float_mode(void) {
+  uint64_t mode;
+  __asm__ volatile("frrm %0" : "=r"(mode));
+  return (uint32_t)mode;
+}
+static inline void set_float_mode(uint32_t mode) {
+  __asm__ volatile("fsrm %0" : : "r"((uint64_t)mode));
+}
+static inline void relax(void) {}
+
+#elif defined(__arm__)
+
+// There may be no floating-point unit, so its mode is left to the firmware.
+enum { NEAREST_NO_TRAPS = 0, DENORMALS_ARE_ZERO = 0 };
+
+static inline uint32_t get_float_mode(void) { return 0; }
+static inline void set_float_mode(uint32_t mode) { (void)mode; }
+static inline void relax(void) {}
+
 #else
 
 enum { NEAREST_NO_TRAPS = 0x1f80, DENORMALS_ARE_ZERO = 0x8040 };

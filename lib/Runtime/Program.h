@@ -41,8 +41,8 @@ typedef struct onnxc_known_string {
 // An operand or a result of a routine: dense and row-major. A handle, as the
 // element of a container, is the address of one of these in the run's heap.
 typedef struct onnxc_tensor {
-  void *data;
-  const int64_t *shape;
+  _Alignas(int64_t) void *data;
+  _Alignas(int64_t) const int64_t *shape;
   int64_t type, rank, count;
 } onnxc_tensor;
 
@@ -55,6 +55,23 @@ typedef void onnxc_routine(const struct onnxc_routine_call *call);
 typedef void onnxc_kernel(onnxc_context *context, const int64_t *dims,
                           void *const *buffers, int64_t begin, int64_t end,
                           void *workspace);
+
+// A bit that must be set in a word of Processor.c.
+typedef struct onnxc_need {
+  const char *feature; // NULL at the end of a list.
+  int32_t word, bit;
+} onnxc_need;
+
+// The code for one CPU.
+typedef struct onnxc_variant {
+  const char *cpu;
+  // Launches the kernels. `ports` has the inputs' buffers, the outputs', and
+  // then the rooms of the state.
+  void (*run)(onnxc_context *context, int64_t *dims, const int64_t *slots,
+              void *const *ports, char *arena, const char *weights,
+              void *gpu_arena, const void *gpu_weights);
+  const onnxc_need *needs;
+} onnxc_variant;
 
 typedef struct onnxc_gpu_kernel {
   const char *name;
@@ -97,12 +114,12 @@ extern const uint64_t onnxc_program_unplanned_bytes;
 void onnxc_program_measure(onnxc_context *context, const int64_t *dims,
                            int64_t *slots, int64_t threads);
 
-// Launches the kernels. `ports` has the inputs' buffers, the outputs', and
-// then the rooms of the state.
-void onnxc_program_run(onnxc_context *context, int64_t *dims,
-                       const int64_t *slots, void *const *ports, char *arena,
-                       const char *weights, void *gpu_arena,
-                       const void *gpu_weights);
+// The most capable first, and then one with no CPU.
+extern const onnxc_variant *const onnxc_program_variants;
+
+// Only with no operating system: room for one context and its state.
+extern char onnxc_program_reserve[];
+extern const uint64_t onnxc_program_reserve_bytes;
 
 //===--- Called by generated code -----------------------------------------===//
 

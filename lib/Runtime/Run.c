@@ -204,8 +204,9 @@ onnxc_status run(onnxc_context *context, const onnxc_value *inputs,
     if (onnxc_program_gpu)
       onnxc_program_gpu->hooks->run(context);
     else
-      onnxc_program_run(context, context->dims, context->slots, context->ports,
-                        context->arena.memory, context->weights, NULL, NULL);
+      context->variant->run(context, context->dims, context->slots,
+                            context->ports, context->arena.memory,
+                            context->weights, NULL, NULL);
     leave_float_mode(saved);
   }
   onnxc_status status = finish(context);

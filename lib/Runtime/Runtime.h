@@ -9,7 +9,12 @@
 #include <stdatomic.h>
 #include <stdbool.h>
 
-enum { CACHE_LINE = 64, MAX_THREADS = 1024, MAX_PATH = 4096 };
+enum { CACHE_LINE = 64, MAX_THREADS = 1024 };
+#ifdef __linux__
+enum { MAX_PATH = 4096 };
+#else
+enum { MAX_PATH = 1 }; // There are no files, and the stack is small.
+#endif
 
 // Memory that grows to the largest size asked of it.
 typedef struct block {
@@ -19,15 +24,16 @@ typedef struct block {
 
 // One thread's part of a launch.
 typedef struct share {
-  _Alignas(CACHE_LINE) _Atomic int64_t next;
+  _Alignas(CACHE_LINE) _Atomic intptr_t next;
   int64_t end;
 } share;
 
 struct onnxc_context {
   const onnxc_model *model; // First, as onnxc_model_of expects.
   onnxc_options options;    // With threads, executor and allocator filled in.
-  void *pool;               // The memory of an executor that is the context's.
-  uint64_t fixed_bytes;     // Weights, the context, its state and threads.
+  const onnxc_variant *variant;
+  void *pool;           // The memory of an executor that is the context's.
+  uint64_t fixed_bytes; // Weights, the context, its state and threads.
   block arena, held_outputs;
   uint64_t *profile, *memory_profile;
   onnxc_tracer *tracer;
@@ -65,7 +71,7 @@ typedef struct gpu_hooks {
   bool (*open)(onnxc_context *context);
   // Also after `open` has failed.
   void (*close)(onnxc_context *context);
-  // Does what `onnxc_program_run` does, and all that must surround it.
+  // Does what a variant's `run` does, and all that must surround it.
   void (*run)(onnxc_context *context);
 } gpu_hooks;
 extern const gpu_hooks onnxc_runtime_gpu_hooks;
@@ -93,6 +99,10 @@ bool heap_contains(const onnxc_context *context, const void *memory);
 void empty_heap(onnxc_context *context);
 // Gives the heap and the blocks back to the allocator.
 void release_dynamic(onnxc_context *context);
+
+//===--- Processor.c ------------------------------------------------------===//
+
+bool choose_variant(onnxc_context *context);
 
 //===--- Weights.c --------------------------------------------------------===//
 

@@ -124,21 +124,14 @@ void Bufferizer::launch(Region &body, ArrayRef<Access> accesses) {
     operands.push_back(access.buffer);
     offsets.push_back(access.offset);
   }
-  Operation *anchor = plan::findAnchor(body);
-  if (const Strategy *strategy = target.strategyOf(anchor)) {
-    bool streams = llvm::any_of(accesses, [](const Access &access) {
-      return access.layout.getPanels() &&
-             access.layout.getPanels().getStreamed();
-    });
-    Size bytes = streams ? strategy->workspaceToStream(anchor).value_or(0)
-                         : strategy->workspace(anchor);
-    if (const Strategy *shortcut = target.shortcutOf(anchor))
-      bytes = max(bytes, shortcut->workspace(anchor));
-    if (bytes != 0)
-      plan::WorkspaceOp::create(
-          b, ceilDiv(bytes, plan::bufferAlignment) * plan::bufferAlignment,
-          ValueRange());
-  }
+  bool streams = llvm::any_of(accesses, [](const Access &access) {
+    return access.layout.getPanels() && access.layout.getPanels().getStreamed();
+  });
+  if (Size bytes = target.workspaceOf(plan::findAnchor(body), streams);
+      bytes != 0)
+    plan::WorkspaceOp::create(
+        b, ceilDiv(bytes, plan::bufferAlignment) * plan::bufferAlignment,
+        ValueRange());
   OpBuilder outside(model);
   auto kernel =
       plan::KernelOp::create(outside, b.getLoc(), "", b.getArrayAttr(layouts));

@@ -5,6 +5,7 @@ onnxc_layer(onnxcCPU USES onnxcTargetCommon SOURCES
   Kernel.cpp
   Machine.cpp
   Measure.cpp
+  Needs.cpp
   Steps.cpp
   Strategies/AttentionRows.cpp
   Strategies/AttentionTiles.cpp

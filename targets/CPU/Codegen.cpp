@@ -18,19 +18,26 @@ std::unique_ptr<llvm::Module> translate(ModuleOp module, const Machine &machine,
       translateModuleToLLVMIR(module, context, "model");
   if (!result)
     invalid("internal error: the program cannot be translated to LLVM");
-  result->setTargetTriple(llvm::Triple(machine.triple));
-  result->setDataLayout(machine.createCodeGenerator()->createDataLayout());
-  for (llvm::Function &function : *result) {
+  adopt(*result, machine);
+  return result;
+}
+
+void adopt(llvm::Module &module, const Machine &machine) {
+  module.setTargetTriple(llvm::Triple(machine.triple));
+  module.setDataLayout(machine.createCodeGenerator()->createDataLayout());
+  for (llvm::Function &function : module) {
     if (function.isDeclaration())
       continue;
     function.setDoesNotThrow();
-    function.setUWTableKind(llvm::UWTableKind::Default);
-    function.addFnAttr("target-cpu", machine.cpu);
+    function.setUWTableKind(machine.isBare() ? llvm::UWTableKind::None
+                                             : llvm::UWTableKind::Default);
+    // A kernel may be for a later CPU than the rest.
+    if (machine.isBare() || !function.hasFnAttribute("target-cpu"))
+      function.addFnAttr("target-cpu", machine.cpu);
     function.addFnAttr("target-features", machine.features);
-    function.addFnAttr("prefer-vector-width",
-                       std::to_string(machine.lanes * 32));
+    function.addFnAttr("prefer-vector-width", "512");
+    function.removeFnAttr("use-soft-float");
   }
-  return result;
 }
 
 /// The generators have vectorized and unrolled, and the runtime comes

@@ -72,14 +72,21 @@ static EmittedKernel emitKernel(Program &program, plan::KernelOp op,
 }
 
 static void emitProgram(ModuleOp module, func::FuncOp model,
-                        const CpuTarget &target) {
+                        ArrayRef<const CpuTarget *> targets) {
   Program program(module, symbolsOf(model));
   auto ops = llvm::to_vector(module.getOps<plan::KernelOp>());
-  llvm::StringMap<EmittedKernel> kernels;
-  for (plan::KernelOp op : ops)
-    kernels[op.getName()] = emitKernel(program, op, target);
-  ArenaOffsets offsets = emitMeasure(program, model);
-  emitRun(program, model, kernels, offsets);
+  ArenaOffsets offsets;
+  for (auto [index, target] : llvm::enumerate(targets)) {
+    program.suffix = suffixFor(index);
+    llvm::StringMap<EmittedKernel> kernels;
+    for (plan::KernelOp op : ops) {
+      Retargeted anchor(plan::findAnchor(op.getBody()), *targets[0], *target);
+      kernels[op.getName()] = emitKernel(program, op, *target);
+    }
+    if (index == 0)
+      offsets = emitMeasure(program, model);
+    emitRun(program, model, kernels, offsets);
+  }
 
   int64_t blocks = 0, gpuBlocks = 0;
   for (auto alloc : model.getOps<plan::AllocOp>()) {
@@ -104,7 +111,8 @@ static void emitProgram(ModuleOp module, func::FuncOp model,
 namespace {
 struct EmitProgram : PassWrapper<EmitProgram, OperationPass<ModuleOp>> {
   MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(EmitProgram)
-  explicit EmitProgram(const CpuTarget &target) : target(target) {}
+  explicit EmitProgram(ArrayRef<const CpuTarget *> targets)
+      : targets(targets) {}
 
   StringRef getArgument() const override { return "emit-cpu"; }
   StringRef getDescription() const override {
@@ -122,15 +130,15 @@ struct EmitProgram : PassWrapper<EmitProgram, OperationPass<ModuleOp>> {
       module.emitError("there is no function 'main'");
       return signalPassFailure();
     }
-    emitProgram(module, model, target);
+    emitProgram(module, model, targets);
   }
 
-  const CpuTarget &target;
+  SmallVector<const CpuTarget *> targets;
 };
 } // namespace
 
-std::unique_ptr<Pass> createEmitProgram(const CpuTarget &target) {
-  return std::make_unique<EmitProgram>(target);
+std::unique_ptr<Pass> createEmitProgram(ArrayRef<const CpuTarget *> targets) {
+  return std::make_unique<EmitProgram>(targets);
 }
 
 } // namespace onnxc::cpu

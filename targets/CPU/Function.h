@@ -23,6 +23,8 @@ public:
 
   ModuleOp module;
   const SmallVector<std::string> dimNames;
+  /// Ends the name of each kernel, and of each part of a run.
+  std::string suffix;
 
 private:
   llvm::StringMap<LLVM::LLVMFuncOp> functions;

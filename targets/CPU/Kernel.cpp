@@ -3,11 +3,12 @@
 namespace onnxc::cpu {
 
 Kernel::Kernel(Program &program, plan::KernelOp op, const Machine &machine)
-    : Function(program, op.getName(), "pppiip"),
+    : Function(program, op.getName().str() + program.suffix, "pppiip"),
       Tensors(*this, op, machine.lanes), machine(machine),
       begin(wrap(argument(3))), end(wrap(argument(4))),
       workspace(pointer(argument(5), getF32Type())) {
   function.setLinkage(LLVM::Linkage::Internal);
+  function.setTargetCpu(machine.cpu);
   convertsF16 = machine.convertsF16;
   Ptr buffers = pointer(argument(2), pointerType());
   locate(llvm::map_to_vector(llvm::seq(op.getLayouts().size()),

@@ -7,16 +7,14 @@
 #include "llvm/Support/TargetSelect.h"
 #include "llvm/Target/TargetMachine.h"
 #include "llvm/TargetParser/AArch64TargetParser.h"
+#include "llvm/TargetParser/ARMTargetParser.h"
 #include "llvm/TargetParser/Host.h"
+#include "llvm/TargetParser/RISCVTargetParser.h"
 #include "llvm/TargetParser/X86TargetParser.h"
 
 #include <mutex>
 
 namespace onnxc::cpu {
-
-/// Those that the runtime is built for.
-static constexpr StringLiteral intelTriple = "x86_64-unknown-linux-gnu",
-                               armTriple = "aarch64-unknown-linux-gnu";
 
 /// A virtual machine may lack features that its processor's name implies.
 static std::string hostFeatures() {
@@ -36,7 +34,8 @@ static bool hasFeature(const llvm::TargetMachine &generator,
 static Machine describeArm(StringRef cpu) {
   if (!cpu.empty() && !llvm::AArch64::parseCpu(cpu))
     wrongUsage("unknown CPU '{0}'; the names are clang's, as cortex-a76", cpu);
-  Machine machine{.triple = armTriple.str(),
+  Machine machine{.architecture = Architecture::Arm64,
+                  .triple = "aarch64-unknown-linux-gnu",
                   .cpu = cpu.empty() ? "generic" : cpu.str(),
                   .features = "",
                   .lanes = 4,
@@ -48,20 +47,56 @@ static Machine describeArm(StringRef cpu) {
   return machine;
 }
 
-Machine Machine::describe(StringRef triple, StringRef cpu) {
-  llvm::Triple parsed(llvm::Triple::normalize(
-      triple.empty() ? llvm::sys::getProcessTriple() : triple));
-  bool isArm = parsed.getArch() == llvm::Triple::aarch64;
-  if ((!isArm && parsed.getArch() != llvm::Triple::x86_64) ||
-      !parsed.isOSLinux() ||
-      !llvm::is_contained({llvm::Triple::GNU, llvm::Triple::UnknownEnvironment},
-                          parsed.getEnvironment()))
-    unsupported("the triple '{0}' is not supported; {1} and {2} are", triple,
-                intelTriple, armTriple);
-  if (cpu.contains(','))
-    unsupported("an artifact for several CPUs ({0}) is not implemented", cpu);
-  if (isArm)
-    return describeArm(cpu);
+/// LLVM spreads a vector over four of the 32 registers for floats.
+static Machine describeScalar(Architecture architecture, std::string triple,
+                              StringRef cpu, std::string features) {
+  return {.architecture = architecture,
+          .triple = std::move(triple),
+          .cpu = cpu.str(),
+          .features = std::move(features),
+          .lanes = 4,
+          .registers = 7,
+          .cacheBytes = 512 << 10};
+}
+
+static Machine describeRiscV(StringRef cpu) {
+  cpu = cpu.empty() ? "generic-rv64" : cpu;
+  if (!llvm::RISCV::parseCPU(cpu, /*IsRV64=*/true))
+    wrongUsage("unknown CPU '{0}'; the names are clang's, as sifive-u74", cpu);
+  return describeScalar(Architecture::RiscV, "riscv64-unknown-linux-gnu", cpu,
+                        "+m,+a,+f,+d,+c");
+}
+
+/// The CPU decides the version of the architecture, and the triple whether
+/// floats have registers.
+static Machine describeCortexM(const llvm::Triple &triple, StringRef cpu) {
+  namespace arm = llvm::ARM;
+  if (cpu.empty())
+    cpu = triple.getSubArch() == llvm::Triple::NoSubArch
+              ? "cortex-m4"
+              : arm::getDefaultCPU(triple.getArchName());
+  arm::ArchKind kind = arm::parseCPUArch(cpu);
+  if (kind == arm::ArchKind::INVALID)
+    wrongUsage("unknown CPU '{0}'; the names are clang's, as cortex-m4", cpu);
+  if (!llvm::is_contained({arm::ArchKind::ARMV7M, arm::ArchKind::ARMV7EM,
+                           arm::ArchKind::ARMV8MMainline,
+                           arm::ArchKind::ARMV8_1MMainline},
+                          kind))
+    unsupported("the CPU '{0}' is not supported; with no operating system, "
+                "Cortex-M3, M4, M7, M33 and later are",
+                cpu);
+  bool isHard = triple.getEnvironment() == llvm::Triple::EABIHF;
+  if (isHard && arm::getDefaultFPU(cpu, kind) == arm::FK_NONE)
+    wrongUsage("{0} has no registers for floats; its triple is arm-none-eabi",
+               cpu);
+  return describeScalar(Architecture::CortexM,
+                        formatv("thumb{0}-unknown-none-eabi{1}",
+                                arm::getSubArch(kind), isHard ? "hf" : ""),
+                        cpu, isHard ? "-mve" : "+soft-float,-fpregs");
+}
+
+static Machine describeX86(StringRef cpu) {
+  using Bytes = Machine::Bytes;
   bool isHost = cpu.empty() || cpu == "native";
   if (!isHost &&
       llvm::X86::parseArchX86(cpu, /*Only64Bit=*/true) == llvm::X86::CK_None)
@@ -69,7 +104,7 @@ Machine Machine::describe(StringRef triple, StringRef cpu) {
         "unknown CPU '{0}'; the names are clang's, as x86-64-v3 or znver3",
         cpu);
 
-  Machine machine{intelTriple.str(),
+  Machine machine{Architecture::X86, "x86_64-unknown-linux-gnu",
                   (isHost ? llvm::sys::getHostCPUName() : cpu).str(),
                   isHost ? hostFeatures() : ""};
   auto generator = machine.createCodeGenerator();
@@ -90,8 +125,68 @@ Machine Machine::describe(StringRef triple, StringRef cpu) {
   return machine;
 }
 
+Machine Machine::describe(StringRef triple, StringRef cpu) {
+  using llvm::Triple;
+  Triple parsed(Triple::normalize(triple.empty() ? llvm::sys::getProcessTriple()
+                                                 : triple));
+  if (parsed.isOSLinux() &&
+      llvm::is_contained({Triple::GNU, Triple::UnknownEnvironment},
+                         parsed.getEnvironment())) {
+    if (parsed.getArch() == Triple::x86_64)
+      return describeX86(cpu);
+    if (parsed.getArch() == Triple::aarch64)
+      return describeArm(cpu);
+    if (parsed.getArch() == Triple::riscv64)
+      return describeRiscV(cpu);
+  }
+  if (llvm::is_contained({Triple::arm, Triple::thumb}, parsed.getArch()) &&
+      parsed.isOSUnknown() &&
+      llvm::is_contained({Triple::EABI, Triple::EABIHF},
+                         parsed.getEnvironment()))
+    return describeCortexM(parsed, cpu);
+  unsupported("the triple '{0}' is not supported; x86_64-linux-gnu, "
+              "aarch64-linux-gnu, riscv64-linux-gnu, arm-none-eabi and "
+              "arm-none-eabihf are",
+              triple);
+}
+
+std::vector<Machine> Machine::describeAll(StringRef triple, StringRef cpus) {
+  std::vector<Machine> all;
+  for (StringRef cpu : llvm::split(cpus, ',')) {
+    if (cpus.contains(',') && (cpu.empty() || cpu == "native"))
+      wrongUsage("--cpu: each of '{0}' must be the name of a CPU", cpus);
+    if (llvm::none_of(all, [&](const Machine &m) { return m.cpu == cpu; }))
+      all.push_back(describe(triple, cpu));
+  }
+  auto rank = [](const Machine &m) {
+    return std::tuple(m.lanes, m.needs().size(), m.cpu);
+  };
+  std::ranges::sort(all, std::greater(), rank);
+  if (all.size() > 1 &&
+      !llvm::is_contained({Architecture::X86, Architecture::Arm64},
+                          all.front().architecture))
+    unsupported("only x86_64 and aarch64 can choose among several CPUs");
+  // Narrower vectors must cover the same panels, with registers left for rows.
+  if (all.front().lanes != all.back().lanes)
+    all.front().panelVectors = 2;
+  return all;
+}
+
+Machine Machine::commonTo(ArrayRef<Machine> machines) {
+  const Machine &first = machines.front();
+  return machines.size() == 1
+             ? first
+             : describe(first.triple, first.architecture == Architecture::X86
+                                          ? "x86-64-v2"
+                                          : "");
+}
+
+std::string namesOf(ArrayRef<Machine> machines) {
+  return llvm::join(llvm::map_range(machines, std::mem_fn(&Machine::cpu)), ",");
+}
+
 bool Machine::runsHere() const {
-  if (triple != intelTriple)
+  if (architecture != Architecture::X86)
     return false;
   if (!features.empty())
     return features == hostFeatures();
@@ -106,23 +201,22 @@ bool Machine::runsHere() const {
 std::unique_ptr<llvm::TargetMachine> Machine::createCodeGenerator() const {
   static std::once_flag once;
   std::call_once(once, [] {
-    LLVMInitializeX86TargetInfo();
-    LLVMInitializeX86Target();
-    LLVMInitializeX86TargetMC();
-    LLVMInitializeX86AsmPrinter();
-    LLVMInitializeX86AsmParser();
-    LLVMInitializeAArch64TargetInfo();
-    LLVMInitializeAArch64Target();
-    LLVMInitializeAArch64TargetMC();
-    LLVMInitializeAArch64AsmPrinter();
-    LLVMInitializeAArch64AsmParser();
+    llvm::InitializeAllTargetInfos();
+    llvm::InitializeAllTargets();
+    llvm::InitializeAllTargetMCs();
+    llvm::InitializeAllAsmPrinters();
+    llvm::InitializeAllAsmParsers();
   });
   std::string error;
   const llvm::Target *target =
       llvm::TargetRegistry::lookupTarget(llvm::Triple(triple), error);
   llvm::TargetOptions options;
+  options.EABIVersion = llvm::EABI::GNU; // Which calls memcpy by that name.
+  options.MCOptions.ABIName =
+      architecture == Architecture::RiscV ? "lp64d" : "";
   return std::unique_ptr<llvm::TargetMachine>(target->createTargetMachine(
-      llvm::Triple(triple), cpu, features, options, llvm::Reloc::PIC_));
+      llvm::Triple(triple), cpu, features, options,
+      isBare() ? llvm::Reloc::Static : llvm::Reloc::PIC_));
 }
 
 } // namespace onnxc::cpu

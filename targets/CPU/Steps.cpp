@@ -59,7 +59,8 @@ static SmallVector<Operation *> stepsOf(Block &block) {
 }
 
 Part::Part(Steps &all, StringRef name, ArrayRef<Operation *> steps)
-    : Function(all.program, name, "pppppppp"), all(all) {
+    : Function(all.program, name.str() + all.program.suffix, "pppppppp"),
+      all(all) {
   // LLVM's time grows with the square of a function's length.
   constexpr size_t maxSteps = 64;
   for (size_t stride = llvm::divideCeil(steps.size(), maxSteps);
@@ -250,7 +251,7 @@ void emitRun(Program &program, func::FuncOp model,
              const llvm::StringMap<EmittedKernel> &kernels,
              const ArenaOffsets &offsets) {
   Steps all{program, kernels, offsets};
-  Part whole(all, "onnxc_program_run", stepsOf(model.front()));
+  Part whole(all, runFunction, stepsOf(model.front()));
 }
 
 } // namespace onnxc::cpu

@@ -31,6 +31,13 @@ public:
   /// Emits the body of the kernel that has `op` as its anchor.
   virtual Work emit(Kernel &kernel, Operation *op) const = 0;
 
+  /// `op` has parameters for a machine whose vectors are at least as wide.
+  /// These are this machine's, which must do with the layouts that those ask
+  /// for.
+  virtual Parameters translate(Operation *op, const Machine &) const {
+    return variants(op, Goal::Speed).front();
+  }
+
 protected:
   const Machine &machine;
 };
@@ -46,9 +53,31 @@ public:
   const Machine machine;
 };
 
+/// While it lives, an op that was planned for one target has the parameters of
+/// another. The op may be null.
+class Retargeted {
+public:
+  Retargeted(Operation *op, const CpuTarget &planned, const CpuTarget &target);
+  Retargeted(const Retargeted &) = delete;
+  Retargeted &operator=(const Retargeted &) = delete;
+  ~Retargeted();
+
+private:
+  Operation *op;
+  DictionaryAttr saved;
+};
+
 /// From a finished plan to loops over vectors, and the functions that
-/// lib/Runtime/Program.h expects.
-std::unique_ptr<Pass> createEmitProgram(const CpuTarget &target);
+/// lib/Runtime/Program.h expects. The plan is for the first target, and each
+/// gets its own kernels.
+std::unique_ptr<Pass> createEmitProgram(ArrayRef<const CpuTarget *> targets);
+
+/// The function that launches the kernels. For each target but the first, its
+/// name and theirs have a suffix.
+constexpr StringLiteral runFunction = "onnxc_program_run";
+inline std::string suffixFor(size_t target) {
+  return target == 0 ? "" : "." + std::to_string(target);
+}
 
 /// Set by that on the module: the array `onnxc_program_counts`.
 constexpr StringLiteral countsAttr = "cpu.counts";
@@ -58,6 +87,8 @@ constexpr StringLiteral customOpPrefix = "onnxc.custom.";
 
 std::unique_ptr<llvm::Module> translate(ModuleOp module, const Machine &machine,
                                         llvm::LLVMContext &context);
+/// Has the functions of a module compiled for this machine.
+void adopt(llvm::Module &module, const Machine &machine);
 void optimize(llvm::Module &module, const Machine &machine);
 enum class CodeForm : uint8_t { Object, Assembly };
 std::string generateCode(llvm::Module &module, const Machine &machine,

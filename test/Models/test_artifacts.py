@@ -1,8 +1,6 @@
-"""Artifacts in C and C++ programs, built with the system's compiler and with CMake."""
+"""Artifacts in C and C++ programs, built with the system's compiler."""
 
-import os
 import re
-import shutil
 import subprocess
 import time
 from pathlib import Path
@@ -96,28 +94,11 @@ def test_awkward_names_make_a_valid_header(shop):
     output_of(shop, "./a.out")
 
 
-@pytest.mark.parametrize("kind", ["", "SHARED"])
-def test_cmake_builds_the_demo_and_rebuilds_only_when_the_model_changes(shop, kind):
-    source = shutil.copytree(ROOT / "docs/examples/demo", shop.folder / "a folder")
-    lists = source / "CMakeLists.txt"
-    lists.write_text(lists.read_text().replace(" DIMS", f" {kind} DIMS"))
-    settings = {
-        "PREFIX_PATH": BUILD,
-        "MAKE_PROGRAM": TOOLS / "ninja",
-        "C_COMPILER": compiler("cc", "clang"),
-    }
-    output_of(
-        shop, TOOLS / "cmake", source, "-GNinja", *(f"-DCMAKE_{k}={v}" for k, v in settings.items())
-    )
-
-    def compiles_the_model():
-        return "Compiling the model" in output_of(shop, TOOLS / "cmake", "--build", ".")
-
-    assert compiles_the_model()
-    assert re.findall(r": (\w+)", output_of(shop, "./demo")) == ["vertical", "rising"]
-    assert not compiles_the_model()
-    os.utime(source / "strokes.onnxtxt")
-    assert compiles_the_model()
+def test_the_wrapper_for_cxx(shop):
+    shop.cli("compile", ROOT / "test/Runtime/sums.onnxtxt", "-o", "sums.a")
+    sources = ["-I.", f"-I{BUILD}/include", ROOT / "test/Runtime/wrapper.cpp", "sums.a", "-pthread"]
+    output_of(shop, compiler("c++", "clang++"), "-std=c++20", *STRICT, *sources)
+    output_of(shop, "./a.out")
 
 
 @pytest.mark.parametrize("kind", [".so", ".a"])

@@ -1,6 +1,7 @@
 """The Python package."""
 
-from concurrent.futures import ThreadPoolExecutor
+import multiprocessing
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -139,3 +140,17 @@ def test_repeated_runs_on_small_arrays_give_arrays_of_their_own(shop):
             session.run(None, {"x": inputs[0]})
         with pytest.raises(onnxc.InvalidError):
             session.run(None, wrong)
+
+
+def test_a_session_pickles_with_its_options_and_its_state(shop, monkeypatch):
+    feeds = {"x": noise(2), "sum": noise(2)}
+    model = graph("next = Add (sum, x)  y = Mul (next, w)", feeds, outputs="y next", w=noise(2))
+    artifact = shop.compile(model, "--state=sum=next", "--weights=external")
+    monkeypatch.chdir(shop.folder)
+    session, feed = onnxc.Session(artifact.name, threads=1), {"x": feeds["x"]}
+    session.run(None, feed)
+    monkeypatch.chdir("/")
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        theirs = pool.submit(session.run, None, feed).result()
+    assert_same(theirs, [2 * feeds["x"] * noise(2)])
+    assert_same(session.run(None, feed), theirs, tolerance=0)

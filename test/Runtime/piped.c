@@ -46,9 +46,13 @@ int main(int argc, char **argv) {
   onnxc_options options = onnxc_default_options();
   options.threads = (int32_t)strtol(argv[2], NULL, 10);
   onnxc_context *context = NULL;
-  if (onnxc_create(model, &options, &context) != ONNXC_OK ||
-      onnxc_run(context, inputs, outputs) != ONNXC_OK)
-    return 1;
+  char message[256];
+  options.message = message;
+  options.message_capacity = sizeof message;
+  if (onnxc_create(model, &options, &context) != ONNXC_OK)
+    return fputs(message, stderr), 1;
+  if (onnxc_run(context, inputs, outputs) != ONNXC_OK)
+    return fputs(onnxc_message(context), stderr), 1;
   for (int i = 0; i < model->output_count; ++i) {
     int64_t bytes = outputs[i].type == ONNXC_UINT8   ? 1
                     : outputs[i].type == ONNXC_INT64 ? 8

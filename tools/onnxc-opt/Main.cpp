@@ -52,7 +52,7 @@ int main(int argc, char **argv) try {
   registerPass([] { return createHoistPointwise(); });
   registerPass([&] { return createGroupKernels(*target); });
   registerPass([] { return createPlanMemory(); });
-  registerPass([&] { return cpu::createEmitProgram(target->cpu); });
+  registerPass([&] { return cpu::createEmitProgram(&target->cpu); });
   registerPass([&] { return cuda::createEmitKernels(*target->cuda); });
   registerPass([] { return createChoosePrecision(); });
   registerPass([] { return createNarrowWeights(); });

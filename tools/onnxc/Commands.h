@@ -68,7 +68,8 @@ void opsCommand(bool json);
 /// for.
 std::optional<CompileResult> compileObserved(const CompileFlags &flags);
 
-/// The machine that the options name. Throws unless this one can run its code.
+/// The first CPU of the options whose code this machine can run. Throws if
+/// there is none.
 cpu::Machine requireRunnable(const CompileOptions &options);
 
 /// `folder/input_0.pb` and so on, for `kind` "input" or "output".
@@ -85,6 +86,11 @@ randomInputs(const Artifact &artifact,
 std::vector<HostValue> randomInputs(const Artifact &artifact,
                                     const std::map<std::string, int64_t> &sizes,
                                     StringRef flag, int64_t usual);
+
+/// Returns the relative L2 error, and throws if the values do not match.
+/// Integers, infinities and NaN must be exact.
+double compare(const HostValue &actual, const HostValue &expected,
+               double tolerance);
 
 /// `float[1, 3, 224, 224]`
 std::string describe(const HostValue &value);

@@ -73,16 +73,19 @@ std::optional<CompileResult> compileObserved(const CompileFlags &flags) {
 }
 
 cpu::Machine requireRunnable(const CompileOptions &options) {
-  auto machine = cpu::Machine::describe(options.triple, options.cpu);
-  if (!machine.runsHere())
-    wrongUsage("this machine cannot run code for {0}, on {1}", machine.cpu,
-               machine.triple);
-  return machine;
+  auto machines = cpu::Machine::describeAll(options.triple, options.cpu);
+  for (const cpu::Machine &machine : machines)
+    if (machine.runsHere())
+      return machine;
+  wrongUsage("this machine cannot run code for {0}, on {1}", namesOf(machines),
+             machines.front().triple);
 }
 
 void compileCommand(const CompileFlags &flags) {
   auto start = std::chrono::steady_clock::now();
   std::optional<CompileResult> compiled = compileObserved(flags);
+  if (flags.options.check != CompileOptions::Check::None)
+    return;
   if (!compiled) {
     llvm::outs() << formatv("{0}: the IR after {1}\n", flags.options.output,
                             flags.options.stopAfter);

@@ -234,9 +234,18 @@ static void addCompileFlags(CLI::App &app, CompileFlags &flags) {
       ->required();
   addImportFlags(app, options.import);
   app.add_option("--cpu", options.cpu,
-                 "The CPU to compile for, as x86-64-v3; by default this one");
+                 "The CPU to compile for, as x86-64-v3, or several to choose "
+                 "from at load; by default this one")
+      ->type_name("NAME[,NAME...]");
   app.add_option("--triple", options.triple,
-                 "The system to compile for; by default this one");
+                 "The system to compile for: x86_64-linux-gnu, "
+                 "aarch64-linux-gnu, riscv64-linux-gnu or arm-none-eabi[hf]; "
+                 "by default this one")
+      ->type_name("TRIPLE");
+  app.add_option("--expose", options.import.exposed,
+                 "Make a tensor of the model an extra output")
+      ->type_name("TENSOR")
+      ->allow_extra_args(false);
   app.add_option_function<int>(
          "-O", [&](int level) { options.optimize = level > 0; },
          "-O0: no fusion, and plain kernels")
@@ -315,6 +324,14 @@ static void addCompile(CLI::App &app, CompileFlags &flags) {
         options.emit = kind == "asm"   ? CompileOptions::Emit::Assembly
                        : kind == "ptx" ? CompileOptions::Emit::Ptx
                                        : CompileOptions::Emit::LLVM;
+      });
+  addChoice(command, "--check",
+            "Write nothing; only look for mistakes in the flags, or also read "
+            "the model",
+            {"flags", "model"})
+      ->each([&](const std::string &depth) {
+        options.check = depth == "flags" ? CompileOptions::Check::Options
+                                         : CompileOptions::Check::Model;
       });
   command.add_option("--depfile", options.depfile,
                      "List the files that were read, as a Make rule");

@@ -135,6 +135,8 @@ void tuneCommand(const TuneFlags &flags) {
   const CompileOptions &options = flags.compile.options;
   if (environmentFor(options).provider.backend != "cpu")
     unsupported("tuning for a GPU is not implemented");
+  if (options.cpu.find(',') != std::string::npos)
+    wrongUsage("tune measures one CPU; give --cpu the newest of the list");
   cpu::Machine machine = requireRunnable(options);
   TuningFile file;
   if (llvm::sys::fs::exists(flags.output))

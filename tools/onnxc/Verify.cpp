@@ -1,75 +1,137 @@
 #include "lib/Driver/Output.h"
+#include "lib/Import/Dataflow.h"
 #include "tools/onnxc/Commands.h"
 #include "llvm/ADT/StringExtras.h"
-
-#include <cmath>
+#include "llvm/ADT/StringSet.h"
 
 namespace onnxc::cli {
 
-/// Returns the relative L2 error, and throws if the tensors do not match.
-/// Integers, infinities and NaN must be exact.
-static double compare(const HostValue &actual, const HostValue &expected,
-                      double tolerance) {
-  if (actual.kind != expected.kind ||
-      actual.items.size() != expected.items.size() ||
-      actual.type != expected.type || actual.shape != expected.shape)
-    invalid("it is {0}, expected {1}", describe(actual), describe(expected));
-  if (actual.kind != ONNXC_TENSOR) {
-    double worst = 0;
-    for (auto [item, wanted] : llvm::zip(actual.items, expected.items))
-      worst = std::max(worst, compare(item, wanted, tolerance));
-    return worst;
-  }
-  for (auto [index, text, wanted] :
-       llvm::enumerate(actual.texts, expected.texts))
-    if (text != wanted)
-      invalid("element {0} is '{1}', expected '{2}'", index, text, wanted);
-  if (!floatFormat(*actual.type)) {
-    const char *differs =
-        std::ranges::mismatch(actual.bytes.data, expected.bytes.data).in1;
-    if (differs != actual.bytes.data.end())
-      invalid("element {0} differs",
-              (differs - actual.bytes.data.begin()) / actual.type->bytes());
-    return 0;
-  }
-
-  long double errors = 0, squares = 0;
-  double worstGap = 0;
-  int64_t worst = 0;
-  for (int64_t index : llvm::seq(countElements(actual.shape))) {
-    double a = realAt(actual, index), e = realAt(expected, index);
-    if (!std::isfinite(a) || !std::isfinite(e)) {
-      if (a != e && !(std::isnan(a) && std::isnan(e)))
-        invalid("element {0} is {1:e}, expected {2:e}", index, a, e);
-      continue;
-    }
-    errors += static_cast<long double>(a - e) * (a - e);
-    squares += static_cast<long double>(e) * e;
-    if (std::abs(a - e) > worstGap)
-      std::tie(worstGap, worst) = std::pair(std::abs(a - e), index);
-  }
-  // Beside an expected result of all zeros, the error is absolute.
-  auto error =
-      static_cast<double>(std::sqrt(squares > 0 ? errors / squares : errors));
-  if (error > tolerance)
-    invalid("its relative error is {0:e1}, above {1:e1}; element {2} is {3:e}, "
-            "expected {4:e}",
-            error, tolerance, worst, realAt(actual, worst),
-            realAt(expected, worst));
-  return error;
+/// The same model for the CPU, with no optimization and no budget.
+static CompileOptions asReference(CompileOptions options) {
+  options.optimize = false;
+  options.memory.own = options.memory.cpu = options.memory.cuda = {};
+  options.provider = "cpu";
+  options.gpu = options.precision = "";
+  options.reports.clear();
+  return options;
 }
 
-static Artifact compileInto(const TemporaryFolder &folder, StringRef name,
-                            CompileFlags flags) {
-  flags.options.output = folder.path(name);
-  compileObserved(flags);
-  return Artifact(flags.options.output);
+namespace {
+
+/// A model, compiled into a folder of its own unless it is an artifact.
+class Build {
+public:
+  /// With no `flags` it says nothing.
+  explicit Build(CompileOptions options, const CompileFlags *flags = nullptr)
+      : artifact([&] {
+          if (Artifact::isAt(options.model))
+            return options.model;
+          options.output = folder.path("model.so");
+          if (flags)
+            compileObserved({options, flags->dumps, flags->dumpDir});
+          else
+            compile(options);
+          return options.output;
+        }()) {}
+
+  std::vector<HostValue> run(const std::vector<HostValue> &inputs) {
+    session
+        .emplace(artifact.model(), artifact.completed(onnxc_default_options()),
+                 inputs)
+        .run();
+    return session->outputs();
+  }
+
+  const TemporaryFolder folder;
+  const Artifact artifact;
+
+private:
+  std::optional<Session> session;
+};
+
+/// Finds a tensor that departs from -O0 while its sources do not. Exposing all
+/// of them at once would undo the fusions that may be at fault, so it bisects.
+class Bisection {
+public:
+  Bisection(const VerifyFlags &flags, const std::vector<HostValue> &inputs)
+      : flags(flags), inputs(inputs),
+        tensors(readDataflow(flags.compile.options.model)) {}
+
+  /// In words.
+  std::string blame(StringRef output);
+
+private:
+  /// Empty if it matches.
+  std::string departureOf(StringRef tensor) const;
+  /// The tensor and all that it is computed from, but for the innocent ones.
+  SmallVector<const NamedTensor *> lineageOf(StringRef tensor) const;
+
+  const VerifyFlags &flags;
+  const std::vector<HostValue> &inputs;
+  std::vector<NamedTensor> tensors;
+  llvm::StringSet<> innocent;
+};
+
+} // namespace
+
+std::string Bisection::departureOf(StringRef tensor) const {
+  CompileOptions options = flags.compile.options;
+  options.import.exposed.push_back(tensor.str());
+  options.reports.clear();
+  Build own(options), plain(asReference(options));
+  for (auto [port, actual, wanted] :
+       llvm::zip(own.artifact.outputs(), own.run(inputs), plain.run(inputs)))
+    try {
+      if (port->name == tensor)
+        compare(actual, wanted, flags.tolerance);
+    } catch (const Error &error) {
+      return error.what();
+    }
+  return "";
+}
+
+SmallVector<const NamedTensor *> Bisection::lineageOf(StringRef tensor) const {
+  SmallVector<const NamedTensor *> lineage;
+  llvm::StringSet<> wanted{tensor};
+  for (const NamedTensor &made : llvm::reverse(tensors))
+    if (wanted.contains(made.name) && !innocent.contains(made.name)) {
+      lineage.push_back(&made);
+      wanted.insert(made.sources.begin(), made.sources.end());
+    }
+  return lineage;
+}
+
+std::string Bisection::blame(StringRef output) {
+  std::string departure = departureOf(output);
+  SmallVector<const NamedTensor *> suspects = lineageOf(output);
+  if (departure.empty() || suspects.empty())
+    return "the output is the same at -O0";
+  while (suspects.size() > 1) {
+    StringRef guilty = suspects.front()->name,
+              middle = suspects[suspects.size() / 2]->name;
+    if (std::string earlier = departureOf(middle); !earlier.empty())
+      std::tie(guilty, departure) = std::pair(middle, earlier);
+    else
+      for (const NamedTensor *source : lineageOf(middle))
+        innocent.insert(source->name);
+    suspects = lineageOf(guilty);
+  }
+  const NamedTensor &first = *suspects.front();
+  return formatv(
+      "the first node that departs from -O0 is the {0}{1} that makes "
+      "'{2}': {3}",
+      first.op, first.node.empty() ? "" : " '" + first.node + "'", first.name,
+      departure);
 }
 
 void verifyCommand(const VerifyFlags &flags) {
-  requireRunnable(flags.compile.options);
-  TemporaryFolder folder;
-  Artifact artifact = compileInto(folder, "model.so", flags.compile);
+  const CompileOptions &options = flags.compile.options;
+  requireRunnable(options);
+  bool isArtifact = Artifact::isAt(options.model);
+  if (isArtifact && flags.data.empty())
+    wrongUsage("an artifact can only be verified against --data");
+  Build own(options, &flags.compile);
+  const Artifact &artifact = own.artifact;
   // Free dimensions all differ, so that mixing two of them up shows.
   std::vector<HostValue> inputs =
       flags.data.empty() ? randomInputs(artifact,
@@ -78,43 +140,40 @@ void verifyCommand(const VerifyFlags &flags) {
                                                             dim.min, dim.max);
                                         })
                          : readNumbered(flags.data, "input", artifact.inputs());
-  Session session(artifact.model(), onnxc_default_options(), inputs);
-  session.run();
-
-  std::optional<Artifact> plain;
-  std::optional<Session> reference;
-  if (flags.data.empty()) {
-    CompileFlags unoptimized{flags.compile.options, {}, ""};
-    unoptimized.options.optimize = false;
-    // The reference is the CPU's, with no budget.
-    CompileOptions &plainly = unoptimized.options;
-    plainly.memory.own = plainly.memory.cpu = plainly.memory.cuda = {};
-    plainly.provider = "cpu";
-    plainly.gpu = plainly.precision = "";
-    plainly.reports.clear();
-    plain = compileInto(folder, "plain.so", unoptimized);
-    reference.emplace(plain->model(), onnxc_default_options(), inputs).run();
-  }
+  std::vector<HostValue> results = own.run(inputs);
+  std::optional<Build> plain;
   std::vector<HostValue> expected =
-      reference ? reference->outputs()
-                : readNumbered(flags.data, "output", artifact.outputs());
+      flags.data.empty()
+          ? plain.emplace(asReference(options)).run(inputs)
+          : readNumbered(flags.data, "output", artifact.outputs());
 
   SmallVector<std::string> failures;
+  StringRef firstFailed;
   double worst = 0;
   for (auto [port, actual, wanted] :
-       llvm::zip(artifact.outputs(), session.outputs(), expected)) {
+       llvm::zip(artifact.outputs(), results, expected)) {
     try {
       worst = std::max(worst, compare(actual, wanted, flags.tolerance));
     } catch (const Error &error) {
+      firstFailed = failures.empty() ? port->name : firstFailed;
       failures.push_back(formatv("output '{0}' does not match: {1}", port->name,
                                  error.what()));
+    }
+  }
+  if (!failures.empty() && !isArtifact) {
+    try {
+      failures.push_back("  note: " +
+                         Bisection(flags, inputs).blame(firstFailed));
+    } catch (const Error &error) {
+      failures.push_back(
+          formatv("  note: no node can be blamed, since {0}", error.what()));
     }
   }
   if (!failures.empty())
     throw Error(Status::Invalid, llvm::join(failures, "\n"));
   llvm::outs() << formatv(
-      "{0} matches {1}; the largest relative error is {2:e1}\n",
-      flags.compile.options.model, reference ? "-O0" : flags.data, worst);
+      "{0} matches {1}; the largest relative error is {2:e1}\n", options.model,
+      plain ? "-O0" : flags.data, worst);
 }
 
 } // namespace onnxc::cli

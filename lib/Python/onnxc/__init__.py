@@ -5,7 +5,7 @@
 >>> outputs = session.run(None, {"image": image})
 """
 
-from onnxc._compile import compile
+from onnxc._compile import compile, prefix
 from onnxc._errors import (
     CancelledError,
     Error,
@@ -26,4 +26,5 @@ __all__ = [
     "StateFullError",
     "UnsupportedError",
     "compile",
+    "prefix",
 ]

@@ -138,6 +138,7 @@ class Functions(ctypes.Structure):
         ("rewind", CFUNCTYPE(c_int32, c_void_p, c_int64)),
         ("save_state", CFUNCTYPE(c_int32, c_void_p, c_void_p, c_size_t, POINTER(c_size_t))),
         ("restore_state", CFUNCTYPE(c_int32, c_void_p, c_char_p, c_size_t)),
+        ("cpu", CFUNCTYPE(c_char_p, c_void_p)),
     )
 
     def has(self, name: str) -> bool:

@@ -12,11 +12,15 @@ from onnxc._errors import Error, InvalidError, OverBudgetError, UnsupportedError
 _ERRORS = {1: InvalidError, 2: InvalidError, 3: UnsupportedError, 4: OverBudgetError}
 
 
-def _compiler() -> str:
-    found = shutil.which("onnxc", path=Path(__file__).parent / "../../bin") or shutil.which("onnxc")
-    if not found:
-        raise Error("the onnxc compiler is neither beside this package nor on the PATH")
-    return found
+def prefix() -> Path:
+    """The folder that has bin/onnxc and its CMake package, for CMAKE_PREFIX_PATH."""
+    package = Path(__file__).resolve().parent
+    for folder in package / "_prefix", package.parents[1]:  # In a wheel, and in a build.
+        if (folder / "bin/onnxc").is_file():
+            return folder
+    if found := shutil.which("onnxc"):
+        return Path(found).resolve().parents[1]
+    raise Error("the onnxc compiler is neither beside this package nor on the PATH")
 
 
 def compile(
@@ -35,7 +39,7 @@ def compile(
     shapes of inputs. `memory_budget` is in bytes, or as on the command line: "64MiB" or "min".
     `options` are further flags of `onnxc compile`.
     """
-    command = [_compiler(), "compile", f"--output={os.fspath(output)}", *options]
+    command = [str(prefix() / "bin/onnxc"), "compile", f"--output={os.fspath(output)}", *options]
     for name, value in (dims or {}).items():
         lo, hi = value if isinstance(value, tuple | list) else (value, value)
         command.append(f"--dim={name}={lo}..{hi}")

@@ -1,6 +1,7 @@
 """Runs an artifact on numpy arrays."""
 
 import ctypes
+import functools
 import os
 import threading
 from collections.abc import Callable, Mapping, Sequence
@@ -83,6 +84,8 @@ class Session:
     that uses a GPU, the `cuda_` options are those of `onnxc_options`.
 
     Strings are arrays of objects, a sequence is a list, a map a dict, and an empty optional None.
+
+    A session pickles as the paths of its files, its options but for the stream, and its state.
     """
 
     def __init__(
@@ -105,6 +108,16 @@ class Session:
             if value is not None and not 0 < value < limit:
                 raise InvalidError(f"{name} cannot be {value}")
         artifact = _abi.Artifact(path)
+        self._reopen = functools.partial(
+            type(self),
+            os.path.abspath(path),
+            threads,
+            memory_budget,
+            seed,
+            weights and os.path.abspath(weights),
+            cuda_device=cuda_device,
+            cuda_memory_budget=cuda_memory_budget,
+        )
         model = artifact.model
         self._functions = artifact.functions
         self._run = artifact.functions.run
@@ -149,6 +162,17 @@ class Session:
         self._has_state = (
             self._functions.has("state_length") and self._functions.state_length(self._context) >= 0
         )
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self._reopen, (), self.save_state() if self._has_state else None
+
+    def __setstate__(self, saved: bytes) -> None:
+        self.restore_state(saved)
+
+    @property
+    def cpu(self) -> str:
+        """The one of the artifact's CPUs whose code runs here."""
+        return bytes(self._functions.cpu(self._context)).decode()
 
     def get_inputs(self) -> list[Port]:
         return list(self._inputs)

@@ -262,8 +262,8 @@ public:
       : AttentionStrategy("attention.tiles", /*priority=*/10, machine) {}
 
   SmallVector<Parameters> variants(Operation *, Goal) const override {
-    int64_t most = machine.registers / 8;
-    return {{most, 48}, {most, 24}, {most, 96}, {most / 2, 96}};
+    int64_t most = std::max<int64_t>(machine.registers / 8, 1);
+    return {{most, 48}, {most, 24}, {most, 96}, {(most + 1) / 2, 96}};
   }
 
   Size workspace(Operation *op) const override {

@@ -119,18 +119,15 @@ public:
     return unlessCodesAreConstant(op);
   }
 
-  /// Decoding is for each vector, so a tile is tall. With bytes each sum needs
-  /// a second register, for the block that is under way.
+  /// Decoding is for each vector, so a tile is tall.
   SmallVector<Parameters> variants(Operation *op, Goal) const override {
     SmallVector<Parameters> all;
     int64_t usual = machine.registers > 16 ? 2 : 1;
     for (int64_t vectors : {usual, usual + 1}) {
-      int64_t rows = roundsRows(cast<BlockMatMulOp>(op))
-                         ? (machine.registers - 4) / (2 * vectors) - 1
-                         : (machine.registers - 2) / vectors - 4;
-      all.push_back({std::clamp<int64_t>(
-                         std::min(rows, productOf(op).rows.typical()), 1, 8),
-                     vectors, 1});
+      int64_t rows = std::clamp<int64_t>(productOf(op).rows.typical(), 1, 8);
+      while (rows > 1 && !fits(op, rows, vectors))
+        --rows;
+      all.push_back({rows, vectors, 1});
     }
     return all;
   }
@@ -159,6 +156,12 @@ public:
   }
 
 private:
+  /// With bytes each sum needs a second register, for the block under way.
+  bool fits(Operation *op, int64_t rows, int64_t vectors) const override {
+    return (roundsRows(cast<BlockMatMulOp>(op))
+                ? 2 * (rows + 1) * vectors + 4
+                : (rows + 4) * vectors + 2) <= machine.registers;
+  }
   Product productOf(Operation *op) const override {
     return MatMulAxes(op).product;
   }

@@ -82,7 +82,8 @@ public:
     // As a shortcut, it has the panels of the other strategy.
     if (plan::StrategyAttr other = plan::strategyOf(op))
       return {{1, other.getParameters()[1], 1}};
-    int64_t most = machine.registers / 8;
+    int64_t most =
+        std::clamp<int64_t>(machine.registers / 8, 2, machine.panelVectors);
     if (goal == Goal::Memory ||
         provedAtMost(productOf(op).columns, machine.lanes))
       return {{1, 1, 1}};

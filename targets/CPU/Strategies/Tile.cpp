@@ -22,8 +22,8 @@ SmallVector<std::pair<int64_t, int64_t>> Tile::shapes(const Machine &machine,
                                                       int64_t maxRows) {
   SmallVector<std::pair<int64_t, int64_t>> all;
   for (int64_t rows = 1; rows <= maxRows; ++rows)
-    // Beside the sums are one row of the panel and one broadcast.
-    for (int64_t vectors = 1; (rows + 1) * vectors + 1 <= machine.registers;
+    for (int64_t vectors = 1;
+         vectors <= machine.panelVectors && fits(machine, rows, vectors);
          ++vectors)
       all.emplace_back(rows, vectors);
   return all;

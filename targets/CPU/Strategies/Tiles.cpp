@@ -120,6 +120,20 @@ SmallVector<Parameters> TiledStrategy::variants(Operation *op,
   return all;
 }
 
+bool TiledStrategy::fits(Operation *op, int64_t rows, int64_t vectors) const {
+  return takesBytes ? ByteProducts(machine, UINT8_MAX, parametersOf(op)[3])
+                          .fits(rows, vectors)
+                    : Tile::fits(machine, rows, vectors);
+}
+
+Parameters TiledStrategy::translate(Operation *op, const Machine &other) const {
+  Parameters own(parametersOf(op));
+  own[1] = own[1] * other.lanes / machine.lanes;
+  while (own[0] > 1 && !fits(op, own[0], own[1]))
+    --own[0];
+  return own;
+}
+
 OperandLayout TiledStrategy::panelsIn(Operation *op, Axes order) const {
   bool isBytes = typeOf(op->getOperand(1)).getElementType().isInteger(8);
   return {.order = std::move(order),

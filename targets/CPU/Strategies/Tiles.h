@@ -18,6 +18,7 @@ public:
 
   std::optional<std::string> obstacle(Operation *op) const override;
   SmallVector<Parameters> variants(Operation *op, Goal goal) const override;
+  Parameters translate(Operation *op, const Machine &other) const override;
   Size workspace(Operation *op) const override;
   std::optional<Size> workspaceToStream(Operation *op) const override {
     return streamedBytes(op) + workspace(op);
@@ -40,6 +41,8 @@ protected:
                         Ptr panel) const = 0;
   /// Where an element of the product lies in the op's result.
   virtual Point locate(Operation *op, Int batch, Int row, Int column) const = 0;
+  /// Whether the registers hold a tile.
+  virtual bool fits(Operation *op, int64_t rows, int64_t vectors) const;
   /// Comes before the tiles of these rows, each time with another panel.
   virtual void beginBlock(Kernel &, Operation *, Int, Int) const {}
 

@@ -310,6 +310,8 @@ public:
 
   std::optional<std::string> drawback(Operation *anchor,
                                       Goal goal) const override {
+    if (machine.isBare())
+      return "its weights and its code would take too much flash";
     if (goal == Goal::Memory)
       return "its weights take more memory";
     auto op = cast<ConvOp>(anchor);
@@ -348,6 +350,14 @@ public:
         best.push_back(variant);
     }
     return best;
+  }
+
+  Parameters translate(Operation *op, const Machine &other) const override {
+    ArrayRef<int64_t> theirs = parametersOf(op);
+    int64_t rows = theirs[1], vectors = theirs[2] * other.lanes / machine.lanes;
+    while (rows > 1 && !Tile::fits(machine, rows, vectors))
+      --rows;
+    return {theirs[0], rows, vectors, theirs[1] * theirs[3] / rows};
   }
 
   OperandLayout layoutOf(OpOperand &operand) const override {

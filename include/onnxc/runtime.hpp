@@ -1,0 +1,183 @@
+// The C++20 interface of a compiled model: a thin layer over runtime.h.
+//
+//   onnxc::Context context(classifier_model());
+//   auto outputs = context.run({onnxc::Input(pixels, {1, 3, 224, 224})});
+//   std::span<const float> scores = outputs[0].as<float>();
+
+#ifndef ONNXC_RUNTIME_HPP
+#define ONNXC_RUNTIME_HPP
+
+#include "runtime.h"
+
+#include <cstddef>
+#include <memory>
+#include <ranges>
+#include <span>
+#include <stdexcept>
+#include <string>
+#include <type_traits>
+#include <utility>
+#include <vector>
+
+namespace onnxc {
+
+class Error : public std::runtime_error {
+public:
+  Error(onnxc_status status, const std::string &message)
+      : std::runtime_error(message), status(status) {}
+
+  onnxc_status status;
+};
+
+/// The ONNX type of a C++ type. Specialize it for your own, such as a half.
+template <typename T>
+constexpr onnxc_type typeOf = [] {
+  if constexpr (std::is_same_v<T, onnxc_string>) {
+    return ONNXC_STRING;
+  } else if constexpr (std::is_same_v<T, bool>) {
+    return ONNXC_BOOL;
+  } else if constexpr (std::is_same_v<T, float> || std::is_same_v<T, double>) {
+    return sizeof(T) == 4 ? ONNXC_FLOAT : ONNXC_DOUBLE;
+  } else {
+    static_assert(std::is_integral_v<T>, "specialize onnxc::typeOf for it");
+    constexpr bool sign = std::is_signed_v<T>;
+    return sizeof(T) == 1   ? (sign ? ONNXC_INT8 : ONNXC_UINT8)
+           : sizeof(T) == 2 ? (sign ? ONNXC_INT16 : ONNXC_UINT16)
+           : sizeof(T) == 4 ? (sign ? ONNXC_INT32 : ONNXC_UINT32)
+                            : (sign ? ONNXC_INT64 : ONNXC_UINT64);
+  }
+}();
+
+/// A view of the caller's elements, which must outlive the run.
+class Input {
+public:
+  template <std::ranges::contiguous_range Range>
+  Input(const Range &elements, std::vector<int64_t> dimensions)
+      : shape(std::move(dimensions)),
+        value(onnxc_input(typeOf<std::ranges::range_value_t<Range>>,
+                          static_cast<int32_t>(shape.size()), nullptr,
+                          std::ranges::data(elements))) {
+    double count = 1; // It cannot overflow.
+    for (int64_t size : shape)
+      count *= static_cast<double>(size);
+    if (count != static_cast<double>(std::ranges::size(elements)))
+      throw Error(ONNXC_INVALID_INPUT,
+                  "an input has " + std::to_string(std::ranges::size(elements)) +
+                      " elements, and its shape another number");
+  }
+  /// For a container, or a tensor on a GPU.
+  Input(const onnxc_value &value) : value(value) {}
+
+  onnxc_value get() const {
+    onnxc_value whole = value;
+    whole.shape = value.shape ? value.shape : shape.data();
+    return whole;
+  }
+
+private:
+  std::vector<int64_t> shape;
+  onnxc_value value;
+};
+
+/// A view of a result. What lies in the context lasts until its next call.
+class Output {
+public:
+  /// The context is to hold the elements.
+  Output() = default;
+  /// They are to be written here.
+  template <std::ranges::contiguous_range Range>
+  Output(Range &&buffer)
+    requires std::ranges::borrowed_range<Range>
+      : value(onnxc_output(std::ranges::data(buffer),
+                           std::as_writable_bytes(std::span(buffer)).size())) {}
+
+  std::span<const int64_t> shape() const {
+    return {value.shape, static_cast<size_t>(value.rank)};
+  }
+
+  template <typename T>
+  std::span<const T> as() const {
+    if (value.kind != ONNXC_TENSOR || value.type != typeOf<T>)
+      throw Error(ONNXC_INVALID_ARGUMENT,
+                  "the output is not a tensor of that type");
+    size_t count = 1;
+    for (int64_t size : shape())
+      count *= static_cast<size_t>(size);
+    return {static_cast<const T *>(value.data), count};
+  }
+
+  onnxc_value value = onnxc_output(nullptr, 0);
+};
+
+/// Owns an `onnxc_context`. Whatever fails throws an Error.
+class Context {
+public:
+  explicit Context(const onnxc_model *model,
+                   onnxc_options options = onnxc_default_options()) {
+    char message[512] = "";
+    options.message = message;
+    options.message_capacity = sizeof message;
+    onnxc_context *context = nullptr;
+    if (onnxc_status status = onnxc_create(model, &options, &context))
+      throw Error(status, message);
+    handle.reset(context);
+  }
+
+  /// Both lists are in the model's order. By default the context holds all
+  /// outputs.
+  std::vector<Output> run(const std::vector<Input> &inputs,
+                          std::vector<Output> outputs = {}) {
+    const onnxc_model &model = *onnxc_model_of(get());
+    if (outputs.empty())
+      outputs.resize(static_cast<size_t>(model.output_count));
+    if (std::cmp_not_equal(inputs.size(), model.input_count) ||
+        std::cmp_not_equal(outputs.size(), model.output_count))
+      throw Error(ONNXC_INVALID_ARGUMENT,
+                  "the model has " + std::to_string(model.input_count) +
+                      " inputs and " + std::to_string(model.output_count) +
+                      " outputs");
+    values.clear();
+    for (const Input &input : inputs)
+      values.push_back(input.get());
+    for (const Output &output : outputs)
+      values.push_back(output.value);
+    check(onnxc_run(get(), values.data(), values.data() + inputs.size()));
+    for (size_t i = 0; i < outputs.size(); ++i)
+      outputs[i].value = values[inputs.size() + i];
+    return outputs;
+  }
+
+  /// Any thread may call it.
+  void cancel() const { onnxc_cancel(get()); }
+
+  int64_t stateLength() const { return onnxc_state_length(get()); }
+  void rewind(int64_t length = 0) { check(onnxc_rewind(get(), length)); }
+  std::vector<std::byte> saveState() {
+    size_t bytes = 0;
+    check(onnxc_save_state(get(), nullptr, 0, &bytes));
+    std::vector<std::byte> saved(bytes);
+    check(onnxc_save_state(get(), saved.data(), bytes, nullptr));
+    return saved;
+  }
+  void restoreState(std::span<const std::byte> saved) {
+    check(onnxc_restore_state(get(), saved.data(), saved.size()));
+  }
+
+  /// For the calls of C, such as `context.check(NAME_run(context.get(), ...))`.
+  onnxc_context *get() const { return handle.get(); }
+  void check(onnxc_status status) const {
+    if (status != ONNXC_OK)
+      throw Error(status, onnxc_message(get()));
+  }
+
+private:
+  struct Destroy {
+    void operator()(onnxc_context *context) const { onnxc_destroy(context); }
+  };
+  std::unique_ptr<onnxc_context, Destroy> handle;
+  std::vector<onnxc_value> values;
+};
+
+} // namespace onnxc
+
+#endif

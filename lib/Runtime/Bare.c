@@ -1,0 +1,54 @@
+// The system of a microcontroller: no C library, no files, no threads, no
+// clock. What formats and parses numbers is left out, so the compiler refuses a
+// model that needs it.
+
+#include "Runtime.h"
+
+// With no heap there is the program's reserve, which holds one context and its
+// state. It is free again once all that was taken from it has come back.
+static size_t taken_bytes, taken_count;
+
+static void *take(void *user, size_t bytes, size_t alignment) {
+  (void)user;
+  size_t start = (taken_bytes + alignment - 1) / alignment * alignment;
+  if (start + (uint64_t)bytes > onnxc_program_reserve_bytes)
+    return NULL;
+  taken_bytes = start + bytes;
+  ++taken_count;
+  return onnxc_program_reserve + start;
+}
+
+static void give_back(void *user, void *memory) {
+  (void)user;
+  if (memory && --taken_count == 0)
+    taken_bytes = 0;
+}
+
+const onnxc_allocator system_allocator = {take, give_back, NULL};
+
+int32_t system_cpu_count(void) { return 1; }
+uint64_t system_nanoseconds(void) { return 0; }
+
+// NOLINTBEGIN(readability-non-const-parameter): the signatures are Linux's too.
+#pragma clang diagnostic ignored "-Wunused-parameter"
+
+bool system_start_thread(uintptr_t *thread, void *(*entry)(void *),
+                         void *argument) {
+  return false;
+}
+void system_join_thread(uintptr_t thread) {}
+void system_yield(void) {}
+void system_wait(_Atomic uint32_t *word, uint32_t expected) {}
+void system_wake(_Atomic uint32_t *word) {}
+
+int64_t system_open(const char *path, uint64_t *size) { return -1; }
+void system_close(int64_t file) {}
+bool system_read(int64_t file, void *to, uint64_t bytes, uint64_t offset) {
+  return false;
+}
+const char *system_map(int64_t file, uint64_t bytes) { return NULL; }
+void system_unmap(const char *memory, uint64_t bytes) {}
+const char *system_path_beside_code(char room[MAX_PATH], const char *name) {
+  return name;
+}
+// NOLINTEND(readability-non-const-parameter)

@@ -1,0 +1,70 @@
+// Chooses the code that this processor can run. targets/CPU/Needs.cpp says
+// which bit of these words stands for which extension.
+
+#include "Runtime.h"
+
+enum { WORDS = 7 };
+
+#if defined(__x86_64__)
+
+typedef struct cpuid {
+  uint32_t a, b, c, d;
+} cpuid;
+
+static cpuid ask(uint32_t leaf, uint32_t part) {
+  cpuid answer = {0};
+  __asm__("cpuid"
+          : "=a"(answer.a), "=b"(answer.b), "=c"(answer.c), "=d"(answer.d)
+          : "a"(leaf), "c"(part));
+  return answer;
+}
+
+static void read_words(uint64_t words[WORDS]) {
+  enum { SYSTEM_SAVES_STATE = 1 << 27 };
+  cpuid newer = ask(0, 0).a >= 7 ? ask(7, 0) : (cpuid){0};
+  uint32_t basic = ask(1, 0).c, saved = 0;
+  if (basic & SYSTEM_SAVES_STATE)
+    __asm__ volatile("xgetbv" : "=a"(saved) : "c"(0) : "edx");
+  words[0] = basic;
+  words[1] = newer.b;
+  words[2] = newer.c;
+  words[3] = newer.d;
+  words[4] = newer.a >= 1 ? ask(7, 1).a : 0;
+  words[5] = ask(0x80000001, 0).c;
+  words[6] = saved;
+}
+
+#elif defined(__linux__)
+
+unsigned long getauxval(unsigned long kind);
+
+static void read_words(uint64_t words[WORDS]) {
+  enum { AT_HWCAP = 16, AT_HWCAP2 = 26 };
+  words[0] = getauxval(AT_HWCAP);
+  words[1] = getauxval(AT_HWCAP2);
+}
+
+#else
+
+// Firmware is built for one processor, and its code states no needs.
+static void read_words(const uint64_t words[WORDS]) { (void)words; }
+
+#endif
+
+bool choose_variant(onnxc_context *context) {
+  uint64_t words[WORDS] = {0};
+  read_words(words);
+  for (const onnxc_variant *variant = onnxc_program_variants;; ++variant) {
+    const onnxc_need *need = variant->needs;
+    while (need->feature && (words[need->word] >> need->bit & 1))
+      ++need;
+    context->variant = variant;
+    if (!need->feature)
+      return true;
+    if (!variant[1].cpu)
+      return fail(context, ONNXC_UNSUPPORTED,
+                  "the model was compiled for %s, and this CPU lacks %s; "
+                  "compile it with another --cpu",
+                  variant->cpu, need->feature);
+  }
+}

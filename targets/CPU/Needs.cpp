@@ -1,0 +1,80 @@
+// The instructions that code for a machine may use, and how to ask for them.
+
+#include "targets/CPU/Machine.h"
+#include "llvm/MC/MCSubtargetInfo.h"
+#include "llvm/Target/TargetMachine.h"
+
+namespace onnxc::cpu {
+
+using Need = Machine::Need;
+
+/// LLVM uses the extensions that are left out only for intrinsics that no
+/// kernel has.
+static ArrayRef<Need> extensionsOf(Architecture architecture) {
+  enum : uint8_t { Basic, Newer, Newer2, Newer3, Newest, Amd, SavedState };
+  static constexpr Need x86[] = {
+      {"ssse3", Basic, 9},
+      {"sse4.1", Basic, 19},
+      {"sse4.2", Basic, 20},
+      {"popcnt", Basic, 23},
+      {"avx", Basic, 28},
+      {"avx", SavedState, 2},
+      {"avx2", Newer, 5},
+      {"fma", Basic, 12},
+      {"f16c", Basic, 29},
+      {"movbe", Basic, 22},
+      {"bmi", Newer, 3},
+      {"bmi2", Newer, 8},
+      {"lzcnt", Amd, 5},
+      {"sse4a", Amd, 6},
+      {"xop", Amd, 11},
+      {"fma4", Amd, 16},
+      {"tbm", Amd, 21},
+      {"gfni", Newer2, 8},
+      {"avxvnni", Newest, 4},
+      {"avxifma", Newest, 23},
+      {"avx512f", Newer, 16},
+      {"avx512f", SavedState, 7},
+      {"avx512dq", Newer, 17},
+      {"avx512ifma", Newer, 21},
+      {"avx512cd", Newer, 28},
+      {"avx512bw", Newer, 30},
+      {"avx512vl", Newer, 31},
+      {"avx512vbmi", Newer2, 1},
+      {"avx512vbmi2", Newer2, 6},
+      {"avx512vnni", Newer2, 11},
+      {"avx512bitalg", Newer2, 12},
+      {"avx512vpopcntdq", Newer2, 14},
+      {"avx512fp16", Newer3, 23},
+      {"avx512bf16", Newest, 5},
+  };
+  enum : uint8_t { Hwcap, Hwcap2 };
+  static constexpr Need arm[] = {
+      {"fullfp16", Hwcap, 10}, {"rdm", Hwcap, 12},   {"dotprod", Hwcap, 20},
+      {"sve", Hwcap, 22},      {"sve2", Hwcap2, 1},  {"i8mm", Hwcap2, 13},
+      {"bf16", Hwcap2, 14},    {"mops", Hwcap2, 43},
+  };
+  static constexpr Need riscv[] = {{"v", Hwcap, 'v' - 'a'}};
+  switch (architecture) {
+  case Architecture::X86:
+    return x86;
+  case Architecture::Arm64:
+    return arm;
+  case Architecture::RiscV:
+    return riscv;
+  case Architecture::CortexM:
+    return {};
+  }
+  llvm_unreachable("unknown architecture");
+}
+
+SmallVector<Need> Machine::needs() const {
+  auto generator = createCodeGenerator();
+  return llvm::filter_to_vector(
+      extensionsOf(architecture), [&](const Need &need) {
+        return generator->getMCSubtargetInfo()->checkFeatures(
+            ("+" + need.feature).str());
+      });
+}
+
+} // namespace onnxc::cpu

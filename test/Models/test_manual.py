@@ -1,0 +1,75 @@
+"""The manual's commands run, and its links lead somewhere."""
+
+import os
+import re
+import subprocess
+
+import numpy as np
+import onnx
+import pytest
+
+from decoders import decoder
+from harness import BUILD, ROOT, graph, noise, reference
+
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+pytestmark = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
+
+
+def furnish(shop, page):
+    """Writes the files that the manual speaks of, and returns an image."""
+    feeds = {"image": noise(1, 3, 8, 8)}
+    free = {"image": "batch . seq" if page.name in ("cli.md", "strategies.md") else "batch"}
+    model = graph("c = Conv (image, w)  y = Relu (c)", feeds, free=free, w=noise(8, 3, 1, 1))
+    shop.save(model, "model.onnx")
+    for name in "llm.onnx", "smollm2.onnx":
+        shop.save(decoder("standard"), name)
+    np.save(shop.folder / "cat.npy", feeds["image"])
+    for data in "test_data_set_0", "typical_inputs":
+        (shop.folder / data).mkdir()
+        for file, array in ("input", feeds["image"]), ("output", reference(model, feeds)[0]):
+            onnx.save_tensor(
+                onnx.numpy_helper.from_array(array), shop.folder / data / f"{file}_0.pb"
+            )
+    if page.name == "providers.md":
+        (shop.folder / "no-attention.json").write_text(blocks(page, "json")[0])
+    for folder in "docs", "include":
+        (shop.folder / folder).symlink_to(ROOT / folder)
+    (shop.folder / "build").symlink_to(BUILD)
+    shop.cli("compile", "model.onnx", "-o", "model.so")
+    return feeds["image"]
+
+
+def test_commands(shop, page):
+    """Those of tools/dev and the examples' scripts have tests of their own."""
+    commands = [
+        line.replace("plugins/mine.so", "plugins/acme.so").replace(
+            "--time-limit 60", "--time-limit 1"
+        )
+        for block in blocks(page, "sh")
+        for line in block.replace("\\\n", "").splitlines()
+        if line.startswith(("onnxc", "cc "))
+    ]
+    scripts = blocks(page, "python") if page.name != "cuda.md" else []
+    if not commands + scripts:
+        pytest.skip("it has none")
+    image = furnish(shop, page)
+    environment = os.environ | {"PATH": f"{BUILD}/bin:{os.environ['PATH']}"}
+    for command in commands:
+        subprocess.run(command, shell=True, cwd=shop.folder, env=environment, check=True)
+    for script in scripts:
+        names = {"image": image}
+        exec(script.replace('"model.', f'"{shop.folder}/model.'), names)
+        assert names["outputs"][0].shape == (1, 8, 8, 8)
+
+
+def test_links(page):
+    for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / file if file else page
+        assert target.exists(), file
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", h).replace(" ", "-").lower() for h in headings]

@@ -1,0 +1,49 @@
+"""The archive and the wheel, in an empty folder and a clean environment."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+import tarfile
+
+from harness import BUILD, ROOT, TOOLS
+from projects import EXAMPLES, Project
+
+SCRIPT = """
+import numpy, onnxc
+assert "site" in onnxc.__file__ and (onnxc.prefix() / "lib/cmake/onnxc").is_dir()
+onnxc.compile("strokes.onnxtxt", "m.so")
+print(onnxc.Session("m.so").run(None, {"image": numpy.eye(5, dtype="f")[None, None]})[0].argmax())
+"""
+
+
+def test_each_package_works_alone(tmp_path):
+    def output_of(*command, **environment):
+        return subprocess.check_output(
+            command, cwd=tmp_path, env=environment, text=True, stderr=subprocess.STDOUT
+        )
+
+    output_of(ROOT / "tools/dev", "package", tmp_path / "dist", **os.environ)
+    shutil.copy(EXAMPLES / "demo/strokes.onnxtxt", tmp_path)
+
+    [archive], [wheel] = (tmp_path.glob(f"dist/*.{kind}") for kind in ("tar.gz", "whl"))
+    with tarfile.open(archive) as tar:
+        tar.extractall(tmp_path / "some where", filter="data")
+    [prefix] = (tmp_path / "some where").iterdir()
+    log = output_of(prefix / "bin/onnxc", "verify", "strokes.onnxtxt", LD_DEBUG="libs")
+    assert "matches -O0" in log
+    tried = re.findall(r"trying file=(.*)", log)
+    assert tried
+    assert not [file for file in tried if file.startswith((str(BUILD), str(TOOLS.parent)))]
+    project = Project.example("two_models", tmp_path, prefix=prefix)
+    project.configure()
+    project.build()
+    assert output_of(project.folder / "two_models") == "falling\n"
+
+    site = str(tmp_path / "site")
+    output_of(sys.executable, "-m", "pip", "install", "--no-deps", "--no-index", "-t", site, wheel)
+    assert output_of(sys.executable, "-c", SCRIPT, PYTHONPATH=site) == "2\n"
+    assert output_of(f"{site}/bin/onnxc", "--version", PYTHONPATH=site).startswith("onnxc ")
+    for large in "dist", "some where", "site":
+        shutil.rmtree(tmp_path / large)
