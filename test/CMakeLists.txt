@@ -22,6 +22,7 @@ lit_config.load_config(config, "@CMAKE_CURRENT_SOURCE_DIR@/lit.cfg.py")
 # The headers that the C programs among the tests and examples include, for clang-tidy.
 add_custom_target(onnxc_model_headers)
 set(flags_for_values --custom-op=acme.Shout=shout)
+set(flags_for_strokes --dim=batch=1..8)
 foreach(model Runtime/sums Runtime/doubler Runtime/values ../docs/examples/demo/strokes
     ../docs/examples/two_models/enlarge)
   get_filename_component(name ${model} NAME)
@@ -30,5 +31,10 @@ foreach(model Runtime/sums Runtime/doubler Runtime/values ../docs/examples/demo/
             -o ${PROJECT_BINARY_DIR}/headers/${name}.o)
 endforeach()
 add_custom_command(TARGET onnxc_model_headers POST_BUILD
-  COMMAND onnxc compile ${CMAKE_CURRENT_SOURCE_DIR}/Runtime/doubler.onnxtxt -o ${PROJECT_BINARY_DIR}/headers/m.o)
+  COMMAND onnxc compile ${CMAKE_CURRENT_SOURCE_DIR}/Runtime/doubler.onnxtxt -o ${PROJECT_BINARY_DIR}/headers/m.o
+  COMMAND ${CMAKE_COMMAND} -E env PYTHONPATH=${PROJECT_BINARY_DIR}/python:${CMAKE_CURRENT_SOURCE_DIR}/Models
+          ${LLVM_TOOLS_BINARY_DIR}/python -c "import decoders, onnx; onnx.save(decoders.decoder('grouped'), 'decoder.onnx')"
+  COMMAND onnxc compile decoder.onnx --state=auto --dim=batch=1..3 --dim=past=0..40
+          -o ${PROJECT_BINARY_DIR}/headers/decoder.o
+  VERBATIM)
 add_dependencies(onnxc_model_headers onnxc)

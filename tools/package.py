@@ -56,7 +56,11 @@ def install(build: Path, toolchain: Path, prefix: Path) -> None:
 
 def oldest_glibc(prefix: Path, toolchain: Path) -> int:
     """Its minor version."""
-    command = [toolchain / "bin/llvm-readelf", "-V", *(prefix / PRIVATE).iterdir()]
+    command: list[Path | str] = [
+        toolchain / "bin/llvm-readelf",
+        "-V",
+        *(prefix / PRIVATE).iterdir(),
+    ]
     listing = subprocess.check_output([*command, prefix / "bin/onnxc"], text=True)
     return max(map(int, re.findall(r"GLIBC_2\.(\d+)", listing)))
 

@@ -62,7 +62,8 @@ public:
       count *= static_cast<double>(size);
     if (count != static_cast<double>(std::ranges::size(elements)))
       throw Error(ONNXC_INVALID_INPUT,
-                  "an input has " + std::to_string(std::ranges::size(elements)) +
+                  "an input has " +
+                      std::to_string(std::ranges::size(elements)) +
                       " elements, and its shape another number");
   }
   /// For a container, or a tensor on a GPU.

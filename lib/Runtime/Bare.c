@@ -29,7 +29,7 @@ const onnxc_allocator system_allocator = {take, give_back, NULL};
 int32_t system_cpu_count(void) { return 1; }
 uint64_t system_nanoseconds(void) { return 0; }
 
-// NOLINTBEGIN(readability-non-const-parameter): the signatures are Linux's too.
+// NOLINTBEGIN(misc-unused-parameters): the signatures are Linux's too.
 #pragma clang diagnostic ignored "-Wunused-parameter"
 
 bool system_start_thread(uintptr_t *thread, void *(*entry)(void *),
@@ -51,4 +51,4 @@ void system_unmap(const char *memory, uint64_t bytes) {}
 const char *system_path_beside_code(char room[MAX_PATH], const char *name) {
   return name;
 }
-// NOLINTEND(readability-non-const-parameter)
+// NOLINTEND(misc-unused-parameters)

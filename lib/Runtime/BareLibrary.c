@@ -52,4 +52,4 @@ KEPT double sqrt(double x) {
   }
 }
 
-KEPT float sqrtf(float x) { return (float)sqrt(x); }
+KEPT float sqrtf(float x) { return (float)sqrt((double)x); }

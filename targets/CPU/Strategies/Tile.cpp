@@ -22,8 +22,8 @@ SmallVector<std::pair<int64_t, int64_t>> Tile::shapes(const Machine &machine,
                                                       int64_t maxRows) {
   SmallVector<std::pair<int64_t, int64_t>> all;
   for (int64_t rows = 1; rows <= maxRows; ++rows)
-    for (int64_t vectors = 1;
-         vectors <= machine.panelVectors && fits(machine, rows, vectors);
+    for (int64_t vectors = 1; vectors <= machine.panelVectors &&
+                              (rows + 1) * vectors < machine.registers;
          ++vectors)
       all.emplace_back(rows, vectors);
   return all;
@@ -124,18 +124,22 @@ void Tile::accumulate(ArrayRef<Ptr> rows, const Size &rowStride, Ptr panel,
                            depth.constantTerm());
   k.unrolled(depth, /*factor=*/4, sums, [&](Int step) {
     Ptr line = panel + step * panelStride;
-    SmallVector<Value> b;
-    for (auto [v, span] : llvm::enumerate(vectors))
-      b.push_back(span.load(line + v * span.width));
+    SmallVector<Value> a(rows.size()), b(vectors.size());
+    auto multiply = [&](size_t r, size_t v) {
+      if (!b[v])
+        b[v] = vectors[v].load(line + v * vectors[v].width);
+      if (!a[r])
+        a[r] =
+            k.vector.spread(k.load(k.getF32Type(), rows[r] + step * rowStride));
+      sum(r, v) = k.fma(a[r], b[v], sum(r, v));
+    };
     lookAhead(line, panelStride);
-    Value *sum = sums.begin();
-    for (Ptr row : rows) {
-      Value a = k.vector.spread(k.load(k.getF32Type(), row + step * rowStride));
-      for (Value vector : b) {
-        *sum = k.fma(a, vector, *sum);
-        ++sum;
-      }
-    }
+    // The factors of the shorter side stay in registers.
+    for (size_t i = 0; i < a.size() * b.size(); ++i)
+      if (a.size() < b.size())
+        multiply(i % a.size(), i / a.size());
+      else
+        multiply(i / b.size(), i % b.size());
   });
 }
 

@@ -65,11 +65,12 @@ public:
   /// The cycles of one step of a tile.
   static double stepCycles(int64_t rows, int64_t vectors,
                            const Machine &machine);
-  /// Beside the sums, the registers hold a row of the panel and a broadcast.
+  /// Beside the sums, the registers hold the factors of the shorter side, and
+  /// one of the other.
   static bool fits(const Machine &machine, int64_t rows, int64_t vectors) {
-    return (rows + 1) * vectors + 1 <= machine.registers;
+    return rows * vectors + std::min(rows, vectors) + 1 <= machine.registers;
   }
-  /// The rows and the vectors of each tile that the registers can hold.
+  /// The rows and the vectors of each tile that is worth choosing.
   static SmallVector<std::pair<int64_t, int64_t>> shapes(const Machine &machine,
                                                          int64_t maxRows);
 

@@ -9,7 +9,7 @@
 // CHECK: graph.conv
 // CHECK-NOT: plan.copy
 // CHECK: plan.group {{.*}} order [0, 2, 3, 1]
-// CHECK: graph.fold max
+// CHECK: graph.pool max
 // CHECK-NOT: plan.copy
 // CHECK: graph.conv
 // CHECK: plan.copy {{.*}} order [0, 1, 2, 3]
