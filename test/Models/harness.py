@@ -5,7 +5,6 @@ import json
 import re
 import shutil
 import subprocess
-import sys
 from collections import defaultdict
 from pathlib import Path
 
@@ -18,7 +17,7 @@ import onnxc
 
 BUILD = Path(onnxc.__file__).parents[2]
 ROOT = Path(__file__).parents[2]
-TOOLS = Path(sys.executable).parent
+TOOLS = Path(re.findall(r"MAKE_PROGRAM:\w+=(.*)", (BUILD / "CMakeCache.txt").read_text())[0]).parent
 STRICT = ["-Wall", "-Wextra", "-Wpedantic", "-Werror"]
 
 
