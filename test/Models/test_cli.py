@@ -122,7 +122,7 @@ def test_tiles_follow_the_vector_width(shop, cpu, register):
         (["-o", "m.so", "--cpu", "z80"], 2, "unknown CPU 'z80'"),
         (["-o", "m.so", "--frob"], 2, "--frob"),
         (["-o", "m.so", "--triple", "sparc-sun-solaris"], 3, "is not supported"),
-        (["-o", "m.so", "--state", "auto"], 3, "--state is not implemented"),
+        (["-o", "m.so", "--state", "auto"], 2, "no input has 'past' in its name"),
         (["-o", "model.onnx/m.so"], 1, "cannot write"),
     ],
 )

@@ -115,6 +115,7 @@ MATCHES = [
     ("rotary", rotary("q", "y"), "y"),
     ("rotary", HALF_BY_HALF, "y"),
     ("attention", ATTENTION, "y"),
+    ("attention", ATTENTION.replace("Div (p, root2)", "Tanh (p)"), "y"),
     (
         "attention",
         ATTENTION.replace("m = Add (mask, s)", "c = Less (mask, zero)  m = Where (c, low, s)"),
@@ -187,7 +188,12 @@ NEAR_MISSES = [
         "y",
         "scaled and then masked",
     ),
-    ("attention", ATTENTION.replace("Div (p, root2)", "Tanh (p)"), "y", "scaled and then masked"),
+    (
+        "attention",
+        ATTENTION.replace("Div (p, root2)", "Sigmoid (p)"),
+        "y",
+        "scaled and then masked",
+    ),
     ("kv-cache", CACHED, "y e", "needed before the attention"),
     (
         "kv-cache",
