@@ -289,6 +289,11 @@ static void seekOrigin(Value &tensor, Indices &at) {
   while (std::optional<Indices> shape = staticShape(tensor)) {
     Operation *op = tensor.getDefiningOp();
     if (auto concat = dyn_cast_or_null<ConcatOp>(op)) {
+      // Parts of free lengths may add up to a static one.
+      if (!llvm::all_of(concat.getInputs(), [&](Value part) {
+            return shapeOf(part)[concat.getAxis()].isStatic();
+          }))
+        return;
       int64_t &index = at[concat.getAxis()];
       for (Value input : concat.getInputs()) {
         tensor = input;

@@ -1,0 +1,15 @@
+"""Models that look like what a rule, the evaluator or an upgrade expects, and are not."""
+
+import numpy as np
+import onnx
+import pytest
+
+from harness import floats, graph, ints, noise, parse
+
+
+def test_an_element_behind_a_part_of_free_length_is_not_known(shop):
+    body = """n = Shape (x)  head = Slice (list, zero, n)  tail = Slice (list, n, five)
+              all = Concat <axis = 0> (head, mark, tail)  y = Gather (all, zero)"""
+    constants = {"list": ints(1, 2, 3, 4, 5), "mark": ints(77), "zero": ints(0), "five": ints(5)}
+    model = graph(body, {"x": noise(2)}, free={"x": "n"}, **constants)
+    shop.check(model, {"x": noise(2)}, {"x": noise(0)})
