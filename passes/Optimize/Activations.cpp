@@ -54,7 +54,7 @@ static bool fuseGelu(Rewriter &r, Operation *root) {
     double factor = half;
     auto sum =
         withoutScaling(both.getOperand(side), factor).getDefiningOp<AddOp>();
-    Value one = sum ? producerAndOther<LiteralOp>(sum).first : Value();
+    LiteralOp one = sum ? producerAndOther<LiteralOp>(sum).first : nullptr;
     Operation *curve = one ? otherOperand(sum, one).getDefiningOp() : nullptr;
     if (!isa_and_nonnull<ErfOp, TanhOp>(curve))
       continue;

@@ -13,3 +13,9 @@ def test_an_element_behind_a_part_of_free_length_is_not_known(shop):
     constants = {"list": ints(1, 2, 3, 4, 5), "mark": ints(77), "zero": ints(0), "five": ints(5)}
     model = graph(body, {"x": noise(2)}, free={"x": "n"}, **constants)
     shop.check(model, {"x": noise(2)}, {"x": noise(0)})
+
+
+def test_a_gelu_with_a_tensor_in_place_of_its_one(shop):
+    body = "a = Div (x, root)  e = Erf (a)  s = Add (e, z)  m = Mul (x, s)  y = Mul (m, half)"
+    feeds = {"x": noise(4), "z": noise(4, seed=1)}
+    shop.check(graph(body, feeds, root=np.float32(2**0.5), half=np.float32(0.5)), feeds)
