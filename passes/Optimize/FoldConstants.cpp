@@ -57,24 +57,6 @@ static bool isFree(Operation *op) {
   return belongsTo<View>(op) || isa<ConstantOp, LiteralOp>(op);
 }
 
-/// Whether a size anywhere in the op depends on a free dimension.
-static bool mentionsDimensions(Operation *root) {
-  auto isSymbolic = [](Attribute attribute) {
-    auto one = dyn_cast<SizeAttr>(attribute);
-    auto many = dyn_cast<SizesAttr>(attribute);
-    return (one && !one.getValue().isStatic()) ||
-           (many && !asStatic(many.getValue()));
-  };
-  auto check = [&](Operation *op) {
-    bool found = llvm::any_of(op->getAttrs(), [&](NamedAttribute a) {
-      return isSymbolic(a.getValue());
-    });
-    return found ? WalkResult::interrupt() : WalkResult::advance();
-  };
-  return !asStatic(shapeOf(root->getResult(0))) ||
-         root->walk(check).wasInterrupted();
-}
-
 void Folder::noteIfKnown(Operation *op) {
   if (op->getNumResults() != 1 || !followsFromOperands(op))
     return;

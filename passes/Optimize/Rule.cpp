@@ -111,6 +111,23 @@ bool followsFromOperands(Operation *op) {
   return call ? call.getPurity() == Purity::Operands : !isa<IfOp, LoopOp>(op);
 }
 
+bool mentionsDimensions(Operation *root) {
+  auto isSymbolic = [](Attribute attribute) {
+    auto one = dyn_cast<SizeAttr>(attribute);
+    auto many = dyn_cast<SizesAttr>(attribute);
+    return (one && !one.getValue().isStatic()) ||
+           (many && !asStatic(many.getValue()));
+  };
+  auto check = [&](Operation *op) {
+    bool found = llvm::any_of(op->getAttrs(), [&](NamedAttribute a) {
+      return isSymbolic(a.getValue());
+    });
+    return found ? WalkResult::interrupt() : WalkResult::advance();
+  };
+  return !asStatic(shapeOf(root->getResult(0))) ||
+         root->walk(check).wasInterrupted();
+}
+
 bool isConstant(Value value) {
   // Folding has run, so what is left are views and the few ops of other rules.
   constexpr int maxOps = 64;
@@ -118,8 +135,8 @@ bool isConstant(Value value) {
   for (int seen = 0; !pending.empty(); ++seen) {
     Value next = pending.pop_back_val();
     Operation *op = next.getDefiningOp();
-    if (!op || seen == maxOps || isa<SizesOp>(op) || !followsFromOperands(op) ||
-        !asStatic(shapeOf(next)))
+    if (!op || seen == maxOps || !followsFromOperands(op) ||
+        !asStatic(shapeOf(next)) || mentionsDimensions(op))
       return false;
     llvm::append_range(pending, op->getOperands());
   }

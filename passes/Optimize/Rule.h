@@ -93,7 +93,9 @@ std::optional<double> realLiteral(Value value);
 Value withoutBroadcast(Value value);
 /// Whether an op's results depend on nothing but its operands and its sizes.
 bool followsFromOperands(Operation *op);
-/// Whether a value is computed from constants alone, with static shapes.
+/// Whether a size in an op, or in its first result, is not static.
+bool mentionsDimensions(Operation *root);
+/// Whether a value is computed from constants alone, with static sizes.
 bool isConstant(Value value);
 /// Whether a product is by one constant matrix, as a layer's is.
 bool hasConstantMatrix(MatMulOp op);

@@ -19,3 +19,11 @@ def test_a_gelu_with_a_tensor_in_place_of_its_one(shop):
     body = "a = Div (x, root)  e = Erf (a)  s = Add (e, z)  m = Mul (x, s)  y = Mul (m, half)"
     feeds = {"x": noise(4), "z": noise(4, seed=1)}
     shop.check(graph(body, feeds, root=np.float32(2**0.5), half=np.float32(0.5)), feeds)
+
+
+def test_weights_that_data_picks_are_not_packed_ahead_of_it(shop):
+    body = """a = MatMul (x, A)  set = NonZero (flags)  count = Size (set)
+              B = Gather (table, count)  b = MatMul (x, B)  c = MatMul (x, C)  y = Sum (a, b, c)"""
+    feeds = {"x": noise(2, 4), "flags": ints(1, 0, 1)}
+    model = graph(body, feeds, A=noise(4, 4), C=noise(4, 4, seed=1), table=noise(9, 4, 4))
+    shop.check(model, feeds)
