@@ -161,10 +161,13 @@ static Known applyPointwise(Operation *op, ArrayRef<Number> x) {
 
 static Known storedElement(ElementsAttr constant, int64_t position) {
   Type type = constant.getElementType();
-  if (auto dense = dyn_cast<DenseElementsAttr>(constant);
-      dense && type.isInteger(1))
+  auto dense = dyn_cast<DenseElementsAttr>(constant);
+  if (dense && type.isInteger(1))
     return Size(dense.getValues<bool>()[position]);
-  OwnedBytes bytes = constantBytes(constant);
+  bool isSplat = dense && dense.isSplat();
+  OwnedBytes bytes = isSplat ? OwnedBytes{dense.getRawData(), nullptr}
+                             : constantBytes(constant);
+  position = isSplat ? 0 : position;
   if (bytes.data.empty())
     return std::nullopt;
   uint64_t raw = 0;

@@ -223,7 +223,6 @@ static bool followsBytes(Value tensor) {
 static bool multiplyByInverse(Rewriter &r, DivOp op) {
   auto scaling = matchScaling(op);
   if (!scaling || !isa_and_nonnull<RoundOp>(onlyUser(op)) ||
-      !std::isnormal(static_cast<float>(scaling->second)) ||
       !followsBytes(op.getLhs()))
     return false;
   return r.replace(op, r(op.getLhs()) * scaling->second);

@@ -18,6 +18,14 @@ static Expr constantAlong(Rewriter &r, Value value, int64_t axis) {
              : Expr();
 }
 
+/// Whether weights times these factors could overflow where their sums do not.
+static bool hasHugeFactor(Expr factors) {
+  auto known = evaluate(factors, factors.dim(0).constantTerm());
+  return known && llvm::any_of(*known, [](const Number &factor) {
+           return std::abs(std::get<double>(factor)) > 0x1p32;
+         });
+}
+
 /// (conv(x, W) + a) * g + b  ->  conv(x, W * g) + (a * g + b)
 ///
 /// for constants along the channels, which is what a batch norm lowers to; and
@@ -44,6 +52,8 @@ static bool foldAffine(Rewriter &r, Operation *op) {
       break;
     }
     if (isa<MulOp>(next)) {
+      if (hasHugeFactor(c))
+        return r.refuse("the factor could make a weight infinite");
       gain = gain ? gain * c : c;
       offset = offset ? offset * c : offset;
     } else {

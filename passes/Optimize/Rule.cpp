@@ -160,7 +160,9 @@ std::optional<std::pair<Value, double>> matchScaling(Value value) {
   if (isa<MulOp>(op) && realLiteral(lhs))
     std::swap(lhs, rhs);
   std::optional<double> number = realLiteral(rhs);
-  if (!number || !std::isnormal(*number))
+  // Kernels hold the factor as an f32, and it may be the inverse.
+  if (!number || !std::isnormal(*number) ||
+      std::abs(std::ilogb(*number)) >= 126)
     return std::nullopt;
   return std::pair(lhs, isa<MulOp>(op) ? *number : 1 / *number);
 }

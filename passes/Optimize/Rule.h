@@ -121,7 +121,8 @@ inline bool hasUnitSteps(SliceOp slice) {
                       [](const Size &step) { return step == 1; });
 }
 
-/// If `value` is x * c or x / c for a float literal: x, and the factor.
+/// If `value` is x * c or x / c for a float literal well within the range of
+/// f32: x, and the factor.
 std::optional<std::pair<Value, double>> matchScaling(Value value);
 /// Strips such scalings off a value, and multiplies `factor` by them.
 Value withoutScaling(Value value, double &factor);

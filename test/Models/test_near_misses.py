@@ -27,3 +27,20 @@ def test_weights_that_data_picks_are_not_packed_ahead_of_it(shop):
     feeds = {"x": noise(2, 4), "flags": ints(1, 0, 1)}
     model = graph(body, feeds, A=noise(4, 4), C=noise(4, 4, seed=1), table=noise(9, 4, 4))
     shop.check(model, feeds)
+
+
+@pytest.mark.parametrize("size, factor", [(1, np.inf), (1e20, 1e20)])
+def test_a_huge_factor_stays_out_of_the_weights(shop, size, factor):
+    feeds = {"x": noise(3, 4) / np.float32(size)}
+    constants = {"w": noise(4, 2) * np.float32(size), "g": floats(factor, 1)}
+    shop.check(graph("p = MatMul (x, w)  y = Mul (p, g)", feeds, **constants), feeds)
+
+
+def test_scores_divided_by_a_number_whose_inverse_overflows(shop):
+    body = "s = MatMul (q, k)  m = Div (s, tiny)  p = Softmax (m)  y = MatMul (p, v)"
+    feeds = {
+        "q": noise(1, 2, 5, 8) * np.float32(1e-20),
+        "k": noise(1, 2, 8, 5) * np.float32(1e-19),
+        "v": noise(1, 2, 5, 8, seed=1),
+    }
+    shop.check(graph(body, feeds, tiny=np.float32(1e-39)), feeds, tolerance=1e-3)
