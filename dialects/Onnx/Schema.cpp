@@ -53,6 +53,8 @@ static bool hasKind(Attribute value, AttributeProto::AttributeType kind) {
     return hasKind(value, AttributeProto::TENSOR);
   case AttributeProto::TYPE_PROTO:
     return isa<TypeAttr>(value);
+  case AttributeProto::GRAPH:
+    return value == UnreadAttr::get(value.getContext(), subgraphKind);
   default:
     return isa<UnreadAttr>(value);
   }

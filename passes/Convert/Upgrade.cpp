@@ -45,7 +45,7 @@ SmallVector<int64_t> Upgrade::knownIntegers(unsigned position) const {
        known.value_or(SmallVector<graph::Number>())) {
     const auto *size = std::get_if<Size>(&number);
     double value = size ? size->bounds().hi : std::get<double>(number);
-    if (std::abs(value) < maxDimension)
+    if ((!size || size->isStatic()) && std::abs(value) < maxDimension)
       integers.push_back(static_cast<int64_t>(value));
   }
   if (!known || integers.size() != known->size())

@@ -6,6 +6,8 @@ import pytest
 
 from harness import floats, graph, ints, noise, parse
 
+INVALID, UNSUPPORTED = 1, 3
+
 
 def test_an_element_behind_a_part_of_free_length_is_not_known(shop):
     body = """n = Shape (x)  head = Slice (list, zero, n)  tail = Slice (list, n, five)
@@ -44,3 +46,17 @@ def test_scores_divided_by_a_number_whose_inverse_overflows(shop):
         "v": noise(1, 2, 5, 8, seed=1),
     }
     shop.check(graph(body, feeds, tiny=np.float32(1e-39)), feeds, tolerance=1e-3)
+
+
+def test_the_first_tile_refuses_a_count_that_is_a_free_size(shop):
+    body = "n = Shape (z)  count = Min (n, four)  y = Tile (x, count, zero)"
+    feeds = {"x": noise(3), "z": noise(2)}
+    model = graph(body, feeds, opset=1, free={"z": "n"}, four=ints(4), zero=ints(0))
+    assert "needs the value of its input 'tiles'" in shop.refusal(model, status=UNSUPPORTED)
+
+
+def test_a_list_of_graphs_is_not_a_body(shop):
+    model = graph('y = Scan <num_scan_inputs = 1> ("", x)', {"x": noise(1, 3, 2)}, opset=8)
+    body = parse("b (float[2] a) => (float[2] o) { o = Neg (a) }").graph
+    model.graph.node[0].attribute.append(onnx.helper.make_attribute("body", [body]))
+    assert "'body' should be of type GRAPH" in shop.refusal(model, status=INVALID)
