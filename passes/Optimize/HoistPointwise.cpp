@@ -10,8 +10,10 @@ namespace onnxc {
 /// The views between `operand` and an op whose kernel could compute it, nearest
 /// first. They keep each element exactly once, so hoisting adds no work.
 static SmallVector<Operation *> viewsAbove(Value operand) {
+  // Or each op of a long chain would pass the views of all before it.
+  constexpr size_t maxViews = 8;
   SmallVector<Operation *> views;
-  for (; operand.hasOneUse() &&
+  for (; views.size() < maxViews && operand.hasOneUse() &&
          isa_and_nonnull<graph::ReshapeOp, graph::TransposeOp>(
              operand.getDefiningOp());
        operand = views.back()->getOperand(0))

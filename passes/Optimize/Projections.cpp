@@ -53,9 +53,13 @@ static bool areAlike(Operation *a, Operation *b) {
 static bool pack(Rewriter &r, Operation *op) {
   if (!isa<MatMulOp, BlockMatMulOp>(op) || multipliesBytes(op))
     return false;
-  auto siblings = llvm::filter_to_vector(
-      op->getOperand(0).getUsers(),
-      [&](Operation *user) { return areAlike(op, user); });
+  SmallVector<Operation *> siblings;
+  for (Operation *user : op->getOperand(0).getUsers()) {
+    if (areAlike(op, user))
+      siblings.push_back(user);
+    if (siblings.size() > 3)
+      return false;
+  }
   llvm::sort(siblings, std::mem_fn(&Operation::isBeforeInBlock));
   if (siblings.size() != 3 || siblings.front() != op)
     return false;

@@ -168,7 +168,11 @@ std::optional<std::pair<Value, double>> matchScaling(Value value) {
 }
 
 Value withoutScaling(Value value, double &factor) {
-  while (auto scaling = matchScaling(value)) {
+  constexpr int maxScalings = 8;
+  for (int count = 0; count < maxScalings; ++count) {
+    auto scaling = matchScaling(value);
+    if (!scaling)
+      break;
     value = scaling->first;
     factor *= scaling->second;
   }

@@ -124,7 +124,7 @@ inline bool hasUnitSteps(SliceOp slice) {
 /// If `value` is x * c or x / c for a float literal well within the range of
 /// f32: x, and the factor.
 std::optional<std::pair<Value, double>> matchScaling(Value value);
-/// Strips such scalings off a value, and multiplies `factor` by them.
+/// Strips a few such scalings off a value, and multiplies `factor` by them.
 Value withoutScaling(Value value, double &factor);
 
 /// If `value` varies only along `axis`: the tensor that it is a broadcast of.

@@ -60,3 +60,13 @@ def test_a_list_of_graphs_is_not_a_body(shop):
     body = parse("b (float[2] a) => (float[2] o) { o = Neg (a) }").graph
     model.graph.node[0].attribute.append(onnx.helper.make_attribute("body", [body]))
     assert "'body' should be of type GRAPH" in shop.refusal(model, status=INVALID)
+
+
+def test_ops_are_hoisted_over_a_bounded_number_of_views(shop):
+    steps = [
+        f"t{i} = Transpose <perm = [1, 0, 2]> (v{i})  r{i} = Reshape (t{i}, shape)"
+        f"  v{i + 1} = Neg (r{i})"
+        for i in range(11)
+    ]
+    feeds = {"v0": noise(2, 3, 4)}
+    shop.check(graph("  ".join(steps), feeds, outputs="v11", shape=ints(2, 3, 4)), feeds)
