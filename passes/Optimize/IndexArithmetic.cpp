@@ -20,7 +20,7 @@ static bool isFormula(Value tensor, int &budget) {
     for (Operation &inner : map.getBody().front()) {
       auto read = dyn_cast<ReadOp>(inner);
       --budget;
-      if (budget < 0 || isa<FoldOp, CheckedIndexOp>(inner) ||
+      if (budget < 0 || isa<FoldOp, FixpointOp, CheckedIndexOp>(inner) ||
           (read && (read.getGuard() ||
                     !isFormula(map.getInputFor(read.getTensor()), budget))))
         return false;
