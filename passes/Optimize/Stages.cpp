@@ -138,7 +138,7 @@ SmallVector<StringRef> optionalRuleNames(const Environment &environment) {
        {optimize::simplifyRules(environment), optimize::fuseRules(environment)})
     for (const optimize::Rule *rule : stage)
       names.push_back(rule->name);
-  names.append({epilogueRule, stripsRule});
+  names.append({optimize::accuracyLevel.name, epilogueRule, stripsRule});
   return names;
 }
 

@@ -31,7 +31,7 @@ def test_weights_that_data_picks_are_not_packed_ahead_of_it(shop):
     shop.check(model, feeds)
 
 
-@pytest.mark.parametrize("size, factor", [(1, np.inf), (1e20, 1e20)])
+@pytest.mark.parametrize(("size", "factor"), [(1, np.inf), (1e20, 1e20)])
 def test_a_huge_factor_stays_out_of_the_weights(shop, size, factor):
     feeds = {"x": noise(3, 4) / np.float32(size)}
     constants = {"w": noise(4, 2) * np.float32(size), "g": floats(factor, 1)}
@@ -70,3 +70,8 @@ def test_ops_are_hoisted_over_a_bounded_number_of_views(shop):
     ]
     feeds = {"v0": noise(2, 3, 4)}
     shop.check(graph("  ".join(steps), feeds, outputs="v11", shape=ints(2, 3, 4)), feeds)
+
+
+def test_the_accuracy_level_can_be_disabled(shop):
+    model = graph("y = Neg (x)", {"x": noise(2)})
+    assert "skipped: disabled" in shop.trace(model, "--disable=accuracy-level")["accuracy-level"]
