@@ -38,14 +38,14 @@ def test_a_huge_factor_stays_out_of_the_weights(shop, size, factor):
     shop.check(graph("p = MatMul (x, w)  y = Mul (p, g)", feeds, **constants), feeds)
 
 
-def test_scores_divided_by_a_number_whose_inverse_overflows(shop):
-    body = "s = MatMul (q, k)  m = Div (s, tiny)  p = Softmax (m)  y = MatMul (p, v)"
+def test_scores_divided_by_a_number_whose_inverse_is_denormal(shop):
+    body = "s = MatMul (q, k)  m = Div (s, huge)  p = Softmax (m)  y = MatMul (p, v)"
     feeds = {
-        "q": noise(1, 2, 5, 8) * np.float32(1e-20),
-        "k": noise(1, 2, 8, 5) * np.float32(1e-19),
+        "q": noise(1, 2, 5, 8) * np.float32(1e18),
+        "k": noise(1, 2, 8, 5) * np.float32(1e19),
         "v": noise(1, 2, 5, 8, seed=1),
     }
-    shop.check(graph(body, feeds, tiny=np.float32(1e-39)), feeds, tolerance=1e-3)
+    shop.check(graph(body, feeds, huge=np.float32(1e38)), feeds)
 
 
 def test_the_first_tile_refuses_a_count_that_is_a_free_size(shop):
