@@ -77,7 +77,10 @@ private:
   }
 
   const Target &target;
-  std::set<Operation *, LaterFirst> members, candidates;
+  /// The latest first. Their users are looked up by address: to compare the
+  /// place of a new group would have the whole block numbered again.
+  SetVector<Operation *> members;
+  std::set<Operation *, LaterFirst> candidates;
   SmallPtrSet<Operation *, 8> prologue;
   Operation *anchor = nullptr;
 };
@@ -130,7 +133,7 @@ void Group::grow(bool stopAtAnchor) {
 }
 
 plan::GroupOp Group::build() {
-  SmallVector<Operation *> ops(members.begin(), members.end());
+  ArrayRef<Operation *> ops = members.getArrayRef();
   Operation *root = ops.front();
   OpBuilder b(root);
   Location location = b.getFusedLoc(llvm::map_to_vector(
