@@ -43,6 +43,8 @@ private:
   void visitLoop(graph::LoopOp op);
   void call(StringRef routine, ValueRange inputs, ValueRange results,
             ArrayRef<Size> parameters, StringAttr function = {});
+  ArrayRef<Strided> partsOf(graph::ConcatOp concat);
+  std::optional<Strided> placeInConcat(Value tensor);
   void visitConcat(graph::ConcatOp op);
   void visitGroup(plan::GroupOp op);
   Strided prepare(Value result, bool keeping = false) {
@@ -58,16 +60,21 @@ private:
   Storage storage;
   /// The inputs of concatenations that are in their places already.
   DenseSet<Value> written;
-  DenseMap<std::pair<Attribute, int>, SmallVector<plan::KernelOp>>
-      kernelsByLayouts;
+  /// Where each input of a concatenation lies in its result.
+  DenseMap<Operation *, SmallVector<Strided>> concatParts;
+  /// By their layouts, their device and a hash of their body.
+  DenseMap<std::tuple<Attribute, int, llvm::hash_code>,
+           SmallVector<plan::KernelOp>>
+      kernels;
   int kernelCount = 0;
 };
 
 } // namespace
 
-/// Where each input of a concatenation lies in its result.
-static SmallVector<Strided> partsOf(graph::ConcatOp concat) {
-  SmallVector<Strided> parts;
+ArrayRef<Strided> Bufferizer::partsOf(graph::ConcatOp concat) {
+  SmallVector<Strided> &parts = concatParts[concat];
+  if (!parts.empty())
+    return parts;
   Strided part = plan::layoutOf(concat);
   for (Value input : concat.getInputs()) {
     for (auto [stride, size] :
@@ -81,7 +88,7 @@ static SmallVector<Strided> partsOf(graph::ConcatOp concat) {
 
 /// A group can write into the concatenation that alone uses it, if what it
 /// writes as vectors stays contiguous there.
-static std::optional<Strided> placeInConcat(Value tensor) {
+std::optional<Strided> Bufferizer::placeInConcat(Value tensor) {
   auto group = tensor.getDefiningOp<plan::GroupOp>();
   auto concat = group && tensor.hasOneUse()
                     ? dyn_cast<graph::ConcatOp>(*tensor.user_begin())
@@ -101,8 +108,16 @@ static std::optional<Strided> placeInConcat(Value tensor) {
 
 /// Returns an earlier kernel that is equal, or else names this one.
 plan::KernelOp Bufferizer::intern(plan::KernelOp kernel) {
+  llvm::hash_code hash(0);
+  kernel.getBody().walk([&](Operation *op) {
+    hash =
+        llvm::hash_combine(hash, OperationEquivalence::computeHash(
+                                     op, OperationEquivalence::ignoreHashValue,
+                                     OperationEquivalence::ignoreHashValue,
+                                     OperationEquivalence::IgnoreLocations));
+  });
   SmallVector<plan::KernelOp> &alike =
-      kernelsByLayouts[{kernel.getLayouts(), plan::isOnGpu(kernel)}];
+      kernels[{kernel.getLayouts(), plan::isOnGpu(kernel), hash}];
   for (plan::KernelOp other : alike)
     if (OperationEquivalence::isRegionEquivalentTo(
             &other.getBody(), &kernel.getBody(),

@@ -38,9 +38,15 @@ static bool canOverwrite(plan::LaunchOp launch, plan::KernelOp kernel,
 static void writeInPlace(func::FuncOp model, const SymbolTable &kernels) {
   Lifetimes lifetimes(model);
   DenseMap<Value, Lifetimes::Span> lives;
-  for (auto alloc : model.getOps<plan::AllocOp>())
+  DenseSet<Value> spansBlocks;
+  for (auto alloc : model.getOps<plan::AllocOp>()) {
     if (!plan::isDynamic(alloc) && !alloc.getPort())
       lives[alloc] = lifetimes.of(alloc);
+    if (!llvm::all_equal(
+            llvm::map_range(alloc->getUsers(),
+                            [](Operation *user) { return user->getBlock(); })))
+      spansBlocks.insert(alloc);
+  }
 
   model.walk([&](plan::LaunchOp launch) {
     int64_t step = lifetimes.stepOf(launch);
@@ -49,9 +55,7 @@ static void writeInPlace(func::FuncOp model, const SymbolTable &kernels) {
     // trip.
     auto isLocal = [&](Value buffer) {
       return !launch->getParentOfType<plan::LoopOp>() ||
-             llvm::all_of(buffer.getUsers(), [&](Operation *user) {
-               return user->getBlock() == launch->getBlock();
-             });
+             !spansBlocks.contains(buffer);
     };
     if (lives.lookup(output).first != step || !isLocal(output))
       return;
@@ -61,6 +65,8 @@ static void writeInPlace(func::FuncOp model, const SymbolTable &kernels) {
                        kernels.lookup<plan::KernelOp>(launch.getKernel()),
                        input)) {
         lives[input].last = lives.lookup(output).last;
+        if (spansBlocks.contains(output))
+          spansBlocks.insert(input);
         return output.replaceAllUsesWith(input);
       }
   });
