@@ -22,6 +22,9 @@ constexpr int64_t maxStrips = 64;
 /// With more multiplications than this for each byte that it stores, a chain
 /// does not wait for memory.
 constexpr int64_t maxIntensity = 16;
+/// A chain that stays whole is tried again with an earlier end, and shorter by
+/// at least one part in so many. That keeps the work linear in its length.
+constexpr size_t retryParts = 128;
 
 namespace {
 
@@ -44,6 +47,10 @@ public:
   /// limit.
   int64_t spared() const { return largest; }
   bool waitsForMemory() const;
+  /// Those of its last members at which no other chain need end.
+  ArrayRef<Operation *> tail() const {
+    return members.getArrayRef().take_front(members.size() / retryParts);
+  }
   void split(DenseSet<Operation *> &erased, bool forSpeed) const;
 
 private:
@@ -242,10 +249,10 @@ struct RunInStrips : impl::RunInStripsBase<RunInStrips> {
 
   void runOnOperation() override {
     for (auto model : getOperation().getOps<func::FuncOp>()) {
-      DenseSet<Operation *> erased;
+      DenseSet<Operation *> erased, passedOver;
       SmallVector<Operation *> ops = tensorOpsIn(model);
       for (Operation *op : llvm::reverse(ops)) {
-        if (!erased.contains(op) &&
+        if (!erased.contains(op) && !passedOver.contains(op) &&
             (belongsTo<Pointwise>(op) || belongsTo<Heavy>(op)) && above > 0) {
           // The rows of an image, or else those of a matrix.
           Chain image(op, 2, above),
@@ -254,6 +261,8 @@ struct RunInStrips : impl::RunInStripsBase<RunInStrips> {
                   image.spared() >= matrix.spared() ? image : matrix;
               best.spared() > 0 && (!forSpeed || best.waitsForMemory()))
             best.split(erased, forSpeed);
+          passedOver.insert_range(image.tail());
+          passedOver.insert_range(matrix.tail());
         }
         if (erased.erase(op))
           op->erase();
