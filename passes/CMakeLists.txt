@@ -72,6 +72,7 @@ onnxc_layer(onnxcPasses USES onnxcOnnx onnxcPlan SOURCES
   Plan/KeepState.cpp
   Plan/Lifetimes.cpp
   Plan/NarrowResults.cpp
+  Plan/Occupancy.cpp
   Plan/OrderKernels.cpp
   Plan/PlaceOnDevices.cpp
   Plan/PlanMemory.cpp

@@ -3,7 +3,7 @@
 // buffer lies above which, so it is right for every size.
 
 #include "passes/Passes.h"
-#include "passes/Plan/Lifetimes.h"
+#include "passes/Plan/Occupancy.h"
 
 #include <map>
 #include <random>
@@ -19,7 +19,8 @@ struct Tenant {
   int64_t bytes;
   Lifetimes::Span life;
   int64_t offset = -1;
-  /// The buffers that are alive at some time that it is.
+  /// The buffers that are alive at some time that it is, unless those are too
+  /// many to list.
   SmallVector<Tenant *> neighbours = {};
   /// One thread's workspace, which goes on top: at its birth, and at the most.
   int64_t firstHeadroom = 0, headroom = 0;
@@ -45,12 +46,6 @@ static std::vector<Tenant> findTenants(func::FuncOp model,
   llvm::stable_sort(tenants, [](const Tenant &a, const Tenant &b) {
     return a.life.first < b.life.first;
   });
-  for (auto a = tenants.begin(); a != tenants.end(); ++a)
-    for (auto b = std::next(a);
-         b != tenants.end() && b->life.first <= a->life.last; ++b) {
-      a->neighbours.push_back(&*b);
-      b->neighbours.push_back(&*a);
-    }
   return tenants;
 }
 
@@ -60,18 +55,24 @@ static bool liesLower(const Tenant *a, const Tenant *b) {
   return a->offset < b->offset;
 }
 
-static int64_t tightestGap(Tenant &tenant) {
-  llvm::stable_sort(tenant.neighbours, liesLower);
+/// Of tenants by their birth: the later ones that are born in the life of one.
+static MutableArrayRef<Tenant> bornDuring(MutableArrayRef<Tenant> tenants,
+                                          size_t index) {
+  MutableArrayRef<Tenant> later = tenants.drop_front(index + 1);
+  return {later.begin(), llvm::partition_point(later, [&](const Tenant &other) {
+            return other.life.first <= tenants[index].life.last;
+          })};
+}
+
+/// `taken` is sorted by where its stretches start, and they may overlap.
+static int64_t tightestGap(int64_t bytes, ArrayRef<Stretch> taken) {
   int64_t top = 0, best = -1, bestRoom = INT64_MAX;
-  for (const Tenant *other : tenant.neighbours) {
-    if (other->offset < 0)
-      continue;
-    if (int64_t room = other->offset - top;
-        room >= tenant.bytes && room < bestRoom) {
+  for (auto [from, to] : taken) {
+    if (int64_t room = from - top; room >= bytes && room < bestRoom) {
       best = top;
       bestRoom = room;
     }
-    top = std::max(top, other->offset + other->bytes);
+    top = std::max(top, to);
   }
   return best < 0 ? top : best;
 }
@@ -80,9 +81,29 @@ static int64_t tightestGap(Tenant &tenant) {
 static Tenant *pack(ArrayRef<Tenant *> order) {
   for (Tenant *tenant : order)
     tenant->offset = -1;
-  for (Tenant *tenant : order)
-    tenant->offset = tightestGap(*tenant);
+  SmallVector<Stretch> taken;
+  for (Tenant *tenant : order) {
+    llvm::stable_sort(tenant->neighbours, liesLower);
+    taken.clear();
+    for (const Tenant *other : tenant->neighbours)
+      if (other->offset >= 0)
+        taken.emplace_back(other->offset, other->offset + other->bytes);
+    tenant->offset = tightestGap(tenant->bytes, taken);
+  }
   return *std::ranges::max_element(order, {}, &Tenant::reach);
+}
+
+/// The same packing, for tenants whose neighbours are not listed.
+static void packCrowd(ArrayRef<Tenant *> order) {
+  int64_t last = 0;
+  for (const Tenant *tenant : order)
+    last = std::max(last, tenant->life.last);
+  Occupancy occupancy(last + 1);
+  for (Tenant *tenant : order) {
+    tenant->offset = tightestGap(tenant->bytes, occupancy.during(tenant->life));
+    occupancy.take(tenant->life,
+                   {tenant->offset, tenant->offset + tenant->bytes});
+  }
 }
 
 /// No packing is lower than the bytes that are alive when some buffer is born.
@@ -99,22 +120,14 @@ static int64_t lowerBound(ArrayRef<Tenant *> tenants) {
 
 /// Largest first is often as low as can be. Where it is not, the buffer that
 /// sticks out or one of its neighbours gets its turn earlier, for as long as
-/// that does no harm and the effort stays small.
-static void packTightly(SmallVector<Tenant *> order) {
-  constexpr size_t effort = 2'000'000, maxAttempts = 2000;
-  llvm::stable_sort(order, [](const Tenant *a, const Tenant *b) {
-    return a->bytes > b->bytes;
-  });
-  size_t work = 0;
-  for (const Tenant *tenant : order)
-    work += 1 + tenant->neighbours.size();
+/// that does no harm.
+static void packTightly(SmallVector<Tenant *> order, size_t attempts) {
   int64_t bound = lowerBound(order);
   Tenant *highest = pack(order);
   int64_t top = highest->reach();
 
   std::minstd_rand random;
-  for (size_t left = std::min(effort / work, maxAttempts);
-       left > 0 && top > bound + bound / 100; --left) {
+  for (; attempts > 0 && top > bound + bound / 100; --attempts) {
     size_t choice = random() % (2 * highest->neighbours.size() + 1);
     SmallVector<Tenant *> other = order;
     Tenant **moved = llvm::find(other, choice < highest->neighbours.size()
@@ -146,40 +159,55 @@ static void findHeadroom(func::FuncOp model, const Lifetimes &lifetimes,
     }
 }
 
+/// The more neighbours there are, the fewer packings are tried.
+static void findOffsets(func::FuncOp model, const Lifetimes &lifetimes,
+                        MutableArrayRef<Tenant> tenants, bool gpu) {
+  constexpr size_t effort = 2'000'000, maxAttempts = 2000;
+  auto order = llvm::to_vector(llvm::make_pointer_range(tenants));
+  llvm::stable_sort(order, [](const Tenant *a, const Tenant *b) {
+    return a->bytes > b->bytes;
+  });
+  size_t work = 0;
+  for (size_t index : llvm::seq(tenants.size()))
+    work += 1 + 2 * bornDuring(tenants, index).size();
+  if (work > effort)
+    return packCrowd(order);
+
+  for (auto [index, tenant] : llvm::enumerate(tenants))
+    for (Tenant &other : bornDuring(tenants, index)) {
+      tenant.neighbours.push_back(&other);
+      other.neighbours.push_back(&tenant);
+    }
+  if (!gpu)
+    findHeadroom(model, lifetimes, tenants);
+  packTightly(order, std::min(effort / work, maxAttempts));
+}
+
+/// Each buffer names only those that it lies directly above at some step. The
+/// rest lie below those.
 static void planArena(func::FuncOp model, const Lifetimes &lifetimes,
                       bool gpu) {
   std::vector<Tenant> tenants =
       findTenants(model, lifetimes, gpu, /*dynamic=*/false);
-  auto order = llvm::to_vector(llvm::make_pointer_range(tenants));
-  if (order.empty())
+  if (tenants.empty())
     return;
-  if (!gpu)
-    findHeadroom(model, lifetimes, tenants);
-  packTightly(order);
+  findOffsets(model, lifetimes, tenants, gpu);
+
+  auto order = llvm::to_vector(llvm::make_pointer_range(tenants));
+  llvm::stable_sort(order, liesLower);
+  Skyline skyline;
+  for (Tenant *tenant : order)
+    tenant->op.getBelowMutable().append(
+        skyline.cover(tenant->life, tenant->op.getResult()));
+  for (Tenant *tenant : llvm::reverse(order))
+    tenant->op->moveBefore(&model.front(), model.front().begin());
 
   // Workspace grows with the threads, so it lies above all that is alive.
-  SmallVector<Tenant *> alive;
-  auto unborn = tenants.begin();
-  model.walk([&](plan::WorkspaceOp workspace) {
-    if (gpu)
-      return;
-    int64_t step = lifetimes.stepOf(workspace);
-    for (; unborn != tenants.end() && unborn->life.first <= step; ++unborn)
-      alive.push_back(&*unborn);
-    llvm::erase_if(alive,
-                   [&](Tenant *tenant) { return tenant->life.last < step; });
-    for (Tenant *tenant : alive)
-      workspace.getBelowMutable().append(tenant->op.getResult());
-  });
-
-  llvm::stable_sort(order, liesLower);
-  for (Tenant *tenant : llvm::reverse(order)) {
-    tenant->op->moveBefore(&model.front(), model.front().begin());
-    llvm::stable_sort(tenant->neighbours, liesLower);
-    for (Tenant *other : tenant->neighbours)
-      if (liesLower(other, tenant))
-        tenant->op.getBelowMutable().append(other->op.getResult());
-  }
+  if (!gpu)
+    model.walk([&](plan::WorkspaceOp workspace) {
+      if (Value top = skyline.at(lifetimes.stepOf(workspace)))
+        workspace.getBelowMutable().append(top);
+    });
 }
 
 //===--- Blocks and weights -----------------------------------------------===//

@@ -6,7 +6,7 @@
 // CHECK-LABEL: func.func @main
 // CHECK-NEXT: %[[A:.*]] = plan.alloc ->
 // CHECK-NEXT: %[[C:.*]] = plan.alloc ->
-// CHECK-NEXT: %[[B:.*]] = plan.alloc above %[[C]], %[[A]]
+// CHECK-NEXT: %[[B:.*]] = plan.alloc above %[[A]], %[[C]]
 // CHECK-NEXT: (%arg0) into %[[A]]
 // CHECK-NEXT: (%[[A]]) into %[[B]]
 // CHECK-NEXT: (%[[B]]) into %[[C]]

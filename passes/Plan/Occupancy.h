@@ -1,0 +1,55 @@
+// Which parts of an arena are taken when. Neither view of that grows with the
+// pairs of buffers that are alive together.
+
+#pragma once
+
+#include "passes/Plan/Lifetimes.h"
+
+#include <map>
+
+namespace onnxc {
+
+/// From one offset up to another, exclusive.
+using Stretch = std::pair<int64_t, int64_t>;
+
+/// The bytes that are taken at each step.
+class Occupancy {
+public:
+  explicit Occupancy(int64_t steps);
+
+  void take(Lifetimes::Span life, Stretch stretch);
+  /// All that is taken at some step of a life, in order. They may overlap.
+  SmallVector<Stretch> during(Lifetimes::Span life) const;
+
+private:
+  /// Calls `visit` for the fewest nodes that make up a life, and with `isWhole`
+  /// false for those above them.
+  void eachNode(Lifetimes::Span life,
+                function_ref<void(size_t node, bool isWhole)> visit) const;
+
+  /// The steps are the leaves of a binary tree, where node `n` has the children
+  /// `2n` and `2n + 1`. Stretches that touch are merged.
+  struct Node {
+    /// Of the lives that it is one of the nodes of, and of those and the lives
+    /// that have a node beneath it.
+    std::vector<Stretch> throughout, sometime;
+  };
+  std::vector<Node> nodes;
+};
+
+/// The highest buffer at each step, while they are added from the bottom up.
+class Skyline {
+public:
+  /// Puts a buffer on top, and returns those that it then lies directly above.
+  SmallVector<Value> cover(Lifetimes::Span life, Value buffer);
+  /// Null if no buffer is alive then.
+  Value at(int64_t step) const {
+    return std::prev(tops.upper_bound(step))->second;
+  }
+
+private:
+  /// Each holds from its step until the next one's.
+  std::map<int64_t, Value> tops{{0, Value()}};
+};
+
+} // namespace onnxc
