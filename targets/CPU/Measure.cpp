@@ -1,6 +1,7 @@
 #include "lib/Support/Error.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "targets/CPU/Steps.h"
+#include "llvm/ADT/MapVector.h"
 
 namespace onnxc::cpu {
 
@@ -36,60 +37,161 @@ void emitSizeCheck(Function &f, Value buffer) {
   });
 }
 
+namespace {
+
+/// A slot is the greatest of its terms, each of which is
+/// `slots[base] + size + threads * perThread`.
+struct SlotTerm {
+  int64_t slot;
+  int64_t base; ///< Negative for none.
+  Size size, perThread = 0;
+  bool isFirst = false; ///< Of its slot.
+};
+
+/// The slots, as terms in an order where each finds its base complete.
+class SlotTable {
+public:
+  explicit SlotTable(func::FuncOp model);
+
+  ArenaOffsets offsets;
+  SmallVector<SlotTerm, 0> terms;
+
+private:
+  int64_t addSlot(const Size &size);
+  void addTerm(int64_t slot, SlotTerm term);
+  /// Returns where the tenant ends.
+  SlotTerm place(Operation *tenant, ValueRange below, const Size &bytes,
+                 const Size &perThread, bool gpu);
+
+  MLIRContext *context;
+  DenseMap<Value, SlotTerm> ends;
+  DenseSet<std::tuple<int64_t, int64_t, Attribute, Attribute>> seen;
+};
+
+} // namespace
+
+SlotTable::SlotTable(func::FuncOp model) : context(model.getContext()) {
+  // The sizes of the two arenas come first.
+  addSlot(0);
+  addSlot(0);
+  plan::Signature signature(model);
+  for (const plan::Port &output : signature.outputs)
+    for (const Size &size : output.type.getShape())
+      addSlot(dependsOnData(size) ? -1 : size);
+  if (!signature.state.empty())
+    for (const Size &dim : signature.dims)
+      addSlot(signature.after(dim));
+
+  for (auto alloc : model.getOps<plan::AllocOp>())
+    if (!alloc.getBlock()) {
+      SlotTerm end = place(alloc, alloc.getBelow(), plan::footprint(alloc), 0,
+                           plan::isOnGpu(alloc.getResult()));
+      ends.try_emplace(alloc, end);
+    }
+  model.walk([&](plan::WorkspaceOp workspace) {
+    if (!dependsOnData(workspace.getBytes()))
+      place(workspace, workspace.getBelow(), 0, workspace.getBytes(),
+            /*gpu=*/false);
+  });
+}
+
+int64_t SlotTable::addSlot(const Size &size) {
+  terms.push_back({offsets.slotCount, -1, size, 0, /*isFirst=*/true});
+  return offsets.slotCount++;
+}
+
+void SlotTable::addTerm(int64_t slot, SlotTerm term) {
+  term.slot = slot;
+  if (seen.insert({slot, term.base, graph::SizeAttr::get(context, term.size),
+                   graph::SizeAttr::get(context, term.perThread)})
+          .second)
+    terms.push_back(std::move(term));
+}
+
+static bool isFixed(const SlotTerm &term) {
+  return term.base < 0 && term.size.isStatic() && term.perThread == 0;
+}
+
+SlotTerm SlotTable::place(Operation *tenant, ValueRange below,
+                          const Size &bytes, const Size &perThread, bool gpu) {
+  int64_t least = 0;
+  SmallVector<SlotTerm, 0> moving;
+  for (Value buffer : below)
+    if (const SlotTerm &end = ends.at(buffer); isFixed(end))
+      least = std::max(least, end.size.constantTerm());
+    else
+      moving.push_back(end);
+
+  SlotTerm end{-1, -1, bytes, perThread};
+  if (moving.empty()) {
+    offsets.fixed[tenant] = least;
+    end.size += least;
+  } else {
+    end.base = offsets.slots[tenant] = addSlot(least);
+    for (const SlotTerm &term : moving)
+      addTerm(end.base, term);
+  }
+  if (Size &arena = terms[gpu].size; isFixed(end))
+    arena = max(arena, end.size);
+  else
+    addTerm(gpu, end);
+  return end;
+}
+
+static void emitTerms(Function &f, ArrayRef<SlotTerm> terms) {
+  Ptr slots = f.pointer(f.argument(2), f.getI64Type());
+  llvm::MapVector<int64_t, Int> changed;
+  auto valueOf = [&](int64_t slot) {
+    return changed.contains(slot)
+               ? changed[slot]
+               : f.wrap(f.load(f.getI64Type(), slots + slot));
+  };
+  for (const SlotTerm &term : terms) {
+    Int value = f.wrap(f.argument(3)) * term.perThread + term.size;
+    if (term.base >= 0)
+      value = valueOf(term.base) + value;
+    if (!term.isFirst)
+      value = max(valueOf(term.slot), value);
+    changed[term.slot] = value;
+  }
+  for (auto [slot, value] : changed)
+    f.store(value, slots + slot);
+}
+
 ArenaOffsets emitMeasure(Program &program, func::FuncOp model) {
-  Function f(program, "onnxc_program_measure", "pppi");
-  for (auto check : model.getOps<graph::RequireOp>())
-    if (plan::isCheckedAhead(check))
+  constexpr StringLiteral signature = "pppi";
+  Function whole(program, "onnxc_program_measure", signature);
+  int64_t partCount = 0;
+  auto inParts = [&](auto items, auto emit) {
+    if (items.size() <= maxStepsInFunction)
+      return emit(whole, items);
+    for (size_t first = 0; first < items.size(); first += maxStepsInFunction) {
+      Function part(program, formatv("measure{0}", partCount++).str(),
+                    signature);
+      emit(part, items.drop_front(first).take_front(maxStepsInFunction));
+      part.finish();
+      LLVM::CallOp::create(whole, part.function, whole.function.getArguments());
+    }
+  };
+
+  auto checks = llvm::filter_to_vector(model.getOps<graph::RequireOp>(),
+                                       plan::isCheckedAhead);
+  inParts(ArrayRef(checks), [](Function &f, ArrayRef<graph::RequireOp> some) {
+    for (graph::RequireOp check : some)
       emitCheck(f, check);
+  });
   DenseSet<Type> checked;
   for (Operation *launch : plan::launchesIn(model))
     for (Value buffer : isa<plan::CallOp>(launch)
                             ? launch->getOperands()
                             : launch->getOperands().take_back(1))
       if (!plan::isDynamic(buffer) && checked.insert(buffer.getType()).second)
-        emitSizeCheck(f, buffer);
+        emitSizeCheck(whole, buffer);
 
-  // The sizes of the two arenas come first, and are known last.
-  SmallVector<Int> slots{f(0), f(0)};
-  plan::Signature signature(model);
-  for (const plan::Port &output : signature.outputs)
-    for (const Size &size : output.type.getShape())
-      slots.push_back(f(dependsOnData(size) ? -1 : size));
-  if (!signature.state.empty())
-    for (const Size &dim : signature.dims)
-      slots.push_back(f(signature.after(dim)));
-
-  ArenaOffsets offsets;
-  DenseMap<Value, Int> ends;
-  auto place = [&](auto op, Int bytes, bool gpu) {
-    Int offset = f(0);
-    for (Value below : op.getBelow())
-      offset = max(offset, ends[below]);
-    if (std::optional<int64_t> fixed = offset.known()) {
-      offsets.fixed[op] = *fixed;
-    } else {
-      offsets.slots[op] = std::ssize(slots);
-      slots.push_back(offset);
-    }
-    slots[gpu] = max(slots[gpu], offset + bytes);
-    return offset + bytes;
-  };
-  for (auto alloc : model.getOps<plan::AllocOp>())
-    if (!alloc.getBlock()) {
-      Int end = place(alloc, f(plan::footprint(alloc)),
-                      plan::isOnGpu(alloc.getResult()));
-      ends[alloc] = end;
-    }
-  model.walk([&](plan::WorkspaceOp workspace) {
-    if (!dependsOnData(workspace.getBytes()))
-      place(workspace, f.wrap(f.argument(3)) * workspace.getBytes(),
-            /*gpu=*/false);
-  });
-  for (auto [position, value] : llvm::enumerate(slots))
-    f.store(value, f.pointer(f.argument(2), f.getI64Type()) + position);
-  f.finish();
-  offsets.slotCount = std::ssize(slots);
-  return offsets;
+  SlotTable table(model);
+  inParts(ArrayRef(table.terms), emitTerms);
+  whole.finish();
+  return std::move(table.offsets);
 }
 
 } // namespace onnxc::cpu

@@ -61,11 +61,10 @@ static SmallVector<Operation *> stepsOf(Block &block) {
 Part::Part(Steps &all, StringRef name, ArrayRef<Operation *> steps)
     : Function(all.program, name.str() + all.program.suffix, "pppppppp"),
       all(all) {
-  // LLVM's time grows with the square of a function's length.
-  constexpr size_t maxSteps = 64;
-  for (size_t stride = llvm::divideCeil(steps.size(), maxSteps);
+  for (size_t stride = llvm::divideCeil(steps.size(), maxStepsInFunction);
        stride > 1 && !steps.empty();) {
-    size_t length = std::min(std::max(stride, maxSteps), steps.size());
+    size_t length =
+        std::min(std::max(stride, maxStepsInFunction), steps.size());
     callPart(steps.take_front(length));
     steps = steps.drop_front(length);
   }

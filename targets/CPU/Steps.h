@@ -9,6 +9,9 @@
 
 namespace onnxc::cpu {
 
+/// LLVM's time grows with the square of a function's length.
+constexpr size_t maxStepsInFunction = 64;
+
 struct EmittedKernel {
   LLVM::LLVMFuncOp function;
   Work work;
