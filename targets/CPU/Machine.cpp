@@ -25,9 +25,8 @@ static std::string hostFeatures() {
   return llvm::join(features, ",");
 }
 
-static bool hasFeature(const llvm::TargetMachine &generator,
-                       StringRef feature) {
-  return generator.getMCSubtargetInfo()->checkFeatures(feature);
+bool hasFeature(const llvm::TargetMachine &generator, StringRef feature) {
+  return generator.getMCSubtargetInfo()->checkFeatures(("+" + feature).str());
 }
 
 /// With NEON, which all of them have. The default is the first of the line.
@@ -42,7 +41,7 @@ static Machine describeArm(StringRef cpu) {
                   .registers = 28, // Of 32: LLVM loads several rows ahead.
                   .cacheBytes = 512 << 10,
                   .convertsF16 = true};
-  if (hasFeature(*machine.createCodeGenerator(), "+dotprod"))
+  if (hasFeature(*machine.createCodeGenerator(), "dotprod"))
     machine.bytes = Machine::Bytes::Sdot;
   return machine;
 }
@@ -109,17 +108,17 @@ static Machine describeX86(StringRef cpu) {
                   isHost ? hostFeatures() : ""};
   auto generator = machine.createCodeGenerator();
   auto has = [&](StringRef feature) { return hasFeature(*generator, feature); };
-  if (!has("+sse4.2"))
+  if (!has("sse4.2"))
     unsupported("the CPU '{0}' is not supported; the oldest is x86-64-v2",
                 machine.cpu);
-  machine.lanes = has("+avx512f") ? 16 : has("+avx") ? 8 : 4;
-  machine.registers = has("+avx512f") ? 32 : 16;
-  machine.cacheBytes = has("+avx512f") ? 1 << 20 : 512 << 10;
-  machine.convertsF16 = has("+f16c");
-  if (has(machine.lanes == 16  ? "+avx512bw"
-          : machine.lanes == 8 ? "+avx2"
-                               : "+ssse3"))
-    machine.bytes = has(machine.lanes == 16 ? "+avx512vnni" : "+avxvnni")
+  machine.lanes = has("avx512f") ? 16 : has("avx") ? 8 : 4;
+  machine.registers = has("avx512f") ? 32 : 16;
+  machine.cacheBytes = has("avx512f") ? 1 << 20 : 512 << 10;
+  machine.convertsF16 = has("f16c");
+  if (has(machine.lanes == 16  ? "avx512bw"
+          : machine.lanes == 8 ? "avx2"
+                               : "ssse3"))
+    machine.bytes = has(machine.lanes == 16 ? "avx512vnni" : "avxvnni")
                         ? Bytes::Vnni
                         : Bytes::Pairs;
   return machine;
@@ -188,24 +187,25 @@ std::string namesOf(ArrayRef<Machine> machines) {
 bool Machine::runsHere() const {
   if (architecture != Architecture::X86)
     return false;
-  if (!features.empty())
-    return features == hostFeatures();
-  SmallVector<StringRef> needed;
-  llvm::X86::getFeaturesForCPU(cpu, needed);
   llvm::StringMap<bool> host = llvm::sys::getHostCPUFeatures();
-  return llvm::all_of(needed, [&](StringRef feature) {
-    return !host.contains(feature) || host.lookup(feature);
-  });
+  return llvm::all_of(
+      needs(), [&](const Need &need) { return host.lookup(need.feature); });
 }
 
 std::unique_ptr<llvm::TargetMachine> Machine::createCodeGenerator() const {
   static std::once_flag once;
   std::call_once(once, [] {
-    llvm::InitializeAllTargetInfos();
-    llvm::InitializeAllTargets();
-    llvm::InitializeAllTargetMCs();
-    llvm::InitializeAllAsmPrinters();
-    llvm::InitializeAllAsmParsers();
+#define ONNXC_INITIALIZE(NAME)                                                 \
+  LLVMInitialize##NAME##TargetInfo();                                          \
+  LLVMInitialize##NAME##Target();                                              \
+  LLVMInitialize##NAME##TargetMC();                                            \
+  LLVMInitialize##NAME##AsmPrinter();                                          \
+  LLVMInitialize##NAME##AsmParser()
+    ONNXC_INITIALIZE(X86);
+    ONNXC_INITIALIZE(AArch64);
+    ONNXC_INITIALIZE(RISCV);
+    ONNXC_INITIALIZE(ARM);
+#undef ONNXC_INITIALIZE
   });
   std::string error;
   const llvm::Target *target =

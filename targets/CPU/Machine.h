@@ -25,7 +25,7 @@ struct Machine {
 
   std::unique_ptr<llvm::TargetMachine> createCodeGenerator() const;
 
-  /// Whether this process's processor has all its instructions.
+  /// Whether this process's processor has all that it needs.
   bool runsHere() const;
   /// Whether it has no operating system and no C library.
   bool isBare() const { return architecture == Architecture::CortexM; }
@@ -52,6 +52,9 @@ struct Machine {
   /// a time with VNNI or `sdot`.
   enum class Bytes : uint8_t { Plain, Pairs, Vnni, Sdot } bytes = Bytes::Plain;
 };
+
+/// The feature has LLVM's name, as `avx2`.
+bool hasFeature(const llvm::TargetMachine &generator, StringRef feature);
 
 /// As `--cpu` lists them.
 std::string namesOf(ArrayRef<Machine> machines);

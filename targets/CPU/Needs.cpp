@@ -1,7 +1,6 @@
 // The instructions that code for a machine may use, and how to ask for them.
 
 #include "targets/CPU/Machine.h"
-#include "llvm/MC/MCSubtargetInfo.h"
 #include "llvm/Target/TargetMachine.h"
 
 namespace onnxc::cpu {
@@ -71,10 +70,8 @@ static ArrayRef<Need> extensionsOf(Architecture architecture) {
 SmallVector<Need> Machine::needs() const {
   auto generator = createCodeGenerator();
   return llvm::filter_to_vector(
-      extensionsOf(architecture), [&](const Need &need) {
-        return generator->getMCSubtargetInfo()->checkFeatures(
-            ("+" + need.feature).str());
-      });
+      extensionsOf(architecture),
+      [&](const Need &need) { return hasFeature(*generator, need.feature); });
 }
 
 } // namespace onnxc::cpu
