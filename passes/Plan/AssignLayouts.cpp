@@ -7,6 +7,7 @@
 #include "dialects/Plan/Signature.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 #include "passes/Passes.h"
+#include "passes/Plan/Storage.h"
 #include "passes/Strategy.h"
 
 namespace onnxc {
@@ -158,7 +159,7 @@ private:
          llvm::zip(group->getOpOperands(), group.getBody().getArguments())) {
       OperandLayout wish = target.layoutFor(argument);
       if (wish.order.empty() || wish.isForConstants ||
-          (wish.panelWidth && plan::isPackable(input.get())))
+          goesInPanels(input.get(), wish))
         continue;
       int64_t axis = wish.order.back();
       if (shapeOf(argument)[axis] != 1 &&

@@ -263,7 +263,7 @@ void Bufferizer::visitGroup(plan::GroupOp op) {
   for (auto [input, argument] :
        llvm::zip(op.getInputs(), op.getBody().getArguments())) {
     OperandLayout wish = target.layoutFor(argument);
-    accesses.push_back(wish.panelWidth && plan::isPackable(input)
+    accesses.push_back(goesInPanels(input, wish)
                            ? storage.readPacked(input, wish, gpu,
                                                 target.strategyOf(anchor)
                                                     ->workspaceToStream(anchor)

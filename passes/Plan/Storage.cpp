@@ -8,6 +8,20 @@ using plan::Strided;
 /// block of rows.
 constexpr int64_t minBytesByPanels = 128 << 10;
 
+/// The axis along the panels is stored in full even where it is only broadcast,
+/// and so is each axis if elements are grouped.
+static bool isStoredInFull(int64_t axis, const OperandLayout &wish) {
+  return axis == wish.order.back() || wish.group > 1;
+}
+
+bool goesInPanels(Value tensor, const OperandLayout &wish) {
+  return wish.panelWidth && plan::isPackable(tensor) &&
+         llvm::all_of(wish.order, [&](int64_t axis) {
+           return !isStoredInFull(axis, wish) ||
+                  shapeOf(tensor)[axis].isStatic();
+         });
+}
+
 Storage::Storage(ImplicitLocOpBuilder &b, func::FuncOp model, bool streams)
     : b(b), model(model), streams(streams) {
   if (streams)
@@ -141,8 +155,7 @@ Access Storage::readPacked(Value tensor, const OperandLayout &wish, bool gpu,
   Strided source = plan::layoutOf(tensor);
   SmallVector<int64_t> sizes, steps;
   for (int64_t axis : wish.order) {
-    bool repeats = source.strides[axis] == 0 && axis != wish.order.back() &&
-                   wish.group == 1;
+    bool repeats = source.strides[axis] == 0 && !isStoredInFull(axis, wish);
     sizes.push_back(repeats ? 1 : shapeOf(tensor)[axis].constantTerm());
     steps.push_back(source.strides[axis].constantTerm());
     canFetchPanels &= shapeOf(tensor)[axis] == sizes.back();

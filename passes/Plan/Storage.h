@@ -16,6 +16,9 @@ struct Access {
   plan::LayoutAttr layout;
 };
 
+/// Whether a tensor is a constant that can lie in the panels that are wished.
+bool goesInPanels(Value tensor, const OperandLayout &wish);
+
 class Storage {
 public:
   /// The steps that make a buffer ready are added where `b` is at the time.

@@ -58,6 +58,13 @@ def test_matmul_on_packed_weights_with_an_epilogue(shop, cpu, m, k, n):
     check(shop, cpu, graph(body, feeds, w=noise(n, k), b=noise(n)), strategy, feeds)
 
 
+def test_a_constant_that_is_broadcast_to_a_free_number_of_columns(shop, cpu):
+    feeds = [{"x": noise(5, 8), "like": noise(1, n)} for n in (40, 1)]
+    body = "s = Shape (like)  e = Expand (w, s)  y = MatMul (x, e)"
+    model = graph(body, feeds[0], free={"like": ". n"}, w=noise(8, 1))
+    check(shop, cpu, model, "matmul.tiles", *feeds)
+
+
 @pytest.mark.parametrize(
     ("op", "x", "w"),
     [

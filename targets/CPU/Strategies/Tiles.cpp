@@ -62,7 +62,8 @@ std::optional<std::string> TiledStrategy::obstacle(Operation *op) const {
     return unlessF32(op);
   if (!multipliesBytes(op))
     return "the operands are not bytes";
-  if (!plan::isPackable(op->getOperand(1)) || !productOf(op).depth.isStatic())
+  if (!plan::isPackable(op->getOperand(1)) || !productOf(op).depth.isStatic() ||
+      !asStatic(shapeOf(op->getOperand(1))))
     return "the weights are not a constant";
   return std::nullopt;
 }
