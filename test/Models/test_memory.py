@@ -45,6 +45,21 @@ def run_watched(shop, name, *defines):
     return int(subprocess.check_output(shop.folder / "a.out", cwd=shop.folder))
 
 
+def test_a_crowd_of_live_buffers_stays_apart_at_any_size(shop):
+    """There are too many pairs of them to list, and too many offsets for one function."""
+    count = 1600
+    up = [f"u{i + 1} = Add (u{i}, u0)" for i in range(count)]
+    down = [f"d{i} = Add (d{i + 1}, u{i})" for i in reversed(range(count))]
+    body = "\n".join([*up, f"d{count} = Identity (u{count})", *down])
+    x = np.arange(9 * 16, dtype=np.int32).reshape(9, 16)
+    model = graph(body, {"u0": x}, outputs="d0", free={"u0": "n"})
+    artifact, _, memory = plan(shop, model, "--dim=n=1..9")
+    assert memory["activations"] <= count * x.nbytes
+    session = onnxc.Session(artifact)
+    for rows in x[:1], x:
+        assert_same(session.run(None, {"u0": rows}), [rows * ((count + 1) * (count + 2) // 2)])
+
+
 @pytest.mark.parametrize("seed", range(24))
 def test_random_graphs_keep_their_budgets(shop, seed):
     network, choose = Network(seed), random.Random(seed)
