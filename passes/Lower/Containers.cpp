@@ -154,10 +154,13 @@ static Results lowerConcatFromSequence(Node &n) {
   int64_t isNew = n.integer("new_axis") != 0;
   Type type = n.inputs[0].container.getItem();
   SmallVector<Expr> parts;
-  for (int64_t k : llvm::seq(n[0].dim(0).asStatic().value_or(0)))
-    parts.push_back(findBoxed(n.b, n[0], k));
-  if (!parts.empty() &&
-      llvm::all_of(parts, [](Expr part) { return static_cast<bool>(part); })) {
+  for (int64_t k : llvm::seq(n[0].dim(0).asStatic().value_or(0))) {
+    Expr part = findBoxed(n.b, n[0], k);
+    if (!part)
+      break;
+    parts.push_back(part);
+  }
+  if (n[0].dim(0) == std::ssize(parts)) {
     int64_t axis = resolveAxis(n.integer("axis"), parts[0].rank() + isNew);
     for (Expr &part : parts) {
       expectRankAtLeast(part, axis + 1 - isNew);

@@ -159,7 +159,11 @@ Expr evaluateForest(const Node &n, const Forest &forest, Expr samples,
                     return leaf->votes.size() <= 1;
                   });
   int64_t width = isSparse ? 1 : forest.targets;
-  if (width * std::ssize(leaves) > maxDimension / 8)
+  // The table stays in proportion to the file.
+  int64_t most = 1 << 24;
+  for (const Forest::Vertex *leaf : leaves)
+    most += 1024 * (std::ssize(leaf->votes) + 1);
+  if (width * std::ssize(leaves) > std::min(most, maxDimension / 8))
     unsupported("its {0} leaves for {1} targets are too many", leaves.size(),
                 width);
   double none = std::get<double>(graph::identityOf(combiner, type));
