@@ -20,7 +20,7 @@ static Results lowerConstantOfShape(Node &n) {
 
 static Results lowerEyeLike(Node &n) {
   expectRank(n[0], 2);
-  Type type = n.type("dtype", n[0].elementType());
+  Type type = n.numberType("dtype", n[0].elementType());
   return n.b.map(n[0].shape(), [&](Indices i) {
     return equal(i[1] - i[0], n.integer("k")).cast(type);
   });

@@ -101,6 +101,10 @@ static Results lowerOptional(Node &n) {
   auto type = dyn_cast_or_null<TypeAttr>(n.attribute("type"));
   if (!type)
     invalid("it has neither an input nor a type");
+  const ElementType *element =
+      ElementType::find(innermostElement(type.getValue()));
+  if (!element->isSupported())
+    unsupported("the type {0} is not implemented", element->name);
   return containerOf(n.b, ContainerKind::Optional, {}, type.getValue());
 }
 

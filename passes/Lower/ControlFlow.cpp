@@ -188,7 +188,7 @@ std::optional<Results> Walk::visitLoop(onnx::NodeOp node, Node &n) {
       });
   Body body(*this, region);
 
-  if (n[0] && !n[0].elementType().isSignlessInteger(64))
+  if (n[0] && !n.inputs[0].kind().isSignlessInteger(64))
     invalid("its trip count is not an int64");
   constexpr auto forever = static_cast<int64_t>(maxElements);
   Size limit = n[0] ? clamp(n.size(0), 0, forever) : forever;

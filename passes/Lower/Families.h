@@ -140,7 +140,7 @@ struct Windows {
 /// A list of `count` entries that are at least `least`, which is the default.
 SmallVector<int64_t> boundedList(const Node &n, StringRef name, size_t count,
                                  int64_t least);
-/// Checks what both convolutions ask of their filter.
+/// Checks what all convolutions ask of their filter.
 int64_t checkedGroups(Node &n);
 /// Adds a convolution's third input, if it has one.
 Expr withBias(Node &n, Expr y);

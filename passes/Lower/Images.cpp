@@ -221,9 +221,7 @@ static SmallVector<Expr> unflattened(Expr flat, ArrayRef<Size> shape) {
 /// Samples each tap of each window into a column, and multiplies by the filter.
 static Results lowerDeformConv(Node &n) {
   Expr x = n[0], w = n[1];
-  expectRankAtLeast(x, 3);
-  expectRank(w, x.rank());
-  int64_t rank = x.rank() - 2, groups = n.count("group"),
+  int64_t groups = checkedGroups(n), rank = x.rank() - 2,
           offsetGroups = n.count("offset_group");
   if (rank > 8)
     unsupported("interpolating along {0} axes is not implemented", rank);

@@ -206,6 +206,13 @@ Type Node::type(StringRef name, Type otherwise) const {
   return element->get(b.getContext());
 }
 
+Type Node::numberType(StringRef name, Type otherwise) const {
+  Type result = type(name, otherwise);
+  if (isString(result))
+    invalid("it cannot give strings");
+  return result;
+}
+
 //===--- Constants --------------------------------------------------------===//
 
 uint64_t Strings::number(StringAttr text) {

@@ -108,6 +108,8 @@ public:
   /// The element type that an attribute names, or `otherwise` if it is zero or
   /// not given.
   Type type(StringRef name, Type otherwise = {}) const;
+  /// Likewise, for a result that is computed, and so cannot be of strings.
+  Type numberType(StringRef name, Type otherwise = {}) const;
 
   /// A constant: a stored tensor, or a number, a string or a list of them.
   Expr constant(Attribute value) const;

@@ -58,9 +58,7 @@ static Results lowerDraw(Node &n) {
 
 static Results lowerBernoulli(Node &n) {
   Expr chance = widened(n[0]);
-  Type type = n.type("dtype", n[0].elementType());
-  if (isString(type))
-    invalid("it cannot give strings");
+  Type type = n.numberType("dtype", n[0].elementType());
   return castNumbers(uniform(n, chance.shape(), chance.elementType()) < chance,
                      type, /*saturates=*/true);
 }

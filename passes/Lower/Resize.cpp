@@ -187,6 +187,8 @@ static Expr resizeAlong(Node &n, Expr x, const ResizedAxis &a) {
 
 /// Replaces what lies outside the input by the extrapolation value.
 static Expr extrapolate(Node &n, Expr x, const ResizedAxis &a) {
+  if (isString(x.elementType()) && n.real("extrapolation_value") != 0)
+    invalid("its extrapolation_value cannot stand for a string");
   return n.b.map(x.shape(), [&](Indices i) {
     Expr source = sourceOf(n, a, i[a.axis]);
     return select((source >= 0) & (source <= a.from - 1), x.read(i),

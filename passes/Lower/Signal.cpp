@@ -120,9 +120,7 @@ static Results lowerSTFT(Node &n) {
 
 /// Triangles whose corners are evenly spaced in mel, each on a whole bin.
 static Results lowerMelWeightMatrix(Node &n) {
-  Type real = n.b.getF64Type(), to = n.type("output_datatype");
-  if (isString(to))
-    invalid("it cannot give strings");
+  Type real = n.b.getF64Type(), to = n.numberType("output_datatype");
   Shape shape = n.b.asShape({floorDiv(n.size(1), 2) + 1, n.size(0)});
   auto given = [&](size_t position) { return n.scalar(position).cast(real); };
   Expr low = log(given(3) / 700 + 1),

@@ -89,6 +89,8 @@ static Results lowerConv(Node &n) {
 
 static Windows poolWindows(Node &n) {
   expectRankAtLeast(n[0], 3);
+  if (!n.attribute("kernel_shape"))
+    invalid("it lacks the attribute 'kernel_shape'");
   Shape window(ArrayRef(boundedList(n, "kernel_shape", n[0].rank() - 2, 1)));
   return {n, n[0].shape().drop_front(2), window, n.integer("ceil_mode") != 0};
 }

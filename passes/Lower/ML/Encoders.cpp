@@ -54,6 +54,8 @@ static Results lowerArrayFeatureExtractor(Node &n) {
 }
 
 static Results lowerFeatureVectorizer(Node &n) {
+  if (!n.attribute("inputdimensions"))
+    invalid("it lacks the attribute 'inputdimensions'");
   SmallVector<Expr> parts;
   for (auto [x, width] : llvm::zip(
            n.inputs, boundedList(n, "inputdimensions", n.inputs.size(), 0))) {

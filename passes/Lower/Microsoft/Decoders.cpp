@@ -181,6 +181,8 @@ static Results lowerGroupQueryAttention(Node &n) {
     expectRank(n[position], 4);
     return n[position].reshape({batch, key.dim(1), n[3].dim(2), key.dim(3)});
   };
+  if (n[3])
+    expectRank(n[3], 4);
 
   // In the context's state all sequences have one length, and so the cache is
   // only appended to.

@@ -77,7 +77,10 @@ static Expr attend(Node &n, Expr query, Expr key, Expr value, Expr mask,
 }
 
 static Expr afterPast(Node &n, Expr past, Expr x) {
-  return past ? n.b.concat({past, x}, 2) : x;
+  if (!past)
+    return x;
+  expectRank(past, 4);
+  return n.b.concat({past, x}, 2);
 }
 
 /// From the three projections side by side.
@@ -187,9 +190,11 @@ static Expr withPadding(Node &n, Expr x, Expr offsets) {
   Size room = product(offsets.shape());
   n.b.require(x.dim(0), Relation::AtMost, room,
               "it has {0} tokens, and {1} offsets");
+  Expr all = offsets.flatten();
+  Expr rows = n.b.map(x.dim(0),
+                      [&](Indices i) { return n.checked(all.read(i), room); });
   return n.b.zeros({room, product(x.shape().drop_front())}, x.elementType())
-      .scatter(offsets.flatten().slice(0, 0, x.dim(0)).cast(n.b.getI64Type()),
-               x)
+      .scatter(rows, x)
       .reshape(joined(offsets.shape(), x.shape().drop_front()));
 }
 
