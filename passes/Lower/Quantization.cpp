@@ -89,9 +89,10 @@ static Results lowerDequantizeLinear(Node &n) {
                                        : n[1].elementType());
   if (!isa<FloatType>(to) || to.getIntOrFloatBitWidth() < 16)
     invalid("it cannot give {0}", describeType(to));
-  Expr x =
-      centered(n[0], forEachElement(n, n[2], n[0]), 0).cast(n.b.getF32Type());
-  return (x * forEachElement(n, widened(n[1]), n[0])).cast(to);
+  Expr scale = widened(n[1]);
+  Expr x = centered(n[0], forEachElement(n, n[2], n[0]), 0)
+               .cast(scale.elementType());
+  return (x * forEachElement(n, scale, n[0])).cast(to);
 }
 
 static Results lowerDynamicQuantizeLinear(Node &n) {

@@ -218,7 +218,9 @@ static Results lowerResize(Node &n) {
   for (const ResizedAxis &a : axes)
     if (a.region)
       x = extrapolate(n, x, a);
-  return interpolatesIntegers ? quantize(x, {}, type) : x;
+  if (!interpolatesIntegers)
+    return x;
+  return type.isInteger(1) ? x > 0.5 : quantize(x, {}, type);
 }
 
 static constexpr Rule resizeRules[] = {

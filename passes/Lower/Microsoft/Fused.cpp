@@ -41,6 +41,8 @@ static Results lowerFusedGemm(Node &n) {
        {"activation_alpha", "activation_beta", "activation_gamma"})
     if (n.attribute(name))
       parameters.push_back(static_cast<float>(n.real(name)));
+  if (!parameters.empty() && !n.attribute("activation_alpha"))
+    invalid("it lacks the attribute 'activation_alpha'");
   return activated(n, n.as("Gemm", {n[0], n[1], n[2]}, n.options.getValue())[0],
                    parameters);
 }

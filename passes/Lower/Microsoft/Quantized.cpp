@@ -85,11 +85,11 @@ static Results lowerQLinearReduceMean(Node &n) {
 }
 
 /// Exact sums as reals; the second scale may go along the columns.
-static Expr rescale(Node &n, Expr sums, Expr first, Expr second) {
+static Expr rescale(Expr sums, Expr first, Expr second) {
   auto along = [&](Expr scale, int64_t axis) {
     return alongAxis(scale, sums.rank(), axis);
   };
-  return sums.cast(n.b.getF32Type()) *
+  return sums.cast(first.elementType()) *
          (along(first, -2) * along(second, -1)).broadcastTo(sums.shape());
 }
 
@@ -102,13 +102,13 @@ static Results lowerQGemm(Node &n) {
   if (n[6])
     sums = sums + n[6].broadcastTo(sums.shape());
   if (!n[7])
-    return rescale(n, sums, n[1] * n.real("alpha"), n[4]);
-  return quantize(rescale(n, sums, n[1] * n.real("alpha") / n.scalar(7), n[4]),
+    return rescale(sums, n[1] * n.real("alpha"), n[4]);
+  return quantize(rescale(sums, n[1] * n.real("alpha") / n.scalar(7), n[4]),
                   n.scalar(8), (n[8] ? n[8] : n[0]).elementType());
 }
 
 static Results lowerMatMulIntegerToFloat(Node &n) {
-  Expr y = rescale(n, multiplyQuantized(n, n[0], n[4], n[1], n[5]), n[2], n[3]);
+  Expr y = rescale(multiplyQuantized(n, n[0], n[4], n[1], n[5]), n[2], n[3]);
   return n[6] ? y + n[6].broadcastTo(y.shape()) : y;
 }
 
@@ -116,7 +116,7 @@ static Results lowerMatMulIntegerToFloat(Node &n) {
 static Expr multiplyDynamically(Node &n, Expr x, Expr weights, Expr scale,
                                 Expr zero) {
   Results own = n.as("DynamicQuantizeLinear", x, {}, 3);
-  return rescale(n, multiplyQuantized(n, own[0], own[2], weights, zero), own[1],
+  return rescale(multiplyQuantized(n, own[0], own[2], weights, zero), own[1],
                  scale);
 }
 
