@@ -91,8 +91,8 @@ Item makeOptional(graph::Builder &b, Item x) {
 
 //===--- Optionals --------------------------------------------------------===//
 
-static bool isAnOptional(const Item &x) {
-  return x.container && x.container.getKind() == ContainerKind::Optional;
+bool isOptional(ContainerType type) {
+  return type && type.getKind() == ContainerKind::Optional;
 }
 
 static Results lowerOptional(Node &n) {
@@ -109,13 +109,14 @@ static Results lowerOptional(Node &n) {
 }
 
 static Results lowerOptionalHasElement(Node &n) {
-  return n.number(n.b.getI1Type(), !n[0]                       ? 0
-                                   : isAnOptional(n.inputs[0]) ? n[0].dim(0)
-                                                               : 1);
+  return n.number(n.b.getI1Type(), !n[0] ? 0
+                                   : isOptional(n.inputs[0].container)
+                                       ? n[0].dim(0)
+                                       : 1);
 }
 
 static Results lowerOptionalGetElement(Node &n) {
-  if (!isAnOptional(n.inputs[0]))
+  if (!isOptional(n.inputs[0].container))
     return n.inputs[0];
   n.b.require(1, Relation::AtMost, n[0].dim(0), "its optional is empty");
   return unbox(n.b, n[0].take(0, 0), n.inputs[0].container.getItem());

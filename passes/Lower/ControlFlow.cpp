@@ -39,10 +39,6 @@ static Expr asCondition(Item x) {
   return x ? x.reshape({}) : x;
 }
 
-static bool isOptional(ContainerType type) {
-  return type && type.getKind() == ContainerKind::Optional;
-}
-
 /// What holds for a value that is one of these two. Null for tensors.
 static ContainerType commonContainer(ContainerType a, ContainerType b) {
   if (!a != !b)

@@ -46,6 +46,8 @@ Type itemTypeOf(Item x);
 /// What holds for the items of both types. Throws if they are of different
 /// kinds.
 Type commonItemType(Type a, Type b);
+/// False for null, which stands for a tensor.
+bool isOptional(ContainerType type);
 /// An optional that holds `x`.
 Item makeOptional(graph::Builder &b, Item x);
 
@@ -78,7 +80,7 @@ Expr lookUpKeys(const Node &n, Expr x, ArrayRef<int64_t> keys);
 /// `table[positions]`, or `otherwise` for a position of -1.
 Expr readTable(const Node &n, Expr table, Expr positions, Expr otherwise);
 
-//===--- LinearModels.cpp -------------------------------------------------===//
+//===--- ML/LinearModels.cpp ----------------------------------------------===//
 
 /// Features as `[samples, features]`.
 Expr asSamples(Expr x);

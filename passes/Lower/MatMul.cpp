@@ -11,7 +11,7 @@ static Expr multiply(graph::Builder &b, Expr lhs, Expr rhs) {
   Shape batch =
       b.broadcastShapes(lhs.shape().drop_back(2), rhs.shape().drop_back(2));
   auto batched = [&](ArrayRef<Size> matrix) {
-    return llvm::to_vector_of<Size>(llvm::concat<const Size>(batch, matrix));
+    return joined<Size>(batch, matrix);
   };
   ArrayRef<Size> matrix = rhs.shape().take_back(2);
   bool isShared = product(rhs.shape().drop_back(2)) == 1;

@@ -174,10 +174,9 @@ SmallVector<T> joined(ArrayRef<T> a, ArrayRef<T> b, ArrayRef<T> c = {}) {
 
 struct Rule {
   StringLiteral op;
-  /// The attributes that the lowering implements, as in `axis mode=edge|wrap`;
-  /// a
-  /// `*` stands for all others. A node is refused if it gives any other a value
-  /// but its default.
+  /// The attributes that the lowering implements, as in `axis mode=edge|wrap`.
+  /// A last `*` stands for all others. A node is refused if it gives any other
+  /// a value but its default.
   StringLiteral attributes;
   Results (*lower)(Node &node);
   /// What it cannot do, for the table of ops.

@@ -52,9 +52,7 @@ int64_t checkedGroups(Node &n) {
   expectRankAtLeast(x, 3);
   if (w.rank() != x.rank())
     invalid("its input has rank {0}, and its filter {1}", x.rank(), w.rank());
-  int64_t groups = n.integer("group");
-  if (groups < 1 || groups > maxDimension)
-    invalid("it has {0} groups", groups);
+  int64_t groups = n.count("group");
   n.b.require(floorDiv(w.dim(0), groups) * groups, Relation::Equal, w.dim(0),
               "its {1} filters do not divide into its groups");
   ArrayRef<Size> window = w.shape().drop_front(2);
