@@ -184,3 +184,21 @@ def test_broadcasting_before_opset_7_starts_at_its_axis(shop):
     feeds = {"a": noise(3, 3, 3), "b": noise(3)}
     model = graph("y = Sub <broadcast = 1, axis = 1> (a, b)", feeds, opset=6)
     assert_same(shop.session(model).run(None, feeds), [feeds["a"] - feeds["b"][:, None]])
+
+
+def test_interpolated_bools_take_the_nearer_value(check):
+    operands = {"x": np.array([False, True]), "sizes": ints(4)}
+    expected = [np.array([False, False, True, True])]
+    check('y = Resize <mode = "linear"> (x, "", "", sizes)', operands, expected)
+
+
+@pytest.mark.parametrize(
+    ("call", "expected"),
+    [
+        ("DequantizeLinear (a, s)", [[0.5, 1], [1.5, 2]]),
+        ("MatMulIntegerToFloat (a, a, s, s)", [[1.75, 2.5], [3.75, 5.5]]),
+    ],
+)
+def test_a_scale_may_be_a_double(check, call, expected):
+    operands = {"a": np.array([[1, 2], [3, 4]], np.int8), "s": np.float64(0.5)}
+    check(f"y = com.microsoft.{call}", operands, [np.array(expected)])
