@@ -49,8 +49,13 @@ static Results lowerPow(Node &n) {
     if (exponent >= 1 && exponent <= 8 && exponent == std::floor(exponent))
       return integerPower(x, static_cast<int64_t>(exponent));
   }
-  if (x.isFloat())
-    return pow(x, n[1].cast(x.elementType()));
+  if (x.isFloat()) {
+    Expr power = pow(x, n[1].cast(x.elementType()));
+    // As a float, a large exponent that is odd becomes even.
+    return n[1].isFloat()
+               ? power
+               : select((x < 0) & equal(n[1] & 1, 1), -abs(power), power);
+  }
   if (!n[1].isFloat())
     return powerOfIntegers(x, n[1].cast(n.b.getI64Type()));
   // A result that should be whole must not be truncated to the one below.

@@ -157,7 +157,8 @@ static Results lowerSlice(Node &n) {
       first = n.b.name(choose(isBackward, last, first));
       count = n.b.name(choose(isBackward, back, count), {0, size.bounds().hi});
     }
-    x = x.slice(axis, first, count, step);
+    // A step that is never taken may be too large to multiply a stride by.
+    x = x.slice(axis, first, count, count == 1 ? 1 : step);
   }
   return x;
 }

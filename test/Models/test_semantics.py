@@ -202,3 +202,8 @@ def test_interpolated_bools_take_the_nearer_value(check):
 def test_a_scale_may_be_a_double(check, call, expected):
     operands = {"a": np.array([[1, 2], [3, 4]], np.int8), "s": np.float64(0.5)}
     check(f"y = com.microsoft.{call}", operands, [np.array(expected)])
+
+
+def test_a_large_odd_power_keeps_the_sign(check):
+    operands = {"x": floats(-1, -1, -2, 2), "e": ints(2**24 + 1, 2**24 + 2, 3, -1)}
+    check("y = Pow (x, e)", operands, [floats(-1, 1, -8, 0.5)])
