@@ -5,6 +5,7 @@ add_executable(onnxc-unit-tests
   Support/SizeTest.cpp)
 onnxc_use_settings(onnxc-unit-tests)
 target_link_libraries(onnxc-unit-tests PRIVATE onnxcSupport Catch2::Catch2WithMain)
+add_subdirectory(Fuzz)
 add_subdirectory(StandIn)
 
 # Never built: the tests build these as a user would, and this is for clang-tidy.
@@ -22,8 +23,9 @@ lit_config.load_config(config, "@CMAKE_CURRENT_SOURCE_DIR@/lit.cfg.py")
 # The headers that the C programs among the tests and examples include, for clang-tidy.
 add_custom_target(onnxc_model_headers)
 set(flags_for_values --custom-op=acme.Shout=shout)
+set(flags_for_busy --state=auto --dim=past=0..4)
 set(flags_for_strokes --dim=batch=1..8)
-foreach(model Runtime/sums Runtime/doubler Runtime/values ../docs/examples/demo/strokes
+foreach(model Runtime/busy Runtime/sums Runtime/doubler Runtime/values ../docs/examples/demo/strokes
     ../docs/examples/two_models/enlarge)
   get_filename_component(name ${model} NAME)
   add_custom_command(TARGET onnxc_model_headers POST_BUILD

@@ -3,6 +3,7 @@ add_executable(onnxc
   onnxc/Compare.cpp
   onnxc/Compile.cpp
   onnxc/Eps.cpp
+  onnxc/Flags.cpp
   onnxc/Inputs.cpp
   onnxc/Inspect.cpp
   onnxc/Main.cpp

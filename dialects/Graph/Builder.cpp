@@ -56,9 +56,7 @@ Expr Builder::evaluateOrKeep(Operation *op) {
   if (!type)
     return {*this, result};
 
-  if (isAbsurd(type.getShape()))
-    invalid("a tensor of shape {0} is too large", toString(type.getShape()));
-
+  checkShape(type.getShape());
   std::optional<Number> all =
       type.getNumElements() == 0 ? Number() : evaluateFilled(op);
   // Rules look for a bias or a scale behind a broadcast, so that stays one.
@@ -136,6 +134,7 @@ Expr Expr::normalize(int64_t axis, double epsilon, bool rms) const {
 }
 
 Expr Expr::reshape(ArrayRef<Size> to) const {
+  checkShape(to);
   builder->require(product(shape()), Relation::Equal, product(to),
                    "cannot reshape {0} elements to a shape that has {1}");
   Value source = value;
@@ -214,6 +213,8 @@ Expr Builder::concat(ArrayRef<Expr> inputs, int64_t axis) {
     if (input.shape().size() != shape.size())
       invalid("cannot join shapes {0} and {1}",
               toString(inputs.front().shape()), toString(input.shape()));
+    if (axis >= input.rank())
+      invalid("axis {0} is out of range for rank {1}", axis, input.rank());
     shape[axis] = input.dim(axis);
     for (auto [size, expected] : llvm::zip(input.shape(), shape))
       require(size, Relation::Equal, expected,
@@ -270,7 +271,13 @@ Expr Builder::map(ArrayRef<Size> shape, Body body) {
   openMap = &region;
   captured.clear();
   auto close = llvm::make_scope_exit([&] { openMap = nullptr; });
+  checkShape(shape);
   Type element = buildBody(region, shape.size(), body);
+  // A kernel reads element zero in place of one that is out of range.
+  for (auto check : region.getOps<CheckedIndexOp>())
+    if (!provedAtMost(1, check.getExtent()))
+      require(min(product(shape), 1), Relation::AtMost, check.getExtent(),
+              "an index is out of range for a dimension of {1}");
   auto op = MapOp::create(*this, TensorType::get(shape, element), captured);
   op.getBody().takeBody(region);
   return evaluateOrKeep(op);

@@ -171,6 +171,9 @@ public:
   Size name(const Size &size, Bounds bounds = {-maxElements, maxElements});
   /// Checks that sizes from an operand can be the shape of a tensor.
   Shape asShape(ArrayRef<Size> sizes);
+  /// `x`, with a new symbol for each dimension whose formula has grown too
+  /// long.
+  Expr withShortSizes(Expr x);
 
   SmallVector<Expr> call(Purity purity, StringRef routine,
                          ArrayRef<Expr> inputs, ArrayRef<TensorType> results,

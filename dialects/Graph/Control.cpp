@@ -55,8 +55,8 @@ Size Builder::countOf(Expr tensor, const Size &most) {
 Size Builder::name(const Size &size, Bounds bounds) {
   Bounds own = size.bounds();
   if (!dependsOnData(size))
-    return clamp(size, static_cast<int64_t>(bounds.lo),
-                 static_cast<int64_t>(bounds.hi));
+    return clamp(size, static_cast<int64_t>(std::max(bounds.lo, -maxElements)),
+                 static_cast<int64_t>(std::min(bounds.hi, maxElements)));
   if (size.asSymbol() && own.lo >= bounds.lo && own.hi <= bounds.hi)
     return size;
   Size symbol =
@@ -66,6 +66,7 @@ Size Builder::name(const Size &size, Bounds bounds) {
 }
 
 Shape Builder::asShape(ArrayRef<Size> sizes) {
+  checkShape(sizes);
   Shape shape;
   for (const Size &size : sizes) {
     require(0, Relation::AtMost, size, "a dimension cannot be {1}");
@@ -80,6 +81,14 @@ Shape Builder::asShape(ArrayRef<Size> sizes) {
     shape.push_back(provedAtMost(0, size) ? size : max(size, 0));
   }
   return shape;
+}
+
+Expr Builder::withShortSizes(Expr x) {
+  Shape shape(x.shape());
+  for (Size &size : shape)
+    if (size.length() > maxFormulaLength)
+      size = newSymbol({0, size.bounds().hi});
+  return {*this, adopt(x, shape)};
 }
 
 Value Builder::adopt(Value x, ArrayRef<Size> shape) {
@@ -104,8 +113,7 @@ SmallVector<Expr> Builder::call(Purity purity, StringRef routine,
                                 ArrayRef<TensorType> results,
                                 ArrayRef<Size> parameters) {
   for (TensorType type : results)
-    if (isAbsurd(type.getShape()))
-      invalid("a tensor of shape {0} is too large", toString(type.getShape()));
+    checkShape(type.getShape());
   return resultsOf(
       *this, CallOp::create(*this, llvm::to_vector_of<Type>(results), purity,
                             routine, llvm::to_vector_of<Value>(inputs),
@@ -252,8 +260,7 @@ Value LoopBuilder::collect(Expr slice, const Size &count) {
   }
   Shape stacked{count};
   llvm::append_range(stacked, shape);
-  if (isAbsurd(stacked))
-    invalid("a tensor of shape {0} is too large", toString(stacked));
+  checkShape(stacked);
   types.push_back(TensorType::get(stacked, slice.elementType()));
   return at(body->front().end(), [&] { return b.adopt(slice, shape); });
 }

@@ -36,7 +36,8 @@ static Known narrow(const Known &number, Type type) {
     return toInteger(toBits(size.constantTerm(), type), type);
   auto lowest = std::get<Size>(identityOf(Combiner::Max, type));
   auto highest = std::get<Size>(identityOf(Combiner::Min, type));
-  if (provedAtMost(lowest, size) && provedAtMost(size, highest))
+  if (size.length() <= maxFormulaLength && provedAtMost(lowest, size) &&
+      provedAtMost(size, highest))
     return size;
   return std::nullopt;
 }
@@ -259,6 +260,8 @@ static Known reduceAt(ReduceOp reduce, Indices at, int depth) {
     const Size &x = std::get<Size>(*element);
     Size combined[] = {total + x, total * x, min(total, x), max(total, x)};
     total = combined[llvm::to_underlying(reduce.getCombiner())];
+    if (total.length() > maxFormulaLength)
+      return std::nullopt;
   }
   return narrow(total, type);
 }

@@ -2,6 +2,7 @@ onnxc_layer(onnxcDriver USES onnxcCPU onnxcCUDA onnxcImport HIDES lldELF lldComm
   Artifact.cpp
   Compile.cpp
   Cubin.cpp
+  Depfile.cpp
   Descriptor.cpp
   Elf.cpp
   Embedded.cpp
@@ -11,6 +12,7 @@ onnxc_layer(onnxcDriver USES onnxcCPU onnxcCUDA onnxcImport HIDES lldELF lldComm
   JsonFile.cpp
   Link.cpp
   MemoryMap.cpp
+  MemoryProfile.cpp
   Output.cpp
   Packing.cpp
   Pipeline.cpp
@@ -18,6 +20,7 @@ onnxc_layer(onnxcDriver USES onnxcCPU onnxcCUDA onnxcImport HIDES lldELF lldComm
   Providers.cpp
   Report.cpp
   ReportPage.cpp
+  Session.cpp
   Summary.cpp
   TuningFile.cpp)
 

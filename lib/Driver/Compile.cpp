@@ -1,6 +1,7 @@
 #include "lib/Driver/Compile.h"
 
 #include "lib/Driver/Cubin.h"
+#include "lib/Driver/Depfile.h"
 #include "lib/Driver/Descriptor.h"
 #include "lib/Driver/Elf.h"
 #include "lib/Driver/Fit.h"
@@ -19,7 +20,6 @@
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/IR/LLVMContext.h"
 #include "llvm/IR/Module.h"
-#include "llvm/Support/FileSystem.h"
 #include "llvm/Support/Path.h"
 
 namespace onnxc {
@@ -43,20 +43,6 @@ static std::string symbolPrefix(const CompileOptions &options) {
   return isUsable(stem) ? stem : "model_" + stem;
 }
 
-static std::string makeRule(StringRef target, ArrayRef<std::string> sources) {
-  auto escaped = [](StringRef file) {
-    SmallString<128> absolute(file);
-    std::ignore = llvm::sys::fs::make_absolute(absolute);
-    std::string text;
-    for (char c : absolute)
-      text += c == '$' ? "$$"
-                       : (c == ' ' || c == '#' ? "\\" : "") + std::string(1, c);
-    return text;
-  };
-  return escaped(target) + ": " +
-         llvm::join(llvm::map_to_vector(sources, escaped), " ") + "\n";
-}
-
 static std::string withExtension(StringRef file, StringRef extension) {
   SmallString<128> other(file);
   path::replace_extension(other, extension);
@@ -66,8 +52,9 @@ static std::string withExtension(StringRef file, StringRef extension) {
 /// Returns the bytes of code.
 static int64_t addArtifact(Outputs &outputs, const CompileOptions &options,
                            StringRef name, std::string object,
-                           const Summary &summary) {
-  checkSelfContained(object, summary.customFunctions);
+                           const Summary &summary,
+                           const cpu::Machine &machine) {
+  checkSelfContained(object, machine, summary.customFunctions);
   StringRef output = options.output;
   std::string entry = (name + "_model").str();
   bool isShared = output.ends_with(".so");
@@ -279,6 +266,12 @@ std::optional<CompileResult> compile(const CompileOptions &options,
   ImportedModel model = importModel(context, options.model, options.import);
   if (options.check == CompileOptions::Check::Model)
     return std::nullopt;
+  llvm::append_range(model.files, options.links);
+  llvm::append_range(model.files, options.tuningFiles);
+  for (const std::string &file : {options.memoryProfile, options.providerFile})
+    if (!file.empty())
+      model.files.push_back(file);
+  Outputs outputs(model.files);
   ModuleOp module = *model.module;
   if (observer.onChange)
     observer.onChange("import", module);
@@ -287,8 +280,10 @@ std::optional<CompileResult> compile(const CompileOptions &options,
   auto run = [&](Passes passes) {
     bool stops = cutAfter(options.stopAfter, passes);
     runPasses(module, std::move(passes), observer);
-    if (stops)
-      writeFile(options.output, printWithoutWeights(module));
+    if (stops) {
+      outputs.add(options.output, printWithoutWeights(module));
+      outputs.commit();
+    }
     return !stops;
   };
   if (!run(graphPasses(environment, options.optimize)))
@@ -332,7 +327,6 @@ std::optional<CompileResult> compile(const CompileOptions &options,
   std::unique_ptr<llvm::Module> program =
       completeProgram(module, name, summary, machines, llvmContext);
 
-  Outputs outputs;
   Report report{modelName.str(), namesOf(machines), summary, sacrifices};
   if (options.emit == Emit::Ptx && summary.gpu)
     outputs.add(options.output, summary.gpu->code.ptx);
@@ -342,19 +336,15 @@ std::optional<CompileResult> compile(const CompileOptions &options,
     outputs.add(options.output,
                 cpu::generateCode(*program, machine, cpu::CodeForm::Assembly));
   else
-    report.codeBytes = addArtifact(
-        outputs, options, name,
-        cpu::generateCode(*program, machine, cpu::CodeForm::Object), summary);
+    report.codeBytes =
+        addArtifact(outputs, options, name,
+                    cpu::generateCode(*program, machine, cpu::CodeForm::Object),
+                    summary, machine);
   if (observer.onMemory)
     observer.onMemory(report.asText());
   for (StringRef file : options.reports)
     outputs.add(file, file.ends_with_insensitive(".json") ? report.asJson()
                                                           : report.asHtml());
-  llvm::append_range(model.files, options.links);
-  llvm::append_range(model.files, options.tuningFiles);
-  for (const std::string &file : {options.memoryProfile, options.providerFile})
-    if (!file.empty())
-      model.files.push_back(file);
   if (!options.depfile.empty())
     outputs.add(options.depfile, makeRule(options.output, model.files));
   outputs.commit();

@@ -1,9 +1,9 @@
 #include "lib/Driver/Jit.h"
 
-#include "lib/Driver/Artifact.h"
 #include "lib/Driver/Descriptor.h"
 #include "lib/Driver/Elf.h"
 #include "lib/Driver/Pipeline.h"
+#include "lib/Driver/Session.h"
 #include "llvm/ExecutionEngine/Orc/LLJIT.h"
 #include "llvm/IR/Module.h"
 

@@ -6,12 +6,19 @@
 namespace onnxc {
 
 llvm::json::Value parseJson(StringRef text, StringRef subject) {
-  text.consume_front("\xEF\xBB\xBF");
-  llvm::Expected<llvm::json::Value> parsed = llvm::json::parse(text);
+  if (std::optional<StringRef> kind = recognize(text))
+    invalid("{0} is not JSON: it is {1}", subject, *kind);
+  if (nestsTooDeeply(text))
+    invalid("{0} nests too deeply", subject);
+  auto parsed = llvm::json::parse(withoutByteOrderMark(text));
   if (!parsed)
     invalid("{0} is not JSON: {1}", subject,
             llvm::toString(parsed.takeError()));
   return std::move(*parsed);
+}
+
+std::string jsonText(StringRef text) {
+  return llvm::json::isUTF8(text) ? text.str() : llvm::json::fixUTF8(text);
 }
 
 llvm::json::Object readVersionedJson(StringRef path, int64_t newest) {

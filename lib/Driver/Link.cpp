@@ -5,11 +5,11 @@
 #include "lib/Support/Error.h"
 #include "lld/Common/Driver.h"
 #include "onnxc/runtime.h"
+#include "targets/CPU/Target.h"
 #include "llvm/IR/LLVMContext.h"
 #include "llvm/IR/Module.h"
 #include "llvm/Object/ObjectFile.h"
 
-#include "targets/CPU/Target.h"
 #include <map>
 
 LLD_HAS_DRIVER(elf)
@@ -33,7 +33,8 @@ static constexpr std::pair<StringLiteral, StringLiteral> libcFunctions[] = {
     {"uselocale", "2.3"},
 };
 
-void checkSelfContained(StringRef object, const std::set<std::string> &custom) {
+void checkSelfContained(StringRef object, const cpu::Machine &machine,
+                        const std::set<std::string> &custom) {
   auto file = llvm::cantFail(
       llvm::object::ObjectFile::createObjectFile({object, "model"}));
   for (const llvm::object::SymbolRef &symbol : file->symbols()) {
@@ -43,7 +44,7 @@ void checkSelfContained(StringRef object, const std::set<std::string> &custom) {
         name.empty() || custom.contains(name.str()))
       continue;
     // Firmware has the arithmetic routines of its compiler, and nothing else.
-    if (file->getBytesInAddress() == 4) {
+    if (machine.isBare()) {
       if (!name.starts_with("__aeabi_"))
         unsupported("the model needs the C library, for '{0}', and firmware "
                     "may have none",

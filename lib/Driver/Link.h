@@ -9,7 +9,8 @@ namespace onnxc {
 
 /// Throws if an object needs anything but the few functions of the C library
 /// that the runtime declares, and those of its custom ops.
-void checkSelfContained(StringRef object, const std::set<std::string> &custom);
+void checkSelfContained(StringRef object, const cpu::Machine &machine,
+                        const std::set<std::string> &custom);
 
 /// Links the object or archive at `input` into a library at `output`, with
 /// ONNXC_ENTRY_SYMBOL as another name for `entry`. With custom ops it takes in

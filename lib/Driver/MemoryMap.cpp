@@ -68,6 +68,7 @@ MemoryMap::MemoryMap(func::FuncOp model, const MemoryOptions &options, bool gpu)
 
   Lifetimes lifetimes(model);
   DenseMap<Value, int64_t> ends;
+  std::vector<int64_t> growth(steps.size() + 1);
   auto above = [&](ValueRange below) {
     int64_t offset = 0;
     for (Value buffer : below)
@@ -86,16 +87,20 @@ MemoryMap::MemoryMap(func::FuncOp model, const MemoryOptions &options, bool gpu)
     ends[alloc] = buffer.offset + buffer.bytes;
     activations = std::max(activations, ends[alloc]);
     isArenaBounded &= isBounded(bytes);
-    for (int64_t step = life.first; step <= life.last; ++step)
-      steps[step].aliveBytes += buffer.bytes;
+    if (life.first <= life.last) {
+      growth[life.first] += buffer.bytes;
+      growth[life.last + 1] -= buffer.bytes;
+    }
   }
+  int64_t alive = 0;
+  for (auto [step, bytes] : llvm::zip(steps, growth))
+    step.aliveBytes = alive += bytes;
   model.walk([&](plan::WorkspaceOp op) {
     if (gpu || dependsOnData(op.getBytes()))
       return;
     Step &step = steps[lifetimes.stepOf(op)];
     step.workspaceOffset = above(op.getBelow());
     step.workspaceBytes = budgetedBytes(op.getBytes());
-
     isArenaBounded &= isBounded(op.getBytes());
   });
 

@@ -3,6 +3,7 @@
 
 #pragma once
 
+#include "lib/Driver/MemoryProfile.h"
 #include "lib/Support/Accountant.h"
 #include "passes/Plan/Lifetimes.h"
 
@@ -22,8 +23,7 @@ struct MemoryOptions {
   Budget own, cpu, cuda;
   int64_t threads = 1;
   bool countsWeights = true, hasExternalWeights = false;
-  /// What a recorded run took beyond its plan, by node.
-  std::map<std::string, int64_t, std::less<>> profile;
+  MemoryProfile profile;
 };
 
 /// What each thread beyond the first is taken to make resident: the used part

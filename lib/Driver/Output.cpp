@@ -15,6 +15,16 @@ static void checkWritten(std::error_code error, StringRef path) {
     invalid("cannot write '{0}': {1}", path, error.message());
 }
 
+static void writeAndClose(int descriptor,
+                          function_ref<void(raw_ostream &)> write,
+                          StringRef path) {
+  llvm::raw_fd_ostream os(descriptor, /*shouldClose=*/true);
+  auto forgive = llvm::make_scope_exit([&] { os.clear_error(); });
+  write(os);
+  os.close();
+  checkWritten(os.error(), path);
+}
+
 Outputs::~Outputs() {
   for (const File &file : files) {
     std::ignore = fs::remove(file.temporary);
@@ -24,8 +34,20 @@ Outputs::~Outputs() {
 
 void Outputs::add(StringRef path, function_ref<void(raw_ostream &)> write,
                   bool executable) {
+  for (const std::string &source : sources)
+    if (fs::equivalent(path, source))
+      wrongUsage("writing '{0}' would replace a file that was read", path);
   if (fs::is_directory(path))
     checkWritten(std::make_error_code(std::errc::is_a_directory), path);
+  int descriptor = -1;
+  // /dev/stdout is a link, and may lead to a regular file.
+  if ((fs::exists(path) && !fs::is_regular_file(path)) ||
+      path == "/dev/stdout") {
+    checkWritten(fs::openFileForWrite(path, descriptor, fs::CD_OpenExisting,
+                                      fs::OF_Append),
+                 path);
+    return writeAndClose(descriptor, write, path);
+  }
   if (StringRef folder = llvm::sys::path::parent_path(path); !folder.empty())
     checkWritten(fs::create_directories(folder), path);
 
@@ -33,18 +55,12 @@ void Outputs::add(StringRef path, function_ref<void(raw_ostream &)> write,
   SmallString<16> suffix;
   fs::createUniquePath(".%%%%%%%%.part", suffix, /*MakeAbsolute=*/false);
   std::string temporary = (path + suffix).str();
-  int descriptor = -1;
   checkWritten(fs::openFileForWrite(temporary, descriptor, fs::CD_CreateNew,
                                     fs::OF_None, executable ? 0777 : 0666),
                path);
   files.push_back({temporary, path.str()});
   llvm::sys::RemoveFileOnSignal(temporary);
-
-  llvm::raw_fd_ostream os(descriptor, /*shouldClose=*/true);
-  auto forgive = llvm::make_scope_exit([&] { os.clear_error(); });
-  write(os);
-  os.close();
-  checkWritten(os.error(), path);
+  writeAndClose(descriptor, write, path);
 }
 
 void Outputs::commit() {

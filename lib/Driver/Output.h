@@ -7,10 +7,12 @@
 namespace onnxc {
 
 /// Files that are written beside their destinations, and replace those only
-/// once all are complete. Until then, an error or a signal removes them.
+/// once all are complete. Until then, an error or a signal removes them. A
+/// device or a pipe is written to directly.
 class Outputs {
 public:
-  Outputs() = default;
+  /// It refuses to replace any of `sources`.
+  explicit Outputs(ArrayRef<std::string> sources = {}) : sources(sources) {}
   Outputs(const Outputs &) = delete;
   Outputs &operator=(const Outputs &) = delete;
   ~Outputs();
@@ -27,6 +29,7 @@ private:
     std::string temporary, destination;
   };
   std::vector<File> files;
+  ArrayRef<std::string> sources;
 };
 
 /// Writes one such file.

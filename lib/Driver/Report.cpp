@@ -1,7 +1,6 @@
 #include "lib/Driver/Report.h"
 #include "lib/Driver/JsonFile.h"
 #include "lib/Support/ByteSize.h"
-#include "lib/Support/Error.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/JSON.h"
 
@@ -9,12 +8,7 @@ namespace onnxc {
 
 namespace json = llvm::json;
 
-constexpr int64_t reportVersion = 1, memoryProfileVersion = 1;
-
-/// Names from a model may be any bytes.
-static std::string jsonText(StringRef text) {
-  return json::isUTF8(text) ? text.str() : json::fixUTF8(text);
-}
+constexpr int64_t reportVersion = 1;
 
 static std::string peakNodeOf(const MemoryMap &map) {
   return map.steps.empty() ? "" : map.steps[map.account.peakStep].name;
@@ -154,31 +148,6 @@ std::string Report::asJson() const {
                                           {"given_up", json::Array(sacrifices)},
                                           {"memory", std::move(devices)},
                                           {"kernels", std::move(kernels)}}));
-}
-
-std::string encodeMemoryProfile(const std::map<std::string, int64_t> &bytes) {
-  json::Object nodes;
-  for (const auto &[name, count] : bytes)
-    nodes[jsonText(name)] = count;
-  return formatv("{0:2}\n",
-                 json::Value(json::Object{{"version", memoryProfileVersion},
-                                          {"workspace", std::move(nodes)}}));
-}
-
-std::map<std::string, int64_t, std::less<>> readMemoryProfile(StringRef path) {
-  json::Object root = readVersionedJson(path, memoryProfileVersion);
-  if (!root.getObject("workspace"))
-    invalid("'{0}' is not a memory profile; `onnxc run --memory-profile` "
-            "records one",
-            path);
-  std::map<std::string, int64_t, std::less<>> bytes;
-  for (const auto &[name, value] : *root.getObject("workspace")) {
-    int64_t count = value.getAsInteger().value_or(-1);
-    if (count < 0 || count > int64_t{1} << 46)
-      invalid("'{0}' has no byte count for '{1}'", path, name.str());
-    bytes[name.str()] = count;
-  }
-  return bytes;
 }
 
 } // namespace onnxc

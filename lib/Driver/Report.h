@@ -26,9 +26,4 @@ struct Report {
   figures(const MemoryMap &map) const;
 };
 
-/// The file of `--memory-profile`: the bytes that each node took beyond its
-/// plan.
-std::string encodeMemoryProfile(const std::map<std::string, int64_t> &bytes);
-std::map<std::string, int64_t, std::less<>> readMemoryProfile(StringRef path);
-
 } // namespace onnxc

@@ -39,8 +39,7 @@ std::string TuningFile::encode() const {
         text += formatv(R"({0}{{"cpu": {1}, "op": {2}, "strategy": {3}, )"
                         R"("parameters": [{4}], "ms": {5:F6}})",
                         std::exchange(separator, ",\n"), json::Value(cpu),
-                        json::Value(json::fixUTF8(op)),
-                        json::Value(choice.strategy),
+                        json::Value(jsonText(op)), json::Value(choice.strategy),
                         llvm::make_range(choice.parameters.begin(),
                                          choice.parameters.end()),
                         ms);

@@ -1,4 +1,4 @@
-// The tensors of a model's main graph by their names, for debugging.
+// How the nodes of a file depend on each other, by the names of their tensors.
 
 #pragma once
 
@@ -7,11 +7,23 @@
 #include <string>
 #include <vector>
 
+namespace google::protobuf {
+template <typename Element>
+class RepeatedPtrField;
+} // namespace google::protobuf
+
 namespace onnx {
 class GraphProto;
+class NodeProto;
 } // namespace onnx
 
 namespace onnxc {
+
+/// The positions of the nodes, each after those that it depends on, unless
+/// there is a cycle. The standard demands that order, but converters often
+/// write another, and ONNX Runtime takes that.
+std::vector<int> dataflowOrder(
+    const google::protobuf::RepeatedPtrField<::onnx::NodeProto> &nodes);
 
 /// Makes outputs of those that are none yet.
 void exposeTensors(::onnx::GraphProto &graph, ArrayRef<std::string> names);

@@ -90,7 +90,7 @@ private:
       if (Value value = scope.lookup(name))
         return value;
     invalid(
-        "{0} uses '{1}', which no input, initializer or earlier node defines",
+        "{0} uses '{1}', which nothing defines, or which is part of a cycle",
         user, name);
   }
 
@@ -243,8 +243,8 @@ SmallVector<Value> Importer::importBody(GraphProto &graph) {
     initialize(sparse.values().name(),
                importTensor(sparse, sparse.values().name()));
   declare(graph);
-  for (NodeProto &node : *graph.mutable_node())
-    importNode(node);
+  for (int position : dataflowOrder(graph.node()))
+    importNode(*graph.mutable_node(position));
   return llvm::map_to_vector(graph.output(), [&](const ValueInfoProto &output) {
     return lookup(output.name(), "the graph's output");
   });
@@ -393,8 +393,8 @@ Importer::importFunction(::onnx::FunctionProto &proto) {
   b.setInsertionPointToEnd(block);
   for (const std::string &input : proto.input())
     define(input, block->addArgument(unknown(), at(input)));
-  for (NodeProto &node : *proto.mutable_node())
-    importNode(node);
+  for (int position : dataflowOrder(proto.node()))
+    importNode(*proto.mutable_node(position));
   auto outputs =
       llvm::map_to_vector(proto.output(), [&](const std::string &output) {
         return lookup(output, "function '" + proto.name() + "'");

@@ -57,6 +57,7 @@ Type importItemType(const ::onnx::TypeProto &type, MLIRContext *context) {
     shape.push_back(dim.has_dim_value() && dim.dim_value() >= 0
                         ? dim.dim_value()
                         : ShapedType::kDynamic);
+  checkRank(shape.size());
   return RankedTensorType::get(shape, element);
 }
 
@@ -156,6 +157,7 @@ Type InputTypes::declared(const ::onnx::TypeProto &type, MLIRContext *context) {
                     : dims.contains(dim.dim_param())
                         ? named(dim.dim_param())
                         : Size::symbol(std::string(1, runTimeMark)));
+  checkRank(shape.size());
   return TensorType::get(shape, element->get(context));
 }
 
@@ -209,6 +211,7 @@ Shape InputTypes::shapeOf(const ValueInfoProto &input) {
                           ? unnamed(input.name(), shape.size())
                           : named(dim.dim_param()));
   }
+  checkRank(shape.size());
   if (isAbsurd(shape))
     invalid("input '{0}' has the shape {1}, which is too large", input.name(),
             toString(shape));

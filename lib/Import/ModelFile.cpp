@@ -2,101 +2,149 @@
 
 #include "lib/Import/File.h"
 #include "lib/Support/Error.h"
+#include "lib/Support/Limits.h"
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/Support/FileSystem.h"
 #include "llvm/Support/LEB128.h"
 #include "llvm/Support/Path.h"
 
 #include <fstream>
 #include <google/protobuf/io/tokenizer.h>
+#include <google/protobuf/io/zero_copy_stream_impl.h>
 #include <google/protobuf/text_format.h>
 #include <google/protobuf/util/json_util.h>
 #include <onnx/defs/parser.h>
 
 namespace onnxc {
 
+namespace protobuf = google::protobuf;
 using ::onnx::ModelProto;
 
-/// If the file starts as a model does and ends within a field: by how much.
-static std::optional<uint64_t> missingBytes(StringRef file) {
-  const uint8_t *at = file.bytes_begin(), *end = file.bytes_end();
-  auto varint = [&] { return llvm::decodeULEB128AndInc(at, end); };
+[[noreturn]] static void refuseNesting(StringRef path) {
+  unsupported("'{0}' nests too deeply; the limit is {1} subgraphs", path,
+              maxNesting);
+}
+
+//===--- Why a binary file could not be parsed ----------------------------===//
+
+/// Follows the fields of a file that starts as a model does. Says so if it ends
+/// within one, and throws if its messages nest too deeply.
+static std::optional<std::string> findBreak(StringRef path, StringRef file) {
+  enum WireType : uint8_t { Varint = 0, Delimited = 2, Fixed32 = 5 };
   constexpr char irVersionTag = ModelProto::kIrVersionFieldNumber << 3;
   if (file.front() != irVersionTag)
     return std::nullopt;
-  while (at < end) {
-    uint64_t wireType = varint() & 7, length = varint();
-    if (wireType == 0)
+  const uint8_t *at = file.bytes_begin();
+  SmallVector<std::pair<const protobuf::Descriptor *, const uint8_t *>> open{
+      {ModelProto::descriptor(), file.bytes_end()}};
+  while (!open.empty()) {
+    auto [message, end] = open.back();
+    if (at >= end) {
+      open.pop_back();
       continue;
-    if (wireType != 2)
+    }
+    const char *error = nullptr;
+    auto varint = [&] { return llvm::decodeULEB128AndInc(at, end, &error); };
+    uint64_t tag = varint(), type = tag & 7;
+    uint64_t length = type == Fixed32 ? 4 : varint();
+    if (error || !llvm::is_contained({Varint, Delimited, Fixed32}, type))
       return std::nullopt;
-    if (auto left = static_cast<uint64_t>(end - at); length > left)
-      return length - left;
-    at += length;
+    if (type == Varint)
+      continue;
+    if (auto left = static_cast<uint64_t>(end - at); length > left) {
+      if (open.size() > 1)
+        return std::nullopt;
+      return formatv("it is cut off after {0} bytes, with at least {1} missing",
+                     file.size(), length - left);
+    }
+    const auto *field = message->FindFieldByNumber(static_cast<int>(tag >> 3));
+    if (field && field->message_type())
+      open.emplace_back(field->message_type(), at + length);
+    else
+      at += length;
+    if (std::ssize(open) > maxSyntaxNesting)
+      refuseNesting(path);
   }
   return std::nullopt;
 }
 
-static std::string whyNotBinary(StringRef file) {
-  static constexpr std::pair<StringLiteral, StringLiteral> impostors[] = {
-      {"version https://git-lfs", "a Git LFS pointer; run `git lfs pull`"},
-      {"<!doctype", "an HTML page"},
-      {"<html", "an HTML page"},
-      {"PK\x03\x04", "a zip archive, such as a PyTorch checkpoint"},
-      {"\177ELF", "compiled code"},
-  };
-  for (auto [start, what] : impostors)
-    if (file.ltrim().starts_with_insensitive(start))
-      return formatv("it is {0}", what);
-  if (std::optional<uint64_t> missing = missingBytes(file))
-    return formatv("it is cut off after {0} bytes, with at least {1} missing",
-                   file.size(), *missing);
+static std::string whyNotBinary(StringRef path, StringRef file) {
+  StringRef start = withoutByteOrderMark(file).ltrim().take_front(60);
+  if (llvm::all_of(start,
+                   [](char c) { return llvm::isPrint(c) || llvm::isSpace(c); }))
+    return formatv("it is text that starts with '{0}'; a model in text ends in "
+                   ".onnxtxt, .txtpb or .json",
+                   start.split('\n').first.rtrim());
+  if (std::optional<std::string> problem = findBreak(path, file))
+    return *problem;
   if (file.size() > INT32_MAX)
     return "it is over protobuf's limit of 2 GiB; its weights must be external";
   return "it is not in ONNX's binary format, or it is damaged";
 }
 
-namespace {
-struct FirstTextError : google::protobuf::io::ErrorCollector {
-  void RecordError(int line, int, absl::string_view text) override {
-    if (message.empty())
-      message = formatv("line {0}: {1}", line + 1, std::string(text));
-  }
-  std::string message;
-};
-} // namespace
+//===--- The formats: each returns what is wrong, or nothing --------------===//
 
-/// Returns what is wrong with the file, or nothing.
+static std::string parseBinary(StringRef path, StringRef file,
+                               ModelProto &model) {
+  auto parse = [&](protobuf::io::ZeroCopyInputStream &&source) {
+    protobuf::io::CodedInputStream coded(&source);
+    coded.SetRecursionLimit(maxSyntaxNesting);
+    return model.ParseFromCodedStream(&coded) && coded.ConsumedEntireMessage();
+  };
+  bool isParsed = false;
+  if (llvm::sys::fs::is_regular_file(path)) {
+    // Parsing the mapping would keep the weights resident twice.
+    std::ifstream stream(path.str(), std::ios::binary);
+    isParsed = parse(protobuf::io::IstreamInputStream(&stream));
+  } else if (file.size() <= INT32_MAX) {
+    isParsed = parse(protobuf::io::ArrayInputStream(
+        file.data(), static_cast<int>(file.size())));
+  }
+  return isParsed ? "" : whyNotBinary(path, file);
+}
+
+static std::string parseOnnxText(StringRef text, ModelProto &model) {
+  try {
+    return ::onnx::OnnxParser::Parse(model, text.str().c_str()).ErrorMessage();
+  } catch (const std::exception &error) { // As for a number out of range.
+    return formatv("its text cannot be parsed ({0})", error.what());
+  }
+}
+
+static std::string parseProtobufText(StringRef text, ModelProto &model) {
+  struct FirstError : protobuf::io::ErrorCollector {
+    void RecordError(int line, int, absl::string_view text) override {
+      if (message.empty())
+        message = formatv("line {0}: {1}", line + 1, std::string(text));
+    }
+    std::string message;
+  } error;
+  protobuf::TextFormat::Parser parser;
+  parser.RecordErrorsTo(&error);
+  parser.SetRecursionLimit(maxSyntaxNesting);
+  return parser.ParseFromString(text, &model) ? "" : error.message;
+}
+
+static std::string parseProtobufJson(StringRef text, ModelProto &model) {
+  return std::string(
+      protobuf::util::JsonStringToMessage(text, &model).message());
+}
+
 static std::string parseModel(StringRef path, StringRef file,
                               ModelProto &model) {
-  std::string extension = llvm::sys::path::extension(path).lower();
-  auto isOneOf = [&](std::initializer_list<StringRef> extensions) {
-    return llvm::is_contained(extensions, extension);
-  };
-  StringRef text = file;
-  text.consume_front("\xEF\xBB\xBF");
-
-  if (isOneOf({".onnxtxt", ".onnxtext"})) {
-    try {
-      return ::onnx::OnnxParser::Parse(model, text.str().c_str())
-          .ErrorMessage();
-    } catch (const std::exception &error) { // As for a number out of range.
-      return formatv("its text cannot be parsed ({0})", error.what());
-    }
+  static constexpr std::pair<StringLiteral, decltype(&parseOnnxText)> texts[] =
+      {{".onnxtxt", parseOnnxText},   {".onnxtext", parseOnnxText},
+       {".txtpb", parseProtobufText}, {".textproto", parseProtobufText},
+       {".pbtxt", parseProtobufText}, {".prototxt", parseProtobufText},
+       {".json", parseProtobufJson},  {".onnxjson", parseProtobufJson}};
+  for (auto [extension, parse] : texts) {
+    if (!path.ends_with_insensitive(extension))
+      continue;
+    if (nestsTooDeeply(file))
+      refuseNesting(path);
+    return parse(withoutByteOrderMark(file), model);
   }
-  if (isOneOf({".txtpb", ".textproto", ".pbtxt", ".prototxt"})) {
-    FirstTextError error;
-    google::protobuf::TextFormat::Parser parser;
-    parser.RecordErrorsTo(&error);
-    parser.SetRecursionLimit(100);
-    return parser.ParseFromString(text, &model) ? "" : error.message;
-  }
-  if (isOneOf({".json", ".onnxjson"}))
-    return std::string(
-        google::protobuf::util::JsonStringToMessage(text, &model).message());
-
-  // A stream, because parsing the mapping would keep the weights resident
-  // twice.
-  std::ifstream stream(path.str(), std::ios::binary);
-  return model.ParseFromIstream(&stream) ? "" : whyNotBinary(file);
+  return parseBinary(path, file, model);
 }
 
 ModelProto readModelFile(StringRef path) {
@@ -110,9 +158,11 @@ ModelProto readModelFile(StringRef path) {
   if (problem.empty() && model.opset_import().empty() &&
       model.ir_version() >= 3)
     problem = "it imports no opset; it may be cut off";
-  if (!problem.empty())
-    invalid("'{0}' is not a valid model: {1}", path, problem);
-  return model;
+  if (problem.empty())
+    return model;
+  std::optional<StringRef> kind = recognize(asText(file));
+  invalid("'{0}' is not a valid model: {1}", path,
+          kind ? "it is " + kind->str() : problem);
 }
 
 } // namespace onnxc

@@ -40,7 +40,12 @@ static OwnedBytes rearrange(const HostValue &tensor, bool columnMajor,
 HostValue decodeNpy(OwnedBytes file) {
   StringRef text = asText(file);
   if (!text.consume_front(npyMagic) || text.size() < 6)
-    invalid("it is not a .npy file");
+    invalid("it is {0}", text.size() < file.data.size()
+                             ? "cut off"
+                             : recognize(text).value_or("not a .npy file"));
+  if (text[0] < 1 || text[0] > 3)
+    unsupported("it has version {0} of the format, and onnxc knows 1 to 3",
+                static_cast<unsigned>(text.bytes_begin()[0]));
   bool isFirstVersion = text[0] == 1;
   size_t length = isFirstVersion
                       ? llvm::support::endian::read16le(text.data() + 2)
@@ -63,9 +68,10 @@ HostValue decodeNpy(OwnedBytes file) {
   afterKey(dict, "shape")
       .drop_front()
       .split(')')
-      .first.split(sizes, ',', -1, /*KeepEmpty=*/false);
-  for (StringRef size : sizes)
-    if (size.trim().getAsInteger(10, tensor.shape.emplace_back()))
+      .first.rtrim()
+      .split(sizes, ',', -1, /*KeepEmpty=*/false);
+  for (StringRef size : sizes) // Python 2 wrote `3L`.
+    if (size.trim().rtrim('L').getAsInteger(10, tensor.shape.emplace_back()))
       invalid("its shape has the dimension '{0}'", size.trim());
 
   size_t bytes = countElements(tensor.shape) * tensor.type->bytes();

@@ -3,9 +3,10 @@
 #include "lib/Import/File.h"
 #include "lib/Support/Error.h"
 #include "lib/Support/Size.h"
+#include "llvm/Support/Endian.h"
+#include "llvm/Support/FileSystem.h"
 #include "llvm/Support/Path.h"
 
-#include "llvm/Support/Endian.h"
 #include <onnx/onnx_pb.h>
 
 namespace onnxc {
@@ -13,6 +14,7 @@ namespace onnxc {
 using ::onnx::TensorProto;
 
 int64_t countElements(ArrayRef<int64_t> shape) {
+  checkRank(shape.size());
   Shape sizes(shape);
   if (llvm::any_of(shape, [](int64_t size) { return size < 0; }) ||
       isAbsurd(sizes))
@@ -20,8 +22,42 @@ int64_t countElements(ArrayRef<int64_t> shape) {
   return product(sizes).constantTerm();
 }
 
-ExternalData::ExternalData(StringRef modelPath)
-    : folder(llvm::sys::path::parent_path(modelPath)) {}
+/// With every link followed; empty if there is no such file.
+static std::string resolved(StringRef file) {
+  SmallString<128> real;
+  std::ignore = llvm::sys::fs::real_path(file.empty() ? "." : file, real);
+  return std::string(real);
+}
+
+static bool liesIn(StringRef file, StringRef folder) {
+  return !folder.empty() && file.starts_with((folder.rtrim('/') + "/").str());
+}
+
+/// A download cache links a model and its data into one folder of blobs, so the
+/// folder that the model really lies in counts as its own too.
+const OwnedBytes &ExternalData::open(StringRef location) {
+  if (auto known = files.find(location); known != files.end())
+    return known->second;
+  namespace path = llvm::sys::path;
+  if (location.empty() || path::is_absolute(location) ||
+      std::find(path::begin(location), path::end(location), "..") !=
+          path::end(location))
+    invalid("its external data '{0}' is not inside the model's folder",
+            location);
+  SmallString<128> full = path::parent_path(model);
+  path::append(full, location);
+  if (std::string real = resolved(full); !real.empty()) {
+    if (!liesIn(real, resolved(path::parent_path(model))) &&
+        !liesIn(real, path::parent_path(resolved(model))))
+      invalid("its external data '{0}' is a link to '{1}', which is not inside "
+              "the model's folder",
+              location, real);
+    if (!llvm::sys::fs::is_regular_file(real))
+      invalid("its external data '{0}' is not a regular file", location);
+  }
+  opened.emplace_back(full);
+  return files.try_emplace(location, readFile(full)).first->second;
+}
 
 OwnedBytes ExternalData::read(const TensorProto &tensor, uint64_t bytes) {
   StringRef location;
@@ -38,25 +74,12 @@ OwnedBytes ExternalData::read(const TensorProto &tensor, uint64_t bytes) {
     invalid("its external data has {0} bytes, and its shape needs {1}", length,
             bytes);
 
-  // Links are followed: a download cache is made of them.
-  namespace path = llvm::sys::path;
-  if (location.empty() || path::is_absolute(location) ||
-      std::find(path::begin(location), path::end(location), "..") !=
-          path::end(location))
-    invalid("its external data '{0}' is not inside the model's folder",
-            location);
-  SmallString<128> full(folder);
-  path::append(full, location);
-  if (!files.contains(full)) {
-    files.try_emplace(full, readFile(full));
-    opened.emplace_back(full);
-  }
-
-  const OwnedBytes &file = files[full];
+  const OwnedBytes &file = open(location);
   if (offset > file.data.size() || length > file.data.size() - offset)
-    invalid("'{0}' is cut off: it has {1} bytes, and {2} are needed from "
-            "offset {3}",
-            full, file.data.size(), length, offset);
+    invalid(
+        "'{0}' is {1}: it has {2} bytes, and {3} are needed from offset {4}",
+        location, recognize(asText(file)).value_or("cut off"), file.data.size(),
+        length, offset);
   return {file.data.slice(offset, length), file.owner};
 }
 
@@ -139,10 +162,10 @@ HostValue takeTensor(::onnx::SparseTensorProto &proto, ExternalData &external) {
       countElements(indices.shape) != count * std::ssize(extents))
     invalid("its indices do not fit its {0} values", count);
   size_t width = values.type->bytes();
-  if (total * width > INT32_MAX)
+  bool hasText = values.type->code == ONNXC_STRING;
+  if (total * (hasText ? sizeof(std::string) : width) > INT32_MAX)
     unsupported("a sparse tensor that would take over 2 GiB when dense");
 
-  bool hasText = values.type->code == ONNXC_STRING;
   tensor.texts.resize(hasText ? total : 0);
   std::string bytes(hasText ? 0 : total * width, 0);
   const char *next = indices.bytes.data.data();

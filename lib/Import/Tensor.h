@@ -26,13 +26,13 @@ struct HostValue {
   std::vector<HostValue> items = {};
 };
 
-/// The number of elements. Throws if a dimension is negative or it is absurd.
+/// The number of elements. Throws for a shape that no tensor may have.
 int64_t countElements(ArrayRef<int64_t> shape);
 
 /// The files of external data in a model's folder, each mapped once.
 class ExternalData {
 public:
-  explicit ExternalData(StringRef modelPath);
+  explicit ExternalData(StringRef modelPath) : model(modelPath) {}
 
   OwnedBytes read(const ::onnx::TensorProto &tensor, uint64_t bytes);
 
@@ -40,7 +40,9 @@ public:
   ArrayRef<std::string> paths() const { return opened; }
 
 private:
-  std::string folder;
+  const OwnedBytes &open(StringRef location);
+
+  std::string model;
   llvm::StringMap<OwnedBytes> files;
   std::vector<std::string> opened;
 };

@@ -72,10 +72,12 @@ static HostValue takeValue(MapProto &proto, ExternalData &external) {
 template <typename Proto>
 static HostValue decodeProto(StringRef bytes, ExternalData &external) {
   Proto proto;
-  if (!proto.ParseFromString(bytes))
-    invalid("it is not an ONNX {0}, or it is cut off",
-            StringRef(proto.GetTypeName()).split('.').second);
-  return takeValue(proto, external);
+  if (proto.ParseFromString(bytes))
+    return takeValue(proto, external);
+  if (std::optional<StringRef> kind = recognize(bytes))
+    invalid("it is {0}", *kind);
+  invalid("it is not an ONNX {0}, or it is cut off",
+          StringRef(proto.GetTypeName()).split('.').second);
 }
 
 static bool isNpy(StringRef path) { return path.ends_with_insensitive(".npy"); }

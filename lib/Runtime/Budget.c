@@ -79,7 +79,7 @@ static uint64_t arena_bound(int32_t threads) {
 
 // A thread of an executor has a share in the context, and no more.
 static uint64_t fixed_bytes(const onnxc_context *context, int32_t threads) {
-  const onnxc_model *model = context->model;
+  const onnxc_model *model = &onnxc_program_model;
   return model->fixed_bytes +
          (threads - 1) *
              (context->options.executor ? sizeof(share) : model->thread_bytes);
@@ -103,7 +103,7 @@ void fit_threads(onnxc_context *context) {
 // Smaller inputs may fit where the largest do not, so only fixed shapes can
 // fail.
 void reserve_ahead(onnxc_context *context) {
-  const onnxc_model *model = context->model;
+  const onnxc_model *model = &onnxc_program_model;
   if (model->activation_bytes != ONNXC_UNBOUNDED &&
       (reserve(context, arena_bound(context->options.threads), 0) ||
        model->dim_count == 0))

@@ -7,6 +7,9 @@ set(for_none Bare.c BareLibrary.c)
 set(flags -std=c11 -ffreestanding -nostdlibinc -fsigned-char
   -Wall -Wextra -Wpedantic -Werror -I${PROJECT_SOURCE_DIR}/include)
 
+# Most loops make a few trips, and each compile pays to generate the code for them.
+set(flags_for_control -fno-unroll-loops -fno-vectorize -fno-slp-vectorize)
+
 set(flags_for_x86_64 -fPIC)
 set(flags_for_aarch64 -fPIC -mno-outline-atomics) # Those are calls into libgcc.
 set(flags_for_riscv64 -fPIC -march=rv64gc -mno-relax)
@@ -21,9 +24,10 @@ foreach(triple x86_64-linux-gnu aarch64-linux-gnu riscv64-linux-gnu thumbv7m-non
     set(module ${processor}-${source}.bc)
     add_custom_command(OUTPUT ${module}
       COMMAND ${LLVM_TOOLS_BINARY_DIR}/clang --no-default-config -target ${triple}
-              ${flags} ${flags_for_${processor}} -O2 -emit-llvm
+              ${flags} ${flags_for_${processor}} -O2 "$<$<NOT:$<STREQUAL:${source},Serial.c>>:${flags_for_control}>"
+              -emit-llvm
               -MD -MF ${module}.d -c ${CMAKE_CURRENT_SOURCE_DIR}/${source} -o ${module}
-      DEPENDS ${source} DEPFILE ${module}.d)
+      DEPENDS ${source} DEPFILE ${module}.d COMMAND_EXPAND_LISTS)
     list(APPEND modules ${module})
   endforeach()
   add_custom_command(OUTPUT ${processor}.bc COMMAND llvm-link ${modules} -o ${processor}.bc DEPENDS ${modules})

@@ -17,16 +17,16 @@ static bool read_options(onnxc_context *context, const onnxc_options *given) {
     return fail(context, ONNXC_INVALID_ARGUMENT,
                 "the options did not come from onnxc_default_options");
   if (options->memory_budget == 0)
-    options->memory_budget = context->model->memory_budget;
+    options->memory_budget = onnxc_program_model.memory_budget;
   fit_threads(context);
   if (options->threads < 1 || options->threads > MAX_THREADS)
     return fail(context, ONNXC_INVALID_ARGUMENT,
                 "the number of threads is %d, and must be from 1 to %d",
                 (int64_t)options->threads, (int64_t)MAX_THREADS);
-  if ((uintptr_t)options->arena % context->model->arena_alignment != 0)
+  if ((uintptr_t)options->arena % onnxc_program_model.arena_alignment != 0)
     return fail(context, ONNXC_INVALID_ARGUMENT,
                 "the arena is not aligned to %d bytes",
-                context->model->arena_alignment);
+                onnxc_program_model.arena_alignment);
   if (!options->allocator)
     options->allocator = &system_allocator;
   context->arena.memory = options->arena;
@@ -35,7 +35,7 @@ static bool read_options(onnxc_context *context, const onnxc_options *given) {
 
 // Moves the context to the heap, with its arrays and its pool behind it.
 static onnxc_context *settle(onnxc_context *draft) {
-  const onnxc_model *model = draft->model;
+  const onnxc_model *model = &onnxc_program_model;
   int32_t threads = draft->options.threads;
   bool needs_pool = threads > 1 && !draft->options.executor;
   size_t shares = align_up(sizeof *draft);

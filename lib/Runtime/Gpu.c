@@ -22,11 +22,12 @@ static void release_blocks(onnxc_context *context) {
 
 static bool fits(const onnxc_context *context, uint64_t arena_bytes) {
   uint64_t budget = context->options.cuda_memory_budget;
-  return !budget || context->model->cuda_fixed_bytes + arena_bytes <= budget;
+  return !budget ||
+         onnxc_program_model.cuda_fixed_bytes + arena_bytes <= budget;
 }
 
 static bool open_gpu(onnxc_context *context) {
-  const onnxc_model *model = context->model;
+  const onnxc_model *model = &onnxc_program_model;
   onnxc_options *options = &context->options;
   size_t signature =
       sizeof(gpu) +

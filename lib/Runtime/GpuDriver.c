@@ -30,7 +30,7 @@ bool succeeded(onnxc_context *context, int result, const char *symbol) {
   if (result == ERROR_NEWER_PTX)
     return fail(context, ONNXC_UNSUPPORTED,
                 "the NVIDIA driver is too old for code for %s",
-                context->model->gpu);
+                onnxc_program_model.gpu);
   context->gpu->driver.error_name(result, &name);
   return fail(context,
               result == ERROR_OUT_OF_MEMORY ? ONNXC_OUT_OF_RESOURCES
@@ -74,7 +74,7 @@ bool connect(onnxc_context *context) {
     return fail(
         context, ONNXC_UNSUPPORTED,
         "the model was compiled for %s, and the GPU is the older sm_%d%d",
-        context->model->gpu, (int64_t)major, (int64_t)minor);
+        onnxc_program_model.gpu, (int64_t)major, (int64_t)minor);
   return CALL(context, retain, &gpu->primary, gpu->device);
 }
 
@@ -113,7 +113,7 @@ static bool load_kernels(onnxc_context *context, residents *own) {
 static bool upload_weights(onnxc_context *context, residents *own) {
   enum { PIECE = 2 << 20 };
   uint64_t start = onnxc_program_gpu->weights_offset,
-           bytes = context->model->weights_bytes - start;
+           bytes = onnxc_program_model.weights_bytes - start;
   if (bytes > 0 && !CALL(context, allocate, &own->weights, bytes))
     return false;
   for (uint64_t done = 0; done < bytes && !stopped(context); done += PIECE) {

@@ -53,7 +53,7 @@ void *onnxc_runtime_gpu_block(onnxc_context *context, int64_t index) {
 }
 
 static int64_t device_of_port(const onnxc_context *context, int64_t port) {
-  int32_t inputs = context->model->input_count;
+  int32_t inputs = onnxc_program_model.input_count;
   return port < inputs ? context->inputs[port].device
                        : context->outputs[port - inputs].device;
 }
@@ -75,7 +75,7 @@ static bool replace(uint64_t *word, uint64_t value) {
 
 // The signature has all that the arguments of the kernels follow from.
 void choose_mode(onnxc_context *context) {
-  const onnxc_model *model = context->model;
+  const onnxc_model *model = &onnxc_program_model;
   gpu *gpu = context->gpu;
   uint64_t *word = gpu->signature;
   bool differs = replace(word++, (uintptr_t)gpu->arena.memory);

@@ -121,7 +121,7 @@ void onnxc_runtime_call(onnxc_context *context, int64_t index,
   if (stopped(context))
     return;
   onnxc_event event = begin_event(context, index);
-  const onnxc_launch *described = context->model->launches[index];
+  const onnxc_launch *described = onnxc_program_model.launches[index];
   routine(
       &(routine_call){context, tensors, parameters, function,
                       described->node_count > 0 ? described->nodes[0] : ""});

@@ -62,7 +62,7 @@ static void take_in(onnxc_context *context, const char *name,
 void onnxc_routine_receive(const routine_call *call) {
   onnxc_context *context = call->context;
   int64_t position = call->parameters[0];
-  const onnxc_port *port = context->model->inputs[position];
+  const onnxc_port *port = onnxc_program_model.inputs[position];
   take_in(context, port->name, port, &context->inputs[position],
           &call->tensors[0]);
 }
@@ -103,7 +103,7 @@ static void hand_out(onnxc_context *context, const onnxc_port *port,
 
 void onnxc_routine_deliver(const routine_call *call) {
   onnxc_context *context = call->context;
-  const onnxc_port *port = context->model->outputs[call->parameters[0]];
+  const onnxc_port *port = onnxc_program_model.outputs[call->parameters[0]];
   onnxc_value *output = &context->outputs[call->parameters[0]];
   // Its shape goes where `describe_outputs` has pointed to.
   tensor x = call->tensors[0];

@@ -89,7 +89,7 @@ static bool bind_input(onnxc_context *context, const onnxc_port *port,
 
 // Starts a call: binds the dimensions, and works out all sizes from them.
 static bool bind_sizes(onnxc_context *context, const onnxc_value *inputs) {
-  const onnxc_model *model = context->model;
+  const onnxc_model *model = &onnxc_program_model;
   forget_failure(context);
   if (!inputs && model->input_count > 0)
     return fail(context, ONNXC_INVALID_ARGUMENT, "the inputs are NULL");
@@ -112,8 +112,8 @@ static bool bind_sizes(onnxc_context *context, const onnxc_value *inputs) {
 static void describe_outputs(const onnxc_context *context,
                              onnxc_value *outputs) {
   const int64_t *shape = &context->slots[ONNXC_SLOT_OUTPUT_SHAPES];
-  for (int32_t i = 0; i < context->model->output_count; ++i) {
-    const onnxc_port *port = context->model->outputs[i];
+  for (int32_t i = 0; i < onnxc_program_model.output_count; ++i) {
+    const onnxc_port *port = onnxc_program_model.outputs[i];
     outputs[i].kind = port->kind;
     outputs[i].type = port->type;
     outputs[i].rank = port->rank;
@@ -133,7 +133,7 @@ static bool is_direct(const onnxc_value *output) {
 
 static bool bind_buffers(onnxc_context *context, const onnxc_value *inputs,
                          onnxc_value *outputs) {
-  const onnxc_model *model = context->model;
+  const onnxc_model *model = &onnxc_program_model;
   context->inputs = inputs;
   context->outputs = outputs;
   for (int32_t i = 0; i < model->input_count; ++i) {

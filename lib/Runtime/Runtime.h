@@ -1,4 +1,7 @@
 // What the files of the runtime share.
+//
+// They read `onnxc_program_model` by name rather than through a context. It is
+// a constant once they are linked, so what a model has no use for drops out.
 
 #ifndef ONNXC_RUNTIME_INTERNAL_H
 #define ONNXC_RUNTIME_INTERNAL_H
@@ -116,8 +119,8 @@ bool open_state(onnxc_context *context);
 bool bind_state(onnxc_context *context);
 // After a run that has not failed.
 void advance_state(onnxc_context *context);
-// Fails unless the model has a state.
-onnxc_status require_state(onnxc_context *context);
+// Fails a call that needs a state, where the model has none.
+onnxc_status lack_state(onnxc_context *context);
 int64_t state_length(const onnxc_context *context);
 onnxc_status rewind_state(onnxc_context *context, int64_t length);
 

@@ -47,12 +47,12 @@ static void exchange_elements(cursor *at, const onnxc_port *port,
 }
 
 static void write_state(const onnxc_context *context, cursor *at) {
-  int32_t count = context->is_state_new ? 0 : context->model->state_count;
+  int32_t count = context->is_state_new ? 0 : onnxc_program_model.state_count;
   exchange(at, (void *)magic, sizeof magic);
   exchange_number(at, VERSION);
   exchange_number(at, count);
   for (int32_t i = 0; i < count; ++i) {
-    const onnxc_port *port = context->model->state[i];
+    const onnxc_port *port = onnxc_program_model.state[i];
     exchange_number(at, port->type);
     exchange_number(at, port->rank);
     for (int32_t axis = 0; axis < port->rank; ++axis)
@@ -64,8 +64,8 @@ static void write_state(const onnxc_context *context, cursor *at) {
 onnxc_status save_state(onnxc_context *context, void *buffer, size_t capacity,
                         size_t *bytes) {
   forget_failure(context);
-  if (require_state(context) != ONNXC_OK)
-    return ONNXC_INVALID_ARGUMENT;
+  if (onnxc_program_model.state_count == 0)
+    return lack_state(context);
   cursor at = {buffer, 0, capacity, true};
   write_state(context, &at);
   if (bytes)
@@ -114,7 +114,7 @@ static bool read_shape(onnxc_context *context, cursor *at,
 
 // Without `copies` it only checks.
 static bool read_tensors(onnxc_context *context, cursor at, bool copies) {
-  const onnxc_model *model = context->model;
+  const onnxc_model *model = &onnxc_program_model;
   for (int32_t i = 0; i < model->dim_count; ++i)
     context->dims[i] = -1;
   for (int32_t i = 0; i < model->state_count; ++i) {
@@ -132,7 +132,7 @@ static bool read_tensors(onnxc_context *context, cursor at, bool copies) {
 }
 
 static bool read_state(onnxc_context *context, cursor at) {
-  const onnxc_model *model = context->model;
+  const onnxc_model *model = &onnxc_program_model;
   int64_t expected = 0, start = exchange_number(&at, 0),
           version = exchange_number(&at, 0), count = exchange_number(&at, 0);
   copy_bytes(&expected, magic, sizeof magic);
@@ -161,8 +161,8 @@ static bool read_state(onnxc_context *context, cursor at) {
 onnxc_status restore_state(onnxc_context *context, const void *saved,
                            size_t bytes) {
   forget_failure(context);
-  return require_state(context) == ONNXC_OK &&
-                 read_state(context, (cursor){(char *)saved, 0, bytes, false})
-             ? ONNXC_OK
-             : (onnxc_status)context->status;
+  if (onnxc_program_model.state_count == 0)
+    return lack_state(context);
+  read_state(context, (cursor){(char *)saved, 0, bytes, false});
+  return (onnxc_status)context->status;
 }

@@ -11,7 +11,7 @@ static bool is_appended(int32_t i) {
 }
 
 static void reset(onnxc_context *context) {
-  const onnxc_model *model = context->model;
+  const onnxc_model *model = &onnxc_program_model;
   for (int32_t i = 0; i < model->dim_count; ++i)
     context->kept_dims[i] =
         onnxc_program_is_length[i] ? model->dims[i].min : -1;
@@ -29,7 +29,7 @@ static void reset(onnxc_context *context) {
 }
 
 bool open_state(onnxc_context *context) {
-  const onnxc_model *model = context->model;
+  const onnxc_model *model = &onnxc_program_model;
   if (model->state_count == 0)
     return true;
   context->state =
@@ -43,13 +43,13 @@ bool open_state(onnxc_context *context) {
 
 static const int64_t *dims_after(const onnxc_context *context) {
   const int64_t *slot = &context->slots[ONNXC_SLOT_OUTPUT_SHAPES];
-  for (int32_t i = 0; i < context->model->output_count; ++i)
-    slot += context->model->outputs[i]->rank;
+  for (int32_t i = 0; i < onnxc_program_model.output_count; ++i)
+    slot += onnxc_program_model.outputs[i]->rank;
   return slot;
 }
 
 bool bind_state(onnxc_context *context) {
-  const onnxc_model *model = context->model;
+  const onnxc_model *model = &onnxc_program_model;
   if (model->state_count == 0)
     return true;
   const int64_t *after = dims_after(context);
@@ -74,7 +74,7 @@ bool bind_state(onnxc_context *context) {
 }
 
 void advance_state(onnxc_context *context) {
-  const onnxc_model *model = context->model;
+  const onnxc_model *model = &onnxc_program_model;
   for (int32_t i = 0; i < model->state_count; ++i)
     for (int32_t axis = 0; axis < model->state[i]->rank; ++axis) {
       int64_t index = model->state[i]->shape[axis].index;
@@ -86,17 +86,17 @@ void advance_state(onnxc_context *context) {
 }
 
 int64_t state_length(const onnxc_context *context) {
-  if (context->model->state_count == 0)
+  if (onnxc_program_model.state_count == 0)
     return -1;
   int64_t length = 0;
-  for (int32_t i = 0; i < context->model->dim_count; ++i)
+  for (int32_t i = 0; i < onnxc_program_model.dim_count; ++i)
     if (onnxc_program_is_length[i] && context->kept_dims[i] > length)
       length = context->kept_dims[i];
   return length;
 }
 
 static bool cut_back(onnxc_context *context, int64_t length) {
-  const onnxc_model *model = context->model;
+  const onnxc_model *model = &onnxc_program_model;
   int64_t now = state_length(context);
   if (length < 0 || length > now)
     return fail(context, ONNXC_INVALID_ARGUMENT,
@@ -119,8 +119,8 @@ static bool cut_back(onnxc_context *context, int64_t length) {
 
 onnxc_status rewind_state(onnxc_context *context, int64_t length) {
   forget_failure(context);
-  if (context->model->state_count == 0)
-    return require_state(context);
+  if (onnxc_program_model.state_count == 0)
+    return lack_state(context);
   if (length == 0)
     reset(context);
   return length == 0 || cut_back(context, length)
@@ -128,9 +128,7 @@ onnxc_status rewind_state(onnxc_context *context, int64_t length) {
              : (onnxc_status)context->status;
 }
 
-onnxc_status require_state(onnxc_context *context) {
-  if (context->model->state_count > 0)
-    return ONNXC_OK;
+onnxc_status lack_state(onnxc_context *context) {
   fail(context, ONNXC_INVALID_ARGUMENT,
        "the model was compiled without --state");
   return ONNXC_INVALID_ARGUMENT;

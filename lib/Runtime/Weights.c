@@ -14,7 +14,7 @@ enum { HEADER_BYTES = 4096, WEIGHTS_VERSION = 1 };
 
 static bool check_header(onnxc_context *context, const char *name,
                          const weights_header *header, uint64_t size) {
-  uint64_t needed = HEADER_BYTES + context->model->weights_bytes;
+  uint64_t needed = HEADER_BYTES + onnxc_program_model.weights_bytes;
   for (size_t i = 0; i < sizeof header->magic; ++i)
     if (header->magic[i] != "onnxcwts"[i])
       return fail(context, ONNXC_INVALID_ARGUMENT,
@@ -25,7 +25,7 @@ static bool check_header(onnxc_context *context, const char *name,
                 header->version, (int64_t)WEIGHTS_VERSION);
   if (size >= sizeof *header &&
       (header->identity != onnxc_program_weights_identity ||
-       header->bytes != context->model->weights_bytes))
+       header->bytes != onnxc_program_model.weights_bytes))
     return fail(context, ONNXC_INVALID_ARGUMENT,
                 "'%s' has the weights of another model, or of another compile",
                 name);
@@ -59,7 +59,7 @@ static bool open_file(onnxc_context *context, const char *path) {
 
 bool open_weights(onnxc_context *context) {
   const onnxc_options *options = &context->options;
-  const char *name = context->model->weights_file;
+  const char *name = onnxc_program_model.weights_file;
   context->weights = onnxc_program_weights;
   if (!name)
     return (!options->weights && !options->weights_path) ||
@@ -88,7 +88,7 @@ bool open_weights(onnxc_context *context) {
 void close_weights(onnxc_context *context) {
   if (context->mapping)
     system_unmap(context->mapping,
-                 HEADER_BYTES + context->model->weights_bytes);
+                 HEADER_BYTES + onnxc_program_model.weights_bytes);
   if (context->weights_file >= 0)
     system_close(context->weights_file);
 }

@@ -1,5 +1,7 @@
 #include "lib/Support/Size.h"
 
+#include "lib/Support/Error.h"
+
 #include <cmath>
 #include <numeric>
 
@@ -112,6 +114,14 @@ Size Size::symbol(StringRef name, int64_t lo, int64_t hi) {
 }
 
 const Atom *Size::asSymbol() const { return asAtom(*this, Atom::Kind::Symbol); }
+
+int64_t Size::length() const {
+  int64_t atoms = 0;
+  for (const Term &term : terms())
+    for (const AtomRef &atom : term.factors)
+      atoms += atom->length;
+  return atoms;
+}
 
 bool operator==(const Size &a, const Size &b) { return compare(a, b) == 0; }
 
@@ -228,6 +238,11 @@ Size max(const Size &a, const Size &b) {
     return b;
   if (provedAtMost(b, a))
     return a;
+  // max(max(x, 0) - 1, 0) = max(x - 1, 0), as when a crop is cropped.
+  Size shift = a.constantTerm(), unshifted = a - shift;
+  if (const Atom *inner = asAtom(unshifted, Atom::Kind::Max);
+      inner && inner->rhs == 0 && b == 0 && provedAtMost(shift, 0))
+    return max(inner->lhs + shift, 0);
   Bounds x = a.bounds(), y = b.bounds();
   return commutativeAtom(Atom::Kind::Max, a, b,
                          {std::max(x.lo, y.lo), std::max(x.hi, y.hi)});
@@ -308,7 +323,9 @@ Bounds Size::bounds() const {
       Bounds y = atom->bounds;
       auto [lo, hi] =
           std::minmax({x.lo * y.lo, x.lo * y.hi, x.hi * y.lo, x.hi * y.hi});
-      x = {lo, hi};
+      // Infinity times zero would be no bound.
+      constexpr double far = 0x1p500;
+      x = {std::clamp(lo, -far, far), std::clamp(hi, -far, far)};
     }
     sum = {sum.lo + x.lo, sum.hi + x.hi};
   }
@@ -386,6 +403,25 @@ bool isAbsurd(ArrayRef<Size> shape) {
   for (const Size &size : shape)
     least *= std::max(size.bounds().lo, 1.0);
   return least > maxElements;
+}
+
+void checkShape(ArrayRef<Size> shape) {
+  if (isAbsurd(shape))
+    invalid("a tensor of shape {0} is too large", toString(shape));
+  int64_t terms = 1;
+  for (const Size &size : shape) {
+    terms *= std::max<int64_t>(
+        std::ssize(size.terms()) + (size.constantTerm() != 0), 1);
+    if (terms > maxFormulaTerms)
+      unsupported("the size of a tensor is a formula of more than {0} terms; "
+                  "pin some dimensions with --dim",
+                  maxFormulaTerms);
+  }
+}
+
+void checkRank(size_t rank) {
+  if (rank > maxRank)
+    unsupported("a rank of {0} is over the limit of {1}", rank, maxRank);
 }
 
 std::optional<SmallVector<int64_t>> asStatic(ArrayRef<Size> sizes) {

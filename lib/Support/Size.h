@@ -18,6 +18,7 @@
 #pragma once
 
 #include "lib/Support/LLVM.h"
+#include "lib/Support/Limits.h"
 #include "llvm/ADT/Hashing.h"
 
 #include <compare>
@@ -29,10 +30,6 @@ class AsmParser;
 } // namespace mlir
 
 namespace onnxc {
-
-/// The largest value of a free dimension. Exporters write this number for "to
-/// the end", so with it as a bound such slices simplify.
-constexpr int64_t maxDimension = INT32_MAX;
 
 /// Inclusive bounds. They are doubles so that products need no overflow checks.
 struct Bounds {
@@ -67,6 +64,8 @@ public:
   const Atom *asSymbol() const;
 
   Bounds bounds() const;
+  /// The atoms that it has when written out, which is what work on it costs.
+  int64_t length() const;
 
   /// Replaces each named dimension by what `replacement` returns for it.
   Size substitute(function_ref<Size(const Atom &)> replacement) const;
@@ -99,6 +98,7 @@ struct Size::Atom {
   std::string name; ///< Of a Symbol.
   Size lhs, rhs;    ///< Of the other kinds.
   Bounds bounds;
+  int64_t length = 1 + lhs.length() + rhs.length();
 };
 
 using Shape = SmallVector<Size>;
@@ -120,7 +120,7 @@ Size apply(Size::Atom::Kind kind, const Size &a, const Size &b);
 /// Whether a <= b is proved.
 bool provedAtMost(const Size &a, const Size &b);
 inline bool provedLess(const Size &a, const Size &b) {
-  return provedAtMost(a + 1, b);
+  return a.constantTerm() != INT64_MAX && provedAtMost(a + 1, b);
 }
 inline bool provedDifferent(const Size &a, const Size &b) {
   return provedLess(a, b) || provedLess(b, a);
@@ -154,10 +154,12 @@ void forEachSymbol(const Size &size,
 Size product(ArrayRef<Size> sizes);
 /// The strides of a dense array whose last axis is contiguous.
 Shape rowMajorStrides(ArrayRef<Size> shape);
-/// Whether a tensor of this shape is far beyond any memory. The limit is far
-/// enough below 2^63 that no byte offset wraps.
+/// Whether a tensor of this shape is far beyond any memory.
 bool isAbsurd(ArrayRef<Size> shape);
-constexpr double maxElements = 0x1p48;
+/// Throws if it is, or if its number of elements has too many terms.
+void checkShape(ArrayRef<Size> shape);
+/// Throws if a tensor of a model may not have so many axes.
+void checkRank(size_t rank);
 std::optional<SmallVector<int64_t>> asStatic(ArrayRef<Size> sizes);
 
 llvm::hash_code hash_value(const Size &size);

@@ -7,9 +7,6 @@
 
 namespace onnxc::convert {
 
-/// A few functions that each call the next twice would otherwise never finish.
-constexpr int64_t maxInlinedNodes = 5'000'000;
-
 static std::string shownName(func::FuncOp function) {
   auto [domain, rest] = function.getName().split(':');
   return (domain + (domain.empty() ? "" : ".") + rest.rtrim(':')).str();

@@ -3,6 +3,7 @@
 #include "mlir/IR/IRMapping.h"
 #include "passes/Lower/Families.h"
 #include "passes/Lower/Walk.h"
+#include "llvm/Support/SaveAndRestore.h"
 
 namespace onnxc::lower {
 
@@ -133,6 +134,10 @@ public:
   }
 
   Results lower(graph::Builder &b, ArrayRef<Item> arguments) {
+    llvm::SaveAndRestore outer(walk.repeating, walk.repeating + isUsed);
+    if (walk.repeating > maxGrowingLoopNesting)
+      unsupported("loops whose carried shapes change nest more than {0} deep",
+                  maxGrowingLoopNesting);
     if (std::exchange(isUsed, true)) {
       region.walk([&](Block *block) { walk.forget(*block); });
       Region fresh;

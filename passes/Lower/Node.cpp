@@ -69,7 +69,7 @@ Expr Node::scalar(size_t position) const {
 Shape Node::sizes(size_t position) const {
   // A list has an entry or two for each axis, or one for each output. The work
   // on it is at least quadratic.
-  int64_t longest = std::max<int64_t>(128, std::ssize(wanted));
+  int64_t longest = std::max<int64_t>(4 * maxRank, std::ssize(wanted));
   Size length = product(inputs[position].shape());
   if (length.asStatic().value_or(INT64_MAX) > longest)
     unsupported("its input '{0}' decides a shape, and its length of {1} is not "
@@ -84,10 +84,6 @@ Shape Node::axes(size_t position, int64_t rank) const {
     return Shape(ArrayRef(resolveAxes(*known, rank)));
   if (std::ssize(given) > rank)
     invalid("it has {0} axes for rank {1}", given.size(), rank);
-  constexpr size_t maxOpenAxes = 32;
-  if (given.size() > maxOpenAxes)
-    unsupported("more than {0} axes must be known at compile time",
-                maxOpenAxes);
   for (const Size &axis : given) {
     b.require(axis, Relation::AtMost, rank - 1,
               "axis {0} is past the last, {1}");

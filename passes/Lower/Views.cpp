@@ -125,8 +125,11 @@ static std::pair<Size, Size> sliceOf(const Size &size, const Size &start,
   };
   Size last = isBackward ? size - 1 : size;
   Size first = clamp(position(start), 0, last);
-  Size span = clamp(position(end), isBackward ? -1 : 0, last) - first;
-  return {first, ceilDiv(max(isBackward ? -span : span, 0), stride)};
+  // Forwards, the count mentions `size` once, and so stays short in a chain.
+  Size stop = min(position(end), last);
+  Size span =
+      isBackward ? first - max(stop, -1) : min(stop - position(start), stop);
+  return {first, ceilDiv(max(span, 0), stride)};
 }
 
 static Results lowerSlice(Node &n) {

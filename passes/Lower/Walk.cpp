@@ -112,11 +112,14 @@ bool Walk::lowerNode(onnx::NodeOp node, std::optional<onnx::Schema> schema) {
   for (OpResult output : node.getOutputs()) {
     unsigned position = output.getResultNumber();
     if (position < results->size() && (*results)[position] &&
-        !isa<NoneType>(output.getType()))
-      bind(output, (*results)[position]);
-    else if (schema && !output.use_empty())
+        !isa<NoneType>(output.getType())) {
+      Item result = (*results)[position];
+      checkRank(result.rank());
+      bind(output, {b.withShortSizes(result), result.container});
+    } else if (schema && !output.use_empty()) {
       unsupported("its output '{0}' is not implemented",
                   schema->outputName(position));
+    }
   }
   return false;
 }
@@ -180,9 +183,8 @@ bool Walk::visit(Operation *op) {
 }
 
 void Walk::visitBlock(Block &block, Block &destination) {
-  constexpr int maxDepth = 200;
-  if (depth == maxDepth)
-    unsupported("its subgraphs nest more than {0} deep", maxDepth);
+  if (depth > maxNesting)
+    unsupported("its subgraphs nest more than {0} deep", maxNesting);
   llvm::SaveAndRestore place(current, &destination);
   llvm::SaveAndRestore deeper(depth, depth + 1);
   for (Operation *op = &block.front(); op;) {

@@ -82,6 +82,8 @@ private:
   /// Where graph ops go now, and how many subgraphs deep that is.
   Block *current = nullptr;
   int depth = 0;
+  /// How many of the loops around it are being lowered anew.
+  int repeating = 0;
   DenseMap<Value, Item> values;
   /// Results of an If that may have fewer leading axes of size one than they
   /// have here. Only a node to which that makes no difference can use one.

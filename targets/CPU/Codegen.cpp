@@ -48,7 +48,7 @@ void optimize(llvm::Module &module, const Machine &machine) {
       "globaldce,function(early-cse,instcombine<no-verify-fixpoint>,"
       "simplifycfg,"
       "loop-mssa(loop-rotate,licm),loop(indvars),early-cse<memssa>,"
-      "instcombine<no-verify-fixpoint>,simplifycfg)";
+      "instcombine<no-verify-fixpoint>,simplifycfg),globaldce";
   runLLVMPasses(module, *machine.createCodeGenerator(), pipeline);
 }
 

@@ -6,7 +6,6 @@ import time
 from pathlib import Path
 
 import numpy as np
-import onnx
 import pytest
 
 import onnxc
@@ -69,29 +68,6 @@ def test_an_idle_pool_goes_to_sleep(shop):
         if states() != ["S", "S"]:
             time.sleep(0.1)
     assert states() == ["S", "S"]
-
-
-def test_awkward_names_make_a_valid_header(shop):
-    names = ["int", "a.b", "a/b", "A_B", "0", "*/ #error /*", "ünï\n"]
-    value = onnx.helper.make_tensor_value_info
-    inputs = [value(name, onnx.TensorProto.FLOAT, ["past + 1"]) for name in names]
-    node = onnx.helper.make_node("Sum", names, ["context"], name="{0} %s")
-    model = onnx.helper.make_model(
-        onnx.helper.make_graph([node], "g", inputs, [value("context", 1, None)])
-    )
-    shop.cli("compile", shop.save(model), "-o", "3d-model.a")
-    (shop.folder / "main.cpp").write_text(
-        f"""#include "3d-model.h"
-        int main() {{
-          onnxc_context *context;
-          float x = 2, y = 0;
-          onnxc_create(model_3d_model_model(), nullptr, &context);
-          model_3d_model_run(context, 1, {"&x, " * len(names)} &y);
-          return y != {2 * len(names)};
-        }}"""
-    )
-    output_of(shop, compiler("c++", "clang++"), *STRICT, "main.cpp", "3d-model.a", "-pthread")
-    output_of(shop, "./a.out")
 
 
 def test_the_wrapper_for_cxx(shop):

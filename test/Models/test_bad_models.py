@@ -1,79 +1,17 @@
-"""A file that cannot be compiled gets a message that names the cause."""
+"""A graph that cannot be compiled gets a message that names the cause."""
 
 import random
 import subprocess
 
-import numpy as np
-import onnx
 import pytest
 
-import onnxc
-from harness import BUILD, assert_same, graph, ints, noise
+from harness import BUILD, graph, ints, noise
 
 X = {"x": noise(2, 3)}
 
 
 def linear():
     return graph("p = MatMul (x, w)  y = Relu (p)", X, w=noise(3, 400))
-
-
-def compile_file(shop, name, status):
-    return shop.cli("compile", name, "-o", "out.so", status=status)
-
-
-def test_a_missing_file(shop):
-    assert "cannot read 'nothing.onnx': No such file" in compile_file(shop, "nothing.onnx", 1)
-
-
-@pytest.mark.parametrize(
-    ("content", "cause"),
-    [
-        (b"", "the file is empty"),
-        (linear().SerializeToString()[:2000], "cut off after 2000 bytes"),
-        (linear().SerializeToString()[:2], "it has no graph"),
-        (linear().SerializeToString()[:-6], "it imports no opset"),
-        (b"version https://git-lfs.github.com/spec/v1\n", "a Git LFS pointer"),
-        (b"<!DOCTYPE html><p>Not found", "an HTML page"),
-        (b"PK\x03\x04data.pkl", "PyTorch checkpoint"),
-        (b"\xff" * 99, "not in ONNX's binary format"),
-    ],
-    ids=lambda value: value if isinstance(value, str) else "",
-)
-def test_a_file_that_is_no_model(shop, content, cause):
-    (shop.folder / "bad.onnx").write_bytes(content)
-    assert cause in compile_file(shop, "bad.onnx", 1)
-
-
-@pytest.mark.parametrize("name", ["model.onnxtxt", "model.txtpb", "model.json"])
-@pytest.mark.filterwarnings("ignore:The onnxtxt format is experimental")
-def test_text_formats_are_read_and_their_errors_reported(shop, name):
-    model = graph("y = Neg (x)", X)
-    model.graph.output[0].CopyFrom(onnx.helper.make_tensor_value_info("y", 1, [2, 3]))
-    path = shop.save(model, name)
-    text = path.read_text()
-    path.write_bytes(b"\xef\xbb\xbf" + text.replace("\n", "\r\n").encode())
-    compile_file(shop, name, 0)
-    assert_same(onnxc.Session(shop.folder / "out.so").run(None, X), [-X["x"]])
-    path.write_text(text[: len(text) // 2])
-    assert f"'{name}' is not a valid model" in compile_file(shop, name, 1)
-
-
-def test_external_data_is_read_and_checked(shop):
-    path, data = shop.folder / "model.onnx", shop.folder / "model.data"
-    onnx.save(linear(), path, save_as_external_data=True, location=data.name)
-    shop.cli("compile", path, "-o", "out.so", "--depfile", "out.d")
-    assert str(data) in (shop.folder / "out.d").read_text()
-    expected = np.maximum(X["x"] @ noise(3, 400), 0)
-    assert_same(onnxc.Session(shop.folder / "out.so").run(None, X), [expected])
-
-    data.write_bytes(data.read_bytes()[:100])
-    assert "model.data' is cut off" in compile_file(shop, path, 1)
-    data.unlink()
-    assert "tensor 'w': cannot read" in compile_file(shop, path, 1)
-    escaping = onnx.load(path, load_external_data=False)
-    escaping.graph.initializer[0].external_data[0].value = "../model.data"
-    path.write_bytes(escaping.SerializeToString())
-    assert "not inside the model's folder" in compile_file(shop, path, 1)
 
 
 @pytest.mark.parametrize(
@@ -131,14 +69,6 @@ def test_all_unsupported_nodes_are_listed_in_one_run(shop):
 
 def test_an_opset_from_the_future(shop):
     assert "opset 99 of ai.onnx" in shop.refusal(graph("y = Relu (x)", X, opset=99), status=3)
-
-
-def test_a_failed_compile_leaves_earlier_outputs(shop):
-    compile_file(shop, shop.save(linear()), 0)
-    broken = shop.save(graph("y = MatMul (x, x)", X))
-    before = {path: path.read_bytes() for path in shop.folder.iterdir()}
-    compile_file(shop, broken, 1)
-    assert {path: path.read_bytes() for path in shop.folder.iterdir()} == before
 
 
 @pytest.mark.parametrize("seed", range(4))

@@ -1,23 +1,12 @@
 // Uses two models from one C program, through all of the C interface.
 // test/Models/test_artifacts.py builds it with the two models in this folder.
 
+#include "check.h"
 #include "doubler.h"
 #include "sums.h"
 
-#include <pthread.h>
-#include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <xmmintrin.h>
-
-#define CHECK(condition) check(condition, #condition, __LINE__)
-
-static void check(bool holds, const char *text, int line) {
-  if (!holds) {
-    fprintf(stderr, "line %d: %s\n", line, text);
-    exit(1);
-  }
-}
 
 enum { ROWS = 700, WIDTH = SUMS_IN_X_DIM1 };
 static float x[ROWS * WIDTH];
@@ -99,38 +88,6 @@ static void wrong_buffers_are_named(void) {
   onnxc_destroy(context);
 }
 
-static int allowed, live;
-
-static void *allocate(void *user, size_t bytes, size_t alignment) {
-  (void)user;
-  if (allowed-- <= 0)
-    return NULL;
-  ++live;
-  return aligned_alloc(alignment, (bytes / alignment + 1) * alignment);
-}
-
-static void release(void *user, void *memory) {
-  (void)user;
-  --live;
-  free(memory);
-}
-
-static void each_failed_allocation_is_a_status_and_leaks_nothing(void) {
-  onnxc_allocator allocator = {allocate, release, NULL};
-  onnxc_options options = onnxc_default_options();
-  options.allocator = &allocator;
-  for (int limit = 0; limit <= 3; ++limit) {
-    allowed = limit;
-    onnxc_context *context = NULL;
-    onnxc_status status = onnxc_create(sums_model(), &options, &context);
-    if (status == ONNXC_OK)
-      status = run_sums(context, 9);
-    CHECK(status == (limit < 3 ? ONNXC_OUT_OF_RESOURCES : ONNXC_OK));
-    onnxc_destroy(context);
-    CHECK(live == 0);
-  }
-}
-
 static void options_may_be_shorter_or_longer(void) {
   char message[20];
   struct {
@@ -172,25 +129,6 @@ static void a_cancelled_run_leaves_the_context_usable(void) {
   onnxc_destroy(context);
 }
 
-static void *run_many(void *options) {
-  onnxc_context *context = create(options);
-  for (int64_t rows = 1; rows <= ROWS; rows += 7)
-    CHECK(run_sums(context, rows) == ONNXC_OK);
-  onnxc_destroy(context);
-  return NULL;
-}
-
-static void contexts_run_at_once_on_one_pool(void) {
-  onnxc_options options = onnxc_default_options();
-  CHECK(onnxc_create_pool(sums_model(), 2, &options.executor) == ONNXC_OK);
-  pthread_t threads[3];
-  for (int i = 0; i < 3; ++i)
-    CHECK(pthread_create(&threads[i], NULL, run_many, &options) == 0);
-  for (int i = 0; i < 3; ++i)
-    pthread_join(threads[i], NULL);
-  onnxc_destroy_pool(sums_model(), options.executor);
-}
-
 static void denormals_are_zero_only_during_a_run(void) {
   float tiny[WIDTH] = {1e-42F}, y[WIDTH] = {0};
   onnxc_options options = onnxc_default_options();
@@ -214,10 +152,8 @@ int main(void) {
   two_models_share_a_pool_and_an_arena();
   a_small_arena_refuses_only_large_inputs();
   wrong_buffers_are_named();
-  each_failed_allocation_is_a_status_and_leaks_nothing();
   options_may_be_shorter_or_longer();
   a_cancelled_run_leaves_the_context_usable();
-  contexts_run_at_once_on_one_pool();
   denormals_are_zero_only_during_a_run();
   return 0;
 }

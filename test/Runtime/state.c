@@ -1,6 +1,8 @@
 // The state of a decoder through the C interface. A run is cancelled after each
 // of its launches in turn, and must change nothing.
 
+#include "check.h"
+
 #include <decoder.h>
 
 #include <stdio.h>
@@ -8,10 +10,6 @@
 #include <string.h>
 
 enum { WORDS = 50, PROMPT = 4 };
-
-#define CHECK(condition)                                                       \
-  if (!(condition))                                                            \
-  exit(fprintf(stderr, "line %d: %s\n", __LINE__, #condition) != 0)
 
 static onnxc_context *context;
 static const int64_t ids[] = {3, 1, 4, 1}, ones[] = {1, 1, 1, 1, 1};

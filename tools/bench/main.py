@@ -1,13 +1,10 @@
 """Times onnxc against its peers. docs/performance.md describes the method."""
 
 import argparse
-import os
 import statistics
 import subprocess
 import sys
 import tempfile
-import time
-from collections.abc import Sequence
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
@@ -17,13 +14,13 @@ import compilers
 import decoding
 import memory
 import reference
-from inlining import seconds_to_inline
+from compiling import compile_model, print_scaling
 from models import SUITE, Feeds
 from more_models import MORE_MODELS
 from quantized import PROMPTS, QUANTIZED_SUITE
 from real_files import REAL_FILES
-from systems import ONNXC, SYSTEMS, build_probe
-from tables import MIB, Row, milliseconds, print_table
+from systems import SYSTEMS, build_probe
+from tables import MIB, milliseconds, print_table
 from worker import PROCESSES, Worker
 
 PEERS = [system for system in SYSTEMS if system != "onnxc"]
@@ -47,18 +44,6 @@ def prepare(name: str) -> tuple[Path, Feeds, reference.Reference]:
     model = MODELS[name]
     path, feeds = model.file(), model.feeds()
     return path, feeds, reference.compute((model.original or model).file(), feeds, model.output)
-
-
-def compile_model(path: Path, artifact: Path, flags: Sequence[str]) -> Row:
-    start = time.perf_counter()
-    process = subprocess.Popen(
-        [ONNXC, "compile", path, "-o", artifact, *flags], stdout=subprocess.DEVNULL
-    )
-    _, status, usage = os.wait4(process.pid, 0)
-    if status != 0:
-        sys.exit(f"{path.name} does not compile")
-    seconds, size, peak = time.perf_counter() - start, path.stat().st_size, 1024 * usage.ru_maxrss
-    return [path.stem, f"{size / MIB:.1f}", f"{seconds:.1f}", f"{peak / MIB:.0f}"]
 
 
 def measure(
@@ -145,6 +130,7 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--memory", action="store_true", help="measure plans and budgets instead")
     parser.add_argument("--decoding", action="store_true", help="measure a cache in place instead")
     parser.add_argument("--compilers", action="store_true", help="time IREE and TVM instead")
+    parser.add_argument("--scaling", action="store_true", help="compile growing graphs instead")
     options = parser.parse_args()
     if unknown := [name for name in options.models if name not in MODELS]:
         parser.error(f"unknown model {unknown[0]}; there are: {', '.join(MODELS)}")
@@ -159,6 +145,9 @@ def main(folder: Path) -> None:
         return
     if options.decoding:
         decoding.print_all(folder, options.threads, options.rounds)
+        return
+    if options.scaling:
+        print_scaling(folder)
         return
     if options.compilers:
         compilers.print_times(
@@ -178,9 +167,10 @@ def main(folder: Path) -> None:
         peers = PEERS if name in SUITE else PEERS[:1]
         blanks = [""] * (len(PEERS) - len(peers))
         files = {"onnxc": folder / "model.so"} | dict.fromkeys(peers, path)
-        compiles.append(
-            compile_model(path, files["onnxc"], ["--cpu", options.cpu] if options.cpu else [])
-        )
+        flags = ["--cpu", options.cpu] if options.cpu else []
+        seconds, held = compile_model(path, files["onnxc"], flags)
+        size = path.stat().st_size
+        compiles.append([path.stem, f"{size / MIB:.1f}", f"{seconds:.1f}", f"{held / MIB:.0f}"])
         for threads in options.threads:
             results = measure(name, feeds, files, expected, threads, options)
             ours = results["onnxc"]
@@ -223,9 +213,6 @@ def main(folder: Path) -> None:
         startups,
     )
     print_table("Compiling", ["Model", "File MiB", "Seconds", "Peak MiB"], compiles)
-    if not options.models:
-        rows = [[str(n), f"{seconds_to_inline(ONNXC, folder, n):.2f}"] for n in (1000, 10000)]
-        print_table("Inlining and converting", ["Calls", "Seconds"], rows)
 
 
 if __name__ == "__main__":

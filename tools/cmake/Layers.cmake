@@ -9,6 +9,17 @@ target_compile_options(onnxc_settings INTERFACE -Wall -Wextra -Werror -fPIC
   "SHELL:-Xclang -fno-pch-timestamp") # Or ccache could not reuse the precompiled header.
 target_link_libraries(onnxc_settings INTERFACE MLIR LLVM)
 
+# A sanitizer's own functions are in the executable, so with one a library has undefined symbols.
+option(ONNXC_SANITIZE "Check addresses and arithmetic, and count coverage for the fuzzers" OFF)
+if(ONNXC_SANITIZE)
+  set(ONNXC_SANITIZERS -fsanitize=address,fuzzer-no-link -fno-sanitize-recover=all
+    -fsanitize=array-bounds,float-cast-overflow,integer-divide-by-zero,shift,signed-integer-overflow)
+  target_compile_options(onnxc_settings INTERFACE ${ONNXC_SANITIZERS})
+  target_link_options(onnxc_settings INTERFACE ${ONNXC_SANITIZERS})
+else()
+  set(ONNXC_ALL_DEFINED LINKER:-z,defs)
+endif()
+
 file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/Precompiled.cpp CONTENT "")
 add_library(onnxc_precompiled OBJECT ${PROJECT_BINARY_DIR}/Precompiled.cpp)
 target_link_libraries(onnxc_precompiled PRIVATE onnxc_settings)
@@ -30,7 +41,7 @@ function(onnxc_layer name)
   add_library(${name} SHARED ${arg_SOURCES})
   onnxc_use_settings(${name})
   target_link_libraries(${name} PUBLIC ${arg_USES} PRIVATE ${arg_HIDES})
-  target_link_options(${name} PRIVATE LINKER:-z,defs)
+  target_link_options(${name} PRIVATE ${ONNXC_ALL_DEFINED})
 endfunction()
 
 # onnxc_add_plugin(NAME file...) makes lib/plugins/NAME.so, for `onnxc compile --plugin`.
@@ -38,7 +49,7 @@ function(onnxc_add_plugin name)
   add_library(${name} MODULE ${ARGN})
   onnxc_use_settings(${name})
   target_link_libraries(${name} PRIVATE onnxcCPU onnxcCUDA)
-  target_link_options(${name} PRIVATE LINKER:-z,defs)
+  target_link_options(${name} PRIVATE ${ONNXC_ALL_DEFINED})
   set_target_properties(${name} PROPERTIES
     PREFIX "" LIBRARY_OUTPUT_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/plugins)
 endfunction()

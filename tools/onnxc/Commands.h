@@ -1,10 +1,11 @@
-// The subcommands. Main.cpp reads the flags into these structs, and each
+// The subcommands. The flags are read into these structs, and each
 // command throws an Error if it fails.
 
 #pragma once
 
 #include "lib/Driver/Artifact.h"
 #include "lib/Driver/Compile.h"
+#include "lib/Driver/Session.h"
 
 namespace onnxc::cli {
 

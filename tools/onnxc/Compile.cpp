@@ -2,8 +2,8 @@
 #include "lib/Support/ByteSize.h"
 #include "tools/onnxc/Commands.h"
 #include "llvm/ADT/ScopeExit.h"
-
 #include "llvm/Support/xxhash.h"
+
 #include <chrono>
 #include <spdlog/spdlog.h>
 

@@ -1,5 +1,7 @@
 #include "tools/onnxc/Profile.h"
 
+#include "lib/Driver/JsonFile.h"
+
 #include <chrono>
 
 namespace onnxc::cli {
@@ -75,7 +77,7 @@ Profile::Profile(Session &session, int64_t runs)
 static json::Array nodesOf(const onnxc_launch &launch) {
   json::Array nodes;
   for (StringRef node : ArrayRef(launch.nodes, launch.node_count))
-    nodes.push_back(json::isUTF8(node) ? node.str() : json::fixUTF8(node));
+    nodes.push_back(jsonText(node));
   return nodes;
 }
 

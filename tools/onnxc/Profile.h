@@ -2,7 +2,7 @@
 
 #pragma once
 
-#include "lib/Driver/Artifact.h"
+#include "lib/Driver/Session.h"
 #include "llvm/Support/JSON.h"
 
 namespace onnxc::cli {

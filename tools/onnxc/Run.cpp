@@ -1,5 +1,5 @@
+#include "lib/Driver/MemoryProfile.h"
 #include "lib/Driver/Output.h"
-#include "lib/Driver/Report.h"
 #include "tools/onnxc/Commands.h"
 
 namespace onnxc::cli {
@@ -29,7 +29,7 @@ void runCommand(const RunFlags &flags) {
       files.add(path, encodeValueFile(path, port->name, tensor));
   }
   if (!flags.memoryProfile.empty()) {
-    std::map<std::string, int64_t> byNode;
+    MemoryProfile byNode;
     for (auto [launch, bytes] : llvm::zip(launches, taken))
       byNode[launch->node_count ? launch->nodes[launch->node_count - 1] : ""] +=
           static_cast<int64_t>(bytes);

@@ -1,0 +1,1 @@
+"""Seeded graphs, on which each way to compile must agree with ONNX Runtime: docs/testing.md."""

@@ -1,0 +1,302 @@
+#include "tools/onnxc/Flags.h"
+
+#include "lib/Driver/Plugins.h"
+#include "lib/Support/ByteSize.h"
+#include "llvm/ADT/StringExtras.h"
+
+namespace onnxc::cli {
+
+void addAssignments(
+    CLI::App &app, const std::string &flag, const std::string &form,
+    const std::string &help,
+    std::function<bool(const std::string &, StringRef)> assign) {
+  auto assignAll = [=, assign = std::move(assign)](
+                       const std::vector<std::string> &all) {
+    for (StringRef text : all) {
+      auto [name, value] = StringRef(form).ends_with("FILE") ? text.split('=')
+                                                             : text.rsplit('=');
+      if (!text.contains('=') || name.empty() || !assign(name.str(), value))
+        wrongUsage("{0} takes {1}, not '{2}'", flag, form, text);
+    }
+  };
+  app.add_option_function<std::vector<std::string>>(flag, assignAll, help)
+      ->type_name(form)
+      ->allow_extra_args(false);
+}
+
+bool parseDimension(StringRef text, int64_t &value) {
+  return llvm::to_integer(text, value, 10) && value >= 0 &&
+         value <= maxDimension;
+}
+
+void addImportFlags(CLI::App &app, ImportOptions &options) {
+  addAssignments(app, "--custom-op", "DOMAIN.OP=FUNCTION",
+                 "Run an op by calling a C function",
+                 [&](const std::string &name, StringRef function) {
+                   auto inWord = [](char c) {
+                     return llvm::isAlnum(c) || c == '_';
+                   };
+                   return !function.empty() && !llvm::isDigit(function[0]) &&
+                          llvm::all_of(function, inWord) &&
+                          options.customOps.emplace(name, function).second;
+                 });
+  addAssignments(app, "--dim", "NAME=N|NAME=LO..HI",
+                 "Pin or bound a named dimension; others stay free",
+                 [&](const std::string &name, StringRef value) {
+                   auto [first, second] = value.split("..");
+                   auto &[lo, hi] = options.dims[name];
+                   return parseDimension(first, lo) &&
+                          parseDimension(value.contains("..") ? second : first,
+                                         hi) &&
+                          lo <= hi;
+                 });
+  // An `x` that belongs to a name needs the form with commas.
+  addAssignments(app, "--shape", "INPUT=1x3x224x224",
+                 "Set an input's shape, even a fixed one; with commas, "
+                 "dimensions can be names: batch,3,224,224",
+                 [&](const std::string &name, StringRef value) {
+                   std::vector<std::string> &shape = options.shapes[name] = {};
+                   if (value.empty())
+                     return true;
+                   for (StringRef dim :
+                        llvm::split(value, value.contains(',') ? ',' : 'x')) {
+                     int64_t size = 0;
+                     if (dim.empty() || !(llvm::isAlpha(dim.front()) ||
+                                          parseDimension(dim, size)))
+                       return false;
+                     shape.push_back(dim.str());
+                   }
+                   return true;
+                 });
+}
+
+CLI::Option *addChoice(CLI::App &app, const std::string &flag,
+                       const std::string &help,
+                       const std::vector<std::string> &words) {
+  auto check = [=](const std::string &value) -> std::string {
+    return llvm::is_contained(words, value)
+               ? ""
+               : formatv("'{0}' is not one of: {1}", value,
+                         llvm::join(words, ", "))
+                     .str();
+  };
+  return app.add_option(flag)
+      ->description(help)
+      ->type_name(llvm::join(words, "|"))
+      ->check(check);
+}
+
+void addPluginFlag(CLI::App &app, Plugin &plugins) {
+  app.add_option("--plugin")
+      ->description("Load a library that adds EPs, strategies or rules")
+      ->type_name("FILE")
+      ->take_all()
+      ->each([&](const std::string &file) { loadPlugin(file, plugins); });
+}
+
+static void addPassFlags(CLI::App &app, CompileOptions &options) {
+  app.add_option("--ep", options.provider,
+                 "The execution provider; `onnxc eps` lists them")
+      ->type_name("NAME");
+  app.add_option(
+         "--ep-file", options.providerFile,
+         "Define an execution provider, and use it unless --ep names another")
+      ->type_name("FILE");
+  std::vector<std::string> roles(std::begin(roleNames) + 1,
+                                 std::end(roleNames));
+  addChoice(app, "--role", "What the model is for; by default inferred", roles)
+      ->each([&](const std::string &name) { options.role = roleNamed(name); });
+  app.add_option("--disable", options.disabled,
+                 "Do without a rule or a strategy")
+      ->type_name("NAME")
+      ->delimiter(',')
+      ->allow_extra_args(false);
+  addPluginFlag(app, options.plugins);
+  app.add_option("--tuning", options.tuningFiles,
+                 "Choose kernels by the times that `onnxc tune` has measured")
+      ->type_name("FILE")
+      ->allow_extra_args(false);
+  addAssignments(app, "--bind", "INPUT=FILE",
+                 "Make an input a constant, from a .npy or .pb file",
+                 [&](const std::string &name, StringRef file) {
+                   return !file.empty() &&
+                          options.import.bindings.emplace(name, file).second;
+                 });
+  app.add_flag(
+      "--keep-initialized-inputs", options.import.keepsInitializedInputs,
+      "An input that has an initializer stays an input, and must be fed");
+  app.add_flag_callback(
+      "--no-fold", [&] { options.foldsConstants = false; },
+      "Leave constant tensors, other than small ones, to be computed at run "
+      "time");
+  app.add_flag_callback(
+      "--no-convert", [&] { options.convertsVersions = false; },
+      "Refuse a function that imports another opset than the model");
+}
+
+/// Far above any memory, and low enough that sums cannot overflow.
+static int64_t parseBudget(StringRef text) {
+  uint64_t bytes = parseByteSize(text).value_or(0);
+  if (bytes == 0)
+    wrongUsage("--memory-budget takes a size such as 64MiB, not '{0}'", text);
+  return static_cast<int64_t>(std::min(bytes, uint64_t{1} << 60));
+}
+
+static void addMemoryFlags(CLI::App &app, CompileOptions &options) {
+  MemoryOptions &memory = options.memory;
+  app.add_option("--memory-budget")
+      ->description(
+          "The most that a context may make resident, or min for the least")
+      ->type_name("[cpu=|cuda=]SIZE")
+      ->take_all()
+      ->each([&](StringRef size) {
+        Budget &budget = size.consume_front("cpu=")    ? memory.cpu
+                         : size.consume_front("cuda=") ? memory.cuda
+                                                       : memory.own;
+        budget = size == "min" ? Budget{std::nullopt, true}
+                               : Budget{parseBudget(size)};
+      });
+  app.add_option("--threads", memory.threads,
+                 "The threads that a budget is proved for")
+      ->capture_default_str()
+      ->check(CLI::Range(1, 1024));
+  addChoice(app, "--weights",
+            "Where the weights are kept; external ones can be streamed",
+            {"embedded", "external"})
+      ->each([&](const std::string &place) {
+        memory.hasExternalWeights = place == "external";
+      });
+  app.add_flag_callback(
+      "--budget-excludes-weights", [&] { memory.countsWeights = false; },
+      "Leave the weights out of the budget, as when they are in flash");
+  app.add_option("--memory-profile", options.memoryProfile,
+                 "What depends on data, as `onnxc run` has recorded it")
+      ->type_name("FILE");
+  app.add_option("--report", options.reports,
+                 "Write the memory plan and the kernels")
+      ->type_name("FILE.json|FILE.html")
+      ->allow_extra_args(false);
+}
+
+static void addGpuFlags(CLI::App &app, CompileOptions &options) {
+  app.add_option("--gpu", options.gpu,
+                 "The oldest GPU that --ep cuda compiles for; by default sm_80")
+      ->type_name("sm_NN");
+  addChoice(app, "--precision",
+            "What products on the GPU round their factors to; by default the "
+            "model's type",
+            {"f32", "tf32", "f16", "bf16"})
+      ->each([&](const std::string &type) { options.precision = type; });
+  app.add_flag_callback(
+      "--no-fallback", [&] { options.allowsFallback = false; },
+      "Refuse a model that the GPU cannot run, or hold, whole");
+  app.add_flag_callback(
+      "--no-cubin", [&] { options.assembles = false; },
+      "Ship PTX alone, even if ptxas is there");
+}
+
+static void addDecoderFlags(CLI::App &app, CompileOptions &options) {
+  app.add_option("--state")
+      ->description("Keep an output in the context, as the next run's input; "
+                    "auto pairs past with present")
+      ->type_name("auto|INPUT=OUTPUT")
+      ->take_all()
+      ->each([&](StringRef pair) {
+        auto [input, output] = pair.split('=');
+        if (pair == "auto")
+          options.import.findsState = true;
+        else if (input.empty() || output.empty() ||
+                 !options.import.state.emplace(input, output).second)
+          wrongUsage("--state takes auto, or INPUT=OUTPUT once for each input, "
+                     "not '{0}'",
+                     pair);
+      });
+  addChoice(app, "--state-type", "Keep a cache of floats in half the memory",
+            {"f16", "bf16"})
+      ->needs("--state")
+      ->each([&](const std::string &type) { options.stateType = type; });
+  app.add_flag("--last-token", options.keepsLastToken,
+               "Compute a decoder's logits for its last token alone");
+}
+
+void addCompileFlags(CLI::App &app, CompileFlags &flags) {
+  CompileOptions &options = flags.options;
+  app.add_option("MODEL", options.model, "The ONNX file, binary or text")
+      ->required();
+  addImportFlags(app, options.import);
+  app.add_option("--cpu", options.cpu,
+                 "The CPU to compile for, as x86-64-v3, or several to choose "
+                 "from at load; by default this one")
+      ->type_name("NAME[,NAME...]");
+  app.add_option("--triple", options.triple,
+                 "The system to compile for: x86_64-linux-gnu, "
+                 "aarch64-linux-gnu, riscv64-linux-gnu or arm-none-eabi[hf]; "
+                 "by default this one")
+      ->type_name("TRIPLE");
+  app.add_option("--expose", options.import.exposed,
+                 "Make a tensor of the model an extra output")
+      ->type_name("TENSOR")
+      ->allow_extra_args(false);
+  app.add_option_function<int>(
+         "-O", [&](int level) { options.optimize = level > 0; },
+         "-O0: no fusion, and plain kernels")
+      ->check(CLI::Range(0, 3));
+  app.add_option("--link", options.links,
+                 "An object or a library with custom ops, to link into a .so")
+      ->type_name("FILE")
+      ->allow_extra_args(false);
+  addPassFlags(app, options);
+  addMemoryFlags(app, options);
+  addGpuFlags(app, options);
+  addDecoderFlags(app, options);
+  addChoice(app, "--dump",
+            "Show what the rules did, how kernels were chosen, the memory "
+            "plan, or the IR after each pass",
+            {"trace", "strategies", "memory", "ir"})
+      ->delimiter(',')
+      ->take_all()
+      ->each([&](const std::string &kind) { flags.dumps.insert(kind); });
+  app.add_option("--dump-dir", flags.dumpDir,
+                 "Write dumps to files here, not to standard error")
+      ->type_name("DIR")
+      ->needs("--dump");
+}
+
+void addRunFlags(CLI::App &app, RunFlags &flags) {
+  app.add_option("ARTIFACT", flags.artifact, "A compiled model: .so, .a or .o")
+      ->required();
+  addAssignments(
+      app, "--input", "NAME=FILE", "An input, from a .npy or .pb file",
+      [&](const std::string &name, StringRef file) {
+        return !file.empty() && flags.inputs.emplace(name, file).second;
+      });
+  app.add_option("--data", flags.data,
+                 "A folder with input_0.pb, input_1.pb, ...")
+      ->type_name("DIR")
+      ->excludes("--input");
+  app.add_option("--threads", flags.runtime.threads,
+                 "By default one for each CPU, or as many as fit the budget")
+      ->check(CLI::PositiveNumber);
+  app.add_option("--seed", flags.runtime.seed, "For the random ops");
+  app.add_option("--memory-budget")
+      ->description(
+          "Refuse to use more memory than this; by default of the host")
+      ->type_name("[cpu=|cuda=]SIZE")
+      ->take_all()
+      ->each([&](StringRef size) {
+        uint64_t &budget = size.consume_front("cuda=")
+                               ? flags.runtime.cuda_memory_budget
+                               : flags.runtime.memory_budget;
+        size.consume_front("cpu=");
+        budget = parseBudget(size);
+      });
+  app.add_option_function<std::string>(
+         "--weights",
+         [&](const std::string &file) {
+           flags.runtime.weights_path = flags.weights.assign(file).c_str();
+         },
+         "External weights; by default those beside the artifact")
+      ->type_name("FILE");
+}
+
+} // namespace onnxc::cli
