@@ -359,14 +359,16 @@ void Importer::importMain(GraphProto &graph, ModuleOp module) {
   main.setType(b.getFunctionType(block->getArgumentTypes(),
                                  ValueRange(outputs).getTypes()));
   main.setAllArgAttrs(inputs);
-  for (auto [index, output] : llvm::enumerate(graph.output())) {
-    main.setResultAttr(index, graph::nameAttr, b.getStringAttr(output.name()));
-    const ElementType *declared =
-        ElementType::find(output.type().tensor_type().elem_type());
-    if (declared)
-      main.setResultAttr(index, onnx::declaredTypeAttr,
+  main.setAllResultAttrs(
+      llvm::map_to_vector(graph.output(), [&](const ValueInfoProto &output) {
+        NamedAttrList attributes;
+        attributes.set(graph::nameAttr, b.getStringAttr(output.name()));
+        if (const ElementType *declared =
+                ElementType::find(output.type().tensor_type().elem_type()))
+          attributes.set(onnx::declaredTypeAttr,
                          TypeAttr::get(declared->get(b.getContext())));
-  }
+        return attributes.getDictionary(b.getContext());
+      }));
   pairState(main, options);
 }
 

@@ -137,7 +137,6 @@ static Results lowerRoiAlign(Node &n) {
 
   bool takesMax = n.string("mode") == "max";
   Shape shape{count, x.dim(1), bins[0], bins[1]};
-  n.requireIndexable(shape, x.dim(0));
   return n.b.map(shape, [&](Indices i) {
     Expr image = n.checked(images.read(i[0]), x.dim(0));
     Expr total = n.b.fold(
@@ -184,7 +183,6 @@ static Results lowerMaxRoiPool(Node &n) {
     reach.push_back(min(greatestCount(n, steps[k]) + 2, x.dim(k + 2)));
   }
   Shape shape{regions.dim(0), x.dim(1), bins[0], bins[1]};
-  n.requireIndexable(shape, x.dim(0));
   return n.b.map(shape, [&](Indices i) {
     Expr image = n.checked(regions.read({i[0], n.b.index(0)}), x.dim(0));
     SmallVector<Expr, 2> first, end;

@@ -22,7 +22,6 @@ static Results lowerGather(Node &n) {
         .reshape(shape);
   }
 
-  n.requireIndexable(shape, extent);
   return n.b.map(shape, [&](Indices i) {
     Expr index = n.checked(indices.read(i.slice(axis, indices.rank())), extent);
     return x.read(joined<Expr>(i.take_front(axis), index,
@@ -40,7 +39,6 @@ static Results lowerGatherElements(Node &n) {
     if (other != axis)
       n.b.require(indices.dim(other), Relation::AtMost, x.dim(other),
                   "its indices have a dimension of {0} where its data has {1}");
-  n.requireIndexable(indices.shape(), x.dim(axis));
   return n.b.map(indices.shape(), [&](Indices i) {
     SmallVector<Expr> from(i);
     from[axis] = n.checked(indices.read(i), x.dim(axis));
@@ -65,8 +63,6 @@ static Results lowerGatherND(Node &n) {
   for (int64_t axis : llvm::seq(batch))
     n.b.require(indices.dim(axis), Relation::Equal, x.dim(axis),
                 "its indices have a batch of {0}, and its data of {1}");
-  for (int64_t k : llvm::seq(*depth))
-    n.requireIndexable(shape, x.dim(batch + k));
   return n.b.map(shape, [&](Indices i) {
     SmallVector<Expr> picked;
     for (int64_t k : llvm::seq(*depth))
@@ -96,6 +92,10 @@ static Results lowerPad(Node &n) {
   Shape pads = n.sizes(1), before(x.rank(), 0), shape(x.shape());
   if (pads.size() != 2 * axes.size())
     invalid("it has {0} pads for {1} axes", pads.size(), axes.size());
+  if (llvm::any_of(pads, [](const Size &pad) {
+        return pad.bounds().lo > maxElements || pad.bounds().hi < -maxElements;
+      }))
+    invalid("its pads are too large");
 
   // Negative pads cut first, and the modes see only what is left.
   for (int64_t axis : all) {
@@ -124,7 +124,8 @@ static Results lowerPad(Node &n) {
 
   for (int64_t axis : all)
     if (shape[axis] != x.dim(axis))
-      n.requireIndexable(shape, x.dim(axis));
+      n.b.require(min(product(shape), 1), Relation::AtMost, x.dim(axis),
+                  "it has no element to pad with");
   return n.b.map(shape, [&](Indices i) {
     SmallVector<Expr> from(i);
     for (int64_t axis : all)

@@ -79,6 +79,7 @@ Shape Node::sizes(size_t position) const {
 }
 
 Shape Node::axes(size_t position, int64_t rank) const {
+  checkRank(rank);
   Shape given = sizes(position), resolved;
   if (std::optional<Axes> known = asStatic(given))
     return Shape(ArrayRef(resolveAxes(*known, rank)));
@@ -102,11 +103,6 @@ Shape Node::axes(size_t position, int64_t rank) const {
 Expr Node::checked(Expr index, const Size &extent) const {
   return b.make<graph::CheckedIndexOp>(index.cast(b.getI64Type()), extent,
                                        name());
-}
-
-void Node::requireIndexable(ArrayRef<Size> result, const Size &extent) const {
-  b.require(min(product(result), 1), Relation::AtMost, extent,
-            "cannot index a dimension of 0");
 }
 
 void Node::requireAll(Expr conditions, StringRef message) const {

@@ -129,8 +129,6 @@ public:
 
   /// An index that was read from a tensor, checked against its axis.
   Expr checked(Expr index, const Size &extent) const;
-  /// A bad index is replaced by zero, so an axis that is indexed must have one.
-  void requireIndexable(ArrayRef<Size> result, const Size &extent) const;
   /// Fails the run unless all of these hold; {0} is the number that do not.
   void requireAll(Expr conditions, StringRef message) const;
 

@@ -35,7 +35,6 @@ static Results lowerScatterElements(Node &n) {
       n.b.require(indices.dim(k), Relation::AtMost, x.dim(k),
                   "its indices have a dimension of {0} where its data has {1}");
   }
-  n.requireIndexable(indices.shape(), x.dim(axis));
   Expr rows = n.b.map(indices.shape(), [&](Indices i) {
     Expr flat = n.b.index(0);
     for (auto [k, stride] : llvm::enumerate(rowMajorStrides(x.shape())))
@@ -61,7 +60,6 @@ static Results lowerScatterND(Node &n) {
     invalid("it has {0} indices for {1} axes", *depth, x.rank());
   ArrayRef<Size> indexed = x.shape().take_front(*depth),
                  slice = x.shape().drop_front(*depth);
-  n.requireIndexable(indices.shape().drop_back(), product(indexed));
   Expr rows = n.b.map(indices.shape().drop_back(), [&](Indices i) {
     Expr flat = n.b.index(0);
     for (auto [k, size] : llvm::enumerate(indexed))

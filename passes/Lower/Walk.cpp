@@ -256,10 +256,15 @@ LogicalResult Walk::run() {
 void Walk::commit() {
   Block &body = model.front();
   Operation *outputs = body.getTerminator();
+  SmallVector<DictionaryAttr> described;
   for (OpOperand &output : outputs->getOpOperands()) {
     output.set(lowered(output.get()));
-    model.removeResultAttr(output.getOperandNumber(), onnx::declaredTypeAttr);
+    NamedAttrList attributes(
+        model.getResultAttrDict(output.getOperandNumber()));
+    attributes.erase(onnx::declaredTypeAttr);
+    described.push_back(attributes.getDictionary(model.getContext()));
   }
+  model.setAllResultAttrs(described);
   while (Operation *last = outputs->getPrevNode())
     last->erase();
   body.getOperations().splice(body.begin(), graphOps.getOperations());

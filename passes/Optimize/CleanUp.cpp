@@ -4,6 +4,7 @@
 #include "mlir/Transforms/CSE.h"
 #include "passes/Optimize/Rule.h"
 #include "passes/Passes.h"
+#include "passes/RegionHash.h"
 
 namespace onnxc {
 
@@ -28,15 +29,30 @@ void optimize::removeDeadCode(func::FuncOp model) {
   });
 }
 
+/// Meanwhile each op with regions has their hash as an attribute.
+static void mergeEqualOps(func::FuncOp model) {
+  IRRewriter rewriter(model.getContext());
+  StringAttr key = rewriter.getStringAttr("hash");
+  model.getBody().walk<WalkOrder::PreOrder>([&](Operation *op) {
+    if (op->getNumRegions() > 0)
+      op->setDiscardableAttr(key, rewriter.getIndexAttr(static_cast<int64_t>(
+                                      hashOf(op->getRegion(0)))));
+  });
+  DominanceInfo dominance(model);
+  eliminateCommonSubExpressions(rewriter, dominance, model);
+  model.getBody().walk([&](Operation *op) {
+    if (op->getNumRegions() > 0)
+      op->removeDiscardableAttr(key);
+  });
+}
+
 namespace {
 struct CleanUp : impl::CleanUpBase<CleanUp> {
   void runOnOperation() override {
     for (auto model : getOperation().getOps<func::FuncOp>()) {
       model.walk([](Block *block) { removeRepeatedChecks(*block); });
       optimize::removeDeadCode(model);
-      IRRewriter rewriter(&getContext());
-      DominanceInfo dominance(model);
-      eliminateCommonSubExpressions(rewriter, dominance, model);
+      mergeEqualOps(model);
     }
   }
 };

@@ -2,6 +2,7 @@
 #include "dialects/Plan/Signature.h"
 #include "passes/Passes.h"
 #include "passes/Plan/Storage.h"
+#include "passes/RegionHash.h"
 #include "passes/Strategy.h"
 #include "llvm/ADT/StringExtras.h"
 
@@ -108,16 +109,8 @@ std::optional<Strided> Bufferizer::placeInConcat(Value tensor) {
 
 /// Returns an earlier kernel that is equal, or else names this one.
 plan::KernelOp Bufferizer::intern(plan::KernelOp kernel) {
-  llvm::hash_code hash(0);
-  kernel.getBody().walk([&](Operation *op) {
-    hash =
-        llvm::hash_combine(hash, OperationEquivalence::computeHash(
-                                     op, OperationEquivalence::ignoreHashValue,
-                                     OperationEquivalence::ignoreHashValue,
-                                     OperationEquivalence::IgnoreLocations));
-  });
-  SmallVector<plan::KernelOp> &alike =
-      kernels[{kernel.getLayouts(), plan::isOnGpu(kernel), hash}];
+  SmallVector<plan::KernelOp> &alike = kernels[{
+      kernel.getLayouts(), plan::isOnGpu(kernel), hashOf(kernel.getBody())}];
   for (plan::KernelOp other : alike)
     if (OperationEquivalence::isRegionEquivalentTo(
             &other.getBody(), &kernel.getBody(),

@@ -46,7 +46,7 @@ REFUSALS = [
         "its trip count is not an int64",
     ),
     ("float[2] x, int64[60000] a", "y = Reshape (x, a)", UNSUPPORTED, "not a small constant"),
-    ("float[2] x, int64[100] a", "y = Unsqueeze (x, a)", UNSUPPORTED, "more than 32 axes"),
+    ("float[2] x, int64[100] a", "y = Unsqueeze (x, a)", UNSUPPORTED, "a rank of 101"),
     (
         "float[1,2] x",
         f'y = {ML}.TreeEnsembleRegressor <n_targets = 200000000, nodes_modes = ["LEAF"], '

@@ -72,12 +72,14 @@ def test_in_json_even_if_they_are_not_utf8(shop):
     (shop.folder / "m.onnx").write_bytes(
         awkward().SerializeToString().replace(b"evil", b"ev\xff\0")
     )
-    shop.cli("compile", "m.onnx", "-o", "m.so", "--report=report.json")
+    np.save(shop.folder / "at.npy", ints(0))
+    shop.cli("compile", "m.onnx", "-o", "m.so", "--report=report.json", "--bind=at=at.npy")
     shop.cli("bench", "m.so", "--runs=1", "--json", "--profile=profile.json")
-    shop.cli("tune", "m.onnx", "-o", "tuning.json", "--time-limit=0")
+    shop.cli("tune", "m.onnx", "-o", "tuning.json", "--time-limit=0", "--bind=at=at.npy")
     for name in "report", "profile":
         kernels = json.loads((shop.folder / f"{name}.json").read_bytes())["kernels"]
-        assert kernels[-1]["nodes"][-1].startswith(NASTY.split("evil")[0] + "ev\ufffd")
+        nodes = [node for kernel in kernels for node in kernel["nodes"]]
+        assert any(node.startswith("sum " + NASTY.split("evil")[0] + "ev\ufffd") for node in nodes)
     assert json.loads((shop.folder / "tuning.json").read_bytes())["version"] == 1
 
 
@@ -88,7 +90,7 @@ def test_in_the_html_report(shop):
     parser.handle_starttag, parser.handle_data = lambda tag, _: tags.add(tag), texts.append
     parser.feed((shop.folder / "m.html").read_text())
     assert not tags & {"script", "b"}
-    assert NASTY in texts
+    assert NASTY in "".join(texts)
 
 
 def with_data_in(shop, location):

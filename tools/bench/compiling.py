@@ -33,14 +33,18 @@ def graph_text(nodes: Sequence[str], output: str, weights: int = 0) -> str:
     return f"{HEADER} g (float[n, 4, 16] v0) => (float[n, 4, 16] {output}) <{stored}> {{ {body} }}"
 
 
+def repeated(block: str, count: int) -> list[str]:
+    """In a block, # stands for its number and @ for the next."""
+    return [block.replace("#", str(i)).replace("@", str(i + 1)) for i in range(count)]
+
+
 def deep(count: int) -> str:
     """Residual blocks of ten nodes, with a little attention in each."""
     block = """a# = MatMul (v#, w#)  t# = Transpose <perm = [0, 2, 1]> (a#)  s# = MatMul (v#, t#)
         p# = Softmax (s#)  m# = MatMul (p#, a#)  r# = Add (m#, v#)  g# = Sigmoid (r#)
         h# = Mul (r#, g#)  e# = Softmax (h#)  v@ = Add (e#, r#)"""
     blocks = count // 10
-    nodes = [block.replace("#", str(i)).replace("@", str(i + 1)) for i in range(blocks)]
-    return graph_text(nodes, f"v{blocks}", blocks)
+    return graph_text(repeated(block, blocks), f"v{blocks}", blocks)
 
 
 def wide(count: int) -> str:
@@ -61,6 +65,14 @@ def pointwise(count: int) -> str:
     return graph_text(nodes, f"v{count}")
 
 
+def branches(count: int) -> str:
+    """Each If has the same condition."""
+    block = """v@ = If (c) <then_branch = a () => (a#) { a# = Softmax (v#) },
+                            else_branch = b () => (b#) { b# = Neg (v#) }>"""
+    first = "most = ReduceMax <keepdims = 0> (v0)  c = Cast <to = 9> (most)"
+    return graph_text([first, *repeated(block, count // 3)], f"v{count // 3}")
+
+
 def calls(count: int) -> str:
     """Half the calls nest in one chain, and half follow each other. Each needs converting."""
     header, half = '<domain: "l", opset_import: ["" : 11, "l" : 1]>', count // 4
@@ -72,7 +84,7 @@ def calls(count: int) -> str:
     return graph_text([*nodes, f"y = l.f{half - 1} (v{half})"], "y") + functions
 
 
-GRAPHS: list[Callable[[int], str]] = [deep, wide, pointwise, calls]
+GRAPHS: list[Callable[[int], str]] = [deep, wide, pointwise, branches, calls]
 
 
 def print_scaling(folder: Path) -> None:

@@ -88,7 +88,6 @@ static Results lowerGatherBlockQuantized(Node &n) {
 
   Shape shape = joined(ArrayRef(table).take_front(gathered), indices.shape(),
                        ArrayRef(table).drop_front(gathered + 1));
-  n.requireIndexable(shape, table[gathered]);
   return n.b.map(shape, [&](Indices i) {
     Expr row = n.checked(indices.read(i.slice(gathered, indices.rank())),
                          table[gathered]);

@@ -42,7 +42,6 @@ Angles::Angles(Node &n, StringRef op, Expr positions, ArrayRef<Expr> tables,
     expectRank(table, 2);
     b.require(pairs, Relation::AtMost, table.dim(1),
               "it turns {0} pairs, and has angles for {1}");
-    n.requireIndexable(positions.shape(), table.dim(0));
     Expr twice = b.map({batch, length, 2, pairs}, [&](Indices i) {
       return table.read(
           {checkedFor(n, op, positions.read(i.take_front(2)), table.dim(0)),
