@@ -44,7 +44,10 @@ static std::optional<std::string> findBreak(StringRef path, StringRef file) {
       continue;
     }
     const char *error = nullptr;
-    auto varint = [&] { return llvm::decodeULEB128AndInc(at, end, &error); };
+    auto varint = [&] { // It has at most ten bytes.
+      return llvm::decodeULEB128AndInc(at, at + std::min<int64_t>(end - at, 10),
+                                       &error);
+    };
     uint64_t tag = varint(), type = tag & 7;
     uint64_t length = type == Fixed32 ? 4 : varint();
     if (error || !llvm::is_contained({Varint, Delimited, Fixed32}, type))

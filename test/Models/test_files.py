@@ -61,6 +61,7 @@ def test_a_missing_file(shop):
         (gzip.compress(linear().SerializeToString()), "compressed with gzip"),
         ((64).to_bytes(8, "little") + b'{"w": {"dtype": "F32"', "a safetensors file"),
         (b"\xff" * 99, "not in ONNX's binary format"),
+        (b"\x08" + b"\x80" * 20 + b"\0", "or it is damaged"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
