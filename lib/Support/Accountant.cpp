@@ -9,27 +9,30 @@ void Accountant::propose(StringRef device, NodeCost cost) {
 }
 
 bool Accountant::fits(StringRef device) const {
-  auto books = devices.find(device);
-  if (books == devices.end() || !books->second.budget)
+  auto found = devices.find(device);
+  if (found == devices.end())
     return true;
-  Nodes all = books->second.pending;
-  all.insert(books->second.committed.begin(), books->second.committed.end());
-  return add(all).total() <= *books->second.budget;
+  const Books &books = found->second;
+  if (!books.budget ||
+      books.ceiling + add(books.pending).total() <= *books.budget)
+    return true;
+  books.ceiling = add(books.committed).total();
+  Nodes all = books.pending;
+  all.insert(books.committed.begin(), books.committed.end());
+  return add(all).total() <= *books.budget;
 }
 
 void Accountant::commit() {
-  for (Books &books : llvm::make_second_range(devices))
+  for (Books &books : llvm::make_second_range(devices)) {
+    books.ceiling += add(books.pending).total();
     for (auto &[step, cost] : std::exchange(books.pending, {}))
       books.committed[step] = std::move(cost);
+  }
 }
 
 void Accountant::abandon() {
   for (Books &books : llvm::make_second_range(devices))
     books.pending.clear();
-}
-
-void Accountant::withdraw(StringRef device, int64_t step) {
-  devices[device.str()].committed.erase(step);
 }
 
 Account Accountant::account(StringRef device) const {

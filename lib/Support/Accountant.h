@@ -64,8 +64,6 @@ public:
   /// These settle all that is pending, on every device.
   void commit();
   void abandon();
-  /// Takes a committed node off the books, as when a later choice moves it.
-  void withdraw(StringRef device, int64_t step);
 
   /// Of the committed nodes.
   Account account(StringRef device) const;
@@ -75,6 +73,9 @@ private:
   struct Books {
     std::optional<int64_t> budget;
     Nodes committed, pending;
+    /// At least the total of the committed. It spares most calls of `fits` the
+    /// adding of all nodes.
+    mutable int64_t ceiling = 0;
   };
   static Account add(const Nodes &nodes);
 

@@ -19,6 +19,18 @@ static std::string asFile(StringRef bytes, StringRef name) {
   return folder.write(name, bytes);
 }
 
+/// What MLIR's verifiers say is no refusal: only a fault of a pass fails them.
+static void allowRefusal(function_ref<void()> read) {
+  try {
+    read();
+  } catch (const Error &error) {
+    for (StringRef start :
+         {"internal error", "'graph.", "'plan.", "'func.", "operand #"})
+      if (StringRef(error.what()).starts_with(start))
+        throw;
+  }
+}
+
 /// The importer, and all passes up to the memory plan.
 static void fuzzModel(StringRef bytes) {
   static const Environment environment = [] {
@@ -48,8 +60,10 @@ static void expectRoundTrip(function_ref<bool()> isSame) {
 /// .npy, and each of ONNX's four kinds of value.
 static void fuzzTensor(StringRef bytes) {
   if (!bytes.starts_with("\x93")) {
-    auto kind = static_cast<int32_t>(bytes.size() % (ONNXC_MAP + 1));
-    readValueFile(asFile(bytes, "value.pb"), kind);
+    std::string path = asFile(bytes, "value.pb");
+    for (int32_t kind :
+         {ONNXC_TENSOR, ONNXC_SEQUENCE, ONNXC_OPTIONAL, ONNXC_MAP})
+      allowRefusal([&] { readValueFile(path, kind); });
     return;
   }
   HostValue tensor = decodeNpy({{bytes.data(), bytes.size()}, nullptr});
@@ -127,15 +141,7 @@ extern "C" int LLVMFuzzerInitialize(const int *argc, char ***argv) {
 }
 
 extern "C" int LLVMFuzzerTestOneInput(const char *data, size_t size) {
-  try {
-    chosen({data, size});
-  } catch (const Error &error) {
-    // MLIR's verifiers name the op, and only a fault of a pass can fail them.
-    if (StringRef(error.what()).contains("internal error") ||
-        StringRef(error.what()).starts_with("'graph.") ||
-        StringRef(error.what()).starts_with("'plan."))
-      throw;
-  }
+  allowRefusal([&] { chosen({data, size}); });
   return 0;
 }
 

@@ -131,8 +131,8 @@ class Workshop:
             text=True,
             check=False,
         )
-        assert result.returncode == status, result.stdout
-        assert "internal error" not in result.stdout
+        assert result.returncode == status, f"status {result.returncode}: {result.stdout}"
+        assert "internal error" not in result.stdout, result.stdout
         return result.stdout
 
     def save(self, model, name=None):

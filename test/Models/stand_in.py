@@ -7,7 +7,7 @@ import os
 import re
 import shutil
 import subprocess
-from ctypes import c_char_p, c_int64, c_size_t, c_uint64, c_void_p
+from ctypes import c_int64, c_size_t, c_uint64, c_void_p
 
 import numpy as np
 import pytest
@@ -23,7 +23,6 @@ def driver():
     library = ctypes.CDLL(str(LIBRARY))
     library.stand_in_count.restype = library.stand_in_live_objects.restype = c_int64
     library.stand_in_high_water.restype = c_uint64
-    library.stand_in_last_fault.restype = c_char_p
     return library
 
 

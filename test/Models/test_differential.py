@@ -40,7 +40,8 @@ def test_a_graph_shrinks_to_the_node_that_fails():
 @pytest.mark.parametrize(("at_end", "offset"), [(True, 12), (False, -1)])
 def test_a_guard_page_kills(at_end, offset):
     script = f"""import ctypes, guarded
-address = guarded.Pages({at_end}).allocate(12, 4)
+pages = guarded.Pages({at_end})
+address = pages.allocate(12, 4)
 ctypes.string_at(address, 12)
 print("inside", flush=True)
 ctypes.string_at(address + {offset}, 1)[0]"""

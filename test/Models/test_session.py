@@ -154,3 +154,30 @@ def test_a_session_pickles_with_its_options_and_its_state(shop, monkeypatch):
         theirs = pool.submit(session.run, None, feed).result()
     assert_same(theirs, [2 * feeds["x"] * noise(2)])
     assert_same(session.run(None, feed), theirs, tolerance=0)
+
+
+def test_a_bound_output_must_be_writable_and_of_its_type(shop):
+    feeds = {"x": noise(3)}
+    session, frozen = shop.session(graph("y = Neg (x)", feeds)), noise(3)
+    frozen.flags.writeable = False
+    for wrong in np.zeros(3, np.float64), frozen:
+        with pytest.raises(onnxc.InvalidError, match=r"'y' needs a writable tensor\(float\)"):
+            session.bind(feeds, {"y": wrong})
+
+
+def test_a_list_of_integers_must_fit_its_input(shop):
+    session = shop.session(graph("y = Identity (x)", {"x": np.zeros(2, np.uint8)}))
+    assert session.run(None, {"x": [1, 255]})[0].tolist() == [1, 255]
+    for numbers in [1, 256], [-1, 0]:
+        with pytest.raises(onnxc.InvalidError, match="a number that uint8 cannot hold"):
+            session.run(None, {"x": numbers})
+
+
+def test_a_wrong_name_of_an_output_leaves_the_state_alone(shop):
+    feeds = {"x": noise(1), "past": noise(1)}
+    body = "present = Concat <axis = 0> (past, x)  y = Neg (x)"
+    model = graph(body, feeds, outputs="y present", free={"past": "n"})
+    session = shop.session(model, "--state=auto", "--dim=n=0..4")
+    with pytest.raises(onnxc.InvalidError, match="no output 'z'"):
+        session.run(["z"], {"x": feeds["x"]})
+    assert session.state_length == 0

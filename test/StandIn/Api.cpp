@@ -46,11 +46,6 @@ CUresult cuInit(unsigned flags) {
                       });
 }
 
-CUresult cuDriverGetVersion(int *version) {
-  return Driver::call(__func__, Needs::Nothing, Acts::UnlessFailing,
-                      [&](Driver &) { out(version) = 13000; });
-}
-
 static const char *nameOf(CUresult error) {
   switch (error) {
   case CUDA_SUCCESS:
@@ -83,10 +78,6 @@ static int attributeOf(const Device &device, CUdevice_attribute attribute) {
     return device.capability / 10;
   case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR:
     return device.capability % 10;
-  case CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT:
-    return device.model().multiprocessors;
-  case CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN:
-    return device.model().sharedLimit;
   }
   fail(CUDA_ERROR_INVALID_VALUE, "attribute {0} is not known", int(attribute));
 }
@@ -242,13 +233,6 @@ CUresult cuMemFree_v2(CUdeviceptr address) {
     context.allocations.erase(found);
   };
   return inContext(__func__, release, Acts::Always);
-}
-
-CUresult cuMemGetInfo_v2(size_t *free, size_t *total) {
-  return inContext(__func__, [&](Driver &driver, Context &) {
-    out(free) = freeBytes(driver);
-    out(total) = driver.device.capacity;
-  });
 }
 
 namespace {

@@ -12,7 +12,6 @@ constexpr uint64_t defaultSharedLimit = 48 << 10;
 /// The figures of a typical GPU of one compute capability.
 struct Model {
   int capability;
-  int multiprocessors;
   int sharedLimit;
 };
 
@@ -20,10 +19,9 @@ struct Device {
   /// That of the newest known capability that is not above the device's.
   const Model &model() const {
     static constexpr Model models[] = {
-        {120, 170, 99 << 10}, {100, 148, 227 << 10}, {90, 132, 227 << 10},
-        {89, 128, 99 << 10},  {87, 16, 163 << 10},   {86, 84, 99 << 10},
-        {80, 108, 163 << 10}, {75, 40, 64 << 10},    {70, 80, 96 << 10},
-        {0, 56, 48 << 10}};
+        {120, 99 << 10}, {100, 227 << 10}, {90, 227 << 10}, {89, 99 << 10},
+        {87, 163 << 10}, {86, 99 << 10},   {80, 163 << 10}, {75, 64 << 10},
+        {70, 96 << 10},  {0, 48 << 10}};
     const Model *model = models;
     while (model->capability > capability)
       ++model;

@@ -40,10 +40,8 @@ enum CUresult : int {
 };
 
 enum CUdevice_attribute : int {
-  CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT = 16,
   CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR = 75,
   CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR = 76,
-  CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN = 97,
 };
 
 enum CUfunction_attribute : int {
@@ -73,7 +71,6 @@ using CUgraphExec = uintptr_t;
 extern "C" {
 
 CUresult cuInit(unsigned flags);
-CUresult cuDriverGetVersion(int *version);
 CUresult cuGetErrorName(CUresult error, const char **name);
 
 CUresult cuDeviceGet(CUdevice *device, int ordinal);
@@ -98,7 +95,6 @@ CUresult cuLaunchKernel(CUfunction function, unsigned gridX, unsigned gridY,
 
 CUresult cuMemAlloc_v2(CUdeviceptr *address, size_t bytes);
 CUresult cuMemFree_v2(CUdeviceptr address);
-CUresult cuMemGetInfo_v2(size_t *free, size_t *total);
 CUresult cuMemcpyHtoD_v2(CUdeviceptr to, const void *from, size_t bytes);
 CUresult cuMemcpyDtoH_v2(void *to, CUdeviceptr from, size_t bytes);
 CUresult cuMemcpyHtoDAsync_v2(CUdeviceptr to, const void *from, size_t bytes,

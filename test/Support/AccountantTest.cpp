@@ -43,16 +43,13 @@ TEST_CASE("a pending cost counts for a fit, and stays only if committed") {
 
 TEST_CASE("a shared weight is charged once, to a node that stays") {
   Accountant accountant;
-  for (int64_t step : {0, 1})
+  for (int64_t step : {0, 1, 2}) {
     accountant.propose(
         "cuda",
         {.step = step, .weights = {{&sharedWeight, 64}}, .estimated = 0});
-  accountant.commit();
-  CHECK(accountant.account("cuda").weights == 64);
-  accountant.withdraw("cuda", 0);
-  CHECK(accountant.account("cuda").weights == 64);
-  accountant.withdraw("cuda", 1);
-  CHECK(accountant.account("cuda").weights == 0);
+    step == 0 ? accountant.abandon() : accountant.commit();
+    CHECK(accountant.account("cuda").weights == (step == 0 ? 0 : 64));
+  }
 }
 
 TEST_CASE("workspace has one of four sources") {

@@ -52,7 +52,8 @@ int main(int argc, char **argv) {
   double start = now();
   for (size_t i = 0; i < threads; ++i) {
     parts[i] = (part){.start = memory + i * STREAMS * lines, .lines = lines};
-    pthread_create(&parts[i].thread, NULL, read_part, &parts[i]);
+    if (pthread_create(&parts[i].thread, NULL, read_part, &parts[i]) != 0)
+      exit(1);
   }
   for (size_t i = 0; i < threads; ++i)
     pthread_join(parts[i].thread, NULL);

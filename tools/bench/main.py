@@ -132,8 +132,9 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--compilers", action="store_true", help="time IREE and TVM instead")
     parser.add_argument("--scaling", action="store_true", help="compile growing graphs instead")
     options = parser.parse_args()
-    if unknown := [name for name in options.models if name not in MODELS]:
-        parser.error(f"unknown model {unknown[0]}; there are: {', '.join(MODELS)}")
+    known = SUITE if options.memory or options.compilers else MODELS
+    if unknown := [name for name in options.models if name not in known]:
+        parser.error(f"unknown model {unknown[0]}; there are: {', '.join(known)}")
     return options
 
 

@@ -34,8 +34,8 @@ endfunction()
 
 # onnxc_layer(NAME SOURCES file... [USES library...] [HIDES library...])
 #
-# A layer is a shared library linked with -z defs, so a call into a layer that it does not name in
-# USES fails to link. The libraries in HIDES are not passed on to the layers above.
+# A layer is a shared library linked with -z defs, so a call into a layer that it does not reach
+# through USES fails to link. The libraries in HIDES are not passed on to the layers above.
 function(onnxc_layer name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;USES;HIDES")
   add_library(${name} SHARED ${arg_SOURCES})

@@ -19,7 +19,7 @@ dependencies:
   - libxml2-devel
   - python=3.11
   - onnx=1.22
-  - onnxruntime
+  - onnxruntime=1.26 # It decides which graph a seed gives.
   - sympy # For the quantizer of ONNX Runtime.
   - pytest
   - pytest-xdist

@@ -31,11 +31,13 @@ def check(device: Device, name: str, case: dict[str, Any]) -> tuple[Run, float]:
     expected = np.load(FOLDER / f"{name}.npz")
     inputs = {port: DeviceArray(device, array) for port, array in inputs_of(name, case).items()}
     outputs = {
-        port: DeviceArray(device, np.full(output["shape"], np.nan, expected[port].dtype))
+        port: DeviceArray(device, np.empty(output["shape"], expected[port].dtype))
         for port, output in case["outputs"].items()
     }
     run, errors = onnxc.Session(FOLDER / f"{name}.so").bind(inputs, outputs), []
     for _ in "launched", "captured", "replayed":
+        for array in outputs.values():
+            array.fill(np.nan)
         run()
         for port, output in case["outputs"].items():
             wanted = expected[port].astype(np.float64)

@@ -29,13 +29,20 @@ class DeviceArray:
         self._device, self._array, self._address = device, array, c_uint64()
         self._host, self._size = c_void_p(array.ctypes.data), c_size_t(array.nbytes)
         device.call("cuMemAlloc_v2", byref(self._address), self._size)
-        device.call("cuMemcpyHtoD_v2", self._address, self._host, self._size)
-        device.call("cuStreamSynchronize", None)
+        self._upload()
         self.__cuda_array_interface__ = {
             "shape": array.shape,
             "typestr": array.dtype.str,
             "data": (self._address.value, False),
         }
+
+    def _upload(self) -> None:
+        self._device.call("cuMemcpyHtoD_v2", self._address, self._host, self._size)
+        self._device.call("cuStreamSynchronize", None)
+
+    def fill(self, value: float) -> None:
+        self._array.fill(value)
+        self._upload()
 
     def read(self) -> "np.ndarray[Any, Any]":
         self._device.call("cuMemcpyDtoH_v2", self._host, self._address, self._size)

@@ -145,6 +145,7 @@ class Session:
         outputs = [model.outputs[i].contents for i in range(model.output_count)]
         self._inputs = [_describe(port) for port in inputs]
         self._outputs = [_describe(port) for port in outputs]
+        self._types = [[port.type for port in ports] for ports in (inputs, outputs)]
         self._input_values = (_abi.Value * len(inputs))(*(_abi.Value(type=p.type) for p in inputs))
         self._output_values = (_abi.Value * len(outputs))()
         self._input_slots = [
@@ -191,6 +192,7 @@ class Session:
 
     def run(self, output_names: Sequence[str] | None, input_feed: Mapping[str, Any]) -> list[Any]:
         """Returns the named outputs, or all of them. The GIL is released meanwhile."""
+        positions = list(map(self._position, output_names)) if output_names else None
         with self._lock:
             stage = self._stage
             if stage is None or not stage.take(input_feed):
@@ -199,7 +201,7 @@ class Session:
                 raise self._failure(status)
             else:
                 results = list(map(np.ndarray.copy, stage.outputs))
-        return [results[self._position(name)] for name in output_names] if output_names else results
+        return [results[position] for position in positions] if positions else results
 
     def cancel(self) -> None:
         """Makes the run that another thread is in raise CancelledError."""
@@ -242,7 +244,15 @@ class Session:
             [given[port.name] for port in ports]
             for given, ports in ((inputs, self._inputs), (outputs, self._outputs))
         ]
-        values = [(_abi.Value * len(some))(*map(_values.refer, some)) for some in arrays]
+        values = [
+            (_abi.Value * len(some))(*map(_values.refer, some, types))
+            for some, types in zip(arrays, self._types, strict=True)
+        ]
+        for port, array, value, code in zip(
+            self._outputs, arrays[1], values[1], self._types[1], strict=True
+        ):
+            if value.type != code or _values.interface_of(array)["data"][1]:
+                raise InvalidError(f"output '{port.name}' needs a writable {port.type}")
 
         def run() -> None:
             with self._lock:

@@ -59,6 +59,10 @@ def as_array(name: str, given: Any, dtype: np.dtype[Any]) -> Array:
     array = np.asarray(given)
     if hasattr(given, "dtype"):
         fits = np.can_cast(array.dtype, dtype, "equiv")
+    elif array.dtype.kind in "iu" and dtype.kind in "iu":
+        if not np.array_equal(array.astype(dtype), array):
+            raise InvalidError(f"input '{name}' has a number that {dtype} cannot hold")
+        fits = True
     else:
         fits = array.size == 0 or np.can_cast(array.dtype, dtype, "same_kind")
     if not fits:
@@ -66,19 +70,27 @@ def as_array(name: str, given: Any, dtype: np.dtype[Any]) -> Array:
     return np.require(array, dtype, ["C_CONTIGUOUS", "ALIGNED"])
 
 
-def refer(array: Any) -> _abi.Value:
-    """An array of numbers where it is, on either device, as an input or as an output."""
-    on_gpu = hasattr(array, "__cuda_array_interface__")
-    face = getattr(array, "__cuda_array_interface__" if on_gpu else "__array_interface__", None)
+def interface_of(array: Any) -> Mapping[str, Any]:
+    face: Mapping[str, Any] | None = getattr(array, "__cuda_array_interface__", None)
+    face = face or getattr(array, "__array_interface__", None)
     if not face or face.get("strides") is not None:
         raise InvalidError("only contiguous arrays can be bound")
+    return face
+
+
+def refer(array: Any, expected: int = 0) -> _abi.Value:
+    """An array of numbers where it is, on either device, as an input or as an output.
+
+    Its type is the expected one if that has its dtype, as without ml_dtypes several do.
+    """
+    on_gpu, face = hasattr(array, "__cuda_array_interface__"), interface_of(array)
     dtype, shape = np.dtype(face["typestr"]) if on_gpu else array.dtype, face["shape"]
     codes = [code for code in _abi.TYPES if code != _abi.STRING and dtype_of(code) == dtype]
     if not codes:
         raise InvalidError(f"an array of {dtype} cannot be bound")
     return _abi.Value(
         device=_abi.CUDA if on_gpu else _abi.CPU,
-        type=codes[0],
+        type=expected if expected in codes else codes[0],
         rank=len(shape),
         shape=(ctypes.c_int64 * len(shape))(*shape),
         data=face["data"][0],

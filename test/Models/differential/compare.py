@@ -68,7 +68,7 @@ def difference(graph, build):
         try:
             check(graph, build, folder)
         except (AssertionError, onnxc.Error) as error:
-            (folder / "difference").write_text(str(error)[:3000])
+            (folder / "difference").write_text((str(error) or repr(error))[:3000])
 
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)

@@ -5,8 +5,8 @@ from onnx import helper
 
 from differential.builder import TYPES, in_run, need
 
-UNARY = """Abs Acos Acosh Asin Asinh Atan Atanh Ceil Cos Cosh Erf Exp Floor HardSwish Identity IsInf
-    IsNaN Log Mish Neg Reciprocal Relu Relu Relu Round Sigmoid Sign Sin Sinh Softplus Softsign Sqrt
+UNARY = """Abs Acos Acosh Asin Asinh Atan Atanh Ceil Cos Cosh Erf Exp Floor HardSwish Identity
+    Log Mish Neg Reciprocal Relu Relu Relu Round Sigmoid Sign Sin Sinh Softplus Softsign Sqrt
     Tan Tanh Not BitwiseNot Dropout"""
 BINARY = """Add Add Add Add Sub Sub Mul Mul Mul Div Max Min Mean Sum Pow PRelu Equal Greater Less
     GreaterOrEqual LessOrEqual And Or Xor BitwiseAnd BitwiseOr BitwiseXor"""
@@ -29,6 +29,15 @@ def static(size):
 
 def unary(g):
     g.op(g.pick(*UNARY.split()), g.tensor())
+
+
+def special(g):
+    """No other step gets a number that is not finite."""
+    x = g.tensor(kinds="f")
+    quotient = g.op("Div", x, g.data(x.shape, x.dtype, least=0, most=1, unit=1))
+    quotient.is_exact, quotient.shadows = x.is_exact, quotient.values
+    sides = {"detect_negative": g.maybe(0), "detect_positive": g.maybe(0)}
+    g.op("IsNaN", quotient) if g.chance(0.5) else g.op("IsInf", quotient, **sides)
 
 
 def activation(g):
@@ -322,7 +331,7 @@ def sequence(g):
     x = g.tensor(1)
     axis = g.axis(x.rank)
     if g.chance(0.5):
-        need(x.shape[axis] != 0 and least(x.shape[axis]) > 0)
+        need(least(x.shape[axis]) > 0)
         items = g.op("SplitToSequence", x, axis=axis, split=g.maybe(g.between(1, 4)))
     else:
         items = g.op("SequenceConstruct", x, g.alike(x.shape, x.dtype))
@@ -339,4 +348,4 @@ def sequence(g):
 STEPS = [unary] * 5 + [binary] * 9 + [reduce, transpose, reshape, sliced, concat] * 3
 STEPS += [activation, casts, softmax, gather, from_sizes, ones, where, split, repeat, pad] * 2
 STEPS += [remainder, shift, positions, top_k, cumulative, gather_nd, scatter, selection]
-STEPS += [rearrange, sequence]
+STEPS += [rearrange, sequence, special]

@@ -126,7 +126,7 @@ def mask_for(g, op, scores):
     need(scores.rank == 4)
     *batch, queries, keys = scores.shape
     shape = [*(g.pick(size, 1) for size in [*batch, queries]), keys][g.between(0, 2) :]
-    low = g.pick(-np.inf, -1e4, -100.0)
+    low = g.pick(-np.inf, -900.0, -100.0)
     match g.between(0, 3):
         case 0:
             return op("Add", scores, g.alike(shape, scores.dtype))
@@ -156,9 +156,8 @@ def attention(g):
         return
 
     def repeated(x):
-        x = op(
-            "Expand", g.op("Unsqueeze", x, axes=[g.pick(2, 2, 2, 1)]), g.constant([groups, 1, 1])
-        )
+        axis = g.pick(2, 2, 2, 1)
+        x = op("Expand", g.op("Unsqueeze", x, axes=[axis]), g.constant([groups] + [1] * (4 - axis)))
         return g.op("Reshape", x, g.shape_tensor([k.shape[0], count * groups, *k.shape[2:]]))
 
     k, v = (repeated(k), repeated(v)) if groups > 1 else (k, v)
