@@ -61,7 +61,7 @@ static Taps gridTaps(Node &n, Expr normalized, const Size &size) {
                                       : ((normalized + 1) * size - 1) * 0.5;
   StringRef mode = n.string("mode");
   if (mode == "nearest")
-    return {{round(padded(n, x, size)), {}}};
+    return {{padded(n, round(x), size), {}}};
   if (mode == "linear")
     return linearTaps(padded(n, x, size));
   Taps taps;

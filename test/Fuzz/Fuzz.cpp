@@ -12,7 +12,7 @@
 /// test/Released/0.1.0/model.onnxtxt, as this compiler compiles it.
 extern "C" const onnxc_model *fuzzed_model();
 
-using namespace onnxc;
+namespace onnxc {
 
 static std::string asFile(StringRef bytes, StringRef name) {
   static TemporaryFolder folder;
@@ -150,3 +150,5 @@ extern "C" size_t LLVMFuzzerCustomMutator(char *data, size_t size, size_t room,
   return chosen == fuzzModel ? mutateModel(data, size, room, seed)
                              : LLVMFuzzerMutate(data, size, room);
 }
+
+} // namespace onnxc

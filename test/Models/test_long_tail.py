@@ -124,6 +124,13 @@ def test_a_grid_may_point_anywhere(shop, mode, padding):
     assert shop.session(model).run(None, {**feeds, "grid": wild})[0].shape == (2, 3, 9, 11)
 
 
+def test_a_tie_outside_the_image_is_rounded_before_it_is_reflected(shop):
+    grid = floats([-1.5, 0], [1.5, 0]).reshape(1, 1, 2, 2)  # At -1.5 and 4.5.
+    feeds = {"x": floats(10, 11, 12, 13).reshape(1, 1, 1, 4), "grid": grid}
+    model = node("GridSample", feeds, mode="nearest", padding_mode="reflection")
+    shop.check(model, feeds, expected=[floats(11, 13).reshape(1, 1, 1, 2)])
+
+
 @pytest.mark.parametrize("ratio", [0, 2])
 def test_regions_of_interest(shop, ratio):
     regions = floats([1, 2, 30, 17], [-3, -5, 9, 50], [8, 8, 8, 8.5], [20, 3, 41, 9])

@@ -169,6 +169,12 @@ class Builder:
 
     # Nodes.
 
+    def reshape(self, x, shape):
+        """A free dimension that is zero means zero to onnxc, as its table of ops says."""
+        y = self.op("Reshape", x, self.shape_tensor(shape))
+        need(all(isinstance(a, int) or a == b for a, b in zip(shape, y.shape, strict=True)))
+        return y
+
     def operand(self, value, like):
         """Now and then it is known only at run time."""
         if value is None or isinstance(value, Tensor):

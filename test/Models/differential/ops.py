@@ -153,7 +153,7 @@ def reshape(g):
         shape[g.between(0, len(shape) - 1)] = -1
     for axis, size in enumerate(shape[: x.rank]):
         shape[axis] = 0 if size == x.shape[axis] and g.chance(0.3) else size
-    g.op("Reshape", x, g.shape_tensor(shape))
+    g.reshape(x, shape)
 
 
 def ones(g):

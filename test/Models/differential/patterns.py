@@ -158,7 +158,7 @@ def attention(g):
     def repeated(x):
         axis = g.pick(2, 2, 2, 1)
         x = op("Expand", g.op("Unsqueeze", x, axes=[axis]), g.constant([groups] + [1] * (4 - axis)))
-        return g.op("Reshape", x, g.shape_tensor([k.shape[0], count * groups, *k.shape[2:]]))
+        return g.reshape(x, [k.shape[0], count * groups, *k.shape[2:]])
 
     k, v = (repeated(k), repeated(v)) if groups > 1 else (k, v)
     early = g.chance(0.3)
