@@ -34,5 +34,8 @@ def test_a_sanitizer_finds_nothing_in_the_runtime_and_the_kernels(shop, sanitize
     shop.cli(*flags, "-o", "busy.a")
     shop.cli(*flags, "-o", "busy.ll", "--emit=llvm")
     sanitize = [f"-fsanitize={sanitizer}", "-mllvm", f"-force-attribute=sanitize_{sanitizer}"]
-    build_and_run(shop, TOOLS / "clang", part, "busy.ll", "-Wno-override-module", *sanitize)
-    assert f"__{sanitizer[0]}san_".encode() in (shop.folder / "a.out").read_bytes()
+    instrument = [TOOLS / "clang", "-O1", "-Wno-override-module", *sanitize, "-c", "busy.ll"]
+    subprocess.run(instrument, cwd=shop.folder, check=True)
+    check = {"thread": b"__tsan_write8", "address": b"__asan_report_store8"}[sanitizer]
+    assert check in (shop.folder / "busy.o").read_bytes()
+    build_and_run(shop, TOOLS / "clang", part, "busy.o", sanitize[0])

@@ -17,20 +17,21 @@ from differential.graphs import Node, Tensor, as_model, free_tensors, scale_of
 ROUNDING, MOST_DRIFT = 1e-6, 4e-5
 MOST_ELEMENTS = 150_000
 
-MOVES = """Abs CenterCropPad Clip Compress Concat ConcatFromSequence ConstantOfShape DepthToSpace
-    Dropout Expand EyeLike Flatten Gather GatherElements GatherND GlobalMaxPool Identity Max MaxPool
-    Min Neg OneHot Pad ReduceMax ReduceMin Relu Reshape ReverseSequence SequenceAt SequenceConstruct
-    SequenceErase SequenceInsert Slice SpaceToDepth Split SplitToSequence Squeeze Tile Transpose
-    Trilu Unsqueeze Where"""
+# Of exact numbers, the first kind gives exact ones, and so may the others. The second has steps.
+MOVES = """Abs Clip Compress Concat ConcatFromSequence ConstantOfShape DepthToSpace Dropout Expand
+    Flatten Gather GatherElements GatherND GlobalMaxPool Identity Max MaxPool Min Neg OneHot Pad
+    ReduceMax ReduceMin Relu Reshape ReverseSequence SequenceAt SequenceConstruct SequenceErase
+    SequenceInsert Slice SpaceToDepth Split SplitToSequence Squeeze Tile Transpose Trilu Unsqueeze
+    Where"""
 STEPS = "Ceil Floor Hardmax Mod Round Shrink Sign ThresholdedRelu TopK Unique"
-SUMS = """Add Cast CastLike Conv CumSum DequantizeLinear Einsum Gemm MatMul Mul Range ReduceSum
+SUMS = """Add Cast Conv CumSum DequantizeLinear Einsum Gemm MatMul Mul Range ReduceSum
     ScatterElements ScatterND Sub Sum"""
-# On empty tensors ONNX Runtime crashes in these, or leaves the result unwritten.
+# These get no empty tensor: on one, ONNX Runtime crashes in some of them.
 NEED_ELEMENTS = """ArgMax ArgMin Attention AveragePool BatchNormalization Conv ConvInteger
-    ConvTranspose DepthToSpace DynamicQuantizeLinear Einsum GRU GlobalAveragePool GlobalMaxPool
-    GridSample GroupNormalization InstanceNormalization LRN LSTM LayerNormalization LpNormalization
-    LpPool MatMulInteger MaxPool MeanVarianceNormalization OneHot QLinearConv QLinearMatMul
-    RMSNormalization RNN Resize RotaryEmbedding Scan SpaceToDepth TopK Upsample"""
+    ConvTranspose DepthToSpace Einsum GRU GlobalAveragePool GlobalMaxPool GridSample
+    GroupNormalization InstanceNormalization LRN LSTM LayerNormalization LpNormalization LpPool
+    MatMulInteger MaxPool OneHot QLinearConv QLinearMatMul RMSNormalization RNN Resize Scan
+    SpaceToDepth TopK Upsample"""
 MOVES, STEPS, SUMS, NEED_ELEMENTS = (set(s.split()) for s in (MOVES, STEPS, SUMS, NEED_ELEMENTS))
 
 SIZES = [1, 1, 1, 2, 2, 3, 3, 4, 4, 5, 6, 7, 8, 8, 9, 12, 15, 16, 17, 24, 31, 32, 33, 48, 65]

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from differential.builder import need
+from differential.builder import in_run, need
 from differential.ops import least, static
 
 
@@ -72,6 +72,8 @@ def pool(g, x=None):
     kernel, named = window(g, x, dilates=kind == "MaxPool")
     if named["dilations"]:  # A window could hold padding alone.
         named["pads"] = None
+        reaches = zip(x.shape[2:], kernel, named["dilations"], strict=True)
+        need(all(least(size) > (k - 1) * d for size, k, d in reaches))
     # Before opset 19, ONNX Runtime counts what a last window has beyond the padding.
     if "pads" in named and (kind == "MaxPool" or g.opset >= 19):
         named["ceil_mode"] = g.maybe(1, 0.3)
@@ -158,6 +160,8 @@ def resize(g):
     }
     if mode != "nearest" and g.chance(0.3):  # A position is then rounded, and may be a tie.
         named["coordinate_transformation_mode"] = "align_corners"
+        # ONNX Runtime rounds the new size first, and ONNX's own tests do not.
+        need(all((np.multiply(in_run(x.shape, run), scales) % 1 == 0).all() for run in (0, 1)))
     g.op("Resize", x, scales=np.array(scales, "f4"), mode=mode, **named)
 
 
