@@ -207,3 +207,11 @@ def test_a_scale_may_be_a_double(check, call, expected):
 def test_a_large_odd_power_keeps_the_sign(check):
     operands = {"x": floats(-1, -1, -2, 2), "e": ints(2**24 + 1, 2**24 + 2, 3, -1)}
     check("y = Pow (x, e)", operands, [floats(-1, 1, -8, 0.5)])
+
+
+def test_products_of_no_depth(shop):
+    body = "v = MatMul (m, none)  g = Gemm <beta = 2.0> (m, w, c)  b = MatMul (m, stack)"
+    feeds = {"m": noise(3, 0), "none": noise(0), "w": noise(0, 2), "stack": noise(4, 0, 2)}
+    c = noise(3, 2)
+    expected = [np.zeros(3, np.float32), 2 * c, np.zeros((4, 3, 2), np.float32)]
+    shop.check(graph(body, feeds, outputs="v g b", c=c), feeds, expected=expected)

@@ -57,6 +57,16 @@ def is_on_grid(value):
     return (np.abs(value) < most).all() and (value * steps % 1 == 0).all()
 
 
+def may_be_empty(node):
+    """With no depth, ONNX Runtime ignores Gemm's beta, and gets only plain products right."""
+    if node.proto.op_type == "Gemm":
+        return all(attribute.name != "beta" for attribute in node.proto.attribute)
+    if node.proto.op_type == "MatMul":
+        a, b = node.inputs
+        return min(a.rank, b.rank) >= 2 and b.shape[:-2] in ([], a.shape[:-2])
+    return node.proto.op_type not in NEED_ELEMENTS
+
+
 class Builder:
     def __init__(self, seed, opset):
         self.random, self.numpy = random.Random(seed), np.random.default_rng(seed)
@@ -208,7 +218,7 @@ class Builder:
         kind = node.proto.op_type
         floats_are_exact = all(t.is_exact for t in node.inputs)
         need(floats_are_exact or kind not in STEPS)
-        need(kind not in NEED_ELEMENTS or not any(t.is_empty for t in node.inputs))
+        need(may_be_empty(node) or not any(t.is_empty for t in node.inputs))
         values, shadows = self.compute(node, floats_are_exact)
         for position, name in enumerate(node.proto.output):
             result = Tensor(name, [v[position] for v in values], [s[position] for s in shadows])
