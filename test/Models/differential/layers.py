@@ -133,6 +133,14 @@ def normalize(g):
     match g.between(0, 5):
         case 0 | 1:
             g.op("LayerNormalization", x, *along[: g.between(1, 2)], axis=axis, epsilon=epsilon)
+            for value in x.values:  # ONNX Runtime loses a variance that is far below the mean.
+                rows = value.reshape(*value.shape[:axis], -1).astype(float)
+                spread = rows.var(-1)
+                need(
+                    (
+                        (spread == 0) | (rows.mean(-1) ** 2 < 2000 * (spread + (epsilon or 1e-5)))
+                    ).all()
+                )
         case 2:
             g.op("RMSNormalization", x, along[0], axis=axis, epsilon=epsilon)
         case 3:
