@@ -121,10 +121,10 @@ MemoryMap::MemoryMap(func::FuncOp model, const MemoryOptions &options, bool gpu)
   for (const Buffer &buffer : buffers)
     if (buffer.life.first <= buffer.life.last)
       costs[buffer.life.first].results.push_back(
-          {buffer.bytes, buffer.life.first, buffer.life.last});
+          {buffer.bytes, buffer.life.last});
   Accountant accountant;
-  for (NodeCost &cost : costs)
-    accountant.propose(device(), std::move(cost));
+  for (const NodeCost &cost : costs)
+    accountant.propose(device(), cost);
   accountant.commit();
   account = accountant.account(device());
 

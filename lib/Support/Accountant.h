@@ -1,14 +1,14 @@
 // Keeps the books of what nodes cost on each device.
 //
 // Placement tries a node on a device: its cost is then pending, and counts for
-// `fits`, but stays on the books only if it is committed. Costs are never added
-// up as they come. Each figure is worked out from the nodes that are on the
-// books at the time, so a weight is charged once whichever of its users stay,
-// and the activations are the most that are alive at one step.
+// `fits`, but stays on the books only if it is committed. A weight is charged
+// once, to the first of its users that stays, and the activations are the most
+// that are alive at one step.
 
 #pragma once
 
 #include "lib/Support/LLVM.h"
+#include "llvm/ADT/DenseSet.h"
 
 #include <array>
 #include <map>
@@ -25,12 +25,12 @@ struct NodeCost {
     const void *identity;
     int64_t bytes;
   };
-  /// It lives through these steps.
+  /// It lives from the node's step through the `last`.
   struct Result {
-    int64_t bytes, first, last;
+    int64_t bytes, last;
   };
 
-  /// When it runs; no two nodes share a step.
+  /// When it runs.
   int64_t step = 0;
   SmallVector<Weight> weights = {};
   SmallVector<Result, 1> results = {};
@@ -58,7 +58,8 @@ public:
     devices[device.str()].budget = bytes;
   }
 
-  void propose(StringRef device, NodeCost cost);
+  /// Each node comes at a later step than the one before.
+  void propose(StringRef device, const NodeCost &node);
   /// With what is pending. A cost that equals the budget fits.
   bool fits(StringRef device) const;
   /// These settle all that is pending, on every device.
@@ -69,15 +70,18 @@ public:
   Account account(StringRef device) const;
 
 private:
-  using Nodes = std::map<int64_t, NodeCost>;
   struct Books {
     std::optional<int64_t> budget;
-    Nodes committed, pending;
-    /// At least the total of the committed. It spares most calls of `fits` the
-    /// adding of all nodes.
-    mutable int64_t ceiling = 0;
+    Account committed, withPending;
+    DenseSet<const void *> charged;
+    /// The results that are alive at the latest step: their bytes, and those by
+    /// their last step.
+    int64_t alive = 0;
+    std::map<int64_t, int64_t> ending;
+    /// What abandoning takes back.
+    SmallVector<const void *> pendingWeights;
+    SmallVector<NodeCost::Result> pendingResults;
   };
-  static Account add(const Nodes &nodes);
 
   std::map<std::string, Books, std::less<>> devices;
 };

@@ -63,7 +63,7 @@ static std::vector<NodeCost> estimateCosts(ArrayRef<Operation *> ops) {
         cost.weights.push_back({root.getAsOpaquePointer(), bytesOf(root)});
     for (Value result : op->getResults())
       if (!llvm::all_of(result.getUsers(), belongsTo<Pointwise>))
-        cost.results.push_back({bytesOf(result), step, lastUse[result]});
+        cost.results.push_back({bytesOf(result), lastUse[result]});
   }
   return costs;
 }

@@ -16,9 +16,9 @@ static Account accountOf(ArrayRef<NodeCost> nodes) {
 
 TEST_CASE("the figure is the peak, and not the sum") {
   Account account =
-      accountOf({{.step = 0, .results = {{100, 0, 1}}, .estimated = 0},
-                 {.step = 1, .results = {{40, 1, 2}}, .estimated = 5},
-                 {.step = 2, .results = {{90, 2, 2}}, .estimated = 0}});
+      accountOf({{.step = 0, .results = {{100, 1}}, .estimated = 0},
+                 {.step = 1, .results = {{40, 2}}, .estimated = 5},
+                 {.step = 2, .results = {{90, 2}}, .estimated = 0}});
   CHECK(account.peak == 145);
   CHECK(account.peakStep == 1);
   CHECK(account.total() == 145);
@@ -52,12 +52,26 @@ TEST_CASE("a shared weight is charged once, to a node that stays") {
   }
 }
 
+TEST_CASE("the results of abandoned nodes are not alive") {
+  Accountant accountant;
+  accountant.propose("cuda", {.step = 0, .results = {{1, 3}}, .estimated = 0});
+  accountant.commit();
+  accountant.propose("cuda", {.step = 1, .results = {{10, 1}, {20, 3}}});
+  accountant.propose("cuda", {.step = 2, .results = {{40, 9}}});
+  accountant.abandon();
+  accountant.propose("cuda", {.step = 3, .estimated = 100});
+  accountant.propose("cuda", {.step = 4, .estimated = 100});
+  accountant.commit();
+  CHECK(accountant.account("cuda").total() == 101);
+  CHECK(accountant.account("cuda").peakStep == 3);
+}
+
 TEST_CASE("workspace has one of four sources") {
   auto workspaceOf = [](std::optional<int64_t> estimated,
                         std::optional<int64_t> profiled,
                         WorkspaceSource source) {
     Account account =
-        accountOf({{0, {{&ownWeight, 60}}, {{40, 0, 0}}, estimated, profiled}});
+        accountOf({{0, {{&ownWeight, 60}}, {{40, 0}}, estimated, profiled}});
     CHECK(account.nodesBySource[llvm::to_underlying(source)] == 1);
     return account.total() - 100;
   };
