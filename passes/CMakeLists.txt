@@ -70,6 +70,7 @@ onnxc_layer(onnxcPasses USES onnxcOnnx onnxcPlan SOURCES
   Plan/GatherRows.cpp
   Plan/GroupKernels.cpp
   Plan/KeepState.cpp
+  Plan/KernelTable.cpp
   Plan/Lifetimes.cpp
   Plan/NarrowResults.cpp
   Plan/Occupancy.cpp

@@ -227,7 +227,9 @@ def Bufferize : DrivenPass<"bufferize"> {
   let description = [{
     Views become strides and offsets, constants become weights packed as their
     strategies ask, results become arguments, and equal kernels become one.
-    A group that only a concatenation uses is written straight into that.
+    A kernel takes the sizes that depend on data as symbols of its own, such as
+    `#p0_0_64`, which are assigned before each launch. A group that only a
+    concatenation uses is written straight into that.
   }];
   let options = [
     Option<"streams", "streams", "bool", "false",

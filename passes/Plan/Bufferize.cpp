@@ -1,10 +1,9 @@
 #include "dialects/Plan/Layout.h"
 #include "dialects/Plan/Signature.h"
 #include "passes/Passes.h"
+#include "passes/Plan/KernelTable.h"
 #include "passes/Plan/Storage.h"
-#include "passes/RegionHash.h"
 #include "passes/Strategy.h"
-#include "llvm/ADT/StringExtras.h"
 
 namespace onnxc {
 
@@ -12,19 +11,6 @@ namespace onnxc {
 #include "passes/Passes.h.inc"
 
 using plan::Strided;
-
-/// `matmul_tiles_6x4`, or for a kernel with no strategy its last op: `add`.
-static std::string describe(plan::KernelOp kernel) {
-  Operation *anchor = plan::findAnchor(kernel.getBody());
-  if (plan::StrategyAttr strategy = plan::strategyOf(anchor)) {
-    std::string name = llvm::join(llvm::split(strategy.getLabel(), '.'), "_");
-    for (auto [index, parameter] : llvm::enumerate(strategy.getParameters()))
-      name += (index ? "x" : "_") + std::to_string(parameter);
-    return name;
-  }
-  Operation *last = anchor ? anchor : kernel.getYielded().getDefiningOp();
-  return last ? last->getName().stripDialect().str() : "copy";
-}
 
 namespace {
 
@@ -53,21 +39,16 @@ private:
   }
   void launch(Region &body, ArrayRef<Access> accesses);
   void launchCopy(Value source, const Strided &destination);
-  plan::KernelOp intern(plan::KernelOp kernel);
 
   func::FuncOp model;
   const Target &target;
   ImplicitLocOpBuilder b;
   Storage storage;
+  KernelTable kernels;
   /// The inputs of concatenations that are in their places already.
   DenseSet<Value> written;
   /// Where each input of a concatenation lies in its result.
   DenseMap<Operation *, SmallVector<Strided>> concatParts;
-  /// By their layouts, their device and a hash of their body.
-  DenseMap<std::tuple<Attribute, int, llvm::hash_code>,
-           SmallVector<plan::KernelOp>>
-      kernels;
-  int kernelCount = 0;
 };
 
 } // namespace
@@ -107,21 +88,6 @@ std::optional<Strided> Bufferizer::placeInConcat(Value tensor) {
   return part;
 }
 
-/// Returns an earlier kernel that is equal, or else names this one.
-plan::KernelOp Bufferizer::intern(plan::KernelOp kernel) {
-  SmallVector<plan::KernelOp> &alike = kernels[{
-      kernel.getLayouts(), plan::isOnGpu(kernel), hashOf(kernel.getBody())}];
-  for (plan::KernelOp other : alike)
-    if (OperationEquivalence::isRegionEquivalentTo(
-            &other.getBody(), &kernel.getBody(),
-            OperationEquivalence::IgnoreLocations)) {
-      kernel.erase();
-      return other;
-    }
-  kernel.setName(formatv("k{0}_{1}", kernelCount++, describe(kernel)).str());
-  return alike.emplace_back(kernel);
-}
-
 /// The last access is the result's.
 void Bufferizer::launch(Region &body, ArrayRef<Access> accesses) {
   SmallVector<Attribute> layouts;
@@ -135,11 +101,7 @@ void Bufferizer::launch(Region &body, ArrayRef<Access> accesses) {
   bool streams = llvm::any_of(accesses, [](const Access &access) {
     return access.layout.getPanels() && access.layout.getPanels().getStreamed();
   });
-  if (Size bytes = target.workspaceOf(plan::findAnchor(body), streams);
-      bytes != 0)
-    plan::WorkspaceOp::create(
-        b, ceilDiv(bytes, plan::bufferAlignment) * plan::bufferAlignment,
-        ValueRange());
+  Size workspace = target.workspaceOf(plan::findAnchor(body), streams);
   OpBuilder outside(model);
   auto kernel =
       plan::KernelOp::create(outside, b.getLoc(), "", b.getArrayAttr(layouts));
@@ -147,9 +109,13 @@ void Bufferizer::launch(Region &body, ArrayRef<Access> accesses) {
   plan::setOnGpu(kernel, plan::isOnGpu(operands.back()));
   if (Type precision = precisionOf(model))
     kernel->setAttr(graph::precisionAttr, TypeAttr::get(precision));
-  plan::LaunchOp::create(b, intern(kernel).getName(),
-                         ArrayRef(operands).drop_back(), operands.back(),
-                         offsets);
+  kernel = kernels.intern(b, kernel);
+  if (workspace != 0)
+    plan::WorkspaceOp::create(
+        b, ceilDiv(workspace, plan::bufferAlignment) * plan::bufferAlignment,
+        ValueRange());
+  plan::LaunchOp::create(b, kernel.getName(), ArrayRef(operands).drop_back(),
+                         operands.back(), offsets);
 }
 
 void Bufferizer::launchCopy(Value source, const Strided &destination) {

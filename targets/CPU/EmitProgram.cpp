@@ -11,17 +11,18 @@
 namespace onnxc::cpu {
 
 /// The model's dimensions, and then the symbols that a run gives values to.
-static SmallVector<std::string> symbolsOf(func::FuncOp model) {
-  Shape symbols = plan::Signature(model).dims;
-  DenseSet<Attribute> seen;
+static llvm::StringMap<int64_t> symbolsOf(func::FuncOp model) {
+  llvm::StringMap<int64_t> positions;
+  auto add = [&](const Size &symbol) {
+    positions.try_emplace(symbol.asSymbol()->name, positions.size());
+  };
+  llvm::for_each(plan::Signature(model).dims, add);
   model.walk([&](Operation *op) {
-    auto symbol = op->getAttrOfType<graph::SizeAttr>(
-        isa<plan::LoopOp>(op) ? "index" : "symbol");
-    if (symbol && seen.insert(symbol).second)
-      symbols.push_back(symbol.getValue());
+    if (auto symbol = op->getAttrOfType<graph::SizeAttr>(
+            isa<plan::LoopOp>(op) ? "index" : "symbol"))
+      add(symbol.getValue());
   });
-  return llvm::to_vector(llvm::map_range(
-      symbols, [](const Size &symbol) { return symbol.asSymbol()->name; }));
+  return positions;
 }
 
 /// A map that does not loop reads no more of a table than it writes.
@@ -98,10 +99,9 @@ static void emitProgram(ModuleOp module, func::FuncOp model,
   model.walk([&](plan::CallOp call) { grows |= plan::usesHeap(call); });
   model.walk(
       [&](plan::WorkspaceOp op) { grows |= dependsOnData(op.getBytes()); });
-  module->setAttr(countsAttr,
-                  Builder(module).getDenseI64ArrayAttr(
-                      {offsets.slotCount, std::ssize(program.dimNames), blocks,
-                       grows, gpuBlocks}));
+  module->setAttr(countsAttr, Builder(module).getDenseI64ArrayAttr(
+                                  {offsets.slotCount, program.symbols.size(),
+                                   blocks, grows, gpuBlocks}));
 
   model.erase();
   for (plan::KernelOp op : ops)

@@ -43,7 +43,7 @@ Function::Function(Program &program, LLVM::LLVMFuncOp function)
 
 Ptr Function::addressOfSymbol(const Size::Atom &symbol) {
   return pointer(argument(1), getI64Type()) +
-         (llvm::find(program.dimNames, symbol.name) - program.dimNames.begin());
+         program.symbols.lookup(symbol.name);
 }
 
 Value Function::callRuntime(StringRef name, ValueRange arguments, Type result) {

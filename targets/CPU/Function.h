@@ -11,8 +11,8 @@ namespace onnxc::cpu {
 /// What all functions of one program share.
 class Program {
 public:
-  Program(ModuleOp module, SmallVector<std::string> dimNames)
-      : module(module), dimNames(std::move(dimNames)) {}
+  Program(ModuleOp module, llvm::StringMap<int64_t> symbols)
+      : module(module), symbols(std::move(symbols)) {}
 
   /// Adds a function. In `signature`, each `p` is a pointer and each `i` an
   /// i64.
@@ -22,7 +22,8 @@ public:
   LLVM::GlobalOp constant(StringRef bytes);
 
   ModuleOp module;
-  const SmallVector<std::string> dimNames;
+  /// Where the value of each lies among the dimensions of a run.
+  const llvm::StringMap<int64_t> symbols;
   /// Ends the name of each kernel, and of each part of a run.
   std::string suffix;
 

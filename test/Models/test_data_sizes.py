@@ -1,6 +1,7 @@
 """Shapes that operands decide at run time, and results whose size depends on data."""
 
 import itertools
+import re
 
 import numpy as np
 import pytest
@@ -88,6 +89,19 @@ def test_tuned_kernels_run_on_a_length_that_came_from_data(shop):
     model = graph(body, feeds[0], zero=floats(0), g=noise(16), w=noise(8, 2, 3, 3))
     shop.check(model, *feeds)
     assert {"attention.tiles", "conv.tiles"} <= set(shop.strategies(shop.compile(model), feeds[0]))
+
+
+def test_kernels_on_different_sizes_from_data_are_one(shop):
+    body = "  ".join(
+        f"s{i} = Compress <axis = 0> (x, keep{i})  m{i} = MatMul (s{i}, w)  y{i} = Softmax (m{i})"
+        for i in range(3)
+    )
+    feeds = {"x": noise(50, 8)} | {f"keep{i}": noise(50) > i - 1 for i in range(3)}
+    model = graph(body, feeds, outputs="y0 y1 y2", w=noise(8, 8))
+    shop.check(model, feeds)
+    plan = shop.compile(model, "--stop-after=bufferize", suffix=".mlir").read_text()
+    assert len(re.findall(r"plan.kernel @k\d+_matmul", plan)) == 1
+    assert len(re.findall(r"plan.launch @k\d+_matmul", plan)) == 3
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,23 @@
+// The kernels of a plan, for the pass `bufferize`. Equal ones become one.
+
+#pragma once
+
+#include "dialects/Plan/Ops.h"
+
+namespace onnxc {
+
+class KernelTable {
+public:
+  /// Names a new kernel, or erases it and returns an earlier one that is equal.
+  /// The steps that must precede its launch are added where `b` is.
+  plan::KernelOp intern(ImplicitLocOpBuilder &b, plan::KernelOp kernel);
+
+private:
+  /// By their layouts, their device and a hash of their body.
+  DenseMap<std::tuple<Attribute, int, llvm::hash_code>,
+           SmallVector<plan::KernelOp>>
+      kernels;
+  int count = 0;
+};
+
+} // namespace onnxc
