@@ -195,6 +195,16 @@ static void castMaskToDataType(Upgrade &u) {
     u.after(1, "CastLike", u.node.getOperand(0));
 }
 
+/// Before opset 11, a negative index did not count from the end, and so was out
+/// of range like any that is too large.
+static void negativeIndicesAreOff(Upgrade &u) {
+  Value zero = u.constant(u.b.getI64IntegerAttr(0)),
+        far = u.constant(u.b.getI64IntegerAttr(maxDimension)),
+        indices = u.before("CastLike", {u.node.getOperand(0), zero});
+  u.setInput(
+      0, u.before("Where", {u.before("Less", {indices, zero}), far, indices}));
+}
+
 static void countSplitOutputs(Upgrade &u) {
   if (!u.node.findInput(1))
     u.set("num_outputs", u.b.getI64IntegerAttr(u.node.getNumResults()));
@@ -246,6 +256,7 @@ Step findStep(StringRef opType, int64_t opset) {
          moveToInputLikeData(u, "min", 1);
          moveToInputLikeData(u, "max", 2);
        }},
+      {11, "OneHot", negativeIndicesAreOff},
       {11, "Pad",
        [](Upgrade &u) {
          u.moveToInput("pads", 1);

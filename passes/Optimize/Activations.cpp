@@ -37,17 +37,18 @@ static std::optional<Cubic> asCubic(Value value, Value x, int depth = 8) {
   return result;
 }
 
-/// Equal but for the rounding of constants to f32.
-static bool isClose(double a, double b) {
-  return std::abs(a - b) <= 1e-6 * std::abs(b);
-}
-
 /// 0.5 * x * (1 + erf(x / sqrt(2)))                           ->  gelu(x)
 /// 0.5 * x * (1 + tanh(sqrt(2 / pi) * (x + 0.044715 x^3)))    ->  gelu_tanh(x)
 static bool fuseGelu(Rewriter &r, Operation *root) {
   using std::numbers::inv_sqrtpi, std::numbers::sqrt2;
   if (!isa<MulOp, DivOp>(root))
     return false;
+  // Equal but for the rounding of constants.
+  double tolerance =
+      typeOf(root->getResult(0)).getElementType().isF64() ? 1e-15 : 1e-6;
+  auto isClose = [&](double a, double b) {
+    return std::abs(a - b) <= tolerance * std::abs(b);
+  };
   double half = 1;
   auto both = withoutScaling(root->getResult(0), half).getDefiningOp<MulOp>();
   for (unsigned side = 0; both && side < 2; ++side) {

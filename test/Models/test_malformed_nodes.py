@@ -17,6 +17,13 @@ REFUSALS = [
         INVALID,
         "needs a rank of 4",
     ),
+    (
+        "float[1,1,4] q, float[2] p, int32[1] n, int32 t",
+        f"y, k, v = {MS}.GroupQueryAttention <num_heads = 1, kv_num_heads = 1> "
+        "(q, q, q, p, p, n, t)",
+        INVALID,
+        "a rank of 4",
+    ),
     ("float[2,2] x", "y = EyeLike <dtype = 8> (x)", INVALID, "cannot give strings"),
     (
         "string[4] x, float[2] r, int64[1] s",

@@ -215,3 +215,19 @@ def test_products_of_no_depth(shop):
     c = noise(3, 2)
     expected = [np.zeros(3, np.float32), 2 * c, np.zeros((4, 3, 2), np.float32)]
     shop.check(graph(body, feeds, outputs="v g b", c=c), feeds, expected=expected)
+
+
+@pytest.mark.parametrize(("opset", "last"), [(9, [0, 0, 0]), (11, [0, 0, 1])])
+def test_one_hot_counts_from_the_end_only_from_opset_11(shop, opset, last):
+    feeds = {"i": floats(1, -0.5, 3, -1)}
+    model = graph("y = OneHot (i, depth, values)", feeds, opset, depth=3, values=floats(0, 1))
+    shop.check(model, feeds, expected=[floats([0, 1, 0], [1, 0, 0], [0, 0, 0], last)])
+
+
+@pytest.mark.parametrize(("start", "step"), [(1, 2**63 - 1), (-2, -(2**63))])
+def test_a_slice_with_the_largest_step_takes_one_element(shop, start, step):
+    feeds = {"x": noise(5, 3)}
+    bounds = {"a": ints(start), "b": ints(9 if step > 0 else -9), "s": ints(step)}
+    for free in {}, {"x": "n m"}:
+        model = graph('y = Slice (x, a, b, "", s)', feeds, free=free, **bounds)
+        shop.check(model, feeds, expected=[feeds["x"][[start]]])
