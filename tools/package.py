@@ -22,15 +22,27 @@ def libraries_of(program: Path, owners: list[Path]) -> list[Path]:
     return [path for path in found if any(map(path.resolve().is_relative_to, owners))]
 
 
-def notice(toolchain: Path, libraries: list[Path]) -> str:
-    """Each package that a library is from, with its licence."""
+def write_notice(toolchain: Path, libraries: list[Path], manual: Path) -> None:
+    """Names each package that a library is from, and copies its licence from conda's cache."""
     files, lines = {library.resolve() for library in libraries}, []
     for record in sorted((toolchain / "conda-meta").glob("*.json")):
         package = json.loads(record.read_text())
         owns = any(toolchain / file in files for file in package["files"])
         if owns or package["name"] in ("lld", "cli11"):  # Those are linked in.
             lines.append(f"{package['name']} {package['version']}: {package['license']}\n")
-    return "onnxc includes conda-forge's builds of:\n\n" + "".join(lines)
+            texts = Path(package.get("extracted_package_dir", ""), "info/licenses")
+            if texts.is_dir():
+                shutil.copytree(texts, manual / "licences" / package["name"], dirs_exist_ok=True)
+    (manual / "NOTICE").write_text("onnxc includes conda-forge's builds of:\n\n" + "".join(lines))
+
+
+def unlink_source(page: Path) -> None:
+    """A link to what is not installed becomes its text."""
+
+    def keep(link: re.Match[str]) -> str:
+        return link[0] if (page.parent / link[2]).exists() else link[1]
+
+    page.write_text(re.sub(r"\[([^][]*)\]\((?!http)([^)#]+)[^)]*\)", keep, page.read_text()))
 
 
 def install(build: Path, toolchain: Path, prefix: Path) -> None:
@@ -51,7 +63,9 @@ def install(build: Path, toolchain: Path, prefix: Path) -> None:
     manual = prefix / "share/doc/onnxc"
     shutil.copytree(ROOT / "docs", manual / "docs", dirs_exist_ok=True)
     shutil.copy(ROOT / "README.md", manual)
-    (manual / "NOTICE").write_text(notice(toolchain, libraries))
+    for page in manual / "README.md", *manual.glob("docs/*.md"):
+        unlink_source(page)
+    write_notice(toolchain, libraries, manual)
 
 
 def oldest_glibc(prefix: Path, toolchain: Path) -> int:

@@ -31,6 +31,11 @@ def test_each_package_works_alone(tmp_path):
     with tarfile.open(archive) as tar:
         tar.extractall(tmp_path / "some where", filter="data")
     [prefix] = (tmp_path / "some where").iterdir()
+    manual = prefix / "share/doc/onnxc"
+    assert re.search(r"libllvm.*Apache", (manual / "NOTICE").read_text())
+    links = re.findall(r"\]\(([^)#]+)", (manual / "docs/architecture.md").read_text())
+    assert links
+    assert all((manual / "docs" / link).exists() for link in links)
     log = output_of(prefix / "bin/onnxc", "verify", "strokes.onnxtxt", LD_DEBUG="libs")
     assert "matches -O0" in log
     tried = re.findall(r"trying file=(.*)", log)
