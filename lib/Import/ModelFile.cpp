@@ -129,8 +129,13 @@ static std::string parseProtobufText(StringRef text, ModelProto &model) {
 }
 
 static std::string parseProtobufJson(StringRef text, ModelProto &model) {
-  return std::string(
+  std::string problem(
       protobuf::util::JsonStringToMessage(text, &model).message());
+  // Its reader has a limit of its own, and varies the spaces in its messages.
+  if (StringRef(problem).rtrim().ends_with(" nested"))
+    unsupported("protobuf reads JSON only 100 brackets deep; save the model as "
+                ".onnx");
+  return problem;
 }
 
 static std::string parseModel(StringRef path, StringRef file,
