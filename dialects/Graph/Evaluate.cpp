@@ -290,9 +290,13 @@ static std::optional<Indices> throughView(Operation *view, Indices at,
   return source;
 }
 
-/// Follows an element back to the op that computes it.
-static void seekOrigin(Value &tensor, Indices &at) {
-  while (std::optional<Indices> shape = staticShape(tensor)) {
+/// Follows an element back to the op that computes it, by at most so many
+/// steps.
+static void seekOrigin(Value &tensor, Indices &at, int64_t steps) {
+  while (steps-- > 0) {
+    std::optional<Indices> shape = staticShape(tensor);
+    if (!shape)
+      return;
     Operation *op = tensor.getDefiningOp();
     if (auto concat = dyn_cast_or_null<ConcatOp>(op)) {
       // Parts of free lengths may add up to a static one.
@@ -330,7 +334,7 @@ static Known elementAt(Value tensor, Indices at, int depth) {
     if (index < 0 || index >= extent)
       return std::nullopt;
 
-  seekOrigin(tensor, at);
+  seekOrigin(tensor, at, /*steps=*/4 * maxEvaluatedElements);
   shape = staticShape(tensor);
   Operation *op = tensor.getDefiningOp();
   if (!op || !shape)
@@ -378,7 +382,7 @@ std::optional<Number> evaluateAt(Value tensor, int64_t position) {
 
 std::pair<Value, Indices> originOf(Value tensor, int64_t position) {
   Indices at = unflatten(position, staticShape(tensor).value_or(Indices()));
-  seekOrigin(tensor, at);
+  seekOrigin(tensor, at, /*steps=*/INT64_MAX);
   return {tensor, at};
 }
 

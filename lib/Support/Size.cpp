@@ -239,10 +239,12 @@ Size max(const Size &a, const Size &b) {
   if (provedAtMost(b, a))
     return a;
   // max(max(x, 0) - 1, 0) = max(x - 1, 0), as when a crop is cropped.
-  Size shift = a.constantTerm(), unshifted = a - shift;
-  if (const Atom *inner = asAtom(unshifted, Atom::Kind::Max);
-      inner && inner->rhs == 0 && b == 0 && provedAtMost(shift, 0))
-    return max(inner->lhs + shift, 0);
+  if (b == 0 && a.constantTerm() <= 0) {
+    Size unshifted = a - a.constantTerm();
+    if (const Atom *inner = asAtom(unshifted, Atom::Kind::Max);
+        inner && inner->rhs == 0)
+      return max(inner->lhs + a.constantTerm(), 0);
+  }
   Bounds x = a.bounds(), y = b.bounds();
   return commutativeAtom(Atom::Kind::Max, a, b,
                          {std::max(x.lo, y.lo), std::max(x.hi, y.hi)});

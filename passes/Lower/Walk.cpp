@@ -81,6 +81,18 @@ void Walk::attempt(Location location, const Twine &subject,
   }
 }
 
+/// Many passes follow a view back to its root, so a long chain ends in a copy.
+static Expr withShortViews(graph::Builder &b, Expr x) {
+  constexpr int maxViews = 32;
+  Value source = x;
+  for (int count = 0; count < maxViews; ++count) {
+    if (!belongsTo<graph::View>(source.getDefiningOp()))
+      return x;
+    source = source.getDefiningOp()->getOperand(0);
+  }
+  return b.map(x.shape(), [&](ArrayRef<Expr> at) { return x.read(at); });
+}
+
 /// A custom op has no schema. Returns whether the node was replaced instead.
 bool Walk::lowerNode(onnx::NodeOp node, std::optional<onnx::Schema> schema) {
   graph::Builder b = builderAt(node.getLoc());
@@ -115,7 +127,10 @@ bool Walk::lowerNode(onnx::NodeOp node, std::optional<onnx::Schema> schema) {
         !isa<NoneType>(output.getType())) {
       Item result = (*results)[position];
       checkRank(result.rank());
-      bind(output, {b.withShortSizes(result), result.container});
+      Expr tensor = b.withShortSizes(result);
+      // A copy would hide which items a container has.
+      bind(output, {result.container ? tensor : withShortViews(b, tensor),
+                    result.container});
     } else if (schema && !output.use_empty()) {
       unsupported("its output '{0}' is not implemented",
                   schema->outputName(position));

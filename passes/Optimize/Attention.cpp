@@ -23,6 +23,9 @@ static Value underNaNGuard(Value value) {
 /// of which only the product must be there. `chain` gets the values on the way.
 static MatMulOp matchScores(Rewriter &r, Value scores, Attention &a,
                             SmallVectorImpl<Value> &chain) {
+  constexpr size_t maxChain = 16;
+  if (chain.size() == maxChain)
+    return nullptr;
   chain.push_back(scores);
   if (auto product = scores.getDefiningOp<MatMulOp>())
     return product;

@@ -34,9 +34,12 @@ static void mergeEqualOps(func::FuncOp model) {
   IRRewriter rewriter(model.getContext());
   StringAttr key = rewriter.getStringAttr("hash");
   model.getBody().walk<WalkOrder::PreOrder>([&](Operation *op) {
-    if (op->getNumRegions() > 0)
-      op->setDiscardableAttr(key, rewriter.getIndexAttr(static_cast<int64_t>(
-                                      hashOf(op->getRegion(0)))));
+    if (op->getNumRegions() == 0)
+      return;
+    llvm::hash_code hash =
+        llvm::hash_combine_range(llvm::map_range(op->getRegions(), hashOf));
+    op->setDiscardableAttr(key,
+                           rewriter.getIndexAttr(static_cast<int64_t>(hash)));
   });
   DominanceInfo dominance(model);
   eliminateCommonSubExpressions(rewriter, dominance, model);

@@ -57,27 +57,32 @@ std::optional<Quantized> Quantized::match(Rewriter &r, Value tensor) {
                                                     : std::nullopt;
 }
 
+/// What `view` would make of `tensor`, which has the shape of its input.
+static Expr viewedAlike(Rewriter &r, Operation *view, Expr tensor) {
+  Type type =
+      withElementType(view->getResult(0).getType(), tensor.elementType());
+  if (std::optional<Number> number = literalValue(tensor))
+    return r.filled(type, *number);
+  Operation *copy = r.clone(*view);
+  copy->setOperand(0, tensor);
+  copy->getResult(0).setType(type);
+  return r(copy->getResult(0));
+}
+
 std::optional<Quantized> Quantized::matchThroughViews(Rewriter &r,
                                                       Value tensor) {
-  Operation *view = tensor.getDefiningOp();
-  if (!isa_and_nonnull<ReshapeOp, TransposeOp, SliceOp>(view))
-    return match(r, tensor);
-  std::optional<Quantized> parts = matchThroughViews(r, view->getOperand(0));
+  SmallVector<Operation *> views;
+  for (;
+       isa_and_nonnull<ReshapeOp, TransposeOp, SliceOp>(tensor.getDefiningOp());
+       tensor = views.back()->getOperand(0))
+    views.push_back(tensor.getDefiningOp());
+  std::optional<Quantized> parts = match(r, tensor);
   if (!parts)
     return parts;
-  for (Expr *part : {&parts->stored, &parts->zero, &parts->scale}) {
-    if (!*part)
-      continue;
-    Type type = withElementType(tensor.getType(), part->elementType());
-    if (std::optional<Number> number = literalValue(*part)) {
-      *part = r.filled(type, *number);
-      continue;
-    }
-    Operation *copy = r.clone(*view);
-    copy->setOperand(0, *part);
-    copy->getResult(0).setType(type);
-    *part = r(copy->getResult(0));
-  }
+  for (Operation *view : llvm::reverse(views))
+    for (Expr *part : {&parts->stored, &parts->zero, &parts->scale})
+      if (*part)
+        *part = viewedAlike(r, view, *part);
   return parts;
 }
 

@@ -117,13 +117,15 @@ Chain::Chain(Operation *last, int64_t axis, int64_t limit)
     bool isOwn = llvm::all_of(op->getUses(), [&](OpOperand &use) {
       return members.contains(use.getOwner()) && hasRows(use);
     });
+    if (!footprintOf(op) || (op != last && !isOwn))
+      continue;
     // What only pointwise ops use is in their kernel, and so is never stored.
-    bool isStored = !llvm::all_of(op->getUsers(), belongsTo<Pointwise>);
-    if (!footprintOf(op) ||
-        (op != last && (!isOwn || (isStored && bytesOf(op) <= limit))))
+    bool isStored =
+        op != last && !llvm::all_of(op->getUsers(), belongsTo<Pointwise>);
+    if (isStored && bytesOf(op) <= limit)
       continue;
     members.insert(op);
-    if (op != last && isStored) {
+    if (isStored) {
       largest = std::max(largest, bytesOf(op));
       stored += bytesOf(op);
     }

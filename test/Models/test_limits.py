@@ -67,6 +67,15 @@ def test_subgraphs_nest_200_deep(shop, name, make):
         assert message in shop.cli("compile", name, "-o", "m.so", status=UNSUPPORTED)
 
 
+def test_subgraphs_in_json_nest_18_deep(shop):
+    def compile_as_json(depth, status):
+        path = shop.save(onnx.parser.parse_model(nested_branches(depth)), "m.json")
+        return shop.cli("compile", path, "-o", "m.so", status=status)
+
+    compile_as_json(18, 0)
+    assert "only 100 brackets deep" in compile_as_json(20, UNSUPPORTED)
+
+
 @pytest.mark.parametrize("flag", ["--ep-file", "--tuning", "--memory-profile"])
 def test_json_that_is_all_brackets(shop, flag):
     (shop.folder / "deep.json").write_text('{"#": "\\"]", "a":' + "[" * 100_000)
@@ -133,6 +142,17 @@ def test_a_long_chain_of_crops_keeps_a_short_formula(shop):
     )
     shop.check(model, *feeds)
     assert shop.session(model).get_outputs()[0].shape == ["max(n - 60, 0)"]
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float16, np.bool_, object])
+def test_a_long_chain_of_views_is_copied_now_and_then(shop, dtype):
+    step = "$t = Transpose (@)  $ = Slice ($t, last, first, zero, last)"
+    x = noise(3, 40).round()
+    feeds = {"v0": x.astype(str).astype(object) if dtype is object else x.astype(dtype)}
+    model = chain(step, 49, feeds, zero=ints(0), last=ints(-1), first=ints(-99))
+    shop.check(model, feeds, expected=[feeds["v0"].T[::-1]])
+    if dtype is np.float32:
+        assert len(shop.strategies(shop.compile(model), feeds)) == 98 // 32 + 1
 
 
 def test_a_formula_that_doubles_at_each_node_is_computed_in_the_run(shop):

@@ -1,5 +1,7 @@
 """Models that look like what a rule, the evaluator or an upgrade expects, and are not."""
 
+import math
+
 import numpy as np
 import onnx
 import pytest
@@ -75,3 +77,18 @@ def test_ops_are_hoisted_over_a_bounded_number_of_views(shop):
 def test_the_accuracy_level_can_be_disabled(shop):
     model = graph("y = Neg (x)", {"x": noise(2)})
     assert "skipped: disabled" in shop.trace(model, "--disable=accuracy-level")["accuracy-level"]
+
+
+def test_a_gelu_of_doubles_keeps_constants_that_were_rounded(shop):
+    body = "a = Div (x, root)  e = Erf (a)  s = Add (e, one)  m = Mul (x, s)  y = Mul (m, half)"
+    x, root = noise(16).astype(float), float(np.float32(2**0.5))
+    expected = [0.5 * x * (1 + np.vectorize(math.erf)(x / root))]
+    model = graph(body, {"x": x}, root=root, one=1.0, half=0.5)
+    shop.check(model, {"x": x}, expected=expected, tolerance=1e-14)
+
+
+def test_scores_behind_a_long_chain_of_scalings(shop):
+    steps = [f"s{i + 1} = Mul (s{i}, c)" for i in range(40)]
+    body = f"s0 = MatMul (q, k)  {'  '.join(steps)}  p = Softmax (s40)  y = MatMul (p, q)"
+    feeds = {"q": noise(1, 2, 5, 8), "k": noise(1, 2, 8, 5)}
+    shop.check(graph(body, feeds, c=np.float32(0.99)), feeds)

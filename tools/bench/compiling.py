@@ -38,6 +38,10 @@ def repeated(block: str, count: int) -> list[str]:
     return [block.replace("#", str(i)).replace("@", str(i + 1)) for i in range(count)]
 
 
+def integers(**values: int) -> str:
+    return "  ".join(f"{name} = Constant <value_ints = [{n}]> ()" for name, n in values.items())
+
+
 def deep(count: int) -> str:
     """Residual blocks of ten nodes, with a little attention in each."""
     block = """a# = MatMul (v#, w#)  t# = Transpose <perm = [0, 2, 1]> (a#)  s# = MatMul (v#, t#)
@@ -84,7 +88,23 @@ def calls(count: int) -> str:
     return graph_text([*nodes, f"y = l.f{half - 1} (v{half})"], "y") + functions
 
 
-GRAPHS: list[Callable[[int], str]] = [deep, wide, pointwise, branches, calls]
+def views(count: int) -> str:
+    """Each view is one of the view before, and each is read."""
+    block = """t# = Transpose <perm = [0, 2, 1]> (u#)  r# = Slice (t#, last, first, one, last)
+        u@ = Transpose <perm = [0, 2, 1]> (r#)  m# = Mul (v#, u@)  v@ = Softmax (m#)"""
+    first = f"u0 = Neg (v0)  {integers(last=-1, first=-99, one=1)}"
+    return graph_text([first, *repeated(block, count // 5)], f"v{count // 5}")
+
+
+def selections(count: int) -> str:
+    """Each block has a size of its own that depends on data."""
+    block = """k# = ReduceMax <keepdims = 0> (v#, inner)  c# = Cast <to = 9> (k#)
+        s# = Compress <axis = 0> (v#, c#)  v@ = Softmax (s#)"""
+    first = "inner = Constant <value_ints = [1, 2]> ()"
+    return graph_text([first, *repeated(block, count // 4)], f"v{count // 4}")
+
+
+GRAPHS: list[Callable[[int], str]] = [deep, wide, pointwise, views, branches, selections, calls]
 
 
 def print_scaling(folder: Path) -> None:
