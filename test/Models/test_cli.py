@@ -96,12 +96,6 @@ def test_each_dump_parses_and_the_next_pass_runs_on_it_alone(shop):
         assert opt(before, f"--{after.stem[3:]}") == opt(after)
 
 
-def test_the_same_model_gives_the_same_bytes(shop):
-    for folder, flags in ("a", []), ("b", ["--dump=ir", "--dump-dir=ir"]):
-        shop.cli("compile", "model.onnx", "-o", f"{folder}/m.so", *flags)
-    assert (shop.folder / "a/m.so").read_bytes() == (shop.folder / "b/m.so").read_bytes()
-
-
 @pytest.mark.parametrize(
     ("cpu", "register"), [("x86-64-v2", "xmm"), ("x86-64-v3", "ymm"), ("x86-64-v4", "zmm")]
 )

@@ -1,13 +1,14 @@
 """Constant folding, --bind, and the ops that change nothing."""
 
 import resource
+import subprocess
 
 import numpy as np
 import onnx
 import pytest
 
 import onnxc
-from harness import assert_same, graph, ints, noise
+from harness import BUILD, assert_same, graph, ints, noise
 
 X = {"x": noise(30, 40)}
 
@@ -44,10 +45,15 @@ def test_constants_that_a_branch_captures_are_folded(shop):
 
 def test_a_huge_constant_of_shape_stays_lazy(shop):
     body = "c = ConstantOfShape <value = float[1] {2}> (side)  e = Exp (c)  y = Add (x, e)"
-    artifact = shop.compile(graph(body, {"x": noise(1)}, side=ints(16384, 16384)))
-    assert artifact.stat().st_size < 2**20
-    assert "arena        0 B" in shop.cli("inspect", artifact)
-    assert resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss < 900 * 1024
+    model = shop.save(graph(body, {"x": noise(1)}, side=ints(16384, 16384)))
+
+    def no_room_for_it():
+        resource.setrlimit(resource.RLIMIT_DATA, (2**30, 2**30))
+
+    command = [BUILD / "bin/onnxc", "compile", model, "-o", "m.so"]
+    subprocess.run(command, cwd=shop.folder, preexec_fn=no_room_for_it, check=True)
+    assert (shop.folder / "m.so").stat().st_size < 2**20
+    assert "arena        0 B" in shop.cli("inspect", "m.so")
 
 
 @pytest.mark.parametrize(

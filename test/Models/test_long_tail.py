@@ -69,14 +69,12 @@ def test_recurrent_activations_take_their_parameters_in_turn(shop):
         ((3, 3), {"strides": [2, 2], "pads": [1, 1, 1, 1], "output_padding": [1, 1]}),
         ((2, 5), {"strides": [3, 1], "dilations": [1, 2], "group": 2}),
         ((3, 2), {"strides": [2, 3], "dilations": [2, 1], "group": 4}),
-        ((1, 3, 4), {"strides": [2, 2, 3], "auto_pad": "SAME_UPPER"}),
+        ((2, 3, 4), {"strides": [2, 2, 3], "auto_pad": "SAME_UPPER"}),
     ],
 )
 def test_transposed_convolutions(shop, window, attributes):
     feeds = [{"x": noise(2, 4, size, *[5] * (len(window) - 1))} for size in (6, 1)]
     constants = {"w": noise(4, 9, *window), "b": noise(9 * attributes.get("group", 1))}
-    if "auto_pad" in attributes:
-        constants["w"] = noise(4, 9, 2, 3, 4)
     shop.check(
         node("ConvTranspose", feeds[0], free={"x": ". . n"}, constants=constants, **attributes),
         *feeds,

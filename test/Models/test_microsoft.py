@@ -6,7 +6,7 @@ import onnxruntime
 import pytest
 from onnxruntime import quantization
 
-from harness import graph, ints, node, noise, reference
+from harness import graph, node, noise, reference
 
 MASK = np.array([[1, 1, 1, 1, 1], [1, 1, 0, 0, 0]], np.int32)
 
@@ -139,7 +139,7 @@ def test_embeddings(shop):
     shop.check(ms("EmbedLayerNormalization", feeds, "y n sum", inputs, constants=tables), feeds)
 
 
-def test_what_is_left_to_the_decoder_ops_is_refused_by_name(shop):
+def test_attention_with_a_rotary_embedding_is_refused_by_name(shop):
     model = ms("Attention", {"x": noise(1, 2, 4), "w": noise(4, 12)}, num_heads=1, do_rotary=1)
     assert "do_rotary = 1 is not implemented" in shop.refusal(model, status=3)
 
@@ -239,5 +239,5 @@ def test_quantized_ops_that_the_tools_rarely_write(shop):
         w = com.microsoft.QLinearWhere (c, x, s, z, x, t, z, t, z)
         r = com.microsoft.DequantizeLinear (x, s, z)
     """
-    constants = {"s": np.float32(0.1), "t": np.float32(0.07), "z": np.uint8(120), "axes": ints(1)}
+    constants = {"s": np.float32(0.1), "t": np.float32(0.07), "z": np.uint8(120)}
     shop.check(graph(body, feeds, outputs="p a w r", **constants), feeds)

@@ -224,7 +224,7 @@ def test_one_hot_counts_from_the_end_only_from_opset_11(shop, opset, last):
     shop.check(model, feeds, expected=[floats([0, 1, 0], [1, 0, 0], [0, 0, 0], last)])
 
 
-@pytest.mark.parametrize(("start", "step"), [(1, 2**63 - 1), (-2, -(2**63))])
+@pytest.mark.parametrize(("start", "step"), [(1, INT64_MAX), (-2, INT64_MIN)])
 def test_a_slice_with_the_largest_step_takes_one_element(shop, start, step):
     feeds = {"x": noise(5, 3)}
     bounds = {"a": ints(start), "b": ints(9 if step > 0 else -9), "s": ints(step)}

@@ -111,7 +111,7 @@ def test_a_state_moves_to_an_artifact_of_another_capacity(shop, chat):
 def test_a_damaged_state_is_refused_whole(chat):
     session, expected = chat
     saved = session.save_state()
-    zeros = saved[:72] + bytes(64) + saved[136:]
+    zeros = saved[:72] + bytes(64) + saved[136:]  # A partial restore would show.
     for damaged, error, message in [
         (b"", onnxc.InvalidError, "not a saved state"),
         (b"x" + saved[1:], onnxc.InvalidError, "not a saved state"),

@@ -7,10 +7,13 @@ import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+import numpy as np
+from numpy.typing import NDArray
+
 from systems import ONNXC
 from tables import MIB, print_table
 
-NODE_COUNTS = 2000, 20000
+FEW, MANY = 2000, 20000
 HEADER = '<ir_version: 10, opset_import: ["" : 18, "l" : 1]>'
 
 
@@ -110,17 +113,20 @@ GRAPHS: list[Callable[[int], str]] = [deep, wide, pointwise, views, branches, se
 def print_scaling(folder: Path) -> None:
     """The growth leaves out what a model of one node takes."""
 
-    def measure(text: str, flags: Sequence[str]) -> tuple[float, int]:
+    def measure(text: str, flags: Sequence[str], runs: int = 1) -> NDArray[np.float64]:
+        """The mean seconds and peak."""
         (folder / "graph.onnxtxt").write_text(text)
-        return compile_model(folder / "graph.onnxtxt", folder / "graph.so", flags)
+        paths = folder / "graph.onnxtxt", folder / "graph.so"
+        return np.array([compile_model(*paths, flags) for _ in range(runs)]).sum(axis=0) / runs
 
-    rows, fixed = [], min(measure(pointwise(1), []) for _ in range(3))
+    rows, fixed = [], measure(pointwise(1), [], 10)
     for graph in GRAPHS:
         for batch, flags in ("2", ["--dim=n=2"]), ("free", []):
-            small, large = (measure(graph(count), flags) for count in NODE_COUNTS)
-            growth = [
-                (b - base) / (a - base) for a, b, base in zip(small, large, fixed, strict=True)
-            ]
+            # A machine's speed drifts, so the short runs go on both sides of the long one.
+            before = measure(graph(FEW), flags, 3)
+            large = measure(graph(MANY), flags)
+            small = (before + measure(graph(FEW), flags, 3)) / 2
+            growth = (large - fixed) / (small - fixed)
             seconds, peaks = (
                 f"{small[0]:.1f} / {large[0]:.1f}",
                 f"{small[1] / MIB:.0f} / {large[1] / MIB:.0f}",
@@ -128,6 +134,6 @@ def print_scaling(folder: Path) -> None:
             rows.append(
                 [graph.__name__, batch, seconds, f"{growth[0]:.1f}", peaks, f"{growth[1]:.1f}"]
             )
-    title = f"{NODE_COUNTS[0]} / {NODE_COUNTS[1]} nodes"
+    title = f"{FEW} / {MANY} nodes"
     title += f"; one takes {fixed[0]:.1f} s and {fixed[1] / MIB:.0f} MiB"
     print_table(title, ["Graph", "Batch", "Seconds", "Growth", "Peak MiB", "Growth"], rows)
