@@ -117,7 +117,7 @@ def print_scaling(folder: Path) -> None:
         """The mean seconds and peak."""
         (folder / "graph.onnxtxt").write_text(text)
         paths = folder / "graph.onnxtxt", folder / "graph.so"
-        return np.array([compile_model(*paths, flags) for _ in range(runs)]).sum(axis=0) / runs
+        return np.asarray(np.mean([compile_model(*paths, flags) for _ in range(runs)], axis=0))
 
     rows, fixed = [], measure(pointwise(1), [], 10)
     for graph in GRAPHS:
