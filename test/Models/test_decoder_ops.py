@@ -101,6 +101,12 @@ def test_the_standard_ops_share_the_kernels(shop):
     shop.check(model, feeds, expected=ReferenceEvaluator(model).run(None, feeds))
 
 
+def test_a_single_causal_query_with_no_past_sees_only_the_first_key(shop):
+    feeds = {"q": noise(2, 2, 1, 16), "k": noise(2, 2, 15, 16), "v": noise(2, 2, 15, 16, seed=1)}
+    model = graph("y = Attention <is_causal = 1> (q, k, v)", feeds, 23)
+    shop.check(model, feeds, expected=[feeds["v"][:, :, :1]])
+
+
 @pytest.mark.parametrize(
     "attributes",
     [

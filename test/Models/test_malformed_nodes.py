@@ -52,6 +52,8 @@ REFUSALS = [
         INVALID,
         "its trip count is not an int64",
     ),
+    ("float[5,0,3] a, float[2,0,6] b", "y = Concat <axis = 0> (a, b)", INVALID, "off the axis"),
+    ("float[2,4] x, int64[1,1] i", "y = GatherND <batch_dims = 1> (x, i)", INVALID, "a batch of 1"),
     ("float[2] x, int64[60000] a", "y = Reshape (x, a)", UNSUPPORTED, "not a small constant"),
     ("float[2] x, int64[100] a", "y = Unsqueeze (x, a)", UNSUPPORTED, "a rank of 101"),
     (

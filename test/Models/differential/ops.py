@@ -100,6 +100,9 @@ def reduce(g):
     need(kind in ("Sum", "SumSquare", "L1", "Prod") or not x.is_empty)
     need(not x.is_empty or min(axes or [0]) >= 0)  # ONNX Runtime would ignore a negative one.
     need(x.is_float or kind in ("Sum", "Max", "Min", "L1", "SumSquare"))
+    if kind == "Prod":  # A part of it must not overflow, in whatever order it is taken.
+        logarithms = (np.log10(np.abs(value, dtype=float).clip(1)) for value in x.values)
+        need(all((each.sum(axes and tuple(axes)) < 30).all() for each in logarithms))
     g.op("Reduce" + kind, x, axes=axes, keepdims=g.pick(0, 1, None))
 
 
@@ -342,7 +345,9 @@ def sequence(g):
     if g.chance(0.5):
         g.op("SequenceAt", items, position=g.between(-2, 1))
     else:
-        g.op("ConcatFromSequence", items, axis=axis, new_axis=g.maybe(1, 0.3))
+        stacks = g.maybe(1, 0.3)
+        need(not stacks or not x.is_empty)  # ONNX Runtime stacks empty tensors of any shapes.
+        g.op("ConcatFromSequence", items, axis=axis, new_axis=stacks)
 
 
 STEPS = [unary] * 5 + [binary] * 9 + [reduce, transpose, reshape, sliced, concat] * 3

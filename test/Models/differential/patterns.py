@@ -152,7 +152,10 @@ def attention(g):
         k, v = (op("Concat", g.data(past), x, axis=2) for x in (k, v))
     if g.opset >= 23 and g.chance(0.4):
         mask = g.maybe(g.data([q.shape[2], k.shape[2]]))
-        g.op("Attention", q, k, v, attn_mask=mask, is_causal=g.maybe(1), scale=g.maybe(0.25))
+        is_causal = g.maybe(1)
+        # ONNX Runtime hides no key from a single query.
+        need(not is_causal or all(value.shape[2] > 1 for value in q.values))
+        g.op("Attention", q, k, v, attn_mask=mask, is_causal=is_causal, scale=g.maybe(0.25))
         return
 
     def repeated(x):
