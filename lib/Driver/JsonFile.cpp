@@ -6,15 +6,16 @@
 namespace onnxc {
 
 llvm::json::Value parseJson(StringRef text, StringRef subject) {
-  if (std::optional<StringRef> kind = recognize(text))
-    invalid("{0} is not JSON: it is {1}", subject, *kind);
-  if (nestsTooDeeply(text))
-    invalid("{0} nests too deeply", subject);
-  auto parsed = llvm::json::parse(withoutByteOrderMark(text));
-  if (!parsed)
-    invalid("{0} is not JSON: {1}", subject,
-            llvm::toString(parsed.takeError()));
-  return std::move(*parsed);
+  std::string problem = "it nests too deeply";
+  if (!nestsTooDeeply(text)) {
+    auto parsed = llvm::json::parse(withoutByteOrderMark(text));
+    if (parsed)
+      return std::move(*parsed);
+    problem = llvm::toString(parsed.takeError());
+  }
+  std::optional<StringRef> kind = recognize(text);
+  invalid("{0} is not JSON: {1}", subject,
+          kind ? "it is " + kind->str() : problem);
 }
 
 std::string jsonText(StringRef text) {

@@ -8,6 +8,8 @@ namespace onnxc {
 namespace json = llvm::json;
 
 constexpr int64_t tuningVersion = 1;
+/// A time such as 1e999 would not be written back as a number.
+constexpr double longestMs = 1e15;
 
 void TuningFile::merge(StringRef path) {
   json::Object root = readVersionedJson(path, tuningVersion);
@@ -24,7 +26,8 @@ void TuningFile::merge(StringRef path) {
         !fields.map("parameters", parameters) || !fields.map("ms", ms))
       invalid("'{0}', record {1}: {2}", path, number,
               llvm::toString(problem.getError()));
-    byCpu[cpu][op][{strategy, llvm::to_vector(parameters)}] = ms;
+    byCpu[cpu][op][{strategy, llvm::to_vector(parameters)}] =
+        std::clamp(ms, -longestMs, longestMs);
   }
 }
 

@@ -201,6 +201,13 @@ def test_json_as_windows_saves_it(shop, flag, content):
     assert "UTF-16" in compile_file(shop, model, flag, file, status=1)
 
 
+def test_json_that_has_the_mark_of_another_format_is_json(shop):
+    start = '{"version": 1, "workspace": {'.ljust(255)
+    (shop.folder / "it.json").write_text(start + '"mustard": 8}}')
+    assert (shop.folder / "it.json").read_text().index("ustar") == 257  # As in a tar archive.
+    assert_compiles(shop, shop.save(linear()), "--memory-profile=it.json")
+
+
 @pytest.mark.parametrize(("size", "count"), [("64mb", 64e6), ("64 MiB", 2**26), ("64M", 2**26)])
 def test_a_size_as_it_is_typed(shop, size, count):
     compile_file(shop, shop.save(linear()), "--memory-budget", size)

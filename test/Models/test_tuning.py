@@ -1,6 +1,7 @@
 """How strategies are chosen: the dump, tuning files, `onnxc tune`, plug-ins and the profile."""
 
 import json
+import math
 import re
 import signal
 import subprocess
@@ -108,6 +109,15 @@ def test_a_bad_file_is_refused_and_never_overwritten(shop, content, status, caus
     assert cause in shop.refusal(PRODUCT, "--tuning=t.json", status=status)
     assert cause in shop.cli("tune", shop.save(PRODUCT), "-o", "t.json", status=status)
     assert (shop.folder / "t.json").read_text() == content
+
+
+@pytest.mark.parametrize("ms", ["1e40", "1e999", "-1e999"])
+def test_a_time_out_of_all_measure_is_written_back_as_a_number(shop, ms):
+    record = f'{{"cpu": "other", "op": "", "strategy": "", "parameters": [], "ms": {ms}}}'
+    (shop.folder / "t.json").write_text(f'{{"version": 1, "records": [{record}]}}')
+    shop.cli("tune", shop.save(PRODUCT), "-o", "t.json", "--time-limit=0")
+    (kept,) = [record for record in read(shop, "t.json") if record["cpu"] == "other"]
+    assert kept["ms"] == math.copysign(1e15, float(ms))
 
 
 def test_what_cannot_be_measured_here_is_refused(shop):
