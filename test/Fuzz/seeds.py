@@ -1,6 +1,7 @@
 """Writes files for a fuzzer to start from: `seeds.py READER FOLDER`."""
 
 import io
+import re
 import sys
 from pathlib import Path
 
@@ -32,12 +33,17 @@ def tensors():
     return files
 
 
+def with_exponents(files):
+    """Adds each with its numbers in the form that one changed byte takes far."""
+    return files + [re.sub(rb": [\d.]+(?=\s*})", b": 1.5e10", file) for file in files]
+
+
 SEEDS = {
     "model": models,
     "tensor": tensors,
     "ep": lambda: contents(RELEASED, "*/ep.json"),
-    "tuning": lambda: contents(RELEASED, "*/tuning.json"),
-    "profile": lambda: contents(RELEASED, "*/memory-profile.json"),
+    "tuning": lambda: with_exponents(contents(RELEASED, "*/tuning.json")),
+    "profile": lambda: with_exponents(contents(RELEASED, "*/memory-profile.json")),
     "weights": lambda: contents(RELEASED, "*/*.weights") + contents(RELEASED, "*/state.bin"),
 }
 
