@@ -4,6 +4,7 @@ onnxc_layer(onnxcCPU USES onnxcTargetCommon SOURCES
   Function.cpp
   Kernel.cpp
   Machine.cpp
+  Masks.cpp
   Measure.cpp
   Needs.cpp
   Steps.cpp

@@ -4,6 +4,7 @@
 #include "mlir/Target/LLVMIR/Dialect/Builtin/BuiltinToLLVMIRTranslation.h"
 #include "mlir/Target/LLVMIR/Dialect/LLVMIR/LLVMToLLVMIRTranslation.h"
 #include "mlir/Target/LLVMIR/Export.h"
+#include "targets/CPU/Masks.h"
 #include "targets/CPU/Target.h"
 #include "llvm/IR/Module.h"
 #include "llvm/Target/TargetMachine.h"
@@ -54,7 +55,9 @@ void optimize(llvm::Module &module, const Machine &machine) {
 
 std::string generateCode(llvm::Module &module, const Machine &machine,
                          CodeForm form) {
-  return runCodeGenerator(module, *machine.createCodeGenerator(),
+  auto generator = machine.createCodeGenerator();
+  selectMaskedMoves(module, *generator);
+  return runCodeGenerator(module, *generator,
                           form == CodeForm::Object
                               ? llvm::CodeGenFileType::ObjectFile
                               : llvm::CodeGenFileType::AssemblyFile);

@@ -9,7 +9,7 @@ import pytest
 
 import onnxc
 from emulated import TRIPLE, EmulatedSession
-from harness import ROOT, assert_same, graph, node, noise, reference, runnable_cpus
+from harness import ROOT, assert_same, graph, ints, node, noise, reference, runnable_cpus
 
 # Where the machine lacks AVX-512, its tiles run as pairs of narrower vectors.
 CPUS = [*runnable_cpus(), "neon"] + ["wide"] * ("x86-64-v4" not in runnable_cpus())
@@ -232,6 +232,19 @@ def test_transposes(shop, cpu, perm, dtype):
     body = f"t = Transpose <perm = {perm}> (x)  y = Abs (t)"
     check(shop, cpu, graph(body, feeds[0]), "loops", feeds[0])
     check(shop, cpu, graph(body, feeds[0], free={"x": "a b c d"}), "loops", *feeds)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int64, np.uint8])
+def test_padding_that_begins_or_ends_anywhere_in_a_vector(shop, cpu, dtype):
+    """A vector can take two registers, of which a mask may leave one out."""
+    feeds = {f"x{n}": np.arange(1, 3 * n + 1).reshape(3, n).astype(dtype) for n in (1, 4, 9, 21)}
+    pads = {f"p{before}": ints(1, before, 1, 3) for before in (0, 3, 4, 5, 8, 13)}
+    cases = {f"{x}{p}": (x, p) for x in feeds for p in pads}
+    body = " ".join(f"{y} = Pad ({x}, {p})" for y, (x, p) in cases.items())
+    model = graph(body, feeds, outputs=" ".join(cases), **pads)
+    result = session(cpu, shop.compile(model, target(cpu))).run(None, feeds)
+    expected = [np.pad(feeds[x], pads[p].reshape(2, 2).T) for x, p in cases.values()]
+    assert_same(result, expected, tolerance=0)
 
 
 @pytest.mark.parametrize("op", ["Softmax", "LogSoftmax"])

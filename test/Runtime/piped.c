@@ -10,7 +10,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { MAX_PORTS = 16, MAX_RANK = 8, ROOM = 1 << 24 };
+enum { MAX_PORTS = 64, MAX_RANK = 8, ROOM = 1 << 24 };
 
 static int64_t read_number(void) {
   int64_t number = 0;
@@ -31,6 +31,8 @@ int main(int argc, char **argv) {
     return fputs(dlerror(), stderr), 2;
   const onnxc_model *model =
       ((const onnxc_model *(*)(void))dlsym(library, ONNXC_ENTRY_SYMBOL))();
+  if (model->input_count > MAX_PORTS || model->output_count > MAX_PORTS)
+    return fputs("too many ports", stderr), 2;
 
   int64_t *next = room;
   for (int i = 0; i < model->input_count; ++i) {
@@ -54,10 +56,11 @@ int main(int argc, char **argv) {
   if (onnxc_run(context, inputs, outputs) != ONNXC_OK)
     return fputs(onnxc_message(context), stderr), 1;
   for (int i = 0; i < model->output_count; ++i) {
-    int64_t bytes = outputs[i].type == ONNXC_UINT8   ? 1
-                    : outputs[i].type == ONNXC_INT64 ? 8
-                                                     : 4;
-    write_number(outputs[i].type);
+    int32_t type = outputs[i].type;
+    int64_t bytes = type == ONNXC_UINT8                           ? 1
+                    : type == ONNXC_INT64 || type == ONNXC_DOUBLE ? 8
+                                                                  : 4;
+    write_number(type);
     write_number(outputs[i].rank);
     for (int axis = 0; axis < outputs[i].rank; ++axis) {
       write_number(outputs[i].shape[axis]);
