@@ -120,13 +120,14 @@ def test_the_dump_and_the_page_show_the_plan(shop):
 
 
 def test_a_tight_budget_gives_strips_and_says_so(shop):
-    model = bottleneck()
+    # For a CPU with a small cache, the strips that are made for speed would fit already.
+    model, tight = bottleneck(), ["--memory-budget=1MiB", "--disable=cache-strips"]
     assert plan(shop, model, "--memory-budget=cpu=4MiB")[1]["given_up"] == []
-    text = shop.cli("compile", shop.save(model), "-o", "m.so", "--memory-budget=1MiB")
+    text = shop.cli("compile", shop.save(model), "-o", "m.so", *tight)
     assert "run in strips" in text
     assert "of a budget of 1.0 MiB" in text
     assert "#define M_MEMORY_BUDGET 1048576" in (shop.folder / "m.h").read_text()
-    shop.check(model, IMAGE, flags=["--memory-budget=1MiB"])
+    shop.check(model, IMAGE, flags=tight)
 
 
 def test_a_refusal_names_the_peak_and_its_buffers(shop):
