@@ -35,7 +35,7 @@ NEED_ELEMENTS = """ArgMax ArgMin Attention AveragePool BatchNormalization Conv C
 MOVES, STEPS, SUMS, NEED_ELEMENTS = (set(s.split()) for s in (MOVES, STEPS, SUMS, NEED_ELEMENTS))
 
 SIZES = [1, 1, 1, 2, 2, 3, 3, 4, 4, 5, 6, 7, 8, 8, 9, 12, 15, 16, 17, 24, 31, 32, 33, 48, 65]
-TYPES = ["f4"] * 14 + ["f8", "f2", "i8", "i8", "i4", "i4", "i1", "u1", "?"]
+OTHER_TYPES = ["f8", "f2", "i8", "i8", "i4", "i4", "i1", "u1", "?"]
 
 
 class Rejected(Exception):
@@ -59,6 +59,9 @@ def is_on_grid(value):
 
 def may_be_empty(node):
     """With no depth, ONNX Runtime ignores Gemm's beta, and gets only plain products right."""
+    if node.proto.op_type == "Concat":  # It ignores the shape of an empty part.
+        axis = node.proto.attribute[0].i % max(node.inputs[0].rank, 1)
+        return len({(*t.shape[:axis], *t.shape[axis + 1 :]) for t in node.inputs}) == 1
     if node.proto.op_type == "Gemm":
         return all(attribute.name != "beta" for attribute in node.proto.attribute)
     if node.proto.op_type == "MatMul":
@@ -75,6 +78,8 @@ class Builder:
         lengths = [0, 1, 1, 2, 3, 4, 5, 8, 13, 17, 33]
         pairs = [tuple(self.random.choices(lengths, k=2)) for _ in range(self.pick(0, 0, 1, 2, 3))]
         self.symbols = [(a, b) for a, b in pairs if a != b]
+        favourite = self.pick("f8", *OTHER_TYPES) if self.chance(0.35) else "f4"
+        self.types = [favourite] * 14 + OTHER_TYPES
 
     # Choices.
 
@@ -139,7 +144,7 @@ class Builder:
         ]
         if fitting and self.chance(0.92):
             return self.pick(*fitting[-self.pick(1, 1, 1, 2, 4, 50) :])
-        dtype = dtype or self.pick(*(t for t in TYPES if np.dtype(t).kind in kinds))
+        dtype = dtype or self.pick(*(t for t in self.types if np.dtype(t).kind in kinds))
         rank = min(max(self.pick(0, 1, 2, 2, 2, 3, 3, 3, 4, 4, 5), least), most)
         self.pool.append(self.data(self.sizes(rank), dtype, constant=0.08))
         return self.pool[-1]

@@ -3,7 +3,7 @@
 import numpy as np
 from onnx import helper
 
-from differential.builder import TYPES, in_run, need
+from differential.builder import OTHER_TYPES, in_run, need
 
 UNARY = """Abs Acos Acosh Asin Asinh Atan Atanh Ceil Cos Cosh Erf Exp Floor HardSwish Identity
     Log Mish Neg Reciprocal Relu Relu Relu Round Sigmoid Sign Sin Sinh Softplus Softsign Sqrt
@@ -86,7 +86,7 @@ def where(g):
 def casts(g):
     """Often there and back. A float that an integer cannot hold has no defined result."""
     x = first = g.tensor()
-    for dtype in [g.pick(*TYPES[12:]), first.dtype][: g.between(1, 2)]:
+    for dtype in [g.pick("f4", "f4", *OTHER_TYPES), first.dtype][: g.between(1, 2)]:
         if x.is_float and np.dtype(dtype).kind in "iu":
             limits, numbers = np.iinfo(dtype), np.append(*x.values).astype(float)
             need(((numbers >= limits.min) & (numbers <= limits.max)).all())

@@ -114,7 +114,8 @@ def loop(g):
         ]
         if grows:
             # ONNX Runtime does not always notice when the grown value no longer fits these.
-            need(all(node.proto.op_type not in ("Concat", "GatherND") for node in nodes))
+            unchecked = "Concat", "GatherND", "GRU", "LSTM", "RNN"
+            need(all(node.proto.op_type not in unchecked for node in nodes))
             outputs.append(g.op("Concat", result, x, axis=g.axis(x.rank)))
         else:
             outputs += [result, g.op("Neg", result)][: g.between(1, 2)]
