@@ -4,17 +4,19 @@ onnxc_layer(onnxcPasses USES onnxcOnnx onnxcPlan SOURCES
   Convert/Steps.cpp
   Convert/Upgrade.cpp
   Decompose.cpp
+  Lower/Branches.cpp
   Lower/Casts.cpp
   Lower/Constants.cpp
   Lower/Containers.cpp
-  Lower/ControlFlow.cpp
   Lower/ConvTranspose.cpp
   Lower/Coverage.cpp
   Lower/Custom.cpp
   Lower/Einsum.cpp
   Lower/Images.cpp
   Lower/Indexing.cpp
+  Lower/KnownDims.cpp
   Lower/Lookup.cpp
+  Lower/Loops.cpp
   Lower/LowerOnnx.cpp
   Lower/ML/Encoders.cpp
   Lower/ML/Forest.cpp
@@ -29,7 +31,9 @@ onnxc_layer(onnxcPasses USES onnxcOnnx onnxcPlan SOURCES
   Lower/Microsoft/Transformers.cpp
   Lower/Node.cpp
   Lower/Normalization.cpp
+  Lower/OpenRank.cpp
   Lower/Pointwise.cpp
+  Lower/Problems.cpp
   Lower/Quantization.cpp
   Lower/Random.cpp
   Lower/Recurrent.cpp
@@ -41,6 +45,7 @@ onnxc_layer(onnxcPasses USES onnxcOnnx onnxcPlan SOURCES
   Lower/Scatter.cpp
   Lower/Selection.cpp
   Lower/Signal.cpp
+  Lower/Specialize.cpp
   Lower/Strings.cpp
   Lower/Views.cpp
   Lower/Walk.cpp

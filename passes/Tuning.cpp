@@ -1,6 +1,7 @@
 #include "passes/Tuning.h"
 
 #include "dialects/Graph/Ops.h"
+#include "lib/Support/Symbols.h"
 #include "llvm/ADT/MapVector.h"
 #include "llvm/ADT/StringExtras.h"
 
@@ -13,17 +14,25 @@ std::string Choice::str() const {
                        llvm::make_range(parameters.begin(), parameters.end()));
 }
 
+/// A key has the names that the file gives to dimensions.
+static Shape declared(ArrayRef<Size> sizes) {
+  return llvm::map_to_vector(sizes, withDeclaredNames);
+}
+
 std::string keyOf(Operation *op) {
   auto operands = llvm::map_to_vector(op->getOperands(), [](Value operand) {
     Value root = rootOf(operand);
-    Type stored = graph::withElementType(operand.getType(),
-                                         typeOf(root).getElementType());
+    Type stored = TensorType::get(declared(shapeOf(operand)),
+                                  typeOf(root).getElementType());
     return (root.getDefiningOp<graph::ConstantOp>() ? "const " : "") +
            describeType(stored);
   });
-  std::string key = formatv("{0}({1}) -> {2}", op->getName().stripDialect(),
-                            llvm::join(operands, ", "),
-                            describeType(op->getResultTypes()[0]));
+  TensorType result = typeOf(op->getResult(0));
+  std::string key =
+      formatv("{0}({1}) -> {2}", op->getName().stripDialect(),
+              llvm::join(operands, ", "),
+              describeType(TensorType::get(declared(result.getShape()),
+                                           result.getElementType())));
   llvm::raw_string_ostream os(key);
   for (NamedAttribute attribute : op->getAttrs()) {
     if (attribute.getNameDialect())
@@ -33,7 +42,7 @@ std::string keyOf(Operation *op) {
     if (auto integers = dyn_cast<DenseI64ArrayAttr>(value))
       llvm::interleave(integers.asArrayRef(), os, ",");
     else if (auto sizes = dyn_cast<graph::SizesAttr>(value))
-      llvm::interleave(sizes.getValue(), os, ",");
+      llvm::interleave(declared(sizes.getValue()), os, ",");
     else
       value.print(os, /*elideType=*/true);
   }

@@ -2,8 +2,11 @@
 // that such sizes flow through: calls, branches and loops.
 
 #include "dialects/Graph/Builder.h"
+#include "dialects/Graph/Formulas.h"
 #include "lib/Support/Error.h"
+#include "lib/Support/Symbols.h"
 #include "llvm/ADT/StringExtras.h"
+#include "llvm/Support/xxhash.h"
 
 namespace onnxc::graph {
 
@@ -65,6 +68,25 @@ Size Builder::name(const Size &size, Bounds bounds) {
   return symbol;
 }
 
+Size nameFormula(Builder &b, const Size &size, Bounds bounds) {
+  if (dependsOnData(size))
+    return b.name(size, bounds);
+  if (size.isStatic() || size.asSymbol())
+    return size;
+  // A formula of a dimension with no bound has none either: see `isBounded`.
+  for (const Size &symbol : symbolsIn(size))
+    if (symbol.bounds().hi >= maxDimension && bounds.hi > maxRank)
+      bounds.hi = std::max<double>(bounds.hi, maxDimension);
+  auto lo = static_cast<int64_t>(std::clamp(bounds.lo, 0.0, maxElements)),
+       hi = static_cast<int64_t>(std::clamp(bounds.hi, 0.0, maxElements));
+  uint64_t hash = llvm::xxh3_64bits(toString({size, lo, hi}));
+  Size symbol = Size::symbol(
+      formulaMark + llvm::utohexstr(hash, /*LowerCase=*/true), lo, hi);
+  if (!symbol.isStatic())
+    AssignOp::create(b, symbol, size);
+  return symbol;
+}
+
 Shape Builder::asShape(ArrayRef<Size> sizes) {
   checkShape(sizes);
   Shape shape;
@@ -74,9 +96,10 @@ Shape Builder::asShape(ArrayRef<Size> sizes) {
       shape.push_back(size);
       continue;
     }
-    // Checked one at a time, their product cannot wrap.
+    // Checked one at a time, their product cannot wrap. A symbol that has
+    // saturated fails too.
     require(size, Relation::AtMost,
-            floorDiv(static_cast<int64_t>(maxElements), product(shape)),
+            floorDiv(static_cast<int64_t>(maxElements) - 1, product(shape)),
             "a dimension of {0} makes its result too large");
     shape.push_back(provedAtMost(0, size) ? size : max(size, 0));
   }
@@ -84,11 +107,16 @@ Shape Builder::asShape(ArrayRef<Size> sizes) {
 }
 
 Expr Builder::withShortSizes(Expr x) {
+  constexpr int64_t maxDimensionLength = 64;
   Shape shape(x.shape());
   for (Size &size : shape)
-    if (size.length() > maxFormulaLength)
-      size = newSymbol({0, size.bounds().hi});
-  return {*this, adopt(x, shape)};
+    if (size.length() > maxDimensionLength)
+      size = nameFormula(*this, size,
+                         {std::max(size.bounds().lo, 0.0), size.bounds().hi});
+  if (shape == x.shape())
+    return x;
+  return {*this,
+          ReshapeOp::create(*this, TensorType::get(shape, x.elementType()), x)};
 }
 
 Value Builder::adopt(Value x, ArrayRef<Size> shape) {

@@ -2,6 +2,7 @@
 // equal here, so those are refused only when they provably differ.
 
 #include "dialects/Graph/Ops.h"
+#include "lib/Support/Symbols.h"
 
 #include "lib/Support/ElementType.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"
@@ -109,7 +110,14 @@ LogicalResult BindOp::verify() {
                                        shapeOf(getInput()).size())));
 }
 
-LogicalResult AssignOp::verify() { return expectSymbol(*this, getSymbol()); }
+LogicalResult AssignOp::verify() {
+  Size symbol = getSymbol();
+  if (!symbol.asSymbol() || !symbol.asSymbol()->name.starts_with(formulaMark))
+    return expectSymbol(*this, symbol);
+  if (dependsOnData(getValue()))
+    return emitOpError("should not name a formula that depends on data so");
+  return success();
+}
 
 LogicalResult ReshapeOp::verify() {
   if (provedDifferent(getType().getNumElements(),

@@ -66,6 +66,14 @@ void OnnxDialect::initialize() {
       >();
 }
 
+LogicalResult SpecializeOp::verify() {
+  if (getCases().size() != getCopies().size() ||
+      llvm::any_of(getCopies(),
+                   [](Region &copy) { return copy.getNumArguments() != 1; }))
+    return emitOpError("should have a region with one argument for each case");
+  return success();
+}
+
 Value NodeOp::findInput(unsigned position) {
   if (position >= getInputs().size())
     return {};

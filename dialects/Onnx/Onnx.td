@@ -97,7 +97,36 @@ def AbsentOp : OnnxOp<"absent", [Pure]> {
   let assemblyFormat = "attr-dict";
 }
 
-def YieldOp : OnnxOp<"yield", [Pure, Terminator, HasParent<"NodeOp">]> {
+def SpecializeOp : OnnxOp<"specialize"> {
+  let summary = "Runs the copy of a node that suits the rank of an input";
+  let description = [{
+    There is a region for each of the `cases`, whose argument is `input` with
+    that rank. With `by_length`, `input` is a list that decides the rank of a
+    result, and the cases are its lengths. The run fails if no case applies.
+  }];
+  let arguments =
+      (ins AnyType:$input, UnitAttr:$by_length, DenseI64ArrayAttr:$cases);
+  let results = (outs Variadic<AnyType>:$outputs);
+  let regions = (region VariadicRegion<SizedRegion<1>>:$copies);
+  let assemblyFormat = [{
+    $input (`by_length` $by_length^)? $cases $copies attr-dict-with-keyword
+    `:` functional-type($input, $outputs)
+  }];
+  let hasVerifier = 1;
+}
+
+def FailOp : OnnxOp<"fail", [Terminator,
+                             ParentOneOf<["NodeOp", "SpecializeOp"]>]> {
+  let summary = "All that is left of a branch that is invalid for its shapes";
+  let description = [{
+    A run that takes the branch fails with the message.
+  }];
+  let arguments = (ins StrAttr:$message);
+  let assemblyFormat = "$message attr-dict";
+}
+
+def YieldOp : OnnxOp<"yield", [Pure, Terminator,
+                               ParentOneOf<["NodeOp", "SpecializeOp"]>]> {
   let summary = "The outputs of a subgraph";
   let arguments = (ins Variadic<AnyType>:$values);
   let assemblyFormat = "attr-dict ($values^ `:` type($values))?";

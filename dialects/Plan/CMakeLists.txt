@@ -1,4 +1,5 @@
 onnxc_dialect(Plan USES onnxcGraph SOURCES
   Dialect.cpp
+  KernelSizes.cpp
   Layout.cpp
   Signature.cpp)

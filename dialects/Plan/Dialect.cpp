@@ -58,9 +58,13 @@ bool usesHeap(CallOp call) {
       call.getRoutine());
 }
 
-/// One in a branch or a loop holds only if that runs.
-bool isCheckedAhead(graph::RequireOp check) {
-  return !isa<graph::IfOp, graph::LoopOp, BranchOp, LoopOp>(
+/// A check in a branch or a loop holds only if that runs.
+bool isDoneAhead(Operation *op) {
+  if (auto assign = dyn_cast<graph::AssignOp>(op))
+    return !dependsOnData(assign.getSymbol());
+  auto check = dyn_cast<graph::RequireOp>(op);
+  return check &&
+         !isa<graph::IfOp, graph::LoopOp, BranchOp, LoopOp>(
              check->getParentOp()) &&
          !dependsOnData({check.getLhs(), check.getRhs()});
 }

@@ -81,8 +81,9 @@ SmallVector<Operation *> launchesIn(Operation *model);
 /// Whether a routine may take memory beyond the buffers that it is given.
 bool usesHeap(CallOp call);
 
-/// Whether a check is made before the first kernel runs.
-bool isCheckedAhead(graph::RequireOp check);
+/// Whether an op is a check, or names a formula, that is done with before the
+/// first kernel runs.
+bool isDoneAhead(Operation *op);
 
 /// The heavy op, reduction or serial op in a group's or a kernel's body, or
 /// null.

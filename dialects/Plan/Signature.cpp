@@ -1,5 +1,6 @@
 #include "dialects/Plan/Signature.h"
 #include "lib/Support/ElementType.h"
+#include "lib/Support/Symbols.h"
 
 namespace onnxc::plan {
 
@@ -7,12 +8,14 @@ Port::Port(TensorType type, DictionaryAttr attributes) : type(type) {
   NamedAttrList list(attributes);
   if (auto given = dyn_cast_or_null<StringAttr>(list.get(graph::nameAttr)))
     name = given.str();
-  if (auto given = dyn_cast_or_null<TypeAttr>(list.get(graph::containerAttr)))
+  if (auto given = dyn_cast_or_null<TypeAttr>(list.get(graph::containerAttr))) {
     container = dyn_cast<graph::ContainerType>(given.getValue());
+    unranked = dyn_cast<UnrankedTensorType>(given.getValue());
+  }
 }
 
 bool Port::isDirect() const {
-  return !container && !isString(type.getElementType()) &&
+  return !container && !unranked && !isString(type.getElementType()) &&
          !dependsOnData(type.getShape());
 }
 
@@ -34,9 +37,14 @@ Signature::Signature(func::FuncOp model) {
     }
   }
   auto addDims = [&](const Port &port) {
-    for (const Size &size : port.type.getShape())
-      if (size.asSymbol() && !llvm::is_contained(dims, size))
-        dims.push_back(size);
+    for (const Size &size : port.type.getShape()) {
+      if (!size.asSymbol())
+        continue;
+      Shape &list =
+          occurrenceOf(size.asSymbol()->name) > 1 ? repeatedDims : dims;
+      if (!llvm::is_contained(list, size))
+        list.push_back(size);
+    }
   };
   llvm::for_each(inputs, addDims);
   inputDimCount = dims.size();

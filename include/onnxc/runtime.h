@@ -182,7 +182,9 @@ typedef struct onnxc_port {
   const char *name;
   int32_t kind; /* onnxc_kind */
   int32_t type; /* onnxc_type */
-  int32_t rank; /* -1 for an item whose rank is not known. */
+  /* -1 if it may differ between items or between runs. onnxc_measure gives
+   * such an output that rank too. */
+  int32_t rank;
   const onnxc_dim *shape;
   /* Only of a container: what it holds. A map has keys too. */
   const struct onnxc_port *item, *keys;

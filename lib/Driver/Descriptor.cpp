@@ -8,6 +8,7 @@
 #include "lib/Driver/Packing.h"
 #include "lib/Support/ElementType.h"
 #include "lib/Support/Error.h"
+#include "lib/Support/Symbols.h"
 #include "onnxc/runtime.h"
 #include "llvm/Bitcode/BitcodeReader.h"
 #include "llvm/IR/IRBuilder.h"
@@ -82,14 +83,16 @@ static Constant *describeDim(Data &data, const Size &size,
                         ? INT64_MAX
                         : static_cast<int64_t>(std::max(bound, 0.0)));
   };
-  const Size::Atom *symbol = dependsOnData(size) ? nullptr : size.asSymbol();
-  return Data::record(
-      {size.isStatic()       ? data.null()
-       : dependsOnData(size) ? data.string("?")
-       : symbol              ? data.string(symbol->name)
-                             : data.string(formatv("{0}", size).str()),
-       limit(size.bounds().lo), limit(size.bounds().hi),
-       data.i64(symbol ? llvm::find(dims, size) - dims.begin() : -1)});
+  Size shown = withDeclaredNames(size);
+  const Size *dim = llvm::find(dims, shown);
+  return Data::record({size.isStatic()       ? data.null()
+                       : dependsOnData(size) ? data.string("?")
+                       : shown.asSymbol() ? data.string(shown.asSymbol()->name)
+                       : shown.isStatic()
+                           ? data.string(formatv("{0}", size).str())
+                           : data.string(formatv("{0}", shown).str()),
+                       limit(size.bounds().lo), limit(size.bounds().hi),
+                       data.i64(dim != dims.end() ? dim - dims.begin() : -1)});
 }
 
 /// `type` is the port's tensor, or an item of a container: see ContainerType.
@@ -137,8 +140,9 @@ static Constant *describeModel(Data &data, llvm::Module &module, StringRef name,
     return describeDim(data, size, signature.dims);
   };
   auto port = [&](const plan::Port &port) {
-    return describePort(data, port.name, port.type, port.container,
-                        signature.dims);
+    return describePort(data, port.name,
+                        port.unranked ? Type(port.unranked) : port.type,
+                        port.container, signature.dims);
   };
   auto launch = [&](const Summary::Launch &launch) {
     return data.global(Data::record(
@@ -225,6 +229,22 @@ static void describeMemory(Data &data, const Summary &summary) {
               "onnxc_program_weights_identity");
   data.global(data.i64(summary.streamsWeights),
               "onnxc_program_streams_weights");
+}
+
+static void describeInputSymbols(Data &data, const plan::Signature &signature) {
+  Shape symbols(signature.dims), axes;
+  llvm::append_range(symbols, signature.repeatedDims);
+  for (const plan::Port &input : signature.inputs)
+    llvm::append_range(axes, input.type.getShape());
+  data.global(data.i64(symbols.size()), "onnxc_program_input_symbol_count");
+  data.global(data.array(axes,
+                         [&](const Size &size) {
+                           return data.i64(size.isStatic()
+                                               ? -1
+                                               : llvm::find(symbols, size) -
+                                                     symbols.begin());
+                         }),
+              "onnxc_program_input_symbols");
 }
 
 static void describeState(Data &data, const plan::Signature &signature) {
@@ -351,6 +371,7 @@ std::unique_ptr<llvm::Module> completeProgram(ModuleOp module, StringRef name,
               "onnxc_program_counts");
   describeStrings(data, summary.strings);
   describeMemory(data, summary);
+  describeInputSymbols(data, summary.signature);
   describeState(data, summary.signature);
   data.global(summary.gpu ? describeGpu(data, *summary.gpu, summary.weightBytes)
                           : data.null(),

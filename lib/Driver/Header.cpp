@@ -2,6 +2,7 @@
 
 #include "lib/Driver/Embedded.h"
 #include "lib/Support/ElementType.h"
+#include "lib/Support/Symbols.h"
 #include "onnxc/runtime.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/ADT/StringSet.h"
@@ -50,7 +51,16 @@ private:
 
     /// Whether the caller can know how large a buffer it needs.
     bool isSized() const {
-      return !port.container && !dependsOnData(port.type.getShape());
+      return !port.container && !port.unranked &&
+             !dependsOnData(port.type.getShape());
+    }
+    /// As the comment above its constants has it.
+    Type shownType() const {
+      if (port.container || port.unranked)
+        return port.container ? Type(port.container) : Type(port.unranked);
+      Shape shape =
+          llvm::map_to_vector(port.type.getShape(), withDeclaredNames);
+      return TensorType::get(shape, port.type.getElementType());
     }
   };
 
@@ -113,11 +123,9 @@ void HeaderWriter::writeConstants() {
   }
   for (const Port &port : llvm::concat<const Port>(inputs, outputs)) {
     ArrayRef<Size> shape = port.port.type.getShape();
-    Type type =
-        port.port.container ? Type(port.port.container) : Type(port.port.type);
     os << formatv("\n/* {0}: {1} */\n", commented(port.port.name),
-                  commented(describeType(type)));
-    if (port.port.container)
+                  commented(describeType(port.shownType())));
+    if (port.port.container || port.port.unranked)
       continue;
     for (auto [axis, size] : llvm::enumerate(shape))
       if (size.isStatic())
@@ -139,8 +147,9 @@ void HeaderWriter::writeRun() {
     os << ",\n    int64_t " << dim;
   for (const Port &input : inputs)
     os << ",\n    const "
-       << (input.port.container ? "onnxc_value" : input.type.cName) << " *"
-       << input.id;
+       << (input.port.container || input.port.unranked ? "onnxc_value"
+                                                       : input.type.cName)
+       << " *" << input.id;
   for (const Port &output : outputs)
     os << ",\n    " << (output.isSized() ? output.type.cName : "onnxc_value")
        << " *" << output.id;
@@ -148,8 +157,9 @@ void HeaderWriter::writeRun() {
 
   ArrayRef<Size> all = summary.signature.dims;
   auto spell = [&](const Size &size) {
-    return size.isStatic() ? std::to_string(size.constantTerm())
-                           : dims[llvm::find(all, size) - all.begin()];
+    return size.isStatic()
+               ? std::to_string(size.constantTerm())
+               : dims[llvm::find(all, withDeclaredNames(size)) - all.begin()];
   };
   for (auto [index, input] : llvm::enumerate(inputs))
     if (input.port.type.getRank() > 0 && !input.port.container)
@@ -161,6 +171,10 @@ void HeaderWriter::writeRun() {
     os << "  const onnxc_value inputs[] = {\n";
     for (auto [index, input] : llvm::enumerate(inputs)) {
       int64_t rank = input.port.type.getRank();
+      if (input.port.unranked) {
+        os << formatv("      *{0},\n", input.id);
+        continue;
+      }
       if (graph::ContainerType container = input.port.container) {
         os << formatv("      onnxc_container(ONNXC_{0}, (size_t){1}, {2}),\n",
                       stringifyContainerKind(container.getKind()).upper(),

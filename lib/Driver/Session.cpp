@@ -52,10 +52,10 @@ Session::Session(const onnxc_model &model, const onnxc_options &options,
       onnxc_measure(context, inputValues.data(), outputValues.data(), nullptr);
   throwUnlessOk(status, onnxc_message(context));
   for (onnxc_value &output : outputValues) {
-    ArrayRef shape(output.shape, output.rank);
+    ArrayRef shape(output.shape, std::max(output.rank, 0));
     std::shared_ptr<char[]> &buffer = buffers.emplace_back();
     if (output.kind != ONNXC_TENSOR || output.type == ONNXC_STRING ||
-        llvm::is_contained(shape, -1))
+        output.rank < 0 || llvm::is_contained(shape, -1))
       continue;
     output.capacity =
         countElements(shape) * ElementType::find(output.type)->bytes();

@@ -13,9 +13,8 @@ static bool isOneGraph(func::FuncOp model) {
   auto steps =
       llvm::map_to_vector(model.front(), [](Operation &op) { return &op; });
   llvm::erase_if(steps, [](Operation *op) {
-    auto check = dyn_cast<graph::RequireOp>(op);
-    return check ? plan::isCheckedAhead(check)
-                 : isa<plan::AllocOp, plan::WeightOp, func::ReturnOp>(op);
+    return plan::isDoneAhead(op) ||
+           isa<plan::AllocOp, plan::WeightOp, func::ReturnOp>(op);
   });
   auto isTransfer = llvm::IsaPred<plan::TransferOp>;
   ArrayRef<Operation *> rest =

@@ -1,6 +1,7 @@
 #include "lib/Import/InputTypes.h"
 
 #include "lib/Support/Error.h"
+#include "lib/Support/Symbols.h"
 #include "llvm/ADT/StringExtras.h"
 
 namespace onnxc {
@@ -93,7 +94,7 @@ void InputTypes::bind(const ValueInfoProto &input, HostValue value) {
   for (auto [dim, size] : llvm::zip(declared.shape().dim(), value.shape)) {
     fits &=
         !dim.has_dim_value() || dim.dim_value() < 0 || dim.dim_value() == size;
-    if (dim.dim_param().empty() || dim.dim_param() == "?")
+    if (isPlaceholder(dim.dim_param()))
       continue;
     auto &bounds =
         options.dims.try_emplace(dim.dim_param(), size, size).first->second;
@@ -119,8 +120,8 @@ static Type withItemShape(Type type, ArrayRef<Size> shape) {
   return RankedTensorType::get(sizes, innermostElement(type));
 }
 
-std::pair<TensorType, graph::ContainerType>
-InputTypes::of(const ValueInfoProto &input, MLIRContext *context) {
+std::pair<TensorType, Type> InputTypes::of(const ValueInfoProto &input,
+                                           MLIRContext *context) {
   inputs.insert(input.name());
   Type type;
   try {
@@ -132,6 +133,9 @@ InputTypes::of(const ValueInfoProto &input, MLIRContext *context) {
                                           : std::string(": ") + error.what()));
   }
   auto container = dyn_cast<graph::ContainerType>(type);
+  Type handle = IntegerType::get(context, 64);
+  if (isa<UnrankedTensorType>(type) && !options.shapes.contains(input.name()))
+    return {TensorType::get({}, handle), type};
   if (!container)
     return {TensorType::get(shapeOf(input), innermostElement(type)), nullptr};
 
@@ -142,7 +146,7 @@ InputTypes::of(const ValueInfoProto &input, MLIRContext *context) {
   if (const Size::Atom *symbol = count.asSymbol();
       symbol && container.getKind() == graph::ContainerKind::Optional)
     count = Size::symbol(symbol->name, 0, 1);
-  return {TensorType::get(count, IntegerType::get(context, 64)), container};
+  return {TensorType::get(count, handle), container};
 }
 
 Type InputTypes::declared(const ::onnx::TypeProto &type, MLIRContext *context) {
@@ -172,14 +176,29 @@ void InputTypes::checkOptionsWereUsed() const {
                  dims.empty() ? "none" : llvm::join(dims, ", "));
 }
 
-Size InputTypes::named(const std::string &name) {
+bool InputTypes::isPlaceholder(const std::string &name) const {
+  std::string word = StringRef(name).trim().lower();
+  return llvm::is_contained(
+             {"", "?", "*", "-1", "none", "null", "unk", "unknown", "dynamic"},
+             word) &&
+         !options.dims.contains(name);
+}
+
+Size InputTypes::named(const std::string &name, int64_t occurrence) {
   dims.insert(name);
   auto given = options.dims.find(name);
   auto [lo, hi] = given == options.dims.end()
                       ? std::pair(int64_t{0}, maxDimension)
                       : given->second;
-  return Size::symbol(name.starts_with(runTimeMark) ? "_" + name : name, lo,
-                      hi);
+  return Size::symbol(symbolName(name, occurrence), lo, hi);
+}
+
+/// Each use of a name in the file is a symbol of its own, until the model shows
+/// that they are equal: see KnownDims. A state is laid out by the names, so it
+/// takes them at their word.
+Size InputTypes::declaredDim(const std::string &name) {
+  bool keepsState = options.findsState || !options.state.empty();
+  return named(name, keepsState ? 1 : ++occurrences[name]);
 }
 
 /// A dimension with no name or value is its own: `image_0`.
@@ -200,16 +219,12 @@ Shape InputTypes::shapeOf(const ValueInfoProto &input) {
       shape.push_back(llvm::to_integer(dim, value, 10) ? Size(value)
                                                        : named(dim));
     }
-  } else if (!tensor.has_shape()) {
-    unsupported("input '{0}' has no rank; give it a shape with --shape",
-                input.name());
   } else {
     for (const auto &dim : tensor.shape().dim())
-      shape.push_back(dim.has_dim_value() && dim.dim_value() >= 0
-                          ? Size(dim.dim_value())
-                      : dim.dim_param().empty() || dim.dim_param() == "?"
-                          ? unnamed(input.name(), shape.size())
-                          : named(dim.dim_param()));
+      shape.push_back(
+          dim.has_dim_value() && dim.dim_value() >= 0 ? Size(dim.dim_value())
+          : isPlaceholder(dim.dim_param()) ? unnamed(input.name(), shape.size())
+                                           : declaredDim(dim.dim_param()));
   }
   checkRank(shape.size());
   if (isAbsurd(shape))

@@ -24,9 +24,10 @@ public:
     return bound.contains(input) ? &bound.at(input) : nullptr;
   }
 
-  /// The tensor that kernels see, and the container that it is, if it is one.
-  std::pair<TensorType, graph::ContainerType>
-  of(const ::onnx::ValueInfoProto &input, MLIRContext *context);
+  /// The tensor that kernels see. If that holds handles, also what they stand
+  /// for: a container, or a tensor of unknown rank.
+  std::pair<TensorType, Type> of(const ::onnx::ValueInfoProto &input,
+                                 MLIRContext *context);
   /// What the file says of a computed value: see onnx::declaredTypeAttr.
   Type declared(const ::onnx::TypeProto &type, MLIRContext *context);
 
@@ -35,13 +36,18 @@ public:
 
 private:
   void bind(const ::onnx::ValueInfoProto &input, HostValue value);
-  Size named(const std::string &name);
+  /// Whether a dimension's name is empty, or only says that it is free.
+  bool isPlaceholder(const std::string &name) const;
+  Size named(const std::string &name, int64_t occurrence = 1);
+  Size declaredDim(const std::string &name);
   Size unnamed(StringRef input, size_t axis);
   Shape shapeOf(const ::onnx::ValueInfoProto &input);
 
   ImportOptions options;
   std::map<std::string, HostValue> bound;
   std::set<std::string> declaredNames, dims, inputs;
+  /// How many dimensions of the inputs have had each name.
+  std::map<std::string, int64_t> occurrences;
 };
 
 } // namespace onnxc

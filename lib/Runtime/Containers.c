@@ -39,7 +39,9 @@ static const tensor *item_of(const tensor *handles, int64_t index) {
 
 void onnxc_routine_box(const routine_call *call) {
   const tensor *x = &call->tensors[0];
-  tensor *item = new_tensor(call->context, x->type, x->rank, x->shape);
+  int64_t rank = call->parameters[0];
+  tensor *item =
+      new_tensor(call->context, x->type, rank, x->shape + (x->rank - rank));
   if (item)
     copy_bytes(item->data, x->data, bytes_of(x));
   *(tensor **)call->tensors[1].data = item;
@@ -52,6 +54,23 @@ void onnxc_routine_shape(const routine_call *call) {
     copy_bytes(shape->data, item->shape, bytes_of(shape));
   else
     refuse(call, "a tensor has rank %d, expected %d", item->rank, shape->count);
+}
+
+void onnxc_routine_padded_shape(const routine_call *call) {
+  const tensor *item = item_of(&call->tensors[0], 0);
+  int64_t *result = call->tensors[1].data, most = call->tensors[1].count - 1;
+  if (item->rank > most) {
+    refuse(
+        call,
+        "a tensor has rank %d, and one with no fixed rank at most %d; for an "
+        "input, --shape gives it",
+        item->rank, most);
+    return;
+  }
+  result[0] = item->rank;
+  for (int64_t back = 0; back < most; ++back)
+    result[most - back] =
+        back < item->rank ? item->shape[item->rank - 1 - back] : 1;
 }
 
 // Whether the shapes are equal but for one axis, which may be none of theirs.
@@ -75,16 +94,21 @@ void onnxc_routine_unbox(const routine_call *call) {
     copy_bytes(x->data, item->data, bytes_of(x));
 }
 
-// The compiler has checked that there is an item, and that the axis fits the
-// rank that the model declares for it.
+void onnxc_routine_unbox_padded(const routine_call *call) {
+  const tensor *x = &call->tensors[1];
+  copy_bytes(x->data, item_of(&call->tensors[0], 0)->data, bytes_of(x));
+}
+
+// The compiler has checked that there is an item.
 void onnxc_routine_join(const routine_call *call) {
   const tensor *items = &call->tensors[0], *first = item_of(items, 0);
   int64_t axis = call->parameters[0], is_new = call->parameters[1];
   int64_t rank = first->rank + is_new;
-  if (axis >= rank) {
+  if (axis < -rank || axis >= rank) {
     refuse(call, "axis %d is out of range for rank %d", axis, rank);
     return;
   }
+  axis += axis < 0 ? rank : 0;
   int64_t *shape = heap_allocate(call->context, rank * sizeof *shape);
   if (!shape)
     return;

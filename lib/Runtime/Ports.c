@@ -1,5 +1,6 @@
 // Inputs and outputs that kernels cannot use where the caller has them:
-// strings, containers, and outputs whose size depends on data.
+// strings, containers, tensors with no fixed rank, and outputs whose size
+// depends on data.
 
 #include "Routines.h"
 
@@ -63,8 +64,13 @@ void onnxc_routine_receive(const routine_call *call) {
   onnxc_context *context = call->context;
   int64_t position = call->parameters[0];
   const onnxc_port *port = onnxc_program_model.inputs[position];
-  take_in(context, port->name, port, &context->inputs[position],
-          &call->tensors[0]);
+  const onnxc_value *input = &context->inputs[position];
+  const tensor *to = &call->tensors[0];
+  if (port->rank < 0) // It is given by a handle, like an item.
+    to = *(tensor **)to->data =
+        new_tensor(context, input->type, input->rank, input->shape);
+  if (to)
+    take_in(context, port->name, port, input, to);
 }
 
 static uint64_t bytes_for_caller(const onnxc_port *port, const tensor *x) {
@@ -105,10 +111,14 @@ void onnxc_routine_deliver(const routine_call *call) {
   onnxc_context *context = call->context;
   const onnxc_port *port = onnxc_program_model.outputs[call->parameters[0]];
   onnxc_value *output = &context->outputs[call->parameters[0]];
-  // Its shape goes where `describe_outputs` has pointed to.
   tensor x = call->tensors[0];
-  copy_bytes((int64_t *)output->shape, x.shape, x.rank * sizeof *x.shape);
-  x.shape = output->shape;
+  if (port->rank < 0) {
+    x = **(const tensor **)x.data;
+  } else {
+    // Its shape goes where `describe_outputs` has pointed to.
+    copy_bytes((int64_t *)output->shape, x.shape, x.rank * sizeof *x.shape);
+    x.shape = output->shape;
+  }
 
   uint64_t bytes = bytes_for_caller(port, &x);
   if (output->buffer && bytes > output->capacity)

@@ -110,8 +110,15 @@ extern const int64_t *const onnxc_program_is_length;
 // What the plan expects a run to take beyond the arena.
 extern const uint64_t onnxc_program_unplanned_bytes;
 
-// Checks the relations between sizes, and fills the table.
-void onnxc_program_measure(onnxc_context *context, const int64_t *dims,
+// The inputs' shapes give values to the first symbols: the model's `dims`, and
+// then those that repeat a name and may differ. For each axis of each input in
+// turn, this is the position of its symbol, or -1 if it is fixed.
+extern const int64_t *const onnxc_program_input_symbols;
+extern const int64_t onnxc_program_input_symbol_count;
+
+// Computes the symbols that stand for formulas, checks the relations between
+// sizes, and fills the table.
+void onnxc_program_measure(onnxc_context *context, int64_t *dims,
                            int64_t *slots, int64_t threads);
 
 // The most capable first, and then one with no CPU.

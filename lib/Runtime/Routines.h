@@ -31,12 +31,17 @@ onnxc_routine onnxc_routine_deliver;
 
 //===--- Containers.c -----------------------------------------------------===//
 
-// box(x) -> handle
+// box(x; rank) -> handle. The item has the last `rank` axes of x.
 onnxc_routine onnxc_routine_box;
 // shape(handle) -> i64[rank]
 onnxc_routine onnxc_routine_shape;
 // unbox(handle) -> x
 onnxc_routine onnxc_routine_unbox;
+// padded_shape(handle) -> i64[1 + n]: the rank, and then the shape with ones
+// ahead of it.
+onnxc_routine onnxc_routine_padded_shape;
+// unbox_padded(handle) -> x, which has that shape
+onnxc_routine onnxc_routine_unbox_padded;
 // join(handles) -> handle [axis, whether that is a new one]
 onnxc_routine onnxc_routine_join;
 

@@ -30,38 +30,39 @@ static bool reject_shape(onnxc_context *context, const onnxc_port *port,
 
 // The items of a container are checked as the run receives them.
 static bool bind_count(onnxc_context *context, const onnxc_port *port,
-                       size_t count) {
+                       int64_t symbol, size_t count) {
   const onnxc_dim *dim = port->shape;
   if (count < (size_t)dim->min || count > (size_t)dim->max)
     return fail(context, ONNXC_INVALID_INPUT,
                 "input '%s' has %d items, expected from %d to %d", port->name,
                 (int64_t)count, dim->min, dim->max);
-  if (dim->index >= 0)
-    context->dims[dim->index] = (int64_t)count;
+  if (symbol >= 0)
+    context->dims[symbol] = (int64_t)count;
   return true;
 }
 
 static bool can_be_on(int32_t device, const onnxc_port *port) {
-  return device == ONNXC_CPU ||
-         (device == ONNXC_CUDA && onnxc_program_gpu &&
-          port->kind == ONNXC_TENSOR && port->type != ONNXC_STRING);
+  return device == ONNXC_CPU || (device == ONNXC_CUDA && onnxc_program_gpu &&
+                                 port->kind == ONNXC_TENSOR &&
+                                 port->type != ONNXC_STRING && port->rank >= 0);
 }
 
+// `symbols` has an entry for each axis of the port.
 static bool bind_input(onnxc_context *context, const onnxc_port *port,
-                       const onnxc_value *input) {
+                       const int64_t *symbols, const onnxc_value *input) {
   if (input->kind != port->kind || !can_be_on(input->device, port))
     return fail(context, ONNXC_INVALID_INPUT,
                 "input '%s' must be %s on the CPU", port->name,
                 kind_name(port->kind));
   if (port->kind != ONNXC_TENSOR)
-    return bind_count(context, port, input->count);
+    return bind_count(context, port, symbols[0], input->count);
   if (input->type != port->type)
     return fail(context, ONNXC_INVALID_INPUT, "input '%s' is %s, expected %s",
                 port->name, type_name(input->type), type_name(port->type));
   if (input->rank > 0 && !input->shape)
     return fail(context, ONNXC_INVALID_INPUT, "input '%s' has no shape",
                 port->name);
-  if (input->rank != port->rank)
+  if (port->rank >= 0 && input->rank != port->rank)
     return reject_shape(context, port, input);
 
   for (int32_t axis = 0; axis < port->rank; ++axis) {
@@ -74,9 +75,9 @@ static bool bind_input(onnxc_context *context, const onnxc_port *port,
                dim->max);
       return false;
     }
-    if (dim->index < 0)
+    if (symbols[axis] < 0)
       continue;
-    int64_t *bound = &context->dims[dim->index];
+    int64_t *bound = &context->dims[symbols[axis]];
     if (*bound >= 0 && *bound != size) {
       reject_shape(context, port, input);
       append(context, " with %s = %d as given before", dim->name, *bound);
@@ -93,11 +94,15 @@ static bool bind_sizes(onnxc_context *context, const onnxc_value *inputs) {
   forget_failure(context);
   if (!inputs && model->input_count > 0)
     return fail(context, ONNXC_INVALID_ARGUMENT, "the inputs are NULL");
-  for (int32_t i = 0; i < model->dim_count; ++i)
+  for (int64_t i = 0; i < onnxc_program_input_symbol_count; ++i)
     context->dims[i] = model->state_count ? context->kept_dims[i] : -1;
-  for (int32_t i = 0; i < model->input_count; ++i)
-    if (!bind_input(context, model->inputs[i], &inputs[i]))
+  const int64_t *symbols = onnxc_program_input_symbols;
+  for (int32_t i = 0; i < model->input_count; ++i) {
+    if (!bind_input(context, model->inputs[i], symbols, &inputs[i]))
       return false;
+    if (model->inputs[i]->rank > 0)
+      symbols += model->inputs[i]->rank;
+  }
 
   onnxc_program_measure(context, context->dims, context->slots,
                         context->options.threads);
@@ -118,13 +123,14 @@ static void describe_outputs(const onnxc_context *context,
     outputs[i].type = port->type;
     outputs[i].rank = port->rank;
     outputs[i].shape = shape;
-    shape += port->rank;
+    if (port->rank > 0)
+      shape += port->rank;
   }
 }
 
 // Whether kernels write the output, rather than a routine at the run's end.
 static bool is_direct(const onnxc_value *output) {
-  bool is_sized = true;
+  bool is_sized = output->rank >= 0;
   for (int32_t axis = 0; axis < output->rank; ++axis)
     is_sized &= output->shape[axis] >= 0;
   return is_sized && output->kind == ONNXC_TENSOR &&

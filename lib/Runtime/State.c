@@ -44,7 +44,8 @@ bool open_state(onnxc_context *context) {
 static const int64_t *dims_after(const onnxc_context *context) {
   const int64_t *slot = &context->slots[ONNXC_SLOT_OUTPUT_SHAPES];
   for (int32_t i = 0; i < onnxc_program_model.output_count; ++i)
-    slot += onnxc_program_model.outputs[i]->rank;
+    if (onnxc_program_model.outputs[i]->rank > 0)
+      slot += onnxc_program_model.outputs[i]->rank;
   return slot;
 }
 

@@ -5,4 +5,5 @@ onnxc_layer(onnxcSupport SOURCES
   Error.cpp
   Size.cpp
   SizeSyntax.cpp
+  Symbols.cpp
   Weights.cpp)

@@ -1,6 +1,7 @@
 #include "lib/Support/Size.h"
 
 #include "lib/Support/Error.h"
+#include "lib/Support/Symbols.h"
 
 #include <cmath>
 #include <numeric>
@@ -250,28 +251,71 @@ Size max(const Size &a, const Size &b) {
                          {std::max(x.lo, y.lo), std::max(x.hi, y.hi)});
 }
 
-/// Whether `b` is one whenever `a` is, so that their broadcast is always `a`.
-static bool absorbs(const Size &a, const Size &b) {
-  if (a == b || b == 1 || provedDifferent(a, 1))
-    return true;
-  if (const Atom *both = asAtom(a, Atom::Kind::Broadcast))
-    return absorbs(both->lhs, b) || absorbs(both->rhs, b);
-  const Atom *symbol = a.asSymbol();
-  return symbol && b.substitute([&](const Atom &other) {
-    return other.name == symbol->name ? 1 : fromAtom(other);
-  }) == 1;
+Shape broadcastOperands(const Size &size) {
+  const Atom *both = asAtom(size, Atom::Kind::Broadcast);
+  if (!both)
+    return {size};
+  Shape operands = broadcastOperands(both->lhs);
+  llvm::append_range(operands, broadcastOperands(both->rhs));
+  return operands;
 }
 
+static bool isNeverOne(const Size &size) {
+  int64_t factor = 0;
+  for (const Term &term : size.terms())
+    factor =
+        term.coefficient == INT64_MIN ? 1 : std::gcd(factor, term.coefficient);
+  return provedDifferent(size, 1) ||
+         (factor > 1 && llvm::mod(size.constantTerm(), factor) != 1);
+}
+
+/// Whether `b` is one whenever `a` is, so that their broadcast is always `a`.
+/// It evaluates only with numbers, which cannot lead back here.
+static bool absorbs(const Size &a, const Size &b) {
+  if (a == b)
+    return true;
+  const Atom *symbol = a.asSymbol();
+  if (!symbol)
+    return false;
+  bool hasOthers = false;
+  forEachSymbol(
+      b, [&](const Atom &other) { hasOthers |= other.name != symbol->name; });
+  return !hasOthers && b.substitute([](const Atom &) { return 1; }) == 1;
+}
+
+/// A broadcast of broadcasts is kept as a sorted set, so that its form does not
+/// depend on the order in which a model joins its inputs.
 Size broadcast(const Size &a, const Size &b) {
-  if (b.isStatic() && b != 1 && !a.isStatic())
-    return b;
-  if (absorbs(a, b))
+  if (a == b || b == 1)
     return a;
-  if (absorbs(b, a))
+  if (a == 1 || (b.isStatic() && !a.isStatic()))
     return b;
-  Bounds x = a.bounds(), y = b.bounds();
-  return commutativeAtom(Atom::Kind::Broadcast, a, b,
-                         {std::min(x.lo, y.lo), std::max(x.hi, y.hi)});
+  if (isNeverOne(a))
+    return a;
+  if (isNeverOne(b))
+    return b;
+
+  Shape operands = broadcastOperands(a);
+  for (const Size &added : broadcastOperands(b)) {
+    if (llvm::any_of(operands,
+                     [&](const Size &kept) { return absorbs(kept, added); }))
+      continue;
+    llvm::erase_if(operands,
+                   [&](const Size &kept) { return absorbs(added, kept); });
+    operands.push_back(added);
+  }
+  llvm::sort(operands,
+             [](const Size &x, const Size &y) { return compare(x, y) < 0; });
+  Size all = operands.front();
+  for (const Size &operand : llvm::drop_begin(operands)) {
+    Bounds x = all.bounds(), y = operand.bounds();
+    all = fromAtom({Atom::Kind::Broadcast,
+                    {},
+                    all,
+                    operand,
+                    {std::min(x.lo, y.lo), std::max(x.hi, y.hi)}});
+  }
+  return all;
 }
 
 Size apply(Atom::Kind kind, const Size &a, const Size &b) {

@@ -36,6 +36,7 @@ public:
 
   LogicalResult run() {
     LogicalResult result = walk.run();
+    walk.mergeInputDims();
     if (environment.trace)
       for (Trace::RuleRun *record : {&calls, &bodies, &upgrades})
         environment.trace->add(*record);

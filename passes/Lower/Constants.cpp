@@ -64,6 +64,21 @@ static Expr asWholeNumber(Node &n, Expr x) {
   return n.b(cast.getInput());
 }
 
+/// For integers of any size: the distance between two fits 64 unsigned bits.
+static Size countSteps(Node &n, Expr start, Expr limit, Expr delta) {
+  Type natural = n.b.getIntegerType(64, /*isSigned=*/false);
+  n.requireAll(logicalNot(equal(delta, 0)), "its delta is zero");
+  Expr ascends = delta > 0;
+  Expr low = select(ascends, start, limit),
+       high = select(ascends, limit, start);
+  Expr stride = max(select(ascends, delta, -delta).cast(natural), 1);
+  Expr steps = select(low < high, ((high - low).cast(natural) - 1) / stride + 1,
+                      n.number(natural, Size(0)));
+  constexpr auto most = static_cast<int64_t>(maxElements);
+  n.requireAll(steps < most, "its length is too large");
+  return n.b.countOf(steps, most);
+}
+
 static Size rangeLength(Node &n, ArrayRef<Expr> operands) {
   auto whole = llvm::map_to_vector(operands,
                                    [&](Expr x) { return asWholeNumber(n, x); });
@@ -74,16 +89,26 @@ static Size rangeLength(Node &n, ArrayRef<Expr> operands) {
                  "its length is not a number, or too large");
     return n.b.countOf(max(steps, 0), static_cast<int64_t>(maxElements));
   }
-  // A difference is taken in the tensor, where a large start cannot saturate.
-  Type type = n.b.getI64Type();
-  auto known = [&](Expr x) {
-    return graph::evaluateAt(x.cast(type).reshape({}), 0);
-  };
-  Size span = known(whole[0]) == graph::Number(Size(0))
-                  ? n.b.sizesOf(whole[1])[0]
-                  : n.b.sizesOf(whole[1].cast(type).reshape({}) -
-                                whole[0].cast(type).reshape({}))[0];
-  Size delta = n.b.sizesOf(whole[2])[0], magnitude = max(delta, -delta);
+  for (Expr &x : whole)
+    x = x.cast(n.b.getI64Type()).reshape({});
+  auto moderate = llvm::map_to_vector(whole, [](Expr x) -> std::optional<Size> {
+    std::optional<graph::Number> known = graph::evaluateAt(x, 0);
+    if (!known)
+      return std::nullopt;
+    auto [lo, hi] = std::get<Size>(*known).bounds();
+    // A product of dimensions is below its bound, or the run fails anyway.
+    bool isSafe = std::max(-lo, hi) <= maxElements || lo != hi;
+    return isSafe ? std::optional(std::get<Size>(*known)) : std::nullopt;
+  });
+  // Counting up to a number from data, the length is the symbol that other
+  // nodes have for it. If that saturates, the result is too large.
+  if (!moderate[1] && moderate[0] == Size(0) && moderate[2] == Size(1))
+    return n.b.asShape(max(n.b.sizesOf(whole[1])[0], 0))[0];
+  if (llvm::is_contained(moderate, std::nullopt))
+    return countSteps(n, whole[0], whole[1], whole[2]);
+
+  Size span = moderate[1].value_or(0) - moderate[0].value_or(0),
+       delta = moderate[2].value_or(0), magnitude = max(delta, -delta);
   n.b.require(1, Relation::AtMost, magnitude, "its delta is zero");
   Size length =
       max(0, ceilDiv(choose(isBelow(delta, 0), -span, span), magnitude));

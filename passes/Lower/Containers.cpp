@@ -6,18 +6,36 @@
 // costs nothing at run time.
 
 #include "passes/Lower/Families.h"
+#include "passes/Lower/OpenRank.h"
 
 namespace onnxc::lower {
 
-Expr box(graph::Builder &b, Expr x) {
-  return b.call(Purity::Run, "box", x, TensorType::get({}, b.getI64Type()))[0];
+Expr box(graph::Builder &b, const Item &x) {
+  return b.call(Purity::Run, "box", x, TensorType::get({}, b.getI64Type()),
+                rankOf(x))[0];
 }
 
 /// What was boxed to give this element, if that can be seen.
 static Expr findBoxed(graph::Builder &b, Expr handles, int64_t position) {
   auto call =
       graph::originOf(handles, position).first.getDefiningOp<graph::CallOp>();
-  return call && call.getRoutine() == "box" ? b(call.getOperand(0)) : Expr();
+  bool isSeen =
+      call && call.getRoutine() == "box" && asStatic(call.getParameters());
+  return isSeen ? b(call.getOperand(0)) : Expr();
+}
+
+static Item unboxAnyRank(graph::Builder &b, Expr handle, Type element) {
+  Expr sizes =
+      b.call(Purity::Run, "padded_shape", handle,
+             TensorType::get(Size(1 + maxOpenRank), b.getI64Type()))[0];
+  Shape shape;
+  for (int64_t axis : llvm::seq(maxOpenRank))
+    shape.push_back(
+        b.countOf(sizes.take(0, 1 + axis), static_cast<int64_t>(maxElements)));
+  Size rank = b.countOf(sizes.take(0, 0), maxOpenRank);
+  return withOpenRank(b.call(Purity::Run, "unbox_padded", handle,
+                             TensorType::get(shape, element))[0],
+                      rank, axesBetween(0, maxOpenRank + 1));
 }
 
 Item unbox(graph::Builder &b, Expr handle, Type type) {
@@ -29,8 +47,7 @@ Item unbox(graph::Builder &b, Expr handle, Type type) {
                                  b.getI64Type());
   auto ranked = dyn_cast<RankedTensorType>(type);
   if (!ranked)
-    unsupported("the rank of the items is not known at compile time; for an "
-                "input, --shape gives it");
+    return unboxAnyRank(b, handle, innermostElement(type));
 
   Shape shape(ranked.getShape());
   Expr sizes =
@@ -48,6 +65,8 @@ Item unbox(graph::Builder &b, Expr handle, Type type) {
 Type itemTypeOf(Item x) {
   if (x.container)
     return x.container;
+  if (x.open)
+    return UnrankedTensorType::get(x.elementType());
   auto sizes = llvm::map_to_vector(x.shape(), [](const Size &size) {
     return size.asStatic().value_or(ShapedType::kDynamic);
   });
@@ -174,18 +193,18 @@ static Results lowerConcatFromSequence(Node &n) {
     return n.b.concat(parts, axis);
   }
 
-  auto ranked = dyn_cast<RankedTensorType>(type);
-  if (!ranked)
-    return unbox(n.b, n.number(n.b.getI64Type(), Size(0)),
-                 type); // It explains.
-  int64_t axis = resolveAxis(n.integer("axis"), ranked.getRank() + isNew);
-  SmallVector<int64_t> sizes(ranked.getShape());
-  *(isNew ? sizes.insert(sizes.begin() + axis, 0) : &sizes[axis]) =
-      ShapedType::kDynamic;
+  int64_t axis = n.integer("axis");
+  if (auto ranked = dyn_cast<RankedTensorType>(type)) {
+    axis = resolveAxis(axis, ranked.getRank() + isNew);
+    SmallVector<int64_t> sizes(ranked.getShape());
+    *(isNew ? sizes.insert(sizes.begin() + axis, 0) : &sizes[axis]) =
+        ShapedType::kDynamic;
+    type = ranked.clone(sizes);
+  }
   Expr whole =
       n.b.call(Purity::Run, "join", n[0], TensorType::get({}, n.b.getI64Type()),
                {axis, isNew})[0];
-  return unbox(n.b, whole, ranked.clone(sizes));
+  return unbox(n.b, whole, type);
 }
 
 static Results lowerSplitToSequence(Node &n) {
@@ -240,16 +259,12 @@ static Results lowerSplitToSequence(Node &n) {
   return Item(handles, ContainerType::get(ContainerKind::Sequence, type));
 }
 
-static constexpr StringLiteral needsItemRank =
-    "The items must have one rank, known at compile time";
 static constexpr Rule containerRules[] = {
-    {"ConcatFromSequence", "axis new_axis", lowerConcatFromSequence,
-     needsItemRank},
+    {"ConcatFromSequence", "axis new_axis", lowerConcatFromSequence},
     {"Optional", "type", lowerOptional},
     {"OptionalGetElement", "", lowerOptionalGetElement},
     {"OptionalHasElement", "", lowerOptionalHasElement},
-    {"SequenceAt", "", lowerSequenceAt,
-     "Unless the position is known, the items must have one rank"},
+    {"SequenceAt", "", lowerSequenceAt},
     {"SequenceConstruct", "",
      [](Node &n) -> Results {
        return containerOf(n.b, ContainerKind::Sequence, n.inputs,

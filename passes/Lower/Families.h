@@ -39,7 +39,7 @@ Expr orderedKeys(graph::Builder &b, Expr x);
 //===--- Containers.cpp ---------------------------------------------------===//
 
 /// The handle of a copy of an item, as a tensor of rank zero.
-Expr box(graph::Builder &b, Expr x);
+Expr box(graph::Builder &b, const Item &x);
 /// The item that has this handle, and this type: see ContainerType.
 Item unbox(graph::Builder &b, Expr handle, Type type);
 Type itemTypeOf(Item x);

@@ -92,10 +92,12 @@ static Results lowerPad(Node &n) {
   Shape pads = n.sizes(1), before(x.rank(), 0), shape(x.shape());
   if (pads.size() != 2 * axes.size())
     invalid("it has {0} pads for {1} axes", pads.size(), axes.size());
-  if (llvm::any_of(pads, [](const Size &pad) {
-        return pad.bounds().lo > maxElements || pad.bounds().hi < -maxElements;
-      }))
-    invalid("its pads are too large");
+  // One that has saturated fails too.
+  constexpr auto most = static_cast<int64_t>(maxElements) - 1;
+  for (const Size &pad : pads) {
+    n.b.require(pad, Relation::AtMost, most, "its pads are too large");
+    n.b.require(-most, Relation::AtMost, pad, "its pads are too large");
+  }
 
   // Negative pads cut first, and the modes see only what is left.
   for (int64_t axis : all) {

@@ -72,9 +72,10 @@ Shape Node::sizes(size_t position) const {
   int64_t longest = std::max<int64_t>(4 * maxRank, std::ssize(wanted));
   Size length = product(inputs[position].shape());
   if (length.asStatic().value_or(INT64_MAX) > longest)
-    unsupported("its input '{0}' decides a shape, and its length of {1} is not "
-                "a small constant",
-                schema.inputName(position), length);
+    throw OpenLength(inputs[position],
+                     formatv("its input '{0}' decides a shape, and its length "
+                             "of {1} is not a small constant",
+                             schema.inputName(position), length));
   return b.sizesOf(inputs[position].reshape(length));
 }
 

@@ -40,6 +40,8 @@ private:
   std::map<uint64_t, StringAttr> known;
 };
 
+struct OpenRank;
+
 /// A value of the model: a tensor, or the handles of a container.
 struct Item : Expr {
   Item(Expr value = {}, ContainerType container = {})
@@ -47,7 +49,24 @@ struct Item : Expr {
   /// What a schema asks about: the container, or else the element type.
   Type kind() const { return container ? Type(container) : elementType(); }
 
+  /// The same value, for building with `b`.
+  Item in(graph::Builder &b) const {
+    Item same(b(*this), container);
+    same.open = open;
+    return same;
+  }
+
   ContainerType container;
+  /// Null unless its rank differs between runs: see OpenRank.h.
+  std::shared_ptr<const OpenRank> open;
+};
+
+/// Thrown for a list that decides a shape, when its length is not a constant.
+struct OpenLength : Error {
+  OpenLength(Value list, const std::string &message)
+      : Error(Status::Unsupported, message), list(list) {}
+
+  Value list;
 };
 
 /// The outputs of a node, from the first on. Most lowerings return one Expr.

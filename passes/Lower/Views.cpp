@@ -1,6 +1,7 @@
 // Ops that rearrange elements in ways that strides can express.
 
 #include "passes/Lower/Families.h"
+#include "passes/Lower/OpenRank.h"
 
 namespace onnxc::lower {
 
@@ -53,21 +54,15 @@ static Results lowerFlatten(Node &n) {
       {product(shape.take_front(axis)), product(shape.drop_front(axis))});
 }
 
-/// With no axes, a dimension that is not known to be one is taken not to be.
 static Results lowerSqueeze(Node &n) {
   Expr x = n[0];
-  Shape axes = n[1] ? n.axes(1, x.rank()) : Shape();
-  for (auto [axis, size] : llvm::enumerate(x.shape())) {
-    if (!n[1] && size == 1)
-      axes.push_back(static_cast<int64_t>(axis));
-    else if (!n[1])
-      n.b.require(
-          isEqual(size, 1), Relation::Equal, 0,
-          "it has no axes, and a dimension that was not known to be 1 is 1");
+  if (!n[1])
+    return squeezeAll(n.b, x);
+  Shape axes = n.axes(1, x.rank());
+  for (auto [axis, size] : llvm::enumerate(x.shape()))
     n.b.require(valueForAxis(n.b, axes, Shape(axes.size(), size),
                              static_cast<int64_t>(axis), 1),
                 Relation::Equal, 1, "cannot squeeze a dimension of {0}");
-  }
   return x.reshape(withoutAxes(n.b, x.shape(), axes));
 }
 
@@ -233,8 +228,7 @@ static constexpr Rule viewRules[] = {
     {"Slice", "", lowerSlice},
     {"SpaceToDepth", "blocksize", lowerSpaceToDepth},
     {"Split", "axis num_outputs", lowerSplit},
-    {"Squeeze", "", lowerSqueeze,
-     "With no axes, a free dimension stays, and the run fails if it is 1"},
+    {"Squeeze", "", lowerSqueeze},
     {"Tile", "", lowerTile},
     {"Transpose", "perm", lowerTranspose},
     {"Unsqueeze", "", lowerUnsqueeze},

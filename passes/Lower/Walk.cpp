@@ -1,10 +1,11 @@
 #include "passes/Lower/Walk.h"
 
 #include "lib/Support/ElementType.h"
+#include "lib/Support/Symbols.h"
 #include "passes/Lower/Coverage.h"
 #include "passes/Lower/Families.h"
+#include "passes/Lower/OpenRank.h"
 #include "llvm/ADT/StringExtras.h"
-#include "llvm/Support/SaveAndRestore.h"
 
 namespace onnxc::lower {
 
@@ -35,13 +36,24 @@ static void checkAttributes(onnx::NodeOp node, onnx::Schema schema,
   }
 }
 
+//===--- Values -----------------------------------------------------------===//
+
 Item Walk::itemOf(Value value) const {
-  if (ofOpenRank.contains(value))
-    unsupported("the rank of a value depends on the branch of an If, and must "
-                "be known at compile time");
   if (Item result = values.lookup(value))
     return result;
   throw InputUnknown();
+}
+
+Item Walk::use(Value value, graph::Builder &b) const {
+  Item x = itemOf(value).in(b);
+  return x.open ? x : Item(dims.simplify(b, x), x.container);
+}
+
+Results Walk::outputsOf(Block &block, graph::Builder &b) const {
+  Results results;
+  for (Value output : block.getTerminator()->getOperands())
+    results.push_back(use(output, b));
+  return results;
 }
 
 graph::Builder Walk::builderAt(Location location) {
@@ -55,30 +67,83 @@ void Walk::bind(Value original, Item result) {
   original.setType(typeOf(result));
 }
 
-void Walk::forget(Block &block) {
-  for (Value argument : block.getArguments())
-    values.erase(argument);
-  for (Operation &op : block) {
-    firstVersions.erase(&op);
-    for (Value result : op.getResults()) {
-      values.erase(result);
-      ofOpenRank.erase(result);
+void Walk::refine(Value original, Item result) {
+  refinements.emplace_back(original, std::exchange(values[original], result));
+}
+
+void Walk::forget(Region &region) {
+  region.walk([&](Block *block) {
+    for (Value argument : block->getArguments())
+      values.erase(argument);
+    for (Operation &op : *block) {
+      firstVersions.erase(&op);
+      for (Value result : op.getResults())
+        values.erase(result);
     }
+  });
+}
+
+//===--- Scopes -----------------------------------------------------------===//
+
+static void addChecks(OpBuilder b, ArrayRef<KnownDims::Reason> reasons) {
+  for (const KnownDims::Reason &reason : reasons)
+    graph::RequireOp::create(b, reason.location, Relation::Equal, reason.lhs,
+                             reason.rhs, reason.message);
+}
+
+Walk::Scope::Scope(Walk &walk, Block &block, Block &destination)
+    : walk(walk), block(block), outerDestination(walk.current),
+      outerDims(walk.dims), outerRefinements(walk.refinements.size()) {
+  if (walk.depth >= maxNesting)
+    unsupported("its subgraphs nest more than {0} deep", maxNesting);
+  ++walk.depth;
+  walk.current = &destination;
+}
+
+Walk::Scope::~Scope() {
+  addChecks(OpBuilder::atBlockBegin(&block),
+            walk.dims.reasons().drop_front(outerDims.reasons().size()));
+  walk.dims = std::move(outerDims);
+  for (; walk.refinements.size() > outerRefinements;
+       walk.refinements.pop_back())
+    walk.values[walk.refinements.back().first] = walk.refinements.back().second;
+  walk.current = outerDestination;
+  --walk.depth;
+}
+
+/// The subgraphs of a node that is not lowered are still walked, so that their
+/// calls are inlined and their problems listed.
+void Walk::visitBodies(onnx::NodeOp node) {
+  for (Region &subgraph : node.getSubgraphs()) {
+    Block discarded;
+    Scope scope(*this, subgraph.front(), discarded);
+    visitOps(subgraph.front());
   }
 }
 
-void Walk::attempt(Location location, const Twine &subject,
-                   function_ref<void()> action) {
+//===--- Nodes ------------------------------------------------------------===//
+
+void Walk::attempt(const Subject &subject, function_ref<void()> action) {
   try {
     action();
   } catch (const Error &error) {
-    if (lenient && error.status == Status::Unsupported)
-      return;
-    report(location, error.status) << subject << ": " << error.what();
-    ++problems;
+    if (!lenient || error.status != Status::Unsupported)
+      problems.add({subject, error.status, error.what()});
   } catch (const InputUnknown &) {
     ++unexamined;
   }
+}
+
+static std::string nameAt(Location location) {
+  return llvm::join(nodeNames(location), ", ");
+}
+
+Subject Walk::subjectOf(onnx::NodeOp node) {
+  int64_t version =
+      firstVersions.try_emplace(node, node.getVersionAttr().getInt())
+          .first->second;
+  return {node.getLoc(), "node", nameAt(node.getLoc()),
+          formatv("{0}, opset {1}", node.getQualifiedName(), version)};
 }
 
 /// Many passes follow a view back to its root, so a long chain ends in a copy.
@@ -93,6 +158,29 @@ static Expr withShortViews(graph::Builder &b, Expr x) {
   return b.map(x.shape(), [&](ArrayRef<Expr> at) { return x.read(at); });
 }
 
+void Walk::bindOutputs(Operation *node, const Results &results,
+                       graph::Builder &b) {
+  // A rank that an input has left open has been probed where it came from.
+  bool probes = llvm::none_of(node->getOperands(), [&](Value input) {
+    return values.lookup(input).open != nullptr;
+  });
+  for (auto [output, given] : llvm::zip(node->getResults(), results)) {
+    if (!given || isa<NoneType>(output.getType()))
+      continue;
+    Item result = given.in(b);
+    checkRank(result.rank());
+    if (result.open && probes)
+      result = restrictRank(b, result,
+                            usableRanks(node->getNextNode(), output, result));
+    Expr tensor = b.withShortSizes(result);
+    // A copy would hide which items a container has.
+    Item bound(result.container ? tensor : withShortViews(b, tensor),
+               result.container);
+    bound.open = result.open;
+    bind(output, bound);
+  }
+}
+
 /// A custom op has no schema. Returns whether the node was replaced instead.
 bool Walk::lowerNode(onnx::NodeOp node, std::optional<onnx::Schema> schema) {
   graph::Builder b = builderAt(node.getLoc());
@@ -101,58 +189,70 @@ bool Walk::lowerNode(onnx::NodeOp node, std::optional<onnx::Schema> schema) {
     Value input = node.findInput(position);
     if (input && !values.contains(input))
       visitBodies(node);
-    Item item = !input ? Item()
-                : ofOpenRank.contains(input) && ignoresOpenRank(node, position)
-                    ? values[input]
-                    : itemOf(input);
-    inputs.push_back(input ? Item(b(item), item.container) : item);
+    inputs.push_back(input ? use(input, b) : Item());
+  }
+  if (!schema) {
+    bindOutputs(node, lowerCustomOp(node, b, strings, inputs), b);
+    return false;
   }
 
-  std::optional<Results> results;
-  if (schema) {
-    auto wanted = llvm::map_to_vector(
-        node.getOutputs(), [](Value output) { return !output.use_empty(); });
-    Node n(*schema, node.getOptions(), b, strings, inputs, wanted);
-    const ControlFlow *control = findControlFlow(*schema);
-    results = control ? (this->*control->visit)(node, n) : n.lower();
+  auto wanted = llvm::map_to_vector(
+      node.getOutputs(), [](Value output) { return !output.use_empty(); });
+  Node n(*schema, node.getOptions(), b, strings, inputs, wanted);
+  Results results;
+  if (const ControlFlow *control = findControlFlow(*schema)) {
+    std::optional<Results> given = (this->*control->visit)(node, n);
+    if (!given)
+      return true;
+    results = *given;
   } else {
-    results = lowerCustomOp(node, b, strings, inputs);
+    try {
+      results = n.lower();
+    } catch (const OpenLength &open) {
+      const Item *list = llvm::find_if(inputs, [&](const Item &x) {
+        return Value(x) == open.list && x.rank() == 1 && !x.dim(0).isStatic();
+      });
+      if (list == inputs.end())
+        throw;
+      specializeOnLength(node, node.getOperand(list - inputs.begin()));
+      return true;
+    } catch (const Error &error) {
+      // A size that must be a constant may be one if the names are true.
+      if (error.status != Status::Unsupported ||
+          !dims.believeNames(inputDims, node.getLoc()))
+        throw;
+      return true;
+    }
+    if (llvm::any_of(inputs, [](const Item &x) { return x.open != nullptr; }))
+      results.front() = withRankOfInputs(node, results.front(), inputs);
   }
-  if (!results)
-    return true;
 
-  for (OpResult output : node.getOutputs()) {
-    unsigned position = output.getResultNumber();
-    if (position < results->size() && (*results)[position] &&
-        !isa<NoneType>(output.getType())) {
-      Item result = (*results)[position];
-      checkRank(result.rank());
-      Expr tensor = b.withShortSizes(result);
-      // A copy would hide which items a container has.
-      bind(output, {result.container ? tensor : withShortViews(b, tensor),
-                    result.container});
-    } else if (schema && !output.use_empty()) {
+  for (auto [position, isWanted] : llvm::enumerate(wanted))
+    if (isWanted && (position >= results.size() || !results[position]))
       unsupported("its output '{0}' is not implemented",
                   schema->outputName(position));
-    }
-  }
+  bindOutputs(node, results, b);
   return false;
 }
 
-void Walk::replace(onnx::NodeOp node, ValueRange outputs) {
-  for (OpResult output : node.getOutputs()) {
+void Walk::replace(Operation *node, ValueRange outputs) {
+  for (OpResult output : node->getResults()) {
     unsigned position = output.getResultNumber();
     if (!output.use_empty() && (position >= outputs.size() ||
                                 isa<NoneType>(outputs[position].getType())))
       invalid("its output {0} is used, and is given no value", position);
   }
-  for (auto [output, value] : llvm::zip(node.getOutputs(), outputs))
+  for (auto [output, value] : llvm::zip(node->getResults(), outputs))
     output.replaceAllUsesWith(value);
   firstVersions.erase(node);
-  node.erase();
+  node->erase();
 }
 
 bool Walk::visitNode(onnx::NodeOp node) {
+  if (Value input = findOpenInput(node)) {
+    specializeOnRank(node, input);
+    return true;
+  }
   if (rewrite && rewrite(node))
     return true;
   if (node->hasAttr(onnx::customFunctionAttr))
@@ -175,40 +275,50 @@ bool Walk::visitNode(onnx::NodeOp node) {
 }
 
 bool Walk::visit(Operation *op) {
-  std::string name = llvm::join(nodeNames(op->getLoc()), ", ");
-  if (auto stored = dyn_cast<onnx::InitializerOp>(op);
-      stored && !op->use_empty())
-    attempt(op->getLoc(), "initializer '" + name + "'", [&] {
-      graph::Builder b = builderAt(op->getLoc());
-      bind(stored, storedTensor(b, strings, stored.getValue()));
-    });
-  auto node = dyn_cast<onnx::NodeOp>(op);
-  if (!node)
-    return false;
-
-  int64_t version =
-      firstVersions.try_emplace(op, node.getVersionAttr().getInt())
-          .first->second;
   bool changed = false;
-  attempt(op->getLoc(),
-          formatv("node '{0}' ({1}, opset {2})", name, node.getQualifiedName(),
-                  version),
-          [&] { changed = visitNode(node); });
+  graph::Builder b = builderAt(op->getLoc());
+  if (auto node = dyn_cast<onnx::NodeOp>(op))
+    attempt(subjectOf(node), [&] { changed = visitNode(node); });
+  else if (auto copies = dyn_cast<onnx::SpecializeOp>(op))
+    attempt({op->getLoc(), "node", nameAt(op->getLoc())},
+            [&] { visitSpecialized(copies); });
+  else if (isa<graph::RequireOp>(op))
+    b.clone(*op);
+  else if (auto stored = dyn_cast<onnx::InitializerOp>(op);
+           stored && !op->use_empty())
+    attempt({op->getLoc(), "initializer", nameAt(op->getLoc())},
+            [&] { bind(stored, storedTensor(b, strings, stored.getValue())); });
   return changed;
 }
 
-void Walk::visitBlock(Block &block, Block &destination) {
-  if (depth > maxNesting)
-    unsupported("its subgraphs nest more than {0} deep", maxNesting);
-  llvm::SaveAndRestore place(current, &destination);
-  llvm::SaveAndRestore deeper(depth, depth + 1);
-  for (Operation *op = &block.front(); op;) {
-    Operation *before = op->getPrevNode();
+void Walk::visitOps(Block &block) {
+  size_t mark = problems.mark();
+  for (Operation *op = &block.front();
+       op && !(isProbing && problems.hasErrorsSince(mark));) {
+    Operation *before = op->getPrevNode(),
+              *lastBuilt = current->empty() ? nullptr : &current->back();
+    size_t known = dims.reasons().size();
     if (!visit(op))
       op = op->getNextNode();
     else
       op = before ? before->getNextNode() : &block.front();
+    for (Operation &built : llvm::make_range(
+             lastBuilt ? std::next(lastBuilt->getIterator()) : current->begin(),
+             current->end()))
+      dims.learnFrom(&built);
+    // Some of that has been taken on trust.
+    addChecks(builderAt(model.getLoc()), dims.reasons().drop_front(known));
   }
+}
+
+//===--- The model --------------------------------------------------------===//
+
+static Shape dimsOfInputs(func::FuncOp model) {
+  Shape sizes;
+  for (Type type : model.getArgumentTypes())
+    if (auto tensor = dyn_cast<TensorType>(type))
+      llvm::append_range(sizes, tensor.getShape());
+  return symbolsIn(sizes);
 }
 
 void Walk::visitInput(BlockArgument input) {
@@ -217,14 +327,14 @@ void Walk::visitInput(BlockArgument input) {
     invalid("it has no type");
   auto declared = model.getArgAttrOfType<TypeAttr>(input.getArgNumber(),
                                                    graph::containerAttr);
-  auto container =
-      declared ? dyn_cast<ContainerType>(declared.getValue()) : nullptr;
-  const ElementType *element =
-      ElementType::find(innermostElement(container ? Type(container) : type));
+  Type kind = declared ? declared.getValue() : type;
+  const ElementType *element = ElementType::find(innermostElement(kind));
   if (!element->isSupported())
     unsupported("the type {0} is not implemented", element->name);
-  graph::Builder b(input.getLoc(), model.getContext());
-  values[input] = {b(input), container};
+  graph::Builder b = builderAt(input.getLoc());
+  values[input] = isa<UnrankedTensorType>(kind)
+                      ? unbox(b, b(input), kind)
+                      : Item(b(input), dyn_cast<ContainerType>(kind));
 }
 
 void Walk::visitOutput(unsigned position, Value output) {
@@ -236,36 +346,89 @@ void Walk::visitOutput(unsigned position, Value output) {
   if (declared && declared.getValue() != actual)
     invalid("it is declared as {0}, and computed as {1}",
             describeType(declared.getValue()), describeType(actual));
-  if (isa<ContainerType>(actual))
-    model.setResultAttr(position, graph::containerAttr, TypeAttr::get(actual));
+  if (Item x = itemOf(output); x.container || x.open)
+    model.setResultAttr(position, graph::containerAttr,
+                        TypeAttr::get(itemTypeOf(x)));
+  else
+    model.removeResultAttr(
+        position, StringAttr::get(model.getContext(), graph::containerAttr));
 }
 
 LogicalResult Walk::run() {
-  auto quoted = [](StringAttr name) {
-    return "'" + (name ? name.str() : "") + "'";
+  auto nameIn = [](StringAttr name) { return name ? name.str() : ""; };
+  auto subjectOfInput = [&](BlockArgument input) -> Subject {
+    return {input.getLoc(), "input",
+            nameIn(model.getArgAttrOfType<StringAttr>(input.getArgNumber(),
+                                                      graph::nameAttr))};
   };
+  // A state is laid out by the dimensions that its input has.
+  if (llvm::none_of(model.getArguments(),
+                    [](Value input) { return nextValueOf(input).has_value(); }))
+    inputDims = dimsOfInputs(model);
   for (BlockArgument input : model.getArguments())
-    attempt(input.getLoc(),
-            "input " + quoted(model.getArgAttrOfType<StringAttr>(
-                           input.getArgNumber(), graph::nameAttr)),
-            [&] { visitInput(input); });
+    attempt(subjectOfInput(input), [&] { visitInput(input); });
+  for (BlockArgument input : model.getArguments())
+    if (values.lookup(input).open)
+      attempt(subjectOfInput(input), [&] { narrowInputRank(input); });
 
   Block &body = model.front();
-  visitBlock(body, graphOps);
+  visitOps(body);
 
   Operation *outputs = body.getTerminator();
   for (unsigned position : llvm::seq(outputs->getNumOperands()))
-    attempt(outputs->getLoc(),
-            "output " + quoted(model.getResultAttrOfType<StringAttr>(
-                            position, graph::nameAttr)),
+    attempt({outputs->getLoc(), "output",
+             nameIn(model.getResultAttrOfType<StringAttr>(position,
+                                                          graph::nameAttr))},
             [&] { visitOutput(position, outputs->getOperand(position)); });
   model.setType(FunctionType::get(model.getContext(), body.getArgumentTypes(),
                                   outputs->getOperandTypes()));
-  if (problems > 0 && unexamined > 0)
+  problems.report();
+  bool hasErrors = problems.hasErrorsSince(0);
+  if (hasErrors && unexamined > 0)
     emitRemark(model.getLoc()) << "of the " << unexamined
                                << " nodes that depend on these, only the ops "
                                   "and attributes were checked";
-  return success(problems == 0);
+  return success(!hasErrors);
+}
+
+void Walk::mergeInputDims() {
+  llvm::StringMap<Size> merged;
+  for (const Size &dim : inputDims)
+    merged[dim.asSymbol()->name] =
+        *llvm::find_if(inputDims, [&](const Size &first) {
+          return firstOccurrence(first.asSymbol()->name) ==
+                     firstOccurrence(dim.asSymbol()->name) &&
+                 dims.simplify(first) == dims.simplify(dim);
+        });
+  auto merge = [&](const Size &size) {
+    return size.substitute([&](const Size::Atom &symbol) {
+      auto found = merged.find(symbol.name);
+      return found == merged.end() ? toSize(symbol) : found->second;
+    });
+  };
+
+  // What the names do not say remains to be checked.
+  std::vector<KnownDims::Reason> reasons = dims.reasons().vec();
+  for (KnownDims::Reason &reason : reasons) {
+    reason.lhs = merge(reason.lhs);
+    reason.rhs = merge(reason.rhs);
+  }
+  std::erase_if(reasons, [](const KnownDims::Reason &reason) {
+    return reason.lhs == reason.rhs;
+  });
+  addChecks(OpBuilder::atBlockBegin(&model.front()), reasons);
+
+  AttrTypeReplacer replacer;
+  replacer.addReplacement([&](TensorType type) {
+    Shape shape = llvm::map_to_vector(type.getShape(), merge);
+    return TensorType::get(shape, type.getElementType());
+  });
+  replacer.addReplacement([&](graph::SizeAttr size) {
+    return graph::SizeAttr::get(size.getContext(), merge(size.getValue()));
+  });
+  replacer.recursivelyReplaceElementsIn(model, /*replaceAttrs=*/true,
+                                        /*replaceLocs=*/false,
+                                        /*replaceTypes=*/true);
 }
 
 void Walk::commit() {
@@ -273,13 +436,17 @@ void Walk::commit() {
   Operation *outputs = body.getTerminator();
   SmallVector<DictionaryAttr> described;
   for (OpOperand &output : outputs->getOpOperands()) {
-    output.set(lowered(output.get()));
+    graph::Builder b = builderAt(output.get().getLoc());
+    Item x = itemOf(output.get()).in(b);
+    output.set(x.open ? box(b, x) : x);
     NamedAttrList attributes(
         model.getResultAttrDict(output.getOperandNumber()));
     attributes.erase(onnx::declaredTypeAttr);
     described.push_back(attributes.getDictionary(model.getContext()));
   }
   model.setAllResultAttrs(described);
+  model.setType(FunctionType::get(model.getContext(), body.getArgumentTypes(),
+                                  outputs->getOperandTypes()));
   while (Operation *last = outputs->getPrevNode())
     last->erase();
   body.getOperations().splice(body.begin(), graphOps.getOperations());

@@ -3,11 +3,16 @@
 // There is no separate shape inference to keep in step with the lowerings. A
 // pass that needs types or small values while the model is still in the onnx
 // dialect lowers each node into a block on the side, and asks there.
+//
+// Walk.cpp has blocks and plain nodes, Branches.cpp has If, Loops.cpp the
+// loops, and Specialize.cpp the nodes whose inputs have no fixed rank.
 
 #pragma once
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "passes/Lower/KnownDims.h"
 #include "passes/Lower/Node.h"
+#include "passes/Lower/Problems.h"
 
 namespace onnxc::lower {
 
@@ -35,10 +40,13 @@ public:
   Item itemOf(Value value) const;
 
   /// Erases a node. Outputs that it lacks or that are null must be unused.
-  void replace(onnx::NodeOp node, ValueRange outputs);
+  void replace(Operation *node, ValueRange outputs);
 
   /// Replaces the model's nodes with the graph ops.
   void commit();
+  /// Instead of that: gives inputs one symbol for the dimensions of one name
+  /// that have turned out equal.
+  void mergeInputDims();
 
   /// An op with subgraphs. It gives no results if it has replaced the node.
   struct ControlFlow {
@@ -49,30 +57,94 @@ public:
   static const ControlFlow *findControlFlow(onnx::Schema schema);
 
 private:
-  void visitBlock(Block &block, Block &destination);
+  /// While it lives, the walk is in a subgraph. What it learns there holds only
+  /// there, and is left at the start of the subgraph for the next walk.
+  class Scope {
+  public:
+    Scope(Walk &walk, Block &block, Block &destination);
+    ~Scope();
+
+  private:
+    Walk &walk;
+    Block &block;
+    Block *outerDestination;
+    KnownDims outerDims;
+    size_t outerRefinements;
+  };
+
+  /// One of several subgraphs of which a run takes one, once it is lowered.
+  struct Arm {
+    graph::Builder::Branch code;
+    Results results;
+    KnownDims dims;
+    /// Why no run can take it; empty if one can.
+    std::string failure = "";
+  };
+
+  //===--- Walk.cpp -------------------------------------------------------===//
+
+  void visitOps(Block &block);
   bool visit(Operation *op);
   bool visitNode(onnx::NodeOp node);
   bool lowerNode(onnx::NodeOp node, std::optional<onnx::Schema> schema);
-
-  bool ignoresOpenRank(onnx::NodeOp node, unsigned position) const;
-
-  class Body;
-  std::optional<Results> visitIf(onnx::NodeOp node, Node &n);
-  std::optional<Results> visitLoop(onnx::NodeOp node, Node &n);
-  std::optional<Results> visitScan(onnx::NodeOp node, Node &n);
-  std::optional<Results> visitSequenceMap(onnx::NodeOp node, Node &n);
+  void bindOutputs(Operation *node, const Results &results, graph::Builder &b);
+  /// An item to build with, in terms of what is known of the dimensions.
+  Item use(Value value, graph::Builder &b) const;
+  Results outputsOf(Block &block, graph::Builder &b) const;
   void visitBodies(onnx::NodeOp node);
-  Results outputsOf(Block &block, graph::Builder &b);
 
   void visitInput(BlockArgument input);
   void visitOutput(unsigned position, Value output);
   graph::Builder builderAt(Location location);
   void bind(Value original, Item result);
-  /// Drops what is known of a block that is about to be erased.
-  void forget(Block &block);
-  /// Runs `action`, and reports what it throws as a problem of `subject`.
-  void attempt(Location location, const Twine &subject,
-               function_ref<void()> action);
+  /// Binds a value anew for the rest of the scope.
+  void refine(Value original, Item result);
+  /// Drops what is known of ops that are about to be erased.
+  void forget(Region &region);
+  /// Runs `action`, and notes what it throws as a problem of `subject`.
+  void attempt(const Subject &subject, function_ref<void()> action);
+  Subject subjectOf(onnx::NodeOp node);
+
+  //===--- Branches.cpp ---------------------------------------------------===//
+
+  std::optional<Results> visitIf(onnx::NodeOp node, Node &n);
+  /// `start` binds the arguments. Problems of the given statuses become the
+  /// arm's failure, and stay in the list until the caller drops them.
+  std::unique_ptr<Arm> lowerArm(Block &block, ArrayRef<Status> failures,
+                                function_ref<void(graph::Builder &)> start);
+  /// Leaves of an arm's subgraph only that a run which takes it fails.
+  void markFailing(Region &subgraph, StringRef message);
+  /// For the only arm that a run can take: builds it in place.
+  Results inlineArm(graph::Builder &b, Arm &arm);
+  Results joinArms(graph::Builder &b, Expr condition, Arm &ifTrue,
+                   Arm &ifFalse);
+
+  //===--- Loops.cpp ------------------------------------------------------===//
+
+  class Body;
+  std::optional<Results> visitLoop(onnx::NodeOp node, Node &n);
+  std::optional<Results> visitScan(onnx::NodeOp node, Node &n);
+  std::optional<Results> visitSequenceMap(onnx::NodeOp node, Node &n);
+
+  //===--- Specialize.cpp -------------------------------------------------===//
+
+  /// An input whose rank is open, and must be known to lower the node.
+  Value findOpenInput(onnx::NodeOp node) const;
+  /// Gives a result of such a node as needs none its rank.
+  static Item withRankOfInputs(onnx::NodeOp node, Item result,
+                               ArrayRef<Item> inputs);
+  void specializeOnRank(onnx::NodeOp node, Value input);
+  void specializeOnLength(onnx::NodeOp node, Value list);
+  void specialize(onnx::NodeOp node, Value input, bool byLength,
+                  ArrayRef<int64_t> cases);
+  void visitSpecialized(onnx::SpecializeOp op);
+  /// Why the nodes from `next` on would fail if `values` were `items`; empty if
+  /// they would not, as far as it looks.
+  std::string probe(Operation *next, ValueRange values, ArrayRef<Item> items);
+  /// The ranks of `x` that those nodes can take, or all if there is none.
+  SmallVector<int64_t> usableRanks(Operation *next, Value value, const Item &x);
+  /// For an input that the file gives no rank.
+  void narrowInputRank(BlockArgument input);
 
   func::FuncOp model;
   Rewrite rewrite;
@@ -80,18 +152,32 @@ private:
 
   Block graphOps;
   /// Where graph ops go now, and how many subgraphs deep that is.
-  Block *current = nullptr;
+  Block *current = &graphOps;
   int depth = 0;
   /// How many of the loops around it are being lowered anew.
   int repeating = 0;
+  bool isProbing = false;
   DenseMap<Value, Item> values;
-  /// Results of an If that may have fewer leading axes of size one than they
-  /// have here. Only a node to which that makes no difference can use one.
-  DenseSet<Value> ofOpenRank;
+  /// What values were before they were refined.
+  std::vector<std::pair<Value, Item>> refinements;
+  /// The free dimensions of the inputs, and what is known of them here.
+  Shape inputDims;
+  KnownDims dims{inputDims};
   Strings strings;
   /// The opset that each node had in the file, for messages.
   DenseMap<Operation *, int64_t> firstVersions;
-  int64_t problems = 0, unexamined = 0;
+  Problems problems;
+  int64_t unexamined = 0;
 };
+
+// For the ops with subgraphs.
+Region &subgraphOf(onnx::NodeOp node, StringRef name, size_t inputs,
+                   size_t outputs);
+Expr asCondition(const Item &x);
+/// What holds for a value that is one of these two. Null for tensors.
+ContainerType commonContainer(ContainerType a, ContainerType b);
+/// A tensor in the sizes of `like`, where `dims` shows them to be its own.
+Expr inSizesOf(graph::Builder &b, Expr x, ArrayRef<Size> like,
+               const KnownDims &dims);
 
 } // namespace onnxc::lower

@@ -18,7 +18,7 @@ class Bufferizer {
 public:
   Bufferizer(func::FuncOp model, const Target &target, bool streams)
       : model(model), target(target), b(model.getLoc(), model.getContext()),
-        storage(b, model, streams) {}
+        storage(b, model, streams), kernels(model) {}
 
   void run();
 

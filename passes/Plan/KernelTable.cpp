@@ -1,5 +1,7 @@
 #include "passes/Plan/KernelTable.h"
 
+#include "dialects/Plan/KernelSizes.h"
+#include "lib/Support/Symbols.h"
 #include "passes/RegionHash.h"
 #include "llvm/ADT/StringExtras.h"
 
@@ -20,45 +22,33 @@ static std::string describe(plan::KernelOp kernel) {
   return last ? last->getName().stripDialect().str() : "copy";
 }
 
-static void replaceSizes(plan::KernelOp kernel,
-                         function_ref<Size(const Size &)> replace) {
-  MLIRContext *context = kernel.getContext();
-  auto each = [&](ArrayRef<Size> sizes) -> Shape {
-    return llvm::map_to_vector(sizes, replace);
-  };
-  AttrTypeReplacer replacer;
-  replacer.addReplacement([&](TensorType type) {
-    return TensorType::get(each(type.getShape()), type.getElementType());
-  });
-  replacer.addReplacement([&](graph::SizeAttr size) {
-    return graph::SizeAttr::get(context, replace(size.getValue()));
-  });
-  replacer.addReplacement([&](graph::SizesAttr sizes) {
-    return graph::SizesAttr::get(context, each(sizes.getValue()));
-  });
-  replacer.addReplacement([&](plan::LayoutAttr layout) {
-    return plan::LayoutAttr::get(context, each(layout.getStrides()),
-                                 layout.getPanels(), layout.getStored());
-  });
-  replacer.recursivelyReplaceElementsIn(kernel, /*replaceAttrs=*/true,
-                                        /*replaceLocs=*/false,
-                                        /*replaceTypes=*/true);
+/// A model with few dimensions has them all in its kernels. One with a
+/// dimension for each layer would have no two kernels equal, so only the first
+/// stay.
+KernelTable::KernelTable(func::FuncOp model) {
+  constexpr size_t few = 8, first = 4;
+  Shape sizes;
+  for (Value input : model.getArguments())
+    llvm::append_range(sizes, shapeOf(input));
+  Shape dims = symbolsIn(sizes);
+  // A step between launches would keep a GPU's from being one graph.
+  if (dims.size() > few && !plan::isOnGpu(model))
+    dims.truncate(first);
+  for (const Size &dim : dims)
+    commonDims.insert(dim.asSymbol()->name);
 }
 
-/// Each size that depends on data has a symbol of its own, so no two kernels on
-/// such sizes would be equal. A kernel therefore speaks of parameters instead,
-/// which are assigned before each launch. They have the order and the bounds of
-/// the symbols, so the same can be proved of them.
-static void parameterize(ImplicitLocOpBuilder &b, plan::KernelOp kernel) {
-  auto whole = [](const Size::Atom &symbol, StringRef name) {
-    return Size::symbol(name, static_cast<int64_t>(symbol.bounds.lo),
-                        static_cast<int64_t>(symbol.bounds.hi));
-  };
+/// Most symbols occur in few kernels, which would then all differ. A kernel
+/// therefore speaks of parameters instead, which are assigned before each
+/// launch. They have the order and the bounds of the symbols, so the same can
+/// be proved of them.
+void KernelTable::parameterize(ImplicitLocOpBuilder &b,
+                               plan::KernelOp kernel) const {
   std::map<std::string, Size> symbols;
-  replaceSizes(kernel, [&](const Size &size) {
+  plan::replaceSizes(kernel, [&](const Size &size) {
     forEachSymbol(size, [&](const Size::Atom &symbol) {
-      if (symbol.name.starts_with(runTimeMark))
-        symbols[symbol.name] = whole(symbol, symbol.name);
+      if (!commonDims.contains(symbol.name))
+        symbols[symbol.name] = toSize(symbol);
     });
     return size;
   });
@@ -70,16 +60,15 @@ static void parameterize(ImplicitLocOpBuilder &b, plan::KernelOp kernel) {
     // Symbols of one name are taken to have the same bounds.
     auto [lo, hi] = symbol.bounds();
     Size parameter =
-        whole(*symbol.asSymbol(), formatv("{0}p{1}_{2:F0}_{3:F0}", runTimeMark,
-                                          position, 0 - lo, hi)
-                                      .str());
+        toSize(*symbol.asSymbol(), formatv("{0}p{1}_{2:F0}_{3:F0}", runTimeMark,
+                                           position, 0 - lo, hi)
+                                       .str());
     graph::AssignOp::create(b, parameter, std::exchange(symbol, parameter));
   }
-  replaceSizes(kernel, [&](const Size &size) {
+  plan::replaceSizes(kernel, [&](const Size &size) {
     return size.substitute([&](const Size::Atom &symbol) {
       auto parameter = symbols.find(symbol.name);
-      return parameter == symbols.end() ? whole(symbol, symbol.name)
-                                        : parameter->second;
+      return parameter == symbols.end() ? toSize(symbol) : parameter->second;
     });
   });
 }

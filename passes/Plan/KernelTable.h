@@ -3,16 +3,25 @@
 #pragma once
 
 #include "dialects/Plan/Ops.h"
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "llvm/ADT/StringSet.h"
 
 namespace onnxc {
 
 class KernelTable {
 public:
+  /// The model still takes tensors.
+  explicit KernelTable(func::FuncOp model);
+
   /// Names a new kernel, or erases it and returns an earlier one that is equal.
   /// The steps that must precede its launch are added where `b` is.
   plan::KernelOp intern(ImplicitLocOpBuilder &b, plan::KernelOp kernel);
 
 private:
+  void parameterize(ImplicitLocOpBuilder &b, plan::KernelOp kernel) const;
+
+  /// The symbols that kernels have as they are.
+  llvm::StringSet<> commonDims;
   /// By their layouts, their device and a hash of their body.
   DenseMap<std::tuple<Attribute, int, llvm::hash_code>,
            SmallVector<plan::KernelOp>>

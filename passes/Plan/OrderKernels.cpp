@@ -113,8 +113,7 @@ static void orderBlock(Block &block) {
   Ops free;
   for (Operation *op : llvm::to_vector(llvm::make_pointer_range(block))) {
     bool branches = isa<graph::IfOp, graph::LoopOp>(op);
-    if (auto check = dyn_cast<graph::RequireOp>(op);
-        check && plan::isCheckedAhead(check))
+    if (plan::isDoneAhead(op))
       continue;
     if (isMemoryEffectFree(op) && !branches && op != block.getTerminator()) {
       free.push_back(op);

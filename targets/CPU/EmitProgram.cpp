@@ -1,5 +1,6 @@
 // Emits a plan as its kernels, and the functions of lib/Runtime/Program.h.
 
+#include "dialects/Plan/KernelSizes.h"
 #include "lib/Support/ElementType.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -16,7 +17,9 @@ static llvm::StringMap<int64_t> symbolsOf(func::FuncOp model) {
   auto add = [&](const Size &symbol) {
     positions.try_emplace(symbol.asSymbol()->name, positions.size());
   };
-  llvm::for_each(plan::Signature(model).dims, add);
+  plan::Signature signature(model);
+  llvm::for_each(signature.dims, add);
+  llvm::for_each(signature.repeatedDims, add);
   model.walk([&](Operation *op) {
     if (auto symbol = op->getAttrOfType<graph::SizeAttr>(
             isa<plan::LoopOp>(op) ? "index" : "symbol"))
@@ -82,7 +85,12 @@ static void emitProgram(ModuleOp module, func::FuncOp model,
     llvm::StringMap<EmittedKernel> kernels;
     for (plan::KernelOp op : ops) {
       Retargeted anchor(plan::findAnchor(op.getBody()), *targets[0], *target);
-      kernels[op.getName()] = emitKernel(program, op, *target);
+      EmittedKernel &kernel = kernels[op.getName()];
+      kernel = emitKernel(program, op, *target);
+      if (std::optional<plan::Unbroadcast> plain = plan::unbroadcast(op)) {
+        EmittedKernel fast = emitKernel(program, *plain->kernel, *target);
+        kernel.fastPath = {fast.function, fast.work, plain->mismatch};
+      }
     }
     if (index == 0)
       offsets = emitMeasure(program, model);

@@ -46,6 +46,12 @@ Ptr Function::addressOfSymbol(const Size::Atom &symbol) {
          program.symbols.lookup(symbol.name);
 }
 
+void Function::setSymbol(const Size &symbol, Int value) {
+  auto [lo, hi] = symbol.bounds();
+  store(min(max(value, static_cast<int64_t>(lo)), static_cast<int64_t>(hi)),
+        addressOfSymbol(*symbol.asSymbol()));
+}
+
 Value Function::callRuntime(StringRef name, ValueRange arguments, Type result) {
   SmallVector<Value> all{argument(0)};
   llvm::append_range(all, arguments);

@@ -50,14 +50,17 @@ public:
   /// As many floats that are all zero.
   Ptr zeros(int64_t count);
 
+  /// Stores the value, within the symbol's bounds. Sizes that have been
+  /// evaluated keep the old one until `forgetSizes`.
+  void setSymbol(const Size &symbol, Int value);
+  using Emitter::forgetSizes;
+
   void finish() { LLVM::ReturnOp::create(*this, ValueRange()); }
 
   LLVM::LLVMFuncOp function;
 
-protected:
-  Ptr addressOfSymbol(const Size::Atom &symbol);
-
 private:
+  Ptr addressOfSymbol(const Size::Atom &symbol);
   Value valueOf(const Size::Atom &symbol) override {
     return load(getI64Type(), addressOfSymbol(symbol));
   }

@@ -70,6 +70,12 @@ private:
 
 } // namespace
 
+/// The checks in a branch or a loop come only when it runs, so the sizes there
+/// may be negative in a run that goes past it.
+static Size bytesIfUnchecked(Operation *user, const Size &bytes) {
+  return isa<func::FuncOp>(user->getParentOp()) ? bytes : max(bytes, 0);
+}
+
 SlotTable::SlotTable(func::FuncOp model) : context(model.getContext()) {
   // The sizes of the two arenas come first.
   addSlot(0);
@@ -84,13 +90,17 @@ SlotTable::SlotTable(func::FuncOp model) : context(model.getContext()) {
 
   for (auto alloc : model.getOps<plan::AllocOp>())
     if (!alloc.getBlock()) {
-      SlotTerm end = place(alloc, alloc.getBelow(), plan::footprint(alloc), 0,
+      Size bytes = plan::footprint(alloc);
+      for (Operation *user : alloc->getUsers())
+        bytes = bytesIfUnchecked(user, bytes);
+      SlotTerm end = place(alloc, alloc.getBelow(), bytes, 0,
                            plan::isOnGpu(alloc.getResult()));
       ends.try_emplace(alloc, end);
     }
   model.walk([&](plan::WorkspaceOp workspace) {
     if (!dependsOnData(workspace.getBytes()))
-      place(workspace, workspace.getBelow(), 0, workspace.getBytes(),
+      place(workspace, workspace.getBelow(), 0,
+            bytesIfUnchecked(workspace, workspace.getBytes()),
             /*gpu=*/false);
   });
 }
@@ -174,8 +184,21 @@ ArenaOffsets emitMeasure(Program &program, func::FuncOp model) {
     }
   };
 
+  SmallVector<graph::AssignOp> formulas;
+  DenseSet<Attribute> named;
+  model.walk([&](graph::AssignOp op) {
+    if (plan::isDoneAhead(op) && named.insert(op.getSymbolAttr()).second)
+      formulas.push_back(op);
+  });
+  inParts(ArrayRef(formulas), [](Function &f, ArrayRef<graph::AssignOp> some) {
+    for (graph::AssignOp op : some) {
+      f.setSymbol(op.getSymbol(), f(op.getValue()));
+      f.forgetSizes();
+    }
+  });
+
   auto checks = llvm::filter_to_vector(model.getOps<graph::RequireOp>(),
-                                       plan::isCheckedAhead);
+                                       plan::isDoneAhead);
   inParts(ArrayRef(checks), [](Function &f, ArrayRef<graph::RequireOp> some) {
     for (graph::RequireOp check : some)
       emitCheck(f, check);

@@ -25,7 +25,6 @@ private:
   Ptr inArena(Operation *tenant, bool gpu);
   Ptr addressOf(Value buffer, const Size &offset);
   Ptr words(int64_t count) { return stackArray(getI64Type(), count); }
-  void setSymbol(const Size &symbol, Int value);
 
   void emit(plan::LaunchOp op);
   void emit(plan::DispatchOp op);
@@ -50,10 +49,9 @@ private:
 static SmallVector<Operation *> stepsOf(Block &block) {
   SmallVector<Operation *> steps;
   for (Operation &op : block)
-    if (auto check = dyn_cast<graph::RequireOp>(op);
-        check ? !plan::isCheckedAhead(check)
-              : !isa<plan::AllocOp, plan::WeightOp, plan::WorkspaceOp,
-                     func::ReturnOp>(op))
+    if (!plan::isDoneAhead(&op) &&
+        !isa<plan::AllocOp, plan::WeightOp, plan::WorkspaceOp, func::ReturnOp>(
+            op))
       steps.push_back(&op);
   return steps;
 }
@@ -124,12 +122,6 @@ Ptr Part::addressOf(Value buffer, const Size &offset) {
   return start + offset * byteWidth(plan::tensorIn(buffer).getElementType());
 }
 
-void Part::setSymbol(const Size &symbol, Int value) {
-  auto [lo, hi] = symbol.bounds();
-  store(min(max(value, static_cast<int64_t>(lo)), static_cast<int64_t>(hi)),
-        addressOfSymbol(*symbol.asSymbol()));
-}
-
 void Part::emit(plan::LaunchOp op) {
   Emitter &e = *this;
   for (auto [i, buffer, offset] :
@@ -142,11 +134,18 @@ void Part::emit(plan::LaunchOp op) {
                       ? callRuntime("workspace", Value(e(bytes)), pointerType())
                   : workspace ? inArena(workspace, /*gpu=*/false).address
                               : LLVM::ZeroOp::create(e, pointerType());
+  Value function = LLVM::AddressOfOp::create(e, kernel.function),
+        tasks = e(kernel.work.tasks), cycles = e(kernel.work.cycles);
+  if (const std::optional<FastPath> &fast = kernel.fastPath) {
+    Int applies = equal(e(fast->mismatch), 0);
+    function = LLVM::SelectOp::create(
+        e, applies, LLVM::AddressOfOp::create(e, fast->function), function);
+    tasks = select(applies, e(fast->work.tasks), tasks);
+    cycles = select(applies, e(fast->work.cycles), cycles);
+  }
   callRuntime("launch",
-              {e(all.launchCount++),
-               LLVM::AddressOfOp::create(e, kernel.function), buffers.address,
-               e(kernel.work.tasks), e(kernel.work.cycles), scratch, e(bytes),
-               e(kernel.flops), e(kernel.bytes)});
+              {e(all.launchCount++), function, buffers.address, tasks, cycles,
+               scratch, e(bytes), e(kernel.flops), e(kernel.bytes)});
 }
 
 void Part::emit(plan::DispatchOp op) {

@@ -12,11 +12,19 @@ namespace onnxc::cpu {
 /// LLVM's time grows with the square of a function's length.
 constexpr size_t maxStepsInFunction = 64;
 
+/// A kernel's code for runs in which `mismatch` is zero.
+struct FastPath {
+  LLVM::LLVMFuncOp function;
+  Work work;
+  Size mismatch;
+};
+
 struct EmittedKernel {
   LLVM::LLVMFuncOp function;
   Work work;
   /// As `onnxc_event` has them.
   Size flops, bytes;
+  std::optional<FastPath> fastPath = {};
 };
 
 /// Where buffers and workspace lie in the arena.

@@ -27,20 +27,6 @@ def test_branches_may_give_different_sizes(shop):
     shop.check(graph(body, feeds[0], outputs="s y", free={"x": "n"}, **constants), *feeds)
 
 
-@pytest.mark.parametrize(("user", "status"), [("Add (t, x)", 0), ("Neg (t)", 3), ("Add (t, z)", 3)])
-def test_branches_may_differ_in_rank_only_where_that_cannot_show(shop, user, status):
-    body = f"""
-        t = If (c) <then_branch = a () => (u) {{ u = Neg (z) }},
-                    else_branch = b () => (v) {{ v = Abs (x) }}>
-        y = {user}
-    """
-    feeds = {"c": YES, "x": floats(-3), "z": np.array(2, np.float32)}
-    if status:
-        assert "rank" in shop.refusal(graph(body, feeds), status=status)
-    else:
-        shop.check(graph(body, feeds), feeds, expected=[floats(-5)])
-
-
 def test_a_loop_collects_outputs_and_carries_values_that_swap(shop):
     body = """
         p, q, ys = Loop (m, "", a, b) <body = g (int64 i, bool c, float[2] u, float[2] v)
@@ -229,10 +215,11 @@ def test_a_split_into_a_number_of_parts_that_is_not_known(shop):
     shop.check(graph(body, feeds[0], outputs="a b", free={"lengths": "n"}), *feeds)
 
 
-def test_items_of_no_known_rank_need_a_shape_to_be_taken_out(shop):
+def test_items_of_no_known_rank_can_be_given_a_shape(shop):
     model = parse("g (seq(float[]) s) => (y) { y = SequenceAt (s, k) }", k=np.array(0))
-    assert "--shape gives it" in shop.refusal(model, status=3)
-    assert_same(shop.session(model, "--shape=s=a,b").run(None, {"s": [noise(2, 3)]}), [noise(2, 3)])
+    session = shop.session(model, "--shape=s=a,3")
+    assert session.get_outputs()[0].shape == ["?", 3]
+    assert_same(session.run(None, {"s": [noise(2, 3)]}), [noise(2, 3)])
 
 
 def test_an_optional_may_be_left_out(shop):

@@ -94,3 +94,10 @@ def test_an_offset_beyond_the_padded_batch_fails_the_run(shop):
     session = shop.session(graph(f"y = {MS}.RestorePadding (x, offsets)", feeds))
     with pytest.raises(onnxc.InvalidError, match="RestorePadding"):
         session.run(None, feeds)
+
+
+def test_one_cause_is_told_once_with_the_number_of_its_nodes(shop):
+    body = "".join(f"v{i + 1} = acme.Mystery (v{i})  " for i in range(12)) + "y = acme.Other (v12)"
+    message = shop.refusal(graph(body, {"v0": noise(2)}), status=3)
+    assert message.count("not implemented") == 2
+    assert "the first of 12 such nodes" in message

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import onnxc
-from harness import graph, ints, noise
+from harness import assert_same, graph, ints, noise, reference
 
 ATTENTION = """
     shape = Shape (x)
@@ -94,3 +94,57 @@ def test_dimensions_can_be_pinned_bounded_and_renamed(shop):
         bounded.run(None, {"x": noise(4, 6, 3)})
     assert shop.session(model, "--shape", "x=7x9").get_outputs()[0].shape == [7, 9]
     assert shop.session(model, "--shape", "x=max,9").get_outputs()[0].shape == ["max", 9]
+
+
+def test_many_inputs_may_each_have_a_batch_of_their_own(shop):
+    count = 40
+    body = "".join(f"s{i + 1} = Add (s{i}, x{i})  " for i in range(count))
+    feeds = {f"x{i}": noise(3 if i % 7 == 5 else 1, 2, seed=i) for i in range(count)}
+    free = {name: f"unk__{i}" for i, name in enumerate(feeds)}
+    model = graph(body, feeds, outputs=f"s{count}", free=free, s0=noise(2))
+    assert_same(shop.session(model).run(None, feeds), reference(model, feeds))
+
+
+def test_strided_branches_may_rejoin_again_and_again(shop):
+    stage = """
+        a# = MaxPool <kernel_shape = [2], strides = [2]> (v#)
+        b# = MaxPool <kernel_shape = [3], strides = [2], pads = [1, 1]> (v#)
+        c# = Add (a#, b#)  u# = ConvTranspose <strides = [2], pads = [1, 0]> (c#, w)
+        d# = Pad (u#, pads)  v@ = Add (d#, v#)
+    """
+    body = "".join(stage.replace("#", str(i)).replace("@", str(i + 1)) for i in range(12))
+    feeds = [{"v0": noise(1, 1, n)} for n in (8, 30)]
+    constants = {"w": noise(1, 1, 2) / 4, "pads": ints(0, 0, 1, 0, 0, 0)}
+    model = graph(body, feeds[0], outputs="v12", free={"v0": ". . n"}, **constants)
+    shop.check(model, *feeds)
+    assert "?" not in shop.session(model).get_outputs()[0].shape
+
+
+@pytest.mark.parametrize(
+    ("start", "limit", "delta"),
+    [
+        (0, 2**62, 2**60),
+        (-(2**63), 2**63 - 1, 2**62),
+        (2**63 - 1, -(2**63), -(2**63)),
+        (2**60, 2**60 + 5, 2),
+        (2**62, -(2**62), 1),
+    ],
+)
+def test_a_range_of_large_numbers_has_its_true_length(check, start, limit, delta):
+    operands = {"a": np.array(start), "b": np.array(limit), "c": np.array(delta)}
+    check("y = Range (a, b, c)", operands, expected=[ints(*range(start, limit, delta))])
+
+
+@pytest.mark.parametrize(
+    ("body", "given"),
+    [
+        ("y = ConstantOfShape (given)", ints(0, 2**50)),
+        ("y = Pad (x, given)", ints(2**50, -(2**50) + 1)),
+        ("y = Range (zero, given, one)", np.array(2**50)),
+    ],
+)
+def test_a_size_beyond_the_limit_fails_the_run(shop, body, given):
+    feeds = {"x": noise(3), "given": given}
+    session = shop.session(graph(body, feeds, zero=np.array(0), one=np.array(1)))
+    with pytest.raises(onnxc.InvalidError, match="too large"):
+        session.run(None, feeds)

@@ -43,6 +43,22 @@ TEST_CASE("a broadcast is kept open unless it is decided") {
   CHECK(broadcast(either, seq()) == either);
 }
 
+TEST_CASE("a broadcast of many sizes is a set") {
+  Size forwards = 1, backwards = 1;
+  for (int i = 0; i < 50; ++i) {
+    forwards = broadcast(forwards, Size::symbol("n" + std::to_string(i)));
+    backwards =
+        broadcast(Size::symbol("n" + std::to_string(49 - i)), backwards);
+  }
+  CHECK(forwards == backwards);
+  CHECK(broadcast(forwards, backwards) == forwards);
+}
+
+TEST_CASE("a size that cannot be one decides a broadcast") {
+  CHECK(broadcast(seq(), 2 * batch()) == 2 * batch());
+  CHECK(broadcast(seq(), 2 * batch() + 1) != 2 * batch() + 1);
+}
+
 namespace {
 /// A random formula, with its value worked out in plain integers.
 struct Sample {

@@ -14,6 +14,7 @@ from systems import ONNXC
 from tables import MIB, print_table
 
 FEW, MANY = 2000, 20000
+LAYERS = 32
 HEADER = '<ir_version: 10, opset_import: ["" : 18, "l" : 1]>'
 
 
@@ -29,10 +30,13 @@ def compile_model(path: Path, artifact: Path, flags: Sequence[str] = ()) -> tupl
     return time.perf_counter() - start, 1024 * usage.ru_maxrss
 
 
+def matrices(count: int) -> str:
+    """The weights w0, w1 and so on, which all differ."""
+    return ", ".join(f"float[16, 16] w{i} = {{{i}{', 1' * 255}}}" for i in range(count))
+
+
 def graph_text(nodes: Sequence[str], output: str, weights: int = 0) -> str:
-    """The weights w0, w1 and so on are matrices that all differ."""
-    stored = ", ".join(f"float[16, 16] w{i} = {{{i}{', 1' * 255}}}" for i in range(weights))
-    body = "\n".join(nodes)
+    stored, body = matrices(weights), "\n".join(nodes)
     return f"{HEADER} g (float[n, 4, 16] v0) => (float[n, 4, 16] {output}) <{stored}> {{ {body} }}"
 
 
@@ -107,7 +111,58 @@ def selections(count: int) -> str:
     return graph_text([first, *repeated(block, count // 4)], f"v{count // 4}")
 
 
+def batches(count: int) -> str:
+    """Each input has a batch of its own, and all are added up."""
+    inputs = ", ".join(f"float[n{i}, 16] x{i}" for i in range(count // 10))
+    block = "a# = Softmax (x#)  v@ = Add (v#, a#)"
+    body = "\n".join(["v0 = Neg (x0)", *repeated(block, count // 10)])
+    return f"{HEADER} g ({inputs}) => (float[?, 16] v{count // 10}) {{ {body} }}"
+
+
+def rejoining(count: int) -> str:
+    """Two strided branches meet and are enlarged again, under a free height and width."""
+    block = """a# = MaxPool <kernel_shape = [2, 2], strides = [2, 2]> (v#)
+        b# = MaxPool <kernel_shape = [3, 3], strides = [2, 2], pads = [1, 1, 1, 1]> (v#)
+        c# = Add (a#, b#)  s# = Shape (v#)  u# = Resize (c#, "", "", s#)
+        d# = MaxPool <kernel_shape = [2, 2], pads = [1, 1, 0, 0]> (u#)
+        e# = Resize (c#, "", twice)  f# = Pad (e#, pads)  g# = Slice (f#, ones, ends, axes)
+        v@ = Add (d#, g#)"""
+    constants = """twice = Constant <value_floats = [1.0, 1.0, 2.0, 2.0]> ()
+        pads = Constant <value_ints = [0, 0, 1, 1, 0, 0, 0, 0]> ()
+        ones = Constant <value_ints = [1, 1]> ()  axes = Constant <value_ints = [2, 3]> ()
+        ends = Constant <value_ints = [100000, 100000]> ()"""
+    blocks = count // 100
+    body = "\n".join([constants, *repeated(block, blocks)])
+    return f"{HEADER} g (float[n, 4, h, w] v0) => (float[n, 4, ?, ?] v{blocks}) {{ {body} }}"
+
+
+def decoder(layers: int, past: str) -> str:
+    """As PyTorch exports one, with a cache of this shape for each layer."""
+    block = """q# = MatMul (v#, w#)  r# = Reshape (q#, split)
+        h# = Transpose <perm = [0, 2, 1, 3]> (r#)
+        k# = Concat <axis = 2> (pk#, h#)  u# = Concat <axis = 2> (pv#, h#)
+        t# = Transpose <perm = [0, 1, 3, 2]> (k#)  s# = MatMul (h#, t#)  m# = Add (s#, bias)
+        p# = Softmax (m#)  a# = MatMul (p#, u#)  b# = Transpose <perm = [0, 2, 1, 3]> (a#)
+        c# = Reshape (b#, join)  d# = Add (c#, v#)  v@ = LayerNormalization (d#, gain)"""
+    first = f"""split = Constant <value_ints = [0, 0, 2, 8]> ()
+        join = Constant <value_ints = [0, 0, 16]> ()
+        gain = Constant <value_floats = [{", ".join(["1.0"] * 16)}]> ()
+        ones = Constant <value_ints = [1, 1]> ()
+        batch = Shape <end = 1> (v0)  seq = Shape <start = 1, end = 2> (v0)
+        past = Shape <start = 2, end = 3> (pk0)  total = Add (past, seq)
+        to = Concat <axis = 0> (batch, ones, total)  bias = Reshape (mask, to)"""
+    caches = ", ".join(repeated(f"float[{past}] pk#, float[{past}] pv#", layers))
+    presents = ", ".join(repeated("float[n, 2, ?, 8] k#, float[n, 2, ?, 8] u#", layers))
+    body = "\n".join([first, *repeated(block, layers)])
+    return (
+        f"{HEADER} g (float[n, seq, 16] v0, float[n, total] mask, {caches})"
+        f" => (float[n, seq, 16] v{layers}, {presents}) <{matrices(layers)}> {{ {body} }}"
+    )
+
+
 GRAPHS: list[Callable[[int], str]] = [deep, wide, pointwise, views, branches, selections, calls]
+# Their sizes are all free, and they have a fifth or a tenth as many nodes.
+SIZE_GRAPHS: list[Callable[[int], str]] = [batches, rejoining]
 
 
 def print_scaling(folder: Path) -> None:
@@ -120,8 +175,9 @@ def print_scaling(folder: Path) -> None:
         return np.asarray(np.mean([compile_model(*paths, flags) for _ in range(runs)], axis=0))
 
     rows, fixed = [], measure(pointwise(1), [], 10)
-    for graph in GRAPHS:
-        for batch, flags in ("2", ["--dim=n=2"]), ("free", []):
+    for graph in GRAPHS + SIZE_GRAPHS:
+        pinned = [("2", ["--dim=n=2"])] if graph in GRAPHS else []
+        for batch, flags in [*pinned, ("free", [])]:
             # A machine's speed drifts, so the short runs go on both sides of the long one.
             before = measure(graph(FEW), flags, 3)
             large = measure(graph(MANY), flags)
@@ -137,3 +193,12 @@ def print_scaling(folder: Path) -> None:
     title = f"{FEW} / {MANY} nodes"
     title += f"; one takes {fixed[0]:.1f} s and {fixed[1] / MIB:.0f} MiB"
     print_table(title, ["Graph", "Batch", "Seconds", "Growth", "Peak MiB", "Growth"], rows)
+
+    # In turns, for the same reason.
+    texts = [decoder(LAYERS, past) for past in ("n, 2, past, 8", "?, ?, ?, ?")]
+    named, unnamed = np.mean([[measure(text, [])[0] for text in texts] for _ in range(5)], axis=0)
+    print_table(
+        f"Seconds for a decoder of {LAYERS} layers",
+        ["Named cache", "Unnamed cache", "Ratio"],
+        [[f"{named:.1f}", f"{unnamed:.1f}", f"{unnamed / named:.2f}"]],
+    )

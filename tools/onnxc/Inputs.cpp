@@ -12,7 +12,8 @@ std::vector<HostValue> randomInputs(const Artifact &artifact,
                                     StringRef flag, int64_t usual) {
   SmallVector<onnxc_dim> dims;
   for (const onnxc_port *port : artifact.inputs())
-    llvm::copy_if(ArrayRef(port->shape, port->rank), std::back_inserter(dims),
+    llvm::copy_if(ArrayRef(port->shape, std::max(port->rank, 0)),
+                  std::back_inserter(dims),
                   [](const onnxc_dim &dim) { return dim.name; });
   for (const std::string &name : llvm::make_first_range(sizes))
     if (llvm::none_of(dims,
@@ -102,6 +103,10 @@ randomInputs(const Artifact &artifact,
       wrongUsage(
           "input '{0}' is not a tensor, and cannot be random; give --data DIR",
           port->name);
+    if (port->rank < 0)
+      wrongUsage("input '{0}' has no fixed rank, and cannot be random; give "
+                 "--data DIR, or compile with --shape",
+                 port->name);
     HostValue &tensor = tensors.emplace_back();
     tensor.type = ElementType::find(port->type);
     for (const onnxc_dim &dim : ArrayRef(port->shape, port->rank))

@@ -1,5 +1,6 @@
 #include "dialects/Onnx/Ops.h"
 #include "lib/Support/ByteSize.h"
+#include "lib/Support/Symbols.h"
 #include "passes/Passes.h"
 #include "tools/onnxc/Commands.h"
 #include "llvm/ADT/StringExtras.h"
@@ -74,6 +75,10 @@ static void inspectArtifact(StringRef path) {
 static void printPort(StringRef label, DictionaryAttr attributes, Type type) {
   if (auto container = attributes.getAs<TypeAttr>(graph::containerAttr))
     type = container.getValue();
+  if (auto tensor = dyn_cast<TensorType>(type)) {
+    Shape shape = llvm::map_to_vector(tensor.getShape(), withDeclaredNames);
+    type = TensorType::get(shape, tensor.getElementType());
+  }
   printRow(
       label,
       attributes.getAs<StringAttr>(graph::nameAttr).getValue() + ": " +

@@ -37,7 +37,7 @@ def _describe(port: _abi.Port) -> Port:
 def _is_plain(port: _abi.Port) -> bool:
     """Whether it is an array of numbers whose shape is known before a run."""
     sized = all(port.shape[axis].name != b"?" for axis in range(port.rank))
-    return sized and port.kind == _abi.TENSOR and port.type != _abi.STRING
+    return sized and port.rank >= 0 and port.kind == _abi.TENSOR and port.type != _abi.STRING
 
 
 def _destroy(artifact: _abi.Artifact, context: int) -> None:
