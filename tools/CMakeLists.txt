@@ -7,6 +7,7 @@ add_executable(onnxc
   onnxc/Inputs.cpp
   onnxc/Inspect.cpp
   onnxc/Main.cpp
+  onnxc/OnnxRuntime.cpp
   onnxc/Ops.cpp
   onnxc/Profile.cpp
   onnxc/Run.cpp
@@ -14,6 +15,10 @@ add_executable(onnxc
   onnxc/Verify.cpp)
 onnxc_use_settings(onnxc)
 target_link_libraries(onnxc PRIVATE onnxcDriver CLI11::CLI11 spdlog::spdlog)
+set_source_files_properties(onnxc/OnnxRuntime.cpp PROPERTIES
+  COMPILE_OPTIONS "--embed-dir=${PROJECT_SOURCE_DIR};-Wno-c23-extensions"
+  OBJECT_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/onnxc/run_onnxruntime.py
+  SKIP_PRECOMPILE_HEADERS ON)
 
 add_executable(onnxc-opt onnxc-opt/Main.cpp)
 onnxc_use_settings(onnxc-opt)

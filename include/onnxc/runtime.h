@@ -238,6 +238,25 @@ typedef struct onnxc_functions {
   const char *(*cpu)(const onnxc_context *);
 } onnxc_functions;
 
+/* One of a model's `metadata_props`. */
+typedef struct onnxc_property {
+  onnxc_string key, value;
+} onnxc_property;
+
+/* In place of the version of a model whose file gives none. */
+#define ONNXC_NO_VERSION INT64_MAX
+
+/* What the ONNX file says about its model. Each text has the file's bytes,
+ * whatever those are, and is followed by a zero byte. */
+typedef struct onnxc_metadata {
+  size_t struct_size;
+  onnxc_string producer_name, producer_version, domain, description;
+  onnxc_string graph_name, graph_description;
+  int64_t version;
+  size_t property_count;
+  const onnxc_property *properties; /* In the order of their keys. */
+} onnxc_metadata;
+
 /* A compiled model. It is constant, and all its contexts share its weights. */
 typedef struct onnxc_model {
   size_t struct_size;
@@ -272,6 +291,7 @@ typedef struct onnxc_model {
   int32_t state_count;
   const onnxc_port *const *state;
   uint64_t state_bytes;
+  const onnxc_metadata *metadata; /* Read it with onnxc_metadata_of. */
 } onnxc_model;
 
 typedef struct onnxc_attribute {
@@ -299,6 +319,31 @@ typedef const char *onnxc_custom_op(const onnxc_call *call);
 /* A context starts with a pointer to its model. */
 static inline const onnxc_model *onnxc_model_of(const onnxc_context *context) {
   return *(const onnxc_model *const *)(const void *)context;
+}
+
+/* It is empty for an artifact of onnxc 0.1.0. */
+static inline const onnxc_metadata *
+onnxc_metadata_of(const onnxc_model *model) {
+  static const onnxc_metadata none = {
+      sizeof none, {"", 0}, {"", 0},          {"", 0}, {"", 0},
+      {"", 0},     {"", 0}, ONNXC_NO_VERSION, 0,       NULL};
+  return model->struct_size > offsetof(onnxc_model, metadata) ? model->metadata
+                                                              : &none;
+}
+
+/* The value of one of the model's `metadata_props`, or NULL. */
+static inline const onnxc_string *onnxc_find_property(const onnxc_model *model,
+                                                      const char *key) {
+  const onnxc_metadata *metadata = onnxc_metadata_of(model);
+  for (size_t i = 0; i < metadata->property_count; ++i) {
+    const onnxc_property *property = &metadata->properties[i];
+    size_t same = 0;
+    while (key[same] && key[same] == property->key.data[same])
+      ++same;
+    if (!key[same] && same == property->key.length)
+      return &property->value;
+  }
+  return NULL;
 }
 
 static inline onnxc_options onnxc_default_options(void) {

@@ -10,11 +10,13 @@
 #include "runtime.h"
 
 #include <cstddef>
+#include <map>
 #include <memory>
 #include <ranges>
 #include <span>
 #include <stdexcept>
 #include <string>
+#include <string_view>
 #include <type_traits>
 #include <utility>
 #include <vector>
@@ -110,6 +112,31 @@ public:
   onnxc_value value = onnxc_output(nullptr, 0);
 };
 
+/// What the ONNX file says about its model. The texts lie in the artifact.
+struct ModelMetadata {
+  explicit ModelMetadata(const onnxc_model *model) {
+    auto view = [](onnxc_string text) {
+      return std::string_view(text.data, text.length);
+    };
+    const onnxc_metadata &own = *onnxc_metadata_of(model);
+    producerName = view(own.producer_name);
+    producerVersion = view(own.producer_version);
+    domain = view(own.domain);
+    description = view(own.description);
+    graphName = view(own.graph_name);
+    graphDescription = view(own.graph_description);
+    version = own.version;
+    for (auto [key, value] : std::span(own.properties, own.property_count))
+      properties.emplace(view(key), view(value));
+  }
+
+  std::string_view producerName, producerVersion, domain, description;
+  std::string_view graphName, graphDescription;
+  int64_t version = ONNXC_NO_VERSION;
+  /// The model's `metadata_props`.
+  std::map<std::string_view, std::string_view> properties;
+};
+
 /// Owns an `onnxc_context`. Whatever fails throws an Error.
 class Context {
 public:
@@ -146,6 +173,10 @@ public:
     for (size_t i = 0; i < outputs.size(); ++i)
       outputs[i].value = values[inputs.size() + i];
     return outputs;
+  }
+
+  ModelMetadata metadata() const {
+    return ModelMetadata(onnxc_model_of(get()));
   }
 
   /// Any thread may call it.

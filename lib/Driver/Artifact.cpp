@@ -8,9 +8,9 @@
 #include "llvm/Object/Archive.h"
 #include "llvm/Object/ELFObjectFile.h"
 #include "llvm/Support/FileSystem.h"
-#include "llvm/Support/Path.h"
 
 #include <dlfcn.h>
+#include <filesystem>
 
 namespace onnxc {
 
@@ -60,7 +60,20 @@ static void checkWhole(StringRef file, StringRef path) {
               file.size(), end);
 }
 
-Artifact::Artifact(StringRef path) {
+/// The file `name` beside the artifact, or else beside what its links lead to.
+static std::string findBeside(StringRef artifact, StringRef name) {
+  namespace fs = std::filesystem;
+  fs::path link = artifact.str(), found = link.parent_path() / name.str();
+  for (std::error_code error;
+       fs::is_symlink(link, error) && !fs::exists(found, error);) {
+    link = link.parent_path() / fs::read_symlink(link);
+    if (fs::exists(link.parent_path() / name.str(), error))
+      found = link.parent_path() / name.str();
+  }
+  return found;
+}
+
+Artifact::Artifact(StringRef path) : ownPath(path) {
   if (!isAt(path))
     invalid("'{0}' is not an artifact; `onnxc compile` makes one from a model",
             path);
@@ -89,17 +102,20 @@ Artifact::Artifact(StringRef path) {
   if (descriptor->abi_version > ONNXC_ABI_VERSION)
     unsupported("'{0}' has ABI version {1}, and this onnxc knows up to {2}",
                 path, descriptor->abi_version, ONNXC_ABI_VERSION);
-  if (descriptor->weights_file) {
-    SmallString<128> beside = llvm::sys::path::parent_path(path);
-    llvm::sys::path::append(beside, descriptor->weights_file);
-    weightsPath = beside.str();
-  }
+  if (descriptor->weights_file)
+    weightsPath = findBeside(path, descriptor->weights_file);
 }
 
 onnxc_options Artifact::completed(onnxc_options options) const {
   if (!options.weights_path && !weightsPath.empty())
     options.weights_path = weightsPath.c_str();
   return options;
+}
+
+std::vector<std::string> Artifact::files(const onnxc_options &options) const {
+  if (const char *weights = completed(options).weights_path)
+    return {ownPath, weights};
+  return {ownPath};
 }
 
 } // namespace onnxc

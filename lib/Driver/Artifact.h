@@ -9,13 +9,6 @@
 
 namespace onnxc {
 
-/// Empty also for an artifact that is older than that member.
-inline ArrayRef<const onnxc_port *> stateOf(const onnxc_model &model) {
-  if (model.struct_size <= offsetof(onnxc_model, state))
-    return {};
-  return {model.state, static_cast<size_t>(model.state_count)};
-}
-
 class Artifact {
 public:
   /// An object or an archive is linked into a temporary library first.
@@ -32,13 +25,17 @@ public:
     return {descriptor->outputs, static_cast<size_t>(descriptor->output_count)};
   }
 
-  ArrayRef<const onnxc_port *> state() const { return stateOf(*descriptor); }
+  ArrayRef<const onnxc_port *> state() const {
+    return {descriptor->state, static_cast<size_t>(descriptor->state_count)};
+  }
 
   /// The options, with the path of the weights file if that is not given.
   onnxc_options completed(onnxc_options options) const;
+  /// The files that a context with these options reads.
+  std::vector<std::string> files(const onnxc_options &options) const;
 
 private:
-  std::string weightsPath;
+  std::string ownPath, weightsPath;
   std::shared_ptr<void> library;
   const onnxc_model *descriptor;
 };

@@ -6,6 +6,7 @@ onnxc_layer(onnxcDriver USES onnxcCPU onnxcCUDA onnxcImport HIDES lldELF lldComm
   Descriptor.cpp
   Elf.cpp
   Embedded.cpp
+  FileClaims.cpp
   Fit.cpp
   Header.cpp
   Jit.cpp
@@ -22,7 +23,8 @@ onnxc_layer(onnxcDriver USES onnxcCPU onnxcCUDA onnxcImport HIDES lldELF lldComm
   ReportPage.cpp
   Session.cpp
   Summary.cpp
-  TuningFile.cpp)
+  TuningFile.cpp
+  WeightsFile.cpp)
 
 set(runtimes ${PROJECT_BINARY_DIR}/lib/Runtime)
 set_source_files_properties(Embedded.cpp PROPERTIES

@@ -13,6 +13,7 @@
 #include "lib/Driver/Providers.h"
 #include "lib/Driver/Report.h"
 #include "lib/Driver/TuningFile.h"
+#include "lib/Driver/WeightsFile.h"
 #include "lib/Import/File.h"
 #include "lib/Support/ByteSize.h"
 #include "onnxc/runtime.h"
@@ -49,6 +50,51 @@ static std::string withExtension(StringRef file, StringRef extension) {
   return std::string(other);
 }
 
+static bool writesArtifact(const CompileOptions &options) {
+  return options.emit == Emit::Artifact && options.stopAfter.empty();
+}
+
+/// Those of the model, and those that the options name.
+static std::vector<std::string> filesRead(const CompileOptions &options,
+                                          const ImportedModel &model) {
+  std::vector<std::string> files = model.files;
+  llvm::append_range(files, options.links);
+  llvm::append_range(files, options.tuningFiles);
+  llvm::append_range(files, options.pluginFiles);
+  for (const std::string &file : {options.memoryProfile, options.providerFile})
+    if (!file.empty())
+      files.push_back(file);
+  return files;
+}
+
+static void claimOutputs(const CompileOptions &options, FileClaims &claims) {
+  claims.write(options.output, "--output");
+  for (StringRef report : options.reports)
+    claims.write(report, "--report");
+  if (!options.depfile.empty())
+    claims.write(options.depfile, "--depfile");
+  if (!writesArtifact(options))
+    return;
+  claims.writeUnnamed(withExtension(options.output, ".h"), "the header",
+                      headerMark);
+  if (options.memory.hasExternalWeights)
+    claims.writeUnnamed(withExtension(options.output, ".weights"),
+                        "the weights", ("^" + weightsMagic).str());
+}
+
+/// They come before the code, which holds their hashes.
+static void addWeights(Outputs &outputs, const CompileOptions &options,
+                       Summary &summary) {
+  auto write = [&](raw_ostream &os) {
+    summary.weightsHashes = writeWeightsFile(summary, os);
+  };
+  if (writesArtifact(options))
+    outputs.addStaged(withExtension(options.output, ".weights"),
+                      summary.weightsIdentity, write);
+  else
+    write(llvm::nulls());
+}
+
 /// Returns the bytes of code.
 static int64_t addArtifact(Outputs &outputs, const CompileOptions &options,
                            StringRef name, std::string object,
@@ -75,9 +121,6 @@ static int64_t addArtifact(Outputs &outputs, const CompileOptions &options,
   outputs.add(output, write, /*executable=*/isShared);
 
   outputs.add(withExtension(output, ".h"), generateHeader(name, summary));
-  if (!summary.weightsFile.empty())
-    outputs.add(withExtension(output, ".weights"),
-                [&](raw_ostream &os) { writeWeightsFile(summary, os); });
   return codeBytes;
 }
 
@@ -148,7 +191,7 @@ static void checkStopAfter(const CompileOptions &options,
 }
 
 static void checkOutputs(const CompileOptions &options) {
-  if (options.emit == Emit::Artifact && options.stopAfter.empty() &&
+  if (writesArtifact(options) &&
       !llvm::is_contained({".so", ".a", ".o"}, path::extension(options.output)))
     wrongUsage("the output '{0}' must end in .so, .a or .o", options.output);
   if (!options.links.empty() && !options.output.ends_with(".so"))
@@ -230,7 +273,8 @@ static cuda::DeviceCode compileKernels(ModuleOp module, const cuda::Gpu &gpu,
 }
 
 std::optional<CompileResult> compile(const CompileOptions &options,
-                                     const Observer &observer) {
+                                     const Observer &observer,
+                                     FileClaims &claims) {
   checkOutputs(options);
   std::string name = symbolPrefix(options);
   Environment environment = environmentFor(options);
@@ -266,12 +310,10 @@ std::optional<CompileResult> compile(const CompileOptions &options,
   ImportedModel model = importModel(context, options.model, options.import);
   if (options.check == CompileOptions::Check::Model)
     return std::nullopt;
-  llvm::append_range(model.files, options.links);
-  llvm::append_range(model.files, options.tuningFiles);
-  for (const std::string &file : {options.memoryProfile, options.providerFile})
-    if (!file.empty())
-      model.files.push_back(file);
-  Outputs outputs(model.files);
+  std::vector<std::string> sources = filesRead(options, model);
+  claims.read(sources);
+  claimOutputs(options, claims);
+  Outputs outputs;
   ModuleOp module = *model.module;
   if (observer.onChange)
     observer.onChange("import", module);
@@ -301,7 +343,11 @@ std::optional<CompileResult> compile(const CompileOptions &options,
     return std::nullopt;
 
   Summary summary(module, memory);
+  summary.metadata = std::move(model.metadata);
   summary.memory.budget = fit.cpuBudget;
+  if (ArrayRef<std::string> strays = summary.memory.strayProfileEntries;
+      !strays.empty())
+    observer.onWarning(describeStrayEntries(options.memoryProfile, strays));
   if (memory.hasExternalWeights) {
     summary.weightsFile =
         withExtension(path::filename(options.output), ".weights");
@@ -316,6 +362,10 @@ std::optional<CompileResult> compile(const CompileOptions &options,
   if (!options.stopAfter.empty())
     wrongUsage("--stop-after: the budget did not need the pass '{0}'",
                options.stopAfter);
+  if (memory.hasExternalWeights) {
+    observer.onStage("write the weights");
+    addWeights(outputs, options, summary);
+  }
   observer.onStage("generate code");
   if (summary.gpu && targets.cuda) {
     summary.gpu->memory.budget = fit.gpuBudget;
@@ -346,8 +396,10 @@ std::optional<CompileResult> compile(const CompileOptions &options,
     outputs.add(file, file.ends_with_insensitive(".json") ? report.asJson()
                                                           : report.asHtml());
   if (!options.depfile.empty())
-    outputs.add(options.depfile, makeRule(options.output, model.files));
-  outputs.commit();
+    outputs.add(options.depfile, makeRule(options.output, sources));
+  outputs.commit(writesArtifact(options)
+                     ? withExtension(options.output, ".onnxc-lock")
+                     : "");
   const MemoryMap &map = *report.maps().front();
   return CompileResult{processor,
                        summary.launches.size(),

@@ -2,6 +2,7 @@
 
 #pragma once
 
+#include "lib/Driver/FileClaims.h"
 #include "lib/Driver/MemoryMap.h"
 #include "lib/Driver/Pipeline.h"
 #include "lib/Import/Import.h"
@@ -43,6 +44,7 @@ struct CompileOptions {
   /// The names of rules and strategies.
   std::vector<std::string> disabled;
   Plugin plugins;
+  std::vector<std::string> pluginFiles;
   /// What those hold for this CPU is added to the timings.
   std::vector<std::string> tuningFiles;
   Timings timings;
@@ -69,8 +71,16 @@ struct CompileResult {
 Environment environmentFor(const CompileOptions &options);
 
 /// Throws an Error, and then has changed no file. There is no result if it was
-/// told to stop after a check or a pass.
+/// told to stop after a check or a pass. `claims` has the other files of the
+/// command, and gets those of the compile.
 std::optional<CompileResult> compile(const CompileOptions &options,
-                                     const Observer &observer = {});
+                                     const Observer &observer,
+                                     FileClaims &claims);
+
+inline std::optional<CompileResult> compile(const CompileOptions &options,
+                                            const Observer &observer = {}) {
+  FileClaims claims;
+  return compile(options, observer, claims);
+}
 
 } // namespace onnxc

@@ -6,6 +6,7 @@
 #include "lib/Driver/Elf.h"
 #include "lib/Driver/Embedded.h"
 #include "lib/Driver/Packing.h"
+#include "lib/Driver/WeightsFile.h"
 #include "lib/Support/ElementType.h"
 #include "lib/Support/Error.h"
 #include "lib/Support/Symbols.h"
@@ -36,6 +37,14 @@ public:
   Constant *null() { return llvm::ConstantPointerNull::get(b.getPtrTy()); }
   static Constant *record(ArrayRef<Constant *> members) {
     return llvm::ConstantStruct::getAnon(members);
+  }
+
+  /// A struct that starts with its `struct_size`.
+  Constant *sizedRecord(SmallVector<Constant *> members) {
+    members.insert(members.begin(), size(0));
+    members.front() = size(
+        module.getDataLayout().getTypeAllocSize(record(members)->getType()));
+    return record(members);
   }
 
   /// With no name it is private.
@@ -131,7 +140,22 @@ static Constant *describePort(Data &data, StringRef name, Type type,
        inner(container ? container.getKey() : nullptr)}));
 }
 
-static Constant *describeModel(Data &data, llvm::Module &module, StringRef name,
+static Constant *describeMetadata(Data &data, const Metadata &metadata) {
+  auto text = [&](StringRef bytes) {
+    return Data::record({data.string(bytes), data.size(bytes.size())});
+  };
+  return data.global(data.sizedRecord(
+      {text(metadata.producerName), text(metadata.producerVersion),
+       text(metadata.domain), text(metadata.description),
+       text(metadata.graphName), text(metadata.graphDescription),
+       data.i64(metadata.version.value_or(ONNXC_NO_VERSION)),
+       data.size(metadata.properties.size()),
+       data.array(metadata.properties, [&](const auto &property) {
+         return Data::record({text(property.first), text(property.second)});
+       })}));
+}
+
+static Constant *describeModel(Data &data, StringRef name,
                                const Summary &summary,
                                ArrayRef<cpu::Machine> machines) {
   const plan::Signature &signature = summary.signature;
@@ -154,7 +178,6 @@ static Constant *describeModel(Data &data, llvm::Module &module, StringRef name,
   };
 
   SmallVector<Constant *> members{
-      data.size(0), // struct_size, below
       data.i32(ONNXC_ABI_VERSION),
       data.external("onnxc_runtime_functions"),
       data.string(name),
@@ -187,10 +210,9 @@ static Constant *describeModel(Data &data, llvm::Module &module, StringRef name,
                                             : ONNXC_UNBOUNDED),
       data.i32(signature.state.size()),
       data.array(signature.state, port),
-      data.i64(summary.memory.state)};
-  members.front() = data.size(module.getDataLayout().getTypeAllocSize(
-      Data::record(members)->getType()));
-  return data.global(Data::record(members), "onnxc_program_model");
+      data.i64(summary.memory.state),
+      describeMetadata(data, summary.metadata)};
+  return data.global(data.sizedRecord(members), "onnxc_program_model");
 }
 
 static void describeStrings(Data &data, ArrayRef<StringRef> strings) {
@@ -227,6 +249,11 @@ static void describeMemory(Data &data, const Summary &summary) {
               "onnxc_program_unplanned_bytes");
   data.global(data.i64(summary.weightsIdentity),
               "onnxc_program_weights_identity");
+  data.global(data.i64(weightsBlockBytes(summary.weightBytes)),
+              "onnxc_program_weights_block_bytes");
+  data.global(data.array(summary.weightsHashes,
+                         [&](uint64_t hash) { return data.i64(hash); }),
+              "onnxc_program_weights_hashes");
   data.global(data.i64(summary.streamsWeights),
               "onnxc_program_streams_weights");
 }
@@ -365,7 +392,7 @@ std::unique_ptr<llvm::Module> completeProgram(ModuleOp module, StringRef name,
   ArrayRef<int64_t> counts =
       module->getAttrOfType<DenseI64ArrayAttr>(cpu::countsAttr);
   Data data(program);
-  Constant *model = describeModel(data, program, name, summary, machines);
+  Constant *model = describeModel(data, name, summary, machines);
   describeVariants(data, program, machines);
   data.global(llvm::ConstantDataArray::get(context, counts),
               "onnxc_program_counts");

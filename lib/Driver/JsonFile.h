@@ -13,8 +13,12 @@ llvm::json::Value parseJson(StringRef text, StringRef subject);
 /// Names from a model may be any bytes, and JSON has only UTF-8.
 std::string jsonText(StringRef text);
 
-/// Throws if the file is not JSON, or has a later version than `newest`. One
-/// that is not an object with a version gives an empty object.
-llvm::json::Object readVersionedJson(StringRef path, int64_t newest);
+/// The value of the key `version`. Throws if that is no number from 1.
+int64_t versionNumber(const llvm::json::Value &version, StringRef subject);
+
+/// Throws unless the file is a JSON object with a version up to `newest`.
+/// `kind` is what it should be, as in "a tuning file".
+llvm::json::Object readVersionedJson(StringRef path, StringRef kind,
+                                     int64_t newest);
 
 } // namespace onnxc

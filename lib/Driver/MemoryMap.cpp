@@ -1,5 +1,7 @@
 #include "lib/Driver/MemoryMap.h"
 #include "dialects/Plan/Signature.h"
+#include "lib/Driver/JsonFile.h"
+#include "lib/Driver/WeightsFile.h"
 #include "lib/Support/Error.h"
 
 namespace onnxc {
@@ -52,6 +54,29 @@ static NodeCost costOf(Operation *step, int64_t workspace, bool gpu,
           budgetedBytes(plan::footprint(reserve.getBuffer()));
     }
   return cost;
+}
+
+/// A run records a launch under its last node. An entry for another of its
+/// nodes, as typed or as recorded from another plan, is moved to that one.
+static MemoryProfile byLastNode(const MemoryProfile &profile,
+                                ArrayRef<Operation *> launches,
+                                std::vector<std::string> &strays) {
+  if (profile.empty())
+    return {};
+  std::map<std::string, std::string> lastNodes;
+  for (Operation *launch : launches) {
+    std::string last = lastNodeOf(launch);
+    lastNodes[jsonText(last)] = last;
+    for (StringRef node : nodeNames(launch->getLoc()))
+      lastNodes.try_emplace(jsonText(node), last);
+  }
+  MemoryProfile moved;
+  for (const auto &[name, bytes] : profile)
+    if (auto last = lastNodes.find(name); last != lastNodes.end())
+      moved[last->second] += bytes;
+    else
+      strays.push_back(name);
+  return moved;
 }
 
 MemoryMap::MemoryMap(func::FuncOp model, const MemoryOptions &options, bool gpu)
@@ -107,7 +132,8 @@ MemoryMap::MemoryMap(func::FuncOp model, const MemoryOptions &options, bool gpu)
   bool hasResidentWeights =
       gpu || (options.countsWeights && !model->hasAttr(plan::streamsAttr));
   std::vector<NodeCost> costs;
-  auto unclaimed = options.profile;
+  MemoryProfile unclaimed =
+      byLastNode(options.profile, launches, strayProfileEntries);
   for (auto [index, launch, step] : llvm::enumerate(launches, steps)) {
     NodeCost &cost = costs.emplace_back(
         costOf(launch, threads * step.workspaceBytes, gpu, hasResidentWeights));
@@ -128,10 +154,15 @@ MemoryMap::MemoryMap(func::FuncOp model, const MemoryOptions &options, bool gpu)
   accountant.commit();
   account = accountant.account(device());
 
-  for (auto weight : model.getOps<plan::WeightOp>())
+  int64_t allWeights = 0;
+  for (auto weight : model.getOps<plan::WeightOp>()) {
+    int64_t bytes = plan::footprint(weight).constantTerm();
+    allWeights += bytes;
     if (plan::isOnGpu(weight.getResult()) == gpu)
-      (hasResidentWeights ? weights : otherWeights) +=
-          plan::footprint(weight).constantTerm();
+      (hasResidentWeights ? weights : otherWeights) += bytes;
+  }
+  if (!gpu && options.hasExternalWeights)
+    contextBytes += weightsChecksBytes(allWeights);
   workspace = arenaBytes(threads) - activations + account.unplanned;
   runtime = contextBytes + (threads - 1) * threadBytes;
 }

@@ -57,6 +57,8 @@ struct MemoryMap {
   std::vector<Buffer> buffers;
   std::vector<Step> steps;
   Account account;
+  /// The entries of the memory profile that name no node of a launch.
+  std::vector<std::string> strayProfileEntries;
 
   /// The parts of the total. Workspace is what it adds to the activations, with
   /// what depends on data; the runtime is the context and the threads.

@@ -14,5 +14,7 @@ using MemoryProfile = std::map<std::string, int64_t>;
 
 std::string encodeMemoryProfile(const MemoryProfile &bytes);
 MemoryProfile readMemoryProfile(StringRef path);
+/// A warning about entries that a plan has no use for.
+std::string describeStrayEntries(StringRef path, ArrayRef<std::string> names);
 
 } // namespace onnxc

@@ -4,7 +4,11 @@
 #include "llvm/ADT/ScopeExit.h"
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/Path.h"
+#include "llvm/Support/Regex.h"
 #include "llvm/Support/Signals.h"
+
+#include <csignal>
+#include <sys/file.h>
 
 namespace onnxc {
 
@@ -25,6 +29,21 @@ static void writeAndClose(int descriptor,
   checkWritten(os.error(), path);
 }
 
+bool isStream(StringRef path) {
+  // These are links, and may lead to a regular file.
+  for (StringRef start :
+       {"/dev/stdout", "/dev/stderr", "/dev/fd/", "/proc/self/fd/"})
+    if (path.starts_with(start))
+      return true;
+  return fs::exists(path) && !fs::is_regular_file(path) &&
+         !fs::is_directory(path);
+}
+
+static void checkNoFolder(StringRef path) {
+  if (fs::is_directory(path))
+    checkWritten(std::make_error_code(std::errc::is_a_directory), path);
+}
+
 Outputs::~Outputs() {
   for (const File &file : files) {
     std::ignore = fs::remove(file.temporary);
@@ -34,15 +53,9 @@ Outputs::~Outputs() {
 
 void Outputs::add(StringRef path, function_ref<void(raw_ostream &)> write,
                   bool executable) {
-  for (const std::string &source : sources)
-    if (fs::equivalent(path, source))
-      wrongUsage("writing '{0}' would replace a file that was read", path);
-  if (fs::is_directory(path))
-    checkWritten(std::make_error_code(std::errc::is_a_directory), path);
+  checkNoFolder(path);
   int descriptor = -1;
-  // /dev/stdout is a link, and may lead to a regular file.
-  if ((fs::exists(path) && !fs::is_regular_file(path)) ||
-      path == "/dev/stdout") {
+  if (isStream(path)) {
     checkWritten(fs::openFileForWrite(path, descriptor, fs::CD_OpenExisting,
                                       fs::OF_Append),
                  path);
@@ -63,10 +76,67 @@ void Outputs::add(StringRef path, function_ref<void(raw_ostream &)> write,
   writeAndClose(descriptor, write, path);
 }
 
-void Outputs::commit() {
+void Outputs::addStaged(StringRef path, uint64_t identity,
+                        function_ref<void(raw_ostream &)> write) {
+  add(path, write);
+  if (!isStream(path))
+    files.back().staged = formatv("{0}.{1:x-16}.new", path, identity);
+}
+
+/// Removes what compiles that were killed have staged for this file.
+static void removeStaged(StringRef path) {
+  StringRef folder = llvm::sys::path::parent_path(path);
+  llvm::Regex staged("/" +
+                     llvm::Regex::escape(llvm::sys::path::filename(path)) +
+                     "\\.[0-9a-f]{16}\\.new$");
+  std::error_code error;
+  for (fs::directory_iterator entry(folder.empty() ? "." : folder, error), end;
+       !error && entry != end; entry.increment(error))
+    if (staged.match(entry->path()))
+      std::ignore = fs::remove(entry->path());
+}
+
+/// Waits for the lock, which the system gives back if its holder dies. Returns
+/// the descriptor that holds it, or -1 if no such file can be made.
+static int takeLock(StringRef path) {
+  for (int file = -1;;) {
+    if (path.empty() ||
+        fs::openFileForReadWrite(path, file, fs::CD_OpenAlways, fs::OF_None))
+      return -1;
+    // Each holder removes the file, so the one that was waited for may be gone.
+    fs::file_status held, named;
+    if (flock(file, LOCK_EX) != 0 || fs::status(file, held) ||
+        (!fs::status(path, named) && fs::equivalent(held, named)))
+      return file;
+    std::ignore = fs::closeFile(file);
+  }
+}
+
+void Outputs::commit(StringRef lockFile) {
+  int lock = takeLock(lockFile);
+  sigset_t all, earlier;
+  sigfillset(&all);
+  pthread_sigmask(SIG_BLOCK, &all, &earlier);
+  auto finish = llvm::make_scope_exit([&] {
+    if (lock >= 0) {
+      std::ignore = fs::remove(lockFile);
+      std::ignore = fs::closeFile(lock);
+    }
+    pthread_sigmask(SIG_SETMASK, &earlier, nullptr);
+  });
+
   for (const File &file : files)
-    checkWritten(fs::rename(file.temporary, file.destination),
+    checkNoFolder(file.destination);
+  for (const File &file : files)
+    if (!file.staged.empty())
+      checkWritten(fs::rename(file.temporary, file.staged), file.destination);
+  for (const File &file : llvm::reverse(files)) {
+    checkWritten(fs::rename(file.staged.empty() ? file.temporary : file.staged,
+                            file.destination),
                  file.destination);
+    if (!file.staged.empty())
+      removeStaged(file.destination);
+  }
 }
 
 void writeFile(StringRef path, StringRef content) {

@@ -6,13 +6,16 @@
 
 namespace onnxc {
 
+/// Whether writing to a path adds to it: a device, a pipe, or a descriptor of
+/// this process.
+bool isStream(StringRef path);
+
 /// Files that are written beside their destinations, and replace those only
 /// once all are complete. Until then, an error or a signal removes them. A
-/// device or a pipe is written to directly.
+/// stream is written to directly.
 class Outputs {
 public:
-  /// It refuses to replace any of `sources`.
-  explicit Outputs(ArrayRef<std::string> sources = {}) : sources(sources) {}
+  Outputs() = default;
   Outputs(const Outputs &) = delete;
   Outputs &operator=(const Outputs &) = delete;
   ~Outputs();
@@ -22,14 +25,22 @@ public:
   void add(StringRef path, StringRef content) {
     add(path, [&](raw_ostream &os) { os << content; });
   }
-  void commit();
+  /// For the weights of an artifact that is added later. They appear as
+  /// `PATH.IDENTITY.new` before any file is replaced, and take their own name
+  /// last. A context looks for both names, so the artifact has its weights at
+  /// whatever moment this process is killed.
+  void addStaged(StringRef path, uint64_t identity,
+                 function_ref<void(raw_ostream &)> write);
+
+  /// Replaces the files, the first one last, while signals wait. Processes that
+  /// give the same `lockFile` take turns.
+  void commit(StringRef lockFile = "");
 
 private:
   struct File {
-    std::string temporary, destination;
+    std::string temporary, destination, staged = {};
   };
   std::vector<File> files;
-  ArrayRef<std::string> sources;
 };
 
 /// Writes one such file.

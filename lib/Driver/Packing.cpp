@@ -2,7 +2,6 @@
 
 #include "lib/Support/ElementType.h"
 #include "lib/Support/Weights.h"
-#include "llvm/Support/EndianStream.h"
 #include "llvm/Support/xxhash.h"
 
 namespace onnxc {
@@ -94,15 +93,6 @@ uint64_t identifyWeights(const Summary &summary) {
        << llvm::xxh3_64bits(StringRef(bytes.data(), bytes.size())) << '\n';
   }
   return llvm::xxh3_64bits(outline);
-}
-
-void writeWeightsFile(const Summary &summary, raw_ostream &os) {
-  constexpr uint64_t version = 1, headerBytes = 4096;
-  os << "onnxcwts";
-  for (uint64_t field : {version, summary.weightBytes, summary.weightsIdentity})
-    llvm::support::endian::write(os, field, llvm::endianness::little);
-  os.write_zeros(headerBytes - os.tell());
-  writeWeights(summary, os);
 }
 
 } // namespace onnxc

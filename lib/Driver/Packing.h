@@ -11,7 +11,5 @@ void writeWeights(const Summary &summary, raw_ostream &os);
 
 /// Tells these weights from those of any other model, or packed otherwise.
 uint64_t identifyWeights(const Summary &summary);
-/// The same bytes, behind the header that lib/Runtime/Weights.c checks.
-void writeWeightsFile(const Summary &summary, raw_ostream &os);
 
 } // namespace onnxc

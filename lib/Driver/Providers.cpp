@@ -158,7 +158,7 @@ Provider ProviderRegistry::read(StringRef text) const {
   if (!object || object->getString("name").value_or("").empty())
     invalid("it must be an object with a 'name'");
   if (const json::Value *version = object->get("version");
-      version && *version != providerFileVersion)
+      version && versionNumber(*version, "it") > providerFileVersion)
     unsupported("its version is {0}, and this onnxc reads {1}", *version,
                 providerFileVersion);
   const json::Value *base = object->get("base");

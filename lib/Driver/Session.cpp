@@ -1,6 +1,5 @@
 #include "lib/Driver/Session.h"
 
-#include "lib/Driver/Artifact.h"
 #include "lib/Support/Error.h"
 
 namespace onnxc {
@@ -65,7 +64,7 @@ Session::Session(const onnxc_model &model, const onnxc_options &options,
 }
 
 void Session::run() {
-  if (!stateOf(*onnxc_model_of(context())).empty())
+  if (onnxc_model_of(context())->state_count > 0)
     onnxc_rewind(context(), 0);
   onnxc_status status =
       onnxc_run(context(), inputValues.data(), outputValues.data());

@@ -4,6 +4,7 @@
 
 #include "dialects/Plan/Signature.h"
 #include "lib/Driver/MemoryMap.h"
+#include "lib/Import/Metadata.h"
 #include "targets/CUDA/Target.h"
 #include <set>
 
@@ -25,6 +26,7 @@ struct Summary {
   };
 
   plan::Signature signature;
+  Metadata metadata;
   std::vector<Launch> launches;
   std::vector<Weight> weights;
   /// The constant strings, and the C functions of custom ops.
@@ -38,6 +40,8 @@ struct Summary {
   }
   /// A hash of the content of that file.
   uint64_t weightsIdentity = 0;
+  /// And one of each of its blocks.
+  std::vector<uint64_t> weightsHashes;
   bool streamsWeights = false;
 
   MemoryMap memory;

@@ -12,9 +12,11 @@ constexpr int64_t tuningVersion = 1;
 constexpr double longestMs = 1e15;
 
 void TuningFile::merge(StringRef path) {
-  json::Object root = readVersionedJson(path, tuningVersion);
+  json::Object root = readVersionedJson(path, "a tuning file", tuningVersion);
   if (!root.getArray("records"))
-    invalid("'{0}' is not a tuning file; `onnxc tune` writes one", path);
+    invalid("'{0}' is not a tuning file: it has no list \"records\"; `onnxc "
+            "tune` writes one",
+            path);
   for (auto [number, record] : llvm::enumerate(*root.getArray("records"))) {
     std::string cpu, op, strategy;
     std::vector<int64_t> parameters;

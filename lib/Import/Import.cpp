@@ -63,6 +63,7 @@ public:
   OwningOpRef<func::FuncOp> importFunction(::onnx::FunctionProto &proto);
 
   ArrayRef<std::string> externalFiles() const { return external.paths(); }
+  ArrayRef<std::string> boundFiles() const { return filesOfBindings; }
 
 private:
   SmallVector<Value> importBody(GraphProto &graph);
@@ -96,6 +97,7 @@ private:
 
   OpBuilder b;
   ExternalData external;
+  std::vector<std::string> filesOfBindings;
   Opsets opsets;
   const ImportOptions &options;
   std::optional<InputTypes> types;
@@ -338,6 +340,7 @@ void Importer::importMain(GraphProto &graph, ModuleOp module) {
   for (const ValueInfoProto *input : trueInputs(graph)) {
     const std::string &name = input->name();
     if (const HostValue *bound = given.boundValue(name)) {
+      llvm::append_range(filesOfBindings, bound->files);
       define(name,
              importBound(*bound, importItemType(input->type(), b.getContext()),
                          at(name)));
@@ -441,7 +444,8 @@ ImportedModel importModel(MLIRContext &context, StringRef path,
   }
   importer.checkCustomOpsWereUsed();
   llvm::append_range(model.files, importer.externalFiles());
-  llvm::append_range(model.files, llvm::make_second_range(options.bindings));
+  llvm::append_range(model.files, importer.boundFiles());
+  model.metadata = metadataOf(proto);
   return model;
 }
 

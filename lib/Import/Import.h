@@ -3,6 +3,7 @@
 #pragma once
 
 #include "dialects/Onnx/Ops.h"
+#include "lib/Import/Metadata.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/IR/BuiltinOps.h"
 #include "mlir/IR/OwningOpRef.h"
@@ -36,12 +37,17 @@ struct ImportedModel {
   std::map<std::string, int64_t> opsets;
   /// The model's file, and those of its external data.
   std::vector<std::string> files;
+  Metadata metadata = {};
 };
 
 /// Throws if the file is not a well-formed graph. Whether each node is valid
 /// and supported is left to the passes, which report on all of them at once.
 ImportedModel importModel(MLIRContext &context, StringRef path,
                           const ImportOptions &options);
+
+/// A model in one of the text formats, for a tool that reads only the binary
+/// one. There is nothing if it is binary already.
+std::optional<std::string> textModelAsBinary(StringRef path);
 
 /// The function by which the standard defines a node with inputs of these
 /// types.

@@ -1,6 +1,7 @@
 #include "lib/Import/ModelFile.h"
 
 #include "lib/Import/File.h"
+#include "lib/Import/Import.h"
 #include "lib/Support/Error.h"
 #include "lib/Support/Limits.h"
 #include "llvm/ADT/StringExtras.h"
@@ -138,21 +139,27 @@ static std::string parseProtobufJson(StringRef text, ModelProto &model) {
   return problem;
 }
 
-static std::string parseModel(StringRef path, StringRef file,
-                              ModelProto &model) {
+/// Null for a binary file.
+static decltype(&parseOnnxText) textParserFor(StringRef path) {
   static constexpr std::pair<StringLiteral, decltype(&parseOnnxText)> texts[] =
       {{".onnxtxt", parseOnnxText},   {".onnxtext", parseOnnxText},
        {".txtpb", parseProtobufText}, {".textproto", parseProtobufText},
        {".pbtxt", parseProtobufText}, {".prototxt", parseProtobufText},
        {".json", parseProtobufJson},  {".onnxjson", parseProtobufJson}};
-  for (auto [extension, parse] : texts) {
-    if (!path.ends_with_insensitive(extension))
-      continue;
-    if (nestsTooDeeply(file))
-      refuseNesting(path);
-    return parse(withoutByteOrderMark(file), model);
-  }
-  return parseBinary(path, file, model);
+  for (auto [extension, parse] : texts)
+    if (path.ends_with_insensitive(extension))
+      return parse;
+  return nullptr;
+}
+
+static std::string parseModel(StringRef path, StringRef file,
+                              ModelProto &model) {
+  auto parseText = textParserFor(path);
+  if (!parseText)
+    return parseBinary(path, file, model);
+  if (nestsTooDeeply(file))
+    refuseNesting(path);
+  return parseText(withoutByteOrderMark(file), model);
 }
 
 ModelProto readModelFile(StringRef path) {
@@ -171,6 +178,29 @@ ModelProto readModelFile(StringRef path) {
   std::optional<StringRef> kind = recognize(asText(file));
   invalid("'{0}' is not a valid model: {1}", path,
           kind ? "it is " + kind->str() : problem);
+}
+
+std::optional<std::string> textModelAsBinary(StringRef path) {
+  if (!textParserFor(path))
+    return std::nullopt;
+  return readModelFile(path).SerializeAsString();
+}
+
+Metadata metadataOf(const ModelProto &model) {
+  Metadata metadata{.producerName = model.producer_name(),
+                    .producerVersion = model.producer_version(),
+                    .domain = model.domain(),
+                    .description = model.doc_string(),
+                    .graphName = model.graph().name(),
+                    .graphDescription = model.graph().doc_string(),
+                    .version = model.has_model_version()
+                                   ? std::optional(model.model_version())
+                                   : std::nullopt,
+                    .properties = {}};
+  // Of two entries with one key the last counts, as in ONNX Runtime.
+  for (const auto &entry : model.metadata_props())
+    metadata.properties[entry.key()] = entry.value();
+  return metadata;
 }
 
 } // namespace onnxc

@@ -2,6 +2,7 @@
 
 #pragma once
 
+#include "lib/Import/Metadata.h"
 #include "lib/Support/LLVM.h"
 
 #include <onnx/onnx_pb.h>
@@ -11,5 +12,7 @@ namespace onnxc {
 /// The extension picks the format: `.onnxtxt` is ONNX's own syntax, `.txtpb`
 /// and `.json` are protobuf's text forms, and all else is binary.
 ::onnx::ModelProto readModelFile(StringRef path);
+
+Metadata metadataOf(const ::onnx::ModelProto &model);
 
 } // namespace onnxc

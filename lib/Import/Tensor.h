@@ -24,6 +24,9 @@ struct HostValue {
 
   int32_t kind = ONNXC_TENSOR;
   std::vector<HostValue> items = {};
+
+  /// The file that it was read from, and those of its external data.
+  std::vector<std::string> files = {};
 };
 
 /// The number of elements. Throws for a shape that no tensor may have.
@@ -57,6 +60,9 @@ HostValue takeTensor(::onnx::SparseTensorProto &proto, ExternalData &external);
 HostValue readValueFile(StringRef path, int32_t kind);
 std::string encodeValueFile(StringRef path, StringRef name,
                             const HostValue &value);
+/// A regular expression for the start of those files, and of no other tool's.
+constexpr StringLiteral valueFileMark =
+    "^..written by onnxc|^.NUMPY.*'shape': \\([0-9,]*\\)} *\n";
 
 HostValue decodeNpy(OwnedBytes file);
 std::string encodeNpy(const HostValue &tensor);

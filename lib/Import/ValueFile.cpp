@@ -85,13 +85,15 @@ static bool isNpy(StringRef path) { return path.ends_with_insensitive(".npy"); }
 HostValue readValueFile(StringRef path, int32_t kind) {
   OwnedBytes file = readFile(path);
   try {
-    if (isNpy(path))
-      return decodeNpy(file);
     constexpr std::array byKind{
         decodeProto<TensorProto>, decodeProto<SequenceProto>,
         decodeProto<OptionalProto>, decodeProto<MapProto>};
     ExternalData external(path);
-    return byKind.at(kind)(asText(file), external);
+    HostValue value =
+        isNpy(path) ? decodeNpy(file) : byKind.at(kind)(asText(file), external);
+    value.files = {path.str()};
+    llvm::append_range(value.files, external.paths());
+    return value;
   } catch (const Error &error) {
     throw Error(error.status,
                 formatv("cannot read '{0}': {1}", path, error.what()));
@@ -161,10 +163,12 @@ static void fill(OptionalProto &proto, const HostValue &optional) {
 
 template <typename Proto>
 static std::string encodeProto(StringRef name, const HostValue &value) {
-  Proto proto;
+  // Of two values for one field a parser keeps the last, so none sees the mark.
+  Proto mark, proto;
+  mark.set_name("written by onnxc");
   proto.set_name(name.str());
   fill(proto, value);
-  return proto.SerializeAsString();
+  return mark.SerializeAsString() + proto.SerializeAsString();
 }
 
 std::string encodeValueFile(StringRef path, StringRef name,

@@ -41,14 +41,17 @@ void system_yield(void) {}
 void system_wait(_Atomic uint32_t *word, uint32_t expected) {}
 void system_wake(_Atomic uint32_t *word) {}
 
-int64_t system_open(const char *path, uint64_t *size) { return -1; }
+int64_t system_open(const char *path) { return -1; }
 void system_close(int64_t file) {}
 bool system_read(int64_t file, void *to, uint64_t bytes, uint64_t offset) {
   return false;
 }
 const char *system_map(int64_t file, uint64_t bytes) { return NULL; }
 void system_unmap(const char *memory, uint64_t bytes) {}
-const char *system_path_beside_code(char room[MAX_PATH], const char *name) {
-  return name;
+bool system_stamp(int64_t file, file_stamp *stamp) { return false; }
+bool system_is_settled(const file_stamp *stamp) { return false; }
+const char *system_path_beside_code(char room[MAX_PATH], const char *name,
+                                    int32_t place) {
+  return place == 0 ? name : NULL;
 }
 // NOLINTEND(misc-unused-parameters)

@@ -119,6 +119,7 @@ static bool upload_weights(onnxc_context *context, residents *own) {
   for (uint64_t done = 0; done < bytes && !stopped(context); done += PIECE) {
     uint64_t piece = bytes - done < PIECE ? bytes - done : PIECE;
     const char *from = context->weights + start + done;
+    onnxc_runtime_use_weights(context, (int64_t)(start + done), (int64_t)piece);
     CALL(context, upload, own->weights + done, from, piece,
          context->gpu->stream);
     if (context->options.memory_budget && !context->options.weights)

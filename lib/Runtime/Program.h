@@ -101,6 +101,9 @@ extern const char *const onnxc_program_text;
 extern const char *const onnxc_program_weights;
 extern const uint64_t onnxc_program_weights_identity,
     onnxc_program_streams_weights;
+// Of external weights: the size of a block, and the hash of each.
+extern const uint64_t onnxc_program_weights_block_bytes;
+extern const uint64_t *const onnxc_program_weights_hashes;
 extern const onnxc_top *const onnxc_program_tops;
 extern const onnxc_gpu_program *const
     onnxc_program_gpu; // NULL for the CPU alone.
@@ -141,6 +144,10 @@ void onnxc_runtime_launch(onnxc_context *context, int64_t index,
                           int64_t bytes, int64_t flops, int64_t traffic);
 // Workspace whose size for each thread depends on data.
 char *onnxc_runtime_workspace(onnxc_context *context, int64_t bytes);
+// Comes before each step that reads these weights. If they are external and
+// damaged, it fails the run.
+void onnxc_runtime_use_weights(onnxc_context *context, int64_t offset,
+                               int64_t bytes);
 // Reads a streamed panel into a thread's workspace, behind a cache line that
 // says which one is there, and returns its place.
 char *onnxc_runtime_panel(onnxc_context *context, char *workspace,

@@ -205,7 +205,8 @@ static onnxc_status finish(onnxc_context *context) {
 onnxc_status run(onnxc_context *context, const onnxc_value *inputs,
                  onnxc_value *outputs) {
   if (bind_sizes(context, inputs) && bind_state(context) &&
-      bind_buffers(context, inputs, outputs)) {
+      bind_buffers(context, inputs, outputs) &&
+      check_weights_before_run(context)) {
     uint32_t saved = enter_float_mode(context);
     if (onnxc_program_gpu)
       onnxc_program_gpu->hooks->run(context);
@@ -214,6 +215,7 @@ onnxc_status run(onnxc_context *context, const onnxc_value *inputs,
                             context->ports, context->arena.memory,
                             context->weights, NULL, NULL);
     leave_float_mode(saved);
+    check_weights_after_run(context);
   }
   onnxc_status status = finish(context);
   if (status == ONNXC_OK)

@@ -50,7 +50,8 @@ struct onnxc_context {
 
   struct gpu *gpu;
   const char *weights, *mapping;
-  int64_t weights_file; // Open while weights are streamed from it, or negative.
+  int64_t weights_file; // Negative unless the weights come from a file.
+  struct weights_checks *weights_checks; // Only for external weights.
 
   // Memory whose size depends on data. The last block is for workspace.
   block *blocks;
@@ -111,6 +112,9 @@ bool choose_variant(onnxc_context *context);
 
 bool open_weights(onnxc_context *context);
 void close_weights(onnxc_context *context);
+// These surround a run, and fail it if the file of weights has become another.
+bool check_weights_before_run(onnxc_context *context);
+void check_weights_after_run(onnxc_context *context);
 
 //===--- State.c ----------------------------------------------------------===//
 
@@ -206,13 +210,23 @@ void *system_find_symbol(void *library, const char *name);
 // Lets the system drop the pages of a file that are no longer needed.
 void system_evict(const void *memory, uint64_t bytes);
 // A file is negative if it cannot be opened, and a mapping NULL.
-int64_t system_open(const char *path, uint64_t *size);
+int64_t system_open(const char *path);
 void system_close(int64_t file);
 bool system_read(int64_t file, void *to, uint64_t bytes, uint64_t offset);
 const char *system_map(int64_t file, uint64_t bytes);
 void system_unmap(const char *memory, uint64_t bytes);
-// The path of `name` in the folder of the file that this code was loaded from.
-const char *system_path_beside_code(char room[MAX_PATH], const char *name);
+// What tells a file from its earlier self. Times are in nanoseconds; renaming
+// it moves only the second.
+typedef struct file_stamp {
+  uint64_t size, written, changed;
+} file_stamp;
+bool system_stamp(int64_t file, file_stamp *stamp);
+// Whether any change from now on must give the file another stamp.
+bool system_is_settled(const file_stamp *stamp);
+// The path of `name` in a folder that holds this code. Place 0 is that of the
+// file itself, and those of the links to it follow. After the last it is NULL.
+const char *system_path_beside_code(char room[MAX_PATH], const char *name,
+                                    int32_t place);
 
 static inline bool stopped(const onnxc_context *context) {
   return atomic_load_explicit(&context->status, memory_order_relaxed) !=

@@ -23,6 +23,7 @@ public:
 private:
   void callPart(ArrayRef<Operation *> steps);
   Ptr inArena(Operation *tenant, bool gpu);
+  Ptr amongWeights(plan::WeightOp weight, bool gpu);
   Ptr addressOf(Value buffer, const Size &offset);
   Ptr words(int64_t count) { return stackArray(getI64Type(), count); }
 
@@ -100,6 +101,15 @@ Ptr Part::inArena(Operation *tenant, bool gpu) {
          wrap(load(getI64Type(), slots + all.offsets.slots.lookup(tenant)));
 }
 
+/// Those of the GPU are checked as they are uploaded.
+Ptr Part::amongWeights(plan::WeightOp weight, bool gpu) {
+  Emitter &e = *this;
+  auto offset = static_cast<int64_t>(weight.getOffset().value_or(0));
+  if (!gpu)
+    callRuntime("use_weights", {e(offset), e(plan::footprint(weight))});
+  return pointer(argument(gpu ? 7 : 5), getI8Type()) + offset;
+}
+
 Ptr Part::addressOf(Value buffer, const Size &offset) {
   auto bytesAt = [&](Value address) { return pointer(address, getI8Type()); };
   Ptr ports = pointer(argument(3), pointerType());
@@ -109,7 +119,7 @@ Ptr Part::addressOf(Value buffer, const Size &offset) {
   if (auto port = dyn_cast<BlockArgument>(buffer))
     start = bytesAt(load(pointerType(), ports + port.getArgNumber()));
   else if (auto weight = buffer.getDefiningOp<plan::WeightOp>())
-    start = bytesAt(argument(gpu ? 7 : 5)) + weight.getOffset().value_or(0);
+    start = amongWeights(weight, gpu);
   else if (std::optional<uint64_t> block = alloc.getBlock())
     start = bytesAt(callRuntime(gpu ? "gpu_block" : "block",
                                 Value((*this)(*block)), pointerType()));

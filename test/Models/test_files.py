@@ -201,6 +201,15 @@ def test_json_as_windows_saves_it(shop, flag, content):
     assert "UTF-16" in compile_file(shop, model, flag, file, status=1)
 
 
+@pytest.mark.parametrize("flag", ["--ep-file", "--tuning", "--memory-profile"])
+def test_a_wrong_version_is_named_as_the_cause(shop, flag):
+    rest = {"name": "mine"} if flag == "--ep-file" else {"records": [], "workspace": {}}
+    cases = [({"version": "1"}, 'version "1" in quotes'), ({"version": 0.5}, "a whole number")]
+    for version, cause in cases + [({}, "has no version")] * (flag != "--ep-file"):
+        (shop.folder / "it.json").write_text(json.dumps(version | rest))
+        assert cause in compile_file(shop, shop.save(linear()), flag, "it.json", status=1)
+
+
 def test_json_that_has_the_mark_of_another_format_is_json(shop):
     start = '{"version": 1, "workspace": {'.ljust(255)
     (shop.folder / "it.json").write_text(start + '"mustard": 8}}')

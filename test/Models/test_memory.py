@@ -180,6 +180,18 @@ def test_a_loop_that_never_ends_runs_out_of_budget(shop, condition):
         assert session.run(None, feeds)[0].shape == (5, 4)
 
 
+def test_an_entry_of_a_profile_that_matches_no_node_is_reported(shop):
+    feeds = {"k": ints(10**5), "x": floats(1)}
+    model = graph("[fill] t = Expand (x, k)  [first] u = Exp (t)  [last] y = Neg (u)", feeds)
+    entries = {"first": 800_000, "frist": 1, "lats": 0}
+    (shop.folder / "used.json").write_text(json.dumps({"version": 1, "workspace": entries}))
+    flags = ["-o", "m.so", "--memory-profile=used.json", "--report=r.json"]
+    said = shop.cli("compile", shop.save(model), *flags)
+    assert "2 entries of the memory profile 'used.json' match no node" in said
+    assert "'frist', 'lats'" in said
+    assert json.loads((shop.folder / "r.json").read_text())["memory"]["cpu"]["workspace"] >= 800_000
+
+
 def test_a_recorded_profile_stands_in_for_what_depends_on_data(shop):
     feeds = {"k": ints(10**5), "x": floats(1)}
     model = graph("t = ConstantOfShape (k)  y = Add (t, x)", feeds)

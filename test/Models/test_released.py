@@ -40,6 +40,7 @@ def test_the_tools_open_its_artifact_and_weights(shop, release):
     shop.cli("run", artifact, *shop.input_flags(FEEDS), "--output-dir=.")
     assert np.array_equal(np.load(shop.folder / "output_0.npy"), ROW)
     assert np.array_equal(onnxc.Session(artifact).run(["y"], FEEDS)[0], ROW)
+    assert onnxc.Session(artifact).get_modelmeta().custom_metadata_map == {}
 
 
 def test_its_saved_state_is_restored(shop, release):

@@ -63,6 +63,10 @@ int main(int argc, char **argv) try {
   DialectRegistry registry = dialectRegistry();
   auto [input, output] =
       registerAndParseCLIOptions(argc, argv, "The passes of onnxc\n", registry);
+  FileClaims claims;
+  claims.read({input, options.providerFile});
+  if (output != "-")
+    claims.write(output, "-o");
   if (!role.empty())
     options.role = roleNamed(role);
   environment = environmentFor(options);

@@ -29,6 +29,9 @@ static std::vector<HostValue> benchInputs(const Artifact &artifact,
 void benchCommand(const BenchFlags &flags) {
   Artifact artifact(flags.run.artifact);
   std::vector<HostValue> inputs = benchInputs(artifact, flags);
+  if (!flags.profileFile.empty())
+    claimsOfRun(artifact, flags.run, inputs)
+        .write(flags.profileFile, "--profile");
   auto shapes = llvm::map_to_vector(inputs, describe);
   Session session(artifact.model(), artifact.completed(flags.run.runtime),
                   std::move(inputs));

@@ -38,6 +38,7 @@ struct VerifyFlags {
   CompileFlags compile;
   std::string data;
   double tolerance = 1e-4;
+  bool usesOnnxRuntime = false;
 };
 
 struct TuneFlags {
@@ -66,18 +67,24 @@ void opsCommand(bool json);
 //===--- Shared by several commands ---------------------------------------===//
 
 /// Compiles with progress on a terminal, and with the dumps that were asked
-/// for.
-std::optional<CompileResult> compileObserved(const CompileFlags &flags);
+/// for. `claims` has the other files of the command.
+std::optional<CompileResult> compileObserved(const CompileFlags &flags,
+                                             FileClaims claims = {});
 
 /// The first CPU of the options whose code this machine can run. Throws if
 /// there is none.
 cpu::Machine requireRunnable(const CompileOptions &options);
 
-/// `folder/input_0.pb` and so on, for `kind` "input" or "output".
+/// `folder/input_0.pb` and so on, for `kind` "input" or "output": those
+/// that exist, and their values.
+std::vector<std::string> numberedFiles(StringRef folder, StringRef kind);
 std::vector<HostValue> readNumbered(StringRef folder, StringRef kind,
                                     ArrayRef<const onnxc_port *> ports);
 std::vector<HostValue> readInputs(const Artifact &artifact,
                                   const RunFlags &flags);
+/// The files that a run of the artifact on these inputs reads.
+FileClaims claimsOfRun(const Artifact &artifact, const RunFlags &flags,
+                       ArrayRef<HostValue> inputs);
 /// Floats are normal, and integers 0 or 1, which makes valid indices and masks.
 std::vector<HostValue>
 randomInputs(const Artifact &artifact,
@@ -92,6 +99,11 @@ std::vector<HostValue> randomInputs(const Artifact &artifact,
 /// Integers, infinities and NaN must be exact.
 double compare(const HostValue &actual, const HostValue &expected,
                double tolerance);
+
+/// Warns of outputs that are all zero or not finite, on which two wrong sides
+/// agree too easily.
+void warnOfSuspectOutputs(const Artifact &artifact,
+                          ArrayRef<HostValue> outputs);
 
 /// `float[1, 3, 224, 224]`
 std::string describe(const HostValue &value);

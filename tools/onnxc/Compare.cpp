@@ -3,6 +3,7 @@
 #include "tools/onnxc/Commands.h"
 
 #include <cmath>
+#include <spdlog/spdlog.h>
 
 namespace onnxc::cli {
 
@@ -55,6 +56,58 @@ double compare(const HostValue &actual, const HostValue &expected,
             error, tolerance, worst, realAt(actual, worst),
             realAt(expected, worst));
   return error;
+}
+
+namespace {
+/// Of the numbers in a value.
+struct Census {
+  int64_t all = 0, zeros = 0, notFinite = 0;
+
+  void add(const HostValue &value) {
+    for (const HostValue &item :
+         ArrayRef(value.items).drop_front(value.kind == ONNXC_MAP))
+      add(item);
+    if (value.kind != ONNXC_TENSOR || value.type->code == ONNXC_STRING)
+      return;
+    size_t width = value.type->bytes();
+    bool isFloat = floatFormat(*value.type) != nullptr;
+    for (int64_t index : llvm::seq(countElements(value.shape))) {
+      double number =
+          isFloat ? realAt(value, index)
+                  : llvm::any_of(value.bytes.data.slice(index * width, width),
+                                 std::identity());
+      ++all;
+      zeros += number == 0;
+      notFinite += !std::isfinite(number);
+    }
+  }
+};
+} // namespace
+
+void warnOfSuspectOutputs(const Artifact &artifact,
+                          ArrayRef<HostValue> outputs) {
+  SmallVector<StringRef> zero, notFinite;
+  for (auto [port, output] : llvm::zip(artifact.outputs(), outputs)) {
+    Census census;
+    census.add(output);
+    if (census.all > 0 && census.zeros == census.all)
+      zero.push_back(port->name);
+    if (census.notFinite > 0)
+      notFinite.push_back(port->name);
+  }
+  auto warn = [](ArrayRef<StringRef> names, StringRef fault) {
+    if (names.empty())
+      return;
+    std::string subject = names.size() == 1
+                              ? formatv("output '{0}' is", names[0]).str()
+                              : formatv("output '{0}' and {1} more are",
+                                        names[0], names.size() - 1)
+                                    .str();
+    spdlog::warn("{} {}, so a match proves little", subject,
+                 std::string_view(fault));
+  };
+  warn(zero, "all zero");
+  warn(notFinite, "not finite (NaN or infinity)");
 }
 
 } // namespace onnxc::cli

@@ -17,7 +17,25 @@ static void dump(const CompileFlags &flags, const Twine &file,
     writeFile((flags.dumpDir + "/" + file).str(), text);
 }
 
-std::optional<CompileResult> compileObserved(const CompileFlags &flags) {
+/// The dumps that are a file KIND.txt, and the marks of those files.
+static constexpr std::pair<StringLiteral, StringLiteral> textDumps[] = {
+    {"trace", "^target: EP "},
+    {"memory", "^memory on "},
+    {"strategies", "\n  takes "}};
+
+std::optional<CompileResult> compileObserved(const CompileFlags &flags,
+                                             FileClaims claims) {
+  // Dumps are written while the compile goes on, so those with fixed names are
+  // claimed before it has written anything.
+  auto claim = [&](const Twine &file, StringRef mark) {
+    if (!flags.dumpDir.empty())
+      claims.writeUnnamed((flags.dumpDir + "/" + file).str(), "--dump-dir",
+                          mark);
+  };
+  for (auto [kind, mark] : textDumps)
+    if (flags.dumps.contains(kind.str()))
+      claim(kind + ".txt", mark);
+
   bool showsProgress = llvm::errs().is_displayed() && flags.dumps.empty();
   StringRef clearLine = showsProgress ? "\r\033[K" : "";
   auto finish = llvm::make_scope_exit([&] { llvm::errs() << clearLine; });
@@ -34,13 +52,17 @@ std::optional<CompileResult> compileObserved(const CompileFlags &flags) {
   int count = 0;
   if (flags.dumps.contains("ir"))
     observer.onChange = [&](StringRef pass, ModuleOp module) {
-      dump(flags, formatv("{0,0+2}-{1}.mlir", count++, pass),
-           "// ----- after " + pass + "\n", printWithoutWeights(module));
+      std::string file = formatv("{0,0+2}-{1}.mlir", count++, pass);
+      claim(file, "loc\\(");
+      dump(flags, file, "// ----- after " + pass + "\n",
+           printWithoutWeights(module));
     };
   if (flags.dumps.contains("ir"))
     observer.onDeviceCode = [&](const cuda::DeviceCode &code) {
-      dump(flags, formatv("cuda-{0:x-16}.ll", llvm::xxh3_64bits(code.ptx)),
-           "; ----- the GPU's kernels\n", code.ir);
+      std::string file =
+          formatv("cuda-{0:x-16}.ll", llvm::xxh3_64bits(code.ptx));
+      claim(file, "^; ModuleID");
+      dump(flags, file, "; ----- the GPU's kernels\n", code.ir);
     };
   if (flags.dumps.contains("memory"))
     observer.onMemory = [&](StringRef text) {
@@ -51,7 +73,7 @@ std::optional<CompileResult> compileObserved(const CompileFlags &flags) {
       dump(flags, "strategies.txt", "", describeDecisions(decisions));
     };
   if (!flags.dumps.contains("trace"))
-    return compile(flags.options, observer);
+    return compile(flags.options, observer, claims);
 
   Trace trace;
   observer.trace = &trace;
@@ -63,7 +85,8 @@ std::optional<CompileResult> compileObserved(const CompileFlags &flags) {
       dump(flags, "trace.txt", "", text);
   };
   try {
-    std::optional<CompileResult> result = compile(flags.options, observer);
+    std::optional<CompileResult> result =
+        compile(flags.options, observer, claims);
     dumpTrace();
     return result;
   } catch (const Error &) {

@@ -86,8 +86,8 @@ CLI::Option *addChoice(CLI::App &app, const std::string &flag,
       ->check(check);
 }
 
-void addPluginFlag(CLI::App &app, Plugin &plugins) {
-  app.add_option("--plugin")
+CLI::Option *addPluginFlag(CLI::App &app, Plugin &plugins) {
+  return app.add_option("--plugin")
       ->description("Load a library that adds EPs, strategies or rules")
       ->type_name("FILE")
       ->take_all()
@@ -111,7 +111,9 @@ static void addPassFlags(CLI::App &app, CompileOptions &options) {
       ->type_name("NAME")
       ->delimiter(',')
       ->allow_extra_args(false);
-  addPluginFlag(app, options.plugins);
+  addPluginFlag(app, options.plugins)->each([&](const std::string &file) {
+    options.pluginFiles.push_back(file);
+  });
   app.add_option("--tuning", options.tuningFiles,
                  "Choose kernels by the times that `onnxc tune` has measured")
       ->type_name("FILE")

@@ -19,7 +19,7 @@ CLI::Option *addChoice(CLI::App &app, const std::string &flag,
 bool parseDimension(StringRef text, int64_t &value);
 
 void addImportFlags(CLI::App &app, ImportOptions &options);
-void addPluginFlag(CLI::App &app, Plugin &plugins);
+CLI::Option *addPluginFlag(CLI::App &app, Plugin &plugins);
 void addCompileFlags(CLI::App &app, CompileFlags &flags);
 void addRunFlags(CLI::App &app, RunFlags &flags);
 

@@ -53,12 +53,22 @@ double realAt(const HostValue &tensor, int64_t index) {
       .convertToDouble();
 }
 
+static std::string numberedFile(StringRef folder, StringRef kind,
+                                size_t index) {
+  return formatv("{0}/{1}_{2}.pb", folder, kind, index);
+}
+
+std::vector<std::string> numberedFiles(StringRef folder, StringRef kind) {
+  std::vector<std::string> files;
+  while (llvm::sys::fs::exists(numberedFile(folder, kind, files.size())))
+    files.push_back(numberedFile(folder, kind, files.size()));
+  return files;
+}
+
 std::vector<HostValue> readNumbered(StringRef folder, StringRef kind,
                                     ArrayRef<const onnxc_port *> ports) {
   size_t count = ports.size();
-  auto path = [&](size_t index) {
-    return formatv("{0}/{1}_{2}.pb", folder, kind, index).str();
-  };
+  auto path = [&](size_t index) { return numberedFile(folder, kind, index); };
   if (llvm::sys::fs::exists(path(count)))
     invalid("'{0}' is one too many: the model has {1} {2}s", path(count), count,
             kind);
@@ -90,6 +100,15 @@ std::vector<HostValue> readInputs(const Artifact &artifact,
     tensors.push_back(readValueFile(flags.inputs.at(name), port->kind));
   }
   return tensors;
+}
+
+FileClaims claimsOfRun(const Artifact &artifact, const RunFlags &flags,
+                       ArrayRef<HostValue> inputs) {
+  FileClaims claims;
+  claims.read(artifact.files(flags.runtime));
+  for (const HostValue &input : inputs)
+    claims.read(input.files);
+  return claims;
 }
 
 std::vector<HostValue>

@@ -4,11 +4,68 @@
 #include "passes/Passes.h"
 #include "tools/onnxc/Commands.h"
 #include "llvm/ADT/StringExtras.h"
+#include "llvm/Support/ConvertUTF.h"
+#include "llvm/Support/Unicode.h"
 
 namespace onnxc::cli {
 
 static void printRow(StringRef label, const Twine &value) {
   llvm::outs() << formatv("{0,-12} {1}\n", label, value.str());
+}
+
+/// On one line, and with nothing that a terminal would obey.
+static std::string escaped(StringRef text) {
+  std::string shown;
+  llvm::raw_string_ostream os(shown);
+  while (!text.empty()) {
+    StringRef letter = text.take_front(llvm::getNumBytesForUTF8(text.front()));
+    bool isReadable =
+        letter.size() > 1 && llvm::sys::unicode::columnWidthUTF8(letter) >= 0;
+    letter = letter.take_front(isReadable ? letter.size() : 1);
+    if (isReadable || letter == "\"")
+      os << letter;
+    else
+      os.write_escaped(letter, /*UseHexEscapes=*/true);
+    text = text.drop_front(letter.size());
+  }
+  return shown;
+}
+
+static void printMetadata(const Metadata &metadata) {
+  std::string producer = metadata.producerName + " " + metadata.producerVersion,
+              version =
+                  metadata.version ? std::to_string(*metadata.version) : "";
+  const std::pair<StringRef, StringRef> rows[] = {
+      {"producer", StringRef(producer).trim(' ')},
+      {"domain", metadata.domain},
+      {"version", version},
+      {"description", metadata.description},
+      {"graph", metadata.graphName},
+      {"graph notes", metadata.graphDescription}};
+  for (auto [label, text] : rows)
+    if (!text.empty())
+      printRow(label, escaped(text));
+  for (const auto &[key, value] : metadata.properties)
+    printRow("metadata", escaped(key) + ": " + escaped(value));
+}
+
+static Metadata copyOf(const onnxc_metadata &stored) {
+  auto copy = [](onnxc_string text) {
+    return std::string(text.data, text.length);
+  };
+  Metadata metadata{.producerName = copy(stored.producer_name),
+                    .producerVersion = copy(stored.producer_version),
+                    .domain = copy(stored.domain),
+                    .description = copy(stored.description),
+                    .graphName = copy(stored.graph_name),
+                    .graphDescription = copy(stored.graph_description),
+                    .version = stored.version == ONNXC_NO_VERSION
+                                   ? std::nullopt
+                                   : std::optional(stored.version),
+                    .properties = {}};
+  for (auto [key, value] : ArrayRef(stored.properties, stored.property_count))
+    metadata.properties[copy(key)] = copy(value);
+  return metadata;
 }
 
 static std::string describePort(const onnxc_port &port) {
@@ -40,6 +97,7 @@ static void inspectArtifact(StringRef path) {
   printRow("compiler", formatv("onnxc {0}, ABI version {1}",
                                model.compiler_version, model.abi_version));
   printRow("target", formatv("{0}, {1}", model.triple, model.cpu));
+  printMetadata(copyOf(*onnxc_metadata_of(&model)));
   for (const onnxc_port *port : artifact.inputs())
     printPort("input", *port);
   for (const onnxc_port *port : artifact.outputs())
@@ -106,6 +164,7 @@ static void inspectModel(const CompileOptions &options) {
   for (const auto &[domain, version] : model.opsets)
     printRow("opset",
              formatv("{0} {1}", domain.empty() ? "ai.onnx" : domain, version));
+  printMetadata(model.metadata);
   auto main = *model.module->getOps<func::FuncOp>().begin();
   for (auto [index, type] : llvm::enumerate(main.getArgumentTypes()))
     printPort("input", main.getArgAttrDict(index), type);

@@ -91,10 +91,17 @@ static void addVerify(CLI::App &app, VerifyFlags &flags) {
       *app.add_subcommand("verify", "Compile a model and check its results");
   addCompileFlags(command, flags.compile);
   command
-      .add_option("--data", flags.data,
-                  "A folder with input_N.pb and output_N.pb; without one, -O0 "
-                  "is the reference")
+      .add_option(
+          "--data", flags.data,
+          "A folder with input_N.pb and output_N.pb; without one, the inputs "
+          "are random and -O0 is the reference")
       ->type_name("DIR");
+  addChoice(command, "--against",
+            "Take the expected outputs from the onnxruntime package of "
+            "python3, or of $ONNXC_PYTHON",
+            {"onnxruntime"})
+      ->excludes("--state", "--last-token", "--expose", "--custom-op")
+      ->each([&](const std::string &) { flags.usesOnnxRuntime = true; });
   command
       .add_option("--tolerance", flags.tolerance,
                   "The relative L2 error allowed")

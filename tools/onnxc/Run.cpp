@@ -6,8 +6,12 @@ namespace onnxc::cli {
 
 void runCommand(const RunFlags &flags) {
   Artifact artifact(flags.artifact);
+  std::vector<HostValue> inputs = readInputs(artifact, flags);
+  FileClaims claims = claimsOfRun(artifact, flags, inputs);
+  if (!flags.memoryProfile.empty())
+    claims.write(flags.memoryProfile, "--memory-profile");
   Session session(artifact.model(), artifact.completed(flags.runtime),
-                  readInputs(artifact, flags));
+                  std::move(inputs));
   ArrayRef launches(artifact.model().launches, artifact.model().launch_count);
   std::vector<uint64_t> taken(launches.size());
   if (!flags.memoryProfile.empty())
@@ -25,8 +29,10 @@ void runCommand(const RunFlags &flags) {
     std::string path = formatv(
         "{0}/output_{1}.{2}", flags.outputDir, index,
         usesNpy && tensor.type && !tensor.type->numpy.empty() ? "npy" : "pb");
-    if (!flags.outputDir.empty())
-      files.add(path, encodeValueFile(path, port->name, tensor));
+    if (flags.outputDir.empty())
+      continue;
+    claims.writeUnnamed(path, "--output-dir", valueFileMark);
+    files.add(path, encodeValueFile(path, port->name, tensor));
   }
   if (!flags.memoryProfile.empty()) {
     MemoryProfile byNode;

@@ -1,6 +1,7 @@
 #include "lib/Driver/Output.h"
 #include "lib/Import/Dataflow.h"
 #include "tools/onnxc/Commands.h"
+#include "tools/onnxc/OnnxRuntime.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/ADT/StringSet.h"
 
@@ -16,19 +17,30 @@ static CompileOptions asReference(CompileOptions options) {
   return options;
 }
 
+/// The files of --data are read only after the compile has written its own.
+static FileClaims claimsOnData(StringRef folder) {
+  FileClaims claims;
+  if (!folder.empty())
+    for (StringRef kind : {"input", "output"})
+      claims.read(numberedFiles(folder, kind));
+  return claims;
+}
+
 namespace {
 
 /// A model, compiled into a folder of its own unless it is an artifact.
 class Build {
 public:
   /// With no `flags` it says nothing.
-  explicit Build(CompileOptions options, const CompileFlags *flags = nullptr)
+  explicit Build(CompileOptions options, const VerifyFlags *flags = nullptr)
       : artifact([&] {
           if (Artifact::isAt(options.model))
             return options.model;
           options.output = folder.path("model.so");
           if (flags)
-            compileObserved({options, flags->dumps, flags->dumpDir});
+            compileObserved(
+                {options, flags->compile.dumps, flags->compile.dumpDir},
+                claimsOnData(flags->data));
           else
             compile(options);
           return options.output;
@@ -128,9 +140,12 @@ void verifyCommand(const VerifyFlags &flags) {
   const CompileOptions &options = flags.compile.options;
   requireRunnable(options);
   bool isArtifact = Artifact::isAt(options.model);
-  if (isArtifact && flags.data.empty())
+  if (isArtifact && (flags.data.empty() || flags.usesOnnxRuntime))
     wrongUsage("an artifact can only be verified against --data");
-  Build own(options, &flags.compile);
+  std::optional<OnnxRuntime> onnxRuntime;
+  if (flags.usesOnnxRuntime)
+    onnxRuntime.emplace();
+  Build own(options, &flags);
   const Artifact &artifact = own.artifact;
   // Free dimensions all differ, so that mixing two of them up shows.
   std::vector<HostValue> inputs =
@@ -141,9 +156,11 @@ void verifyCommand(const VerifyFlags &flags) {
                                         })
                          : readNumbered(flags.data, "input", artifact.inputs());
   std::vector<HostValue> results = own.run(inputs);
+  warnOfSuspectOutputs(artifact, results);
   std::optional<Build> plain;
   std::vector<HostValue> expected =
-      flags.data.empty()
+      onnxRuntime ? onnxRuntime->run(options, artifact, inputs)
+      : flags.data.empty()
           ? plain.emplace(asReference(options)).run(inputs)
           : readNumbered(flags.data, "output", artifact.outputs());
 
@@ -173,7 +190,10 @@ void verifyCommand(const VerifyFlags &flags) {
     throw Error(Status::Invalid, llvm::join(failures, "\n"));
   llvm::outs() << formatv(
       "{0} matches {1}; the largest relative error is {2:e1}\n", options.model,
-      plain ? "-O0" : flags.data, worst);
+      onnxRuntime ? onnxRuntime->name()
+      : plain     ? "-O0"
+                  : flags.data,
+      worst);
 }
 
 } // namespace onnxc::cli

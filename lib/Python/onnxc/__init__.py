@@ -14,12 +14,14 @@ from onnxc._errors import (
     StateFullError,
     UnsupportedError,
 )
+from onnxc._metadata import ModelMetadata
 from onnxc._session import Port, Session
 
 __all__ = [
     "CancelledError",
     "Error",
     "InvalidError",
+    "ModelMetadata",
     "OverBudgetError",
     "Port",
     "Session",

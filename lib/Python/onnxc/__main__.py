@@ -7,6 +7,7 @@ from onnxc._compile import prefix
 
 
 def main() -> None:
+    os.environ.setdefault("ONNXC_PYTHON", sys.executable)  # For `verify --against onnxruntime`.
     os.execv(prefix() / "bin/onnxc", ["onnxc", *sys.argv[1:]])
 
 

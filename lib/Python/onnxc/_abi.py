@@ -105,7 +105,7 @@ class Dim(ctypes.Structure):
 
 
 class Port(ctypes.Structure):
-    """Only a container has the last two members."""
+    """It points to others of its kind, so its fields follow."""
 
 
 Port._fields_ = (
@@ -141,14 +141,31 @@ class Functions(ctypes.Structure):
         ("cpu", CFUNCTYPE(c_char_p, c_void_p)),
     )
 
-    def has(self, name: str) -> bool:
-        """An older artifact has a shorter table."""
-        return bool(getattr(Functions, name).offset < self.struct_size)
+
+class String(ctypes.Structure):
+    _fields_ = (("data", c_void_p), ("length", c_size_t))
+
+
+class Property(ctypes.Structure):
+    _fields_ = (("key", String), ("value", String))
+
+
+class Metadata(ctypes.Structure):
+    _fields_ = (
+        ("struct_size", c_size_t),
+        ("producer_name", String),
+        ("producer_version", String),
+        ("domain", String),
+        ("description", String),
+        ("graph_name", String),
+        ("graph_description", String),
+        ("version", c_int64),
+        ("property_count", c_size_t),
+        ("properties", POINTER(Property)),
+    )
 
 
 class Model(ctypes.Structure):
-    """The first members of the descriptor, which are all that Python reads."""
-
     _fields_ = (
         ("struct_size", c_size_t),
         ("abi_version", c_int32),
@@ -163,6 +180,24 @@ class Model(ctypes.Structure):
         ("launch_count", c_int32),
         ("inputs", POINTER(POINTER(Port))),
         ("outputs", POINTER(POINTER(Port))),
+        ("dims", POINTER(Dim)),
+        ("launches", c_void_p),
+        ("weights_bytes", c_uint64),
+        ("activation_bytes", c_uint64),
+        ("workspace_bytes", c_uint64),
+        ("arena_alignment", c_uint64),
+        ("memory_budget", c_uint64),
+        ("fixed_bytes", c_uint64),
+        ("thread_bytes", c_uint64),
+        ("weights_file", c_char_p),
+        ("gpu", c_char_p),
+        ("cuda_memory_budget", c_uint64),
+        ("cuda_fixed_bytes", c_uint64),
+        ("cuda_arena_bytes", c_uint64),
+        ("state_count", c_int32),
+        ("state", POINTER(POINTER(Port))),
+        ("state_bytes", c_uint64),
+        ("metadata", POINTER(Metadata)),
     )
 
 

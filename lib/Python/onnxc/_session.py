@@ -13,6 +13,7 @@ import numpy as np
 
 from onnxc import _abi, _values
 from onnxc._errors import Error, InvalidError
+from onnxc._metadata import ModelMetadata, metadata_of
 from onnxc._values import Array, address
 
 
@@ -118,7 +119,7 @@ class Session:
             cuda_device=cuda_device,
             cuda_memory_budget=cuda_memory_budget,
         )
-        model = artifact.model
+        model = self._model = artifact.model
         self._functions = artifact.functions
         self._run = artifact.functions.run
 
@@ -160,9 +161,7 @@ class Session:
         self._output_slots: list[tuple[tuple[int, ...], np.dtype[Any], _abi.Value]] = []
         self._stage: _Stage | None = None
         self._lock = threading.Lock()
-        self._has_state = (
-            self._functions.has("state_length") and self._functions.state_length(self._context) >= 0
-        )
+        self._has_state = model.state_count > 0
 
     def __reduce__(self) -> tuple[Any, ...]:
         return self._reopen, (), self.save_state() if self._has_state else None
@@ -180,6 +179,9 @@ class Session:
 
     def get_outputs(self) -> list[Port]:
         return list(self._outputs)
+
+    def get_modelmeta(self) -> ModelMetadata:
+        return metadata_of(self._model)
 
     def memory_needed(self, input_feed: Mapping[str, Any]) -> int:
         """The least budget for inputs of these shapes. What depends on data comes on top."""
