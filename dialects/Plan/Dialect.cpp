@@ -54,7 +54,8 @@ std::optional<bool> isWrittenOnGpu(Value root) {
 
 bool usesHeap(CallOp call) {
   return !llvm::is_contained<StringRef>(
-      {loadRoutine, rowsRoutine, "determinant", "draw", "sort", "suppress"},
+      {loadRoutine, rowsRoutine, "determinant", "draw", "sort", "suppress",
+       "enter_loop", "collect", "leave_loop"},
       call.getRoutine());
 }
 

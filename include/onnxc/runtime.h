@@ -30,6 +30,9 @@ extern "C" {
 /* In place of a byte count that depends on a dimension with no upper bound. */
 #define ONNXC_UNBOUNDED UINT64_MAX
 
+/* The seed zero, in options where zero itself means that none is given. */
+#define ONNXC_SEED_ZERO (UINT64_C(1) << 63)
+
 typedef enum onnxc_status {
   ONNXC_OK = 0,
   ONNXC_INVALID_INPUT = 1,    /* A wrong type, shape or index. */
@@ -39,7 +42,8 @@ typedef enum onnxc_status {
   ONNXC_OUT_OF_RESOURCES = 5, /* The system refused memory or a thread. */
   ONNXC_CANCELLED = 6,
   ONNXC_DEVICE_ERROR = 7, /* A call of the GPU's driver failed. */
-  ONNXC_STATE_FULL = 8    /* The run would take a cache past its capacity. */
+  ONNXC_STATE_FULL = 8,   /* The run would take a cache past its capacity. */
+  ONNXC_BUSY = 9          /* Another call is using the context. */
 } onnxc_status;
 
 /* The numbers are those of ONNX's TensorProto.DataType. An element of fewer
@@ -137,10 +141,10 @@ typedef struct onnxc_allocator {
  * the options point to must outlive the context, except `message`. */
 typedef struct onnxc_options {
   size_t struct_size;
-  /* By default the executor's threads, or the CPUs that the process may use,
-   * but no more than fit the budget. */
+  /* By default the executor's threads, or the CPUs that the process's affinity
+   * and its cgroup's quota allow, but no more than fit the budget. */
   int32_t threads;
-  /* By default a run treats denormal floats as zero, which is much faster. */
+  /* Keeps denormal floats even if the model was compiled to flush them. */
   int32_t keep_denormals;
   onnxc_executor *executor;
   /* The most bytes for weights, arena, held outputs, what depends on data, the
@@ -157,7 +161,8 @@ typedef struct onnxc_options {
   /* Receives the reason if the context cannot be created. */
   char *message;
   size_t message_capacity;
-  /* Contexts with equal seeds draw equal random numbers, run after run. */
+  /* Contexts with equal seeds draw equal random numbers, run after run. With
+   * none, only the nodes that have a seed of their own do. */
   uint64_t seed;
   /* For an artifact that uses a GPU: the most bytes there, by default the
    * model's; a CUstream of the device's primary context, by default one of the
@@ -165,6 +170,8 @@ typedef struct onnxc_options {
   uint64_t cuda_memory_budget;
   void *cuda_stream;
   int32_t cuda_device;
+  /* Treats denormal floats as zero, which some CPUs compute much faster. */
+  int64_t flush_denormals;
 } onnxc_options;
 
 /* One dimension of an input or an output. */
@@ -210,8 +217,11 @@ typedef struct onnxc_event {
 
 typedef void onnxc_tracer(void *user, const onnxc_event *event);
 
-/* The state of one run at a time. Different contexts can run at once; one
- * context must not be used by two threads, except to cancel. */
+/* The state of one run at a time. Different contexts can run at once. While one
+ * thread is in a call on a context, another's call returns ONNXC_BUSY, or waits
+ * if it has no status; only onnxc_cancel and the calls that take a const
+ * context go ahead. A forked child can use and destroy the contexts that it
+ * inherits. */
 typedef struct onnxc_context onnxc_context;
 
 /* Use the inline functions below instead. */
@@ -349,7 +359,7 @@ static inline const onnxc_string *onnxc_find_property(const onnxc_model *model,
 static inline onnxc_options onnxc_default_options(void) {
   onnxc_options options = {
       sizeof options, 0, 0,    NULL, 0, NULL, 0,    NULL, NULL,
-      NULL,           0, NULL, 0,    0, 0,    NULL, 0};
+      NULL,           0, NULL, 0,    0, 0,    NULL, 0,    0};
   return options;
 }
 
@@ -382,6 +392,7 @@ static inline onnxc_status onnxc_create(const onnxc_model *model,
   return model->functions->create(options, context);
 }
 
+/* Cancels a run that another thread is in, and waits for it. */
 static inline void onnxc_destroy(onnxc_context *context) {
   if (context)
     onnxc_model_of(context)->functions->destroy(context);
@@ -429,7 +440,7 @@ static inline onnxc_status onnxc_rewind(onnxc_context *context,
 }
 
 /* Gives the size of the saved state, and writes that to `buffer` unless it is
- * NULL. Another artifact of the same model can restore it too. */
+ * NULL. Any artifact of the same model can restore it, and no other. */
 static inline onnxc_status onnxc_save_state(onnxc_context *context,
                                             void *buffer, size_t capacity,
                                             size_t *bytes) {

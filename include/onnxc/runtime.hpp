@@ -164,7 +164,8 @@ public:
                   "the model has " + std::to_string(model.input_count) +
                       " inputs and " + std::to_string(model.output_count) +
                       " outputs");
-    values.clear();
+    std::vector<onnxc_value> values;
+    values.reserve(inputs.size() + outputs.size());
     for (const Input &input : inputs)
       values.push_back(input.get());
     for (const Output &output : outputs)
@@ -207,7 +208,6 @@ private:
     void operator()(onnxc_context *context) const { onnxc_destroy(context); }
   };
   std::unique_ptr<onnxc_context, Destroy> handle;
-  std::vector<onnxc_value> values;
 };
 
 } // namespace onnxc

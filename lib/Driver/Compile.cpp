@@ -16,11 +16,13 @@
 #include "lib/Driver/WeightsFile.h"
 #include "lib/Import/File.h"
 #include "lib/Support/ByteSize.h"
+#include "lib/Support/Weights.h"
 #include "onnxc/runtime.h"
 #include "passes/Passes.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/IR/LLVMContext.h"
 #include "llvm/IR/Module.h"
+#include "llvm/Support/Endian.h"
 #include "llvm/Support/Path.h"
 
 namespace onnxc {
@@ -259,6 +261,29 @@ static Timings timingsFor(const CompileOptions &options, const std::string &cpu,
   return all.byCpu[cpu];
 }
 
+/// Training leaves them in channels that have died. Each costs a hundred cycles
+/// or so, which a few among many weights do not make felt.
+static void warnOfDenormalWeights(const Summary &summary,
+                                  const Observer &observer) {
+  uint64_t count = 0;
+  for (const Summary::Weight &weight : summary.weights) {
+    if (!weight.packing || !weight.value.getElementType().isF32())
+      continue;
+    OwnedBytes bytes = constantBytes(weight.value);
+    for (size_t at = 0; at < bytes.data.size(); at += sizeof(float)) {
+      uint32_t magnitude =
+          llvm::support::endian::read32le(&bytes.data[at]) & INT32_MAX;
+      count += magnitude > 0 && magnitude < 1 << 23;
+    }
+  }
+  if (count > summary.weightBytes / sizeof(float) / 1000)
+    observer.onWarning(
+        formatv("{0} weights are denormal, which some CPUs multiply slowly; "
+                "--flush-denormals treats them as zero",
+                count)
+            .str());
+}
+
 static cuda::DeviceCode compileKernels(ModuleOp module, const cuda::Gpu &gpu,
                                        const CompileOptions &options,
                                        const Observer &observer) {
@@ -344,6 +369,11 @@ std::optional<CompileResult> compile(const CompileOptions &options,
 
   Summary summary(module, memory);
   summary.metadata = std::move(model.metadata);
+  summary.modelIdentity = model.identity;
+  summary.flushesDenormals = options.flushesDenormals;
+  if (!options.flushesDenormals && !targets.cuda &&
+      machine.architecture == cpu::Architecture::X86)
+    warnOfDenormalWeights(summary, observer);
   summary.memory.budget = fit.cpuBudget;
   if (ArrayRef<std::string> strays = summary.memory.strayProfileEntries;
       !strays.empty())

@@ -38,6 +38,8 @@ struct CompileOptions {
   /// own.
   std::string stateType;
   bool keepsLastToken = false;
+  /// Whether contexts by default treat denormal floats as zero.
+  bool flushesDenormals = false;
   /// The EP's name; by default that of the file if there is one, or else `cpu`.
   std::string provider, providerFile;
   std::optional<Role> role;

@@ -400,6 +400,9 @@ std::unique_ptr<llvm::Module> completeProgram(ModuleOp module, StringRef name,
   describeMemory(data, summary);
   describeInputSymbols(data, summary.signature);
   describeState(data, summary.signature);
+  data.global(data.i64(summary.modelIdentity), "onnxc_program_model_identity");
+  data.global(data.i64(summary.flushesDenormals),
+              "onnxc_program_flushes_denormals");
   data.global(summary.gpu ? describeGpu(data, *summary.gpu, summary.weightBytes)
                           : data.null(),
               "onnxc_program_gpu");

@@ -47,7 +47,6 @@ std::vector<OwnedBytes> evaluateWithJit(ModuleOp module,
                       constantBytes(argument)});
   onnxc_options options = onnxc_default_options();
   options.threads = 1;
-  options.keep_denormals = 1;
   Session session(*entry(), options, std::move(inputs));
   session.run();
   std::vector<OwnedBytes> results;

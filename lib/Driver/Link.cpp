@@ -21,6 +21,7 @@ namespace onnxc {
 /// loader binds a function's first form, and some of those take other
 /// arguments.
 static constexpr std::pair<StringLiteral, StringLiteral> libcFunctions[] = {
+    {"clock_getres", "2.17"},
     {"clock_gettime", "2.17"},
     {"dladdr", "2.2.5"},
     {"dlopen", "2.2.5"},
@@ -34,7 +35,10 @@ static constexpr std::pair<StringLiteral, StringLiteral> libcFunctions[] = {
     {"newlocale", "2.3"},
     {"posix_memalign", "2.2.5"},
     {"pthread_create", "2.2.5"},
+    {"pthread_getcpuclockid", "2.2.5"},
     {"pthread_join", "2.2.5"},
+    {"pthread_self", "2.2.5"},
+    {"pthread_sigmask", "2.2.5"},
     {"sched_getaffinity", "2.3.4"},
     {"sched_yield", "2.2.5"},
     {"snprintf", "2.2.5"},

@@ -44,6 +44,10 @@ struct Summary {
   std::vector<uint64_t> weightsHashes;
   bool streamsWeights = false;
 
+  /// What a saved state names the model by.
+  uint64_t modelIdentity = 0;
+  bool flushesDenormals = false;
+
   MemoryMap memory;
   /// The first and `threads` times the second hold the arena for any input,
   /// exactly so for one thread. Or both are ONNXC_UNBOUNDED.

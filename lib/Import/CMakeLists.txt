@@ -1,6 +1,7 @@
 onnxc_layer(onnxcImport USES onnxcOnnx SOURCES
   Dataflow.cpp
   File.cpp
+  Identity.cpp
   Import.cpp
   InputTypes.cpp
   ModelFile.cpp

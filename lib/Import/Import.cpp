@@ -2,6 +2,7 @@
 
 #include "dialects/Onnx/Schema.h"
 #include "lib/Import/Dataflow.h"
+#include "lib/Import/Identity.h"
 #include "lib/Import/InputTypes.h"
 #include "lib/Import/ModelFile.h"
 #include "lib/Import/SchemaBody.h"
@@ -423,6 +424,8 @@ ImportedModel importModel(MLIRContext &context, StringRef path,
                           const ImportOptions &options) {
   context.loadDialect<func::FuncDialect, onnx::OnnxDialect>();
   ::onnx::ModelProto proto = readModelFile(path);
+  bool hasState = options.findsState || !options.state.empty();
+  uint64_t identity = hasState ? identifyModel(proto, path) : 0;
   exposeTensors(*proto.mutable_graph(), options.exposed);
   // Before IR version 3 there was only the first opset, and no list.
   Opsets implied = proto.opset_import().empty() ? Opsets{{"", 1}} : Opsets();
@@ -443,6 +446,7 @@ ImportedModel importModel(MLIRContext &context, StringRef path,
       invalid("the model defines the function '{0}' twice", function.name());
   }
   importer.checkCustomOpsWereUsed();
+  model.identity = identity;
   llvm::append_range(model.files, importer.externalFiles());
   llvm::append_range(model.files, importer.boundFiles());
   model.metadata = metadataOf(proto);

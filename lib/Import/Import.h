@@ -38,6 +38,8 @@ struct ImportedModel {
   /// The model's file, and those of its external data.
   std::vector<std::string> files;
   Metadata metadata = {};
+  /// What a saved state names it by; zero unless the options ask for a state.
+  uint64_t identity = 0;
 };
 
 /// Throws if the file is not a well-formed graph. Whether each node is valid

@@ -28,14 +28,17 @@ const onnxc_allocator system_allocator = {take, give_back, NULL};
 
 int32_t system_cpu_count(void) { return 1; }
 uint64_t system_nanoseconds(void) { return 0; }
+uint64_t system_entropy(void) { return 0; }
+thread_id system_this_thread(void) { return 1; }
 
 // NOLINTBEGIN(misc-unused-parameters): the signatures are Linux's too.
 #pragma clang diagnostic ignored "-Wunused-parameter"
 
-bool system_start_thread(uintptr_t *thread, void *(*entry)(void *),
-                         void *argument) {
-  return false;
+thread_id system_start_thread(uintptr_t *thread, void *(*entry)(void *),
+                              void *argument) {
+  return 0;
 }
+bool system_has_thread(thread_id thread) { return true; }
 void system_join_thread(uintptr_t thread) {}
 void system_yield(void) {}
 void system_wait(_Atomic uint32_t *word, uint32_t expected) {}

@@ -1,9 +1,9 @@
 # The runtime is built to a bitcode file for each processor. The compiler embeds them, and links one
 # into each artifact.
-set(sources Budget.c Containers.c Context.c Custom.c Dynamic.c Launch.c Message.c Pool.c Ports.c
-  Processor.c Run.c SavedState.c Serial.c State.c Strings.c Text.c Types.c Weights.c
-  WeightsFile.c WeightsHashes.c)
-set(for_linux Gpu.c GpuDriver.c GpuSteps.c Linux.c LinuxFiles.c)
+set(sources Budget.c Collector.c Containers.c Context.c Custom.c Dynamic.c Launch.c Message.c
+  Ownership.c Pool.c Ports.c Processor.c Run.c SavedState.c Serial.c State.c Strings.c Text.c
+  Types.c Weights.c WeightsFile.c WeightsHashes.c)
+set(for_linux Gpu.c GpuDriver.c GpuSteps.c Linux.c LinuxCpus.c LinuxFiles.c)
 set(for_none Bare.c BareLibrary.c)
 set(flags -std=c11 -ffreestanding -nostdlibinc -fsigned-char
   -Wall -Wextra -Wpedantic -Werror -I${PROJECT_SOURCE_DIR}/include)

@@ -16,13 +16,13 @@ tensor *new_tensor(onnxc_context *context, int64_t type, int64_t rank,
          "a tensor's shape is missing, negative or too large");
     return NULL;
   }
+  uint64_t head = (sizeof(tensor) + rank * sizeof *shape + 15) / 16 * 16;
   tensor *result =
-      heap_allocate(context, sizeof *result + rank * sizeof *shape);
-  void *data = result
-                   ? heap_allocate(context, (uint64_t)count * type_bytes(type))
-                   : NULL;
-  if (!data)
+      heap_allocate(context, head + (uint64_t)count * type_bytes(type));
+  if (!result)
     return NULL;
+  register_item(context);
+  void *data = (char *)result + head;
   copy_bytes(result + 1, shape, rank * sizeof *shape);
   *result =
       (tensor){data, (const int64_t *)(result + 1), type, rank, (int64_t)count};
@@ -43,7 +43,7 @@ void onnxc_routine_box(const routine_call *call) {
   tensor *item =
       new_tensor(call->context, x->type, rank, x->shape + (x->rank - rank));
   if (item)
-    copy_bytes(item->data, x->data, bytes_of(x));
+    copy_elements(call->context, item->data, x->data, bytes_of(x));
   *(tensor **)call->tensors[1].data = item;
 }
 
@@ -91,7 +91,7 @@ static bool agree(const routine_call *call, const tensor *actual,
 void onnxc_routine_unbox(const routine_call *call) {
   const tensor *item = item_of(&call->tensors[0], 0), *x = &call->tensors[1];
   if (agree(call, item, x, -1))
-    copy_bytes(x->data, item->data, bytes_of(x));
+    copy_elements(call->context, x->data, item->data, bytes_of(x));
 }
 
 void onnxc_routine_unbox_padded(const routine_call *call) {
@@ -126,11 +126,11 @@ void onnxc_routine_join(const routine_call *call) {
   tensor *joined = new_tensor(call->context, first->type, rank, shape);
   *(tensor **)call->tensors[1].data = joined;
   char *to = joined && joined->count > 0 ? joined->data : NULL;
-  for (int64_t row = 0; to && row < rows; ++row)
+  for (int64_t row = 0; to && row < rows && !stopped(call->context); ++row)
     for (int64_t i = 0; i < items->count; ++i) {
       uint64_t bytes = bytes_of(item_of(items, i)) / rows;
-      copy_bytes(to, (const char *)item_of(items, i)->data + row * bytes,
-                 bytes);
+      copy_elements(call->context, to,
+                    (const char *)item_of(items, i)->data + row * bytes, bytes);
       to += bytes;
     }
 }

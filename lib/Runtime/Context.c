@@ -16,6 +16,11 @@ static bool read_options(onnxc_context *context, const onnxc_options *given) {
   if (given && given->struct_size == 0)
     return fail(context, ONNXC_INVALID_ARGUMENT,
                 "the options did not come from onnxc_default_options");
+  if (options->keep_denormals && options->flush_denormals)
+    return fail(context, ONNXC_INVALID_ARGUMENT,
+                "both keep_denormals and flush_denormals are set");
+  if (onnxc_program_flushes_denormals && !options->keep_denormals)
+    options->flush_denormals = true;
   if (options->memory_budget == 0)
     options->memory_budget = onnxc_program_model.memory_budget;
   fit_threads(context);
@@ -77,6 +82,7 @@ static onnxc_context *settle(onnxc_context *draft) {
 }
 
 static void destroy(onnxc_context *context) {
+  await_context(context, /*cancels=*/true);
   onnxc_options options = context->options;
   if (onnxc_program_gpu)
     onnxc_program_gpu->hooks->close(context);
@@ -118,31 +124,74 @@ static onnxc_status create(const onnxc_options *options,
   return status;
 }
 
+// The calls that return a status, for one thread at a time.
+#define EXCLUSIVELY(call)                                                      \
+  (enter_context(context) ? leave_context(context, call) : ONNXC_BUSY)
+
+static onnxc_status try_run(onnxc_context *context, const onnxc_value *inputs,
+                            onnxc_value *outputs) {
+  return EXCLUSIVELY(run(context, inputs, outputs));
+}
+
+static onnxc_status try_measure(onnxc_context *context,
+                                const onnxc_value *inputs, onnxc_value *outputs,
+                                uint64_t *arena_bytes) {
+  return EXCLUSIVELY(measure(context, inputs, outputs, arena_bytes));
+}
+
+static onnxc_status try_memory_needed(onnxc_context *context,
+                                      const onnxc_value *inputs,
+                                      uint64_t *bytes) {
+  return EXCLUSIVELY(memory_needed(context, inputs, bytes));
+}
+
+static onnxc_status try_rewind(onnxc_context *context, int64_t length) {
+  return EXCLUSIVELY(rewind_state(context, length));
+}
+
+static onnxc_status try_save_state(onnxc_context *context, void *buffer,
+                                   size_t capacity, size_t *bytes) {
+  return EXCLUSIVELY(save_state(context, buffer, capacity, bytes));
+}
+
+static onnxc_status try_restore_state(onnxc_context *context, const void *saved,
+                                      size_t bytes) {
+  return EXCLUSIVELY(restore_state(context, saved, bytes));
+}
+
 static const char *message(const onnxc_context *context) {
-  return context->message;
+  return was_refused(context) ? "the context is in use by another call; give "
+                                "each thread a context of its own"
+                              : context->message;
 }
 
 static const char *cpu(const onnxc_context *context) {
   return context->variant->cpu;
 }
 
-static void cancel(onnxc_context *context) {
-  int running = ONNXC_OK;
-  atomic_compare_exchange_strong(&context->status, &running, ONNXC_CANCELLED);
-}
+// These three may also be called from a tracer, within a run.
 
 static void profile(onnxc_context *context, uint64_t *nanoseconds) {
+  bool has_entered = await_context(context, /*cancels=*/false);
   context->profile = nanoseconds;
+  if (has_entered)
+    release_ownership(&context->owner);
 }
 
 static void trace(onnxc_context *context, onnxc_tracer *tracer, void *user) {
+  bool has_entered = await_context(context, /*cancels=*/false);
   context->tracer = tracer;
   context->tracer_user = user;
+  if (has_entered)
+    release_ownership(&context->owner);
 }
 
 static void profile_memory(onnxc_context *context, uint64_t *bytes) {
+  bool has_entered = await_context(context, /*cancels=*/false);
   context->memory_profile = bytes;
   context->profiled_peak = 0;
+  if (has_entered)
+    release_ownership(&context->owner);
 }
 
 static onnxc_status create_pool(int32_t threads, onnxc_executor **pool) {
@@ -169,19 +218,19 @@ const onnxc_functions onnxc_runtime_functions = {
     .struct_size = sizeof(onnxc_functions),
     .create = create,
     .destroy = destroy,
-    .run = run,
-    .measure = measure,
+    .run = try_run,
+    .measure = try_measure,
     .message = message,
     .cancel = cancel,
     .profile = profile,
     .create_pool = create_pool,
     .destroy_pool = destroy_pool,
-    .memory_needed = memory_needed,
+    .memory_needed = try_memory_needed,
     .profile_memory = profile_memory,
     .trace = trace,
     .state_length = state_length,
-    .rewind = rewind_state,
-    .save_state = save_state,
-    .restore_state = restore_state,
+    .rewind = try_rewind,
+    .save_state = try_save_state,
+    .restore_state = try_restore_state,
     .cpu = cpu,
 };

@@ -2,7 +2,7 @@
 // depend on data. The heap holds strings and the items of containers, and is
 // emptied all at once. The budget counts both.
 
-#include "Runtime.h"
+#include "Routines.h"
 
 typedef struct chunk {
   _Alignas(CACHE_LINE) struct chunk *next;
@@ -57,7 +57,7 @@ void onnxc_runtime_reserve(onnxc_context *context, int64_t index, int64_t bytes,
     give_back(context, old);
   block larger = acquire(context, bytes, wished);
   if (larger.memory)
-    copy_bytes(larger.memory, old->memory, old->bytes);
+    copy_elements(context, larger.memory, old->memory, old->bytes);
   give_back(context, old);
   *old = larger;
 }
@@ -72,7 +72,7 @@ char *onnxc_runtime_workspace(onnxc_context *context, int64_t bytes) {
   return context->blocks[last].memory;
 }
 
-void *heap_allocate(onnxc_context *context, uint64_t bytes) {
+void *heap_extend(onnxc_context *context, uint64_t bytes) {
   enum { ALIGNMENT = 16, SMALLEST = 4096 };
   bytes = (bytes + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT;
   chunk *top = context->heap_top;
@@ -105,6 +105,7 @@ void empty_heap(onnxc_context *context) {
     c->used = 0;
   context->heap_top = context->heap;
   context->strings = NULL;
+  context->collector = NULL;
 }
 
 void release_dynamic(onnxc_context *context) {

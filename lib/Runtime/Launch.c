@@ -13,7 +13,7 @@ enum { CYCLES_PER_THREAD = 5000, BITES_PER_SHARE = 32 };
 uint32_t enter_float_mode(const onnxc_context *context) {
   uint32_t saved = get_float_mode();
   set_float_mode(NEAREST_NO_TRAPS |
-                 (context->options.keep_denormals ? 0 : DENORMALS_ARE_ZERO));
+                 (context->options.flush_denormals ? DENORMALS_ARE_ZERO : 0));
   return saved;
 }
 
@@ -134,6 +134,14 @@ void refuse(const routine_call *call, const char *format, ...) {
   va_start(arguments, format);
   append_list(call->context, format, arguments);
   va_end(arguments);
+}
+
+void copy_elements(const onnxc_context *context, void *to, const void *from,
+                   uint64_t bytes) {
+  enum { PIECE = 8 << 20 };
+  for (uint64_t done = 0; done < bytes && !stopped(context); done += PIECE)
+    copy_bytes((char *)to + done, (const char *)from + done,
+               bytes - done < PIECE ? bytes - done : PIECE);
 }
 
 int64_t onnxc_runtime_integer(onnxc_context *context, const int64_t *integer) {

@@ -77,6 +77,24 @@ bool system_is_settled(const file_stamp *stamp) {
   return in_nanoseconds(now) - stamp->changed > step;
 }
 
+bool system_find_line(const char *path, char line[MAX_PATH],
+                      bool (*visit)(char *line, void *user), void *user) {
+  long file = syscall(SYS_OPENAT, AT_FDCWD, path, O_CLOEXEC);
+  bool is_found = false;
+  char piece[1024];
+  for (long count = 1, length = 0; file >= 0 && count > 0 && !is_found;) {
+    count = syscall(SYS_READ, file, piece, sizeof piece);
+    for (long i = 0; i < count && !is_found; ++i) {
+      line[length] = piece[i] == '\n' ? (char)0 : piece[i];
+      length = piece[i] == '\n' ? 0 : length + (length < MAX_PATH - 1);
+      is_found = piece[i] == '\n' && visit(line, user);
+    }
+  }
+  if (file >= 0)
+    system_close(file);
+  return is_found;
+}
+
 static uintptr_t take_address(const char **text) {
   uintptr_t address = 0;
   for (; (**text >= '0' && **text <= '9') || (**text >= 'a' && **text <= 'f');
@@ -86,26 +104,16 @@ static uintptr_t take_address(const char **text) {
   return address;
 }
 
-// Reads the line of /proc/self/maps that has this code: "from-to ...
-// /folder/file".
+// A line of /proc/self/maps is "from-to ... /folder/file".
+static bool maps_this_code(char *line, void *user) {
+  (void)user;
+  const char *at = line;
+  uintptr_t own = (uintptr_t)maps_this_code;
+  return take_address(&at) <= own && own < take_address(&at);
+}
+
 static bool find_own_mapping(char line[MAX_PATH]) {
-  long file = syscall(SYS_OPENAT, AT_FDCWD, "/proc/self/maps", O_CLOEXEC);
-  uintptr_t own = (uintptr_t)find_own_mapping;
-  bool is_found = false;
-  char piece[1024];
-  for (long count = 1, length = 0; file >= 0 && count > 0 && !is_found;) {
-    count = syscall(SYS_READ, file, piece, sizeof piece);
-    for (long i = 0; i < count && !is_found; ++i) {
-      line[length] = piece[i] == '\n' ? (char)0 : piece[i];
-      length = piece[i] == '\n' ? 0 : length + (length < MAX_PATH - 1);
-      const char *at = line;
-      is_found = piece[i] == '\n' && take_address(&at) <= own &&
-                 own < take_address(&at);
-    }
-  }
-  if (file >= 0)
-    system_close(file);
-  return is_found;
+  return system_find_line("/proc/self/maps", line, maps_this_code, NULL);
 }
 
 // Puts `name` in place of the last part of the path that starts at `path`.

@@ -3,7 +3,9 @@
 // Each worker watches a mailbox of its own: it spins for a moment after a job,
 // and then sleeps, so an idle pool uses no CPU. The caller offers one job to
 // each worker, does the first itself, and takes back any offer that is still
-// unclaimed, so it never waits for a thread to wake up.
+// unclaimed, so it never waits for a thread to wake up. That is also how a
+// forked child gets through its first job, after which it finds that the
+// workers are gone, and starts its own.
 
 #include "Processor.h"
 #include "Runtime.h"
@@ -14,6 +16,7 @@ enum { SPIN_NANOSECONDS = 300000, SPINS_PER_LOOK = 64 };
 typedef struct worker {
   _Alignas(CACHE_LINE) _Atomic uint32_t mailbox;
   int32_t index;
+  thread_id id;
   void (*job)(void *argument, int32_t i);
   void *argument;
   uintptr_t thread;
@@ -21,7 +24,8 @@ typedef struct worker {
 
 typedef struct pool {
   onnxc_executor executor; // First, so that it points to the pool.
-  atomic_flag busy;
+  _Atomic thread_id owner;
+  int32_t started;  // The workers that have a thread.
   worker workers[]; // The caller is thread 0, and workers[i] thread i + 1.
 } pool;
 
@@ -64,25 +68,48 @@ static void post(worker *worker, uint32_t state) {
     system_wake(&worker->mailbox);
 }
 
+// False if the system refuses a thread. The pool then has those before it.
+static bool start_workers(pool *self) {
+  for (self->started = 0; self->started < self->executor.threads - 1;
+       ++self->started) {
+    worker *next = &self->workers[self->started];
+    atomic_init(&next->mailbox, IDLE);
+    next->index = self->started + 1;
+    next->id = system_start_thread(&next->thread, serve, next);
+    if (!next->id)
+      return false;
+  }
+  return true;
+}
+
+static bool has_lost_workers(const pool *self) {
+  return self->started > 0 && !system_has_thread(self->workers[0].id);
+}
+
 static void parallel_for(onnxc_executor *executor, void (*job)(void *, int32_t),
                          void *argument, int32_t count) {
   pool *self = (pool *)executor;
-  bool mine = !atomic_flag_test_and_set(&self->busy);
-  int32_t most = count < executor->threads ? count : executor->threads;
-  int32_t helpers = mine && most > 0 ? most - 1 : 0;
+  bool mine = claim_ownership(&self->owner) != REFUSED, is_late = false;
+  int32_t helpers = !mine                   ? 0
+                    : count > self->started ? self->started
+                                            : count - 1;
   for (int32_t i = 0; i < helpers; ++i) {
     self->workers[i].job = job;
     self->workers[i].argument = argument;
     post(&self->workers[i], OFFERED);
   }
   for (int32_t i = 0; i < count; ++i)
-    if (i == 0 || i > helpers || change(&self->workers[i - 1], OFFERED, IDLE))
+    if (i == 0 || i > helpers || change(&self->workers[i - 1], OFFERED, IDLE)) {
+      is_late |= i == 1 && helpers > 0;
       job(argument, i);
+    }
   for (int32_t i = 0; i < helpers; ++i)
     while (!spin_while(&self->workers[i], WORKING))
       system_yield();
+  if (is_late && has_lost_workers(self))
+    start_workers(self);
   if (mine)
-    atomic_flag_clear(&self->busy);
+    release_ownership(&self->owner);
 }
 
 size_t pool_bytes(int32_t threads) {
@@ -91,24 +118,21 @@ size_t pool_bytes(int32_t threads) {
 
 onnxc_executor *start_pool(void *memory, int32_t threads) {
   pool *self = memory;
-  self->executor = (onnxc_executor){.parallel_for = parallel_for, .threads = 1};
-  atomic_flag_clear(&self->busy);
-  for (; self->executor.threads < threads; ++self->executor.threads) {
-    worker *next = &self->workers[self->executor.threads - 1];
-    atomic_init(&next->mailbox, IDLE);
-    next->index = self->executor.threads;
-    if (!system_start_thread(&next->thread, serve, next)) {
-      stop_pool(&self->executor);
-      return NULL;
-    }
-  }
-  return &self->executor;
+  self->executor =
+      (onnxc_executor){.parallel_for = parallel_for, .threads = threads};
+  atomic_init(&self->owner, 0);
+  if (start_workers(self))
+    return &self->executor;
+  stop_pool(&self->executor);
+  return NULL;
 }
 
 void stop_pool(onnxc_executor *executor) {
   pool *self = (pool *)executor;
-  for (int32_t i = 0; i < executor->threads - 1; ++i)
+  if (has_lost_workers(self))
+    return;
+  for (int32_t i = 0; i < self->started; ++i)
     post(&self->workers[i], DISMISSED);
-  for (int32_t i = 0; i < executor->threads - 1; ++i)
+  for (int32_t i = 0; i < self->started; ++i)
     system_join_thread(self->workers[i].thread);
 }

@@ -36,7 +36,8 @@ static void take_in(onnxc_context *context, const char *name,
   } else if (to->type == ONNXC_STRING) {
     number_strings(context, value->data, to->count, to->data);
   } else if (port->kind == ONNXC_TENSOR) {
-    copy_bytes(to->data, value->data, to->count * type_bytes(to->type));
+    copy_elements(context, to->data, value->data,
+                  to->count * type_bytes(to->type));
   }
   for (int64_t i = 0;
        port->kind != ONNXC_TENSOR && i < to->count && !stopped(context); ++i) {
@@ -96,7 +97,7 @@ static void hand_out(onnxc_context *context, const onnxc_port *port,
   if (stopped(context) || buffer == x->data)
     return;
   if (is_plain)
-    copy_bytes(buffer, x->data, bytes_for_caller(port, x));
+    copy_elements(context, buffer, x->data, bytes_for_caller(port, x));
   else if (x->type == ONNXC_STRING)
     texts_of(context, x->data, x->count, buffer);
   for (size_t i = 0; i < value->count && !stopped(context); ++i) {

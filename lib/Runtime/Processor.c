@@ -3,7 +3,7 @@
 
 #include "Runtime.h"
 
-enum { WORDS = 7 };
+enum { WORDS = 9 };
 
 #if defined(__x86_64__)
 
@@ -20,8 +20,9 @@ static cpuid ask(uint32_t leaf, uint32_t part) {
 }
 
 static void read_words(uint64_t words[WORDS]) {
-  enum { SYSTEM_SAVES_STATE = 1 << 27 };
+  enum { SYSTEM_SAVES_STATE = 1 << 27, HAS_AVX10 = 1 << 19 };
   cpuid newer = ask(0, 0).a >= 7 ? ask(7, 0) : (cpuid){0};
+  cpuid newest = newer.a >= 1 ? ask(7, 1) : (cpuid){0};
   uint32_t basic = ask(1, 0).c, saved = 0;
   if (basic & SYSTEM_SAVES_STATE)
     __asm__ volatile("xgetbv" : "=a"(saved) : "c"(0) : "edx");
@@ -29,19 +30,31 @@ static void read_words(uint64_t words[WORDS]) {
   words[1] = newer.b;
   words[2] = newer.c;
   words[3] = newer.d;
-  words[4] = newer.a >= 1 ? ask(7, 1).a : 0;
+  words[4] = newest.a;
   words[5] = ask(0x80000001, 0).c;
   words[6] = saved;
+  words[7] = newest.d;
+  // AVX10 has a version, which becomes a bit for each up to that.
+  uint32_t version = newest.d & HAS_AVX10 ? ask(0x24, 0).b & 0xff : 0;
+  words[8] = version < 63 ? (UINT64_C(2) << version) - 1 : UINT64_MAX;
 }
 
 #elif defined(__linux__)
 
 unsigned long getauxval(unsigned long kind);
+long syscall(long number, ...);
 
 static void read_words(uint64_t words[WORDS]) {
   enum { AT_HWCAP = 16, AT_HWCAP2 = 26 };
   words[0] = getauxval(AT_HWCAP);
   words[1] = getauxval(AT_HWCAP2);
+#ifdef __riscv
+  // Before Linux 6.4 there is no way to ask, and the word of --cpu is taken.
+  enum { SYS_RISCV_HWPROBE = 258, KEY_EXTENSIONS = 4 };
+  uint64_t probe[] = {KEY_EXTENSIONS, 0};
+  bool answers = syscall(SYS_RISCV_HWPROBE, probe, 1L, 0L, NULL, 0L) == 0;
+  words[2] = answers ? probe[1] : UINT64_MAX;
+#endif
 }
 
 #else

@@ -51,7 +51,8 @@ struct onnxc_routine_call;
 typedef void onnxc_routine(const struct onnxc_routine_call *call);
 
 // Does the tasks from `begin` to `end`. Tasks write to disjoint memory, and
-// give the same result however they are dealt out.
+// give the same result however they are dealt out. It returns early, with tasks
+// left undone, once the context's status is a failure.
 typedef void onnxc_kernel(onnxc_context *context, const int64_t *dims,
                           void *const *buffers, int64_t begin, int64_t end,
                           void *workspace);
@@ -108,6 +109,9 @@ extern const onnxc_top *const onnxc_program_tops;
 extern const onnxc_gpu_program *const
     onnxc_program_gpu; // NULL for the CPU alone.
 extern const onnxc_room *const onnxc_program_rooms;
+// A hash of the model's file that no flag changes; zero if it has no state.
+extern const uint64_t onnxc_program_model_identity;
+extern const uint64_t onnxc_program_flushes_denormals; // By default.
 // For each dimension, whether runs change it in the state.
 extern const int64_t *const onnxc_program_is_length;
 // What the plan expects a run to take beyond the arena.

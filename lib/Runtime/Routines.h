@@ -22,6 +22,18 @@ typedef struct onnxc_routine_call {
 // Fails the run in the name of the node.
 void refuse(const routine_call *call, const char *format, ...);
 
+// Copies a tensor's elements, but gives up soon if the run is cancelled.
+void copy_elements(const onnxc_context *context, void *to, const void *from,
+                   uint64_t bytes);
+
+//===--- Collector.c ------------------------------------------------------===//
+
+// These surround a loop whose trips use the heap, and the second ends each
+// trip. enter_loop() -> i64[2], collect(that, results...) [their number],
+// leave_loop()
+onnxc_routine onnxc_routine_enter_loop, onnxc_routine_collect,
+    onnxc_routine_leave_loop;
+
 //===--- Ports.c ----------------------------------------------------------===//
 
 // receive() -> the input as kernels see it [its position]
@@ -60,7 +72,8 @@ onnxc_routine onnxc_routine_sort;
 onnxc_routine onnxc_routine_suppress;
 // determinant(f64[batch, n, n]) -> f64[batch], scratch[n, n]
 onnxc_routine onnxc_routine_determinant;
-// draw() -> u64, which no earlier call gave [the node's seed]
+// draw() -> u64, which no earlier call gave [the node's seed, whether it has
+// one]
 onnxc_routine onnxc_routine_draw;
 
 //===--- Text.c -----------------------------------------------------------===//
@@ -96,8 +109,16 @@ onnxc_routine onnxc_routine_rows;
 
 //===--- Strings.c --------------------------------------------------------===//
 
+// A step of FNV-1a, for a hash that is kept less its basis and so starts at
+// zero.
+static inline uint64_t hash_byte(uint64_t hash, char byte) {
+  const uint64_t basis = 0xcbf29ce484222325, prime = 0x100000001b3;
+  return ((hash + basis) ^ (unsigned char)byte) * prime - basis;
+}
 // The number of a string, of which the heap keeps a copy.
 uint64_t number_string(onnxc_context *context, onnxc_string text);
+// Frees a number. False if it must stay taken, and its text with it.
+bool forget_string(onnxc_context *context, uint64_t number);
 onnxc_string text_of(const onnxc_context *context, uint64_t number);
 // These convert `count` elements between the two forms.
 void number_strings(onnxc_context *context, const onnxc_string *texts,

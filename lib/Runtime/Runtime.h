@@ -19,6 +19,9 @@ enum { MAX_PATH = 4096 };
 enum { MAX_PATH = 1 }; // There are no files, and the stack is small.
 #endif
 
+// It is never zero, and a forked child's threads have none of the parent's.
+typedef int32_t thread_id;
+
 // Memory that grows to the largest size asked of it.
 typedef struct block {
   char *memory;
@@ -33,6 +36,7 @@ typedef struct share {
 
 struct onnxc_context {
   const onnxc_model *model; // First, as onnxc_model_of expects.
+  _Atomic int status;       // Second, as targets/CPU/Polls.cpp expects.
   onnxc_options options;    // With threads, executor and allocator filled in.
   const onnxc_variant *variant;
   void *pool;           // The memory of an executor that is the context's.
@@ -42,6 +46,8 @@ struct onnxc_context {
   onnxc_tracer *tracer;
   void *tracer_user;
   uint64_t draws; // Of random numbers, over all runs.
+  // The thread that is in a call, and the last that was turned away; or zero.
+  _Atomic thread_id owner, refused;
 
   // The state, and each dimension that it has settled; the others are negative.
   char *state;
@@ -60,13 +66,13 @@ struct onnxc_context {
   uint64_t dynamic_peak, profiled_peak;
 
   // The run in progress. The arrays follow the struct in its allocation.
-  _Atomic int status;
   share *shares;
   int64_t *dims, *slots;
   void **ports;
   const onnxc_value *inputs;
   onnxc_value *outputs;
   struct string_table *strings;
+  struct collector *collector;
   char message[512];
 };
 
@@ -98,11 +104,38 @@ void release(const onnxc_options *options, void *memory);
 uint64_t with_surplus(uint64_t needed, uint64_t wished, uint64_t taken,
                       uint64_t budget);
 // Memory that lasts until the next run begins. NULL if this one has failed.
-void *heap_allocate(onnxc_context *context, uint64_t bytes);
+void *heap_extend(onnxc_context *context, uint64_t bytes);
 bool heap_contains(const onnxc_context *context, const void *memory);
 void empty_heap(onnxc_context *context);
 // Gives the heap and the blocks back to the allocator.
 void release_dynamic(onnxc_context *context);
+
+//===--- Collector.c ------------------------------------------------------===//
+
+// The same as `heap_extend`, but in a loop it may last only for the trip.
+void *heap_allocate(onnxc_context *context, uint64_t bytes);
+// Makes what that gave last survive for as long as the loop's results refer to
+// it: a string by its number, or an item by its address.
+void register_string(onnxc_context *context, uint64_t number);
+void register_item(onnxc_context *context);
+
+//===--- Ownership.c ------------------------------------------------------===//
+
+// Whether this thread has become the owner, and whether it took over from one
+// that did not survive a fork.
+typedef enum claim_result { REFUSED, CLAIMED, INHERITED } claim_result;
+claim_result claim_ownership(_Atomic thread_id *owner);
+static inline void release_ownership(_Atomic thread_id *owner) {
+  atomic_store_explicit(owner, 0, memory_order_release);
+}
+// These surround each call on a context. The first is false if another call is
+// in progress, and the second returns `status`.
+bool enter_context(onnxc_context *context);
+onnxc_status leave_context(onnxc_context *context, onnxc_status status);
+// Waits for other threads. False if the call in progress is this thread's own.
+bool await_context(onnxc_context *context, bool cancels);
+// Whether the context's message is about another thread's call.
+bool was_refused(const onnxc_context *context);
 
 //===--- Processor.c ------------------------------------------------------===//
 
@@ -194,9 +227,15 @@ void stop_pool(onnxc_executor *executor);
 extern const onnxc_allocator system_allocator;
 int32_t system_cpu_count(void);
 uint64_t system_nanoseconds(void);
-bool system_start_thread(uintptr_t *thread, void *(*entry)(void *),
-                         void *argument);
+// It differs from call to call, in any process. Firmware has none, and gives 0.
+uint64_t system_entropy(void);
+// The thread blocks all signals but those of its own faults. Zero on failure.
+thread_id system_start_thread(uintptr_t *thread, void *(*entry)(void *),
+                              void *argument);
 void system_join_thread(uintptr_t thread);
+thread_id system_this_thread(void);
+// Whether it is alive, and in this process.
+bool system_has_thread(thread_id thread);
 void system_yield(void);
 // Sleeps while *word is `expected`, until woken. It may also return early.
 void system_wait(_Atomic uint32_t *word, uint32_t expected);
@@ -227,10 +266,19 @@ bool system_is_settled(const file_stamp *stamp);
 // file itself, and those of the links to it follow. After the last it is NULL.
 const char *system_path_beside_code(char room[MAX_PATH], const char *name,
                                     int32_t place);
+// Gives each line of a text file to `visit`, until that returns true. A line is
+// cut off if it does not fit `line`.
+bool system_find_line(const char *path, char line[MAX_PATH],
+                      bool (*visit)(char *line, void *user), void *user);
 
 static inline bool stopped(const onnxc_context *context) {
   return atomic_load_explicit(&context->status, memory_order_relaxed) !=
          ONNXC_OK;
+}
+
+static inline void cancel(onnxc_context *context) {
+  int running = ONNXC_OK;
+  atomic_compare_exchange_strong(&context->status, &running, ONNXC_CANCELLED);
 }
 
 // Each call that returns a status starts so.

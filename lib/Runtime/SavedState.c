@@ -1,12 +1,13 @@
 // A state as bytes, in a form that does not depend on how it was compiled.
 //
-// Numbers are little-endian i64. After the magic come the version and the count
-// of tensors, which is zero for a new state. Each tensor is its type, its rank,
-// its shape and its elements in row-major order.
+// Numbers are little-endian i64. After the magic come the version, a hash of
+// the model, a hash of the tensors' names, and the count of tensors, which is
+// zero for a new state. Each tensor is its type, its rank, its shape and its
+// elements in row-major order. Version 1 lacks the two hashes.
 
-#include "Runtime.h"
+#include "Routines.h"
 
-enum { VERSION = 1 };
+enum { VERSION = 2 };
 static const char magic[8] = {'o', 'n', 'n', 'x', 'c', 's', 't', 'a'};
 
 // With no data it only counts.
@@ -46,10 +47,24 @@ static void exchange_elements(cursor *at, const onnxc_port *port,
     exchange_elements(at, port, dims, axis + 1, room + i * stride);
 }
 
+// One model can be compiled to keep different tensors of equal shapes.
+static int64_t hash_of_names(void) {
+  uint64_t hash = 0;
+  for (int32_t i = 0; i < onnxc_program_model.state_count; ++i)
+    for (const char *at = onnxc_program_model.state[i]->name;; ++at) {
+      hash = hash_byte(hash, *at);
+      if (!*at)
+        break;
+    }
+  return (int64_t)hash;
+}
+
 static void write_state(const onnxc_context *context, cursor *at) {
   int32_t count = context->is_state_new ? 0 : onnxc_program_model.state_count;
   exchange(at, (void *)magic, sizeof magic);
   exchange_number(at, VERSION);
+  exchange_number(at, (int64_t)onnxc_program_model_identity);
+  exchange_number(at, hash_of_names());
   exchange_number(at, count);
   for (int32_t i = 0; i < count; ++i) {
     const onnxc_port *port = onnxc_program_model.state[i];
@@ -131,19 +146,39 @@ static bool read_tensors(onnxc_context *context, cursor at, bool copies) {
                "the saved state has %d bytes too many", at.end - at.position));
 }
 
+static bool check_origin(onnxc_context *context, cursor *at) {
+  int64_t identity = exchange_number(at, 0), names = exchange_number(at, 0);
+  if (is_cut_off(context, at))
+    return false;
+  if (identity != (int64_t)onnxc_program_model_identity)
+    return fail(context, ONNXC_INVALID_INPUT,
+                "the state was saved by another model, or by this one with "
+                "other weights");
+  return names == hash_of_names() ||
+         fail(context, ONNXC_INVALID_INPUT,
+              "the state was saved by an artifact whose --state named other "
+              "inputs of this model");
+}
+
 static bool read_state(onnxc_context *context, cursor at) {
   const onnxc_model *model = &onnxc_program_model;
   int64_t expected = 0, start = exchange_number(&at, 0),
-          version = exchange_number(&at, 0), count = exchange_number(&at, 0);
+          version = exchange_number(&at, 0);
   copy_bytes(&expected, magic, sizeof magic);
   if (start != expected)
     return fail(context, ONNXC_INVALID_INPUT, "that is not a saved state");
   if (is_cut_off(context, &at))
     return false;
-  if (version != VERSION)
-    return fail(context, ONNXC_UNSUPPORTED,
-                "the saved state has version %d, and this artifact knows %d",
-                version, (int64_t)VERSION);
+  if (version < 1 || version > VERSION)
+    return fail(
+        context, ONNXC_UNSUPPORTED,
+        "the saved state has version %d, and this artifact knows up to %d",
+        version, (int64_t)VERSION);
+  if (version > 1 && !check_origin(context, &at))
+    return false;
+  int64_t count = exchange_number(&at, 0);
+  if (is_cut_off(context, &at))
+    return false;
   if (count == 0)
     return rewind_state(context, 0) == ONNXC_OK;
   if (count != model->state_count)
@@ -163,6 +198,7 @@ onnxc_status restore_state(onnxc_context *context, const void *saved,
   forget_failure(context);
   if (onnxc_program_model.state_count == 0)
     return lack_state(context);
-  read_state(context, (cursor){(char *)saved, 0, bytes, false});
-  return (onnxc_status)context->status;
+  return read_state(context, (cursor){(char *)saved, 0, bytes, false})
+             ? ONNXC_OK
+             : (onnxc_status)context->status;
 }

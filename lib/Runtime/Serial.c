@@ -8,7 +8,8 @@
 typedef struct ordering {
   const int64_t *keys;
   int64_t width;
-  const onnxc_context *strings; // NULL unless the numbers are those of strings.
+  const onnxc_context *context;
+  bool has_strings; // Whether the numbers are those of strings.
 } ordering;
 
 static inline bool precedes(const ordering *order, int64_t i, int64_t j) {
@@ -16,9 +17,10 @@ static inline bool precedes(const ordering *order, int64_t i, int64_t j) {
                 *b = order->keys + j * order->width;
   for (int64_t k = 0; k < order->width; ++k)
     if (a[k] != b[k])
-      return order->strings ? compare_texts(text_of(order->strings, a[k]),
-                                            text_of(order->strings, b[k])) < 0
-                            : a[k] < b[k];
+      return order->has_strings
+                 ? compare_texts(text_of(order->context, a[k]),
+                                 text_of(order->context, b[k])) < 0
+                 : a[k] < b[k];
   return i < j;
 }
 
@@ -37,12 +39,12 @@ static void sift_down(const ordering *order, int64_t *heap, int64_t size,
 }
 
 static void make_heap(const ordering *order, int64_t *heap, int64_t size) {
-  for (int64_t at = size / 2 - 1; at >= 0; --at)
+  for (int64_t at = size / 2 - 1; at >= 0 && !stopped(order->context); --at)
     sift_down(order, heap, size, at);
 }
 
 static void sort_heap(const ordering *order, int64_t *heap, int64_t size) {
-  for (int64_t last = size - 1; last > 0; --last) {
+  for (int64_t last = size - 1; last > 0 && !stopped(order->context); --last) {
     int64_t greatest = heap[0];
     heap[0] = heap[last];
     heap[last] = greatest;
@@ -59,12 +61,12 @@ void onnxc_routine_sort(const routine_call *call) {
   for (int64_t row = 0;
        wanted > 0 && row < keys->shape[0] && !stopped(call->context); ++row) {
     ordering order = {(const int64_t *)keys->data + row * length * width, width,
-                      keys->type == ONNXC_STRING ? call->context : NULL};
+                      call->context, keys->type == ONNXC_STRING};
     int64_t *best = (int64_t *)result->data + row * wanted;
-    for (int64_t i = 0; i < wanted; ++i)
+    for (int64_t i = 0; i < wanted && !stopped(call->context); ++i)
       best[i] = i;
     make_heap(&order, best, wanted);
-    for (int64_t i = wanted; i < length; ++i)
+    for (int64_t i = wanted; i < length && !stopped(call->context); ++i)
       if (precedes(&order, i, best[0])) {
         best[0] = i;
         sift_down(&order, best, wanted, 0);
@@ -98,15 +100,17 @@ void onnxc_routine_suppress(const routine_call *call) {
        row < t[1].shape[0] * classes && !stopped(call->context); ++row) {
     const float *corners =
         (const float *)t[0].data + row / classes * length * 4;
-    ordering order = {(const int64_t *)t[1].data + row * length, 1, NULL};
+    ordering order = {(const int64_t *)t[1].data + row * length, 1,
+                      call->context, false};
     int64_t passing = 0, first = count;
-    for (int64_t i = 0; i < length; ++i)
+    for (int64_t i = 0; i < length && !stopped(call->context); ++i)
       if (((const char *)t[2].data)[row * length + i])
         candidates[passing++] = i;
     make_heap(&order, candidates, passing);
     sort_heap(&order, candidates, passing);
 
-    for (int64_t i = 0; i < passing && count - first < call->parameters[0];
+    for (int64_t i = 0; i < passing && count - first < call->parameters[0] &&
+                        !stopped(call->context);
          ++i) {
       bool is_hidden = false;
       for (int64_t k = first; k < count && !is_hidden; ++k)
@@ -126,9 +130,9 @@ void onnxc_routine_suppress(const routine_call *call) {
 //===--- Determinants -----------------------------------------------------===//
 
 // Gaussian elimination with partial pivoting, which destroys the matrix.
-static double eliminate(double *m, int64_t n) {
+static double eliminate(const onnxc_context *context, double *m, int64_t n) {
   double determinant = 1;
-  for (int64_t k = 0; k < n; ++k) {
+  for (int64_t k = 0; k < n && !stopped(context); ++k) {
     int64_t pivot = k;
     for (int64_t i = k + 1; i < n; ++i)
       if (__builtin_fabs(m[i * n + k]) > __builtin_fabs(m[pivot * n + k]))
@@ -139,7 +143,8 @@ static double eliminate(double *m, int64_t n) {
       m[k * n + j] = moved;
     }
     determinant *= pivot == k ? m[k * n + k] : -m[k * n + k];
-    for (int64_t i = k + 1; i < n && m[k * n + k] != 0; ++i) {
+    for (int64_t i = k + 1; i < n && m[k * n + k] != 0 && !stopped(context);
+         ++i) {
       double factor = m[i * n + k] / m[k * n + k];
       for (int64_t j = k + 1; j < n; ++j)
         m[i * n + j] -= factor * m[k * n + j];
@@ -152,9 +157,11 @@ void onnxc_routine_determinant(const routine_call *call) {
   const tensor *x = &call->tensors[0], *result = &call->tensors[1],
                *scratch = &call->tensors[2];
   for (int64_t i = 0; i < result->count && !stopped(call->context); ++i) {
-    copy_bytes(scratch->data, (const double *)x->data + i * scratch->count,
-               scratch->count * sizeof(double));
-    ((double *)result->data)[i] = eliminate(scratch->data, x->shape[1]);
+    copy_elements(call->context, scratch->data,
+                  (const double *)x->data + i * scratch->count,
+                  scratch->count * sizeof(double));
+    ((double *)result->data)[i] =
+        eliminate(call->context, scratch->data, x->shape[1]);
   }
 }
 
@@ -167,9 +174,14 @@ static uint64_t scramble(uint64_t x) {
   return x ^ x >> 31;
 }
 
+// With no seed each draw asks the system, so that forked children differ too.
 void onnxc_routine_draw(const routine_call *call) {
   onnxc_context *context = call->context;
-  uint64_t stream =
-      scramble(scramble(context->options.seed) + call->parameters[0]);
+  uint64_t seed = context->options.seed;
+  if (seed == 0 && !call->parameters[1])
+    seed = system_entropy();
+  else if (seed == ONNXC_SEED_ZERO)
+    seed = 0;
+  uint64_t stream = scramble(scramble(seed) + call->parameters[0]);
   *(uint64_t *)call->tensors[0].data = scramble(stream + ++context->draws);
 }

@@ -15,12 +15,11 @@ typedef struct string_table {
   } entries[];
 } string_table;
 
-static uint64_t hash_text(onnxc_string text) {
-  const uint64_t basis = 0xcbf29ce484222325, prime = 0x100000001b3;
-  uint64_t hash = basis;
-  for (size_t i = 0; i < text.length; ++i)
-    hash = (hash ^ (unsigned char)text.data[i]) * prime;
-  return hash - basis;
+static uint64_t hash_text(const onnxc_context *context, onnxc_string text) {
+  uint64_t hash = 0;
+  for (size_t i = 0; i < text.length && !stopped(context); ++i)
+    hash = hash_byte(hash, text.data[i]);
+  return hash;
 }
 
 static struct string_entry *entry_for(string_table *table, uint64_t number) {
@@ -55,16 +54,18 @@ static bool make_room_for_string(onnxc_context *context) {
     return true;
   uint64_t capacity = old ? 2 * old->capacity : 32;
   string_table *table =
-      heap_allocate(context, sizeof *table + capacity * sizeof *table->entries);
+      heap_extend(context, sizeof *table + capacity * sizeof *table->entries);
   if (!table)
     return false;
   table->capacity = capacity;
   table->count = old ? old->count : 0;
-  for (uint64_t i = 0; i < capacity; ++i)
+  for (uint64_t i = 0; i < capacity && !stopped(context); ++i)
     table->entries[i].text = (onnxc_string){0};
-  for (uint64_t i = 0; old && i < old->capacity; ++i)
+  for (uint64_t i = 0; old && i < old->capacity && !stopped(context); ++i)
     if (old->entries[i].text.data)
       *entry_for(table, old->entries[i].number) = old->entries[i];
+  if (stopped(context))
+    return false;
   context->strings = table;
   return true;
 }
@@ -77,7 +78,9 @@ int compare_texts(onnxc_string a, onnxc_string b) {
 }
 
 uint64_t number_string(onnxc_context *context, onnxc_string text) {
-  uint64_t number = hash_text(text);
+  uint64_t number = hash_text(context, text);
+  if (stopped(context))
+    return 0;
   for (onnxc_string taken; (taken = find_text(context, number)).data; ++number)
     if (compare_texts(taken, text) == 0)
       return number;
@@ -87,12 +90,32 @@ uint64_t number_string(onnxc_context *context, onnxc_string text) {
                    : NULL;
   if (!copy)
     return 0;
-  copy_bytes(copy, text.data, text.length);
+  register_string(context, number);
+  copy_elements(context, copy, text.data, text.length);
   copy[text.length] = 0;
   *entry_for(context->strings, number) =
       (struct string_entry){number, {copy, text.length}};
   ++context->strings->count;
   return number;
+}
+
+// The next number may be that of a string with the same hash, which is found by
+// way of this one. Likewise, the entries after this one have to move up.
+bool forget_string(onnxc_context *context, uint64_t number) {
+  if (find_text(context, number + 1).data)
+    return false;
+  string_table *table = context->strings;
+  struct string_entry *entry = entry_for(table, number);
+  entry->text.data = NULL;
+  --table->count;
+  for (uint64_t at = entry - table->entries + 1;; ++at) {
+    entry = &table->entries[at & (table->capacity - 1)];
+    struct string_entry moved = *entry;
+    if (!moved.text.data)
+      return true;
+    entry->text.data = NULL;
+    *entry_for(table, moved.number) = moved;
+  }
 }
 
 onnxc_string text_of(const onnxc_context *context, uint64_t number) {
@@ -112,6 +135,6 @@ void number_strings(onnxc_context *context, const onnxc_string *texts,
 
 void texts_of(const onnxc_context *context, const uint64_t *numbers,
               int64_t count, onnxc_string *texts) {
-  for (int64_t i = 0; i < count; ++i)
+  for (int64_t i = 0; i < count && !stopped(context); ++i)
     texts[i] = text_of(context, numbers[i]);
 }

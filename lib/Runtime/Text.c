@@ -2,6 +2,11 @@
 
 #include "Routines.h"
 
+// Whether a loop over so many elements goes on to this one.
+static bool reaches(const routine_call *call, int64_t index, int64_t count) {
+  return index < count && !stopped(call->context);
+}
+
 static onnxc_string text_at(const routine_call *call, int position,
                             int64_t index) {
   return text_of(call->context,
@@ -29,8 +34,8 @@ void onnxc_routine_append(const routine_call *call) {
     onnxc_string a = text_at(call, 0, i), b = text_at(call, 1, i);
     if (!make_draft(call, &draft, a.length + b.length))
       return;
-    copy_bytes(draft.memory, a.data, a.length);
-    copy_bytes(draft.memory + a.length, b.data, b.length);
+    copy_elements(call->context, draft.memory, a.data, a.length);
+    copy_elements(call->context, draft.memory + a.length, b.data, b.length);
     put_text(call, 2, i, draft.memory, a.length + b.length);
   }
 }
@@ -58,27 +63,27 @@ static int64_t split_element(const routine_call *call, int64_t i,
     if (delimiter.length == 0 && at == end)
       return count;
     const char *start = at;
-    while (at < end &&
+    while (at < end && !stopped(call->context) &&
            (count == call->parameters[0] || !is_delimiter(at, end, delimiter)))
       ++at;
     if (count < room)
       put_text(call, 2, i * room + count, start, at - start);
-    if (at == end)
+    if (at == end || stopped(call->context))
       return count + 1;
     at += delimiter.length;
   }
 }
 
 void onnxc_routine_count_parts(const routine_call *call) {
-  for (int64_t i = 0; i < call->tensors[0].count; ++i)
+  for (int64_t i = 0; reaches(call, i, call->tensors[0].count); ++i)
     ((int64_t *)call->tensors[2].data)[i] = split_element(call, i, 0);
 }
 
 void onnxc_routine_split(const routine_call *call) {
   const tensor *parts = &call->tensors[2];
   int64_t room = parts->shape[parts->rank - 1];
-  for (int64_t i = 0; i < call->tensors[0].count; ++i)
-    for (int64_t k = split_element(call, i, room); k < room; ++k)
+  for (int64_t i = 0; reaches(call, i, call->tensors[0].count); ++i)
+    for (int64_t k = split_element(call, i, room); reaches(call, k, room); ++k)
       put_text(call, 2, i * room + k, "", 0);
 }
 
@@ -130,7 +135,7 @@ void onnxc_routine_translate(const routine_call *call) {
     if (!make_draft(call, &draft, 4 * text.length))
       return;
     char *end = draft.memory;
-    while (text.length > 0) {
+    while (text.length > 0 && !stopped(call->context)) {
       const char *start = text.data;
       int32_t point = take_code_point(&text);
       int64_t entry = find_code_point(&call->tensors[1], point);
@@ -147,9 +152,10 @@ void onnxc_routine_translate(const routine_call *call) {
 void onnxc_routine_match(const routine_call *call) {
   const tensor *starts = &call->tensors[1];
   const int32_t *next = call->tensors[2].data;
-  for (int64_t i = 0; i < call->tensors[0].count; ++i) {
+  for (int64_t i = 0; reaches(call, i, call->tensors[0].count); ++i) {
     int64_t state = 0;
-    for (onnxc_string text = text_at(call, 0, i); text.length > 0;)
+    for (onnxc_string text = text_at(call, 0, i);
+         text.length > 0 && !stopped(call->context);)
       state = next[state * starts->count +
                    find_code_point(starts, take_code_point(&text))];
     ((char *)call->tensors[4].data)[i] =
@@ -189,7 +195,7 @@ static const char *format_integer(char text[32], uint64_t bits, bool has_sign) {
 
 void onnxc_routine_format(const routine_call *call) {
   const tensor *x = &call->tensors[0];
-  for (int64_t i = 0; i < x->count; ++i) {
+  for (int64_t i = 0; reaches(call, i, x->count); ++i) {
     char room[32];
     const char *text =
         x->type == ONNXC_FLOAT
@@ -221,7 +227,7 @@ static uint64_t parse_integer(const char *text, double real) {
 
 void onnxc_routine_parse(const routine_call *call) {
   const tensor *result = &call->tensors[1];
-  for (int64_t i = 0; i < result->count; ++i) {
+  for (int64_t i = 0; reaches(call, i, result->count); ++i) {
     onnxc_string text = text_at(call, 0, i);
     double real = 0;
     const char *end = system_parse_real(text.data, &real);

@@ -105,11 +105,25 @@ static Results lowerGridSample(Node &n) {
 
 //===--- Regions of interest ----------------------------------------------===//
 
-/// The greatest element of a float vector that is not negative, as a size.
-static Size greatestCount(Node &n, Expr counts) {
+constexpr int64_t spareSamples = 4;
+
+static void requireCountable(Node &n, Expr counts) {
   n.requireAll(counts < maxDimension,
                "{0} of its regions are not finite, or too large");
+}
+
+/// The greatest element of a float vector that is not negative, as a size.
+static Size greatestCount(Node &n, Expr counts) {
   return n.b.countOf(max(counts.reduce(Combiner::Max, 0), 0), maxDimension);
+}
+
+/// How many consecutive samples of a bin cover all that lie near an axis of the
+/// image, with some to spare on both sides. The others count as zero, so the
+/// image's size bounds the work, however large a region is.
+static Expr samplesNear(Expr count, Expr step, const Size &size) {
+  // Where a bin has several, they are over half a pixel apart.
+  Expr spacing = max(step / max(count, 1), 0.5);
+  return min(count, ceil((size + 1) / spacing) + 2 * spareSamples);
 }
 
 static Results lowerRoiAlign(Node &n) {
@@ -132,13 +146,28 @@ static Results lowerRoiAlign(Node &n) {
     steps.push_back((isHalf ? extent : max(extent, 1)) / bins[k]);
     counts.push_back(ratio ? n.b.filled(typeOf(extent), Size(ratio))
                            : max(ceil(steps[k]), 0));
-    samples.push_back(ratio ? ratio : greatestCount(n, counts[k]));
+    if (!ratio)
+      requireCountable(n, counts[k]);
+    samples.push_back(ratio ? ratio
+                            : greatestCount(n, samplesNear(counts[k], steps[k],
+                                                           x.dim(k + 2))));
   }
 
   bool takesMax = n.string("mode") == "max";
   Shape shape{count, x.dim(1), bins[0], bins[1]};
   return n.b.map(shape, [&](Indices i) {
     Expr image = n.checked(images.read(i[0]), x.dim(0));
+    // The first sample to look at: a few before the image begins.
+    SmallVector<Expr, 2> skipped;
+    for (int k = 0; k < 2 && !ratio; ++k) {
+      Expr number = counts[k].read(i[0]), step = steps[k].read(i[0]);
+      Expr toImage =
+          (-1 - starts[k].read(i[0])) / step - i[k + 2].cast(x.elementType());
+      Expr most = number - samples[k];
+      skipped.push_back(
+          select(most > 0,
+                 min(max(floor(toImage * number) - spareSamples, 0), most), 0));
+    }
     Expr total = n.b.fold(
         takesMax ? Combiner::Max : Combiner::Sum, samples, [&](Indices s) {
           Expr exists = n.b.filled(n.b.getI1Type(), Size(1)), isNear = exists;
@@ -146,6 +175,7 @@ static Results lowerRoiAlign(Node &n) {
           for (int k : {0, 1}) {
             Expr number = counts[k].read(i[0]),
                  index = s[k].cast(x.elementType());
+            index = ratio ? index : index + skipped[k];
             Expr at = starts[k].read(i[0]) + (i[k + 2].cast(x.elementType()) +
                                               (index + 0.5) / number) *
                                                  steps[k].read(i[0]);
@@ -180,6 +210,7 @@ static Results lowerMaxRoiPool(Node &n) {
   for (int k : {0, 1}) {
     starts.push_back(corners.take(1, 2 - k));
     steps.push_back(max(corners.take(1, 4 - k) - starts[k] + 1, 1) / bins[k]);
+    requireCountable(n, steps[k]);
     reach.push_back(min(greatestCount(n, steps[k]) + 2, x.dim(k + 2)));
   }
   Shape shape{regions.dim(0), x.dim(1), bins[0], bins[1]};

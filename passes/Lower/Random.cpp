@@ -15,8 +15,10 @@ static Expr uniform(Node &n, ArrayRef<Size> shape, Type like) {
   int64_t seed = real ? llvm::bit_cast<int64_t>(real.getValueAsDouble())
                  : n.attribute("seed") ? n.integer("seed")
                                        : 0;
-  Expr key = n.b.call(Purity::Call, "draw", {},
-                      TensorType::get({}, n.b.getI64Type()), Size(seed))[0];
+  int64_t hasSeed = n.attribute("seed") ? 1 : 0;
+  Expr key =
+      n.b.call(Purity::Call, "draw", {}, TensorType::get({}, n.b.getI64Type()),
+               Shape{seed, hasSeed})[0];
   FloatType type = like.isF64() ? n.b.getF64Type() : n.b.getF32Type();
   int digits = static_cast<int>(type.getFPMantissaWidth());
   Expr all = n.b.map(product(shape), [&](Indices i) {

@@ -28,6 +28,7 @@ private:
   void visit(Operation *op);
   void visitBranches(graph::IfOp op);
   void visitLoop(graph::LoopOp op);
+  void collectGarbage(plan::LoopOp loop, ValueRange results);
   void call(StringRef routine, ValueRange inputs, ValueRange results,
             ArrayRef<Size> parameters, StringAttr function = {});
   ArrayRef<Strided> partsOf(graph::ConcatOp concat);
@@ -186,6 +187,39 @@ void Bufferizer::visitLoop(graph::LoopOp op) {
   for (size_t k = 0; k < carried; ++k)
     if (given[k] != body.getArgument(k))
       launchCopy(given[k], prepare(op.getResult(k)));
+  collectGarbage(loop, op.getOutputs());
+}
+
+/// Has each trip end by freeing the strings and the items that no result refers
+/// to; see lib/Runtime/Collector.c.
+void Bufferizer::collectGarbage(plan::LoopOp loop, ValueRange results) {
+  bool allocates = false;
+  loop.walk([&](plan::CallOp call) { allocates |= plan::usesHeap(call); });
+  SmallVector<Value> roots;
+  for (Value result : results)
+    if (typeOf(result).getElementType().isInteger(64))
+      roots.push_back(storage.bufferOf(result));
+  if (!allocates ||
+      llvm::any_of(roots, [](Value root) { return plan::isOnGpu(root); }))
+    return;
+
+  auto callOn = [&](StringRef routine, ValueRange buffers,
+                    ArrayRef<Size> parameters = {}) {
+    auto types = llvm::map_to_vector(
+        buffers, [](Value buffer) -> Type { return plan::tensorIn(buffer); });
+    plan::CallOp::create(b, routine, buffers, Shape(buffers.size(), 0),
+                         b.getTypeArrayAttr(types), parameters, StringAttr());
+  };
+  b.setInsertionPoint(loop);
+  Value record =
+      storage.allocate(TensorType::get(Size(2), b.getI64Type()), /*gpu=*/false);
+  callOn("enter_loop", record);
+  b.setInsertionPointToEnd(&loop.getBody().front());
+  Size count = std::ssize(roots);
+  roots.insert(roots.begin(), record);
+  callOn("collect", roots, count);
+  b.setInsertionPointAfter(loop);
+  callOn("leave_loop", {});
 }
 
 /// Each branch ends by copying what it gives into the buffers of the results.

@@ -7,6 +7,7 @@ onnxc_layer(onnxcCPU USES onnxcTargetCommon SOURCES
   Masks.cpp
   Measure.cpp
   Needs.cpp
+  Polls.cpp
   Steps.cpp
   Strategies/AttentionRows.cpp
   Strategies/AttentionTiles.cpp

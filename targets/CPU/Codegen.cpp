@@ -5,6 +5,7 @@
 #include "mlir/Target/LLVMIR/Dialect/LLVMIR/LLVMToLLVMIRTranslation.h"
 #include "mlir/Target/LLVMIR/Export.h"
 #include "targets/CPU/Masks.h"
+#include "targets/CPU/Polls.h"
 #include "targets/CPU/Target.h"
 #include "llvm/IR/Module.h"
 #include "llvm/Target/TargetMachine.h"
@@ -20,6 +21,7 @@ std::unique_ptr<llvm::Module> translate(ModuleOp module, const Machine &machine,
   if (!result)
     invalid("internal error: the program cannot be translated to LLVM");
   adopt(*result, machine);
+  expandPolls(*result);
   return result;
 }
 

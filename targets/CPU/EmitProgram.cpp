@@ -6,6 +6,7 @@
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "targets/CPU/Kernel.h"
+#include "targets/CPU/Polls.h"
 #include "targets/CPU/Steps.h"
 #include "targets/CPU/Strategies/Strategies.h"
 
@@ -70,6 +71,7 @@ static EmittedKernel emitKernel(Program &program, plan::KernelOp op,
               : belongsTo<graph::Serial>(anchor) ? emitSerial(kernel, anchor)
                                                  : emitLoops(kernel);
   kernel.finish();
+  insertPolls(program, kernel.function);
   // A result with no elements has no tasks, however they are counted.
   work.tasks *= min(typeOf(op.getYielded()).getNumElements(), 1);
   return {kernel.function, work, flopsOf(anchor), trafficOf(kernel)};

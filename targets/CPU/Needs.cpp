@@ -10,8 +10,19 @@ using Need = Machine::Need;
 /// LLVM uses the extensions that are left out only for intrinsics that no
 /// kernel has.
 static ArrayRef<Need> extensionsOf(Architecture architecture) {
-  enum : uint8_t { Basic, Newer, Newer2, Newer3, Newest, Amd, SavedState };
+  enum : uint8_t {
+    Basic,
+    Newer,
+    Newer2,
+    Newer3,
+    Newest,
+    Amd,
+    SavedState,
+    Newest2,
+    Avx10
+  };
   static constexpr Need x86[] = {
+      {"sse3", Basic, 0},
       {"ssse3", Basic, 9},
       {"sse4.1", Basic, 19},
       {"sse4.2", Basic, 20},
@@ -24,6 +35,7 @@ static ArrayRef<Need> extensionsOf(Architecture architecture) {
       {"movbe", Basic, 22},
       {"bmi", Newer, 3},
       {"bmi2", Newer, 8},
+      {"sahf", Amd, 0},
       {"lzcnt", Amd, 5},
       {"sse4a", Amd, 6},
       {"xop", Amd, 11},
@@ -46,14 +58,42 @@ static ArrayRef<Need> extensionsOf(Architecture architecture) {
       {"avx512vpopcntdq", Newer2, 14},
       {"avx512fp16", Newer3, 23},
       {"avx512bf16", Newest, 5},
+      {"avxvnniint8", Newest2, 4},
+      {"avxneconvert", Newest2, 5},
+      {"avxvnniint16", Newest2, 10},
+      {"avx10.2-256", Avx10, 2},
+      // The parts of APX, for which a processor has one bit.
+      {"egpr", Newest2, 21},
+      {"egpr", SavedState, 19},
+      {"ccmp", Newest2, 21},
+      {"cf", Newest2, 21},
+      {"ndd", Newest2, 21},
+      {"nf", Newest2, 21},
+      {"ppx", Newest2, 21},
+      {"push2pop2", Newest2, 21},
+      {"zu", Newest2, 21},
   };
-  enum : uint8_t { Hwcap, Hwcap2 };
+  enum : uint8_t { Hwcap, Hwcap2, Hwprobe };
   static constexpr Need arm[] = {
-      {"fullfp16", Hwcap, 10}, {"rdm", Hwcap, 12},   {"dotprod", Hwcap, 20},
-      {"sve", Hwcap, 22},      {"sve2", Hwcap2, 1},  {"i8mm", Hwcap2, 13},
-      {"bf16", Hwcap2, 14},    {"mops", Hwcap2, 43},
+      {"fullfp16", Hwcap, 10},    {"rdm", Hwcap, 12},
+      {"dotprod", Hwcap, 20},     {"sve", Hwcap, 22},
+      {"sve2", Hwcap2, 1},        {"i8mm", Hwcap2, 13},
+      {"bf16", Hwcap2, 14},       {"mops", Hwcap2, 43},
+      {"complxnum", Hwcap, 14},   {"sha3", Hwcap, 17},
+      {"fp16fml", Hwcap, 23},     {"cmpbr", Hwcap, 33},
+      {"fprcvt", Hwcap, 34},      {"fptoint", Hwcap2, 8},
+      {"cssc", Hwcap2, 34},       {"sve2p1", Hwcap2, 36},
+      {"sve-b16b16", Hwcap2, 45}, {"faminmax", Hwcap2, 50},
   };
-  static constexpr Need riscv[] = {{"v", Hwcap, 'v' - 'a'}};
+  static constexpr Need riscv[] = {
+      {"v", Hwcap, 'v' - 'a'},  {"zba", Hwprobe, 3},
+      {"zbb", Hwprobe, 4},      {"zbs", Hwprobe, 5},
+      {"zbkb", Hwprobe, 8},     {"zvbb", Hwprobe, 17},
+      {"zvkb", Hwprobe, 19},    {"zfh", Hwprobe, 27},
+      {"zfhmin", Hwprobe, 28},  {"zvfh", Hwprobe, 30},
+      {"zvfhmin", Hwprobe, 31}, {"zfa", Hwprobe, 32},
+      {"zicond", Hwprobe, 35},  {"zcb", Hwprobe, 44},
+  };
   switch (architecture) {
   case Architecture::X86:
     return x86;

@@ -38,9 +38,26 @@ static Formula oddSeries(Formula x, int terms) {
 /// ln 2 in two parts, the first of which is short enough to multiply exactly.
 constexpr double ln2High = 0x1.62e42feep-1, ln2Low = 0x1.a39ef35793c76p-33;
 
+/// exp(r) * 2^k, with Cephes' polynomial. The sum rounds k, and leaves it in
+/// the lowest places, plus the bias of two exponents. With 2^k in two factors
+/// the result can be denormal. Where it is less still, both factors are zero,
+/// which spares the processor an underflow.
+static Formula singleExponential(Formula x) {
+  constexpr double shift = 0x1.8p23 + 2 * 127;
+  x = x.unless(x > 89, 89).unless(x < -104, -176);
+  Formula rounded = x.fma(std::numbers::log2e, shift), k = rounded - shift;
+  Formula r = k.fma(2.12194440e-4, k.fma(-0.693359375, x));
+  Formula half = rounded.bits() >> 1 << 23,
+          rest = (rounded.bits() << 23) - half;
+  return polynomial(r, {1, 1, 5.0000001201e-1, 1.6666665459e-1, 4.1665795894e-2,
+                        8.3334519073e-3, 1.3981999507e-3, 1.9875691500e-4}) *
+         half.to<arith::BitcastOp>(x.element()) *
+         rest.to<arith::BitcastOp>(x.element());
+}
+
 Formula exponential(Formula x) {
   if (isSingle(x))
-    return x.with<math::ExpOp>();
+    return singleExponential(x);
   x = x.clamp(-750, 710);
   Formula k = (x * std::numbers::log2e).round();
   Formula rest = k.fma(-ln2Low, k.fma(-ln2High, x));
@@ -54,11 +71,12 @@ Formula exponential(Formula x) {
          twoTo(k - half);
 }
 
-/// 2^t for t <= 0, to 1e-7 by a minimax fit, and zero from -127 down. The sum
-/// rounds t, and leaves the bits of its exponent in the lowest places.
-static Formula halvings(Formula t) {
-  constexpr double shift = 0x1.8p23 + 127;
-  t = t.unless(t < -127, -127);
+/// 2^(t + boost) for t <= 0, to 1e-7 by a minimax fit, and zero instead of a
+/// denormal. The sum rounds t, and leaves the bits of its exponent in the
+/// lowest places.
+static Formula halvings(Formula t, int boost = 0) {
+  double shift = 0x1.8p23 + 127 + boost;
+  t = t.unless(t < -127 - boost, -127 - boost);
   Formula rounded = t + shift;
   return polynomial(t - (rounded - shift),
                     {1, 0.693146978, 0.24022242, 0.0555073377, 0.00967151753,
@@ -66,7 +84,10 @@ static Formula halvings(Formula t) {
          (rounded.bits() << 23).to<arith::BitcastOp>(t.element());
 }
 
-Formula decay(Formula x) { return halvings(x * std::numbers::log2e); }
+/// The boost makes a normal number of any exp(x) that f32 can hold.
+Formula decay(Formula x, Formula gain) {
+  return halvings(x * std::numbers::log2e, /*boost=*/24) * (gain * 0x1p-24);
+}
 
 /// The polynomial is a minimax fit to the logarithm of the normal
 /// distribution's tail, which it gives to 3e-8, and it keeps falling where that
@@ -81,8 +102,11 @@ Formula gaussianUnit(Formula x) {
 
 /// log(m * 2^k) = k ln 2 + 2 atanh((m - 1) / (m + 1))
 Formula logarithm(Formula x) {
-  if (isSingle(x))
-    return x.with<math::LogOp>();
+  if (isSingle(x)) { // MLIR's takes a denormal for the least normal number.
+    Formula isTiny = x < 0x1p-126;
+    return x.unless(isTiny, x * 0x1p23).with<math::LogOp>() -
+           x.like(0.0).unless(isTiny, 23 * std::numbers::ln2);
+  }
   Formula isDenormal = x < 0x1p-1022;
   Formula bits = x.unless(isDenormal, x * 0x1p54).bits();
   Formula m = ((bits & llvm::maxUIntN(52)) | x.like(1.0).bits())

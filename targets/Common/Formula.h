@@ -113,8 +113,8 @@ private:
 //===--- Elementary.cpp: of f32 and f64 -----------------------------------===//
 
 Formula exponential(Formula x);
-/// In f32 and in few steps: exp(x) where x is not positive, and x * Phi(x).
-Formula decay(Formula x);
+/// In f32 and in few steps: gain * exp(x) for x <= 0, and x * Phi(x).
+Formula decay(Formula x, Formula gain);
 Formula gaussianUnit(Formula x);
 Formula logarithm(Formula x);
 Formula sine(Formula x);

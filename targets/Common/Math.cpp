@@ -62,15 +62,17 @@ static Value extremum(Emitter &e, FloatTest beats, Value a, Value b) {
                   e.select(test(e, beats, b, a), b, a));
 }
 
+/// The exponential never overflows, so a result can be denormal.
 static Formula logistic(Formula x) {
-  return x.like(1.0) / (exponential(-x) + 1);
+  Formula small = exponential(-x.abs());
+  return x.like(1.0).unless(x < 0, small) / (small + 1);
 }
 
 static Formula activated(Activation function, Formula x) {
   using std::numbers::inv_sqrtpi, std::numbers::sqrt2;
   constexpr double slope = sqrt2 * inv_sqrtpi;
   if (function == Activation::Silu)
-    return x * logistic(x);
+    return x / (exponential(-x) + 1);
   if (function == Activation::Gelu)
     return x.width() == 32 ? gaussianUnit(x)
                            : x * errorFunction(x * (1 / sqrt2)).fma(0.5, 0.5);
@@ -250,8 +252,7 @@ Value emitCombine(Emitter &e, Combiner combiner, Type element, Value a,
 LogicalResult expandMath(ModuleOp module) {
   RewritePatternSet patterns(module.getContext());
   populateMathPolynomialApproximationPatterns(patterns, [](StringRef name) {
-    return llvm::is_contained({"exp", "log", "tanh", "erf"},
-                              name.rsplit('.').second);
+    return llvm::is_contained({"log", "tanh", "erf"}, name.rsplit('.').second);
   });
   SmallVector<Operation *> functions;
   module.walk([&](Operation *op) {

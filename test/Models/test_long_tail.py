@@ -1,5 +1,7 @@
 """The rarer ops, at sizes and with attributes that ONNX's own tests leave out."""
 
+from multiprocessing import get_context
+
 import numpy as np
 import pytest
 
@@ -212,6 +214,35 @@ def test_random_ops_are_neither_folded_nor_merged_and_follow_the_seed(shop):
     assert np.abs(np.corrcoef([*first, *second]) - np.eye(4)).max() < 0.03
     assert_same(draws(onnxc.Session(artifact, threads=3, seed=5), 2), [first, second], tolerance=0)
     assert not np.array_equal(draws(onnxc.Session(artifact, seed=6))[0], first)
+
+
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_only_what_has_a_seed_repeats_in_another_session_or_a_forked_child(shop):
+    body = "a = RandomNormal <shape = [8]> ()  b = RandomNormal <shape = [8], seed = 0.0> ()"
+    artifact, fork = shop.compile(graph(body, {}, outputs="a b")), get_context("fork")
+
+    def repeats(seed):
+        session, queue = onnxc.Session(artifact, seed=seed), fork.Queue()
+        child = fork.Process(target=lambda: queue.put(session.run(None, {})))
+        child.start()
+        others = [queue.get(timeout=60), onnxc.Session(artifact, seed=seed).run(None, {})]
+        child.join()
+        return (np.array(others) == session.run(None, {})).all(axis=2).tolist()
+
+    assert repeats(None) == [[False, True]] * 2
+    assert repeats(0) == repeats(7) == [[True, True]] * 2
+
+
+def test_the_command_line_repeats_a_seed_and_verify_gives_one(shop):
+    artifact = shop.compile(graph("y = RandomUniform <shape = [8]> ()", {}))
+
+    def drawn(*flags):
+        shop.cli("run", artifact, "--output-dir=.", *flags)
+        return (shop.folder / "output_0.pb").read_bytes()
+
+    assert drawn() != drawn()
+    assert drawn("--seed=0") == drawn("--seed=0")
+    shop.cli("verify", artifact.with_suffix(".onnx"))
 
 
 def test_a_loop_draws_anew_in_each_trip(shop):

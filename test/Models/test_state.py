@@ -5,6 +5,7 @@ import struct
 import subprocess
 
 import numpy as np
+import onnx
 import pytest
 
 import onnxc
@@ -111,14 +112,15 @@ def test_a_state_moves_to_an_artifact_of_another_capacity(shop, chat):
 def test_a_damaged_state_is_refused_whole(chat):
     session, expected = chat
     saved = session.save_state()
-    zeros = saved[:72] + bytes(64) + saved[136:]  # A partial restore would show.
+    zeros = saved[:88] + bytes(64) + saved[152:]  # A partial restore would show.
     for damaged, error, message in [
         (b"", onnxc.InvalidError, "not a saved state"),
         (b"x" + saved[1:], onnxc.InvalidError, "not a saved state"),
-        (saved[:8] + b"\2" + saved[9:], onnxc.UnsupportedError, "version 2"),
-        (saved[:16] + b"\3" + saved[17:], onnxc.InvalidError, "3 tensors, expected 2"),
-        (saved[:24] + b"\12" + saved[25:], onnxc.InvalidError, "float16 of rank 4"),
-        (zeros[:50], onnxc.InvalidError, "cut off"),
+        (saved[:8] + b"\3" + saved[9:], onnxc.UnsupportedError, "version 3"),
+        (saved[:32] + b"\3" + saved[33:], onnxc.InvalidError, "3 tensors, expected 2"),
+        (saved[:40] + b"\12" + saved[41:], onnxc.InvalidError, "float16 of rank 4"),
+        (zeros[:20], onnxc.InvalidError, "cut off"),
+        (zeros[:66], onnxc.InvalidError, "cut off"),
         (zeros[:-1], onnxc.InvalidError, "cut off"),
         (zeros + b"ab", onnxc.InvalidError, "2 bytes too many"),
     ]:
@@ -134,9 +136,42 @@ def test_the_format_of_a_saved_state(shop):
     session = shop.session(model, "--state=seen=all", "--dim=n=0..9")
     session.restore_state(struct.pack("<8s6q2f", b"onnxcsta", 1, 1, 1, 2, 2, 1, 10, 20))
     assert session.run(None, {"x": floats(1, 2)[:, None]}) == [33]
-    assert session.save_state() == struct.pack(
-        "<8s6q4f", b"onnxcsta", 1, 1, 1, 2, 2, 2, 10, 1, 20, 2
+    hashes = 0, 0  # Stored states have these, so they must never change.
+    assert struct.unpack("<8sq2Q5q4f", session.save_state()) == (
+        (b"onnxcsta", 2, *hashes, 1, 1, 2, 2, 2, 10, 1, 20, 2)
     )
+
+
+def accumulator(op="Add", weights=None):
+    feeds = {"x": noise(20), "a": noise(20), "b": noise(20)}
+    body = f"scaled = Mul (x, w)  a2 = {op} (a, scaled)  b2 = Add (b, x)  y = Neg (a2)"
+    return graph(body, feeds, outputs="y a2 b2", w=noise(20) if weights is None else weights)
+
+
+def test_a_state_is_for_its_own_model_however_that_was_stored_and_compiled(shop):
+    session, feeds = shop.session(accumulator(), "--state=a=a2"), {"x": noise(20), "b": noise(20)}
+    new = session.save_state()
+    session.run(None, feeds)
+    saved = session.save_state()
+
+    stored = accumulator()
+    stored.doc_string = "The same, with its weights in another file."
+    onnx.save(stored, shop.folder / "apart.onnx", save_as_external_data=True, size_threshold=0)
+    flags = ["-O0", "--cpu=x86-64-v2", "--weights=external", "--expose=scaled"]
+    shop.cli("compile", "apart.onnx", "-o", "apart.so", "--state=a=a2", *flags)
+    same = onnxc.Session(shop.folder / "apart.so")
+    same.restore_state(saved)
+    assert_same(same.run(["y"], feeds), session.run(["y"], feeds))
+
+    for model, state, message in [
+        (accumulator(weights=noise(20, seed=1)), "a=a2", "another model"),
+        (accumulator("Sub"), "a=a2", "another model"),
+        (accumulator(), "b=b2", "other inputs of this model"),
+    ]:
+        other = shop.session(model, f"--state={state}")
+        for foreign in new, saved:
+            with pytest.raises(onnxc.InvalidError, match=message):
+                other.restore_state(foreign)
 
 
 @pytest.mark.parametrize("flags", [[], ["-O0"]])

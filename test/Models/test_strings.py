@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import onnxc
-from harness import floats, graph, ints, node, texts
+from harness import assert_same, floats, graph, ints, node, texts
 
 
 def test_strings_are_moved_and_compared_wherever_they_come_from(shop):
@@ -156,3 +156,89 @@ def test_a_bad_pattern_is_refused(shop, pattern, status, message):
     assert message in shop.refusal(
         node("RegexFullMatch", {"x": TEXTS}, pattern=pattern), status=status
     )
+
+
+# ---- What a loop's trips leave behind
+
+
+def loop(body, carried="string[1]", inputs="first", outputs="y", more=""):
+    """The body takes `s`, and gives `t`. `number` is the text of the trip's index."""
+    return f"""{outputs} = Loop (n, "", {inputs}) <body = g (int64 i, bool c, {carried} s)
+        => (bool d, {carried} t {more}) {{
+        d = Identity (c)  number = Cast <to = 8> (i)  {body} }}>"""
+
+
+@pytest.mark.parametrize(
+    ("body", "trips", "expected"),
+    [
+        (loop("t = StringConcat (s, word)"), 3000, [texts("<" + "ab" * 3000)]),
+        (
+            loop(
+                "l = StringConcat (s, pad)  t = StringConcat (word, number)  u = Equal (l, t)",
+                outputs="y, z",
+                more=", bool[1] u",
+            ),
+            20000,
+            [texts("ab19999")],
+        ),
+        (
+            loop(
+                """t = Loop (three, "", word) <body = h (int64 j, bool e, string[1] a)
+                => (bool f, string[1] b) { f = Identity (e)  b = StringConcat (a, number) }>"""
+            ),
+            20000,
+            [texts("ab" + "19999" * 3)],
+        ),
+        (
+            "all = SequenceConstruct (first)"
+            + loop(
+                """new = StringConcat (word, number)  longer = SequenceInsert (s, new, one)
+                it = SequenceAt (longer, one)
+                kept = SequenceAt (s, zero)  t = SequenceConstruct (kept, it)""",
+                "seq(string[1])",
+                "all",
+                "end",
+            )
+            + "y = ConcatFromSequence <axis = 0> (end)",
+            20000,
+            [texts("<", "ab19999")],
+        ),
+    ],
+    ids=["growing", "dropped", "nested", "in a sequence"],
+)
+def test_a_loop_frees_the_strings_of_its_earlier_trips(shop, body, trips, expected):
+    feeds = {"n": np.array(trips), "first": texts("<"), "word": texts("ab"), "pad": texts("." * 99)}
+    numbers = {"zero": np.array(0), "one": np.array(1), "three": np.array(3)}
+    session = shop.session(graph(body, feeds, **numbers), threads=1, memory_budget=400_000)
+    for _ in range(2):
+        assert_same(session.run(None, feeds), expected)
+
+
+def test_what_a_loop_collects_outlives_its_trip(shop):
+    body = "all = SequenceEmpty <dtype = 8> ()" + loop(
+        "u = StringConcat (word, number)  v = StringConcat (u, u)  t = SequenceInsert (s, v)",
+        "seq(string[1])",
+        "all",
+        "end, y",
+        ", string[1] u",
+    )
+    feeds = {"n": np.array(3000), "word": texts("ab")}
+    model = graph(f"{body}  z = ConcatFromSequence <axis = 0> (end)", feeds, outputs="y z")
+    words = texts(*(f"ab{i}" for i in range(3000)))
+    shop.check(model, feeds, expected=[words[:, None], words * 2])
+
+
+def test_a_string_keeps_its_number_when_another_of_its_hash_is_dead(shop):
+    """The first trip makes both and carries the second, which the last makes again."""
+    body = loop(
+        """is_first = Equal (i, zero)  is_last = Equal (i, last)  is_end = Or (is_first, is_last)
+        rests = Where (is_first, tails, second_tail)  ends = Where (is_end, rests, number)
+        both = StringConcat (heads, ends)  second = Gather (both, one)
+        t = Where (is_first, second, s)  u = Equal (s, second)""",
+        outputs="kept, y",
+        more=", bool[1] u",
+    )
+    feeds = {"n": np.array(2000), "first": texts(""), "heads": texts("8yn0iYCKYH", "GReLUrM4wM")}
+    feeds |= {"tails": texts("lIj4-BwPqk", "qfg9yzV3KQ"), "second_tail": texts("qfg9yzV3KQ")}
+    model = graph(body, feeds, zero=np.array(0), last=np.array(1999), one=ints(1))
+    shop.check(model, feeds, expected=[np.arange(2000)[:, None] == 1999])

@@ -129,16 +129,20 @@ static void a_cancelled_run_leaves_the_context_usable(void) {
   onnxc_destroy(context);
 }
 
-static void denormals_are_zero_only_during_a_run(void) {
+static void denormals_are_zero_only_in_a_run_that_asks(void) {
   float tiny[WIDTH] = {1e-42F}, y[WIDTH] = {0};
   onnxc_options options = onnxc_default_options();
-  for (; options.keep_denormals <= 1; ++options.keep_denormals) {
+  for (; options.flush_denormals <= 1; ++options.flush_denormals) {
     onnxc_context *context = create(&options);
     unsigned mode = _mm_getcsr();
     CHECK(sums_run(context, 1, tiny, y) == ONNXC_OK && _mm_getcsr() == mode);
-    CHECK((y[0] > 0) == options.keep_denormals);
+    CHECK((y[0] == 0) == options.flush_denormals);
     onnxc_destroy(context);
   }
+  onnxc_context *context = NULL;
+  options.keep_denormals = 1;
+  CHECK(onnxc_create(sums_model(), &options, &context) ==
+        ONNXC_INVALID_ARGUMENT);
 }
 
 int main(void) {
@@ -154,6 +158,6 @@ int main(void) {
   wrong_buffers_are_named();
   options_may_be_shorter_or_longer();
   a_cancelled_run_leaves_the_context_usable();
-  denormals_are_zero_only_during_a_run();
+  denormals_are_zero_only_in_a_run_that_asks();
   return 0;
 }

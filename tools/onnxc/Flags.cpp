@@ -247,6 +247,8 @@ void addCompileFlags(CLI::App &app, CompileFlags &flags) {
                  "An object or a library with custom ops, to link into a .so")
       ->type_name("FILE")
       ->allow_extra_args(false);
+  app.add_flag("--flush-denormals", options.flushesDenormals,
+               "Treat denormal floats as zero, unless a context keeps them");
   addPassFlags(app, options);
   addMemoryFlags(app, options);
   addGpuFlags(app, options);
@@ -279,7 +281,19 @@ void addRunFlags(CLI::App &app, RunFlags &flags) {
   app.add_option("--threads", flags.runtime.threads,
                  "By default one for each CPU, or as many as fit the budget")
       ->check(CLI::PositiveNumber);
-  app.add_option("--seed", flags.runtime.seed, "For the random ops");
+  app.add_option_function<uint64_t>(
+      "--seed",
+      [&](uint64_t seed) {
+        flags.runtime.seed = seed ? seed : ONNXC_SEED_ZERO;
+      },
+      "For the random ops, which by default differ from run to run");
+  app.add_flag_callback(
+      "--flush-denormals", [&] { flags.runtime.flush_denormals = 1; },
+      "Treat denormal floats as zero");
+  app.add_flag_callback(
+         "--keep-denormals", [&] { flags.runtime.keep_denormals = 1; },
+         "Keep them, even if the artifact was compiled to flush them")
+      ->excludes("--flush-denormals");
   app.add_option("--memory-budget")
       ->description(
           "Refuse to use more memory than this; by default of the host")

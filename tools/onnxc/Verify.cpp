@@ -9,7 +9,7 @@ namespace onnxc::cli {
 
 /// The same model for the CPU, with no optimization and no budget.
 static CompileOptions asReference(CompileOptions options) {
-  options.optimize = false;
+  options.optimize = options.flushesDenormals = false;
   options.memory.own = options.memory.cpu = options.memory.cuda = {};
   options.provider = "cpu";
   options.gpu = options.precision = "";
@@ -47,9 +47,9 @@ public:
         }()) {}
 
   std::vector<HostValue> run(const std::vector<HostValue> &inputs) {
-    session
-        .emplace(artifact.model(), artifact.completed(onnxc_default_options()),
-                 inputs)
+    onnxc_options options = onnxc_default_options();
+    options.seed = ONNXC_SEED_ZERO; // So that all builds draw the same numbers.
+    session.emplace(artifact.model(), artifact.completed(options), inputs)
         .run();
     return session->outputs();
   }

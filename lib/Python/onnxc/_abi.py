@@ -21,6 +21,7 @@ from onnxc._errors import (
 )
 
 ABI_VERSION = 1
+SEED_ZERO = 1 << 63
 
 ERRORS: dict[int, type[Error]] = {
     1: InvalidError,
@@ -97,6 +98,7 @@ class Options(ctypes.Structure):
         ("cuda_memory_budget", c_uint64),
         ("cuda_stream", c_void_p),
         ("cuda_device", c_int32),
+        ("flush_denormals", c_int64),
     )
 
 
@@ -234,7 +236,7 @@ def _fresh_spelling(path: Path) -> str:
 
 
 def when_collected(owner: object, release: Callable[..., object], *arguments: object) -> None:
-    """But not at exit: a forked child has no pool to stop, and the system frees all anyway."""
+    """But not at exit: a daemon thread may be in a run, and the system frees all anyway."""
     weakref.finalize(owner, release, *arguments).atexit = False  # type: ignore[misc]
 
 

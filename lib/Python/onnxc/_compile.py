@@ -31,12 +31,14 @@ def compile(
     shapes: Mapping[str, Sequence[int | str]] | None = None,
     cpu: str | None = None,
     memory_budget: int | str | None = None,
+    flush_denormals: bool = False,
     options: Sequence[str] = (),
 ) -> None:
     """Compiles `model` to `output`, which ends in .so, .a or .o.
 
     `dims` pins a named dimension to a number, or bounds it by (least, greatest). `shapes` sets the
     shapes of inputs. `memory_budget` is in bytes, or as on the command line: "64MiB" or "min".
+    With `flush_denormals`, sessions by default treat denormal floats as zero.
     `options` are further flags of `onnxc compile`.
     """
     command = [str(prefix() / "bin/onnxc"), "compile", f"--output={os.fspath(output)}", *options]
@@ -49,6 +51,8 @@ def compile(
         command.append(f"--cpu={cpu}")
     if memory_budget is not None:
         command.append(f"--memory-budget={memory_budget}")
+    if flush_denormals:
+        command.append("--flush-denormals")
     result = subprocess.run(
         [*command, "--", model], capture_output=True, text=True, errors="replace", check=False
     )

@@ -4,6 +4,7 @@ import ctypes
 import functools
 import os
 import threading
+import weakref
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
@@ -45,6 +46,18 @@ def _destroy(artifact: _abi.Artifact, context: int) -> None:
     artifact.functions.destroy(context)
 
 
+_sessions: "weakref.WeakSet[Session]" = weakref.WeakSet()
+
+
+def _renew_locks() -> None:
+    """A forked child lacks the thread that may have been in a run, and would wait for it."""
+    for session in _sessions:
+        session._lock = threading.Lock()
+
+
+os.register_at_fork(after_in_child=_renew_locks)
+
+
 class _Stage:
     """Small arrays that a model is bound to. Copying is quicker than taking an address."""
 
@@ -80,7 +93,8 @@ class Session:
 
     `threads` is by default the number of CPUs that the process may use. With `memory_budget`, in
     bytes, a run that would need more raises OverBudgetError. The arrays that `run` returns are the
-    caller's, and do not count. Sessions with the same `seed` draw the same random numbers.
+    caller's, and do not count. Sessions with the same `seed` draw the same random numbers, and
+    with none they differ. `flush_denormals` overrides what the artifact was compiled to do.
     `weights` is the file of external weights, if that is not beside the artifact. For an artifact
     that uses a GPU, the `cuda_` options are those of `onnxc_options`.
 
@@ -94,9 +108,10 @@ class Session:
         path: str | os.PathLike[str],
         threads: int | None = None,
         memory_budget: int | None = None,
-        seed: int = 0,
+        seed: int | None = None,
         weights: str | os.PathLike[str] | None = None,
         *,
+        flush_denormals: bool | None = None,
         cuda_device: int = 0,
         cuda_stream: int | None = None,
         cuda_memory_budget: int | None = None,
@@ -116,6 +131,7 @@ class Session:
             memory_budget,
             seed,
             weights and os.path.abspath(weights),
+            flush_denormals=flush_denormals,
             cuda_device=cuda_device,
             cuda_memory_budget=cuda_memory_budget,
         )
@@ -130,7 +146,9 @@ class Session:
             memory_budget=memory_budget or 0,
             message=ctypes.addressof(message),
             message_capacity=len(message),
-            seed=seed,
+            seed=0 if seed is None else seed or _abi.SEED_ZERO,
+            keep_denormals=flush_denormals is not None and not flush_denormals,
+            flush_denormals=bool(flush_denormals),
             cuda_device=cuda_device,
             cuda_stream=cuda_stream,
             cuda_memory_budget=cuda_memory_budget or 0,
@@ -161,6 +179,7 @@ class Session:
         self._output_slots: list[tuple[tuple[int, ...], np.dtype[Any], _abi.Value]] = []
         self._stage: _Stage | None = None
         self._lock = threading.Lock()
+        _sessions.add(self)
         self._has_state = model.state_count > 0
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -229,7 +248,7 @@ class Session:
         return saved.raw
 
     def restore_state(self, saved: bytes) -> None:
-        """Takes what any artifact of the same model has saved."""
+        """Takes what any artifact of the same model has saved, and refuses that of another."""
         with self._state():
             self._check(self._functions.restore_state(self._context, saved, len(saved)))
 

@@ -46,6 +46,28 @@ struct Head {
             k.select(isKept, number(1) / total * Formula(k, sum), number(0))};
   }
 
+  /// Whether any lane of so many vectors of sums is infinite or NaN.
+  Value overflows(Ptr sums, const Size &vectors, const Size &stride) const {
+    State zero{number(0)};
+    k.loop(0, vectors, 1, zero, [&](Int i) {
+      zero[0] = Formula(k, k.vector.load(sums + i * stride))
+                    .fma(0, Formula(k, zero[0]));
+    });
+    return k.anyOf(Formula(k, zero[0]).isNaN());
+  }
+  /// A key that scores 87 to 104 below the best has a denormal weight, and on
+  /// many processors each product with one takes a hundred cycles. So `attend`
+  /// gets a gain for the weights, which makes them all normal, and cancels in
+  /// the result. It returns whether that has made a sum overflow, and is then
+  /// called again with a gain of one.
+  void withGain(function_ref<Value(Formula gain)> attend) const {
+    State gain{k.real(k.getF32Type(), 0x1p40)};
+    k.repeat(gain, [&]() -> Value {
+      Formula used(k, std::exchange(gain[0], k.real(k.getF32Type(), 1)));
+      return (used > 1) & Formula(k, attend({k, k.vector.spread(Value(used))}));
+    });
+  }
+
   Kernel &k;
   AttentionOp op;
   Int index;

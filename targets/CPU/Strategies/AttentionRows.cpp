@@ -36,8 +36,11 @@ public:
         row{k, sums + llvm::alignTo(size, k.vector.width), keys} {}
 
   void score(Int firstKey, const Span &span);
-  void weigh();
+  void weigh(Formula gain);
   void mix(Int firstKey, Int endKey);
+  Value hasOverflowed() const {
+    return overflows(sums, ceilDiv(Size(size), k.vector.width), k.vector.width);
+  }
   void finish();
 
 private:
@@ -58,7 +61,12 @@ public:
   void emit();
 
 private:
-  void eachQuery(function_ref<void(Query &, Int)> body);
+  Value attend(Formula gain);
+  void eachQuery(State &state, function_ref<void(Query &, Int)> body);
+  void eachQuery(function_ref<void(Query &, Int)> body) {
+    State none;
+    eachQuery(none, body);
+  }
   void fetchAhead(Value tensor, Int firstKey, Int member);
 
   Kernel &k;
@@ -100,11 +108,11 @@ void Query::score(Int firstKey, const Span &span) {
                  row.start + firstKey);
 }
 
-void Query::weigh() {
+void Query::weigh(Formula gain) {
   Formula top(k, row.reduce(graph::Combiner::Max, [](Value x) { return x; }));
   k.vector.store(row.reduce(
                      graph::Combiner::Sum,
-                     [&](Value x) { return decay(Formula(k, x) - top); },
+                     [&](Value x) { return decay(Formula(k, x) - top, gain); },
                      /*keep=*/true),
                  total);
   k.loop(0, size, k.vector.width,
@@ -152,8 +160,8 @@ void Query::finish() {
   });
 }
 
-void Team::eachQuery(function_ref<void(Query &, Int)> body) {
-  k.loop(first, end, 1, [&](Int index) {
+void Team::eachQuery(State &state, function_ref<void(Query &, Int)> body) {
+  k.loop(first, end, 1, state, [&](Int index) {
     Int member = index - first;
     Query query({k, op, index / head.queries}, index % head.queries,
                 k.workspace + member * floatsPerQuery(op, k.vector.width));
@@ -179,7 +187,8 @@ void Team::fetchAhead(Value tensor, Int firstKey, Int member) {
   });
 }
 
-void Team::emit() {
+/// Returns whether a sum has overflowed.
+Value Team::attend(Formula gain) {
   State none;
   k.vector.each(0, head.keys, none, [&](Int key, const Span &span) {
     eachQuery([&](Query &query, Int member) {
@@ -187,13 +196,22 @@ void Team::emit() {
       query.score(key, span);
     });
   });
-  eachQuery([](Query &query, Int) { query.weigh(); });
+  eachQuery([&](Query &query, Int) { query.weigh(gain); });
   k.loop(0, head.keys, k.vector.width, [&](Int key) {
     eachQuery([&](Query &query, Int member) {
       fetchAhead(op.getValue(), key, member);
       query.mix(key, min(key + k.vector.width, head.keys));
     });
   });
+  State any{k.integer(k.getI1Type(), 0)};
+  eachQuery(any, [&](Query &query, Int) {
+    any[0] = k.make<arith::OrIOp>(any[0], query.hasOverflowed());
+  });
+  return any[0];
+}
+
+void Team::emit() {
+  head.withGain([&](Formula gain) { return attend(gain); });
   eachQuery([](Query &query, Int) { query.finish(); });
 }
 

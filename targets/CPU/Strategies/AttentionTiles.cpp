@@ -67,7 +67,7 @@ private:
   void inTiles(const Size &rows, function_ref<void(Int, Tile &)> body);
 
   void score(Int firstKey, const Size &count);
-  void weigh(Int firstKey, const Size &count);
+  void weigh(Int firstKey, const Size &count, Formula gain);
   void mix(Int firstKey, const Size &count);
   void finish();
 
@@ -157,14 +157,14 @@ void QueryVectors::score(Int firstKey, const Size &count) {
 
 /// This has loads and stores to spare, so it also copies the block's values
 /// together: where they lie, they may well share a few sets of the cache.
-void QueryVectors::weigh(Int firstKey, const Size &count) {
+void QueryVectors::weigh(Int firstKey, const Size &count, Formula gain) {
   SmallVector<Formula> shifts;
   State totals;
   for (int64_t v = 0; v < vectors; ++v) {
     // While all keys are masked, there is no highest to subtract.
     Formula top = get(topAt, v);
     shifts.push_back(top.unless(top.equals(-HUGE_VAL), 0));
-    set(correctionAt, v, decay(get(oldTopAt, v) - shifts.back()));
+    set(correctionAt, v, decay(get(oldTopAt, v) - shifts.back(), number(1)));
     set(oldTopAt, v, top);
     totals.push_back(get(totalAt, v) * get(correctionAt, v));
   }
@@ -176,7 +176,7 @@ void QueryVectors::weigh(Int firstKey, const Size &count) {
           at(valuesAt) + key * valuePitch + d);
     });
     k.interleave(vectors, [&](size_t v) {
-      Formula weight = decay(get(scoresAt + key, v) - shifts[v]);
+      Formula weight = decay(get(scoresAt + key, v) - shifts[v], gain);
       set(scoresAt + key, v, weight);
       totals[v] = weight + Formula(k, totals[v]);
     });
@@ -237,20 +237,26 @@ void QueryVectors::emit() {
     Lanes elements = k.element(op.getQuery(), ofQuery(query, {d, 1}), span);
     return Formula(k, span.spread(elements)) * op.getScale();
   });
-  for (int64_t v = 0; v < vectors; ++v) {
-    set(topAt, v, number(-HUGE_VAL));
-    set(oldTopAt, v, number(-HUGE_VAL));
-    set(totalAt, v, number(0));
-    k.loop(0, size, 1, [&](Int d) { set(resultAt + d, v, number(0)); });
-  }
-  auto attend = [&](Int firstKey, const Size &count) {
-    score(firstKey, count);
-    weigh(firstKey, count);
-    mix(firstKey, count);
-  };
-  Size whole = floorDiv(keys, block) * block;
-  k.loop(0, whole, block, [&](Int firstKey) { attend(firstKey, block); });
-  k.when(k(whole) < keys, [&] { attend(k(whole), keys - whole); });
+  withGain([&](Formula gain) {
+    for (int64_t v = 0; v < vectors; ++v) {
+      set(topAt, v, number(-HUGE_VAL));
+      set(oldTopAt, v, number(-HUGE_VAL));
+      set(totalAt, v, number(0));
+      k.loop(0, size, 1, [&](Int d) { set(resultAt + d, v, number(0)); });
+    }
+    auto attend = [&](Int firstKey, const Size &count) {
+      score(firstKey, count);
+      weigh(firstKey, count, gain);
+      mix(firstKey, count);
+    };
+    Size whole = floorDiv(keys, block) * block;
+    k.loop(0, whole, block, [&](Int firstKey) { attend(firstKey, block); });
+    k.when(k(whole) < keys, [&] { attend(k(whole), keys - whole); });
+    Formula any(k, overflows(at(resultAt), size, width));
+    for (int64_t v = 1; v < vectors; ++v)
+      any = any | Formula(k, overflows(at(resultAt, v), size, width));
+    return Value(any);
+  });
   finish();
 }
 

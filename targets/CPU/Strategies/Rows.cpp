@@ -4,6 +4,7 @@
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "targets/CPU/Strategies/Row.h"
 #include "targets/CPU/Strategies/Strategies.h"
+#include "targets/Common/Formula.h"
 
 namespace onnxc::cpu {
 
@@ -61,7 +62,8 @@ private:
     Value top = row.reduce(Combiner::Max, [](Value x) { return x; });
     auto shifted = [&](Value x) { return k.make<arith::SubFOp>(x, top); };
     Value total = row.reduce(
-        Combiner::Sum, [&](Value x) { return k.make<math::ExpOp>(shifted(x)); },
+        Combiner::Sum,
+        [&](Value x) { return Value(exponential({k, shifted(x)})); },
         !op.getLog());
     if (op.getLog()) {
       Value logTotal = k.make<math::LogOp>(total);

@@ -1,0 +1,26 @@
+// Makes kernels stop soon after a run is cancelled, or has failed.
+//
+// A poll reads the context's status, and returns from the kernel if that is a
+// failure. The returning matters: what a loop that is cut short has computed
+// may be no valid index. Structured loops cannot return, so a poll is a call of
+// a placeholder until the kernel is LLVM IR.
+
+#pragma once
+
+#include "targets/CPU/Function.h"
+
+namespace llvm {
+class Module;
+} // namespace llvm
+
+namespace onnxc::cpu {
+
+/// Adds polls to the loops of a finished kernel, so that at most a few hundred
+/// thousand ops lie between two. Loops that are proved shorter stay as they
+/// are.
+void insertPolls(Program &program, LLVM::LLVMFuncOp kernel);
+
+/// Replaces the placeholders by a load and a branch.
+void expandPolls(llvm::Module &module);
+
+} // namespace onnxc::cpu
