@@ -27,8 +27,14 @@ onnxc_layer(onnxcPasses USES onnxcOnnx onnxcPlan SOURCES
   Lower/Microsoft/Decoders.cpp
   Lower/Microsoft/Experts.cpp
   Lower/Microsoft/Fused.cpp
+  Lower/Microsoft/Gates.cpp
+  Lower/Microsoft/LinearAttention.cpp
+  Lower/Microsoft/Numerical.cpp
   Lower/Microsoft/Quantized.cpp
+  Lower/Microsoft/Rotary.cpp
+  Lower/Microsoft/Tokens.cpp
   Lower/Microsoft/Transformers.cpp
+  Lower/Microsoft/Variants.cpp
   Lower/Node.cpp
   Lower/Normalization.cpp
   Lower/OpenRank.cpp

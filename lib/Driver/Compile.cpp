@@ -19,6 +19,7 @@
 #include "lib/Support/Weights.h"
 #include "onnxc/runtime.h"
 #include "passes/Passes.h"
+#include "targets/CPU/Strategies/BlockMatMul.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/IR/LLVMContext.h"
 #include "llvm/IR/Module.h"
@@ -131,6 +132,8 @@ Environment environmentFor(const CompileOptions &options) {
   environment.provider =
       ProviderRegistry(options.providerFile, options.plugins.providers)
           .choose(options.provider);
+  if (options.accuracyLevel)
+    environment.provider.accuracyLevel = *options.accuracyLevel;
   environment.extraRules = options.plugins.rules;
   environment.role = options.role;
   environment.foldsConstants = options.optimize && options.foldsConstants;
@@ -297,6 +300,20 @@ static cuda::DeviceCode compileKernels(ModuleOp module, const cuda::Gpu &gpu,
   return code;
 }
 
+static int64_t countFasterAtLevel4(ModuleOp module,
+                                   const CompileOptions &options,
+                                   const Environment &environment,
+                                   const cpu::Machine &machine) {
+  int64_t count = 0;
+  if (!options.accuracyLevel && environment.provider.backend == "cpu" &&
+      !environment.disabled.contains("accuracy-level"))
+    module.walk([&](graph::BlockMatMulOp op) {
+      count += op.getAccuracy() == 0 && op.getBits() <= 4 &&
+               cpu::isFasterRounded(op, machine);
+    });
+  return count;
+}
+
 std::optional<CompileResult> compile(const CompileOptions &options,
                                      const Observer &observer,
                                      FileClaims &claims) {
@@ -355,6 +372,8 @@ std::optional<CompileResult> compile(const CompileOptions &options,
   };
   if (!run(graphPasses(environment, options.optimize)))
     return std::nullopt;
+  int64_t fasterAtLevel4 =
+      countFasterAtLevel4(module, options, environment, machines.front());
   observer.onStage("fit the budget");
   StringRef modelName = path::filename(options.model);
   Fit fit = fitBudget(module, targets, environment, memory, modelName);
@@ -437,7 +456,8 @@ std::optional<CompileResult> compile(const CompileOptions &options,
                        map.isArenaBounded ? map.arenaBytes(map.threads)
                                           : ONNXC_UNBOUNDED,
                        map.total(),
-                       map.budget};
+                       map.budget,
+                       fasterAtLevel4};
 }
 
 } // namespace onnxc

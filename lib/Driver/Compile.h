@@ -42,6 +42,8 @@ struct CompileOptions {
   bool flushesDenormals = false;
   /// The EP's name; by default that of the file if there is one, or else `cpu`.
   std::string provider, providerFile;
+  /// In place of the EP's.
+  std::optional<int64_t> accuracyLevel;
   std::optional<Role> role;
   /// The names of rules and strategies.
   std::vector<std::string> disabled;
@@ -66,6 +68,9 @@ struct CompileResult {
   /// What it needs, and its budget.
   int64_t totalBytes;
   std::optional<int64_t> budget;
+  /// The products that `--accuracy-level 4` would make faster, if the user has
+  /// not chosen a level.
+  int64_t fasterAtLevel4;
 };
 
 /// The environment of the graph passes. Throws if a name in the options is

@@ -23,7 +23,6 @@ static std::vector<Provider> builtInProviders() {
   cpu.activations = cpu.normalization = cpu.rotaryEmbedding = true;
   cpu.packedQkvInAttention = true;
   cpu.integerProducts = cpu.blockQuantizedMatMul = true;
-  cpu.accuracyLevel = 4;
 
   Provider cuda = cpu;
   cuda.name = cuda.backend = "cuda";
@@ -31,7 +30,6 @@ static std::vector<Provider> builtInProviders() {
       cuda.packedQkvTypes = {"float", "float16", "bfloat16"};
   cuda.graphCapture = true;
   cuda.integerProducts = false;
-  cuda.accuracyLevel = 0;
 
   Provider portable;
   portable.name = "portable";

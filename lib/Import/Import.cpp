@@ -196,6 +196,11 @@ void Importer::importNode(NodeProto &node) {
                          : node.name();
   ++nodeCount;
   std::string user = formatv("node '{0}'", name);
+  if (node.domain() == "com.microsoft.nchwc")
+    unsupported("ONNX Runtime has reordered this model's weights for one CPU, "
+                "and the file does not say how ({0} is of {1}); compile the "
+                "original, or optimize it with ORT_ENABLE_EXTENDED",
+                user, node.domain());
   std::string domain = canonicalDomain(node.domain());
   auto opset = opsets.find(domain);
   if (opset == opsets.end())

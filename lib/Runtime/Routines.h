@@ -72,6 +72,13 @@ onnxc_routine onnxc_routine_sort;
 onnxc_routine onnxc_routine_suppress;
 // determinant(f64[batch, n, n]) -> f64[batch], scratch[n, n]
 onnxc_routine onnxc_routine_determinant;
+// invert(f64[batch, n, n]) -> f64[batch, n, n], scratch[n, 2 * n]
+onnxc_routine onnxc_routine_invert;
+// warp(f32 costs[m, n]) -> the cheapest path backwards as i32[2, m + n], its
+// length, scratch[m + 1, n + 1]
+onnxc_routine onnxc_routine_warp;
+// murmur(strings, or numbers of 4 or 8 bytes) -> 32 bits [the seed, the bytes]
+onnxc_routine onnxc_routine_murmur;
 // draw() -> u64, which no earlier call gave [the node's seed, whether it has
 // one]
 onnxc_routine onnxc_routine_draw;
@@ -85,10 +92,13 @@ onnxc_routine onnxc_routine_append;
 onnxc_routine onnxc_routine_count_parts, onnxc_routine_split;
 // translate(x, i32 from[n], i32 to[n]) -> strings, for code points in order
 onnxc_routine onnxc_routine_translate;
-// match(x, i32 starts[classes], i32 next[states, classes], accepts[states]) ->
-// bool, for an automaton that begins in state 0 and reads classes of code
-// points
+// match(x, automaton) -> bool. An automaton is four tensors, which
+// passes/Lower/Regex.cpp describes.
 onnxc_routine onnxc_routine_match;
+// count_tokens(x, automata...) -> i64, and tokenize(x, automata...) ->
+// strings[..., tokens] [the number of automata, whether they match separators
+// rather than tokens, the least code points in a token]
+onnxc_routine onnxc_routine_count_tokens, onnxc_routine_tokenize;
 // format(f32, f64, i64 or u64) -> strings, and parse(strings) -> f64, i64 or
 // u64
 onnxc_routine onnxc_routine_format, onnxc_routine_parse;

@@ -149,17 +149,121 @@ void onnxc_routine_translate(const routine_call *call) {
   }
 }
 
+//===--- Patterns ---------------------------------------------------------===//
+
+// The tensors of an automaton.
+enum { CLASS_STARTS, FIRST_STATES, NEXT_STATES, ACCEPTS, AUTOMATON_TENSORS };
+
+// The class that stands for the start or the end of the text.
+static int64_t edge_class(const tensor *automaton) {
+  return automaton[CLASS_STARTS].count;
+}
+
+static int64_t take_class(const tensor *automaton, onnxc_string *text) {
+  return text->length == 0
+             ? edge_class(automaton)
+             : find_code_point(&automaton[CLASS_STARTS], take_code_point(text));
+}
+
+// The bytes of the longest match at the start of a text, or -1 if there is
+// none. `before` is the class that precedes the text.
+static int64_t longest_match(const tensor *automaton, onnxc_string text,
+                             int64_t before) {
+  const int32_t *next = automaton[NEXT_STATES].data;
+  const char *accepts = automaton[ACCEPTS].data, *start = text.data;
+  int64_t edge = edge_class(automaton), longest = -1,
+          state = ((const int32_t *)automaton[FIRST_STATES].data)[before];
+  while (state >= 0) {
+    int64_t length = text.data - start, after = take_class(automaton, &text);
+    if (accepts[state * (edge + 1) + after])
+      longest = length;
+    state = after == edge ? -1 : next[state * edge + after];
+  }
+  return longest;
+}
+
 void onnxc_routine_match(const routine_call *call) {
-  const tensor *starts = &call->tensors[1];
-  const int32_t *next = call->tensors[2].data;
+  const tensor *automaton = &call->tensors[1];
+  char *matches = automaton[AUTOMATON_TENSORS].data;
   for (int64_t i = 0; reaches(call, i, call->tensors[0].count); ++i) {
-    int64_t state = 0;
-    for (onnxc_string text = text_at(call, 0, i);
-         text.length > 0 && !stopped(call->context);)
-      state = next[state * starts->count +
-                   find_code_point(starts, take_code_point(&text))];
-    ((char *)call->tensors[4].data)[i] =
-        ((const char *)call->tensors[3].data)[state];
+    onnxc_string text = text_at(call, 0, i);
+    matches[i] = (char)(longest_match(automaton, text, edge_class(automaton)) ==
+                        (int64_t)text.length);
+  }
+}
+
+//===--- Tokens -----------------------------------------------------------===//
+
+// The tokens of one string: all are counted, and the first `capacity` stored.
+typedef struct token_row {
+  const routine_call *call;
+  uint64_t *numbers;
+  int64_t capacity, count;
+} token_row;
+
+static bool is_long_enough(const token_row *row, onnxc_string token) {
+  int64_t missing = row->call->parameters[2];
+  for (; missing > 0 && token.length > 0; --missing)
+    take_code_point(&token);
+  return missing == 0;
+}
+
+// Cuts a text by the automaton at `level`, and each piece by those after it.
+static void add_tokens(token_row *row, onnxc_string text, int64_t level) {
+  const routine_call *call = row->call;
+  if (!is_long_enough(row, text))
+    return;
+  if (level == call->parameters[0]) {
+    if (row->count < row->capacity)
+      row->numbers[row->count] = number_string(call->context, text);
+    ++row->count;
+    return;
+  }
+
+  const tensor *automaton = &call->tensors[1 + level * AUTOMATON_TENSORS];
+  bool separates = call->parameters[1];
+  const char *piece = text.data; // It begins after the last separator.
+  for (int64_t before = edge_class(automaton);
+       text.length > 0 && !stopped(call->context);) {
+    int64_t length = longest_match(automaton, text, before);
+    onnxc_string match = {text.data, length < 0 ? 0 : length};
+    if (length >= 0)
+      add_tokens(row,
+                 separates ? (onnxc_string){piece, text.data - piece} : match,
+                 level + 1);
+    // The search goes on after the match, or else after one code point.
+    if (!separates && !is_long_enough(row, match))
+      match.length = 0;
+    do
+      before = take_class(automaton, &text);
+    while (text.data < match.data + match.length);
+    if (length >= 0)
+      piece = text.data;
+  }
+  if (separates)
+    add_tokens(row, (onnxc_string){piece, text.data - piece}, level + 1);
+}
+
+static const tensor *after_automata(const routine_call *call) {
+  return &call->tensors[1 + call->parameters[0] * AUTOMATON_TENSORS];
+}
+
+void onnxc_routine_count_tokens(const routine_call *call) {
+  for (int64_t i = 0; reaches(call, i, call->tensors[0].count); ++i) {
+    token_row row = {.call = call};
+    add_tokens(&row, text_at(call, 0, i), 0);
+    ((int64_t *)after_automata(call)->data)[i] = row.count;
+  }
+}
+
+void onnxc_routine_tokenize(const routine_call *call) {
+  const tensor *tokens = after_automata(call);
+  int64_t width = tokens->shape[tokens->rank - 1];
+  for (int64_t i = 0; reaches(call, i, call->tensors[0].count); ++i) {
+    token_row row = {call, (uint64_t *)tokens->data + i * width, width, 0};
+    add_tokens(&row, text_at(call, 0, i), 0);
+    while (row.count < width)
+      row.numbers[row.count++] = 0;
   }
 }
 

@@ -1,5 +1,5 @@
 #include "passes/Lower/Coverage.h"
-#include "passes/Lower/Families.h"
+#include "passes/Lower/Microsoft/Microsoft.h"
 #include "passes/Lower/Walk.h"
 
 namespace onnxc::lower {
@@ -8,17 +8,41 @@ std::pair<const Rule *, const Family *> findRule(onnx::Schema schema) {
   using Entry = std::pair<const Rule *, const Family *>;
   static const auto rules = [] {
     DenseMap<std::pair<StringRef, StringRef>, Entry> all;
-    for (const Family *family :
-         {&blockQuantizedOps, &castOps,          &decoderOps,
-          &expertOps,         &constantOps,      &containerOps,
-          &einsumOps,         &encoderOps,       &fusedOps,
-          &imageOps,          &indexingOps,      &linearModelOps,
-          &matMulOps,         &normalizationOps, &pointwiseOps,
-          &quantizationOps,   &quantizedOps,     &randomOps,
-          &recurrentOps,      &reductionOps,     &resizeOps,
-          &scatterOps,        &selectionOps,     &signalOps,
-          &stringOps,         &transformerOps,   &treeOps,
-          &viewOps,           &windowOps})
+    for (const Family *family : {&blockQuantizedOps,
+                                 &castOps,
+                                 &decoderOps,
+                                 &expertOps,
+                                 &constantOps,
+                                 &containerOps,
+                                 &einsumOps,
+                                 &encoderOps,
+                                 &fusedOps,
+                                 &imageOps,
+                                 &indexingOps,
+                                 &linearModelOps,
+                                 &matMulOps,
+                                 &normalizationOps,
+                                 &pointwiseOps,
+                                 &quantizationOps,
+                                 &quantizedOps,
+                                 &randomOps,
+                                 &recurrentOps,
+                                 &reductionOps,
+                                 &resizeOps,
+                                 &scatterOps,
+                                 &selectionOps,
+                                 &signalOps,
+                                 &stringOps,
+                                 &transformerOps,
+                                 &treeOps,
+                                 &viewOps,
+                                 &windowOps,
+                                 &gateOps,
+                                 &linearAttentionOps,
+                                 &numericalOps,
+                                 &rotaryOps,
+                                 &tokenOps,
+                                 &variantOps})
       for (const Rule &rule : family->rules)
         all[{family->domain, rule.op}] = {&rule, family};
     return all;

@@ -31,7 +31,7 @@ Results Node::lower() {
   Results results = rule->lower(computing);
   for (auto [output, result] : llvm::enumerate(results))
     for (auto [input, x] : llvm::enumerate(inputs))
-      if (result && x && isNarrowFloat(x.elementType()) &&
+      if (result && result.isFloat() && x && isNarrowFloat(x.elementType()) &&
           schema.shareType(input, output))
         result = rounded(result, x.elementType());
   return results;

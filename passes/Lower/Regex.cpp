@@ -3,7 +3,6 @@
 // and the empty moves are followed only when the next one is seen.
 
 #include "passes/Lower/Regex.h"
-#include "lib/Support/Error.h"
 #include "passes/Lower/RegexSyntax.h"
 #include "llvm/Support/Unicode.h"
 
@@ -30,6 +29,20 @@ ArrayRef<std::pair<int32_t, int32_t>> caseFoldings() {
 }
 
 namespace {
+
+/// It reads classes of code points that it cannot tell apart. An anchor looks
+/// at the neighbours of a match, so `first` and `accepts` depend on their
+/// class. One more class, after the last, stands for the edge of the text.
+struct Automaton {
+  /// The first code point of each class, ascending from zero.
+  std::vector<int32_t> classStarts;
+  /// The state that a match begins in, by the class before it.
+  std::vector<int32_t> first;
+  /// By state, and then by class; -1 where the match cannot go on.
+  std::vector<int32_t> next;
+  /// Whether a match can end: by state, and then by the class after it.
+  std::vector<uint8_t> accepts;
+};
 
 /// What lies on one side of a position.
 enum class Side : uint8_t { Nothing, Newline, Word, Other };
@@ -125,7 +138,7 @@ std::set<int> Steps::closure(std::vector<int> pending, Side before,
   return reached;
 }
 
-Automaton compileRegex(StringRef text) {
+static Automaton compileRegex(StringRef text) {
   constexpr size_t maxWork = 50'000'000;
   Pattern pattern = regex::parsePattern(text);
   Steps nfa(pattern);
@@ -139,38 +152,60 @@ Automaton compileRegex(StringRef text) {
       hasAnchors |= step.test->kind == Pattern::Kind::Anchor;
     }
 
-  Automaton automaton{{edges.begin(), edges.end()}, {}, {}};
+  auto sideOf = [&](int32_t point) {
+    return !hasAnchors             ? Side::Other
+           : point == '\n'         ? Side::Newline
+           : words.contains(point) ? Side::Word
+                                   : Side::Other;
+  };
   using State = std::pair<std::vector<int>, Side>;
-  std::vector<State> states{{{nfa.start}, Side::Nothing}};
-  std::map<State, int32_t> numbers{{states[0], 0}};
+  std::vector<State> states;
+  std::map<State, int32_t> numbers;
+  auto numberOf = [&](const std::set<int> &steps, Side before) {
+    auto [entry, isNew] = numbers.try_emplace(
+        {{steps.begin(), steps.end()}, before}, states.size());
+    if (isNew)
+      states.push_back(entry->first);
+    return entry->second;
+  };
+
+  Automaton automaton{{edges.begin(), edges.end()}, {}, {}, {}};
+  for (int32_t point : automaton.classStarts)
+    automaton.first.push_back(numberOf({nfa.start}, sideOf(point)));
+  automaton.first.push_back(numberOf({nfa.start}, Side::Nothing));
   size_t work = 0;
+  // NOLINTNEXTLINE(modernize-loop-convert): the list grows.
   for (size_t current = 0; current < states.size(); ++current) {
     auto [from, before] = states[current];
     std::array<std::set<int>, 4> reached;
     for (Side after : {Side::Nothing, Side::Newline, Side::Word, Side::Other})
       reached[llvm::to_underlying(after)] = nfa.closure(from, before, after);
-    automaton.accepts.push_back(reached[0].contains(0));
     for (int32_t point : automaton.classStarts) {
-      Side side = !hasAnchors             ? Side::Other
-                  : point == '\n'         ? Side::Newline
-                  : words.contains(point) ? Side::Word
-                                          : Side::Other;
+      const std::set<int> &here = reached[llvm::to_underlying(sideOf(point))];
       std::set<int> to;
-      for (int index : reached[llvm::to_underlying(side)])
+      for (int index : here)
         if (const Pattern *test = nfa.steps[index].test;
             test && test->set.contains(point))
           to.insert(nfa.steps[index].next[0]);
-      auto [entry, isNew] =
-          numbers.try_emplace({{to.begin(), to.end()}, side}, states.size());
-      if (isNew)
-        states.push_back(entry->first);
-      automaton.next.push_back(entry->second);
-      work += reached[llvm::to_underlying(side)].size() + 16;
+      automaton.next.push_back(to.empty() ? -1 : numberOf(to, sideOf(point)));
+      automaton.accepts.push_back(here.contains(0));
+      work += here.size() + 16;
     }
+    automaton.accepts.push_back(
+        reached[llvm::to_underlying(Side::Nothing)].contains(0));
     if (work > maxWork)
       refuseSize();
   }
   return automaton;
+}
+
+SmallVector<Expr> automatonFor(const Node &n, StringRef pattern) {
+  Automaton automaton = compileRegex(pattern);
+  Type word = n.b.getI32Type();
+  return {n.vectorOf<int32_t>(automaton.classStarts, word),
+          n.vectorOf<int32_t>(automaton.first, word),
+          n.vectorOf<int32_t>(automaton.next, word),
+          n.vectorOf<uint8_t>(automaton.accepts, n.b.getI8Type())};
 }
 
 } // namespace onnxc::lower

@@ -2,25 +2,13 @@
 
 #pragma once
 
-#include "lib/Support/LLVM.h"
-
-#include <vector>
+#include "passes/Lower/Node.h"
 
 namespace onnxc::lower {
 
-/// It begins in state 0, and reads classes of code points that it cannot tell
-/// apart.
-struct Automaton {
-  /// The first code point of each class, ascending from zero.
-  std::vector<int32_t> classStarts;
-  /// By state, and then by class.
-  std::vector<int32_t> next;
-  std::vector<uint8_t> accepts;
-};
-
-/// For a match of the whole text. Throws if the pattern is not valid, or its
-/// automaton would be enormous.
-Automaton compileRegex(StringRef pattern);
+/// The automaton's tables as constants, in the order in which routines take
+/// them. Throws if the pattern is not valid, or they would be enormous.
+SmallVector<Expr> automatonFor(const Node &n, StringRef pattern);
 
 /// Each letter that has another case, with the one that it folds to, ascending.
 ArrayRef<std::pair<int32_t, int32_t>> caseFoldings();

@@ -103,7 +103,7 @@ Pattern Parser::sequence() {
     atom(result.parts);
     if (auto counts =
             result.parts.size() > before ? repetition() : std::nullopt) {
-      rest.consume_front("?"); // Being lazy changes no match of the whole text.
+      rest.consume_front("?"); // Being lazy does not change the longest match.
       Pattern &last = result.parts.back();
       last = {.kind = Pattern::Kind::Repeat,
               .parts = {last},

@@ -88,13 +88,9 @@ static Results lowerStringNormalizer(Node &n) {
 }
 
 static Results lowerRegexFullMatch(Node &n) {
-  Automaton automaton =
-      compileRegex(n.attribute("pattern") ? n.string("pattern") : "");
-  Type word = n.b.getI32Type();
+  StringRef pattern = n.attribute("pattern") ? n.string("pattern") : "";
   return n.b.call(Purity::Run, "match",
-                  {n[0], n.vectorOf<int32_t>(automaton.classStarts, word),
-                   n.vectorOf<int32_t>(automaton.next, word),
-                   n.vectorOf<uint8_t>(automaton.accepts, n.b.getI8Type())},
+                  joined<Expr>(n[0], automatonFor(n, pattern)),
                   TensorType::get(n[0].shape(), n.b.getI1Type()))[0];
 }
 

@@ -6,11 +6,8 @@ from onnx.reference import ReferenceEvaluator
 
 import onnxc
 from harness import assert_same, graph, ints, node, noise, reference
+from microsoft import i32
 from quantizing import bytes_of
-
-
-def i32(*values):
-    return np.array(values, np.int32)
 
 
 def grouped(length, lasts, room, packed=False, extra=None, **attributes):
@@ -64,11 +61,6 @@ def test_lengths_and_positions_out_of_range(shop):
     for changes in {"lasts": i32(10)}, {"lasts": i32(-1)}, {"lasts": i32(45), "total": i32(46)[0]}:
         with pytest.raises(onnxc.InvalidError, match="out of range"):
             session.run(None, feeds | {name: np.asarray(v) for name, v in changes.items()})
-
-
-@pytest.mark.parametrize("attribute", [{"qk_output": 1}, {"k_quant_type": "PER_TENSOR"}])
-def test_what_group_query_attention_lacks_is_named(shop, attribute):
-    assert next(iter(attribute)) in shop.refusal(grouped(1, [3], 3, **attribute)[0], status=3)
 
 
 @pytest.mark.parametrize(

@@ -200,6 +200,30 @@ def test_an_accuracy_level_of_zero_is_the_eps(shop, default, bits, rounds):
     assert_same(session.run(None, {"x": x}), [expect(x, rounds)], 1e-4)
 
 
+@pytest.mark.parametrize("level", [None, 0, 4])
+def test_activations_are_rounded_only_on_request(shop, level):
+    model, expect = matmul_n_bits(64, 32, 4, 32, None, level=0)
+    artifact, x = shop.folder / "asked.so", noise(2, 3, 64)
+    onnxc.compile(shop.save(model), artifact, accuracy_level=level)
+    assert_same(onnxc.Session(artifact).run(None, {"x": x}), [expect(x, level == 4)], 1e-4)
+
+
+@pytest.mark.parametrize(
+    ("bits", "level", "flags", "is_said"),
+    [
+        (4, 0, [], True),
+        (4, 1, [], False),
+        (8, 0, [], False),
+        (4, 0, ["--accuracy-level=0"], False),
+        (4, 0, ["--accuracy-level=4"], False),
+    ],
+)
+def test_the_summary_says_when_level_4_is_faster(shop, bits, level, flags, is_said):
+    model = shop.save(matmul_n_bits(64, 32, bits, 32, None, level)[0])
+    summary = shop.cli("compile", model, "-o", "m.so", "--cpu=x86-64-v3", *flags)
+    assert ("--accuracy-level 4 would speed up 1 product " in summary) == is_said
+
+
 def test_rounded_rows_keep_nan_and_zero(shop):
     model, expect = matmul_n_bits(64, 32, 4, 32, None, level=4)
     x = noise(2, 2, 64)

@@ -128,6 +128,11 @@ void compileCommand(const CompileFlags &flags) {
                           " of a budget of " + formatByteSize(*result.budget)
                     : "",
       taken.count());
+  if (int64_t count = result.fasterAtLevel4)
+    llvm::outs() << formatv(
+        "  --accuracy-level 4 would speed up {0} product{1} by quantized "
+        "weights, by rounding the activations to 8 bits\n",
+        count, count == 1 ? "" : "s");
 }
 
 } // namespace onnxc::cli

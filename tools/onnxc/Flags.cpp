@@ -102,6 +102,11 @@ static void addPassFlags(CLI::App &app, CompileOptions &options) {
          "--ep-file", options.providerFile,
          "Define an execution provider, and use it unless --ep names another")
       ->type_name("FILE");
+  app.add_option("--accuracy-level", options.accuracyLevel,
+                 "For products by 2-bit or 4-bit weights that name no level; 4 "
+                 "rounds the activations to 8 bits, for speed")
+      ->type_name("LEVEL")
+      ->check(CLI::Range(0, 4));
   std::vector<std::string> roles(std::begin(roleNames) + 1,
                                  std::end(roleNames));
   addChoice(app, "--role", "What the model is for; by default inferred", roles)

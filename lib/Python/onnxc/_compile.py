@@ -32,6 +32,7 @@ def compile(
     cpu: str | None = None,
     memory_budget: int | str | None = None,
     flush_denormals: bool = False,
+    accuracy_level: int | None = None,
     options: Sequence[str] = (),
 ) -> None:
     """Compiles `model` to `output`, which ends in .so, .a or .o.
@@ -39,6 +40,7 @@ def compile(
     `dims` pins a named dimension to a number, or bounds it by (least, greatest). `shapes` sets the
     shapes of inputs. `memory_budget` is in bytes, or as on the command line: "64MiB" or "min".
     With `flush_denormals`, sessions by default treat denormal floats as zero.
+    An `accuracy_level` of 4 lets products by 4-bit weights round their activations to 8 bits.
     `options` are further flags of `onnxc compile`.
     """
     command = [str(prefix() / "bin/onnxc"), "compile", f"--output={os.fspath(output)}", *options]
@@ -53,6 +55,8 @@ def compile(
         command.append(f"--memory-budget={memory_budget}")
     if flush_denormals:
         command.append("--flush-denormals")
+    if accuracy_level is not None:
+        command.append(f"--accuracy-level={accuracy_level}")
     result = subprocess.run(
         [*command, "--", model], capture_output=True, text=True, errors="replace", check=False
     )

@@ -1,7 +1,7 @@
 // Mixtures of experts. Each token reads only the weights of the experts that it
 // picks, where they lie, so no size depends on data.
 
-#include "passes/Lower/Families.h"
+#include "passes/Lower/Microsoft/Microsoft.h"
 
 namespace onnxc::lower {
 
@@ -13,11 +13,12 @@ namespace {
 /// and codes if there are scales.
 struct ExpertLayer {
   Expr weights, bias, scales = {}, zeros = {};
+  int64_t bits = 0;
 };
 
 class Mixture {
 public:
-  Mixture(Node &n, int64_t bits);
+  explicit Mixture(Node &n);
   Expr compute(const ExpertLayer &up, const ExpertLayer &down,
                const ExpertLayer &gate, Expr shares);
 
@@ -33,15 +34,25 @@ private:
 
   Node &n;
   graph::Builder &b;
-  int64_t bits;
   Size tokens, experts;
   Expr scores, picks;
 };
 
 } // namespace
 
-/// Of equal scores the first is picked first.
-Mixture::Mixture(Node &n, int64_t bits) : n(n), b(n.b), bits(bits) {
+/// How many scores of its row come before each. Of equal ones the first does.
+static Expr ranksOf(graph::Builder &b, Expr scores) {
+  return b.map(scores.shape(), [&](Indices i) {
+    return b.fold(Combiner::Sum, scores.dim(-1), [&](Indices other) {
+      Expr own = scores.read(i),
+           rival = scores.read(joined(i.drop_back(), other));
+      return ((rival > own) | (equal(rival, own) & (other[0] < i.back())))
+          .cast(b.getI64Type());
+    });
+  });
+}
+
+Mixture::Mixture(Node &n) : n(n), b(n.b) {
   expectRankAtLeast(n[0], 2);
   expectRankAtLeast(n[1], 2);
   tokens = product(n[0].shape().drop_back());
@@ -49,13 +60,7 @@ Mixture::Mixture(Node &n, int64_t bits) : n(n), b(n.b), bits(bits) {
   b.require(n.count("k"), Relation::AtMost, experts,
             "it picks {0} experts of {1}");
   scores = n[1].reshape({tokens, experts});
-  Expr ranks = b.map(scores.shape(), [&](Indices i) {
-    return b.fold(Combiner::Sum, experts, [&](Indices other) {
-      Expr own = scores.read(i), rival = scores.read({i[0], other[0]});
-      return ((rival > own) | (equal(rival, own) & (other[0] < i[1])))
-          .cast(b.getI64Type());
-    });
-  });
+  Expr ranks = ranksOf(b, scores);
   picks = b.map({tokens, n.count("k")}, [&](Indices i) {
     return b.fold(Combiner::Max, experts, [&](Indices expert) {
       return select(equal(ranks.read({i[0], expert[0]}), i[1]), expert[0], 0);
@@ -66,15 +71,20 @@ Mixture::Mixture(Node &n, int64_t bits) : n(n), b(n.b), bits(bits) {
 /// The inputs are first put in the order of the bytes: `[block, place in its
 /// byte, byte]`.
 Expr Mixture::multiplyByCodes(Expr x, const ExpertLayer &layer) {
-  int64_t perByte = 8 / bits;
+  int64_t bits = layer.bits, perByte = 8 / bits;
   Size columns = layer.weights.dim(1), depth = x.dim(2);
   Size blocks = layer.scales.rank() == 3 ? layer.scales.dim(2) : 1,
        bytes = floorDiv(layer.weights.dim(2), blocks);
   Expr codes = layer.weights.reshape({experts, columns, blocks, bytes}),
        scales = layer.scales.reshape({experts, columns, blocks}),
-       zeros = layer.zeros ? layer.zeros.reshape(
-                                 {experts, columns, ceilDiv(blocks, perByte)})
-                           : Expr();
+       zeros = layer.zeros;
+  // With one zero point for each column, those of several share a byte.
+  int64_t packedAxis = zeros && zeros.rank() == 2 ? 1 : 2;
+  if (zeros) {
+    Shape packed(scales.shape());
+    packed[packedAxis] = ceilDiv(packed[packedAxis], perByte);
+    zeros = zeros.reshape(packed);
+  }
   b.require(blocks * bytes * perByte, Relation::Equal, depth,
             "its experts take {0} features, and get {1}");
   Expr sorted =
@@ -88,7 +98,7 @@ Expr Mixture::multiplyByCodes(Expr x, const ExpertLayer &layer) {
              Expr byte =
                  codes.read(joined<Expr>(block, i[4])).cast(b.getI32Type());
              Expr zero = zeros
-                             ? readCode(zeros, block, 2, bits)
+                             ? readCode(zeros, block, packedAxis, bits)
                              : b.filled(b.getI32Type(), Size(1 << (bits - 1)));
              Expr sum;
              for (int64_t place = 0; place < perByte; ++place) {
@@ -172,26 +182,69 @@ Expr Mixture::compute(const ExpertLayer &up, const ExpertLayer &down,
 }
 
 static Results lowerMoE(Node &n) {
-  return Mixture(n, 0).compute({n[2], n[3]}, {n[4], n[5]}, {n[6], n[7]}, {});
+  return Mixture(n).compute({n[2], n[3]}, {n[4], n[5]}, {n[6], n[7]}, {});
 }
 
 static Results lowerQMoE(Node &n) {
-  if (!n[8] != !n[9])
-    invalid("its third layer needs both weights and scales");
-  return Mixture(n, codeBits(n, "expert_weight_bits"))
-      .compute({n[2], n[4], n[3], n[11]}, {n[5], n[7], n[6], n[12]},
-               {n[8], n[10], n[9], n[13]}, n[14]);
+  refuseInputs(n, 15, 21, "a global scale, or one for activations,");
+  auto layer = [&](size_t index) {
+    size_t first = 2 + 3 * index;
+    if (!n[first] != !n[first + 1])
+      invalid("its layer {0} needs both weights and scales", index + 1);
+    std::string bits = formatv("fc{0}_expert_weight_bits", index + 1);
+    return ExpertLayer{
+        .weights = n[first],
+        .bias = n[first + 2],
+        .scales = n[first + 1],
+        .zeros = n[11 + index],
+        .bits = codeBits(n, n.attribute(bits) ? bits : "expert_weight_bits")};
+  };
+  return Mixture(n).compute(layer(0), layer(1), layer(2), n[14]);
 }
 
-static constexpr StringLiteral
-    expertAttributes = "activation_type=gelu|silu|swiglu|identity "
-                       "swiglu_fusion=1|2 use_sparse_mixer=0 *",
-    expertLimits = "No `use_sparse_mixer`. Each token reads its experts' "
-                   "weights anew, so a long prompt is slow";
+/// Picks the groups whose best experts score most, and then their best experts.
+static Results lowerMoEGroupRouter(Node &n) {
+  expectRankAtLeast(n[0], 1);
+  Expr logits = n[0].reshape({product(n[0].shape().drop_back()), n[0].dim(-1)});
+  if (n[2]) {
+    expectRank(n[2], 2);
+    logits = n.as("MatMul", {logits, n[2].transposeMatrices()})[0];
+  }
+  Size tokens = logits.dim(0), experts = logits.dim(1),
+       groups = n.count("n_group");
+  Expr shares = sigmoid(logits), scores = shares + n[1].reshape(experts);
+  Expr grouped = scores.reshape({tokens, groups, floorDiv(experts, groups)});
+  Expr totals =
+      select(ranksOf(n.b, grouped) < n.count("group_topk"), grouped, 0)
+          .reduce(Combiner::Sum, 2)
+          .reshape({tokens, groups});
+  Expr isOpen = (ranksOf(n.b, totals) < n.count("topk_group")).unsqueeze(2);
+  Expr open = select(isOpen, grouped, -HUGE_VAL).reshape(scores.shape());
+  return {select(ranksOf(n.b, open) < n.count("top_k"), log(max(shares, 1e-20)),
+                 n.real("router_sentinel")),
+          scores, shares};
+}
+
+#define EXPERT_ATTRIBUTES                                                      \
+  "k activation_type=gelu|silu|swiglu|identity activation_alpha "              \
+  "activation_beta swiglu_fusion=1|2 swiglu_limit normalize_routing_weights"
 static constexpr Rule expertRules[] = {
-    {"MoE", expertAttributes, lowerMoE, expertLimits},
-    {"QMoE", expertAttributes, lowerQMoE, "As MoE"},
+    {"MoE", EXPERT_ATTRIBUTES, lowerMoE,
+     "No `use_sparse_mixer`, `swiglu_limit_after_activation`, `geglu` or "
+     "`relu2`. Each token reads its experts' weights anew, so a long prompt is "
+     "slow"},
+    {"MoEGroupRouter", "top_k n_group topk_group group_topk router_sentinel",
+     lowerMoEGroupRouter},
+    {"QMoE",
+     EXPERT_ATTRIBUTES
+     " expert_weight_bits fc1_expert_weight_bits "
+     "fc2_expert_weight_bits fc3_expert_weight_bits block_size "
+     "weights_prepacked=0 accuracy_level",
+     lowerQMoE,
+     "As MoE. Integers of 2, 4 or 8 bits, not prepacked. It computes in f32 at "
+     "each `accuracy_level`"},
 };
+#undef EXPERT_ATTRIBUTES
 constexpr Family expertOps{onnx::microsoftDomain, Family::Computes,
                            expertRules};
 

@@ -1,7 +1,7 @@
 // What ONNX Runtime's optimizer has fused, taken apart for the passes to fuse
 // anew.
 
-#include "passes/Lower/Families.h"
+#include "passes/Lower/Microsoft/Microsoft.h"
 
 namespace onnxc::lower {
 
@@ -18,6 +18,10 @@ static Expr activated(Node &n, Expr x, ArrayRef<float> parameters) {
   StringRef op = n.string("activation");
   if (op == "Clip" && parameters.size() == 2)
     return min(max(x, parameters[0]), parameters[1]);
+  if (op == "ScaledTanh" && parameters.size() == 2)
+    return tanh(x * parameters[1]) * parameters[0];
+  if (op == "ParametricSoftplus" && parameters.size() == 2)
+    return n.as("Softplus", x * parameters[1])[0] * parameters[0];
   if (!llvm::is_contained({"Elu", "HardSigmoid", "HardSwish", "LeakyRelu",
                            "Relu", "Selu", "Sigmoid", "Softplus", "Softsign",
                            "Tanh", "ThresholdedRelu"},
@@ -51,7 +55,8 @@ static Results lowerFusedGemm(Node &n) {
 static Results lowerFusedMatMul(Node &n) {
   auto arranged = [&](Expr x, StringRef side) {
     Axes order = axesBetween(0, x.rank());
-    if (x.rank() > 2 && n.integer(("transBatch" + side).str()))
+    std::string movesBatch = ("transBatch" + side).str();
+    if (x.rank() > 2 && n.attribute(movesBatch) && n.integer(movesBatch))
       std::rotate(order.begin(), order.begin() + 1, order.end() - 1);
     x = x.transpose(order);
     return x.rank() > 1 && n.integer(("trans" + side).str())
@@ -102,6 +107,7 @@ static constexpr Rule fusedRules[] = {
     {"SkipLayerNormalization", "epsilon", lowerSkipLayerNormalization},
     {"SkipSimplifiedLayerNormalization", "epsilon",
      lowerSkipSimplifiedLayerNormalization},
+    {"TransposeMatMul", "alpha transA transB", lowerFusedMatMul},
 };
 constexpr Family fusedOps{onnx::microsoftDomain, Family::Computes, fusedRules};
 

@@ -1,7 +1,7 @@
 // What ONNX Runtime's quantizer writes. An operand is three inputs in a row:
 // the integers, their scale and their zero point.
 
-#include "passes/Lower/Families.h"
+#include "passes/Lower/Microsoft/Microsoft.h"
 
 namespace onnxc::lower {
 

@@ -1,6 +1,8 @@
 // ONNX Runtime's attention and embedding layers.
 
-#include "passes/Lower/Families.h"
+#include "passes/Lower/Microsoft/Microsoft.h"
+
+#include <cfloat>
 
 namespace onnxc::lower {
 
@@ -29,27 +31,48 @@ void setQuery(Node &n, Attention &attention, Expr query) {
   attention.query = query;
 }
 
+Expr scoresOf(graph::Builder &b, const Attention &attention) {
+  Expr query = b(attention.query), key = b(attention.key);
+  Size batch = query.dim(0), heads = query.dim(1), length = query.dim(2);
+  // The heads that share a key are rows of one product.
+  Expr scores = query
+                    .reshape({batch, key.dim(1),
+                              floorDiv(heads, key.dim(1)) * length, key.dim(3)})
+                    .matmul(key.transposeMatrices())
+                    .reshape({batch, heads, length, key.dim(2)}) *
+                attention.scale;
+  if (attention.softcap != 0)
+    scores = tanh(scores / attention.softcap) * attention.softcap;
+  return attention.bias ? scores + b(attention.bias) : scores;
+}
+
 /// Whether each key counts, in a form that broadcasts to the scores. A mask has
-/// flags, or each row's end, or those ends and then the starts.
+/// flags, or begins with each row's end. If it is twice as long as the batch,
+/// the starts follow.
 static Expr keysThatCount(Node &n, Expr mask, ArrayRef<Size> scores) {
   const Size &batch = scores[0], &keys = scores[3];
   if (mask.rank() == 2 || mask.rank() == 3)
     return mask.rank() == 2 ? (mask > 0).unsqueeze(1).unsqueeze(1)
                             : (mask > 0).unsqueeze(1);
-  if (mask.rank() != 1 || mask.dim(0) == 3 * batch + 2)
+  if (mask.rank() != 1)
     unsupported("a mask of shape {0} is not implemented",
                 toString(mask.shape()));
-  Size parts = mask.dim(0) == 2 * batch && batch != 0 ? 2 : 1;
-  Expr limits = mask.cast(n.b.getI64Type()).reshape({parts, batch, 1, 1, 1}),
-       each = n.b.iota(keys);
-  return parts == 1 ? each < limits.take(0, 0)
-                    : (each < limits.take(0, 0)) & (each >= limits.take(0, 1));
+  Size length = mask.dim(0), hasStarts = isEqual(length, 2 * batch);
+  n.b.require(
+      length, Relation::Equal,
+      choose(isEqual(length, 3 * batch + 2), length, batch + hasStarts * batch),
+      "its mask has {0} entries, and needs {1}");
+  Expr limits = mask.cast(n.b.getI64Type());
+  return n.b.map({batch, 1, 1, keys}, [&](Indices i) {
+    return (i[3] < limits.read(i[0])) &
+           (i[3] >= limits.read(i[0] + batch, n.b.index(hasStarts) > 0));
+  });
 }
 
 /// The operands are `[batch, heads, length, size]`, the key and the value with
-/// any past. Returns `[batch, length, heads * size]`.
-static Expr attend(Node &n, Expr query, Expr key, Expr value, Expr mask,
-                   Expr bias) {
+/// any past before their `fresh` rows.
+static Attention attentionOf(Node &n, Expr query, Expr key, Expr value,
+                             const Size &fresh, Expr mask, Expr bias) {
   graph::Builder &b = n.b;
   Shape scores{query.dim(0), query.dim(1), query.dim(2), key.dim(2)};
   Attention attention;
@@ -67,12 +90,19 @@ static Expr attend(Node &n, Expr query, Expr key, Expr value, Expr mask,
   if (bias)
     attention.bias = bias.broadcastTo(scores);
   if (n.attribute("unidirectional") && n.integer("unidirectional")) {
+    // The queries line up with the first new keys, but a single one sees all.
+    Size past = scores[3] - fresh;
+    if (fresh != scores[2])
+      past += isEqual(scores[2], 1) * fresh;
     attention.keep =
-        (b.iota(scores[3]) <=
-         (b.iota(scores[2]) + (scores[3] - scores[2])).unsqueeze(1))
+        (b.iota(scores[3]) <= (b.iota(scores[2]) + past).unsqueeze(1))
             .broadcastTo(scores);
     attention.fill = -HUGE_VAL;
   }
+  return attention;
+}
+
+Expr attend(graph::Builder &b, const Attention &attention) {
   return joinHeads(b(attention.build(b).front()));
 }
 
@@ -102,22 +132,14 @@ static Results attendToSelf(Node &n, Expr all, Expr mask, Expr past,
   Expr value =
       afterPast(n, past ? past.take(0, 1) : past,
                 splitHeads(n, all.slice(2, widths[0] + widths[1], widths[2])));
-  return {attend(n, splitHeads(n, all.slice(2, 0, widths[0])), key, value, mask,
-                 bias),
+  return {attend(n.b, attentionOf(n, splitHeads(n, all.slice(2, 0, widths[0])),
+                                  key, value, all.dim(1), mask, bias)),
           n.wants(1) ? n.b.concat({key.unsqueeze(0), value.unsqueeze(0)}, 0)
                      : Expr()};
 }
 
-static void refuseInputsFrom(Node &n, size_t first) {
-  for (const Item &input :
-       n.inputs.drop_front(std::min(first, n.inputs.size())))
-    if (input)
-      unsupported(
-          "a past that shares its buffer with the present is not implemented");
-}
-
 static Results lowerSelfAttention(Node &n) {
-  refuseInputsFrom(n, 6);
+  refuseInputs(n, 6, 7, "a past that shares its buffer with the present");
   Expr all = n.as("MatMul", {n[0], n[1]})[0];
   return attendToSelf(n, n[2] ? all + n[2].broadcastTo(all.shape()) : all, n[3],
                       n[4], n[5]);
@@ -167,12 +189,71 @@ static SmallVector<Expr, 3> headsOf(Node &n, ArrayRef<Expr> given) {
   return operands;
 }
 
+/// The rows of a cache as a beam search sees them. `sources` is `[batch, beams,
+/// capacity]`, and says in which beam each of the first `past` rows lies.
+static Expr followBeams(Node &n, Expr cache, Expr sources, const Size &past) {
+  expectRank(sources, 3);
+  Size beams = sources.dim(1);
+  sources = sources.reshape({cache.dim(0), sources.dim(2)});
+  n.b.require(past, Relation::AtMost, sources.dim(1),
+              "it has a past of {0}, and knows the beams of {1}");
+  return n.b.map(cache.shape(), [&](Indices i) {
+    Expr isPast = i[2] < past;
+    Expr beam = n.checked(sources.read({i[0], i[2]}, isPast), beams);
+    return cache.read(joined<Expr>(
+        select(isPast, i[0] - i[0] % beams + beam, i[0]), i.drop_front()));
+  });
+}
+
+/// The present, and the part of it that is attended to. With a
+/// `past_sequence_length`, the past is a buffer of which that much is in use.
+static std::pair<Expr, Expr> extendCache(Node &n, Expr past, Expr fresh) {
+  if (!past || !n[8]) {
+    Expr present = afterPast(n, past, fresh);
+    return {present, present};
+  }
+  expectRank(past, 4);
+  Size used = n.b.asShape(n.size(8)).front(), total = used + fresh.dim(2);
+  n.b.require(total, Relation::AtMost, past.dim(2),
+              "it has {0} keys, and a buffer for {1}");
+  Expr starts =
+      n.b.filled(TensorType::get({fresh.dim(0), 1}, n.b.getI64Type()), used);
+  Expr present = writeCache(n.b, past, fresh, past.dim(2), starts),
+       filled = present.slice(2, 0, total);
+  return {present, n[9] ? followBeams(n, filled, n[9], used) : filled};
+}
+
 static Results lowerMultiHeadAttention(Node &n) {
-  refuseInputsFrom(n, 8);
+  if (n[9] && n[6] && !n[8])
+    invalid("it has a cache_indirection, and no past_sequence_length");
   SmallVector<Expr, 3> operands = headsOf(n, {n[0], n[1], n[2]});
-  Expr key = afterPast(n, n[6], operands[1]),
-       value = afterPast(n, n[7], operands[2]);
-  return {attend(n, operands[0], key, value, n[4], n[5]), key, value};
+  auto [presentKey, key] = extendCache(n, n[6], operands[1]);
+  auto [presentValue, value] = extendCache(n, n[7], operands[2]);
+  Attention attention =
+      attentionOf(n, operands[0], key, value, operands[1].dim(2), n[4], n[5]);
+  Results results{attend(n.b, attention), presentKey, presentValue};
+  if (n.wants(3)) {
+    Expr scores = scoresOf(n.b, attention);
+    results.emplace_back(attention.keep
+                             ? select(n.b(attention.keep), scores, -FLT_MAX)
+                             : scores);
+  }
+  return results;
+}
+
+/// MultiHeadAttention for one token, with its inputs in another order. The
+/// `cache_indirection` tells the number of beams too.
+static Results lowerDecoderMaskedMultiHeadAttention(Node &n) {
+  if (n[5] && !n[7])
+    invalid("it has a past, and no past_sequence_length");
+  auto inputs = llvm::map_to_vector(std::array{0, 1, 2, 10, 3, 4, 5, 6, 7, 9},
+                                    [&](size_t k) { return Item(n[k]); });
+  std::array wanted{true, true, true, n.wants(3)};
+  std::optional<onnx::Schema> schema =
+      onnx::Schema::find(onnx::microsoftDomain, "MultiHeadAttention", 1);
+  // NOLINTNEXTLINE(bugprone-unchecked-optional-access): it is in the table.
+  Node general(*schema, n.options, n.b, n.strings, inputs, wanted);
+  return lowerMultiHeadAttention(general);
 }
 
 /// The tokens of a padded batch that `offsets` lists first.
@@ -206,8 +287,10 @@ static Results lowerPackedMultiHeadAttention(Node &n) {
   Expr starts = n[5].reshape(batch + 1);
   Expr lengths = starts.slice(0, 1, batch) - starts.slice(0, 0, batch);
   return withoutPadding(
-      n, attend(n, operands[0], operands[1], operands[2], lengths, n[6]), n[4],
-      n[0].dim(0));
+      n,
+      attend(n.b, attentionOf(n, operands[0], operands[1], operands[2],
+                              operands[1].dim(2), lengths, n[6])),
+      n[4], n[0].dim(0));
 }
 
 static Results lowerRemovePadding(Node &n) {
@@ -264,13 +347,14 @@ static constexpr Rule transformerRules[] = {
     {"Attention",
      "num_heads unidirectional scale mask_filter_value qkv_hidden_sizes",
      lowerSelfAttention,
-     "No `do_rotary`, shared past buffer, or mask of rank 4 or of length 3 * "
-     "batch + 2"},
+     "No `do_rotary`, shared past buffer, or mask of rank 4"},
+    {"DecoderMaskedMultiHeadAttention", "*",
+     lowerDecoderMaskedMultiHeadAttention,
+     "The query cannot pack the key and the value"},
     {"EmbedLayerNormalization", "epsilon mask_index_type",
      lowerEmbedLayerNormalization},
-    {"MultiHeadAttention", "*", lowerMultiHeadAttention,
-     "No shared past buffer, `cache_indirection`, output `qk`, or mask of "
-     "length 3 * batch + 2"},
+    {"MultiHeadAttention", "num_heads unidirectional scale mask_filter_value",
+     lowerMultiHeadAttention},
     {"PackedMultiHeadAttention", "*", lowerPackedMultiHeadAttention,
      "It is computed on the padded batch"},
     {"QAttention", "num_heads unidirectional scale mask_filter_value",

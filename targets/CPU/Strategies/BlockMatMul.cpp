@@ -5,6 +5,7 @@
 // Either the codes are decoded to floats, or the rows are rounded to bytes, a
 // block at a time, and multiplied by the codes themselves.
 
+#include "targets/CPU/Strategies/BlockMatMul.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "targets/CPU/Strategies/Strategies.h"
 #include "targets/CPU/Strategies/Tiles.h"
@@ -19,8 +20,17 @@ using graph::BlockMatMulOp;
 /// The elements that are rounded at once. They fill whole words of codes.
 constexpr int64_t roundedTogether = 16;
 
+static bool canRoundRows(BlockMatMulOp op) {
+  return op.getBlockSize() % roundedTogether == 0;
+}
+
 static bool roundsRows(BlockMatMulOp op) {
-  return op.getAccuracy() == 4 && op.getBlockSize() % roundedTogether == 0;
+  return op.getAccuracy() == 4 && canRoundRows(op);
+}
+
+bool isFasterRounded(BlockMatMulOp op, const Machine &machine) {
+  return machine.bytes != Machine::Bytes::Plain && canRoundRows(op) &&
+         !unlessCodesAreConstant(op);
 }
 
 namespace {
