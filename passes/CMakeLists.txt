@@ -1,6 +1,7 @@
 onnxc_layer(onnxcPasses USES onnxcOnnx onnxcPlan SOURCES
   Convert/Functions.cpp
   Convert/InlineAndConvert.cpp
+  Convert/Repair.cpp
   Convert/Steps.cpp
   Convert/Upgrade.cpp
   Decompose.cpp

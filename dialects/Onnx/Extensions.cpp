@@ -44,6 +44,8 @@ static constexpr std::pair<char, StringLiteral> typeSets[] = {
     {'Q', "int8 uint8"},
     {'A', "int8 uint8 float"},
     {'W', "int8 uint8 int16 uint16 int32 int4 uint4"},
+    {'X', "float float16 bfloat16 double bool string int8 int16 int32 int64 "
+          "uint8 uint16 uint32 uint64"},
 };
 
 #define WINDOWS "auto_pad:s=NOTSET kernel_shape:ints pads:ints strides:ints "
@@ -287,6 +289,26 @@ static constexpr Extension simplifiedNormalization{
     "SimplifiedLayerNormalization", "X:T1 scale:T2", "Y:T2 inv_std_var?:F",
     "axis:i=-1 epsilon:f=1e-5 stash_type:i=1"};
 
+/// ONNX Runtime keeps these in the default domain too: the experimental ops
+/// that the standard removed, its own forerunners of later ones, and its
+/// transfers.
+static constexpr Extension retiredOps[] = {
+    {"Affine", "X:T", "Y:T", "alpha:f=1 beta:f=0"},
+    {"Crop", "input:T", "output:T", "border:ints! scale:ints"},
+    {"DynamicSlice", "data:X starts:N ends:N axes?:N", "output:X", ""},
+    {"ImageScaler", "input:T", "output:T", "scale:f=1 bias:floats"},
+    {"LayerNormalization", "X:T1 Scale:T2 B?:T2", "Y:T2 Mean?:T InvStdDev?:T",
+     "axis:i=-1 epsilon:f=1e-5 stash_type:i=1"},
+    {"MeanVarianceNormalization", "input:T", "output:T",
+     "across_channels:i=0 normalize_variance:i=1"},
+    {"MemcpyFromHost", "X:X", "Y:X", ""},
+    {"MemcpyToHost", "X:X", "Y:X", ""},
+    {"ParametricSoftplus", "X:T", "Y:T", "alpha:f! beta:f!"},
+    {"Scale", "input:T", "output:T", "scale:f=1"},
+    {"ScaledTanh", "input:T", "output:T", "alpha:f=1 beta:f=1"},
+    {"ThresholdedRelu", "X:T", "Y:T", "alpha:f=1"},
+};
+
 #undef WINDOWS
 #undef QUANTIZED
 #undef REQUANTIZED
@@ -366,6 +388,8 @@ static OpSchema buildSchema(StringRef domain, const Extension &extension) {
 const std::vector<OpSchema> &extensionSchemas() {
   static const std::vector<OpSchema> schemas = [] {
     std::vector<OpSchema> all{buildSchema("", simplifiedNormalization)};
+    for (const Extension &retired : retiredOps)
+      all.push_back(buildSchema("", retired).Deprecate());
     for (const Extension &extension : extensions)
       all.push_back(buildSchema(microsoftDomain, extension));
     return all;

@@ -84,6 +84,9 @@ std::vector<Schema> Schema::all() {
   std::ranges::sort(schemas, {}, [](Schema schema) {
     return std::pair(schema.domain(), schema.name());
   });
+  // An extension may be the forerunner of a standard op.
+  auto repeats = std::ranges::unique(schemas, {}, &Schema::schema);
+  schemas.erase(repeats.begin(), repeats.end());
   return schemas;
 }
 

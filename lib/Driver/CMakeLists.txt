@@ -24,6 +24,7 @@ onnxc_layer(onnxcDriver USES onnxcCPU onnxcCUDA onnxcImport HIDES lldELF lldComm
   Session.cpp
   Summary.cpp
   TuningFile.cpp
+  Warnings.cpp
   WeightsFile.cpp)
 
 set(runtimes ${PROJECT_BINARY_DIR}/lib/Runtime)

@@ -13,6 +13,7 @@
 #include "lib/Driver/Providers.h"
 #include "lib/Driver/Report.h"
 #include "lib/Driver/TuningFile.h"
+#include "lib/Driver/Warnings.h"
 #include "lib/Driver/WeightsFile.h"
 #include "lib/Import/File.h"
 #include "lib/Support/ByteSize.h"
@@ -349,7 +350,10 @@ std::optional<CompileResult> compile(const CompileOptions &options,
   MLIRContext context(dialectRegistry(), MLIRContext::Threading::DISABLED);
   context.printOpOnDiagnostic(false);
   observer.onStage("import");
-  ImportedModel model = importModel(context, options.model, options.import);
+  ImportedModel model = [&] {
+    GroupedWarnings warnings(context, observer.onWarning);
+    return importModel(context, options.model, options.import);
+  }();
   if (options.check == CompileOptions::Check::Model)
     return std::nullopt;
   std::vector<std::string> sources = filesRead(options, model);

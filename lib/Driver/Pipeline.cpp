@@ -1,6 +1,7 @@
 #include "lib/Driver/Pipeline.h"
 
 #include "dialects/Onnx/Ops.h"
+#include "lib/Driver/Warnings.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -125,13 +126,12 @@ void runPasses(ModuleOp module, Passes passes, const Observer &observer) {
   Status status = Status::Unsupported;
   ScopedDiagnosticHandler handler(
       module.getContext(), [&](Diagnostic &diagnostic) {
-        if (diagnostic.getSeverity() == DiagnosticSeverity::Warning)
-          return observer.onWarning(diagnostic.str());
         bool isError = diagnostic.getSeverity() == DiagnosticSeverity::Error;
         lines.push_back((isError ? "" : "  note: ") + diagnostic.str());
         if (isError)
           status = std::min(status, statusOf(diagnostic));
       });
+  GroupedWarnings warnings(*module.getContext(), observer.onWarning);
 
   for (std::unique_ptr<Pass> &pass : passes) {
     StringRef name = pass->getArgument();

@@ -1,5 +1,6 @@
 onnxc_layer(onnxcImport USES onnxcOnnx SOURCES
   Dataflow.cpp
+  Duplicates.cpp
   File.cpp
   Identity.cpp
   Import.cpp

@@ -2,6 +2,7 @@
 
 #include "dialects/Onnx/Schema.h"
 #include "lib/Import/Dataflow.h"
+#include "lib/Import/Duplicates.h"
 #include "lib/Import/Identity.h"
 #include "lib/Import/InputTypes.h"
 #include "lib/Import/ModelFile.h"
@@ -26,23 +27,33 @@ static std::string canonicalDomain(const std::string &domain) {
   return domain == "ai.onnx" ? "" : domain;
 }
 
+static std::string shownDomain(const std::string &domain) {
+  return domain.empty() ? "ai.onnx" : domain;
+}
+
 using Opsets = std::map<std::string, int64_t>;
 
 /// `inherited` holds for the domains that the list leaves out.
 template <typename List>
-static Opsets importOpsets(const List &list, Opsets inherited) {
+static Opsets importOpsets(MLIRContext &context, const List &list,
+                           Opsets inherited) {
   Opsets opsets;
   for (const auto &opset : list) {
     std::string domain = canonicalDomain(opset.domain());
-    StringRef shown = domain.empty() ? StringRef("ai.onnx") : domain;
-    if (opset.version() < 1)
+    std::string shown = shownDomain(domain);
+    if (opset.version() < 1 && domain.empty())
       invalid("the model imports opset {0} of {1}", opset.version(), shown);
     std::optional<int64_t> newest = onnx::Schema::newestOpset(domain);
     if (newest && opset.version() > *newest)
       unsupported("the model imports opset {0} of {1}, and the newest that "
                   "onnxc knows is {2}",
                   opset.version(), shown, *newest);
-    opsets[domain] = std::max(opsets[domain], opset.version());
+    if (opsets.contains(domain) && opsets[domain] != opset.version())
+      emitWarning(UnknownLoc::get(&context))
+          << "the model imports two opsets of " << shown << "; the last counts";
+    // A tool that leaves the version out has as good as imported nothing.
+    if (opset.version() >= 1)
+      opsets[domain] = opset.version();
   }
   opsets.merge(inherited);
   return opsets;
@@ -70,6 +81,7 @@ private:
   SmallVector<Value> importBody(GraphProto &graph);
   void importSubgraph(GraphProto &graph, Region &region);
   void importNode(NodeProto &node);
+  int64_t opsetOf(const std::string &domain, Location user) const;
   Attribute importAttribute(AttributeProto &attribute);
   template <typename Proto>
   Attribute importTensor(Proto &proto, StringRef name);
@@ -190,6 +202,14 @@ void Importer::declare(const GraphProto &graph) {
         declaredTypes[value.name()] = &value.type();
 }
 
+int64_t Importer::opsetOf(const std::string &domain, Location user) const {
+  if (auto imported = opsets.find(domain); imported != opsets.end())
+    return imported->second;
+  emitWarning(user) << "the model does not import the domain '"
+                    << shownDomain(domain) << "'; its newest opset is used";
+  return onnx::Schema::newestOpset(domain).value_or(1);
+}
+
 void Importer::importNode(NodeProto &node) {
   std::string name = node.name().empty()
                          ? formatv("{0}#{1}", node.op_type(), nodeCount)
@@ -202,10 +222,6 @@ void Importer::importNode(NodeProto &node) {
                 "original, or optimize it with ORT_ENABLE_EXTENDED",
                 user, node.domain());
   std::string domain = canonicalDomain(node.domain());
-  auto opset = opsets.find(domain);
-  if (opset == opsets.end())
-    invalid("{0} is of the domain '{1}', which the model does not import", user,
-            domain);
 
   SmallVector<Value> inputs;
   for (const std::string &input : node.input())
@@ -228,8 +244,8 @@ void Importer::importNode(NodeProto &node) {
   }
 
   auto op = onnx::NodeOp::create(
-      b, at(name), outputs, domain, node.op_type(), opset->second, inputs,
-      attributes.getDictionary(b.getContext()),
+      b, at(name), outputs, domain, node.op_type(), opsetOf(domain, at(name)),
+      inputs, attributes.getDictionary(b.getContext()),
       node.overload().empty() ? nullptr : b.getStringAttr(node.overload()),
       subgraphs.size());
   bindCustomOp(node, op);
@@ -242,6 +258,7 @@ void Importer::importNode(NodeProto &node) {
 
 /// Imports all but the inputs, and returns the outputs.
 SmallVector<Value> Importer::importBody(GraphProto &graph) {
+  dropRedefinedConstants(graph, *b.getContext());
   auto initialize = [&](StringRef name, Attribute value) {
     define(name, onnx::InitializerOp::create(b, at(name), unknown(), value));
   };
@@ -388,7 +405,8 @@ Importer::importFunction(::onnx::FunctionProto &proto) {
   OwningOpRef<func::FuncOp> function =
       func::FuncOp::create(at(name), name, b.getFunctionType({}, {}));
   function->setPrivate();
-  llvm::SaveAndRestore own(opsets, importOpsets(proto.opset_import(), opsets));
+  llvm::SaveAndRestore own(
+      opsets, importOpsets(*b.getContext(), proto.opset_import(), opsets));
   llvm::SaveAndRestore inside(inFunction, true);
   llvm::SaveAndRestore numbering(nodeCount, int64_t{0});
   scopes.assign(1, {});
@@ -435,7 +453,7 @@ ImportedModel importModel(MLIRContext &context, StringRef path,
   // Before IR version 3 there was only the first opset, and no list.
   Opsets implied = proto.opset_import().empty() ? Opsets{{"", 1}} : Opsets();
   ImportedModel model{ModuleOp::create(UnknownLoc::get(&context)),
-                      importOpsets(proto.opset_import(), implied),
+                      importOpsets(context, proto.opset_import(), implied),
                       {path.str()}};
   if (model.opsets.contains(""))
     (*model.module)
@@ -443,6 +461,7 @@ ImportedModel importModel(MLIRContext &context, StringRef path,
                   Builder(&context).getI64IntegerAttr(model.opsets[""]));
   Importer importer(context, path, model.opsets, options);
   importer.importMain(*proto.mutable_graph(), *model.module);
+  dropRedefinedFunctions(proto, context);
   llvm::StringSet<> functions;
   for (::onnx::FunctionProto &function : *proto.mutable_functions()) {
     func::FuncOp imported = importer.importFunction(function).release();

@@ -1,5 +1,6 @@
 #include "lib/Support/Error.h"
 #include "passes/Convert/Functions.h"
+#include "passes/Convert/Repair.h"
 #include "passes/Convert/Steps.h"
 #include "passes/Environment.h"
 #include "passes/Lower/Coverage.h"
@@ -19,9 +20,12 @@ static bool prefersFusedOp(onnx::NodeOp node, const Provider &provider) {
       {"LayerNormalization", &Provider::normalization},
       {"RMSNormalization", &Provider::normalization},
   };
-  return !node.getOverload() && llvm::any_of(fused, [&](auto entry) {
-    return node.getQualifiedName() == entry.first && provider.*entry.second;
-  }) && onnx::Schema::of(node);
+  std::optional<onnx::Schema> schema = onnx::Schema::of(node);
+  return schema && !convert::isRetired(*schema) && !node.getOverload() &&
+         llvm::any_of(fused, [&](auto entry) {
+           return node.getQualifiedName() == entry.first &&
+                  provider.*entry.second;
+         });
 }
 
 namespace {
@@ -89,6 +93,7 @@ bool Converter::rewrite(onnx::NodeOp node) {
     return true;
   }
 
+  convert::repair(node);
   std::optional<onnx::Schema> schema = onnx::Schema::of(node);
   if (!schema)
     return false;

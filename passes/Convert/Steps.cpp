@@ -205,6 +205,31 @@ static void negativeIndicesAreOff(Upgrade &u) {
       0, u.before("Where", {u.before("Less", {indices, zero}), far, indices}));
 }
 
+/// In ONNX Runtime's op, the statistics span the batch and at most an image.
+static void meanVarianceOverAxes(Upgrade &u) {
+  Axes axes = axesBetween(0, std::min<int64_t>(std::ssize(u.inputShape(0)), 4));
+  if (!integerOr(u.take("across_channels"), 0))
+    llvm::erase(axes, 1);
+  if (integerOr(u.take("normalize_variance"), 1))
+    return u.set("axes", u.b.getDenseI64ArrayAttr(axes));
+  u.setInput(1,
+             u.before("ReduceMean", {u.node.getOperand(0), u.integers(axes)}));
+  u.node.setOpType("Sub");
+}
+
+/// In ONNX Runtime's op, the result has the type of the scale, not of the data.
+static void normalizeInOneType(Upgrade &u) {
+  Type data = u.inputType(0), scale = u.inputType(1);
+  if (data == scale)
+    return;
+  Value widest =
+      u.node.getOperand(data.isF64() || isNarrowFloat(scale) ? 0 : 1);
+  u.after(0, "CastLike", u.node.getOperand(1));
+  for (unsigned position : llvm::seq(u.node.getNumOperands()))
+    if (Value input = u.node.findInput(position))
+      u.setInput(position, u.before("CastLike", {input, widest}));
+}
+
 static void countSplitOutputs(Upgrade &u) {
   if (!u.node.findInput(1))
     u.set("num_outputs", u.b.getI64IntegerAttr(u.node.getNumResults()));
@@ -237,6 +262,7 @@ Step findStep(StringRef opType, int64_t opset) {
       {7, "Upsample", upsampleByList},
       // The shapes of the statistics say as much.
       {9, "BatchNormalization", [](Upgrade &u) { u.take("spatial"); }},
+      {9, "MeanVarianceNormalization", meanVarianceOverAxes},
       {9, "Scan", scanOverBatch},
       {9, "Upsample", [](Upgrade &u) { u.moveToInput("scales", 1); }},
       {10, "Dropout", castMaskToDataType},
@@ -274,6 +300,7 @@ Step findStep(StringRef opType, int64_t opset) {
          u.set("coordinate_transformation_mode",
                u.b.getStringAttr("output_half_pixel"));
        }},
+      {17, "LayerNormalization", normalizeInOneType},
       {18,
        "ReduceL1 ReduceL2 ReduceLogSum ReduceLogSumExp ReduceMax ReduceMean "
        "ReduceMin ReduceProd ReduceSumSquare",

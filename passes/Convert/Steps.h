@@ -21,6 +21,7 @@ public:
   void moveToInput(StringRef name, unsigned position);
 
   ArrayRef<Size> inputShape(unsigned position) const;
+  Type inputType(unsigned position) const;
 
   /// The elements of an input, of any type, that must be known.
   SmallVector<int64_t> knownIntegers(unsigned position) const;

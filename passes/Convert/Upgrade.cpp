@@ -38,6 +38,10 @@ ArrayRef<Size> Upgrade::inputShape(unsigned position) const {
   return shapeOf(walk.lowered(node->getOperand(position)));
 }
 
+Type Upgrade::inputType(unsigned position) const {
+  return walk.itemOf(node->getOperand(position)).kind();
+}
+
 SmallVector<int64_t> Upgrade::knownIntegers(unsigned position) const {
   auto known = graph::evaluate(walk.lowered(node->getOperand(position)));
   SmallVector<int64_t> integers;

@@ -79,12 +79,29 @@ Shape Node::sizes(size_t position) const {
   return b.sizesOf(inputs[position].reshape(length));
 }
 
+static Axes withoutRepeats(ArrayRef<int64_t> axes, int64_t rank,
+                           Location user) {
+  Axes distinct;
+  for (int64_t axis : axes)
+    if (llvm::is_contained(distinct, resolveAxis(axis, rank)))
+      emitWarning(user) << "an axis is given twice; it counts once";
+    else
+      distinct.push_back(resolveAxis(axis, rank));
+  return distinct;
+}
+
 Shape Node::axes(size_t position, int64_t rank) const {
   checkRank(rank);
+  // ONNX Runtime takes the axes of these ops as a set.
+  bool reduces = schema.name().starts_with("Reduce");
+  bool isSet = reduces || schema.name() == "Squeeze";
   Shape given = sizes(position), resolved;
   if (std::optional<Axes> known = asStatic(given))
-    return Shape(ArrayRef(resolveAxes(*known, rank)));
-  if (std::ssize(given) > rank)
+    return Shape(ArrayRef(isSet ? withoutRepeats(*known, rank, b.getLoc())
+                                : resolveAxes(*known, rank)));
+  // In a run, an axis can repeat only where that leaves the rank alone.
+  bool mayRepeat = reduces && integer("keepdims");
+  if (std::ssize(given) > rank && !mayRepeat)
     invalid("it has {0} axes for rank {1}", given.size(), rank);
   for (const Size &axis : given) {
     b.require(axis, Relation::AtMost, rank - 1,
@@ -94,8 +111,12 @@ Shape Node::axes(size_t position, int64_t rank) const {
     Size own = b.name(axis + isBelow(axis, 0) * rank,
                       {0, static_cast<double>(rank - 1)});
     for (const Size &earlier : resolved)
-      b.require(isEqual(own, earlier), Relation::Equal, 0,
-                "an axis is given twice");
+      if (mayRepeat) // Then it becomes one that no tensor has.
+        own = b.name(choose(isEqual(own, earlier), -1, own),
+                     {-1, static_cast<double>(rank - 1)});
+      else
+        b.require(isEqual(own, earlier), Relation::Equal, 0,
+                  "an axis is given twice");
     resolved.push_back(own);
   }
   return resolved;

@@ -52,6 +52,14 @@ static Results lowerInstanceNormalization(Node &n) {
   return (y * perChannel(n[1], y) + perChannel(n[2], y)).reshape(n[0].shape());
 }
 
+static Results lowerImageScaler(Node &n) {
+  expectRank(n[0], 4);
+  Expr y = n[0] * n.real("scale");
+  return n.reals("bias").empty()
+             ? y
+             : y + perChannel(n.constant(n.attribute("bias")), y);
+}
+
 static Results lowerBatchNormalization(Node &n) {
   expectRankAtLeast(n[0], 1);
   Expr x = n[0].rank() == 1 ? n[0].reshape({n[0].dim(0), 1}) : n[0];
@@ -117,6 +125,7 @@ static Results lowerLRN(Node &n) {
 static constexpr Rule normalizationRules[] = {
     {"BatchNormalization", "epsilon momentum training_mode",
      lowerBatchNormalization, "Training mode only from opset 14"},
+    {"ImageScaler", "bias scale", lowerImageScaler},
     {"InstanceNormalization", "epsilon", lowerInstanceNormalization},
     {"LRN", "alpha beta bias size", lowerLRN},
     {"LayerNormalization", "axis epsilon stash_type", lowerLayerNormalization},

@@ -38,7 +38,10 @@ Expr quantize(Expr scaled, Expr zero, Type to, bool saturates) {
   int bits = static_cast<int>(to.getIntOrFloatBitWidth()) -
              (to.isUnsignedInteger() ? 0 : 1);
   double limit = std::ldexp(1, bits);
-  x = max(x, to.isUnsignedInteger() ? 0 : -limit);
+  // NaN becomes the least value, as in ONNX Runtime. Its quantizer relies on
+  // that for a mask of -inf, to which it gives an infinite scale.
+  double least = to.isUnsignedInteger() ? 0 : -limit;
+  x = select(x > least, x, least);
   if (bits <= 16)
     return min(x, limit - 1).cast(to);
   // The widest integers have a greatest value that no float holds.

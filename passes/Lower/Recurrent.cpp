@@ -36,21 +36,15 @@ activationsOf(Node &n, ArrayRef<StringRef> defaults, int64_t directions) {
     if (entry == std::end(known))
       invalid("it has the unknown activation '{0}'", name);
     SmallVector<NamedAttribute> given;
-    std::array<double, 2> values{1, entry->name == "Affine" ? 0.0 : 1.0};
     for (size_t k = 0; k < entry->parameters; ++k)
       if (!unused[k].empty()) {
-        values[k] = unused[k].front();
         given.emplace_back(k ? "beta" : "alpha",
                            n.b.getF32FloatAttr(unused[k].front()));
         unused[k] = unused[k].drop_front();
       }
-    functions.emplace_back(
-        [&n, op = entry->name, given, values](Expr x) -> Expr {
-          if (op == "Affine")
-            return x * values[0] + values[1];
-          return op == "ScaledTanh" ? tanh(x * values[1]) * values[0]
-                                    : n.as(op, x, given)[0];
-        });
+    functions.emplace_back([&n, op = entry->name, given](Expr x) -> Expr {
+      return n.as(op, x, given)[0];
+    });
   }
   return functions;
 }

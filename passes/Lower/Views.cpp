@@ -161,6 +161,25 @@ static Results lowerSlice(Node &n) {
   return x;
 }
 
+/// `border` is left, top, right, bottom; a `scale` is the height and the width.
+static Results lowerCrop(Node &n) {
+  Expr x = n[0];
+  expectRank(x, 4);
+  SmallVector<int64_t> border = boundedList(n, "border", 4, 0);
+  for (int64_t axis : {2, 3}) {
+    int64_t before = border[3 - axis], after = border[5 - axis];
+    Size size = n.integers("scale").empty()
+                    ? max(x.dim(axis) - before - after, 0)
+                    : Size(boundedList(n, "scale", 2, 0)[axis - 2]);
+    n.b.require(max(size, after) + before, Relation::AtMost, x.dim(axis),
+                "it reaches {0} in a dimension of {1}");
+    x = x.slice(axis, before, size);
+  }
+  return x;
+}
+
+static Results lowerIdentity(Node &n) { return n.inputs[0]; }
+
 static Results lowerSplit(Node &n) {
   int64_t axis = resolveAxis(n.integer("axis"), n[0].rank());
   auto count = static_cast<int64_t>(n.numOutputs());
@@ -218,10 +237,14 @@ static Results lowerSpaceToDepth(Node &n) {
 
 static constexpr Rule viewRules[] = {
     {"Concat", "axis", lowerConcat},
+    {"Crop", "border scale", lowerCrop},
     {"DepthToSpace", "blocksize mode=CRD", lowerDepthToSpace},
+    {"DynamicSlice", "", lowerSlice},
     {"Expand", "", lowerExpand},
     {"Flatten", "axis", lowerFlatten},
-    {"Identity", "", [](Node &n) -> Results { return n.inputs[0]; }},
+    {"Identity", "", lowerIdentity},
+    {"MemcpyFromHost", "", lowerIdentity},
+    {"MemcpyToHost", "", lowerIdentity},
     {"Reshape", "allowzero", lowerReshape,
      "A dimension of another tensor that turns out to be 0 means 0, and does "
      "not copy"},

@@ -131,6 +131,13 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--decoding", action="store_true", help="measure a cache in place instead")
     parser.add_argument("--compilers", action="store_true", help="time IREE and TVM instead")
     parser.add_argument("--scaling", action="store_true", help="compile growing graphs instead")
+    parser.add_argument(
+        "--exported",
+        nargs="*",
+        metavar="PATTERN",
+        help="compare the answers for small exported models instead: all, or those so named",
+    )
+    parser.add_argument("--failed", action="store_true", help="of those, only the last failures")
     options = parser.parse_args()
     known = SUITE if options.memory or options.compilers else MODELS
     if unknown := [name for name in options.models if name not in known]:
@@ -140,6 +147,11 @@ def parse_options() -> argparse.Namespace:
 
 def main(folder: Path) -> None:
     options = parse_options()
+    if options.exported is not None:
+        from exported.report import print_comparison  # It loads ONNX Runtime and its tools.
+
+        print_comparison(folder, options.exported, options.failed)
+        return
     if options.memory:
         memory.print_plans(folder, options.models or list(SUITE), options.threads)
         memory.print_budgets(folder, options.threads, options.rounds)

@@ -1,0 +1,1 @@
+"""Holds onnxc to ONNX Runtime on what exporters write. docs/testing.md describes the method."""
