@@ -48,6 +48,7 @@ onnxc_layer(onnxcPasses USES onnxcOnnx onnxcPlan SOURCES
   Lower/Regex.cpp
   Lower/RegexSyntax.cpp
   Lower/Resize.cpp
+  Lower/Rounding.cpp
   Lower/RunTimeAxes.cpp
   Lower/Scatter.cpp
   Lower/Selection.cpp

@@ -38,16 +38,17 @@ def LowerOnnx : ModelPass<"lower-onnx"> {
   let description = [{
     Small tensors are evaluated on the way, symbolically where they hold sizes,
     so the arithmetic that feeds a Reshape ends up in the reshape's type.
+
+    A node of f16 or bf16 computes in f32, and the next one takes that result as it
+    is. The cast that rounds it stays only where something needs the half itself.
   }];
 }
 
 def ChoosePrecision : ModelPass<"choose-precision"> {
   let summary = "Settle the type in which a model's products take their operands";
   let description = [{
-    Unless one is given, it is f16 or bf16 if all the products are in that. The
-    roundings between such a model's nodes are then dropped, so that it fuses as
-    its f32 form would; `narrow-weights` and `narrow-results` put them back where
-    a tensor is stored.
+    Unless one is given, it is f16 or bf16 if all the products are in that.
+    `narrow-weights` and `narrow-results` then store tensors in that type.
   }];
   let options = [
     Option<"given", "given", "std::string", [{""}], "f32, tf32, f16 or bf16">
@@ -80,7 +81,9 @@ def FoldConstants : DrivenPass<"fold-constants"> {
   let description = [{
     The ops are compiled in their plain form for a CPU without FMA and run, so
     the result is the same on every host. Views stay, as does a result over
-    64 KiB that is larger than the constants that it is made of.
+    64 KiB that is larger than the constants that it is made of. Halves that are
+    only rearranged stay halves. Work and memory have [limits](limits.md#folding),
+    past which ops are left to the run.
   }];
 }
 

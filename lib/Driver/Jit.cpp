@@ -12,7 +12,8 @@ namespace onnxc {
 template <typename T>
 static T orCannotFold(llvm::Expected<T> value) {
   if (!value)
-    unsupported("no code can be run in this process: {0}",
+    unsupported("no code can be run in this process ({0}); --no-fold leaves "
+                "them to the run",
                 llvm::toString(value.takeError()));
   return std::move(*value);
 }

@@ -1,6 +1,7 @@
 // Changes of element type, and choices between elements of any type.
 
 #include "passes/Lower/Families.h"
+#include "passes/Lower/Rounding.h"
 
 namespace onnxc::lower {
 
@@ -77,6 +78,8 @@ static Expr castAny(Node &n, Type to) {
   if (isString(x.elementType()))
     x = convert("parse", x,
                 to.isInteger(1) ? n.b.getF64Type() : textualType(n.b, to));
+  if (Expr wide = unrounded(n.b, x))
+    x = wide;
   bool saturates = n.integer("saturate") != 0;
   return isa<Float8E8M0FNUType>(to)
              ? castToExponent(x, to, saturates, n.string("round_mode"))
@@ -94,12 +97,26 @@ static Results lowerBitCast(Node &n) {
   return to.isInteger(1) ? x.bitcast(byte).cast(to) : x.bitcast(to);
 }
 
+/// Models ask this to learn whether a result fits its type, so a half is
+/// rounded first.
+static Results lowerIsInf(Node &n) {
+  Expr x = widened(n[0]),
+       result =
+           n.b.filled(TensorType::get(x.shape(), n.b.getI1Type()), Size(0));
+  if (n.integer("detect_positive"))
+    result = result | equal(x, HUGE_VAL);
+  if (n.integer("detect_negative"))
+    result = result | equal(x, -HUGE_VAL);
+  return result;
+}
+
 static constexpr Rule castRules[] = {
     {"BitCast", "to", lowerBitCast},
     {"Cast", "to saturate round_mode=down|nearest",
      [](Node &n) -> Results { return castAny(n, n.type("to")); }},
     {"CastLike", "saturate round_mode=down|nearest",
      [](Node &n) -> Results { return castAny(n, n[1].elementType()); }},
+    {"IsInf", "detect_negative detect_positive", lowerIsInf},
     {"Where", "", FORMULA(select(x, n[1], n[2]))},
 };
 constexpr Family castOps{"", Family::Moves, castRules};

@@ -1,5 +1,7 @@
 #include "passes/Lower/Node.h"
 
+#include "passes/Lower/Rounding.h"
+
 namespace onnxc::lower {
 
 //===--- Applying a rule --------------------------------------------------===//
@@ -10,30 +12,35 @@ Expr widened(Expr x) {
   return x.cast(Float32Type::get(x.elementType().getContext()));
 }
 
-static Expr rounded(Expr x, Type to) {
-  Expr result = x.cast(to);
-  if (auto cast = Value(result).getDefiningOp<graph::CastOp>();
-      cast && x.elementType().isF32())
-    cast->setAttr(graph::implicitAttr, UnitAttr::get(to.getContext()));
-  return result;
-}
-
 Results Node::lower() {
   auto [rule, family] = findRule(schema);
   schema.checkTypes(llvm::map_to_vector(
       inputs, [](const Item &x) { return x ? x.kind() : Type(); }));
-  if (family->work == Family::Moves)
+
+  // An op that only moves elements leaves halves as they are, unless one of
+  // them has not been rounded yet.
+  bool computes = family->work == Family::Computes;
+  SmallVector<size_t> narrow;
+  for (size_t input : llvm::seq(inputs.size()))
+    if (inputs[input] && isNarrowFloat(inputs[input].elementType()) &&
+        (computes || llvm::any_of(llvm::seq(numOutputs()), [&](size_t output) {
+           return schema.shareType(input, output);
+         })))
+      narrow.push_back(input);
+  if (!computes && llvm::none_of(narrow, [&](size_t input) {
+        return static_cast<bool>(unrounded(b, inputs[input]));
+      }))
     return rule->lower(*this);
 
-  auto wide = llvm::map_to_vector(
-      inputs, [](const Item &x) { return Item(widened(x), x.container); });
+  SmallVector<Item> wide(inputs);
+  for (size_t input : narrow)
+    wide[input] = widenedOperand(b, inputs[input]);
   Node computing(schema, options, b, strings, wide, wanted);
   Results results = rule->lower(computing);
   for (auto [output, result] : llvm::enumerate(results))
-    for (auto [input, x] : llvm::enumerate(inputs))
-      if (result && result.isFloat() && x && isNarrowFloat(x.elementType()) &&
-          schema.shareType(input, output))
-        result = rounded(result, x.elementType());
+    for (size_t input : narrow)
+      if (result && result.isFloat() && schema.shareType(input, output))
+        result = rounded(b, result, inputs[input].elementType());
   return results;
 }
 

@@ -105,6 +105,16 @@ static Results lowerLpNormalization(Node &n) {
   return select(equal(norm, 0), 0, x / norm);
 }
 
+/// The standard's function for this has constants that are always f32.
+static Results lowerMeanVarianceNormalization(Node &n) {
+  Axes axes = resolveAxes(n.integers("axes"), n[0].rank());
+  if (axes.empty())
+    axes = axesBetween(0, n[0].rank());
+  llvm::sort(axes);
+  Expr centered = n[0] - n[0].mean(axes);
+  return centered / (sqrt((centered * centered).mean(axes)) + 1e-9);
+}
+
 static Results lowerLRN(Node &n) {
   Expr x = n[0];
   expectRankAtLeast(x, 2);
@@ -131,6 +141,7 @@ static constexpr Rule normalizationRules[] = {
     {"LayerNormalization", "axis epsilon stash_type", lowerLayerNormalization},
     {"LogSoftmax", "axis", lowerSoftmax<true>},
     {"LpNormalization", "axis p=1", lowerLpNormalization},
+    {"MeanVarianceNormalization", "axes", lowerMeanVarianceNormalization},
     {"RMSNormalization", "axis epsilon stash_type", lowerRMSNormalization},
     {"SimplifiedLayerNormalization", "axis epsilon stash_type",
      lowerRMSNormalization},

@@ -1,5 +1,6 @@
 // Arithmetic, logic and activations.
 
+#include "dialects/Graph/Division.h"
 #include "passes/Lower/Families.h"
 #include <numbers>
 
@@ -64,10 +65,35 @@ static Results lowerPow(Node &n) {
       .cast(x.elementType());
 }
 
+/// Whether an integer divisor is made of sizes that are not zero in any run
+/// that gets this far.
+static bool requireNonZero(Node &n, Expr divisor, const Size &divisions) {
+  std::optional<Number> only = literalValue(divisor);
+  std::optional<SmallVector<Number>> known =
+      only ? SmallVector<Number>{*only} : evaluate(divisor);
+  if (!known || llvm::is_contained(*known, Number(Size(0))))
+    return false;
+  for (const Number &number : *known)
+    if (const Size &size = std::get<Size>(number); !size.isStatic())
+      n.b.require(min(divisions, 1), Relation::AtMost, max(size, -size),
+                  "it divides an integer by zero");
+  return true;
+}
+
+/// A quotient or a remainder. An integer divisor of zero fails the run.
+template <typename Op>
+static Expr divide(Node &n) {
+  Expr result = Expr::apply<Op>(n[0], n[1]);
+  if (result.isFloat() || requireNonZero(n, n[1], product(result.shape())))
+    return result;
+  if (auto op = Value(result).getDefiningOp<Op>())
+    op->setAttr(checkedDivisorAttr, n.b.getStringAttr(n.name()));
+  return result;
+}
+
 /// With fmod the result has the sign of the dividend, and else of the divisor.
 static Results lowerMod(Node &n) {
-
-  Expr rest = n[0] % n[1];
+  Expr rest = divide<RemOp>(n);
   if (n.integer("fmod"))
     return rest;
   Expr signsDiffer = ((rest < 0) & (n[1] > 0)) | ((rest > 0) & (n[1] < 0));
@@ -82,16 +108,6 @@ static Results lowerClip(Node &n) {
 static Results lowerGelu(Node &n) {
   return n[0].activate(n.string("approximate") == "tanh" ? Activation::GeluTanh
                                                          : Activation::Gelu);
-}
-
-static Results lowerIsInf(Node &n) {
-  Expr result =
-      n.b.filled(TensorType::get(n[0].shape(), n.b.getI1Type()), Size(0));
-  if (n.integer("detect_positive"))
-    result = result | equal(n[0], HUGE_VAL);
-  if (n.integer("detect_negative"))
-    result = result | equal(n[0], -HUGE_VAL);
-  return result;
 }
 
 static Expr hardSigmoid(Expr x, double alpha, double beta) {
@@ -173,8 +189,7 @@ static constexpr Rule pointwiseRules[] = {
     {"Clip", "", lowerClip},
     {"Cos", "", unary<CosOp>},
     {"Cosh", "", FORMULA(hyperbolicCosine(x))},
-    {"Div", "", chain<DivOp>},
-
+    {"Div", "", [](Node &n) -> Results { return divide<DivOp>(n); }},
     {"Elu", "alpha",
      FORMULA(select(x < 0, expMinusOne(x) * n.real("alpha"), x))},
     {"Equal", "", chain<EqualOp>},
@@ -187,8 +202,6 @@ static constexpr Rule pointwiseRules[] = {
     {"HardSigmoid", "alpha beta",
      FORMULA(hardSigmoid(x, n.real("alpha"), n.real("beta")))},
     {"HardSwish", "", FORMULA(x * hardSigmoid(x, 1.0 / 6, 0.5))},
-
-    {"IsInf", "detect_negative detect_positive", lowerIsInf},
     {"IsNaN", "", FORMULA(isNaN(x))},
     {"LeakyRelu", "alpha", FORMULA(select(x < 0, x *n.real("alpha"), x))},
     {"Less", "", chain<LessOp>},

@@ -1,6 +1,7 @@
 // Quantized numbers: `real = (stored - zero) * scale`.
 
 #include "passes/Lower/Families.h"
+#include "passes/Lower/Rounding.h"
 
 namespace onnxc::lower {
 
@@ -95,7 +96,7 @@ static Results lowerDequantizeLinear(Node &n) {
   Expr scale = widened(n[1]);
   Expr x = centered(n[0], forEachElement(n, n[2], n[0]), 0)
                .cast(scale.elementType());
-  return (x * forEachElement(n, scale, n[0])).cast(to);
+  return rounded(n.b, x * forEachElement(n, scale, n[0]), to);
 }
 
 static Results lowerDynamicQuantizeLinear(Node &n) {

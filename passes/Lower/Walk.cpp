@@ -5,6 +5,7 @@
 #include "passes/Lower/Coverage.h"
 #include "passes/Lower/Families.h"
 #include "passes/Lower/OpenRank.h"
+#include "passes/Lower/Rounding.h"
 #include "llvm/ADT/StringExtras.h"
 
 namespace onnxc::lower {
@@ -149,6 +150,11 @@ Subject Walk::subjectOf(onnx::NodeOp node) {
 /// Many passes follow a view back to its root, so a long chain ends in a copy.
 static Expr withShortViews(graph::Builder &b, Expr x) {
   constexpr int maxViews = 32;
+  if (Expr wide = unrounded(b, x)) {
+    Expr shortened = withShortViews(b, wide);
+    return Value(shortened) == wide ? x
+                                    : rounded(b, shortened, x.elementType());
+  }
   Value source = x;
   for (int count = 0; count < maxViews; ++count) {
     if (!belongsTo<graph::View>(source.getDefiningOp()))

@@ -6,6 +6,7 @@
 #include "mlir/IR/IRMapping.h"
 #include "passes/Optimize/Rule.h"
 #include "passes/Passes.h"
+#include "llvm/ADT/TypeSwitch.h"
 
 namespace onnxc {
 
@@ -19,32 +20,87 @@ constexpr int64_t freeBytes = 64 << 10;
 /// Nor is anything folded by way of a tensor larger than this and its sources.
 constexpr int64_t maxInnerBytes = 64 << 20;
 
+/// The limits of one round: so many steps and bytes, and so many more for each
+/// byte of the stored constants. Steps stand for time, which would make the
+/// artifact differ from one compile to the next.
+constexpr double baseSteps = 1 << 30, stepsPerByte = 32;
+constexpr double baseBytes = 128 << 20, bytesPerByte = 2;
+
+static double countOf(ArrayRef<Size> shape) {
+  return product(shape).bounds().hi;
+}
+
+/// The steps for one element of a result, or for one scalar op.
+static double stepsPerElement(Operation *op) {
+  constexpr double elementary = 16, treeDepth = 64;
+  double body = 0;
+  for (Region &region : op->getRegions())
+    for (Operation &inner : region.front().without_terminator())
+      body += stepsPerElement(&inner);
+  auto sizesOf = [&](unsigned operand) {
+    return shapeOf(op->getOperand(operand));
+  };
+  return TypeSwitch<Operation *, double>(op)
+      .Case([&](MapOp) { return body + 1; })
+      .Case(
+          [&](FoldOp fold) { return (body + 1) * countOf(fold.getExtents()); })
+      .Case([&](FixpointOp) { return body * treeDepth; })
+      .Case<MatMulOp, BlockMatMulOp>(
+          [&](auto) { return countOf(sizesOf(0).back()); })
+      .Case([&](FusedMatMulOp product) {
+        return countOf(sizesOf(0).end()[product.getTransposesLhs() ? -2 : -1]);
+      })
+      .Case([&](ConvOp) { return countOf(sizesOf(1).drop_front(2)); })
+      .Case([&](PoolOp pool) { return countOf(pool.getWindow()); })
+      .Case([&](AttentionOp) { return 2 * countOf(sizesOf(1).end()[-2]); })
+      .Case<ActivateOp, AtanOp, CosOp, ErfOp, ExpOp, LogOp, PowOp, RemOp,
+            SigmoidOp, SinOp, SoftmaxOp, TanhOp>(
+          [&](auto) { return elementary; })
+      .Default([](Operation *) { return 1; });
+}
+
+/// Roughly the multiplications and additions of an op's plain form.
+static double stepsOf(Operation *op) {
+  double read = 0;
+  for (Value operand : op->getOperands())
+    read += countOf(shapeOf(operand));
+  if (auto call = dyn_cast<CallOp>(op))
+    return read * (call.getRoutine() == "sort" ? std::log2(read + 1) : read);
+  return countOf(shapeOf(op->getResult(0))) * stepsPerElement(op) +
+         (isa<ReduceOp, ScatterOp>(op) ? read : 0);
+}
+
 namespace {
 class Folder {
 public:
-  Folder(func::FuncOp model, const Environment &environment)
-      : ops(tensorOpsIn(model)), environment(environment) {}
+  Folder(func::FuncOp model, const Environment &environment,
+         Trace::RuleRun &record)
+      : ops(tensorOpsIn(model)), environment(environment), record(record) {}
 
-  void run(Trace::RuleRun &record) {
-    for (Operation *op : ops)
-      noteIfKnown(op);
-    choose(record);
-    if (!chosen.empty())
-      fold(record);
-  }
+  /// Throws if that fails, and each run would too.
+  void run();
 
 private:
+  /// What is known of an op that depends on constants alone.
+  struct Known {
+    /// The bytes of those, with halves that are widened counted as f32.
+    int64_t sourceBytes = 0;
+    /// If its elements are only widened halves: their type.
+    Type half;
+  };
+
   void noteIfKnown(Operation *op);
-  void choose(Trace::RuleRun &record);
-  void fold(Trace::RuleRun &record);
+  void choose();
+  void applyLimits();
+  void fold();
   OwningOpRef<ModuleOp> outline(SmallVectorImpl<ElementsAttr> &arguments);
 
   SmallVector<Operation *> ops;
   const Environment &environment;
-  /// The ops that depend on constants alone, with the bytes of those.
-  DenseMap<Operation *, int64_t> sourceBytes;
+  Trace::RuleRun &record;
+  DenseMap<Operation *, Known> known;
   /// The ops to replace, and all that it takes to compute them.
-  SmallVector<Operation *> chosen;
+  SetVector<Operation *> chosen;
   DenseSet<Operation *> needed;
 };
 } // namespace
@@ -57,33 +113,47 @@ static bool isFree(Operation *op) {
   return belongsTo<View>(op) || isa<ConstantOp, LiteralOp>(op);
 }
 
+static bool widens(Operation *op) {
+  return isa<CastOp, WidenOp>(op) && widenedFrom(op->getResult(0));
+}
+
 void Folder::noteIfKnown(Operation *op) {
   if (op->getNumResults() != 1 || !followsFromOperands(op))
     return;
   int64_t bytes = isa<ConstantOp>(op) ? resultBytes(op) : 0;
   SmallPtrSet<Operation *, 4> seen;
+  SetVector<Type> halves;
   for (Value operand : op->getOperands()) {
-    auto known = sourceBytes.find(operand.getDefiningOp());
-    if (known == sourceBytes.end())
+    auto source = known.find(operand.getDefiningOp());
+    if (source == known.end())
       return;
-    if (seen.insert(known->first).second)
-      bytes = std::min(bytes + known->second, int64_t{1} << 50);
+    if (seen.insert(source->first).second)
+      bytes = std::min(bytes + source->second.sourceBytes, int64_t{1} << 50);
+    halves.insert(source->second.half);
+  }
+  Type half;
+  if (widens(op)) {
+    half = widenedFrom(op->getResult(0));
+    if (isFree(rootOf(op->getOperand(0)).getDefiningOp()))
+      bytes *= 2;
+  } else if ((belongsTo<View>(op) || isa<ConcatOp>(op)) && halves.size() == 1) {
+    half = halves.front();
   }
   if (!mentionsDimensions(op) &&
       (isFree(op) || resultBytes(op) <= std::max(bytes, maxInnerBytes)))
-    sourceBytes[op] = bytes;
+    known[op] = {bytes, half};
 }
 
 /// From the back: an op is folded if something that stays at run time uses it.
 /// Views stay, since they cost nothing, and so does what would inflate.
-void Folder::choose(Trace::RuleRun &record) {
+void Folder::choose() {
   DenseSet<Operation *> staying;
   for (Operation *op : llvm::reverse(ops)) {
     auto usedBy = [&](const DenseSet<Operation *> &set) {
       return llvm::any_of(op->getUsers(),
                           [&](Operation *user) { return set.contains(user); });
     };
-    if (!sourceBytes.contains(op)) {
+    if (!known.contains(op)) {
       staying.insert(op);
       continue;
     }
@@ -91,17 +161,53 @@ void Folder::choose(Trace::RuleRun &record) {
       needed.insert(op);
     if (!usedBy(staying))
       continue;
-    bool inflates = resultBytes(op) > std::max(sourceBytes[op], freeBytes);
+    bool inflates = resultBytes(op) > freeBytes &&
+                    (widens(op) || resultBytes(op) > known[op].sourceBytes);
     if (inflates && !isFree(op))
       record.refuse(op->getLoc(),
                     "the result is larger than what it is made of");
     if (isFree(op) || inflates) {
       staying.insert(op);
     } else {
-      chosen.push_back(op);
+      chosen.insert(op);
       needed.insert(op);
     }
   }
+}
+
+/// From the front: an op that is past a limit is left to the run, with all that
+/// is computed from it.
+void Folder::applyLimits() {
+  double stored = 0;
+  for (Operation *op : ops)
+    if (isa<ConstantOp>(op))
+      stored += static_cast<double>(resultBytes(op));
+  double stepsLeft = baseSteps + stepsPerByte * stored,
+         bytesLeft = baseBytes + bytesPerByte * stored;
+
+  for (Operation *op : ops) {
+    if (!llvm::all_of(op->getOperands(), [&](Value operand) {
+          return needed.contains(operand.getDefiningOp());
+        }))
+      needed.erase(op);
+    if (!needed.contains(op) || isFree(op))
+      continue;
+    // A pointwise op is computed in the kernel of its only user.
+    bool isStored =
+        chosen.contains(op) || !belongsTo<Pointwise>(op) || !op->hasOneUse();
+    double steps = stepsOf(op),
+           bytes = isStored ? static_cast<double>(resultBytes(op)) : 0;
+    if (steps > stepsLeft || bytes > bytesLeft) {
+      record.refuse(op->getLoc(), steps > stepsLeft
+                                      ? "it is past the limit on work"
+                                      : "it is past the limit on memory");
+      needed.erase(op);
+    } else {
+      stepsLeft -= steps;
+      bytesLeft -= bytes;
+    }
+  }
+  chosen.remove_if([&](Operation *op) { return !needed.contains(op); });
 }
 
 /// The stored constants become arguments, so that none is copied.
@@ -127,31 +233,58 @@ Folder::outline(SmallVectorImpl<ElementsAttr> &arguments) {
       b.clone(*op, copies);
     }
   }
-  auto results = llvm::map_to_vector(
-      chosen, [&](Operation *op) { return copies.lookup(op->getResult(0)); });
+  auto results = llvm::map_to_vector(chosen, [&](Operation *op) -> Value {
+    Value result = copies.lookup(op->getResult(0));
+    Type half = known[op].half;
+    if (!half || resultBytes(op) <= freeBytes)
+      return result;
+    return CastOp::create(b, withElementType(result.getType(), half), result);
+  });
   func::ReturnOp::create(b, results);
   main.setType(b.getFunctionType(body->getArgumentTypes(),
                                  ValueRange(results).getTypes()));
+  removeDeadCode(main);
   return module;
 }
 
-void Folder::fold(Trace::RuleRun &record) {
+void Folder::fold() {
+  if (chosen.empty())
+    return;
   SmallVector<ElementsAttr> arguments;
   OwningOpRef<ModuleOp> module = outline(arguments);
-  std::vector<OwnedBytes> results;
-  try {
-    results = environment.evaluate(*module, arguments);
-  } catch (const Error &error) {
-    // A bad index is the run's to report: its branch may never be taken.
-    return record.refuse(chosen.front()->getLoc(), error.what());
-  }
-  for (auto [op, bytes] : llvm::zip(chosen, results)) {
-    TensorType type = typeOf(op->getResult(0));
-    ElementsAttr value =
-        storeConstant(asStatic(type.getShape()).value_or(Axes()),
-                      type.getElementType(), bytes);
-    op->getResult(0).replaceAllUsesWith(graph::Builder(op).constant(value));
+  FunctionType signature =
+      (*module->getOps<func::FuncOp>().begin()).getFunctionType();
+  for (auto [op, type, bytes] :
+       llvm::zip(chosen, signature.getResults(),
+                 environment.evaluate(*module, arguments))) {
+    Value result = op->getResult(0);
+    graph::Builder b(op);
+    Value folded =
+        b.constant(storeConstant(asStatic(shapeOf(result)).value_or(Axes()),
+                                 elementTypeOf(type), bytes));
+    if (type != result.getType())
+      folded = WidenOp::create(b, result.getType(), folded);
+    result.replaceAllUsesWith(folded);
     ++record.matches;
+  }
+}
+
+void Folder::run() {
+  for (Operation *op : ops)
+    noteIfKnown(op);
+  choose();
+  applyLimits();
+  try {
+    fold();
+  } catch (const Error &error) {
+    // A bad index in a branch or a loop fails only the run that gets there.
+    Location where = chosen.front()->getLoc();
+    if (error.status != Status::Invalid || !chosen.remove_if([](Operation *op) {
+          return !isa<func::FuncOp>(op->getParentOp());
+        }))
+      throw;
+    fold();
+    record.refuse(where, error.what());
   }
 }
 
@@ -165,7 +298,13 @@ struct FoldConstants : impl::FoldConstantsBase<FoldConstants> {
       optimize::removeDeadCode(model);
       Trace::RuleRun record{"fold"};
       record.before = Trace::census(model);
-      Folder(model, environment).run(record);
+      try {
+        Folder(model, environment, record).run();
+      } catch (const Error &error) {
+        report(model.getLoc(), error.status)
+            << "the model's constants cannot be computed: " << error.what();
+        return signalPassFailure();
+      }
       optimize::removeDeadCode(model);
       record.after = Trace::census(model);
       if (environment.trace)

@@ -1,38 +1,58 @@
 // Exporters build positions and masks from ranges, sizes and broadcasts. Such a
 // tensor is only a formula in its own indices, so it needs no memory and no
 // kernel: it becomes a map with no inputs, which each user computes for itself.
+//
+// In the same way, a part of a large tensor that is computed from constants,
+// such as the corner of a causal mask, becomes a map that computes only that.
 
+#include "dialects/Graph/Division.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 #include "mlir/IR/IRMapping.h"
 #include "passes/Optimize/Rule.h"
 
 namespace onnxc::optimize {
 
-/// Whether `tensor` is such a formula, in at most `budget` ops.
-static bool isFormula(Value tensor, int &budget) {
-  Operation *op = tensor.getDefiningOp();
-  --budget;
-  if (!op || budget < 0 || !isa<IntegerType>(typeOf(tensor).getElementType()))
-    return false;
-  if (auto sizes = dyn_cast<SizesOp>(op))
+constexpr int maxFormulaOps = 96;
+
+/// Whether an op's elements can be computed one by one, at any indices.
+static bool isElementwise(Operation *op) {
+  if (auto sizes = dyn_cast_or_null<SizesOp>(op))
     return sizes.getValues().size() == 1;
-  if (auto map = dyn_cast<MapOp>(op)) {
-    for (Operation &inner : map.getBody().front()) {
-      auto read = dyn_cast<ReadOp>(inner);
-      --budget;
-      if (budget < 0 || isa<FoldOp, FixpointOp, CheckedIndexOp>(inner) ||
-          (read && (read.getGuard() ||
-                    !isFormula(map.getInputFor(read.getTensor()), budget))))
-        return false;
-    }
-    return true;
-  }
-  return (isa<LiteralOp, ConcatOp>(op) || belongsTo<Pointwise>(op) ||
-          belongsTo<View>(op)) &&
-         llvm::all_of(op->getOperands(), [&](Value operand) {
-           return isFormula(operand, budget);
-         });
+  if (auto map = dyn_cast_or_null<MapOp>(op))
+    return !loopsInside(map) && map.getBody().getOps<CheckedIndexOp>().empty();
+  if (belongsTo<View>(op))
+    return !isa<WidenOp>(op) &&
+           isElementwise(op->getOperand(0).getDefiningOp());
+  return isa_and_nonnull<LiteralOp, ConcatOp>(op) ||
+         (belongsTo<Pointwise>(op) && !isa<ActivateOp>(op) &&
+          !op->hasAttr(checkedDivisorAttr));
 }
+
+/// Whether `tensor` is a formula of at most `budget` ops, in its indices and
+/// in tensors that `isLeaf` allows it to read.
+static bool isFormula(Value tensor, int &budget, bool (*isLeaf)(Value)) {
+  Operation *op = tensor.getDefiningOp();
+  if (--budget < 0)
+    return false;
+  if (!isElementwise(op))
+    return isLeaf && isLeaf(tensor);
+  // With nothing to read, it is index arithmetic, which has only integers.
+  if (!isLeaf && !isa<IntegerType>(typeOf(tensor).getElementType()))
+    return false;
+  auto map = dyn_cast<MapOp>(op);
+  if (!map)
+    return llvm::all_of(op->getOperands(), [&](Value operand) {
+      return isFormula(operand, budget, isLeaf);
+    });
+  return llvm::all_of(map.getBody().front(), [&](Operation &inner) {
+    auto read = dyn_cast<ReadOp>(inner);
+    return --budget >= 0 &&
+           (!read ||
+            isFormula(map.getInputFor(read.getTensor()), budget, isLeaf));
+  });
+}
+
+static bool isNotOne(const Size &size) { return size != 1; }
 
 /// The indices at which a view finds its element `i`.
 static SmallVector<Expr> sourceIndices(graph::Builder &b, Operation *view,
@@ -42,6 +62,16 @@ static SmallVector<Expr> sourceIndices(graph::Builder &b, Operation *view,
   if (auto transpose = dyn_cast<TransposeOp>(view))
     return pick(i, invertPermutationVector(transpose.getPermutation()));
   SmallVector<Expr> at;
+  if (isa<ReshapeOp>(view) &&
+      llvm::equal(llvm::make_filter_range(from, isNotOne),
+                  llvm::make_filter_range(to, isNotOne))) {
+    const Size *next = to.begin();
+    for (const Size &size : from) {
+      next = std::find_if(next, to.end(), isNotOne);
+      at.push_back(size == 1 ? b.index(0) : i[next++ - to.begin()]);
+    }
+    return at;
+  }
   if (isa<ReshapeOp>(view)) {
     Expr position = b.index(0);
     for (auto [index, size, stride] : llvm::zip(i, to, rowMajorStrides(to)))
@@ -61,38 +91,16 @@ static SmallVector<Expr> sourceIndices(graph::Builder &b, Operation *view,
   return at;
 }
 
-/// Builds the scalar ops that give element `i` of a formula.
-static Expr elementOf(graph::Builder &b, Value tensor, ArrayRef<Expr> i) {
-  Operation *op = tensor.getDefiningOp();
-  Type type = typeOf(tensor).getElementType();
-  if (std::optional<Number> number = literalValue(tensor))
-    return b.filled(type, *number);
-  if (auto sizes = dyn_cast<SizesOp>(op))
-    return b.filled(type, sizes.getValues().front());
-  if (belongsTo<View>(op))
-    return elementOf(b, op->getOperand(0), sourceIndices(b, op, i));
+/// Builds the scalar ops that give element `i` of an input of a map.
+using Reader = function_ref<Expr(Value input, ArrayRef<Expr> i, Expr guard)>;
 
-  if (auto concat = dyn_cast<ConcatOp>(op)) {
-    // A formula can be computed at any index, also one that is another part's.
-    SmallVector<Expr> at(i);
-    Expr &along = at[concat.getAxis()], result;
-    for (Value part : concat.getInputs()) {
-      Expr element = elementOf(b, part, at);
-      result = result ? select(along >= 0, element, result) : element;
-      along = along - shapeOf(part)[concat.getAxis()];
-    }
-    return result;
-  }
+/// Null stands for true.
+static Expr bothHold(Expr a, Expr b) { return a && b ? a & b : a ? a : b; }
 
+/// Copies the body of a map, for its element `i`.
+static Expr inlineBody(graph::Builder &b, MapOp map, ArrayRef<Expr> i,
+                       Reader reader) {
   IRMapping scalars;
-  auto map = dyn_cast<MapOp>(op);
-  if (!map) {
-    for (Value operand : op->getOperands())
-      scalars.map(operand, Value(elementOf(b, operand, i)));
-    Value result = b.clone(*op, scalars)->getResult(0);
-    result.setType(type);
-    return b(result);
-  }
   for (auto [index, value] : llvm::zip(map.getIndices(), i))
     scalars.map(index, Value(value));
   Block &body = map.getBody().front();
@@ -105,21 +113,64 @@ static Expr elementOf(graph::Builder &b, Value tensor, ArrayRef<Expr> i) {
     auto at = llvm::map_to_vector(read.getIndices(), [&](Value index) {
       return b(scalars.lookup(index));
     });
+    Expr guard = read.getGuard() ? b(scalars.lookup(read.getGuard())) : Expr();
+    Expr element = reader(map.getInputFor(read.getTensor()), at, guard);
     scalars.map(read.getResult(),
-                Value(elementOf(b, map.getInputFor(read.getTensor()), at)));
+                Value(guard ? select(guard, element, 0) : element));
   }
   return b(scalars.lookup(body.getTerminator()->getOperand(0)));
 }
 
+/// Builds the scalar ops that give element `i` of a formula. Where `inRange` is
+/// given and false, the indices may be any, and so may the result.
+static Expr elementOf(graph::Builder &b, Value tensor, ArrayRef<Expr> i,
+                      Expr inRange = {}) {
+  Operation *op = tensor.getDefiningOp();
+  Type type = typeOf(tensor).getElementType();
+  if (!isElementwise(op))
+    return b(tensor).read(i, inRange);
+  if (std::optional<Number> number = literalValue(tensor))
+    return b.filled(type, *number);
+  if (auto sizes = dyn_cast<SizesOp>(op))
+    return b.filled(type, sizes.getValues().front());
+  if (belongsTo<View>(op))
+    return elementOf(b, op->getOperand(0), sourceIndices(b, op, i), inRange);
+
+  if (auto concat = dyn_cast<ConcatOp>(op)) {
+    SmallVector<Expr> at(i);
+    Expr &along = at[concat.getAxis()], result;
+    for (Value part : concat.getInputs()) {
+      Size length = shapeOf(part)[concat.getAxis()];
+      Expr element = elementOf(
+          b, part, at, bothHold(inRange, (along >= 0) & (along < length)));
+      result = result ? select(along >= 0, element, result) : element;
+      along = along - length;
+    }
+    return result;
+  }
+
+  if (auto map = dyn_cast<MapOp>(op))
+    return inlineBody(
+        b, map, i, [&](Value input, ArrayRef<Expr> at, Expr guard) {
+          return elementOf(b, input, at, bothHold(inRange, guard));
+        });
+
+  IRMapping scalars;
+  for (Value operand : op->getOperands())
+    scalars.map(operand, Value(elementOf(b, operand, i, inRange)));
+  Value result = b.clone(*op, scalars)->getResult(0);
+  result.setType(type);
+  return b(result);
+}
+
 static bool inlineFormulas(Rewriter &r, Operation *op) {
-  constexpr int maxFormulaOps = 96;
   if (!belongsTo<Pointwise>(op) && !isa<MapOp>(op))
     return false;
   bool changed = false;
   for (OpOperand &operand : op->getOpOperands()) {
     Value tensor = operand.get();
     int budget = maxFormulaOps;
-    bool qualifies = isFormula(tensor, budget);
+    bool qualifies = isFormula(tensor, budget, /*isLeaf=*/nullptr);
     if (budget < 0)
       r.refuse("the formula is too long to repeat in each user");
     if (!qualifies || tensor.getDefiningOp()->getNumOperands() == 0)
@@ -132,6 +183,54 @@ static bool inlineFormulas(Rewriter &r, Operation *op) {
   return changed;
 }
 
+/// Whether each run would compute all of a large formula of constants, which
+/// folding has left, though `user` takes only a part.
+static bool isWastedOn(Rewriter &r, Value tensor, Operation *user) {
+  constexpr int64_t smallCount = 1 << 12;
+  Value root = rootOf(tensor);
+  Operation *maker = root.getDefiningOp();
+  Size count = typeOf(root).getNumElements();
+  // Stored halves are widened as they are read.
+  if (isa_and_nonnull<CastOp>(maker) && widenedFrom(root))
+    maker = rootOf(maker->getOperand(0)).getDefiningOp();
+  if (!isElementwise(maker) || isa<LiteralOp>(maker) ||
+      provedAtMost(count, smallCount) ||
+      provedAtMost(count, typeOf(user->getResult(0)).getNumElements()) ||
+      maker->getParentOfType<LoopOp>() != user->getParentOfType<LoopOp>())
+    return false;
+  int budget = maxFormulaOps;
+  bool qualifies = isFormula(tensor, budget, isConstant);
+  if (budget < 0 && isConstant(root))
+    return r.refuse("the formula is too long to compute by the element");
+  return qualifies;
+}
+
+/// slice(f(constants)) or gather(f(constants), ids)  ->  one map, which
+/// computes only the elements that it gives
+static bool computePartAlone(Rewriter &r, Operation *op) {
+  if (auto slice = dyn_cast<SliceOp>(op))
+    return isWastedOn(r, slice.getInput(), op) &&
+           r.replace(op, r.map(shapeOf(slice), [&](ArrayRef<Expr> i) {
+             return elementOf(r, slice, i);
+           }));
+
+  auto lookup = dyn_cast<MapOp>(op);
+  if (!lookup || loopsInside(lookup) || isElementwise(lookup))
+    return false;
+  auto tables = llvm::filter_to_vector(lookup.getInputs(), [&](Value input) {
+    return isConstant(rootOf(input)) && isWastedOn(r, input, op);
+  });
+  auto reader = [&](Value input, ArrayRef<Expr> at, Expr guard) {
+    return llvm::is_contained(tables, input) ? elementOf(r, input, at, guard)
+                                             : r(input).read(at, guard);
+  };
+  return !tables.empty() &&
+         r.replace(op, r.map(shapeOf(lookup), [&](ArrayRef<Expr> i) {
+           return inlineBody(r, lookup, i, reader);
+         }));
+}
+
 constexpr Rule indexArithmetic{"index-arithmetic", inlineFormulas};
+constexpr Rule constantSlices{"constant-slices", computePartAlone};
 
 } // namespace onnxc::optimize

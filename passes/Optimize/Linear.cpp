@@ -64,6 +64,9 @@ static bool foldAffine(Rewriter &r, Operation *op) {
   }
   if (!gain)
     return false;
+  if (Type precision = precisionOf(op);
+      widenedFrom(weights) && widenedFrom(weights) != precision)
+    return r.refuse("the weights are halves, and would become f32");
   for (Value source = weights;;
        source = source.getDefiningOp()->getOperand(0)) {
     if (!source.hasOneUse())

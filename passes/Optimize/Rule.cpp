@@ -143,6 +143,16 @@ bool isConstant(Value value) {
   return true;
 }
 
+Type widenedFrom(Value tensor) {
+  Value source = rootOf(tensor);
+  if (auto cast = source.getDefiningOp<CastOp>();
+      cast && elementTypeOf(cast.getType()).isF32())
+    source = cast.getInput();
+  Type stored = typeOf(source).getElementType();
+  return isHalf(stored) && typeOf(tensor).getElementType().isF32() ? stored
+                                                                   : nullptr;
+}
+
 Operation *onlyUser(Value value) {
   Operation *user = value.hasOneUse() ? *value.user_begin() : nullptr;
   return user && user->getBlock() == value.getParentBlock() ? user : nullptr;

@@ -71,7 +71,7 @@ inline StringRef needsFolding(const Rewriter &r) {
 }
 
 // The rules, a file for each family. Stages.cpp puts them in order.
-extern const Rule identities, castPairs, indexArithmetic;
+extern const Rule identities, castPairs, indexArithmetic, constantSlices;
 extern const Rule integerProducts, requantization, integerPooling;
 extern const Rule quantizedWeights, accuracyLevel;
 extern const Rule gelu, silu, gatedMlp, biasGelu;
@@ -97,6 +97,9 @@ bool followsFromOperands(Operation *op);
 bool mentionsDimensions(Operation *root);
 /// Whether a value is computed from constants alone, with static sizes.
 bool isConstant(Value value);
+/// The f16 or bf16 that a tensor of f32 is widened from, behind any views; null
+/// if it is not.
+Type widenedFrom(Value tensor);
 /// Whether a product is by one constant matrix, as a layer's is.
 bool hasConstantMatrix(MatMulOp op);
 /// The user of a value, if it has just one and that is in the same block.

@@ -56,10 +56,12 @@ static Rules simplifyRules(const Environment &) {
 
 /// Each rule comes before those that would take its pattern apart.
 static Rules fuseRules(const Environment &environment) {
-  Rules rules{&layerNorm,   &rmsNorm,   &gelu,        &silu,
-              &rotary,      &attention, &kvCache,     &rotaryInAttention,
-              &foldPadding, &foldScale, &packQkv,     &gatedMlp,
-              &biasGelu,    &skipNorm,  &fusedMatMul, &indexArithmetic};
+  Rules rules{&constantSlices, &layerNorm,      &rmsNorm,
+              &gelu,           &silu,           &rotary,
+              &attention,      &kvCache,        &rotaryInAttention,
+              &foldPadding,    &foldScale,      &packQkv,
+              &gatedMlp,       &biasGelu,       &skipNorm,
+              &fusedMatMul,    &indexArithmetic};
   rules.insert(rules.begin(), environment.extraRules.begin(),
                environment.extraRules.end());
   return rules;

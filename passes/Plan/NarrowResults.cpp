@@ -24,15 +24,26 @@ static bool isKernel(Operation *op) {
   return isa<plan::GroupOp, plan::CopyOp, graph::ConcatOp>(op);
 }
 
-static bool shouldBeNarrow(Operation *op) {
+static Operation *anchorOfKernel(Operation *op) {
   auto group = dyn_cast<plan::GroupOp>(op);
-  Operation *anchor = group ? plan::findAnchor(group.getBody()) : nullptr;
+  return group ? plan::findAnchor(group.getBody()) : nullptr;
+}
+
+/// What a normalization reads may be squares, or a residual sum that has grown
+/// past the range of f16.
+static bool normalizes(Operation *op) {
+  return isa_and_nonnull<graph::NormalizeOp, graph::SkipNormalizeOp,
+                         graph::ReduceOp>(anchorOfKernel(op));
+}
+
+static bool shouldBeNarrow(Operation *op) {
+  Operation *anchor = anchorOfKernel(op);
   bool isWanted = isa_and_nonnull<graph::MatMulOp, graph::ConvOp>(anchor);
   for (SmallVector<Operation *> views{op}; !views.empty();)
     for (OpOperand &use : views.pop_back_val()->getUses()) {
       if (belongsTo<graph::View>(use.getOwner()))
         views.push_back(use.getOwner());
-      else if (!isKernel(use.getOwner()))
+      else if (!isKernel(use.getOwner()) || normalizes(use.getOwner()))
         return false;
       isWanted |= isFactor(use);
     }

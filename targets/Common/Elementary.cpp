@@ -2,6 +2,8 @@
 // series there. For f32, MLIR's shorter polynomials serve where they are good
 // to a few units in the last place.
 
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "targets/Common/Formula.h"
 
 #include <cmath>
@@ -125,17 +127,72 @@ Formula logarithm(Formula x) {
       .unless(x.isNaN() | x.equals(HUGE_VAL), x);
 }
 
-/// sin(x + quarters * pi / 2). The reduction is in f64, with pi in three parts:
-/// f32 would be too coarse for the angles of a rotary embedding.
+static Formula moduloFour(Formula whole) {
+  return whole - (whole * 0.25).floor() * 4;
+}
+
+/// The fraction 2 / pi, in digits of 24 bits.
+constexpr int32_t twoOverPi[] = {
+    0xa2f983, 0x6e4e44, 0x1529fc, 0x2757d1, 0xf534dd, 0xc0db62, 0x95993c,
+    0x439041, 0xfe5163, 0xabdebb, 0xc561b7, 0x246e3a, 0x424dd2, 0xe00649,
+    0x2eea09, 0xd1921c, 0xfe1deb, 0x1cb129, 0xa73ee8, 0x8235f5, 0x2ebb44,
+    0x84e99c, 0x7026b4, 0x5f7e41, 0x3991d6, 0x398353, 0x39f49c, 0x845f8b,
+    0xbdf928, 0x3b1ff8, 0x97ffde, 0x05980f, 0xef2f11, 0x8b5a0a, 0x6d1f6d,
+    0x367ecf, 0x27cb09, 0xb74f46, 0x3f669e, 0x5fea2d, 0x7527ba, 0xc7ebe5,
+    0xf17b3d, 0x0739f7, 0x8a5292, 0xea6bfb, 0x5fb11f, 0x8d5d08};
+
+/// Payne and Hanek's reduction of an f64 of any size: x = k * pi / 2 + rest.
+/// Half of x times a digit of 2 / pi is exact, and so is taking the whole
+/// quarter turns off that. The products come by falling size, so their sum is
+/// exact for as long as they can still cancel.
+static std::pair<Formula, Formula> reduceLargeAngle(Formula x,
+                                                    ArrayRef<int32_t> digits) {
+  Emitter &e = x.emitter();
+  Value table = arith::ConstantOp::create(e, e.getI32VectorAttr(digits));
+  Formula upper =
+      (x.bits() & -(int64_t{1} << 27)).to<arith::BitcastOp>(x.element());
+  Formula zero = x.like(0.0);
+  enum : uint8_t { Turns, Fraction, High, Low, Waiting };
+  State state{zero, zero, upper, x - upper, zero};
+  auto get = [&](size_t part) { return Formula(e, state[part]); };
+  e.loop(0, digits.size(), 1, state, [&](Int place) {
+    auto takeOffTurns = [&](Formula sum) {
+      state[Turns] = get(Turns) + moduloFour(sum.round());
+      return sum - sum.round();
+    };
+    Value digit = e.make<arith::SIToFPOp>(
+        x.element(), LLVM::ExtractElementOp::create(e, table, Value(place)));
+    if (auto lanes = dyn_cast<VectorType>(Value(x).getType()))
+      digit = e.make<vector::BroadcastOp>(lanes, digit);
+    for (size_t half : {High, Low})
+      state[half] = get(half) * 0x1p-24;
+    // The product of the low half is smaller, and waits for the next place.
+    for (Formula product : {get(High) * Formula(e, digit), get(Waiting)})
+      state[Fraction] = takeOffTurns(takeOffTurns(product) + get(Fraction));
+    state[Waiting] = get(Low) * Formula(e, digit);
+  });
+  return {get(Turns), get(Fraction) * (pi / 2)};
+}
+
+/// sin(x + quarters * pi / 2). The reduction is in f64: f32 would be too coarse
+/// for the angles of a rotary embedding. Up to 2^20 it takes pi in three parts,
+/// whose multiples are exact.
 static Formula shiftedSine(Formula x, int quarters) {
-  Formula rest = x.to<arith::ExtFOp>(x.emitter().getF64Type());
-  Formula k = (rest * (2 / pi)).round();
+  Emitter &e = x.emitter();
+  Formula angle = x.to<arith::ExtFOp>(e.getF64Type()), rest = angle;
+  Formula k = (angle * (2 / pi)).round();
   for (double part : {0x1.921fb544p+0, 0x1.0b4611a6p-34, 0x1.3198a2e037073p-69})
     rest = k.fma(-part, rest);
-  k = k + quarters;
-  Formula quadrant =
-      (k - (k * 0.25).floor() * 4).to<arith::TruncFOp>(x.element());
-  Formula r = rest.to<arith::TruncFOp>(x.element()).clamp(-1, 1);
+  State reduced{k, rest};
+  Formula isLarge = x.abs() > 0x1p20;
+  e.when(e.anyOf(isLarge), reduced, [&] {
+    auto [turns, remainder] = reduceLargeAngle(
+        angle, ArrayRef(twoOverPi).take_front(isSingle(x) ? 8 : 48));
+    reduced = {k.unless(isLarge, turns), rest.unless(isLarge, remainder)};
+  });
+  Formula quadrant = moduloFour(Formula(e, reduced[0]) + quarters)
+                         .to<arith::TruncFOp>(x.element());
+  Formula r = Formula(e, reduced[1]).to<arith::TruncFOp>(x.element());
 
   int terms = isSingle(x) ? 5 : 9;
   Formula odd = r * series(r * r, terms,

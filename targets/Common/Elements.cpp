@@ -2,6 +2,7 @@
 // to the loads. Nothing in between is ever stored: this is what fusion comes
 // to.
 
+#include "dialects/Graph/Division.h"
 #include "targets/Common/Math.h"
 #include "targets/Common/Tensors.h"
 #include "llvm/ADT/TypeSwitch.h"
@@ -24,6 +25,7 @@ public:
 
 private:
   Lanes pointwise(Operation *op);
+  void checkDivisor(Lanes divisor, StringRef node);
   Lanes sizes(SizesOp op);
   Lanes map(MapOp op);
   Lanes fold(FoldOp op);
@@ -79,10 +81,23 @@ Lanes Evaluator::pointwise(Operation *op) {
     if (isa<MulOp>(op))
       return span.multiply(x[0], x[1]);
   }
+  if (auto node = op->getAttrOfType<StringAttr>(checkedDivisorAttr))
+    checkDivisor(x[1], node);
   bool isUniform = llvm::all_of(x, std::mem_fn(&Lanes::isUniform));
   return emitPointwise(k, op, llvm::map_to_vector(x, [&](Lanes lanes) {
                          return isUniform ? lanes.value : span.spread(lanes);
                        }));
+}
+
+/// Lanes that do not take part have loaded zeros, and do not count.
+void Evaluator::checkDivisor(Lanes divisor, StringRef node) {
+  Value value = divisor.isUniform() ? divisor.value : span.spread(divisor);
+  Value isZero = k.make<arith::CmpIOp>(arith::CmpIPredicate::eq, value,
+                                       k.integer(value.getType(), 0));
+  if (!divisor.isUniform() && span.mask)
+    isZero = span.where(isZero).mask;
+  k.when(k.anyOf(isZero),
+         [&] { k.reject(node, "it divides an integer by zero", k(0), k(0)); });
 }
 
 Lanes Evaluator::sizes(SizesOp op) {

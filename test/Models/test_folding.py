@@ -153,3 +153,72 @@ def test_dropout_in_training_mode_is_not_folded_away(shop):
     )
     session = shop.session(model)
     assert not np.array_equal(session.run(None, X), session.run(None, X))
+
+
+MASKS = {
+    "floats": "o = ConstantOfShape <value = float[1] {1}> (sides)  mask = Trilu <upper = 0> (o)",
+    "bools": """o = ConstantOfShape <value = bool[1] {1}> (sides)  t = Trilu <upper = 0> (o)
+                u = Unsqueeze (t, zero)  c = Cast <to = 1> (u)  mask = Squeeze (c, zero)""",
+    "halves": """o = ConstantOfShape <value = float16[1] {15360}> (sides)
+                 t = Trilu <upper = 0> (o)  mask = Cast <to = 1> (t)""",
+    "ranges": """r = Range (first, side, step)  c = Unsqueeze (r, one)  k = LessOrEqual (r, c)
+                 mask = Cast <to = 1> (k)""",
+    "stored": """a = Cast <to = 1> (stored)  n = Neg (a)  z = Add (a, n)
+                 mask = Concat <axis = 1> (a, z)""",
+}
+CORNERS = {
+    "slice": "s = Shape (x)  m = Slice (mask, zeros, s)",
+    "rows": "g = Gather (mask, rows)  s = Shape (x)  m = Slice (g, zeros, s)",
+}
+
+
+@pytest.mark.parametrize("corner", CORNERS)
+@pytest.mark.parametrize("mask", MASKS)
+def test_a_corner_of_a_large_constant_is_computed_alone(shop, mask, corner):
+    side = 1024 if mask == "stored" else 8192
+    constants = {"sides": ints(side, side), "zeros": ints(0, 0), "zero": ints(0), "one": ints(1)}
+    constants |= {"first": np.int64(0), "side": np.int64(side), "step": np.int64(1)}
+    constants |= {"stored": np.tri(1024, 5, dtype=bool).repeat(200, 1)}
+    feeds = {"x": noise(9, 9), "rows": np.arange(9)}
+    body = f"{MASKS[mask]}  {CORNERS[corner]}  y = Mul (x, m)"
+    session = shop.session(graph(body, feeds, free={"x": "n n", "rows": "n"}, **constants))
+    expected = constants["stored"][:9, :9] if mask == "stored" else np.tri(9, dtype=bool)
+    assert_same(session.run(None, feeds), [feeds["x"] * expected])
+    assert session.memory_needed(feeds) < 2**21
+
+
+def test_work_past_the_limit_is_left_to_the_run(shop):
+    body = """a = Add (row, column)  p = MatMul (a, a)  m = ReduceMax (p)
+              e = Exp (row)  s = Add (m, e)  y = Add (x, s)"""
+    model = graph(body, {"x": noise(4000)}, row=noise(4000), column=noise(4000, 1))
+    assert "past the limit on work" in shop.trace(model)["fold"]
+
+
+def test_results_past_the_limit_on_memory_are_left_to_the_run(shop):
+    """Each of these is no larger than its source, and together they take 320 MiB."""
+    feeds, count = {"x": np.zeros(1, np.float32)}, 40
+    body = " ".join(f"c{i} = Add (w, k{i})  v{i + 1} = Max (v{i}, c{i})" for i in range(count))
+    constants = {f"k{i}": np.float32(i + 1) for i in range(count)} | {"w": noise(2**21)}
+    artifact = shop.compile(graph(f"v0 = Neg (x)  {body}", feeds, outputs="v40", **constants))
+    assert artifact.stat().st_size < 2**28
+    assert_same(onnxc.Session(artifact).run(None, feeds), [constants["w"] + count])
+
+
+@pytest.mark.parametrize(
+    ("node", "message"),
+    [("Gather (w, i)", "index 9 is out of range"), ("Div (w, i)", "it divides an integer by zero")],
+)
+def test_a_constant_that_fails_is_an_error_unless_a_branch_has_it(shop, node, message):
+    constants = {"w": ints(4, 5), "i": ints(0, 9), "large": noise(100)}
+    refusal = shop.refusal(graph(f"[bad] y = {node}", {}, **constants), status=1)
+    assert f"constants cannot be computed: node 'bad': {message}" in refusal
+
+    body = f"""e = Exp (large)
+               y = If (c) <then_branch = t () => (p) {{ p = {node} }},
+                           else_branch = f () => (q) {{ q = Neg (w) }}>"""
+    model = graph(body, {"c": np.array(True)}, outputs="y e", **constants)
+    assert "1 exp" in shop.trace(model)["fold"]
+    session = shop.session(model)
+    assert_same(session.run(["y"], {"c": np.array(False)}), [ints(-4, -5)])
+    with pytest.raises(onnxc.InvalidError, match=message):
+        session.run(None, {"c": np.array(True)})

@@ -7,7 +7,8 @@ import numpy as np
 import onnx
 import pytest
 
-from harness import graph, ints, noise, runnable_cpus
+import onnxc
+from harness import assert_same, graph, ints, noise, runnable_cpus
 
 FUNCTIONS = {
     "Exp": np.exp,
@@ -57,6 +58,75 @@ def test_elementary_functions_are_accurate_everywhere(shop, cpu, dtype, toleranc
         with np.errstate(all="ignore"):
             expected = function(x.astype(np.float64)).astype(dtype)
         np.testing.assert_allclose(y, expected, tolerance, 10 * np.finfo(dtype).tiny, err_msg=op)
+
+
+def angles_of_any_size(dtype):
+    """With the f32 and the f64 that lie closest to a multiple of pi / 2."""
+    limits = np.finfo(dtype)
+    closest = [16367173 * 2.0**72, 6381956970095103 * 2.0**797][: limits.bits // 32]
+    sizes = np.exp2(np.random.default_rng(0).uniform(-3, limits.maxexp - 0.01, 3000))
+    x = np.concatenate([sizes, closest, [2**20, 2**20 + 1, limits.max, np.inf, np.nan]])
+    return np.concatenate([x, -x]).astype(dtype)
+
+
+@pytest.mark.parametrize("where", [*runnable_cpus(), "folded", "gpu"])
+@pytest.mark.parametrize(("dtype", "tolerance"), [(np.float32, 1e-6), (np.float64, 4e-15)])
+def test_sines_are_right_at_any_size(shop, gpu, where, dtype, tolerance):
+    x = angles_of_any_size(dtype)
+    feeds, constants = ({}, {"x": x}) if where == "folded" else ({"x": x}, {})
+    model = graph("s = Sin (x)  c = Cos (x)  t = Tan (x)", feeds, outputs="s c t", **constants)
+    flags = [f"--cpu={where}"] if where in runnable_cpus() else []
+    results = (gpu if where == "gpu" else shop).session(model, *flags).run(None, feeds)
+    for function, y in zip((math.sin, math.cos, math.tan), results, strict=True):
+        expected = [function(angle) if math.isfinite(angle) else math.nan for angle in x.tolist()]
+        np.testing.assert_allclose(y, expected, tolerance, err_msg=function.__name__)
+
+
+@pytest.mark.parametrize(
+    ("op", "dtype", "where"),
+    [
+        ("Div", np.int32, "cpu"),
+        ("Div", np.uint8, "cpu"),
+        ("Mod", np.int64, "cpu"),
+        ("Mod <fmod = 1>", np.int16, "cpu"),
+        ("Div", np.int64, "gpu"),
+    ],
+)
+def test_integer_division_by_zero_fails_the_run(shop, gpu, op, dtype, where):
+    def feeds(count, divisors):
+        return {"a": np.full(count, 7, dtype), "b": np.array(divisors, dtype)}
+
+    model = graph(f"[ratio] y = {op} (a, b)", feeds(1, [1]), free={"a": "n", "b": "m"})
+    session = (gpu if where == "gpu" else shop).session(model)
+    for count, divisors in (37, [2] * 36 + [0]), (37, [0] + [2] * 36), (5, [0]):
+        with pytest.raises(onnxc.InvalidError, match="'ratio': it divides an integer by zero"):
+            session.run(None, feeds(count, divisors))
+    # The last vector has lanes to spare, and an empty tensor divides nothing.
+    for count, divisors in (37, [2] * 37), (3, [2]), (0, [0]):
+        expected = np.full(count, 3 if op == "Div" else 1, dtype)
+        assert_same(session.run(None, feeds(count, divisors)), [expected])
+
+
+def test_a_divisor_in_an_epilogue_is_checked_only_where_the_result_is(shop):
+    feeds = {"x": np.ones((7, 20), np.uint8), "d": np.full((7, 19), 3, np.int32)}
+    model = graph("p = MatMulInteger (x, w)  y = Div (p, d)", feeds, w=np.ones((20, 19), np.int8))
+    session = shop.session(model)
+    assert_same(session.run(None, feeds), [np.full((7, 19), 6, np.int32)])
+    feeds["d"][6, 18] = 0
+    with pytest.raises(onnxc.InvalidError, match="by zero"):
+        session.run(None, feeds)
+
+
+@pytest.mark.parametrize(
+    "body", ["d = Shape (x)  y = Div (a, d)", "d = Shape (x)  y = Mod (a, d)", "y = Div (x, zero)"]
+)
+def test_a_divisor_that_is_a_size_or_a_constant_can_be_zero_too(shop, body):
+    empty, full = {"x": ints()}, {"x": ints(1, 2)}
+    session = shop.session(graph(body, full, free={"x": "n"}, a=ints(6), zero=ints(0)))
+    fails, works = (full, empty) if "zero" in body else (empty, full)
+    session.run(None, works)
+    with pytest.raises(onnxc.InvalidError, match="divides an integer by zero"):
+        session.run(None, fails)
 
 
 def all_values(dtype):

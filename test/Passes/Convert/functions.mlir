@@ -56,11 +56,12 @@ func.func @scan_8_has_a_batch_axis(%x: !x) -> !u {
 }
 
 // CHECK-LABEL: @a_schema_body_stands_in_for_a_lowering
-// CHECK-NOT: "MeanVarianceNormalization"
-// CHECK: "Constant" v27 () {value_ints = array<i64: 0, 2>}
-// CHECK: "ReduceMean"
-func.func @a_schema_body_stands_in_for_a_lowering(%x: !x) -> !u {
-  %y = onnx.node "MeanVarianceNormalization" v9 (%x) {axes = array<i64: 0, 2>} : (!x) -> !u
+// CHECK-NOT: "HannWindow"
+// CHECK: "Cos"
+// CHECK: "Cast" v27 {{.*}}to = 11
+func.func @a_schema_body_stands_in_for_a_lowering() -> !u {
+  %size = onnx.initializer dense<8> : tensor<i64> -> !u
+  %y = onnx.node "HannWindow" v17 (%size) {output_datatype = 11} : (!u) -> !u
   return %y : !u
 }
 
