@@ -47,6 +47,7 @@ onnxc_layer(onnxcPasses USES onnxcOnnx onnxcPlan SOURCES
   Lower/Reductions.cpp
   Lower/Regex.cpp
   Lower/RegexSyntax.cpp
+  Lower/Reshape.cpp
   Lower/Resize.cpp
   Lower/Rounding.cpp
   Lower/RunTimeAxes.cpp

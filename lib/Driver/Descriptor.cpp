@@ -165,7 +165,7 @@ static Constant *describeModel(Data &data, StringRef name,
   };
   auto port = [&](const plan::Port &port) {
     return describePort(data, port.name,
-                        port.unranked ? Type(port.unranked) : port.type,
+                        port.unranked ? Type(port.unranked) : Type(port.type),
                         port.container, signature.dims);
   };
   auto launch = [&](const Summary::Launch &launch) {

@@ -1,5 +1,6 @@
 #include "lib/Import/Import.h"
 
+#include "dialects/Onnx/Producer.h"
 #include "dialects/Onnx/Schema.h"
 #include "lib/Import/Dataflow.h"
 #include "lib/Import/Duplicates.h"
@@ -459,6 +460,7 @@ ImportedModel importModel(MLIRContext &context, StringRef path,
     (*model.module)
         ->setAttr(onnx::opsetAttr,
                   Builder(&context).getI64IntegerAttr(model.opsets[""]));
+  onnx::noteProducer(*model.module, proto.producer_name());
   Importer importer(context, path, model.opsets, options);
   importer.importMain(*proto.mutable_graph(), *model.module);
   dropRedefinedFunctions(proto, context);

@@ -5,6 +5,7 @@
 // was put in is used directly, and a container that is only taken apart again
 // costs nothing at run time.
 
+#include "dialects/Onnx/Producer.h"
 #include "passes/Lower/Families.h"
 #include "passes/Lower/OpenRank.h"
 
@@ -212,11 +213,13 @@ static Results lowerSplitToSequence(Node &n) {
   Expr x = n[0];
   int64_t axis = resolveAxis(n.integer("axis"), x.rank());
   Size size = x.dim(axis), count;
+  bool keepsAxis = n.integer("keepdims") != 0;
   // The start and the length of each part.
   std::function<std::pair<Size, Size>(const Size &)> partAt;
   if (n[1] && n[1].rank() > 0) {
     Expr lengths = n[1].flatten().cast(n.b.getI64Type());
     count = lengths.dim(0);
+    keepsAxis = true;
     n.requireAll((lengths >= 0) & (lengths <= size),
                  "{0} of its parts have a length out of range");
     n.b.require(n.b.sizesOf(lengths.reduce(Combiner::Sum, 0))[0],
@@ -232,6 +235,15 @@ static Results lowerSplitToSequence(Node &n) {
   } else {
     Size length = n[1] ? n.size(1) : 1;
     n.b.require(1, Relation::AtMost, length, "a part cannot have the size {1}");
+    // The text ignores `keepdims` beside a split. PyTorch writes `unbind` with
+    // a split of one, and means it.
+    keepsAxis |=
+        provedDifferent(length, 1) || (n[1] && onnx::followsText(n.origin));
+    if (!keepsAxis) {
+      n.b.require(length, Relation::Equal, 1,
+                  "with keepdims = 0, a part cannot have the size {0}");
+      length = 1;
+    }
     count = max(ceilDiv(size, length), 0);
     partAt = [length, size](const Size &k) {
       return std::pair(
@@ -240,8 +252,7 @@ static Results lowerSplitToSequence(Node &n) {
   }
   auto item = [&](const Size &k) {
     auto [start, length] = partAt(k);
-    return n[1] || n.integer("keepdims") ? x.slice(axis, start, length)
-                                         : x.take(axis, start);
+    return keepsAxis ? x.slice(axis, start, length) : x.take(axis, start);
   };
 
   if (count.asStatic().value_or(INT64_MAX) <= maxUnrolled) {

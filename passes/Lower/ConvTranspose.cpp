@@ -41,7 +41,11 @@ Transposed::Transposed(Node &n)
       strides(boundedList(n, "strides", rank, 1)),
       dilations(boundedList(n, "dilations", rank, 1)),
       shape{x.dim(0), w.dim(1) * groups} {
-  SmallVector<int64_t> pads = boundedList(n, "pads", 2 * rank, 0),
+  // tf2onnx writes negative pads where a filter is shorter than its stride.
+  SmallVector<int64_t> pads =
+                           n.attribute("pads")
+                               ? boundedList(n, "pads", 2 * rank, -maxDimension)
+                               : SmallVector<int64_t>(2 * rank, 0),
                        extra = boundedList(n, "output_padding", rank, 0);
   n.b.require(x.dim(1), Relation::Equal, w.dim(0),
               "its input has {0} channels, and its filter expects {1}");
@@ -149,8 +153,9 @@ Expr Transposed::plain() const {
 Results lowerConvTranspose(Node &n) {
   Transposed op(n);
   bool hasPhases = op.rank <= 3 && asStatic(n[1].shape());
-  for (auto [stride, dilation] : llvm::zip(op.strides, op.dilations))
-    hasPhases &= stride == 1 || dilation == 1;
+  for (auto [stride, dilation, cut] :
+       llvm::zip(op.strides, op.dilations, op.before))
+    hasPhases &= (stride == 1 || dilation == 1) && !provedLess(cut, 0);
   return withBias(n, hasPhases ? op.interleaved() : op.plain());
 }
 

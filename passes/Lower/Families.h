@@ -110,6 +110,10 @@ using RecurrentProduct =
     function_ref<Expr(Expr x, bool ofState, int64_t direction)>;
 Results lowerLstm(Node &n, const Size &hidden, RecurrentProduct product);
 
+//===--- Reshape.cpp ------------------------------------------------------===//
+
+Results lowerReshape(Node &n);
+
 //===--- Resize.cpp -------------------------------------------------------===//
 
 /// Keys' cubic, with the parameter `a`, at a distance that is not negative.

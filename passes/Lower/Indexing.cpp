@@ -89,9 +89,8 @@ static Results lowerPad(Node &n) {
   Expr x = n[0];
   Axes all = axesBetween(0, x.rank());
   Shape axes = n[3] ? n.axes(3, x.rank()) : Shape(ArrayRef(all));
-  Shape pads = n.sizes(1), before(x.rank(), 0), shape(x.shape());
-  if (pads.size() != 2 * axes.size())
-    invalid("it has {0} pads for {1} axes", pads.size(), axes.size());
+  Shape pads = n.sizes(1, 2 * std::ssize(axes)), before(x.rank(), 0),
+        shape(x.shape());
   // One that has saturated fails too.
   constexpr auto most = static_cast<int64_t>(maxElements) - 1;
   for (const Size &pad : pads) {
@@ -152,9 +151,8 @@ static Results lowerCenterCropPad(Node &n) {
   Expr x = n[0];
   Axes axes = n.attribute("axes") ? resolveAxes(n.integers("axes"), x.rank())
                                   : axesBetween(0, x.rank());
-  Shape sizes = n.b.asShape(n.sizes(1)), shape(x.shape()), before(x.rank(), 0);
-  if (sizes.size() != axes.size())
-    invalid("it has {0} sizes for {1} axes", sizes.size(), axes.size());
+  Shape sizes = n.b.asShape(n.sizes(1, std::ssize(axes))), shape(x.shape()),
+        before(x.rank(), 0);
   for (auto [axis, size] : llvm::zip(axes, sizes)) {
     before[axis] = floorDiv(max(size - shape[axis], 0), 2) -
                    floorDiv(max(shape[axis] - size, 0), 2);

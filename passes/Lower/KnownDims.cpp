@@ -200,7 +200,7 @@ void KnownDims::learnFrom(Operation *op) {
   if (auto check = dyn_cast<graph::RequireOp>(op)) {
     if (check.getRelation() == graph::Relation::Equal)
       solve(check.getLhs(), check.getRhs(), op->getLoc(), check.getMessage());
-    if (check.getRelation() != graph::Relation::AtMost)
+    if (check.getRelation() == graph::Relation::Broadcasts)
       noteTies(check);
   } else if (isa<graph::AttentionOp>(op)) {
     believeTies(op->getLoc());

@@ -1,3 +1,4 @@
+#include "dialects/Onnx/Producer.h"
 #include "passes/Lower/Walk.h"
 #include "passes/Passes.h"
 
@@ -15,6 +16,7 @@ struct LowerOnnx : impl::LowerOnnxBase<LowerOnnx> {
         return signalPassFailure();
       walk.commit();
     }
+    getOperation()->removeAttr(onnx::followsTextAttr);
   }
 };
 } // namespace

@@ -36,11 +36,12 @@ Results Node::lower() {
   for (size_t input : narrow)
     wide[input] = widenedOperand(b, inputs[input]);
   Node computing(schema, options, b, strings, wide, wanted);
+  computing.origin = origin;
   Results results = rule->lower(computing);
   for (auto [output, result] : llvm::enumerate(results))
     for (size_t input : narrow)
       if (result && result.isFloat() && schema.shareType(input, output))
-        result = rounded(b, result, inputs[input].elementType());
+        result = result.with(rounded(b, result, inputs[input].elementType()));
   return results;
 }
 
@@ -83,7 +84,14 @@ Shape Node::sizes(size_t position) const {
                      formatv("its input '{0}' decides a shape, and its length "
                              "of {1} is not a small constant",
                              schema.inputName(position), length));
-  return b.sizesOf(inputs[position].reshape(length));
+  return sizes(position, length.constantTerm());
+}
+
+Shape Node::sizes(size_t position, int64_t length) const {
+  b.require(product(inputs[position].shape()), Relation::Equal, length,
+            "its input '" + std::string(schema.inputName(position)) +
+                "' has {0} entries, and needs {1}");
+  return b.sizesOf(inputs[position].reshape(Size(length)));
 }
 
 static Axes withoutRepeats(ArrayRef<int64_t> axes, int64_t rank,
@@ -97,12 +105,13 @@ static Axes withoutRepeats(ArrayRef<int64_t> axes, int64_t rank,
   return distinct;
 }
 
-Shape Node::axes(size_t position, int64_t rank) const {
+Shape Node::axes(size_t position, int64_t rank,
+                 std::optional<int64_t> length) const {
   checkRank(rank);
   // ONNX Runtime takes the axes of these ops as a set.
   bool reduces = schema.name().starts_with("Reduce");
   bool isSet = reduces || schema.name() == "Squeeze";
-  Shape given = sizes(position), resolved;
+  Shape given = length ? sizes(position, *length) : sizes(position), resolved;
   if (std::optional<Axes> known = asStatic(given))
     return Shape(ArrayRef(isSet ? withoutRepeats(*known, rank, b.getLoc())
                                 : resolveAxes(*known, rank)));

@@ -49,12 +49,14 @@ struct Item : Expr {
   /// What a schema asks about: the container, or else the element type.
   Type kind() const { return container ? Type(container) : elementType(); }
 
-  /// The same value, for building with `b`.
-  Item in(graph::Builder &b) const {
-    Item same(b(*this), container);
-    same.open = open;
-    return same;
+  /// A value of the same kind and rank, held by another tensor.
+  Item with(Expr tensor) const {
+    Item other(tensor, container);
+    other.open = open;
+    return other;
   }
+  /// The same value, for building with `b`.
+  Item in(graph::Builder &b) const { return with(b(*this)); }
 
   ContainerType container;
   /// Null unless its rank differs between runs: see OpenRank.h.
@@ -101,11 +103,14 @@ public:
   Expr scalar(size_t position) const;
   /// The elements of an input that decides a shape. They may depend on data.
   Shape sizes(size_t position) const;
+  /// Likewise, for a list whose length follows from something else.
+  Shape sizes(size_t position, int64_t length) const;
   Size size(size_t position) const {
     return b.sizesOf(scalar(position)).front();
   }
   /// Likewise, as distinct axes that are not negative.
-  Shape axes(size_t position, int64_t rank) const;
+  Shape axes(size_t position, int64_t rank,
+             std::optional<int64_t> length = {}) const;
 
   /// An attribute, or its default, or null.
   Attribute attribute(StringRef name) const;
@@ -162,6 +167,8 @@ public:
   const ArrayRef<Item> inputs;
   /// The attributes that are given.
   const DictionaryAttr options;
+  /// The node of the model that is being lowered, to ask what lies around it.
+  Operation *origin = nullptr;
 
 private:
   onnx::Schema schema;

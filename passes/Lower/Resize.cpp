@@ -1,5 +1,6 @@
 // Resize. Every mode is separable, so the axes are resized one after the other.
 
+#include "dialects/Onnx/Producer.h"
 #include "passes/Lower/Families.h"
 
 namespace onnxc::lower {
@@ -51,6 +52,23 @@ static void keepAspectRatio(Node &n, MutableArrayRef<ResizedAxis> axes) {
   }
 }
 
+/// Scales that change no size move no element either, as in PyTorch.
+static void dropIdleScales(Node &n, MutableArrayRef<ResizedAxis> axes) {
+  Size changed;
+  for (const ResizedAxis &a : axes) {
+    std::optional<graph::Number> known = graph::evaluateAt(a.scale, 0);
+    if (provedDifferent(a.from, a.to) ||
+        (known && std::floor(std::get<double>(*known)) != 1))
+      return;
+    changed += 1 - isEqual(a.from, a.to);
+  }
+  for (ResizedAxis &a : axes)
+    if (graph::evaluateAt(a.scale, 0) != graph::Number(1.0))
+      a.scale = changed == 0 ? n.number(n.b.getF32Type(), 1.0)
+                             : select(n.number(n.b.getI64Type(), changed) > 0,
+                                      a.scale, 1);
+}
+
 static SmallVector<ResizedAxis> resizedAxes(Node &n) {
   Expr x = n[0];
   Axes axes = n.attribute("axes") ? resolveAxes(n.integers("axes"), x.rank())
@@ -87,6 +105,8 @@ static SmallVector<ResizedAxis> resizedAxes(Node &n) {
        llvm::zip(resized, n.b.asShape(llvm::map_to_vector(
                               resized, std::mem_fn(&ResizedAxis::to)))))
     a.to = size;
+  if (isGiven(2) && !onnx::followsText(n.origin))
+    dropIdleScales(n, resized);
   return resized;
 }
 
@@ -104,11 +124,13 @@ static Expr sourceOf(Node &n, const ResizedAxis &a, Expr i) {
   Expr scale = scaleOf(n, a);
   Expr exact =
       a.scale ? from * scale : to; // The size before it is rounded down.
+  // PyTorch and TensorFlow align the corners of the result as it is.
+  Expr aligned = onnx::followsText(n.origin) ? exact : to;
   StringRef mode = n.string("coordinate_transformation_mode");
   if (mode == "asymmetric")
     return x / scale;
   if (mode == "align_corners")
-    return select(exact > 1, x * (from - 1) / (exact - 1), 0);
+    return select(aligned > 1, x * (from - 1) / (aligned - 1), 0);
   if (mode == "tf_half_pixel_for_nn")
     return (x + 0.5) / scale;
   if (mode == "tf_crop_and_resize") {
@@ -117,7 +139,7 @@ static Expr sourceOf(Node &n, const ResizedAxis &a, Expr i) {
     };
     Expr span = (end(1) - end(0)) * (from - 1);
     return end(0) * (from - 1) +
-           select(exact > 1, x * span / (exact - 1), span * 0.5);
+           select(aligned > 1, x * span / (aligned - 1), span * 0.5);
   }
   Expr centered = (x + 0.5) / scale - 0.5;
   if (mode == "half_pixel_symmetric")

@@ -1,6 +1,7 @@
 // Ops that write to computed positions. Each works out the rows of a matrix
 // that its updates go to.
 
+#include "dialects/Onnx/Producer.h"
 #include "passes/Lower/Families.h"
 
 namespace onnxc::lower {
@@ -87,7 +88,10 @@ static Results lowerMaxUnpool(Node &n) {
   for (size_t k = 0; k < rank; ++k)
     shape[k + 2] =
         (shape[k + 2] - 1) * strides[k] + window[k] - pads[k] - pads[k + rank];
-  shape = n.b.asShape(shape);
+  // PyTorch's indices are positions in the result. By the text, they lie in the
+  // shape that the window implies, which `output_shape` then pads.
+  Shape wanted = n.b.asShape(n[2] ? n.sizes(2, x.rank()) : shape);
+  shape = onnx::followsText(n.origin) ? n.b.asShape(shape) : wanted;
   Expr indices = n[1].reshape(product(x.shape()));
   Expr rows = n.b.map(indices.shape(), [&](Indices i) {
     return n.checked(indices.read(i), product(shape));
@@ -95,19 +99,11 @@ static Results lowerMaxUnpool(Node &n) {
   Expr y = n.b.zeros({product(shape), 1}, x.elementType())
                .scatter(rows, x)
                .reshape(shape);
-  if (!n[2])
-    return y;
-  Shape wanted = n.b.asShape(n.sizes(2));
-  if (wanted.size() != shape.size())
-    invalid("its output_shape has {0} axes, and its input {1}", wanted.size(),
-            shape.size());
-  return n.b.pad(y, Shape(shape.size(), 0), wanted);
+  return shape == wanted ? y : n.b.pad(y, Shape(shape.size(), 0), wanted);
 }
 
 static constexpr Rule scatterRules[] = {
-    {"MaxUnpool", "kernel_shape pads strides", lowerMaxUnpool,
-     "An `output_shape` pads the result, and does not change what the indices "
-     "mean"},
+    {"MaxUnpool", "kernel_shape pads strides", lowerMaxUnpool},
     {"ScatterElements", "axis reduction=add|mul|max|min", lowerScatterElements,
      "No reduction of strings"},
     {"ScatterND", "reduction=add|mul|max|min", lowerScatterND,

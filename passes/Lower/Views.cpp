@@ -1,50 +1,10 @@
 // Ops that rearrange elements in ways that strides can express.
 
+#include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "passes/Lower/Families.h"
 #include "passes/Lower/OpenRank.h"
 
 namespace onnxc::lower {
-
-/// The size that -1 stands for, beside these others.
-static Size remainingSize(ArrayRef<Size> from, ArrayRef<Size> others) {
-  // Sizes on both sides cancel, which the quotient of the products would hide.
-  Shape spare(from), divisors;
-  for (const Size &size : others)
-    if (Size *same = llvm::find(spare, size); same != spare.end())
-      spare.erase(same);
-    else
-      divisors.push_back(size);
-  return floorDiv(product(spare), product(divisors));
-}
-
-/// A zero copies the input's dimension if it is a constant, or comes straight
-/// from data. A computed dimension that turns out to be zero means zero.
-static Results lowerReshape(Node &n) {
-  ArrayRef<Size> from = n[0].shape();
-  Shape shape = n.sizes(1), isOpen;
-  Size opened;
-  for (auto [axis, size] : llvm::enumerate(shape)) {
-    bool isRaw = dependsOnData(size) && !provedAtMost(0, size);
-    bool copies = !n.integer("allowzero") && axis < from.size();
-    if (size == 0 && !n.integer("allowzero") && !copies)
-      invalid("it copies dimension {0} of the shape {1}", axis, toString(from));
-    isOpen.push_back(isRaw || size == -1 ? n.b.name(isEqual(size, -1), {0, 1})
-                                         : 0);
-    opened += isOpen.back();
-    if (size == 0 && copies)
-      size = from[axis];
-    else if (isRaw && copies)
-      size = n.b.name(size + 2 * isOpen.back() + isEqual(size, 0) * from[axis]);
-    else
-      size += 2 * isOpen.back();
-  }
-  n.b.require(opened, Relation::AtMost, 1, "its shape has -1 {0} times");
-  shape = n.b.asShape(shape);
-  Size rest = remainingSize(from, shape);
-  for (auto [size, flag] : llvm::zip(shape, isOpen))
-    size = valueForAxis(n.b, flag, rest, 1, size);
-  return n[0].reshape(shape);
-}
 
 static Results lowerFlatten(Node &n) {
   int64_t axis = n.integer("axis"), rank = n[0].rank();
@@ -56,7 +16,8 @@ static Results lowerFlatten(Node &n) {
 
 static Results lowerSqueeze(Node &n) {
   Expr x = n[0];
-  if (!n[1])
+  // An empty list is no list, as in TensorFlow and ONNX Runtime.
+  if (!n[1] || product(n[1].shape()) == 0)
     return squeezeAll(n.b, x);
   Shape axes = n.axes(1, x.rank());
   for (auto [axis, size] : llvm::enumerate(x.shape()))
@@ -90,9 +51,7 @@ static Results lowerExpand(Node &n) {
 
 /// [a, b] tiled [r, s] times is [1, a, 1, b] broadcast to [r, a, s, b].
 static Results lowerTile(Node &n) {
-  Shape repeats = n.sizes(1), spread, repeated, tiled;
-  if (repeats.size() != n[0].shape().size())
-    invalid("it has {0} repeats for rank {1}", repeats.size(), n[0].rank());
+  Shape repeats = n.sizes(1, n[0].rank()), spread, repeated, tiled;
   for (auto [count, size] : llvm::zip(repeats, n[0].shape())) {
     n.b.require(0, Relation::AtMost, count, "cannot repeat {1} times");
     spread.append({1, size});
@@ -127,19 +86,60 @@ static std::pair<Size, Size> sliceOf(const Size &size, const Size &start,
   return {first, ceilDiv(max(span, 0), stride)};
 }
 
+/// Going backwards, exporters too write the largest int32 or int64 for "as far
+/// as it goes". By the text, such a slice would be empty.
+static Size backwardEnd(graph::Builder &b, const Size &end) {
+  if (!end.isStatic() && !dependsOnData(end))
+    return end;
+  Size isLargest = isEqual(end, INT32_MAX) + 1 - isBelow(end, tame(INT64_MAX));
+  return b.name(choose(b.name(isLargest, {0, 1}), tame(INT64_MIN), end));
+}
+
+namespace {
+struct SliceLists {
+  Shape starts, ends, axes, steps;
+};
+} // namespace
+
+/// The four lists are equally long, so one whose length is known is enough.
+/// Failing that, the default axes let the lists be filled up with whole axes.
+static SliceLists sliceLists(Node &n) {
+  int64_t rank = n[0].rank();
+  auto lengthOf = [&](size_t input) { return product(n[input].shape()); };
+  auto lists = llvm::seq<size_t>(1, 5);
+  auto known = llvm::find_if(lists, [&](size_t input) {
+    return n[input] && lengthOf(input).isStatic();
+  });
+  bool isFilledUp = known == lists.end() && !n[3];
+  int64_t length = 0;
+  if (isFilledUp)
+    while (length < rank && !provedAtMost(lengthOf(1), length))
+      ++length;
+  else
+    length = std::ssize(n.sizes(known == lists.end() ? 3 : *known));
+
+  auto read = [&](size_t input, int64_t otherwise) {
+    if (!n[input])
+      return Shape(length, otherwise);
+    if (!isFilledUp)
+      return llvm::map_to_vector(n.sizes(input, length), tame);
+    n.b.require(lengthOf(input), Relation::Equal, min(lengthOf(1), rank),
+                "it has a list of {0} entries for {1} axes");
+    Type type = n.b.getI64Type();
+    return n.b.sizesOf(n.b.pad(n[input].flatten().cast(type), Size(0),
+                               Size(length), n.number(type, tame(otherwise))));
+  };
+  return {.starts = read(1, 0),
+          .ends = read(2, INT64_MAX),
+          .axes =
+              n[3] ? n.axes(3, rank, length)
+                   : Shape(ArrayRef(resolveAxes(axesBetween(0, length), rank))),
+          .steps = read(4, 1)};
+}
+
 static Results lowerSlice(Node &n) {
   Expr x = n[0];
-  auto tamed = [&](size_t position) {
-    return llvm::map_to_vector(n.sizes(position), tame);
-  };
-  Shape starts = tamed(1), ends = tamed(2),
-        steps = n[4] ? tamed(4) : Shape(starts.size(), 1);
-  Shape axes = n[3] ? n.axes(3, x.rank())
-                    : Shape(ArrayRef(resolveAxes(
-                          axesBetween(0, std::ssize(starts)), x.rank())));
-  if (!llvm::all_equal({starts.size(), ends.size(), axes.size(), steps.size()}))
-    invalid("its starts, ends, axes and steps differ in length");
-
+  auto [starts, ends, axes, steps] = sliceLists(n);
   for (int64_t axis : llvm::seq(x.rank())) {
     if (hasAxis(n.b, axes, axis) == 0)
       continue;
@@ -148,10 +148,20 @@ static Results lowerSlice(Node &n) {
          end = valueForAxis(n.b, axes, ends, axis, size);
     Size stride = max(step, -step), isBackward = isBelow(step, 0);
     n.b.require(1, Relation::AtMost, stride, "it has a step of zero");
-    auto [first, count] = sliceOf(size, start, end, stride, isBackward == 1);
+    auto backwards = [&] {
+      return sliceOf(size, start, backwardEnd(n.b, end), stride,
+                     /*isBackward=*/true);
+    };
+    auto [first, count] = isBackward == 1 ? backwards()
+                                          : sliceOf(size, start, end, stride,
+                                                    /*isBackward=*/false);
+    // This bound lets `list[i : i + 1]` be the shape operand of another node.
+    if (Size width = end - start; isBackward == 0 && width.isStatic() &&
+                                  provedAtMost(1, width) &&
+                                  dependsOnData(count))
+      count = min(count, width);
     if (!isBackward.isStatic()) {
-      auto [last, back] =
-          sliceOf(size, start, end, stride, /*isBackward=*/true);
+      auto [last, back] = backwards();
       first = n.b.name(choose(isBackward, last, first));
       count = n.b.name(choose(isBackward, back, count), {0, size.bounds().hi});
     }
@@ -186,11 +196,10 @@ static Results lowerSplit(Node &n) {
   Size size = n[0].dim(axis);
   if (static_cast<bool>(n[1]) == static_cast<bool>(n.attribute("num_outputs")))
     invalid("it needs either the input 'split' or the attribute 'num_outputs'");
-  Shape parts = n[1] ? n.sizes(1) : Shape(count, ceilDiv(size, count));
+  Shape parts = n[1] ? n.sizes(1, count) : Shape(count, ceilDiv(size, count));
   if (!n[1])
     parts.back() = size - parts.front() * (count - 1);
-  if ((n[1] ? static_cast<int64_t>(parts.size()) : n.integer("num_outputs")) !=
-      count)
+  if (!n[1] && n.integer("num_outputs") != count)
     invalid("the number of parts is not that of its {0} outputs", count);
 
   Size start;
@@ -207,9 +216,53 @@ static Results lowerSplit(Node &n) {
   return results;
 }
 
+static bool keepsState(Operation *node) {
+  auto model = node ? node->getParentOfType<func::FuncOp>() : nullptr;
+  return model &&
+         llvm::any_of(llvm::seq(model.getNumArguments()), [&](unsigned input) {
+           return model.getArgAttr(input, graph::stateAttr);
+         });
+}
+
+/// A part that adds nothing along the axis may have any other sizes: callers
+/// pass such a placeholder for the first cache, and loops start from one. The
+/// result has those of the part that is least likely to be a placeholder. A
+/// state must have the result's sizes, to be extended in place.
 static Results lowerConcat(Node &n) {
-  return n.b.concat(llvm::to_vector_of<Expr>(n.inputs),
-                    resolveAxis(n.integer("axis"), n[0].rank()));
+  int64_t axis = resolveAxis(n.integer("axis"), n[0].rank());
+  auto parts = llvm::to_vector_of<Expr>(n.inputs);
+  auto across = [&](Expr part, const Size &length) {
+    Shape shape(part.shape());
+    shape[axis] = length;
+    return shape;
+  };
+  if (llvm::any_of(parts, [&](Expr x) { return x.rank() != n[0].rank(); }) ||
+      llvm::all_of(parts,
+                   [&](Expr x) { return across(x, 0) == across(n[0], 0); }) ||
+      keepsState(n.origin))
+    return n.b.concat(parts, axis);
+
+  auto weight = [&](Expr part) {
+    return std::tuple(
+        provedAtMost(1, part.dim(axis)), part.dim(axis) != 0,
+        llvm::count_if(across(part, 0), std::mem_fn(&Size::isStatic)));
+  };
+  auto lastFirst = llvm::reverse(parts);
+  Expr model = llvm::all_of(parts, [&](Expr x) { return x.dim(axis) == 0; })
+                   ? parts.front()
+                   : *llvm::max_element(lastFirst, [&](Expr a, Expr b) {
+                       return weight(a) < weight(b);
+                     });
+  for (Expr &part : parts) {
+    Shape shape = across(model, part.dim(axis));
+    Size counts = min(part.dim(axis), 1);
+    for (auto [size, expected] : llvm::zip(part.shape(), shape))
+      n.b.require(size * counts, Relation::Equal, expected * counts,
+                  "cannot join tensors whose sizes off the axis are {0} and "
+                  "{1}");
+    part = part.reshape(shape);
+  }
+  return n.b.concat(parts, axis);
 }
 
 static Results lowerDepthToSpace(Node &n) {
@@ -245,9 +298,7 @@ static constexpr Rule viewRules[] = {
     {"Identity", "", lowerIdentity},
     {"MemcpyFromHost", "", lowerIdentity},
     {"MemcpyToHost", "", lowerIdentity},
-    {"Reshape", "allowzero", lowerReshape,
-     "A dimension of another tensor that turns out to be 0 means 0, and does "
-     "not copy"},
+    {"Reshape", "allowzero", lowerReshape},
     {"Slice", "", lowerSlice},
     {"SpaceToDepth", "blocksize", lowerSpaceToDepth},
     {"Split", "axis num_outputs", lowerSplit},

@@ -180,10 +180,8 @@ void Walk::bindOutputs(Operation *node, const Results &results,
                             usableRanks(node->getNextNode(), output, result));
     Expr tensor = b.withShortSizes(result);
     // A copy would hide which items a container has.
-    Item bound(result.container ? tensor : withShortViews(b, tensor),
-               result.container);
-    bound.open = result.open;
-    bind(output, bound);
+    bind(output,
+         result.with(result.container ? tensor : withShortViews(b, tensor)));
   }
 }
 
@@ -205,6 +203,7 @@ bool Walk::lowerNode(onnx::NodeOp node, std::optional<onnx::Schema> schema) {
   auto wanted = llvm::map_to_vector(
       node.getOutputs(), [](Value output) { return !output.use_empty(); });
   Node n(*schema, node.getOptions(), b, strings, inputs, wanted);
+  n.origin = node;
   Results results;
   if (const ControlFlow *control = findControlFlow(*schema)) {
     std::optional<Results> given = (this->*control->visit)(node, n);

@@ -36,14 +36,12 @@ Windows::Windows(const Node &n, ArrayRef<Size> sizes, ArrayRef<Size> window,
     before.push_back(pads[k]);
     after.push_back(pads[k + window.size()]);
     // Rounding up adds a window that overhangs, if it starts within the input.
-    bool overhangs = roundsUp && mode == "NOTSET";
-    Size padded =
-        size + before[k] + after[k] + (overhangs ? strides[k] - 1 : 0);
+    Size padded = size + before[k] + after[k] + (roundsUp ? strides[k] - 1 : 0);
     n.b.require(reach, Relation::AtMost, padded,
                 "its window of {0} is larger than its padded input of {1}");
     Size count = max(floorDiv(padded - reach, strides[k]) + 1, 0);
     counts.push_back(
-        overhangs ? min(count, ceilDiv(size + before[k], strides[k])) : count);
+        roundsUp ? min(count, ceilDiv(size + before[k], strides[k])) : count);
   }
 }
 

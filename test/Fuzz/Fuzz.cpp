@@ -8,6 +8,7 @@
 #include "lib/Import/Tensor.h"
 #include "test/Fuzz/MutateModel.h"
 #include "llvm/ADT/StringExtras.h"
+#include "llvm/Support/xxhash.h"
 
 /// test/Released/0.1.0/model.onnxtxt, as this compiler compiles it.
 extern "C" const onnxc_model *fuzzed_model();
@@ -140,8 +141,21 @@ extern "C" int LLVMFuzzerInitialize(const int *argc, char ***argv) {
   std::exit(2);
 }
 
+/// libFuzzer mutates only inputs that reached something new. In a build with no
+/// coverage, each input that its reader accepts counts as such.
+static void noteAccepted([[maybe_unused]] StringRef bytes) {
+#if !__has_feature(address_sanitizer)
+  [[gnu::used, gnu::section("__libfuzzer_extra_counters")]] alignas(
+      64) static std::array<uint8_t, 1 << 16> counters;
+  counters[llvm::xxh3_64bits(bytes) % counters.size()] = 1;
+#endif
+}
+
 extern "C" int LLVMFuzzerTestOneInput(const char *data, size_t size) {
-  allowRefusal([&] { chosen({data, size}); });
+  allowRefusal([&] {
+    chosen({data, size});
+    noteAccepted({data, size});
+  });
   return 0;
 }
 

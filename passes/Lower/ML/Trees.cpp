@@ -160,8 +160,13 @@ static Expr withBase(Node &n, Expr scores, ArrayRef<double> base) {
 }
 
 static Results lowerTreeEnsembleRegressor(Node &n) {
-  Expr scores = aggregate(n, readNamedNodes(n, "target_", n.count("n_targets")),
-                          n.string("aggregate_function"),
+  Forest forest = readNamedNodes(n, "target_", n.count("n_targets"));
+  // For a classifier's `decision_path`, skl2onnx has each leaf vote its number
+  // once for every class, and means it once.
+  if (forest.targets == 1)
+    for (Forest::Vertex &vertex : forest.vertices)
+      vertex.votes.truncate(std::min<size_t>(vertex.votes.size(), 1));
+  Expr scores = aggregate(n, forest, n.string("aggregate_function"),
                           n[0].elementType().isF64() ? n[0].elementType()
                                                      : n.b.getF32Type());
   return transformScores(n, withBase(n, scores, numbersOf(n, "base_values")),

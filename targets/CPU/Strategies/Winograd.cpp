@@ -195,7 +195,7 @@ private:
 
   /// Positive unless the patch has to be convolved directly.
   Ptr headroomOf(Int patch) const { return k.workspace + line + patch; }
-  Ptr panelOf(Int column) const {
+  Ptr panelOf(Int column) {
     return k.memoryOf(op.getFilter()).at({{{1}, column}});
   }
   Ptr inputsOf(const IntOperand &point, Int patch) const {

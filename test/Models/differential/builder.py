@@ -1,6 +1,6 @@
-"""Grows a graph node by node, and has ONNX Runtime compute each as it is added.
+"""Grows a graph node by node, and has the oracles compute each as it is added.
 
-A step may propose anything. What ONNX Runtime refuses is rejected, and so is whatever would turn
+A step may propose anything. What they have no answer for is rejected, and so is whatever would turn
 a rounding error into a large difference, so a graph is valid and has one right answer.
 """
 
@@ -9,9 +9,9 @@ import itertools
 import random
 
 import numpy as np
-import onnxruntime
 from onnx import defs, helper
 
+from differential import oracles
 from differential.graphs import Node, Tensor, as_model, free_tensors, scale_of
 
 ROUNDING, MOST_DRIFT = 1e-6, 4e-5
@@ -26,13 +26,8 @@ MOVES = """Abs Clip Compress Concat ConcatFromSequence ConstantOfShape DepthToSp
 STEPS = "Ceil Floor Hardmax Mod Round Shrink Sign ThresholdedRelu TopK Unique"
 SUMS = """Add Cast Conv CumSum DequantizeLinear Einsum Gemm MatMul Mul Range ReduceSum
     ScatterElements ScatterND Sub Sum"""
-# These get no empty tensor: on one, ONNX Runtime crashes in some of them.
-NEED_ELEMENTS = """ArgMax ArgMin Attention AveragePool BatchNormalization Conv ConvInteger
-    ConvTranspose DepthToSpace Einsum GRU GlobalAveragePool GlobalMaxPool GridSample
-    GroupNormalization InstanceNormalization LRN LSTM LayerNormalization LpNormalization LpPool
-    MatMulInteger MaxPool OneHot QLinearConv QLinearMatMul RMSNormalization RNN Resize Scan
-    SpaceToDepth TopK Upsample"""
-MOVES, STEPS, SUMS, NEED_ELEMENTS = (set(s.split()) for s in (MOVES, STEPS, SUMS, NEED_ELEMENTS))
+PRODUCTS = "Attention Conv Einsum Gemm MatMul"
+MOVES, STEPS, SUMS, PRODUCTS = (set(s.split()) for s in (MOVES, STEPS, SUMS, PRODUCTS))
 
 SIZES = [1, 1, 1, 2, 2, 3, 3, 4, 4, 5, 6, 7, 8, 8, 9, 12, 15, 16, 17, 24, 31, 32, 33, 48, 65]
 OTHER_TYPES = ["f8", "f2", "i8", "i8", "i4", "i4", "i1", "u1", "?"]
@@ -57,25 +52,13 @@ def is_on_grid(value):
     return (np.abs(value) < most).all() and (value * steps % 1 == 0).all()
 
 
-def may_be_empty(node):
-    """With no depth, ONNX Runtime ignores Gemm's beta, and gets only plain products right."""
-    if node.proto.op_type == "Concat":  # It ignores the shape of an empty part.
-        axis = node.proto.attribute[0].i % max(node.inputs[0].rank, 1)
-        return len({(*t.shape[:axis], *t.shape[axis + 1 :]) for t in node.inputs}) == 1
-    if node.proto.op_type == "Gemm":
-        return all(attribute.name != "beta" for attribute in node.proto.attribute)
-    if node.proto.op_type == "MatMul":
-        a, b = node.inputs
-        return min(a.rank, b.rank) >= 2 and b.shape[:-2] in ([], a.shape[:-2])
-    return node.proto.op_type not in NEED_ELEMENTS
-
-
 class Builder:
     def __init__(self, seed, opset):
         self.random, self.numpy = random.Random(seed), np.random.default_rng(seed)
         self.opset, self.nodes, self.pool, self.is_in_subgraph = opset, [], [], False
         self.names = (f"g{seed}_{number}" for number in itertools.count())
-        lengths = [0, 1, 1, 2, 3, 4, 5, 8, 13, 17, 33]
+        self.zeros = self.pick(*[0.01] * 5, 0.15)  # How often a size is zero.
+        lengths = [0] * (1 if self.zeros < 0.1 else 6) + [1, 1, 2, 3, 4, 5, 8, 13, 17, 33]
         pairs = [tuple(self.random.choices(lengths, k=2)) for _ in range(self.pick(0, 0, 1, 2, 3))]
         self.symbols = [(a, b) for a, b in pairs if a != b]
         favourite = self.pick("f8", *OTHER_TYPES) if self.chance(0.35) else "f4"
@@ -99,7 +82,7 @@ class Builder:
     def size(self):
         if self.symbols and self.chance(0.3):
             return self.pick(*self.symbols)
-        return 0 if self.chance(0.01) else self.pick(*SIZES)
+        return 0 if self.chance(self.zeros) else self.pick(*SIZES)
 
     def sizes(self, rank):
         return [self.size() for _ in range(rank)]
@@ -186,9 +169,14 @@ class Builder:
     # Nodes.
 
     def reshape(self, x, shape):
-        """A free dimension that is zero means zero to onnxc, as its table of ops says."""
+        """A free size that is zero copies, but for the two cases that docs/ops.md gives."""
         y = self.op("Reshape", x, self.shape_tensor(shape))
-        need(all(isinstance(a, int) or a == b for a, b in zip(shape, y.shape, strict=True)))
+        for run in 0, 1:
+            asked = zip(shape, y.values[run].shape, strict=True)
+            if any(isinstance(size, tuple) and size[run] != got for size, got in asked):
+                y.has_copied_size = True
+                free = {size for size in x.shape + shape if isinstance(size, tuple)}
+                need(sum(size[run] == 0 for size in free) == 1)
         return y
 
     def operand(self, value, like):
@@ -219,14 +207,16 @@ class Builder:
         outputs = self.add(Node(proto, [t for t in inputs if t], []))
         return outputs[0] if results == 1 else outputs
 
-    def add(self, node):
+    def add(self, node, oracle=oracles.answer):
         kind = node.proto.op_type
         floats_are_exact = all(t.is_exact for t in node.inputs)
         need(floats_are_exact or kind not in STEPS)
-        need(may_be_empty(node) or not any(t.is_empty for t in node.inputs))
-        values, shadows = self.compute(node, floats_are_exact)
+        has_copied_size = any(t.has_copied_size for t in node.inputs)
+        need(not has_copied_size or not any(product in kind for product in PRODUCTS))
+        values, shadows = self.compute(node, floats_are_exact, oracle)
         for position, name in enumerate(node.proto.output):
             result = Tensor(name, [v[position] for v in values], [s[position] for s in shadows])
+            result.has_copied_size = has_copied_size
             need(not result.is_sequence or all(result.values))
             if result.is_float:
                 result.is_exact = floats_are_exact and self.keeps_exact(node, result)
@@ -243,25 +233,20 @@ class Builder:
         ]
         return node.outputs
 
-    def compute(self, node, is_exact):
-        options = onnxruntime.SessionOptions()
-        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-        options.intra_op_num_threads, options.log_severity_level = 1, 4
+    def compute(self, node, is_exact, oracle):
         inputs = free_tensors([node])
         outputs = [Tensor(name, [], []) for name in node.proto.output]
         model = as_model([node], [t.described() for t in inputs], outputs, self.opset)
-        try:
-            session = onnxruntime.InferenceSession(
-                model.SerializeToString(), options, enable_fallback=False
-            )
-            values = [session.run(None, {t.name: t.values[i] for t in inputs}) for i in (0, 1)]
-            if is_exact:
-                return values, values
-            return values, [
-                session.run(None, {t.name: t.shadows[i] for t in inputs}) for i in (0, 1)
-            ]
-        except Exception:  # It has a class for each status, with no common base.
-            raise Rejected from None
+
+        def run(feeds):
+            results = oracle(model, feeds)
+            need(results)
+            return results
+
+        values = [run({t.name: t.values[i] for t in inputs}) for i in (0, 1)]
+        if is_exact:
+            return values, values
+        return values, [run({t.name: t.shadows[i] for t in inputs}) for i in (0, 1)]
 
     @staticmethod
     def keeps_exact(node, result):

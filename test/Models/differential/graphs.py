@@ -19,6 +19,7 @@ class Tensor:
     shadows: list
     is_exact: bool = True
     is_constant: bool = False
+    has_copied_size: bool = False  # It comes from a Reshape in which a free zero copied a size.
 
     @property
     def is_sequence(self):
@@ -40,10 +41,6 @@ class Tensor:
     @property
     def rank(self):
         return self.values[0].ndim
-
-    @property
-    def is_empty(self):
-        return any(value.size == 0 for value in self.values)
 
     def described(self, shape=None):
         make = (

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from differential.builder import in_run, need
+from differential.builder import need
 from differential.ops import least, static
 
 
@@ -133,7 +133,8 @@ def normalize(g):
     match g.between(0, 5):
         case 0 | 1:
             g.op("LayerNormalization", x, *along[: g.between(1, 2)], axis=axis, epsilon=epsilon)
-            for value in x.values:  # ONNX Runtime loses a variance that is far below the mean.
+            # ONNX Runtime loses a variance that is far below the mean.
+            for value in filter(np.size, x.values):
                 rows = value.reshape(*value.shape[:axis], -1).astype(float)
                 spread = rows.var(-1)
                 need(
@@ -168,8 +169,6 @@ def resize(g):
     }
     if mode != "nearest" and g.chance(0.3):  # A position is then rounded, and may be a tie.
         named["coordinate_transformation_mode"] = "align_corners"
-        # ONNX Runtime rounds the new size first, and ONNX's own tests do not.
-        need(all((np.multiply(in_run(x.shape, run), scales) % 1 == 0).all() for run in (0, 1)))
     g.op("Resize", x, scales=np.array(scales, "f4"), mode=mode, **named)
 
 

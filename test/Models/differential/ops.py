@@ -96,9 +96,6 @@ def casts(g):
 def reduce(g):
     x, kind = g.tensor(kinds="fiu"), g.pick(*REDUCTIONS.split())
     axes = g.maybe(g.axes(x.rank), 0.85) if x.rank else None
-    # Of no elements, only these have a value that both opsets and runtimes agree on.
-    need(kind in ("Sum", "SumSquare", "L1", "Prod") or not x.is_empty)
-    need(not x.is_empty or min(axes or [0]) >= 0)  # ONNX Runtime would ignore a negative one.
     need(x.is_float or kind in ("Sum", "Max", "Min", "L1", "SumSquare"))
     if kind == "Prod":  # A part of it must not overflow, in whatever order it is taken.
         logarithms = (np.log10(np.abs(value, dtype=float).clip(1)) for value in x.values)
@@ -115,7 +112,7 @@ def positions(g):
 def top_k(g):
     x = g.tensor(1, kinds="fi")
     axis = g.axis(x.rank)
-    k = g.between(1, least(x.shape[axis]))
+    k = g.between(min(least(x.shape[axis]), 1), least(x.shape[axis]))
     named = {"K": [k]} if g.opset >= 10 else {"k": k}
     g.op("TopK", x, results=2, axis=axis, largest=g.maybe(0, 0.3), **named)
 
@@ -152,11 +149,20 @@ def reshape(g):
             shape[at : at + 1] = g.random.sample(
                 [factor, size // factor if factor > 1 else size], 2
             )
+    if g.chance(0.2):
+        g.random.shuffle(shape)
     if g.chance(0.3):
         shape[g.between(0, len(shape) - 1)] = -1
     for axis, size in enumerate(shape[: x.rank]):
         shape[axis] = 0 if size == x.shape[axis] and g.chance(0.3) else size
     g.reshape(x, shape)
+
+
+def reshape_freely(g):
+    """To a free size on any axis, which copies if it is zero."""
+    x = g.tensor(1, 4)
+    shape = [g.pick(*g.symbols or [1]), -1, *x.shape[-1:] * g.between(0, 1)]
+    g.reshape(x, g.random.sample(shape, len(shape)))
 
 
 def ones(g):
@@ -182,9 +188,7 @@ def sliced(g):
 
     starts, ends = ([end(*a, s) for a in zip(axes, steps, strict=True)] for s in (True, False))
     if g.chance(0.1):
-        starts[0] = g.pick(*FAR)
-    # Going backwards, ONNX Runtime takes the largest numbers for the front.
-    need(not any(step < 0 and e >= FAR[0] for step, e in zip(steps, ends, strict=True)))
+        g.pick(starts, ends)[0] = g.pick(*FAR)
     g.op(
         "Slice", x, starts=starts, ends=ends, axes=axes, steps=steps if set(steps) != {1} else None
     )
@@ -241,7 +245,6 @@ def gather(g):
     else:
         shape = [g.pick(size, 1) for size in x.shape]
         shape[axis] = g.size()
-        need(not x.is_empty)
         g.op("GatherElements", x, g.indices(shape, x.shape[axis]), axis=axis)
 
 
@@ -251,7 +254,6 @@ def gather_nd(g):
     depth = g.between(1, x.rank - batch)
     size = min(map(least, x.shape[batch : batch + depth]))
     shape = [*x.shape[:batch], *g.sizes(g.between(0, 1)), depth]
-    need(not x.is_empty)
     g.op(
         "GatherND", x, g.data(shape, "i8", -size, size - 1, constant=0.5), batch_dims=batch or None
     )
@@ -260,7 +262,7 @@ def gather_nd(g):
 def scatter(g):
     """An index may come twice only where updates are combined."""
     x, reduction = g.tensor(1, kinds="fi"), g.pick(None, "add", "add", "mul", "max", "min")
-    need(not x.is_empty and (reduction in (None, "add", "mul") or g.opset >= 18))
+    need(reduction in (None, "add", "mul") or g.opset >= 18)
     count = g.size() if reduction else 1
     if g.chance(0.5):
         rows = g.data([count, 1], "i8", 0, least(x.shape[0]) - 1, constant=0.5)
@@ -282,7 +284,6 @@ def selection(g):
         case 1:
             g.op("Compress", x, g.alike([x.shape[axis]], np.dtype(bool)), axis=axis)
         case 2:
-            need(not x.is_empty)
             g.op("Unique", x, results=g.between(1, 4), axis=g.maybe(axis), sorted=g.maybe(0))
 
 
@@ -334,7 +335,6 @@ def sequence(g):
     x = g.tensor(1)
     axis = g.axis(x.rank)
     if g.chance(0.5):
-        need(least(x.shape[axis]) > 0)
         items = g.op("SplitToSequence", x, axis=axis, split=g.maybe(g.between(1, 4)))
     else:
         items = g.op("SequenceConstruct", x, g.alike(x.shape, x.dtype))
@@ -345,12 +345,10 @@ def sequence(g):
     if g.chance(0.5):
         g.op("SequenceAt", items, position=g.between(-2, 1))
     else:
-        stacks = g.maybe(1, 0.3)
-        need(not stacks or not x.is_empty)  # ONNX Runtime stacks empty tensors of any shapes.
-        g.op("ConcatFromSequence", items, axis=axis, new_axis=stacks)
+        g.op("ConcatFromSequence", items, axis=axis, new_axis=g.maybe(1, 0.3))
 
 
 STEPS = [unary] * 5 + [binary] * 9 + [reduce, transpose, reshape, sliced, concat] * 3
 STEPS += [activation, casts, softmax, gather, from_sizes, ones, where, split, repeat, pad] * 2
 STEPS += [remainder, shift, positions, top_k, cumulative, gather_nd, scatter, selection]
-STEPS += [rearrange, sequence, special]
+STEPS += [rearrange, sequence, special, reshape_freely]

@@ -78,7 +78,6 @@ def gated(g):
 def norm(g):
     x, op = g.tensor(1, kinds="f"), Speller(g, 9)
     axes = g.pick([x.rank - 1], [x.rank - 1], g.axes(x.rank))
-    need(not x.is_empty)
     if g.chance(0.4):
         x = op("Add", x, g.alike(x.shape, x.dtype))
     if g.chance(0.5):

@@ -3,7 +3,7 @@
 import numpy as np
 from onnx import AttributeProto, helper
 
-from differential import layers, ops, patterns
+from differential import layers, ops, oracles, patterns
 from differential.builder import Builder, need
 from differential.graphs import Graph, Node, Tensor, free_tensors, untyped
 
@@ -73,7 +73,7 @@ def made_from(g, x, fits):
     return g.op("Identity", [x, *(t for t in g.pool[start:] if t in made and fits(t))][-1])
 
 
-def add_with_subgraphs(g, kind, inputs, results, subgraphs, **attributes):
+def add_with_subgraphs(g, kind, inputs, results, subgraphs, oracle=oracles.answer, **attributes):
     """Each subgraph is its inputs, its nodes and its outputs."""
     captured, functions = [], []
     for name, (formal, nodes, outputs) in subgraphs.items():
@@ -85,7 +85,7 @@ def add_with_subgraphs(g, kind, inputs, results, subgraphs, **attributes):
         functions += [function for node in nodes for function in node.functions]
     names = [next(g.names) for _ in range(results)]
     proto = helper.make_node(kind, [t.name if t else "" for t in inputs], names, **attributes)
-    return g.add(Node(proto, [t for t in inputs if t] + captured, [], functions))
+    return g.add(Node(proto, [t for t in inputs if t] + captured, [], functions), oracle)
 
 
 def branch(g):
@@ -101,34 +101,52 @@ def branch(g):
     add_with_subgraphs(g, "If", [condition], 1, subgraphs)
 
 
+def depends_unchecked(nodes, carried):
+    """Whether it reaches an op in which ONNX Runtime may not notice that sizes do not fit."""
+    reached = {carried}
+    for node in nodes:
+        if reached.intersection(node.inputs):
+            if node.proto.op_type in ("GatherND", "GRU", "LSTM", "RNN"):
+                return True
+            reached.update(node.outputs)
+    return False
+
+
 def loop(g):
-    x, grows = g.tensor(dtype=np.dtype("f4")), g.chance(0.2)
+    x, grows = g.tensor(dtype=np.dtype("f4")), g.chance(0.3)
+    trips = g.data([], "i8", 0, 3, constant=0.5)
     with g.aside() as nodes:
         trip, goes, carried = (stand_in(g, v) for v in ([0, 0], [True, True], x.values))
         result = made_from(g, carried, lambda t: (t.dtype, t.shape) == (x.dtype, x.shape))
-        result = g.op("Add", result, g.op("Cast", trip, to=ops.code_of(x.dtype)))
+        number = g.op("Cast", trip, to=ops.code_of(x.dtype))
+        result = g.op("Add", result, number)
         outputs = [
             g.op("Less", trip, g.constant(g.between(1, 9)))
             if g.chance(0.5)
-            else g.op("Identity", goes)
+            else g.op("Identity", goes),
+            g.op("Concat", result, x, axis=g.axis(x.rank)) if grows else result,
         ]
-        if grows:
-            # ONNX Runtime does not always notice when the grown value no longer fits these.
-            unchecked = "Concat", "GatherND", "GRU", "LSTM", "RNN"
-            need(all(node.proto.op_type not in unchecked for node in nodes))
-            outputs.append(g.op("Concat", result, x, axis=g.axis(x.rank)))
-        else:
-            outputs += [result, g.op("Neg", result)][: g.between(1, 2)]
-    # Of a loop with no trips, ONNX Runtime does not know the shape of what is collected.
-    trips = g.data([], "i8", len(outputs) - 2, 3, constant=0.5)
+        if g.chance(0.5):
+            # With no trip, a size that only the body works out has no value.
+            is_own = all(trips.values) and not grows
+            outputs.append(g.op("Sub", number, result if is_own else x))
+
+    def oracle(model, feeds):
+        results = oracles.by_runtime_apart(model, feeds)
+        if results and not feeds[trips.name]:  # ONNX Runtime does not know the shape collected.
+            results[1:] = [np.zeros((0, *feeds[x.name].shape), x.dtype) for _ in results[1:]]
+        elif grows and depends_unchecked(nodes, carried):
+            need(oracles.by_reference(model, feeds))
+        return results
+
     body = {"body": ([trip, goes, carried], nodes, outputs)}
-    add_with_subgraphs(g, "Loop", [trips, g.constant(True), x], len(outputs) - 1, body)
+    add_with_subgraphs(g, "Loop", [trips, g.constant(True), x], len(outputs) - 1, body, oracle)
 
 
 def scan(g):
     x = g.tensor(1, dtype=np.dtype("f4"))
     axis = g.between(0, x.rank - 1)
-    need(not x.is_empty and g.opset >= 9)
+    need(ops.least(x.shape[axis]) > 0 and g.opset >= 9)  # Neither oracle scans no items.
     first = g.alike(x.shape[:axis] + x.shape[axis + 1 :], x.dtype)
     with g.aside() as nodes:
         carried, item = stand_in(g, first.values), stand_in(g, [v.take(0, axis) for v in x.values])
