@@ -88,6 +88,25 @@ static bool bind_input(onnxc_context *context, const onnxc_port *port,
   return true;
 }
 
+// Adds the size of each dimension to a message, and then those of the same name
+// that differ from it.
+static void append_dims(onnxc_context *context, const onnxc_value *inputs) {
+  const onnxc_model *model = &onnxc_program_model;
+  for (int32_t i = 0; i < model->dim_count; ++i)
+    append(context, "%s %s = %d", i ? "," : ", with", model->dims[i].name,
+           context->dims[i]);
+  for (int32_t i = 0; i < model->input_count; ++i) {
+    const onnxc_port *port = model->inputs[i];
+    for (int32_t axis = 0; port->kind == ONNXC_TENSOR && axis < port->rank;
+         ++axis) {
+      const onnxc_dim *dim = &port->shape[axis];
+      if (dim->index >= 0 && inputs[i].shape[axis] != context->dims[dim->index])
+        append(context, ", and %s = %d in input '%s'", dim->name,
+               inputs[i].shape[axis], port->name);
+    }
+  }
+}
+
 // Starts a call: binds the dimensions, and works out all sizes from them.
 static bool bind_sizes(onnxc_context *context, const onnxc_value *inputs) {
   const onnxc_model *model = &onnxc_program_model;
@@ -108,9 +127,7 @@ static bool bind_sizes(onnxc_context *context, const onnxc_value *inputs) {
                         context->options.threads);
   if (context->status == ONNXC_OK)
     return true;
-  for (int32_t i = 0; i < model->dim_count; ++i)
-    append(context, "%s %s = %d", i ? "," : ", with", model->dims[i].name,
-           context->dims[i]);
+  append_dims(context, inputs);
   return false;
 }
 

@@ -305,7 +305,7 @@ Size broadcast(const Size &a, const Size &b) {
     operands.push_back(added);
   }
   llvm::sort(operands,
-             [](const Size &x, const Size &y) { return compare(x, y) < 0; });
+             [](const Size &x, const Size &y) { return compare(x, y) > 0; });
   Size all = operands.front();
   for (const Size &operand : llvm::drop_begin(operands)) {
     Bounds x = all.bounds(), y = operand.bounds();

@@ -24,17 +24,44 @@ static SmallVector<std::pair<Size, Size>> namesakesIn(ArrayRef<Size> sizes) {
 //===--- Replacing dimensions ---------------------------------------------===//
 
 Size KnownDims::simplify(const Size &size) const {
+  if (Shape all = broadcastOperands(size); all.size() > 1) {
+    for (Size &operand : all)
+      operand = simplify(operand);
+    Size result = 1;
+    for (const Size &operand : all)
+      if (llvm::none_of(
+              all, [&](const Size &other) { return follows(operand, other); }))
+        result = broadcast(result, operand);
+    return result;
+  }
   bool changes = false;
-  if (!values.empty())
-    forEachSymbol(size, [&](const Size::Atom &symbol) {
-      changes |= values.contains(symbol.name);
-    });
+  forEachSymbol(size, [&](const Size::Atom &symbol) {
+    changes |= values.contains(symbol.name);
+  });
   if (!changes)
     return size;
   return size.substitute([&](const Size::Atom &symbol) {
     auto known = values.find(symbol.name);
     return known == values.end() ? toSize(symbol) : known->second;
   });
+}
+
+bool KnownDims::follows(const Size &size, const Size &leader) const {
+  auto found =
+      size.asSymbol() ? leaders.find(size.asSymbol()->name) : leaders.end();
+  return found != leaders.end() && found->second == leader;
+}
+
+void KnownDims::align(MutableArrayRef<graph::Expr> operands) const {
+  for (graph::Expr &x : operands) {
+    Shape shape(x.shape());
+    for (graph::Expr other : operands)
+      for (auto [size, leader] :
+           llvm::zip(llvm::reverse(shape), llvm::reverse(other.shape())))
+        size = follows(size, leader) ? leader : size;
+    if (shape != x.shape())
+      x = x.broadcastTo(shape);
+  }
 }
 
 graph::Expr KnownDims::simplify(graph::Builder &b, graph::Expr x) const {
@@ -67,7 +94,8 @@ void KnownDims::assume(const Size &symbol, const Size &value) {
 /// one.
 static bool canStandFor(const Size &size, const Size &dim) {
   auto isPlain = [&](const Size &part) {
-    return part != dim && (part.isStatic() || part.asSymbol());
+    return part != dim &&
+ (part.isStatic() || (part.asSymbol() && !part.asSymbol()->name.starts_with(formulaMark)));
   };
   return llvm::all_of(broadcastOperands(size), isPlain) &&
          !dependsOnData(size) && size.bounds().lo >= dim.bounds().lo &&
@@ -99,7 +127,8 @@ bool KnownDims::solve(const Size &lhs, const Size &rhs, Location location,
   }
   if (!latest)
     return false;
-  learnt.push_back({location, simplify(lhs), simplify(rhs), message.str()});
+  learnt.push_back({location, graph::Relation::Equal, simplify(lhs),
+ simplify(rhs), message.str()});
   assume(dim, value);
   return true;
 }
@@ -147,9 +176,33 @@ static llvm::StringSet<> findAccidentalNames(ArrayRef<Size> ties) {
   return accidental;
 }
 
+/// Whatever is broadcast to a batch of the queries' name is taken to be one or
+/// that batch.
+void KnownDims::followBatch(const Size &batch, Location location) {
+  Shape candidates = broadcastOperands(simplify(batch));
+  const Size *leader = std::ranges::find_first_of(*dims, candidates);
+  if (leader == dims->end() || leaders.contains(leader->asSymbol()->name))
+    return;
+  llvm::erase_if(ties, [&](const Size &noted) {
+    Size tie = simplify(noted);
+    Shape pair = symbolsIn(tie);
+    if (pair.size() != 2 || tie.length() != 2 || withDeclaredNames(tie) != 0 ||
+        nameOf(pair[0]) != nameOf(*leader))
+      return false;
+    for (const Size &symbol : pair)
+      if (symbol != *leader &&
+          leaders.try_emplace(symbol.asSymbol()->name, *leader).second)
+        learnt.push_back({location, graph::Relation::Broadcasts, symbol, *leader,
+                          "a batch of {0} meets one of {1} that has the same "
+                          "name; --shape can rename one"});
+    return true;
+  });
+}
+
 /// Only namesakes that cancel in a tie are equal. Queries and keys may share a
 /// name and a product, and still differ.
-void KnownDims::believeTies(Location location) {
+void KnownDims::believeTies(const Size &batch, Location location) {
+  followBatch(batch, location);
   llvm::StringSet<> accidental = findAccidentalNames(ties);
   for (const Size &noted : std::exchange(ties, {})) {
     Size tie = simplify(noted);
@@ -179,9 +232,9 @@ void KnownDims::equateKeys(const Size &count, Location location) {
           "it has {0} keys, and a mask for {1}, or the reverse");
 }
 
-/// Whether a tensor is a product of two batches of matrices, after some
-/// scaling and masking.
-static bool isScores(Value tensor) {
+/// The product of two batches of matrices that a tensor is made from, by some
+/// scaling and masking. Null if there is none.
+static graph::MatMulOp findScores(Value tensor) {
   constexpr size_t maxVisited = 32;
   llvm::SetVector<Value> reached;
   reached.insert(tensor);
@@ -189,25 +242,49 @@ static bool isScores(Value tensor) {
     Operation *op = reached[next].getDefiningOp();
     if (auto product = dyn_cast_or_null<graph::MatMulOp>(op);
         product && typeOf(product.getRhs()).getRank() > 2)
-      return true;
+      return product;
     if (belongsTo<graph::Pointwise>(op) || belongsTo<graph::View>(op))
       reached.insert_range(op->getOperands());
   }
-  return false;
+  return nullptr;
+}
+
+void KnownDims::learnFromCheck(graph::RequireOp check) {
+  if (check.getRelation() == graph::Relation::Equal)
+    solve(check.getLhs(), check.getRhs(), check.getLoc(), check.getMessage());
+  if (check.getRelation() != graph::Relation::Broadcasts)
+    return;
+  noteTies(check);
+  Size size = simplify(check.getLhs()), leader = simplify(check.getRhs());
+  // Leaders follow none, so that two symbols cannot drop each other.
+  if (size != leader && llvm::is_contained(*dims, size) &&
+      llvm::is_contained(*dims, leader) &&
+      !leaders.contains(leader.asSymbol()->name))
+    leaders.try_emplace(size.asSymbol()->name, leader);
+}
+
+/// Unlike a mask, keys and values have the batch of the queries.
+void KnownDims::believeOperands(graph::MatMulOp product) {
+  for (Value operand : product->getOperands())
+    if (auto spread = operand.getDefiningOp<graph::BroadcastOp>())
+      believeNames({shapeOf(spread.getInput()).front(), shapeOf(spread).front()},
+                   product.getLoc());
 }
 
 void KnownDims::learnFrom(Operation *op) {
+  auto softmax = dyn_cast<graph::SoftmaxOp>(op);
   if (auto check = dyn_cast<graph::RequireOp>(op)) {
-    if (check.getRelation() == graph::Relation::Equal)
-      solve(check.getLhs(), check.getRhs(), op->getLoc(), check.getMessage());
-    if (check.getRelation() == graph::Relation::Broadcasts)
-      noteTies(check);
-  } else if (isa<graph::AttentionOp>(op)) {
-    believeTies(op->getLoc());
-  } else if (auto softmax = dyn_cast<graph::SoftmaxOp>(op);
-             softmax && isScores(softmax.getInput())) {
-    believeTies(op->getLoc());
+    learnFromCheck(check);
+  } else if (auto attention = dyn_cast<graph::AttentionOp>(op)) {
+    believeTies(shapeOf(attention.getQuery()).front(), op->getLoc());
+  } else if (graph::MatMulOp scores =
+                 softmax ? findScores(softmax.getInput()) : nullptr) {
+    hasSeenScores = true;
+    believeOperands(scores);
+    believeTies(shapeOf(scores).front(), op->getLoc());
     equateKeys(shapeOf(softmax).back(), op->getLoc());
+  } else if (auto mix = dyn_cast<graph::MatMulOp>(op); mix && hasSeenScores) {
+    believeOperands(mix);
   }
 }
 

@@ -9,8 +9,9 @@
 //
 // A broadcast shows nothing, as either size may be one. There the symbols stay
 // apart, and kernels have a fast path for equal sizes. The exception is a model
-// with attention, whose patterns would not survive that: where it broadcasts
-// two dimensions of one name, the name is believed.
+// with attention, whose patterns would not survive that. Where it broadcasts two
+// dimensions of one name, the name is believed, except that a mask or a list of
+// positions may still have a batch of one.
 
 #pragma once
 
@@ -21,9 +22,10 @@ namespace onnxc::lower {
 
 class KnownDims {
 public:
-  /// A check that shows two sizes equal.
+  /// A check that something has been learnt from.
   struct Reason {
     Location location;
+    graph::Relation relation;
     Size lhs, rhs;
     std::string message;
   };
@@ -35,6 +37,10 @@ public:
   Size simplify(const Size &size) const;
   /// A tensor in those terms; if it holds sizes, those too.
   graph::Expr simplify(graph::Builder &b, graph::Expr x) const;
+
+  /// Broadcasts those sizes of a pointwise op's operands that are known to be one
+  /// or another operand's, so that the other is not broadcast in turn.
+  void align(MutableArrayRef<graph::Expr> operands) const;
 
   /// Takes note of an op that has just been built.
   void learnFrom(Operation *op);
@@ -52,16 +58,24 @@ private:
   bool solve(const Size &lhs, const Size &rhs, Location location,
              StringRef message);
   bool believe(const Size &a, const Size &b, Location location);
+  void learnFromCheck(graph::RequireOp check);
   void noteTies(graph::RequireOp check);
-  void believeTies(Location location);
+  void believeTies(const Size &batch, Location location);
+  void believeOperands(graph::MatMulOp product);
+  void followBatch(const Size &batch, Location location);
+  /// Whether `size` is known to be one or `leader`.
+  bool follows(const Size &size, const Size &leader) const;
   void equateKeys(const Size &count, Location location);
 
   const Shape *dims;
   llvm::StringMap<Size> values;
+  /// Symbols, and the symbol that each is unless it is one.
+  llvm::StringMap<Size> leaders;
   std::vector<Reason> learnt;
   /// Differences that mention a name twice, and are zero unless one size is
   /// broadcast to the other.
   Shape ties;
+  bool hasSeenScores = false;
 };
 
 } // namespace onnxc::lower

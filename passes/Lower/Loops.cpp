@@ -68,7 +68,7 @@ private:
       if (is != was && withDeclaredNames(is) == withDeclaredNames(was))
         walk.dims.believeNames({was, is}, b.getLoc());
     for (const auto &reason : walk.dims.reasons().drop_front(known))
-      b.require(reason.lhs, Relation::Equal, reason.rhs, reason.message);
+      b.require(reason.lhs, reason.relation, reason.rhs, reason.message);
     next = {inSizesOf(b, next, first.shape(), walk.dims), next.container};
   }
 

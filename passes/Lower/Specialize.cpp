@@ -16,8 +16,7 @@ namespace onnxc::lower {
 
 //===--- Nodes that need no rank ------------------------------------------===//
 
-/// Whether the result has the shape that all inputs broadcast to.
-static bool broadcastsInputs(onnx::NodeOp node) {
+bool broadcastsInputs(onnx::NodeOp node) {
   return node.getDomain().empty() && node.getVersion() >= 8 &&
          llvm::is_contained<StringRef>({"Add",       "And",
                                         "BitShift",  "BitwiseAnd",

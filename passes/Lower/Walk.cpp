@@ -88,7 +88,7 @@ void Walk::forget(Region &region) {
 
 static void addChecks(OpBuilder b, ArrayRef<KnownDims::Reason> reasons) {
   for (const KnownDims::Reason &reason : reasons)
-    graph::RequireOp::create(b, reason.location, Relation::Equal, reason.lhs,
+    graph::RequireOp::create(b, reason.location, reason.relation, reason.lhs,
                              reason.rhs, reason.message);
 }
 
@@ -194,6 +194,13 @@ bool Walk::lowerNode(onnx::NodeOp node, std::optional<onnx::Schema> schema) {
     if (input && !values.contains(input))
       visitBodies(node);
     inputs.push_back(input ? use(input, b) : Item());
+  }
+  if (schema && broadcastsInputs(node) &&
+ llvm::all_of(inputs, [](const Item &x) { return x && !x.open; })) {
+    auto aligned = llvm::to_vector_of<Expr>(inputs);
+    dims.align(aligned);
+    for (auto [input, x] : llvm::zip(inputs, aligned))
+      input = input.with(x);
   }
   if (!schema) {
     bindOutputs(node, lowerCustomOp(node, b, strings, inputs), b);

@@ -170,6 +170,9 @@ private:
   int64_t unexamined = 0;
 };
 
+/// Whether the result has the shape that all inputs broadcast to.
+bool broadcastsInputs(onnx::NodeOp node);
+
 // For the ops with subgraphs.
 Region &subgraphOf(onnx::NodeOp node, StringRef name, size_t inputs,
                    size_t outputs);

@@ -34,3 +34,22 @@ func.func @views_stay_outside_groups(%x: !t) {
   } : (!t) -> !t
   return
 }
+
+// -----
+
+func.func @a_copy_for_each_case(%x: !onnx.unknown) {
+  // expected-error @+1 {{should have a region with one argument for each case}}
+  onnx.specialize %x [1, 2] {
+  ^bb0(%y: !onnx.unknown):
+    onnx.fail "it is invalid"
+  } : (!onnx.unknown) -> ()
+  return
+}
+
+// -----
+
+func.func @formulas_are_computed_before_the_run() {
+  // expected-error @+1 {{should not name a formula that depends on data so}}
+  graph.assign <"$1"> = <"#1" + 1>
+  return
+}

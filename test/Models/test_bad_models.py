@@ -54,7 +54,7 @@ def test_all_unsupported_nodes_are_listed_in_one_run(shop):
         [fifth] e = Cast <to = 14> (x)
         y = Sum (c, d)
     """
-    model = graph(body, X | {"n": ints(1, 2)}, opset=17, free={"n": "rank"})
+    model = graph(body, X | {"n": ints(*[1] * 200)}, opset=17)
     lines = [
         "node 'first' (acme.Frobnicate, opset 1): the op is not implemented",
         "node 'second' (LpNormalization, opset 17): its attribute p = 3 is not implemented",

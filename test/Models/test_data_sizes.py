@@ -156,6 +156,8 @@ def test_the_budget_counts_what_depends_on_data(shop):
         assert session.run(None, {"k": ints(10**5), "x": floats(1)})[0].sum() == 10**5
 
 
-def test_a_shape_of_unknown_length_is_refused(shop):
-    model = graph("y = Reshape (x, k)", {"x": X, "k": ints(120)}, free={"k": "rank"})
-    assert "its length of rank is not a small constant" in shop.refusal(model, status=3)
+def test_a_shape_of_free_length_may_not_be_too_long(shop):
+    feeds = {"x": X, "k": ints(120, *[1] * 8)}
+    session = shop.session(graph("y = Reshape (x, k)", feeds, free={"k": "rank"}))
+    with pytest.raises(onnxc.InvalidError, match="cannot take a list of 9 entries"):
+        session.run(None, feeds)

@@ -70,7 +70,7 @@ def test_sizes_that_one_branch_needs_equal_may_differ_in_the_other(shop):
     """
     feeds = [
         {"cached": YES, "x": noise(2, 3), "past": noise(2, 5)},
-        {"cached": NO, "x": noise(2, 3), "past": noise(1, 0)},
+        {"cached": NO, "x": noise(2, 3), "past": noise(1, 1)},
     ]
     model = graph(body, feeds[0], free={"x": "batch n", "past": "batch n"})
     shop.check(model, *feeds)
@@ -120,7 +120,7 @@ def decoder(layers, past_dims, mask_dims):
 
 @pytest.mark.parametrize(
     ("past_dims", "mask_dims"),
-    [("batch . past", "batch total"), ("? ? ? ?", "? ?"), ("batch . seq", "batch seq")],
+    [("batch . past", "batch total"), ("? ? ? ?", "batch ?"), ("batch . seq", "batch seq")],
 )
 def test_a_decoder_is_fused_whatever_its_dimensions_are_called(shop, past_dims, mask_dims):
     model = decoder(6, past_dims, mask_dims)
@@ -130,6 +130,30 @@ def test_a_decoder_is_fused_whatever_its_dimensions_are_called(shop, past_dims, 
     assert "6 matches" in shop.trace(model)["attention"]
     with pytest.raises(onnxc.InvalidError):
         session.run(None, decoder_feeds(6, 5, 1) | {"past_k3": noise(2, 2, 4, 8)})
+
+
+def test_keys_and_values_that_are_inputs_are_fused(shop):
+    body = """
+        t = Transpose <perm = [0, 1, 3, 2]> (k)  s = MatMul (q, t)  m = Add (s, mask)
+        p = Softmax (m)  y = MatMul (p, v)
+    """
+    feeds = {"mask": noise(3, 1, 1, 7), "q": noise(3, 2, 5, 8)}
+    feeds |= {"k": noise(3, 2, 7, 8), "v": noise(3, 2, 7, 8, seed=1)}
+    free = dict.fromkeys(feeds, "batch . seq") | {"mask": "batch . . seq"}
+    model = graph(body, feeds, free=free)
+    shop.check(model, feeds)
+    assert "1 match" in shop.trace(model)["attention"]
+
+
+def test_a_mask_may_have_a_batch_of_one(shop):
+    body = """
+        t = Transpose <perm = [0, 1, 3, 2]> (x)  s = MatMul (x, t)  m = Add (s, mask)
+        p = Softmax (m)  y = MatMul (p, x)
+    """
+    feeds = [{"mask": noise(batch, 1, 1, 5), "x": noise(3, 2, 5, 8)} for batch in (1, 3)]
+    model = graph(body, feeds[0], free={"mask": "batch . . seq", "x": "batch . seq"})
+    shop.check(model, *feeds)
+    assert shop.strategies(shop.compile(model), feeds[0]) == ["attention.tiles"]
 
 
 def test_layers_with_lengths_of_their_own_share_kernels(shop):

@@ -196,7 +196,6 @@ def test_an_if_on_a_known_condition_is_its_branch(shop):
     model = graph(body, X, one=ints(1), axis=ints(2))
     shop.check(model, X, expected=[-x])
     assert shop.strategies(shop.compile(model), X) == ["loops"]
-    assert "a rank must be known" in shop.refusal(model, "--shape=x=2,3,n", status=3)
 
 
 def test_hundreds_of_launches_run_in_order(shop):

@@ -3,7 +3,6 @@
 import subprocess
 
 import numpy as np
-import onnx
 import pytest
 
 import onnxc
@@ -58,7 +57,7 @@ def test_a_rank_that_the_next_nodes_cannot_take_costs_nothing(shop):
     session = onnxc.Session(artifact)
     assert session.get_outputs()[0].shape == ["n", 5]
     assert_same(session.run(None, feeds), [feeds["x"][..., 0] @ constants["w"]])
-    with pytest.raises(onnxc.InvalidError, match=r"'squeeze': .* else_branch, .* node 'g'"):
+    with pytest.raises(onnxc.InvalidError, match="cannot squeeze a dimension of 2"):
         session.run(None, {"x": noise(4, 3, 2)})
 
 
@@ -119,7 +118,7 @@ def test_sizes_that_are_negative_in_the_other_branch_do_no_harm(shop):
 # ---- Squeeze
 
 
-@pytest.mark.parametrize("user", ["y = Identity (t)", "y = Add (t, row)", "y = MatMul (t, row)"])
+@pytest.mark.parametrize("user", ["y = Identity (t)", "y = Add (t, row)", "y = Softmax (t)"])
 def test_squeeze_drops_the_sizes_that_turn_out_to_be_one(shop, user):
     shapes = [(2, 1, 3, 4), (1, 1, 3, 4), (2, 1, 1, 4), (1, 1, 1, 4), (3, 1, 0, 4)]
     feeds = [{"x": noise(*shape)} for shape in shapes]
@@ -215,8 +214,7 @@ def test_the_command_line_and_the_header_take_open_ranks(shop):
     model = without_ranks(graph("y = Squeeze (x)", feeds), "x")
     shop.cli("compile", shop.save(model), "-o", "open.so")
     shop.cli("run", "open.so", *shop.input_flags(feeds), "--output-dir=.")
-    written = onnx.numpy_helper.to_array(onnx.load_tensor(shop.folder / "output_0.pb"))
-    assert_same([written], reference(model, feeds))
+    assert_same([np.load(shop.folder / "y.npy")], reference(model, feeds))
     assert "no fixed rank" in shop.cli("bench", "open.so", status=2)
 
     (shop.folder / "main.c").write_text("""

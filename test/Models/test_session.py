@@ -55,7 +55,7 @@ def test_inputs_may_be_strided_read_only_swapped_or_lists(session):
             {"scale": noise(2, 1, 4)},
             r"input 'scale' has shape \[2, 1, 4\], expected \[batch, 1, 1\]",
         ),
-        ({"scale": noise(3, 1, 1)}, "input 'scale' .* with batch = 2 as given before"),
+        ({"scale": noise(3, 1, 1)}, "with batch = 2, .* batch = 3 in input 'scale'"),
         ({"ids": FEEDS["ids"].astype(np.int32)}, "input 'ids' is int32, expected int64"),
         (
             {"ids": ints([0, 10], [1, 2])},

@@ -26,3 +26,29 @@ func.func @what_is_not_proved_is_checked_once(%a: !m, %b: !n) -> !u {
   %y = onnx.node "Mul" v27 (%sum, %b) : (!u, !n) -> !u
   return %y : !u
 }
+
+!a = !graph.tensor<[n, 4], f32>
+!b = !graph.tensor<["n'2", 4], f32>
+
+// CHECK-LABEL: @a_check_merges_two_dimensions
+// CHECK: graph.require equal <"n'2">, <n>
+// CHECK-NOT: graph.require
+// CHECK-NOT: graph.broadcast
+// CHECK: return {{.*}} : !graph.tensor<[n, 4], f32>
+func.func @a_check_merges_two_dimensions(%a: !a, %b: !b) -> !u {
+  graph.require equal <"n'2">, <n> else "they differ"
+  %y = onnx.node "Add" v27 (%a, %b) : (!a, !b) -> !u
+  return %y : !u
+}
+
+// CHECK-LABEL: @a_node_is_copied_for_each_rank
+// CHECK: graph.if
+// CHECK: graph.softmax {{.*}}[4], f32>
+// CHECK: } else {
+// CHECK: graph.softmax {{.*}}[n, 4], f32>
+// CHECK: graph.call {{.*}}"box"
+func.func @a_node_is_copied_for_each_rank(%a: !a) -> !u {
+  %t = onnx.node "Squeeze" v27 (%a) : (!a) -> !u
+  %y = onnx.node "Softmax" v27 (%t) : (!u) -> !u
+  return %y : !u
+}
