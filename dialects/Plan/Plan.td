@@ -158,7 +158,7 @@ def LaunchOp : PlanOp<"launch", [
                        Buffer:$output, SizesAttr:$offsets);
   let assemblyFormat = [{
     $kernel `(` $inputs `)` `into` $output `at` $offsets attr-dict
-    `:` `(` type($inputs) `)` `,` qualified(type($output))
+    `:` (`(` type($inputs)^ `)` `,`)? qualified(type($output))
   }];
 }
 

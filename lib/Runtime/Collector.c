@@ -130,7 +130,8 @@ static uint64_t mark(onnxc_context *context, const loop *loop,
     count += o->kind != SCRATCH;
   while (self.capacity <= 2 * count)
     self.capacity *= 2;
-  self.slots = (object **)heap_allocate(context, self.capacity * sizeof newest);
+  self.slots =
+      (object **)heap_allocate(context, self.capacity * sizeof(object *));
   for (uint64_t i = 0; i < self.capacity && !stopped(context); ++i)
     self.slots[i] = NULL;
   for (object *o = newest; o != loop->older && !stopped(context); o = o->next)

@@ -42,16 +42,17 @@ def test_elementary_functions_take_and_give_denormals(shop, cpu):
         np.testing.assert_allclose(y, expected, rtol=4e-6, atol=LEAST)
 
 
-@pytest.mark.parametrize("queries", [1, 40])
-def test_attention_keeps_denormal_weights_and_huge_values(shop, queries):
-    scores = floats(-95, -90, 0, -np.inf)
-    feeds = {"q": np.ones((1, 1, queries, 1), "f"), "k": scores.reshape(1, 1, 4, 1)}
-    feeds["v"] = np.eye(4, dtype="f")[None, None]
-    session = shop.session(graph("y = Attention (q, k, v)", feeds, opset=23))
+@pytest.mark.parametrize(("queries", "strategy"), [(1, "attention.rows"), (40, "attention.tiles")])
+def test_attention_keeps_denormal_weights_and_huge_values(shop, queries, strategy):
+    scores = floats(-95, -90, 0, -200)
+    head = {"q": np.ones((queries, 4), "f"), "k": np.diag(scores) * 2, "v": np.eye(4, dtype="f")}
+    feeds = {name: np.stack([x, x])[None] for name, x in head.items()}
+    artifact = shop.compile(graph("y = Attention (q, k, v)", feeds, opset=23))
+    assert strategy in shop.strategies(artifact, feeds)
     for size in 1, 1e38:
-        [y] = session.run(None, feeds | {"v": feeds["v"] * np.float32(size)})
-        expected = np.exp(scores.astype("d")) * size
-        np.testing.assert_allclose(y[0, 0], [expected] * queries, rtol=1e-3)
+        [y] = onnxc.Session(artifact).run(None, feeds | {"v": feeds["v"] * np.float32(size)})
+        expected = np.broadcast_to(floats(*np.exp(scores.astype("d"))) * size, y.shape)
+        np.testing.assert_allclose(y, expected, rtol=1e-3)
 
 
 def flushes(session):

@@ -142,7 +142,7 @@ SLOW = {
         "y = Conv (x, w)",
         lambda: {"x": zeros(1, 1, 3000, 3000), "w": zeros(16, 1, 999, 999)},
     ),
-    "attention": ("y = Attention (x, x, x)", lambda: {"x": zeros(1, 1, 600_000, 16)}),
+    "attention": ("y = Attention (x, x, x)", lambda: {"x": zeros(1, 2, 600_000, 16)}),
     "pool": (
         "y = MaxPool <kernel_shape = [2000, 2000]> (x)",
         lambda: {"x": zeros(1, 1, 4000, 4000)},

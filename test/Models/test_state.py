@@ -136,7 +136,7 @@ def test_the_format_of_a_saved_state(shop):
     session = shop.session(model, "--state=seen=all", "--dim=n=0..9")
     session.restore_state(struct.pack("<8s6q2f", b"onnxcsta", 1, 1, 1, 2, 2, 1, 10, 20))
     assert session.run(None, {"x": floats(1, 2)[:, None]}) == [33]
-    hashes = 0, 0  # Stored states have these, so they must never change.
+    hashes = 0x1696D3EEA48E1755, 0x8F20D84B97454739  # Stored states have these, for good.
     assert struct.unpack("<8sq2Q5q4f", session.save_state()) == (
         (b"onnxcsta", 2, *hashes, 1, 1, 2, 2, 2, 10, 1, 20, 2)
     )

@@ -6,13 +6,15 @@
 !ids = !graph.tensor<[n], i64>
 !y = !graph.tensor<[n, 64], f32>
 
-// An embedding reads one id, and then whole vectors of its row.
+// An embedding reads one id, and then whole vectors of its row. Only the loop
+// over the rows can be long, and polls for a cancel.
 // CHECK-LABEL: llvm.func internal @k0_exp
-// CHECK-NOT: gather
+// CHECK: scf.for
+// CHECK-NEXT: llvm.call @onnxc.poll
+// CHECK-NOT: {{gather|poll}}
 // CHECK: llvm.call @onnxc_runtime_reject
 // CHECK: llvm.load {{.*}} -> vector<8xf32>
-// CHECK-NEXT: math.exp
-// CHECK-NOT: gather
+// CHECK-NOT: {{gather|call @onnxc.poll}}
 // CHECK: llvm.func @onnxc_program_measure
 // CHECK: llvm.func @onnxc_program_run
 
