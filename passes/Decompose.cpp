@@ -161,45 +161,16 @@ static Expr plain(graph::Builder &b, RotaryOp op) {
 
 Attention::Attention(AttentionOp op)
     : query(op.getQuery()), key(op.getKey()), value(op.getValue()),
-      keep(op.getKeep()), bias(op.getBias()), pastKey(op.getPastKey()),
-      pastValue(op.getPastValue()), cos(op.getCos()), sin(op.getSin()),
-      scale(op.getScale()), fill(op.getFill()), softcap(op.getSoftcap()),
+      keep(op.getKeep()), bias(op.getBias()), scale(op.getScale()),
+      fill(op.getFill()), softcap(op.getSoftcap()),
       zeroesNaN(op.getZeroesNaN()) {}
 
 SmallVector<Value> Attention::build(graph::Builder &b) const {
   Shape shape(shapeOf(query));
   shape.back() = shapeOf(value).back();
-  Type element = typeOf(query).getElementType();
-  SmallVector<Type> types{TensorType::get(shape, element)};
-  for (auto [past, next] :
-       {std::pair(pastKey, key), std::pair(pastValue, value)})
-    if (past) {
-      Shape longer(shapeOf(past));
-      longer[longer.size() - 2] += b(next).dim(-2);
-      types.push_back(TensorType::get(longer, element));
-    }
-  return AttentionOp::create(b, types, query, key, value, keep, bias, pastKey,
-                             pastValue, cos, sin, scale, fill, softcap,
-                             zeroesNaN)
-      ->getResults();
-}
-
-SmallVector<Value> Attention::buildWithRotaryOutside(graph::Builder &b) const {
-  Attention rest = *this;
-  for (Value *x : {&rest.query, &rest.key})
-    *x = b.make<RotaryOp>(x->getType(), *x, b(cos).broadcastTo(shapeOf(*x)),
-                          b(sin).broadcastTo(shapeOf(*x)));
-  rest.cos = rest.sin = nullptr;
-  return rest.build(b);
-}
-
-SmallVector<Value> Attention::buildWithCacheOutside(graph::Builder &b) const {
-  Attention rest = *this;
-  int64_t axis = typeOf(key).getRank() - 2;
-  rest.key = b.concat({b(pastKey), b(key)}, axis);
-  rest.value = b.concat({b(pastValue), b(value)}, axis);
-  rest.pastKey = rest.pastValue = nullptr;
-  return {rest.build(b).front(), rest.key, rest.value};
+  return {AttentionOp::create(
+      b, TensorType::get(shape, typeOf(query).getElementType()), query, key,
+      value, keep, bias, scale, fill, softcap, zeroesNaN)};
 }
 
 /// `x` with each head repeated in place, to make `heads` of them.
@@ -215,10 +186,6 @@ static Expr repeatHeads(Expr x, const Size &heads) {
 }
 
 static SmallVector<Value> plain(graph::Builder &b, const Attention &a) {
-  if (a.cos)
-    return a.buildWithRotaryOutside(b);
-  if (a.pastKey)
-    return a.buildWithCacheOutside(b);
   Expr query = b(a.query);
   Expr scores =
       query.matmul(repeatHeads(b(a.key), query.dim(-3)).transposeMatrices()) *

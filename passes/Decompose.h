@@ -28,11 +28,8 @@ struct Attention {
   explicit Attention(graph::AttentionOp op);
 
   SmallVector<Value> build(graph::Builder &b) const;
-  /// The same results, with that part done by ops of its own.
-  SmallVector<Value> buildWithRotaryOutside(graph::Builder &b) const;
-  SmallVector<Value> buildWithCacheOutside(graph::Builder &b) const;
 
-  Value query, key, value, keep, bias, pastKey, pastValue, cos, sin;
+  Value query, key, value, keep, bias;
   double scale = 1, fill = 0, softcap = 0;
   bool zeroesNaN = false;
 };

@@ -112,8 +112,8 @@ def ExpandFused : DrivenPass<"expand-fused"> {
 def LowerForProvider : DrivenPass<"lower-for-provider"> {
   let summary = "Take out of attention what the EP's attention does not do";
   let description = [{
-    The rotary embedding and the KV cache become ops of their own, and packed
-    projections become three. Quantized weights get the EP's accuracy level.
+    Packed projections become three. Quantized weights get the EP's accuracy
+    level.
   }];
 }
 

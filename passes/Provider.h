@@ -27,22 +27,14 @@ struct Provider {
   bool rotaryEmbedding = false;
   bool fusedMatMul = false;
   bool integerProducts = false;
-
-  // What its attention takes in, rather than leaving to other kernels.
-  bool rotaryInAttention = false;
-  bool cacheInAttention = false;
   bool packedQkvInAttention = false;
-
-  bool packedMultiHeadAttention = false;
-  bool mixtureOfExperts = false;
   bool blockQuantizedMatMul = false;
   int64_t accuracyLevel = 0;
-  bool sharedKvBuffer = false;
   bool graphCapture = false;
   std::map<std::string, std::string> options;
 };
 
-/// What a model is for. It decides which fusions are tried and expected.
+/// What a model is for. It decides which fusions are expected.
 enum class Role : uint8_t { None, Decoder, Encoder, Vision, Embedding };
 constexpr StringLiteral roleNames[] = {"none", "decoder", "encoder", "vision",
                                        "embedding"};

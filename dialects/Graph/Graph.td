@@ -469,7 +469,6 @@ def RotaryOp : HeavyOp<"rotary", "$input `,` $cos `,` $sin"> {
 
 def AttentionOp : HeavyOp<"attention", [{
     $query `,` $key `,` $value (`keep` $keep^)? (`bias` $bias^)?
-    (`past` $pastKey^ `,` $pastValue)? (`rotary` $cos^ `,` $sin)?
   }], [AttrSizedOperandSegments]> {
   let summary = "Scaled dot-product attention";
   let description = [{
@@ -480,16 +479,10 @@ def AttentionOp : HeavyOp<"attention", [{
     may have fewer heads, each shared by consecutive heads of the query. With
     `zeroesNaN`, a row whose softmax is NaN has weights of zero, as in PyTorch.
     With a `softcap`, a scaled product `x` becomes `softcap * tanh(x / softcap)`.
-
-    With `rotary`, the query and the key are embedded first. With `past`, the
-    key and the value are then appended to those, and `present` is the result.
   }];
   let arguments = (ins Tensor:$query, Tensor:$key, Tensor:$value,
                        Optional<Tensor>:$keep, Optional<Tensor>:$bias,
-                       Optional<Tensor>:$pastKey, Optional<Tensor>:$pastValue,
-                       Optional<Tensor>:$cos, Optional<Tensor>:$sin,
                        RealAttr:$scale, RealAttr:$fill,
                        DefaultValuedAttr<RealAttr, "0">:$softcap,
                        UnitAttr:$zeroesNaN);
-  let results = (outs Tensor:$result, Variadic<Tensor>:$present);
 }

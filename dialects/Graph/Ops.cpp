@@ -300,10 +300,7 @@ LogicalResult AttentionOp::verify() {
     if (shape.size() < 3 || shapeOf(operand).size() != shape.size())
       return emitOpError("should have operands of one rank, at least 3");
   shape.back() = shapeOf(getValue()).back();
-  return success(
-      succeeded(expectResult(*this, shape)) &&
-      succeeded(expectCount(*this, "present results", getPresent().size(),
-                            getPastKey() ? 2 : 0)));
+  return expectResult(*this, shape);
 }
 
 LogicalResult LoopOp::verify() {

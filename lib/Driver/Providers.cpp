@@ -53,17 +53,18 @@ static constexpr std::pair<StringLiteral, Field> providerFields[] = {
     {"rotary_embedding", &Provider::rotaryEmbedding},
     {"fused_matmul", &Provider::fusedMatMul},
     {"integer_products", &Provider::integerProducts},
-    {"rotary_in_attention", &Provider::rotaryInAttention},
-    {"cache_in_attention", &Provider::cacheInAttention},
     {"packed_qkv_in_attention", &Provider::packedQkvInAttention},
-    {"packed_multi_head_attention", &Provider::packedMultiHeadAttention},
-    {"mixture_of_experts", &Provider::mixtureOfExperts},
     {"block_quantized_matmul", &Provider::blockQuantizedMatMul},
     {"accuracy_level", &Provider::accuracyLevel},
-    {"shared_kv_buffer", &Provider::sharedKvBuffer},
     {"graph_capture", &Provider::graphCapture},
     {"options", &Provider::options},
 };
+
+/// Stored files have these too. They name fused forms that no back end has,
+/// and such an op runs as its parts.
+static constexpr StringLiteral ignoredKeys[] = {
+    "rotary_in_attention", "cache_in_attention", "packed_multi_head_attention",
+    "mixture_of_experts", "shared_kv_buffer"};
 
 static json::Value toJson(const auto &value) { return value; }
 
@@ -129,28 +130,15 @@ static void checkConsistent(const Provider &p) {
   } dependencies[] = {
       {p.skipNormalization, p.normalization,
        "skip_normalization needs normalization"},
-      {p.rotaryInAttention, p.rotaryEmbedding,
-       "rotary_in_attention needs rotary_embedding"},
-      {p.rotaryInAttention || p.cacheInAttention,
-       !p.groupedQueryAttentionTypes.empty(),
-       "rotary_in_attention and cache_in_attention need "
-       "grouped_query_attention_types"},
-      {p.sharedKvBuffer, p.cacheInAttention,
-       "shared_kv_buffer needs cache_in_attention"},
       {p.graphCapture, p.backend == "cuda",
        "graph_capture needs the cuda back end"},
   };
   for (const auto &dependency : dependencies)
     if (dependency.claims && !dependency.has)
       invalid("it contradicts itself: {0}", dependency.what);
-  if (p.packedMultiHeadAttention || p.mixtureOfExperts || p.sharedKvBuffer)
-    unsupported("the {0} back end does not implement "
-                "packed_multi_head_attention, mixture_of_experts "
-                "or shared_kv_buffer",
-                p.backend);
 }
 
-Provider ProviderRegistry::read(StringRef text) const {
+Provider ProviderRegistry::read(StringRef text) {
   json::Value parsed = parseJson(text, "it");
   const json::Object *object = parsed.getAsObject();
   if (!object || object->getString("name").value_or("").empty())
@@ -167,14 +155,18 @@ Provider ProviderRegistry::read(StringRef text) const {
       choose(base ? base->getAsString().value_or("") : "portable");
   auto keys = llvm::to_vector_of<StringRef>(llvm::make_first_range(*object));
   llvm::sort(keys);
+  json::Object ignored;
   for (StringRef key : keys)
-    if (key != "version" && key != "base")
+    if (llvm::is_contained(ignoredKeys, key))
+      ignored[key.str()] = *object->get(key);
+    else if (key != "version" && key != "base")
       setField(provider, key, *object->get(key));
   if (llvm::any_of(providers, [&](const Provider &other) {
         return other.name == provider.name;
       }))
     invalid("there is already an EP '{0}'", provider.name);
   checkConsistent(provider);
+  ignoredFields[provider.name] = std::move(ignored);
   return provider;
 }
 

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "passes/Provider.h"
+#include "llvm/ADT/StringMap.h"
 #include "llvm/Support/JSON.h"
 
 namespace onnxc {
@@ -17,11 +18,16 @@ public:
   ArrayRef<Provider> all() const { return providers; }
   /// With no name: that of the file, or else `cpu`. Throws for an unknown one.
   const Provider &choose(StringRef name) const;
+  /// What the definition of an EP says in fields that no pass reads.
+  llvm::json::Object ignoredFieldsOf(const Provider &provider) const {
+    return ignoredFields.lookup(provider.name);
+  }
 
 private:
-  Provider read(StringRef text) const;
+  Provider read(StringRef text);
 
   std::vector<Provider> providers;
+  llvm::StringMap<llvm::json::Object> ignoredFields;
   size_t preferred = 0;
 };
 

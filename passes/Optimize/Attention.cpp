@@ -1,5 +1,4 @@
-// Attention, and what moves into it or out of it: the KV cache and the rotary
-// embedding.
+// Finds scaled dot-product attention, as exporters spell it.
 
 #include "passes/Decompose.h"
 #include "passes/Optimize/Rule.h"
@@ -135,79 +134,8 @@ static bool fuseAttention(Rewriter &r, MatMulOp mix) {
   return r.replace(mix, a.build(r));
 }
 
-/// attention(q, concat(past k, k), concat(past v, v))  ->  one op, which gives
-/// both
-static bool fuseCache(Rewriter &r, AttentionOp op) {
-  auto keys = op.getKey().getDefiningOp<ConcatOp>(),
-       values = op.getValue().getDefiningOp<ConcatOp>();
-  if (!keys || !values || keys == values || op.getPastKey() || op.getCos())
-    return false;
-  for (ConcatOp joined : {keys, values}) {
-    if (joined.getInputs().size() != 2 ||
-        joined.getAxis() != joined.getType().getRank() - 2)
-      return r.refuse(
-          "it is not one past and one new part, joined along the length");
-    for (OpOperand &use : joined->getUses())
-      if (Operation *user = use.getOwner();
-          user == op
-              ? use.getOperandNumber() == 0 || use.getOperandNumber() > 2
-              : user->getBlock() != op->getBlock() || user->isBeforeInBlock(op))
-        return r.refuse("the cache is needed before the attention");
-  }
-  Attention a(op);
-  a.pastKey = keys.getInputs()[0];
-  a.key = keys.getInputs()[1];
-  a.pastValue = values.getInputs()[0];
-  a.value = values.getInputs()[1];
-  SmallVector<Value> results = a.build(r);
-  keys.getResult().replaceAllUsesExcept(results[1], op);
-  values.getResult().replaceAllUsesExcept(results[2], op);
-  return r.replace(op, results.front());
-}
-
-/// attention(rotary(q), rotary(k), v)  ->  one op
-static bool fuseRotaryIntoAttention(Rewriter &r, AttentionOp op) {
-  auto query = op.getQuery().getDefiningOp<RotaryOp>(),
-       key = op.getKey().getDefiningOp<RotaryOp>();
-  if (!query || !key || op.getCos())
-    return false;
-  Attention a(op);
-  a.cos = withoutBroadcast(query.getCos());
-  a.sin = withoutBroadcast(query.getSin());
-  if (a.cos != withoutBroadcast(key.getCos()) ||
-      a.sin != withoutBroadcast(key.getSin()))
-    return r.refuse("the query and the key have different angles");
-  if (!query->hasOneUse() || !key->hasOneUse())
-    return r.refuse("the embedded query or key has another user");
-  a.query = query.getInput();
-  a.key = key.getInput();
-  return r.replace(op, a.build(r));
-}
-
-static bool moveRotaryOut(Rewriter &r, AttentionOp op) {
-  return op.getCos() && r.replace(op, Attention(op).buildWithRotaryOutside(r));
-}
-
-/// The cache holds embedded keys, so an embedding that is still inside goes
-/// too.
-static bool moveCacheOut(Rewriter &r, AttentionOp op) {
-  if (!op.getPastKey())
-    return false;
-  Attention a(op);
-  if (a.cos)
-    a = Attention(
-        a.buildWithRotaryOutside(r).front().getDefiningOp<AttentionOp>());
-  return r.replace(op, a.buildWithCacheOutside(r));
-}
-
 static StringRef needsAttention(const Rewriter &r) {
   return r.provider.attentionTypes.empty() ? "the EP lacks it" : "";
-}
-
-static StringRef needsDecoder(const Rewriter &r) {
-  if (r.provider.groupedQueryAttentionTypes.empty())
-    return "the EP lacks grouped-query attention";
-  return r.role == Role::Decoder ? "" : "the model is not a decoder";
 }
 
 constexpr Rule attention{
@@ -217,13 +145,5 @@ constexpr Rule attention{
              llvm::none_of(tensorOpsIn(model),
                            llvm::IsaPred<graph::AttentionOp>);
     }};
-constexpr Rule kvCache{"kv-cache", on<AttentionOp, fuseCache>, needsDecoder};
-constexpr Rule rotaryInAttention{"rotary-in-attention",
-                                 on<AttentionOp, fuseRotaryIntoAttention>,
-                                 needsDecoder};
-constexpr Rule takeRotaryOut{"take-rotary-out", on<AttentionOp, moveRotaryOut>,
-                             unless<&Provider::rotaryInAttention>};
-constexpr Rule takeCacheOut{"take-cache-out", on<AttentionOp, moveCacheOut>,
-                            unless<&Provider::cacheInAttention>};
 
 } // namespace onnxc::optimize

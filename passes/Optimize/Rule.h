@@ -76,8 +76,7 @@ extern const Rule integerProducts, requantization, integerPooling;
 extern const Rule quantizedWeights, accuracyLevel;
 extern const Rule gelu, silu, gatedMlp, biasGelu;
 extern const Rule layerNorm, rmsNorm, skipNorm;
-extern const Rule rotary, attention, kvCache, rotaryInAttention;
-extern const Rule takeRotaryOut, takeCacheOut;
+extern const Rule rotary, attention;
 extern const Rule foldScale, foldPadding, fusedMatMul, packQkv, unpackQkv;
 
 /// Runs each rule once over the model, in order.

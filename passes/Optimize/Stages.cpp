@@ -16,17 +16,7 @@ namespace optimize {
 
 template <typename Op>
 static bool expand(Rewriter &r, Operation *op) {
-  if (!isa<Op>(op))
-    return false;
-  // Attention sheds one layer at a time.
-  SmallVector<Value> results = decompose(r, op);
-  Operation *inner = results.front().getDefiningOp<Op>();
-  r.replace(op, results);
-  if (inner) {
-    r.setInsertionPoint(inner);
-    expand<Op>(r, inner);
-  }
-  return true;
+  return isa<Op>(op) && r.replace(op, decompose(r, op));
 }
 
 static StringRef unlessAttention(const Rewriter &r) {
@@ -56,12 +46,10 @@ static Rules simplifyRules(const Environment &) {
 
 /// Each rule comes before those that would take its pattern apart.
 static Rules fuseRules(const Environment &environment) {
-  Rules rules{&constantSlices, &layerNorm,      &rmsNorm,
-              &gelu,           &silu,           &rotary,
-              &attention,      &kvCache,        &rotaryInAttention,
-              &foldPadding,    &foldScale,      &packQkv,
-              &gatedMlp,       &biasGelu,       &skipNorm,
-              &fusedMatMul,    &indexArithmetic};
+  Rules rules{&constantSlices, &layerNorm,   &rmsNorm,        &gelu,
+              &silu,           &rotary,      &attention,      &foldPadding,
+              &foldScale,      &packQkv,     &gatedMlp,       &biasGelu,
+              &skipNorm,       &fusedMatMul, &indexArithmetic};
   rules.insert(rules.begin(), environment.extraRules.begin(),
                environment.extraRules.end());
   return rules;
@@ -72,7 +60,7 @@ static Rules expandRules(const Environment &) {
 }
 
 static Rules lowerRules(const Environment &) {
-  return {&takeRotaryOut, &takeCacheOut, &unpackQkv, &accuracyLevel};
+  return {&unpackQkv, &accuracyLevel};
 }
 
 /// The float type that most results have.

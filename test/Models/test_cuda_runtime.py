@@ -55,6 +55,17 @@ def test_weights_are_uploaded_once_and_a_bounded_run_allocates_nothing(gpu):
     assert gpu.calls("cuMemAlloc_v2") == allocations
 
 
+def test_damaged_weights_are_not_uploaded(gpu):
+    artifact = gpu.compile(layers(), "--weights=external")
+    file = artifact.with_suffix(".weights")
+    right = file.read_bytes()
+    file.write_bytes(right[:-1] + bytes([right[-1] ^ 1]))
+    with pytest.raises(onnxc.InvalidError, match="is damaged"):
+        onnxc.Session(artifact)
+    file.write_bytes(right)
+    assert_same(onnxc.Session(artifact).run(None, FEEDS), reference(layers(), FEEDS))
+
+
 @pytest.mark.parametrize("captures", [True, False])
 def test_runs_with_equal_shapes_replay_a_graph_where_the_ep_asks(gpu, captures):
     gpu.flags[0] = gpu.provider("cuda", graph_capture=captures)

@@ -77,16 +77,16 @@ POSITIONS = """
     e = LessOrEqual (r, c)  y = Where (e, mask, low)"""
 
 
-def rotary(x, result, cos="cos"):
+def rotary(x, result):
     return f"""
         {x}a = Slice ({x}, at0, at4, last)  {x}b = Slice ({x}, at4, at8, last)  {x}n = Neg ({x}b)
-        {x}t = Concat <axis = -1> ({x}n, {x}a)  {x}c = Mul ({cos}, {x})  {x}s = Mul ({x}t, sin)
+        {x}t = Concat <axis = -1> ({x}n, {x}a)  {x}c = Mul (cos, {x})  {x}s = Mul ({x}t, sin)
         {result} = Add ({x}s, {x}c)  """
 
 
-def rotated_attention(key_cos="cos"):
+def rotated_attention():
     core = ATTENTION.replace("(k)", "(rk)").replace("(q,", "(rq,")
-    return rotary("q", "rq") + rotary("k", "rk", key_cos) + core
+    return rotary("q", "rq") + rotary("k", "rk") + core
 
 
 def model_of(body, outputs):
@@ -121,8 +121,8 @@ MATCHES = [
         ATTENTION.replace("m = Add (mask, s)", "c = Less (mask, zero)  m = Where (c, low, s)"),
         "y",
     ),
-    ("kv-cache", CACHED, "y kk vv"),
-    ("rotary-in-attention", rotated_attention(), "y"),
+    ("attention", CACHED, "y kk vv"),
+    ("attention", rotated_attention(), "y"),
     ("fold-scale", BATCH_NORM, "y"),
     ("fold-scale", "p = MatMul (x, A)  s = Sub (p, a)  y = Mul (s, half)", "y"),
     ("fold-padding", PADDED, "y"),
@@ -194,15 +194,6 @@ NEAR_MISSES = [
         "y",
         "scaled and then masked",
     ),
-    ("kv-cache", CACHED, "y e", "needed before the attention"),
-    (
-        "kv-cache",
-        CACHED.replace("past_k, k", "past_k, k, k").replace("past_v, v", "past_v, v, v"),
-        "y",
-        "not one past and one new",
-    ),
-    ("rotary-in-attention", rotated_attention(key_cos="sin"), "y", "different angles"),
-    ("rotary-in-attention", rotated_attention(), "y rk", "has another user"),
     (
         "fold-scale",
         "p = MatMul (x, A)  y = Mul (p, per_row)",
@@ -255,19 +246,15 @@ def test_a_long_formula_gets_a_kernel_of_its_own(shop):
     shop.check(model, feeds)
 
 
-def test_the_type_and_the_role_gate_attention(shop):
+def test_the_type_gates_attention(shop):
     model, _ = model_of(CACHED, "y kk vv")
     doubles = shop.provider(attention_types=["double"], grouped_query_attention_types=[])
     assert "does not fuse attention for float" in shop.trace(model, doubles)["attention"]
-    assert shop.trace(model)["kv-cache"].startswith("1 match")
-    assert "not a decoder" in shop.trace(model, "--role=encoder")["kv-cache"]
 
 
 @pytest.mark.parametrize(
     ("rule", "body", "outputs", "capability"),
     [
-        ("take-rotary-out", rotated_attention(), "y", "rotary_in_attention"),
-        ("take-cache-out", CACHED, "y kk vv", "cache_in_attention"),
         ("unpack-qkv", QKV, "y", "packed_qkv_in_attention"),
         ("expand-norm", SKIP_NORM, "y", "normalization"),
         ("expand-activation", BIAS_GELU, "y", "activations"),

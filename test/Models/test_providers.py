@@ -46,7 +46,6 @@ def test_what_eps_prints_is_a_file_also_as_windows_saves_it(shop):
         ({"name": "a", "base": "cpu", "attention_types": []}, 1, "which attention_types has not"),
         ({"name": "a", "skip_normalization": True}, 1, "skip_normalization needs normalization"),
         ({"name": "a", "graph_capture": True}, 1, "needs the cuda back end"),
-        ({"name": "a", "mixture_of_experts": True}, 3, "does not implement"),
         ({"name": "a", "version": 2}, 3, "its version is 2"),
     ],
 )
@@ -70,6 +69,19 @@ def test_a_bad_file_is_refused_before_the_model_is_read(shop, content, status, c
 )
 def test_an_unknown_name_gets_the_known_ones(shop, flag, cause):
     assert cause in shop.cli("compile", "missing.onnx", "-o", "m.so", flag, status=2)
+
+
+def test_every_listed_field_can_be_set(shop):
+    record = json.loads(shop.cli("eps", "cuda", "--json"))
+    flags = {key: True for key, value in record.items() if isinstance(value, bool)}
+    shop.cli("eps", shop.provider("cuda", **flags))
+
+
+def test_the_fields_that_only_stored_files_have_change_nothing(shop):
+    keys = ["rotary_in_attention", "cache_in_attention", "mixture_of_experts", "shared_kv_buffer"]
+    assert not any(key in shop.cli("eps") for key in keys)
+    flag = shop.provider(**dict.fromkeys(keys, True))
+    assert shop.trace(MODEL, flag) == shop.trace(MODEL)
 
 
 def test_portable_has_no_fused_op(shop):

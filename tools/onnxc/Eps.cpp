@@ -6,9 +6,12 @@ namespace onnxc::cli {
 
 namespace json = llvm::json;
 
-static void writeJson(json::OStream &os, const Provider &provider) {
+static void writeJson(json::OStream &os, const ProviderRegistry &registry,
+                      const Provider &provider) {
   os.object([&] {
     for (const auto &[key, value] : fieldsOf(provider))
+      os.attribute(key, value);
+    for (const auto &[key, value] : registry.ignoredFieldsOf(provider))
       os.attribute(key, value);
   });
 }
@@ -44,10 +47,10 @@ void epsCommand(const EpsFlags &flags) {
   if (flags.name.empty())
     os.array([&] {
       for (const Provider &provider : shown)
-        writeJson(os, provider);
+        writeJson(os, registry, provider);
     });
   else
-    writeJson(os, shown.front());
+    writeJson(os, registry, shown.front());
   llvm::outs() << '\n';
 }
 

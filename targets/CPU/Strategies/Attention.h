@@ -83,8 +83,6 @@ public:
 
   std::optional<std::string> obstacle(Operation *anchor) const override {
     auto op = cast<AttentionOp>(anchor);
-    if (op.getPastKey() || op.getCos())
-      return "it has a cache or a rotary embedding inside";
     if (!shapeOf(op.getValue()).back().isStatic())
       return "the size of a value is not static";
     return unlessF32(op);

@@ -206,8 +206,6 @@ public:
 
   std::optional<std::string> obstacle(Operation *anchor) const override {
     auto op = cast<AttentionOp>(anchor);
-    if (op.getPastKey() || op.getCos())
-      return "it has a cache or a rotary embedding inside";
     for (const Size &size :
          {shapeOf(op.getQuery()).back(), shapeOf(op.getValue()).back()})
       if (!size.isStatic() || !provedAtMost(size, maxHeadSize))

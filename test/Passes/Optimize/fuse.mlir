@@ -1,6 +1,5 @@
 // RUN: onnxc-opt %s --fuse --ep-file=%S/everything.json --role=decoder -o %t
 // RUN: FileCheck %s --check-prefix=FUSED < %t
-// RUN: onnxc-opt %t --lower-for-provider --ep=cpu | FileCheck %s --check-prefix=LOWERED
 // RUN: onnxc-opt %t --expand-fused --ep=portable | FileCheck %s --check-prefix=EXPANDED
 // RUN: onnxc-opt %s --fuse --ep=portable --trace 2>&1 | FileCheck %s --check-prefix=TRACE
 
@@ -10,12 +9,10 @@
 !keys = !graph.tensor<[4, 8, p + s], f32>
 !scores = !graph.tensor<[4, s, p + s], f32>
 
-// FUSED: %[[A:.*]], %{{.*}} = graph.attention %arg0, %arg0, %arg0 past %arg1, %arg2
+// FUSED-COUNT-2: graph.concat
+// FUSED-NEXT: %[[A:.*]] = graph.attention %arg0, %0, %1 {
 // FUSED-NEXT: graph.activate silu %[[A]]
 // FUSED-NEXT: return
-
-// LOWERED-COUNT-2: graph.concat
-// LOWERED-NEXT: graph.attention %arg0, %0, %1 {
 
 // EXPANDED-NOT: graph.attention
 // EXPANDED: graph.softmax
