@@ -94,7 +94,10 @@ static Expr findExtreme(Node &n, int64_t axis, Combiner which, bool takesLast) {
 template <Combiner which>
 static Results lowerArgExtreme(Node &n) {
   int64_t axis = resolveAxis(n.integer("axis"), n[0].rank());
-  n.b.require(1, Relation::AtMost, n[0].dim(axis), "its axis is empty");
+  Shape others(n[0].shape());
+  others[axis] = 1;
+  n.b.require(min(product(others), 1), Relation::AtMost, n[0].dim(axis),
+              "its axis is empty");
   Expr index = findExtreme(n, axis, which, n.integer("select_last_index") != 0);
   Shape shape(index.shape());
   if (!n.integer("keepdims"))

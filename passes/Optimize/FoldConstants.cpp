@@ -26,6 +26,9 @@ constexpr int64_t maxInnerBytes = 64 << 20;
 constexpr double baseSteps = 1 << 30, stepsPerByte = 32;
 constexpr double baseBytes = 128 << 20, bytesPerByte = 2;
 
+/// On an op that was past a limit, so that a later round leaves it too.
+constexpr StringLiteral unfoldedAttr = "graph.unfolded";
+
 static double countOf(ArrayRef<Size> shape) {
   return product(shape).bounds().hi;
 }
@@ -118,7 +121,8 @@ static bool widens(Operation *op) {
 }
 
 void Folder::noteIfKnown(Operation *op) {
-  if (op->getNumResults() != 1 || !followsFromOperands(op))
+  if (op->getNumResults() != 1 || !followsFromOperands(op) ||
+      op->hasAttr(unfoldedAttr))
     return;
   int64_t bytes = isa<ConstantOp>(op) ? resultBytes(op) : 0;
   SmallPtrSet<Operation *, 4> seen;
@@ -201,6 +205,7 @@ void Folder::applyLimits() {
       record.refuse(op->getLoc(), steps > stepsLeft
                                       ? "it is past the limit on work"
                                       : "it is past the limit on memory");
+      op->setAttr(unfoldedAttr, UnitAttr::get(op->getContext()));
       needed.erase(op);
     } else {
       stepsLeft -= steps;

@@ -16,7 +16,7 @@ import real_files
 import reference
 from models import Model
 
-TOLERANCE = 5e-3
+TOLERANCE = 2e-3
 """ONNX Runtime rounds to f16 in some places where onnxc does not."""
 SENTENCE = "Translate to German: The compiler turns a model into a library, and nobody minds."
 

@@ -200,7 +200,7 @@ def test_results_past_the_limit_on_memory_are_left_to_the_run(shop):
     body = " ".join(f"c{i} = Add (w, k{i})  v{i + 1} = Max (v{i}, c{i})" for i in range(count))
     constants = {f"k{i}": np.float32(i + 1) for i in range(count)} | {"w": noise(2**21)}
     artifact = shop.compile(graph(f"v0 = Neg (x)  {body}", feeds, outputs="v40", **constants))
-    assert artifact.stat().st_size < 2**28
+    assert artifact.stat().st_size < 160 * 2**20
     assert_same(onnxc.Session(artifact).run(None, feeds), [constants["w"] + count])
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import onnxc
-from harness import assert_same, ints, noise
+from harness import assert_same, graph, ints, noise
 from microsoft import Case, build, check, check_all, i32, numbered, sigmoid
 from quantizing import bytes_of, unpack
 
@@ -50,6 +50,16 @@ def test_linear_attention(shop, rule, queries, keys, decays):
     free = dict.fromkeys(("q", "k", "v", *gates), "batch length")
     options = {"update_rule": rule, "q_num_heads": queries, "kv_num_heads": 2}
     check(shop, "LinearAttention", given, [y.reshape(2, 5, -1), last], free=free, **options)
+
+
+def test_a_state_with_no_past_is_in_half_precision_like_its_query(shop):
+    feeds = {"x": noise(1, 3, 8).astype(np.float16)}
+    body = """q = Tanh (x)  y, state = com.microsoft.LinearAttention
+        <update_rule = "linear", q_num_heads = 1, kv_num_heads = 1> (q, q, q)"""
+    q = np.tanh(feeds["x"].astype(float)).reshape(3, 1, 8)
+    y, state = (a.astype(np.float16) for a in recur(q, q, q, np.zeros((1, 8, 8))))
+    outputs = shop.session(graph(body, feeds, outputs="y state")).run(None, feeds)
+    assert_same(outputs, [y.reshape(1, 3, 8), state[None]], 2e-3)
 
 
 @pytest.mark.parametrize(

@@ -231,3 +231,19 @@ def test_a_slice_with_the_largest_step_takes_one_element(shop, start, step):
     for free in {}, {"x": "n m"}:
         model = graph('y = Slice (x, a, b, "", s)', feeds, free=free, **bounds)
         shop.check(model, feeds, expected=[feeds["x"][[start]]])
+
+
+def test_the_position_of_an_extreme_needs_elements_only_if_it_has_results(shop):
+    feeds = {"x": noise(0, 3, 0)}
+    for free in None, {"x": "a . b"}:
+        model = graph("y = ArgMax <axis = 2> (x)", feeds, free=free)
+        shop.check(model, feeds, expected=[np.zeros((0, 3, 1), np.int64)])
+
+
+@pytest.mark.parametrize("free", [None, {"x": "n"}])
+def test_group_normalization_of_an_empty_batch(shop, free):
+    """No oracle of the generated graphs runs this."""
+    feeds = {"x": noise(0, 4, 3)}
+    body = "y = GroupNormalization <num_groups = 2> (x, scale, bias)"
+    model = graph(body, feeds, free=free, scale=noise(4), bias=noise(4))
+    shop.check(model, feeds, expected=[feeds["x"]])

@@ -69,7 +69,8 @@ def reshaped(sizes, feeds, then="y = Identity (r)", **constants):
     """`x` is [a, b, 4], and `other` is [n]."""
     body = f"""
         a = Shape <end = 1> (x)  b = Shape <start = 1, end = 2> (x)  n = Shape (other)
-        both = Mul (a, b)  less = Sub (n, one)  found = NonZero (other)  count = Shape <start = 1> (found)
+        both = Mul (a, b)  less = Sub (n, one)
+        found = NonZero (other)  count = Shape <start = 1> (found)
         to = Concat <axis = 0> ({sizes})  r = Reshape (x, to)  {then}"""
     return graph(body, feeds, free={"x": "a b", "other": "n"}, **NUMBERS, **constants)
 

@@ -160,9 +160,10 @@ static Results lowerLinearAttention(Node &n) {
                         heads),
           .state = n[3]}
           .run(n);
-  // With no past, the state has the type of the query.
+  // With no past, the state has the type that the query has in the model.
+  Type stored = graph::elementTypeOf(n.origin->getOperand(0).getType());
   return {y.reshape({batch, length, y.dim(2) * y.dim(3)}),
-          n[3] ? state : state.cast(beforeWidening(n.b, n[0]).elementType())};
+          n[3] ? state : state.cast(stored)};
 }
 
 static Expr softplusOf(Node &n, Expr x) { return n.as("Softplus", x)[0]; }

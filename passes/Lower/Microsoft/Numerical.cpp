@@ -13,9 +13,12 @@ static Results lowerCDist(Node &n) {
   Size features = n[0].dim(1);
   n.b.require(features, Relation::Equal, n[1].dim(1),
               "its points have {0} and {1} coordinates");
+  // A copy, from which a vector of points is one load.
+  Expr points = n.b.map({features, n[1].dim(0)},
+                        [&](Indices i) { return n[1].read({i[1], i[0]}); });
   Expr squares = n.b.map({n[0].dim(0), n[1].dim(0)}, [&](Indices i) {
     return n.b.fold(Combiner::Sum, features, [&](Indices k) {
-      Expr difference = n[0].read({i[0], k[0]}) - n[1].read({i[1], k[0]});
+      Expr difference = n[0].read({i[0], k[0]}) - points.read({k[0], i[1]});
       return difference * difference;
     });
   });

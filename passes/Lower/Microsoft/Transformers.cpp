@@ -90,13 +90,12 @@ static Attention attentionOf(Node &n, Expr query, Expr key, Expr value,
   if (bias)
     attention.bias = bias.broadcastTo(scores);
   if (n.attribute("unidirectional") && n.integer("unidirectional")) {
-    // The queries line up with the first new keys, but a single one sees all.
-    Size past = scores[3] - fresh;
+    // The queries line up with the first new keys, but the last one sees all.
+    Expr each = b.iota(scores[2]), lasts = each + (scores[3] - fresh);
     if (fresh != scores[2])
-      past += isEqual(scores[2], 1) * fresh;
+      lasts = select(equal(each, scores[2] - 1), scores[3], lasts);
     attention.keep =
-        (b.iota(scores[3]) <= (b.iota(scores[2]) + past).unsqueeze(1))
-            .broadcastTo(scores);
+        (b.iota(scores[3]) <= lasts.unsqueeze(1)).broadcastTo(scores);
     attention.fill = -HUGE_VAL;
   }
   return attention;

@@ -241,10 +241,10 @@ SmallVector<Ptr> PatchBlock::middlePixels(const Corner &corner) const {
 }
 
 /// Every pixel counts towards one of the four outermost points, so the sum of
-/// their squares shows a NaN or a huge value. Huge is a few thousand times the
-/// length of the weakest middle pixel, or of one if that is all zeros.
+/// their squares shows a NaN or a huge value. Huge is about a thousand times
+/// the length of the weakest middle pixel, or of one if that is all zeros.
 void PatchBlock::transformInputs() {
-  constexpr double mostEnergyRatio = 0x1p22;
+  constexpr double mostEnergyRatio = 0x1p20;
   Type element = k.memoryOf(op.getInput()).base.element;
   Ptr pixels = k.stackArray(k.pointerType(), points);
   k.loop(0, count, 1, [&](Int patch) {

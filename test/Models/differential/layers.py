@@ -69,6 +69,7 @@ def pool(g, x=None):
     kind = g.pick("MaxPool", "MaxPool", "AveragePool", "AveragePool", "LpPool", None)
     if not kind:
         return g.op(g.pick("GlobalAveragePool", "GlobalMaxPool"), x)
+    need(all(map(least, x.shape[2:])))  # A window of padding alone has no defined value.
     kernel, named = window(g, x, dilates=kind == "MaxPool")
     if named["dilations"]:  # A window could hold padding alone.
         named["pads"] = None

@@ -133,4 +133,6 @@ def answer(model, feeds):
         return runtime
     if reference and node.op_type not in UNSURE_IN_REFERENCE:
         return reference
-    return runtime if runtime and not any(array.size for array in arrays_in(runtime)) else None
+    # Empty results have no values to be wrong about.
+    answers = filter(None, (runtime, reference))
+    return next((a for a in answers if not any(array.size for array in arrays_in(a))), None)
