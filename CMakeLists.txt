@@ -3,7 +3,7 @@ if(NOT CMAKE_SOURCE_DIR STREQUAL CMAKE_CURRENT_SOURCE_DIR)
   include(lib/cmake/Fetched.cmake)
   return()
 endif()
-project(onnxc VERSION 0.1.0 LANGUAGES C CXX)
+project(onnxc VERSION 0.2.0 LANGUAGES C CXX)
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)

@@ -169,6 +169,10 @@ public:
   /// A formula of run-time sizes as one symbol, which keeps later ones short.
   /// Its value is clamped to the bounds.
   Size name(const Size &size, Bounds bounds = {-maxElements, maxElements});
+  /// One symbol for any size that is known to lie within `bounds`. Unless the
+  /// size depends on data, equal formulas get the same symbol, and its value is
+  /// known before the run.
+  Size nameFormula(const Size &size, Bounds bounds);
   /// Checks that sizes from an operand can be the shape of a tensor.
   Shape asShape(ArrayRef<Size> sizes);
   /// `x`, with a new symbol for each dimension whose formula has grown too

@@ -2,7 +2,6 @@
 // that such sizes flow through: calls, branches and loops.
 
 #include "dialects/Graph/Builder.h"
-#include "dialects/Graph/Formulas.h"
 #include "lib/Support/Error.h"
 #include "lib/Support/Symbols.h"
 #include "llvm/ADT/StringExtras.h"
@@ -68,9 +67,9 @@ Size Builder::name(const Size &size, Bounds bounds) {
   return symbol;
 }
 
-Size nameFormula(Builder &b, const Size &size, Bounds bounds) {
+Size Builder::nameFormula(const Size &size, Bounds bounds) {
   if (dependsOnData(size))
-    return b.name(size, bounds);
+    return name(size, bounds);
   if (size.isStatic() || size.asSymbol())
     return size;
   // A formula of a dimension with no bound has none either: see `isBounded`.
@@ -83,7 +82,7 @@ Size nameFormula(Builder &b, const Size &size, Bounds bounds) {
   Size symbol = Size::symbol(
       formulaMark + llvm::utohexstr(hash, /*LowerCase=*/true), lo, hi);
   if (!symbol.isStatic())
-    AssignOp::create(b, symbol, size);
+    AssignOp::create(*this, symbol, size);
   return symbol;
 }
 
@@ -107,11 +106,10 @@ Shape Builder::asShape(ArrayRef<Size> sizes) {
 }
 
 Expr Builder::withShortSizes(Expr x) {
-  constexpr int64_t maxDimensionLength = 64;
   Shape shape(x.shape());
   for (Size &size : shape)
     if (size.length() > maxDimensionLength)
-      size = nameFormula(*this, size,
+      size = nameFormula(size,
                          {std::max(size.bounds().lo, 0.0), size.bounds().hi});
   if (shape == x.shape())
     return x;

@@ -56,6 +56,9 @@ def AssignOp : GraphOp<"assign", [MemoryEffects<[MemWrite]>]> {
   let description = [{
     Where the branches of an if or the trips of a loop give different sizes,
     each assigns its own to one symbol, and reshapes its result to that.
+
+    A symbol such as `$5f3a` stands for a formula of the inputs' dimensions. It
+    gets its value before the first kernel runs, wherever the op stands.
   }];
   let arguments = (ins SizeAttr:$symbol, SizeAttr:$value);
   let assemblyFormat = "$symbol `=` $value attr-dict";

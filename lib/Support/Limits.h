@@ -15,6 +15,8 @@ constexpr int64_t maxDimension = INT32_MAX;
 constexpr double maxElements = 0x1p48;
 /// Of a tensor of the model. Those within a lowering may have more axes.
 constexpr int64_t maxRank = 32;
+/// Of a tensor whose rank differs between runs, when nothing else limits that.
+constexpr int64_t maxOpenRank = 8;
 
 /// Of subgraphs in subgraphs.
 constexpr int64_t maxNesting = 200;
@@ -26,7 +28,10 @@ constexpr int64_t maxGrowingLoopNesting = 8;
 /// A few functions that each call the next twice would otherwise never finish.
 constexpr int64_t maxInlinedNodes = 5'000'000;
 
-/// A size whose formula is longer is computed during a run instead.
+/// A dimension whose formula is longer gets a name.
+constexpr int64_t maxDimensionLength = 64;
+/// An element of a small tensor whose formula is longer is computed during a
+/// run.
 constexpr int64_t maxFormulaLength = 500;
 /// Of the number of a tensor's elements, once that is multiplied out.
 constexpr int64_t maxFormulaTerms = 1024;

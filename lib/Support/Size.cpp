@@ -1,7 +1,6 @@
 #include "lib/Support/Size.h"
 
 #include "lib/Support/Error.h"
-#include "lib/Support/Symbols.h"
 
 #include <cmath>
 #include <numeric>

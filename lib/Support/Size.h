@@ -114,6 +114,8 @@ inline Size clamp(const Size &x, const Size &lo, const Size &hi) {
 /// Whichever of two sizes that broadcast is not one. Whether they do broadcast
 /// is for the caller to check.
 Size broadcast(const Size &a, const Size &b);
+/// The sizes that `size` is the broadcast of, or else `size` alone.
+Shape broadcastOperands(const Size &size);
 /// The operation that an atom of this kind stands for.
 Size apply(Size::Atom::Kind kind, const Size &a, const Size &b);
 

@@ -34,7 +34,4 @@ Shape symbolsIn(ArrayRef<Size> sizes);
 /// `size` with `value` in the place of one symbol.
 Size withValue(const Size &size, const Size &symbol, const Size &value);
 
-/// The sizes that `size` is the broadcast of, or else `size` alone.
-Shape broadcastOperands(const Size &size);
-
 } // namespace onnxc

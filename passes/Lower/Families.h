@@ -56,19 +56,6 @@ Item makeOptional(graph::Builder &b, Item x);
 Results lowerCustomOp(onnx::NodeOp node, graph::Builder &b, Strings &strings,
                       ArrayRef<Item> inputs);
 
-//===--- Microsoft/BlockQuantized.cpp -------------------------------------===//
-
-/// The attribute that says how many bits a quantized weight has.
-int64_t codeBits(const Node &n, StringRef name);
-
-//===--- Microsoft/Transformers.cpp ---------------------------------------===//
-
-/// `[batch, length, heads * size]` as `[batch, heads, length, size]`, and back.
-Expr splitHeads(Expr x, const Size &heads);
-Expr joinHeads(Expr x);
-/// Gives `attention` its query, with the node's `scale` or the usual one.
-void setQuery(Node &n, Attention &attention, Expr query);
-
 //===--- Lookup.cpp -------------------------------------------------------===//
 
 /// A list of integers, floats or strings, as the keys of a table.

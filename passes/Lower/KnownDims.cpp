@@ -94,8 +94,9 @@ void KnownDims::assume(const Size &symbol, const Size &value) {
 /// one.
 static bool canStandFor(const Size &size, const Size &dim) {
   auto isPlain = [&](const Size &part) {
-    return part != dim &&
- (part.isStatic() || (part.asSymbol() && !part.asSymbol()->name.starts_with(formulaMark)));
+    return part != dim && (part.isStatic() ||
+                           (part.asSymbol() &&
+                            !part.asSymbol()->name.starts_with(formulaMark)));
   };
   return llvm::all_of(broadcastOperands(size), isPlain) &&
          !dependsOnData(size) && size.bounds().lo >= dim.bounds().lo &&
@@ -128,7 +129,7 @@ bool KnownDims::solve(const Size &lhs, const Size &rhs, Location location,
   if (!latest)
     return false;
   learnt.push_back({location, graph::Relation::Equal, simplify(lhs),
- simplify(rhs), message.str()});
+                    simplify(rhs), message.str()});
   assume(dim, value);
   return true;
 }
@@ -192,7 +193,8 @@ void KnownDims::followBatch(const Size &batch, Location location) {
     for (const Size &symbol : pair)
       if (symbol != *leader &&
           leaders.try_emplace(symbol.asSymbol()->name, *leader).second)
-        learnt.push_back({location, graph::Relation::Broadcasts, symbol, *leader,
+        learnt.push_back({location, graph::Relation::Broadcasts, symbol,
+                          *leader,
                           "a batch of {0} meets one of {1} that has the same "
                           "name; --shape can rename one"});
     return true;
@@ -267,8 +269,9 @@ void KnownDims::learnFromCheck(graph::RequireOp check) {
 void KnownDims::believeOperands(graph::MatMulOp product) {
   for (Value operand : product->getOperands())
     if (auto spread = operand.getDefiningOp<graph::BroadcastOp>())
-      believeNames({shapeOf(spread.getInput()).front(), shapeOf(spread).front()},
-                   product.getLoc());
+      believeNames(
+          {shapeOf(spread.getInput()).front(), shapeOf(spread).front()},
+          product.getLoc());
 }
 
 void KnownDims::learnFrom(Operation *op) {

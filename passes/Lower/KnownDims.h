@@ -9,9 +9,9 @@
 //
 // A broadcast shows nothing, as either size may be one. There the symbols stay
 // apart, and kernels have a fast path for equal sizes. The exception is a model
-// with attention, whose patterns would not survive that. Where it broadcasts two
-// dimensions of one name, the name is believed, except that a mask or a list of
-// positions may still have a batch of one.
+// with attention, whose patterns would not survive that. Where it broadcasts
+// two dimensions of one name, the name is believed, except that a mask or a
+// list of positions may still have a batch of one.
 
 #pragma once
 
@@ -38,8 +38,8 @@ public:
   /// A tensor in those terms; if it holds sizes, those too.
   graph::Expr simplify(graph::Builder &b, graph::Expr x) const;
 
-  /// Broadcasts those sizes of a pointwise op's operands that are known to be one
-  /// or another operand's, so that the other is not broadcast in turn.
+  /// Broadcasts those sizes of a pointwise op's operands that are known to be
+  /// one or another operand's, so that the other is not broadcast in turn.
   void align(MutableArrayRef<graph::Expr> operands) const;
 
   /// Takes note of an op that has just been built.

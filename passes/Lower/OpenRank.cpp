@@ -1,7 +1,5 @@
 #include "passes/Lower/OpenRank.h"
 
-#include "dialects/Graph/Formulas.h"
-
 namespace onnxc::lower {
 
 Size rankOf(const Item &x) { return x.open ? x.open->rank : x.rank(); }
@@ -108,16 +106,16 @@ Item squeezeAll(graph::Builder &b, Expr x) {
   // The shapes that can result. A size is -1 where those of one rank differ.
   std::map<size_t, Shape> shapes{{0, {}}};
   for (const Size &size : kept) {
-    Size stays = nameFormula(b, 1 - isEqual(size, 1), {0, 1});
+    Size stays = b.nameFormula(1 - isEqual(size, 1), {0, 1});
     rank += stays;
     // If it stays, it comes last and moves the others ahead.
     for (size_t axis = 0; axis < padded.size(); ++axis) {
       Size next = axis + 1 < padded.size() ? padded[axis + 1] : size;
-      padded[axis] = stays == 1
-                         ? next
-                         : nameFormula(b, choose(stays, next, padded[axis]),
-                                       {0, std::max(next.bounds().hi,
-                                                    padded[axis].bounds().hi)});
+      padded[axis] =
+          stays == 1 ? next
+                     : b.nameFormula(choose(stays, next, padded[axis]),
+                                     {0, std::max(next.bounds().hi,
+                                                  padded[axis].bounds().hi)});
     }
     std::map<size_t, Shape> longer;
     if (stays != 1)
@@ -145,13 +143,13 @@ Item stackOpenRanks(graph::Builder &b, Expr stacked, const Size &rank,
   for (int64_t each : ranks) {
     shapes.push_back(
         joined<Size>({stacked.dim(0)}, stacked.shape().take_back(each)));
-    Size applies = nameFormula(b, isEqual(rank, each), {0, 1});
+    Size applies = b.nameFormula(isEqual(rank, each), {0, 1});
     for (auto [sum, size] :
          llvm::zip(padded, withLeadingOnes(shapes.back(), padded.size())))
       sum += applies * size;
   }
   for (Size &size : padded)
-    size = nameFormula(b, size, {0, maxElements});
+    size = b.nameFormula(size, {0, maxElements});
   return withOpenRank(stacked.reshape(padded), rank + 1, shapes);
 }
 

@@ -15,9 +15,6 @@
 
 namespace onnxc::lower {
 
-/// The highest rank of a tensor when nothing limits that.
-constexpr int64_t maxOpenRank = 8;
-
 struct OpenRank {
   Size rank;
   /// At least two, by rising rank.

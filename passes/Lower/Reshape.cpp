@@ -70,7 +70,8 @@ static bool copiesAt(ArrayRef<Size> from, ArrayRef<Size> to, size_t axis,
   // A size of another tensor may have any relation to those of the input.
   SymbolNames own = symbolNamesIn(input);
   return given.typical() == wanted.typical() ||
-         (given != 0 && llvm::any_of(symbolNamesIn(result), [&](StringRef name) {
+         (given != 0 &&
+          llvm::any_of(symbolNamesIn(result), [&](StringRef name) {
             return !llvm::is_contained(own, name);
           }));
 }

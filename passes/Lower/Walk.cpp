@@ -196,7 +196,7 @@ bool Walk::lowerNode(onnx::NodeOp node, std::optional<onnx::Schema> schema) {
     inputs.push_back(input ? use(input, b) : Item());
   }
   if (schema && broadcastsInputs(node) &&
- llvm::all_of(inputs, [](const Item &x) { return x && !x.open; })) {
+      llvm::all_of(inputs, [](const Item &x) { return x && !x.open; })) {
     auto aligned = llvm::to_vector_of<Expr>(inputs);
     dims.align(aligned);
     for (auto [input, x] : llvm::zip(inputs, aligned))

@@ -38,7 +38,9 @@ def test_the_axes_of_one_input_may_differ(shop, name):
 
 def test_users_see_each_name_once(shop):
     feeds = {"a": noise(2, 4), "b": noise(2, 4)}
-    artifact = shop.compile(graph("y = Add (a, b)", feeds, free={"a": "n", "b": "n"}), "--dim=n=1..8")
+    artifact = shop.compile(
+        graph("y = Add (a, b)", feeds, free={"a": "n", "b": "n"}), "--dim=n=1..8"
+    )
     assert onnxc.Session(artifact).get_outputs()[0].shape == ["n", 4]
     assert shop.cli("inspect", artifact).count("dimension") == 1
     assert artifact.with_suffix(".h").read_text().count("int64_t dim_") == 1
@@ -113,7 +115,9 @@ def decoder_feeds(layers, past, seq, batch=2):
 
 def decoder(layers, past_dims, mask_dims):
     feeds = decoder_feeds(layers, 1, 1)
-    body = MASK + "".join(LAYER.replace("#", str(i)).replace("@", str(i + 1)) for i in range(layers))
+    body = MASK + "".join(
+        LAYER.replace("#", str(i)).replace("@", str(i + 1)) for i in range(layers)
+    )
     free = dict.fromkeys(feeds, past_dims) | {"x0": "batch . seq", "mask": mask_dims}
     return graph(body, feeds, outputs=f"x{layers}", free=free, ones=ints(1, 1))
 

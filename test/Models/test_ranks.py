@@ -122,7 +122,9 @@ def test_sizes_that_are_negative_in_the_other_branch_do_no_harm(shop):
 def test_squeeze_drops_the_sizes_that_turn_out_to_be_one(shop, user):
     shapes = [(2, 1, 3, 4), (1, 1, 3, 4), (2, 1, 1, 4), (1, 1, 1, 4), (3, 1, 0, 4)]
     feeds = [{"x": noise(*shape)} for shape in shapes]
-    shop.check(graph(f"t = Squeeze (x)  {user}", feeds[0], free={"x": "a . b"}, row=noise(4)), *feeds)
+    shop.check(
+        graph(f"t = Squeeze (x)  {user}", feeds[0], free={"x": "a . b"}, row=noise(4)), *feeds
+    )
 
 
 def test_squeeze_of_a_size_that_depends_on_data(shop):
@@ -203,7 +205,9 @@ def test_a_list_that_decides_a_shape_may_have_any_length(shop, op, lists):
 
 def test_items_may_have_no_rank(shop):
     model = parse(
-        "g (seq(float[]) s) => (y, z) { y = SequenceAt (s, k)  z = ConcatFromSequence <axis = -1> (s) }",
+        """g (seq(float[]) s) => (y, z) {
+            y = SequenceAt (s, k)  z = ConcatFromSequence <axis = -1> (s)
+        }""",
         k=np.array(0),
     )
     shop.check(model, {"s": [noise(2, 3), noise(2, 1)]}, {"s": [noise(4)]})

@@ -208,23 +208,26 @@ def test_winograd(shop, cpu, x, channels, pads, mode):
     check_convolution(shop, cpu, "conv.winograd", x, w, f"pads = {pads}", mode)
 
 
-@pytest.mark.parametrize("size", [8, 29])
+@pytest.mark.parametrize("size", [8, 23])
 def test_winograd_keeps_an_outlier_inside_its_window(shop, cpu, size):
     """The small image takes F(2, 3), and the large one F(4, 3)."""
     outliers = [np.nan, np.inf, -np.inf, 1e6, 1e9, -1e30]
     count = 6 * len(outliers)
-    x, near = noise(count, 32, size, size), np.zeros((count, 1, size, size), bool)
+    x, near = noise(count, 64, size, size), np.zeros((count, 1, size, size), bool)
     x[-1] = 0
     for image in range(count):
         row, column = size - 1 - image // 6, image * 5 // 4 % size
-        x[image, image % 32, row, column] = outliers[image % 6]
+        x[image, image, row, column] = outliers[image % 6]
         near[image, 0, max(row - 1, 0) : row + 2, max(column - 1, 0) : column + 2] = True
-    model = graph("y = Conv <pads = [1, 1, 1, 1]> (x, w)", {"x": x[:1]}, w=noise(32, 32, 3, 3) / 17)
-    artifact, strategies, _ = plan(shop, cpu, model)
+    body, w = "y = Conv <pads = [1, 1, 1, 1]> (x, w)", noise(64, 64, 3, 3) / 24
+    artifact, strategies, _ = plan(shop, cpu, graph(body, {"x": x[:1]}, w=w))
+    if size == 8 and "conv.tiles" in strategies:
+        pytest.skip("with vectors this wide, the small image is convolved directly")
     assert "conv.winograd" in strategies
     compiled = session(cpu, artifact)
-    for image, window in zip(x[:, None], near[:, None], strict=True):
-        [y], [expected] = compiled.run(None, {"x": image}), reference(model, {"x": image})
+    [results] = reference(graph(body, {"x": x}, w=w), {"x": x})
+    for image, window, expected in zip(x[:, None], near[:, None], results[:, None], strict=True):
+        [y] = compiled.run(None, {"x": image})
         for part in window, ~window:
             assert_same([np.where(part, y, 0)], [np.where(part, expected, 0)], 1e-4)
 

@@ -27,6 +27,11 @@ inline Expr beforeWidening(graph::Builder &b, Expr x) {
              : x;
 }
 
+//===--- BlockQuantized.cpp -----------------------------------------------===//
+
+/// The attribute that says how many bits a quantized weight has.
+int64_t codeBits(const Node &n, StringRef name);
+
 //===--- Decoders.cpp -----------------------------------------------------===//
 
 /// A cache of `[batch, heads, rows, size]` that holds `past`, and over that
@@ -68,5 +73,13 @@ private:
 Expr attend(graph::Builder &b, const Attention &attention);
 /// What the softmax gets for the keys that are kept.
 Expr scoresOf(graph::Builder &b, const Attention &attention);
+
+//===--- Transformers.cpp -------------------------------------------------===//
+
+/// `[batch, length, heads * size]` as `[batch, heads, length, size]`, and back.
+Expr splitHeads(Expr x, const Size &heads);
+Expr joinHeads(Expr x);
+/// Gives `attention` its query, with the node's `scale` or the usual one.
+void setQuery(Node &n, Attention &attention, Expr query);
 
 } // namespace onnxc::lower
