@@ -103,6 +103,35 @@ static Results lowerGridSample(Node &n) {
       });
 }
 
+/// The standard's function for it squeezes away a batch of one.
+static Results lowerAffineGrid(Node &n) {
+  Expr theta = n[0];
+  Shape image = n.b.asShape(n.sizes(1));
+  expectRank(theta, 3);
+  int64_t rank = std::ssize(image) - 2;
+  if (rank != 2 && rank != 3)
+    invalid("its size has {0} entries, and needs 4 or 5", image.size());
+  Shape matrices{image[0], rank, rank + 1};
+  for (auto [actual, needed] : llvm::zip(theta.shape(), matrices))
+    n.b.require(actual, Relation::Equal, needed,
+                "its theta has a dimension of {0}, and needs {1}");
+
+  ArrayRef<Size> sizes = ArrayRef(image).drop_front(2);
+  int64_t corners = n.integer("align_corners") != 0;
+  return n.b.map(joined<Size>(theta.dim(0), sizes, Size(rank)), [&](Indices i) {
+    auto entry = [&](int64_t column) {
+      return theta.read({i[0], i.back(), n.b.index(column)});
+    };
+    Expr sum = entry(rank);
+    for (int64_t k : llvm::seq(rank)) {
+      Expr fromCenter = (i[k + 1] * 2 + 1 - sizes[k]).cast(theta.elementType());
+      sum =
+          sum + entry(rank - 1 - k) * (fromCenter / max(sizes[k] - corners, 1));
+    }
+    return sum;
+  });
+}
+
 //===--- Regions of interest ----------------------------------------------===//
 
 constexpr int64_t spareSamples = 4;
@@ -322,6 +351,7 @@ static Results lowerCol2Im(Node &n) {
 }
 
 static constexpr Rule imageRules[] = {
+    {"AffineGrid", "align_corners", lowerAffineGrid},
     {"Col2Im", "dilations pads strides", lowerCol2Im},
     {"DeformConv", "dilations group kernel_shape offset_group pads strides",
      lowerDeformConv},

@@ -276,3 +276,15 @@ def test_classes_are_drawn_by_their_probability(shop):
     np.testing.assert_allclose(
         [np.bincount(row, minlength=4) / 50_000 for row in y], chances, rtol=0.04
     )
+
+
+@pytest.mark.parametrize("corners", [0, 1])
+@pytest.mark.parametrize("image", [(3, 5), (2, 4, 3)])
+def test_an_affine_grid_for_any_batch(shop, corners, image):
+    feeds = [
+        {"theta": noise(batch, len(image), len(image) + 1), "size": ints(batch, 2, *image)}
+        for batch in (1, 3)
+    ]
+    shop.check(node("AffineGrid", feeds[0], free={"theta": "batch"}, align_corners=corners), *feeds)
+    first, size = {"theta": feeds[0]["theta"]}, {"size": feeds[0]["size"]}
+    shop.check(node("AffineGrid", first, constants=size, align_corners=corners), first)

@@ -353,3 +353,23 @@ def test_bad_matmul_n_bits(shop, attributes, status, message):
     op = "com.microsoft.MatMulNBits"
     model = node(op, {"x": noise(3, 64)}, constants=constants, **attributes)
     assert message in shop.refusal(model, status=status)
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.uint8])
+@pytest.mark.parametrize("at_run_time", [False, True])
+def test_a_mask_stays_one_under_the_infinite_scale_that_the_quantizer_gives_it(
+    shop, dtype, at_run_time
+):
+    mask = {"mask": np.triu(np.full((5, 5), -np.inf, np.float32), 1)}
+    feeds, constants = (mask, {}) if at_run_time else ({}, mask)
+    constants = constants | {"scale": np.float32(np.inf), "zero": dtype(7)}
+    shop.check(graph("y = QuantizeLinear (mask, scale, zero)", feeds, **constants), feeds)
+
+
+def test_a_quantized_average_leaves_out_what_overhangs_as_pytorch_does(shop):
+    feeds = {"x": np.full((1, 1, 4, 4), 90, np.uint8)}
+    body = """y = com.microsoft.QLinearAveragePool
+        <kernel_shape = [3, 3], strides = [2, 2], ceil_mode = 1, count_include_pad = 1>
+        (x, scale, zero, scale, zero)"""
+    model = graph(body, feeds, scale=np.float32(0.5), zero=np.uint8(0))
+    shop.check(model, feeds, expected=[np.full((1, 1, 2, 2), 90, np.uint8)])

@@ -150,7 +150,7 @@ def main(folder: Path) -> None:
     if options.exported is not None:
         from exported.report import print_comparison  # It loads ONNX Runtime and its tools.
 
-        print_comparison(folder, options.exported, options.failed)
+        print_comparison(options.exported, options.failed)
         return
     if options.memory:
         memory.print_plans(folder, options.models or list(SUITE), options.threads)

@@ -19,6 +19,7 @@ from onnx.reference import ReferenceEvaluator
 # The reference ignores attributes of the recurrent ops, and misreads some ops of older opsets,
 # which a subgraph may hold. Its word alone does not settle their values.
 UNSURE_IN_REFERENCE = {"GRU", "LSTM", "RNN", "If", "Loop", "Scan"}
+MOST_CPU_SECONDS = 0.5  # A node takes milliseconds, or else never ends.
 
 
 @functools.lru_cache(maxsize=1)
@@ -37,25 +38,37 @@ def by_runtime(model, feeds):
         return None
 
 
+def serve(connection, other_end):
+    other_end.close()
+    faulthandler.disable()
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
+    while True:
+        model, feeds = connection.recv()
+        signal.setitimer(signal.ITIMER_PROF, MOST_CPU_SECONDS)
+        connection.send(by_runtime(model, feeds))
+        signal.setitimer(signal.ITIMER_PROF, 0)
+
+
+@functools.cache
+def server_of(_process):
+    """A process for each node would cost more than all else."""
+    ours, theirs = multiprocessing.Pipe()
+    context = multiprocessing.get_context("fork")
+    context.Process(target=serve, args=[theirs, ours], daemon=True).start()
+    theirs.close()
+    return ours
+
+
 def by_runtime_apart(model, feeds):
-    """Likewise, in a process of its own; None too if that dies."""
-
-    def answer():
-        faulthandler.disable()
-        os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
-        signal.alarm(20)
-        sender.send(by_runtime(model, feeds))
-
-    receiver, sender = multiprocessing.Pipe(duplex=False)
-    child = multiprocessing.get_context("fork").Process(target=answer)
-    child.start()
-    sender.close()
-    try:
-        return receiver.recv()
-    except EOFError:
-        return None
-    finally:
-        child.join()
+    """Likewise, in another process; None too if it dies of this model."""
+    for _ in range(2):  # The first death may come of what an earlier model did to its memory.
+        try:
+            server = server_of(os.getpid())
+            server.send((model, feeds))
+            return server.recv()
+        except (EOFError, ConnectionError):
+            server_of.cache_clear()
+    return None
 
 
 def by_reference(model, feeds):

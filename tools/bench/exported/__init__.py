@@ -1,1 +1,1 @@
-"""Holds onnxc to ONNX Runtime on what exporters write. docs/testing.md describes the method."""
+"""Holds onnxc to ONNX Runtime on what exporters write. docs/exporters.md describes the method."""

@@ -99,7 +99,7 @@ def intended_runs(folder: Path) -> dict[int, list[Any]]:
 
 def compare(path: Path, runs: dict[int, list[Any]], artifact: Path) -> tuple[Verdict, str]:
     """`runs` are the references of the file. Returns the verdict with its reason."""
-    command = [onnxc.prefix() / "bin/onnxc", "compile", path, "-o", artifact]
+    command: list[str | Path] = [onnxc.prefix() / "bin/onnxc", "compile", path, "-o", artifact]
     feeds = load_feeds(path.parent)
     try:
         subprocess.run(command, capture_output=True, text=True, check=True, timeout=COMPILE_SECONDS)

@@ -348,5 +348,32 @@ def quantization_aware(x: Any) -> Any:
     return tf.nn.relu6(tf.nn.conv2d(fake(x), fake(weights(3, 3, 3, 4)), 2, "SAME"))
 
 
+@stack(floats("batch", 12, 4))
+def series_autoencoder() -> list[Any]:
+    return [
+        layers.SeparableConv1D(6, 3, 2, "same", activation="relu"),
+        layers.AveragePooling1D(2, padding="same"),
+        layers.UpSampling1D(2),
+        layers.Conv1DTranspose(4, 3, 2, "same"),
+        layers.Cropping1D((1, 2)),
+    ]
+
+
+@function(x=floats("batch", 9, 9, 3))
+def resampling(x: Any) -> Any:
+    resize = tf.compat.v1.image.resize
+    corners = [resize(x, [14, 5], method, align_corners=True) for method in ("bilinear", "nearest")]
+    blocks = tf.space_to_batch(x, [2, 2], [[0, 1], [1, 0]])
+    return *corners, tf.batch_to_space(blocks * 2, [2, 2], [[1, 0], [0, 1]])
+
+
+@function(x=floats("batch", 5), ids=indices(9, "batch", "steps"))
+def wide_and_deep(x: Any, ids: Any) -> Any:
+    wide = tf.reduce_max(tf.one_hot(ids, 9), 1) @ weights(9, 1)
+    parts = tf.unstack(tf.nn.leaky_relu(x), axis=1)
+    flags = tf.reduce_any(ids > 6, 1) & tf.reduce_all(tf.math.is_finite(x), 1)
+    return tf.sigmoid(wide[:, 0] + tf.add_n(parts)), flags, tf.math.count_nonzero(ids, 1)
+
+
 if __name__ == "__main__":
     export_missing(MODELS)
