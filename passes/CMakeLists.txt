@@ -36,6 +36,7 @@ onnxc_layer(onnxcPasses USES onnxcOnnx onnxcPlan SOURCES
   Lower/Microsoft/Tokens.cpp
   Lower/Microsoft/Transformers.cpp
   Lower/Microsoft/Variants.cpp
+  Lower/Model.cpp
   Lower/Node.cpp
   Lower/Normalization.cpp
   Lower/OpenRank.cpp

@@ -8,10 +8,6 @@ target_link_libraries(onnxc-unit-tests PRIVATE onnxcSupport Catch2::Catch2WithMa
 add_subdirectory(Fuzz)
 add_subdirectory(StandIn)
 
-# Never built: the tests build these as a user would, and this is for clang-tidy.
-add_library(onnxc_clients OBJECT EXCLUDE_FROM_ALL Runtime/wrapper.cpp ../docs/examples/two_models/main.cpp)
-target_include_directories(onnxc_clients PRIVATE ../include ${PROJECT_BINARY_DIR}/headers)
-
 add_subdirectory(../docs/examples/plugin plugin)
 
 file(CONFIGURE OUTPUT lit.site.cfg.py @ONLY CONTENT [[

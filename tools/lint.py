@@ -52,16 +52,19 @@ def tidy_commands() -> list[Command]:
     scratch.mkdir(exist_ok=True)
 
     folders = defaultdict(list)
-    for source in tracked("*.cpp"):
-        folders[source.parent].append(source)
     commands: list[Command] = []
+    # Programs that the build leaves to the tests include the headers of their models.
+    includes = [f"-I{BUILD}/headers", f"-I{ROOT}/include"]
+    for source in tracked("*.cpp"):
+        if source in flags:
+            folders[source.parent].append(source)
+        else:
+            commands.append([*tidy, source, "--", "-std=c++20", *includes, *system])
     for folder, sources in folders.items():
         joined = scratch / f"{'-'.join(folder.relative_to(ROOT).parts)}.cpp"
         joined.write_text("".join(f'#include "{source}"\n' for source in sources))
         # The file with the most flags has those of its neighbours too.
         commands.append([*tidy, joined, "--", *max((flags[s] for s in sources), key=len), *system])
-    # C programs that the build leaves to the tests include the headers of their models.
-    includes = [f"-I{BUILD}/headers", f"-I{ROOT}/include"]
     for source in tracked("*.c"):
         commands.append([*tidy, source, "--", *flags.get(source, includes), *system])
     return commands

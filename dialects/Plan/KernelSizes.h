@@ -3,6 +3,7 @@
 #pragma once
 
 #include "dialects/Plan/Ops.h"
+#include "mlir/IR/OwningOpRef.h"
 
 namespace onnxc::plan {
 

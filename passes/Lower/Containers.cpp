@@ -63,7 +63,7 @@ Item unbox(graph::Builder &b, Expr handle, Type type) {
           container};
 }
 
-Type itemTypeOf(Item x) {
+Type itemTypeOf(const Item &x) {
   if (x.container)
     return x.container;
   if (x.open)
@@ -105,7 +105,7 @@ static Item containerOf(graph::Builder &b, ContainerKind kind,
   return {b.concat(handles, 0), ContainerType::get(kind, type)};
 }
 
-Item makeOptional(graph::Builder &b, Item x) {
+Item makeOptional(graph::Builder &b, const Item &x) {
   return containerOf(b, ContainerKind::Optional, x, itemTypeOf(x));
 }
 

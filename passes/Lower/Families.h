@@ -42,14 +42,14 @@ Expr orderedKeys(graph::Builder &b, Expr x);
 Expr box(graph::Builder &b, const Item &x);
 /// The item that has this handle, and this type: see ContainerType.
 Item unbox(graph::Builder &b, Expr handle, Type type);
-Type itemTypeOf(Item x);
+Type itemTypeOf(const Item &x);
 /// What holds for the items of both types. Throws if they are of different
 /// kinds.
 Type commonItemType(Type a, Type b);
 /// False for null, which stands for a tensor.
 bool isOptional(ContainerType type);
 /// An optional that holds `x`.
-Item makeOptional(graph::Builder &b, Item x);
+Item makeOptional(graph::Builder &b, const Item &x);
 
 //===--- Custom.cpp -------------------------------------------------------===//
 
@@ -66,6 +66,11 @@ Expr lookUp(const Node &n, Expr x, Attribute list);
 Expr lookUpKeys(const Node &n, Expr x, ArrayRef<int64_t> keys);
 /// `table[positions]`, or `otherwise` for a position of -1.
 Expr readTable(const Node &n, Expr table, Expr positions, Expr otherwise);
+
+//===--- MatMul.cpp -------------------------------------------------------===//
+
+/// The first input as a batch of square matrices of f64, `[count, n, n]`.
+Expr squareMatrices(const Node &n);
 
 //===--- ML/LinearModels.cpp ----------------------------------------------===//
 

@@ -291,4 +291,10 @@ void KnownDims::learnFrom(Operation *op) {
   }
 }
 
+void addChecks(OpBuilder b, ArrayRef<KnownDims::Reason> reasons) {
+  for (const KnownDims::Reason &reason : reasons)
+    graph::RequireOp::create(b, reason.location, reason.relation, reason.lhs,
+                             reason.rhs, reason.message);
+}
+
 } // namespace onnxc::lower

@@ -78,4 +78,7 @@ private:
   bool hasSeenScores = false;
 };
 
+/// Builds a `graph.require` for each.
+void addChecks(OpBuilder b, ArrayRef<KnownDims::Reason> reasons);
+
 } // namespace onnxc::lower

@@ -56,20 +56,24 @@ static Results lowerGemm(Node &n) {
   return result + scaled(n[2].broadcastTo(result.shape()), n.real("beta"));
 }
 
-static Results lowerDet(Node &n) {
+Expr squareMatrices(const Node &n) {
   Expr x = n[0];
   expectRankAtLeast(x, 2);
   n.b.require(x.dim(-2), Relation::Equal, x.dim(-1),
               "its matrices are {0} by {1}");
-  Type type = n.b.getF64Type();
-  Size count = product(x.shape().drop_back(2)), order = x.dim(-1);
+  return x.cast(n.b.getF64Type())
+      .reshape({product(x.shape().drop_back(2)), x.dim(-1), x.dim(-1)});
+}
+
+static Results lowerDet(Node &n) {
+  Expr matrices = squareMatrices(n);
+  Type type = matrices.elementType();
   return n.b
-      .call(Purity::Operands, "determinant",
-            x.cast(type).reshape({count, order, order}),
-            {TensorType::get(count, type),
-             TensorType::get({order, order}, type)})[0]
-      .cast(x.elementType())
-      .reshape(x.shape().drop_back(2));
+      .call(Purity::Operands, "determinant", matrices,
+            {TensorType::get(matrices.dim(0), type),
+             TensorType::get(matrices.shape().drop_front(), type)})[0]
+      .cast(n[0].elementType())
+      .reshape(n[0].shape().drop_back(2));
 }
 
 static constexpr Rule matMulRules[] = {

@@ -75,7 +75,7 @@ struct OpenLength : Error {
 struct Results : std::vector<Item> {
   using vector::vector;
   Results(Expr only) : vector{only} {}
-  Results(Item only) : vector{only} {}
+  Results(const Item &only) : vector{only} {}
 };
 
 class Node {

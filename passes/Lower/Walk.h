@@ -4,8 +4,9 @@
 // pass that needs types or small values while the model is still in the onnx
 // dialect lowers each node into a block on the side, and asks there.
 //
-// Walk.cpp has blocks and plain nodes, Branches.cpp has If, Loops.cpp the
-// loops, and Specialize.cpp the nodes whose inputs have no fixed rank.
+// Walk.cpp has blocks and plain nodes, Model.cpp the inputs and outputs,
+// Branches.cpp has If, Loops.cpp the loops, and Specialize.cpp the nodes whose
+// inputs have no fixed rank.
 
 #pragma once
 
@@ -93,17 +94,20 @@ private:
   Results outputsOf(Block &block, graph::Builder &b) const;
   void visitBodies(onnx::NodeOp node);
 
-  void visitInput(BlockArgument input);
-  void visitOutput(unsigned position, Value output);
   graph::Builder builderAt(Location location);
-  void bind(Value original, Item result);
+  void bind(Value original, const Item &result);
   /// Binds a value anew for the rest of the scope.
-  void refine(Value original, Item result);
+  void refine(Value original, const Item &result);
   /// Drops what is known of ops that are about to be erased.
   void forget(Region &region);
   /// Runs `action`, and notes what it throws as a problem of `subject`.
   void attempt(const Subject &subject, function_ref<void()> action);
   Subject subjectOf(onnx::NodeOp node);
+
+  //===--- Model.cpp ------------------------------------------------------===//
+
+  void visitInput(BlockArgument input);
+  void visitOutput(unsigned position, Value output);
 
   //===--- Branches.cpp ---------------------------------------------------===//
 

@@ -2,6 +2,7 @@
 // gathered into one function, which the environment compiles and runs, so an op
 // means the same whether it is folded or not.
 
+#include "lib/Support/ElementType.h"
 #include "lib/Support/Error.h"
 #include "mlir/IR/IRMapping.h"
 #include "passes/Optimize/Rule.h"
@@ -123,6 +124,9 @@ static bool widens(Operation *op) {
 void Folder::noteIfKnown(Operation *op) {
   if (op->getNumResults() != 1 || !followsFromOperands(op) ||
       op->hasAttr(unfoldedAttr))
+    return;
+  // The number of a string means nothing outside the model's own table.
+  if (isString(elementTypeOf(op->getResult(0).getType())))
     return;
   int64_t bytes = isa<ConstantOp>(op) ? resultBytes(op) : 0;
   SmallPtrSet<Operation *, 4> seen;

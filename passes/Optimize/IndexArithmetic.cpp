@@ -46,9 +46,9 @@ static bool isFormula(Value tensor, int &budget, bool (*isLeaf)(Value)) {
     });
   return llvm::all_of(map.getBody().front(), [&](Operation &inner) {
     auto read = dyn_cast<ReadOp>(inner);
-    return --budget >= 0 &&
-           (!read ||
-            isFormula(map.getInputFor(read.getTensor()), budget, isLeaf));
+    --budget;
+    return budget >= 0 && (!read || isFormula(map.getInputFor(read.getTensor()),
+                                              budget, isLeaf));
   });
 }
 

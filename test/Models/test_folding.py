@@ -222,3 +222,10 @@ def test_a_constant_that_fails_is_an_error_unless_a_branch_has_it(shop, node, me
     assert_same(session.run(["y"], {"c": np.array(False)}), [ints(-4, -5)])
     with pytest.raises(onnxc.InvalidError, match=message):
         session.run(None, {"c": np.array(True)})
+
+
+def test_constant_strings_are_left_to_the_run(shop):
+    words = np.array([f"w{i}" for i in range(100)], object)
+    body = "picked = Gather (words, places)  y = Equal (picked, words)"
+    model = graph(body, {}, outputs="picked y", words=words, places=np.arange(100) // 2)
+    shop.check(model, {})

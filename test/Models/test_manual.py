@@ -3,6 +3,7 @@
 import os
 import re
 import subprocess
+import sys
 
 import numpy as np
 import onnx
@@ -57,7 +58,10 @@ def test_commands(shop, page):
     if not commands + scripts:
         pytest.skip("it has none")
     image = furnish(shop, page)
-    environment = os.environ | {"PATH": f"{BUILD}/bin:{os.environ['PATH']}"}
+    environment = os.environ | {
+        "PATH": f"{BUILD}/bin:{os.environ['PATH']}",
+        "ONNXC_PYTHON": sys.executable,
+    }
     for command in commands:
         subprocess.run(command, shell=True, cwd=shop.folder, env=environment, check=True)
     for script in scripts:

@@ -218,7 +218,7 @@ def test_the_command_line_and_the_header_take_open_ranks(shop):
     model = without_ranks(graph("y = Squeeze (x)", feeds), "x")
     shop.cli("compile", shop.save(model), "-o", "open.so")
     shop.cli("run", "open.so", *shop.input_flags(feeds), "--output-dir=.")
-    assert_same([np.load(shop.folder / "y.npy")], reference(model, feeds))
+    assert_same([np.load(shop.folder / "output_0.npy")], reference(model, feeds))
     assert "no fixed rank" in shop.cli("bench", "open.so", status=2)
 
     (shop.folder / "main.c").write_text("""

@@ -56,7 +56,8 @@ def test_each_variant_that_tuning_tries_is_right_and_can_be_chosen(shop):
     assert set(winograd) == {2, 4}
     assert len(records) > len(winograd)
     best = min(records, key=lambda record: record["ms"])
-    assert f"measured at {best['ms']:.3f}"[:-1] in dump(shop, CONV, "--tuning=all.json")
+    taken = re.search(r"takes .*: measured at (\S+) ms", dump(shop, CONV, "--tuning=all.json"))
+    assert float(taken[1]) == pytest.approx(best["ms"], abs=1e-4)
     for record in records:
         assert f"takes {spelled(record)}: measured" in dump(
             shop, CONV, write(shop, "1.json", record)

@@ -26,13 +26,9 @@ static Results lowerCDist(Node &n) {
 }
 
 static Results lowerInverse(Node &n) {
-  Expr x = n[0];
-  expectRankAtLeast(x, 2);
-  n.b.require(x.dim(-2), Relation::Equal, x.dim(-1),
-              "its matrices are {0} by {1}");
-  Type type = n.b.getF64Type();
-  Size count = product(x.shape().drop_back(2)), order = x.dim(-1);
-  Expr matrices = x.cast(type).reshape({count, order, order});
+  Expr x = n[0], matrices = squareMatrices(n);
+  Type type = matrices.elementType();
+  Size order = x.dim(-1);
   return n.b
       .call(Purity::Operands, "invert", matrices,
             {typeOf(matrices), TensorType::get({order, 2 * order}, type)})[0]
