@@ -51,9 +51,10 @@ static Formula singleExponential(Formula x) {
   Formula r = k.fma(2.12194440e-4, k.fma(-0.693359375, x));
   Formula half = rounded.bits() >> 1 << 23,
           rest = (rounded.bits() << 23) - half;
-  return polynomial(r, {1, 1, 5.0000001201e-1, 1.6666665459e-1, 4.1665795894e-2,
-                        8.3334519073e-3, 1.3981999507e-3, 1.9875691500e-4}) *
-         half.to<arith::BitcastOp>(x.element()) *
+  Formula curve =
+      polynomial(r, {5.0000001201e-1, 1.6666665459e-1, 4.1665795894e-2,
+                     8.3334519073e-3, 1.3981999507e-3, 1.9875691500e-4});
+  return (curve.fma(r * r, r) + 1) * half.to<arith::BitcastOp>(x.element()) *
          rest.to<arith::BitcastOp>(x.element());
 }
 

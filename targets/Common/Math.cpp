@@ -62,10 +62,11 @@ static Value extremum(Emitter &e, FloatTest beats, Value a, Value b) {
                   e.select(test(e, beats, b, a), b, a));
 }
 
-/// The exponential never overflows, so a result can be denormal.
+/// Far below zero it is exp(x) to the last place. So the exponential never
+/// overflows, and a result can be denormal.
 static Formula logistic(Formula x) {
-  Formula small = exponential(-x.abs());
-  return x.like(1.0).unless(x < 0, small) / (small + 1);
+  Formula isFar = x < -40, power = exponential((-x).unless(isFar, x));
+  return (x.like(1.0) / (power + 1)).unless(isFar, power);
 }
 
 static Formula activated(Activation function, Formula x) {
