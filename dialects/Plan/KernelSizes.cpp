@@ -28,17 +28,16 @@ void replaceSizes(KernelOp kernel, function_ref<Size(const Size &)> replace) {
                                         /*replaceTypes=*/true);
 }
 
-/// The n of a factor `clamp(n - 1, 0, 1)`, by which a broadcast multiplies a
-/// stride: see `Strided::through`.
-static std::optional<Size> sizeBehindFlag(const Size::Atom &flag) {
-  if (flag.kind != Size::Atom::Kind::Min || flag.rhs != 1)
-    return std::nullopt;
-  Size size = flag.lhs + 1;
-  if (ArrayRef<Size::Term> terms = flag.lhs.terms();
+/// Whether a factor is the `clamp(n - 1, 0, 1)` by which a broadcast multiplies
+/// a stride: see `Strided::through`.
+static bool isFlag(const Size::AtomRef &factor) {
+  if (factor->kind != Size::Atom::Kind::Min || factor->rhs != 1)
+    return false;
+  Size unclamped = factor->lhs;
+  if (ArrayRef<Size::Term> terms = factor->lhs.terms();
       terms.size() == 1 && terms[0].factors[0]->kind == Size::Atom::Kind::Max)
-    size = terms[0].factors[0]->lhs + 1;
-  return clamp(size - 1, 0, 1) == min(flag.lhs, 1) ? std::optional(size)
-                                                   : std::nullopt;
+    unclamped = terms[0].factors[0]->lhs;
+  return clamp(unclamped, 0, 1) == min(factor->lhs, 1);
 }
 
 static Size productOf(ArrayRef<Size::AtomRef> factors) {
@@ -50,16 +49,10 @@ static Size productOf(ArrayRef<Size::AtomRef> factors) {
   return all;
 }
 
-/// Takes the flags out of a stride, and adds the sizes behind them to a list.
-static Size withoutFlags(const Size &stride, Shape &sizes) {
+static Size withoutFlags(const Size &stride) {
   Size plain = stride.constantTerm();
   for (Size::Term term : stride.terms()) {
-    llvm::erase_if(term.factors, [&](const Size::AtomRef &factor) {
-      std::optional<Size> size = sizeBehindFlag(*factor);
-      if (size && !llvm::is_contained(sizes, *size))
-        sizes.push_back(*size);
-      return size.has_value();
-    });
+    llvm::erase_if(term.factors, isFlag);
     plain += term.coefficient * productOf(term.factors);
   }
   return plain;
@@ -79,10 +72,11 @@ std::optional<Unbroadcast> unbroadcast(KernelOp kernel) {
     auto given = cast<LayoutAttr>(layout);
     Shape strides(given.getStrides());
     for (auto [stride, extent] : llvm::zip(strides, shapeOf(operand))) {
-      Shape sizes;
-      Size plain = withoutFlags(stride, sizes);
-      if (sizes.empty())
+      if (llvm::none_of(stride.terms(), [](const Size::Term &term) {
+            return llvm::any_of(term.factors, isFlag);
+          }))
         continue;
+      Size plain = withoutFlags(stride);
       // Along an axis of one element, any stride will do.
       mismatch += min(distance(stride, plain), max(extent - 1, 0));
       stride = plain;

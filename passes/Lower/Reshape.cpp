@@ -10,6 +10,7 @@
 //   [batch, seq, 768]  to [batch * seq, 768]  cannot: the input is empty, and
 //                                             [batch, 768] is not
 
+#include "lib/Support/Symbols.h"
 #include "passes/Lower/Families.h"
 #include "llvm/ADT/SetVector.h"
 
@@ -27,26 +28,17 @@ static Size remainingSize(ArrayRef<Size> from, ArrayRef<Size> others) {
   return floorDiv(product(spare), product(divisors));
 }
 
-using SymbolNames = SmallVector<StringRef>;
-
-static SymbolNames symbolNamesIn(ArrayRef<Size> sizes) {
-  llvm::SmallSetVector<StringRef, 4> names;
-  for (const Size &size : sizes)
-    forEachSymbol(size,
-                  [&](const Size::Atom &symbol) { names.insert(symbol.name); });
-  return SymbolNames(names.getArrayRef());
-}
-
-/// With the named symbols as near to `value` as their bounds allow.
-static Shape withSymbolsAt(ArrayRef<Size> sizes, ArrayRef<StringRef> names,
+/// With these symbols as near to `value` as their bounds allow.
+static Shape withSymbolsAt(ArrayRef<Size> sizes, ArrayRef<Size> symbols,
                            int64_t value) {
   return llvm::map_to_vector(sizes, [&](const Size &size) {
-    return size.substitute([&](const Size::Atom &symbol) {
-      auto lo = static_cast<int64_t>(symbol.bounds.lo),
-           hi = static_cast<int64_t>(symbol.bounds.hi);
-      return llvm::is_contained(names, symbol.name)
+    return size.substitute([&](const Size::Atom &atom) {
+      auto lo = static_cast<int64_t>(atom.bounds.lo),
+           hi = static_cast<int64_t>(atom.bounds.hi);
+      Size symbol = toSize(atom);
+      return llvm::is_contained(symbols, symbol)
                  ? Size(std::clamp(value, lo, hi))
-                 : Size::symbol(symbol.name, lo, hi);
+                 : symbol;
     });
   });
 }
@@ -54,9 +46,9 @@ static Shape withSymbolsAt(ArrayRef<Size> sizes, ArrayRef<StringRef> names,
 /// Whether, with small values for these symbols and none that is zero for the
 /// others, `axis` copies a size other than zero into a shape that may be valid.
 static bool copiesAt(ArrayRef<Size> from, ArrayRef<Size> to, size_t axis,
-                     ArrayRef<StringRef> names, int64_t value) {
-  Shape input = withSymbolsAt(from, names, value),
-        result = withSymbolsAt(to, names, value);
+                     ArrayRef<Size> symbols, int64_t value) {
+  Shape input = withSymbolsAt(from, symbols, value),
+        result = withSymbolsAt(to, symbols, value);
   if (result[axis] != 0 || input[axis] == 0 ||
       llvm::is_contained(
           ArrayRef(result).drop_front(std::min(input.size(), result.size())),
@@ -68,11 +60,11 @@ static bool copiesAt(ArrayRef<Size> from, ArrayRef<Size> to, size_t axis,
     return true;
   Size given = product(input), wanted = product(result);
   // A size of another tensor may have any relation to those of the input.
-  SymbolNames own = symbolNamesIn(input);
+  Shape own = symbolsIn(input);
   return given.typical() == wanted.typical() ||
          (given != 0 &&
-          llvm::any_of(symbolNamesIn(result), [&](StringRef name) {
-            return !llvm::is_contained(own, name);
+          llvm::any_of(symbolsIn(result), [&](const Size &symbol) {
+            return !llvm::is_contained(own, symbol);
           }));
 }
 
@@ -82,11 +74,11 @@ static bool canCopy(ArrayRef<Size> from, ArrayRef<Size> to, size_t axis) {
   constexpr int64_t valuesTried = 9;
   if (to[axis] == from[axis] || provedDifferent(to[axis], 0))
     return false;
-  SymbolNames names = symbolNamesIn(to[axis]);
+  Shape symbols = symbolsIn(to[axis]);
   return llvm::any_of(llvm::seq(valuesTried), [&](int64_t value) {
-    return copiesAt(from, to, axis, names, value) ||
-           llvm::any_of(names, [&](StringRef name) {
-             return copiesAt(from, to, axis, name, value);
+    return copiesAt(from, to, axis, symbols, value) ||
+           llvm::any_of(symbols, [&](const Size &symbol) {
+             return copiesAt(from, to, axis, symbol, value);
            });
   });
 }
