@@ -1,6 +1,6 @@
 // An execution provider (EP): one record that says which fused ops a back end
 // wants. Passes read it and know no EP by name. docs/providers.md describes the
-// fields, and lib/Driver/Providers.cpp has the registry.
+// fields, and lib/Config/Providers.cpp has the registry.
 
 #pragma once
 

@@ -37,7 +37,7 @@ public:
   virtual bool isForGpu() const { return false; }
 
   /// Why this strategy cannot run `op`; nothing if it can.
-  virtual std::optional<std::string> obstacle(Operation *op) const = 0;
+  virtual std::optional<std::string> whyUnsupported(Operation *op) const = 0;
 
   /// A strategy may be only for ops where some size is small. If the sizes at
   /// run time decide that, it becomes a shortcut in the kernel of the next
@@ -50,7 +50,7 @@ public:
   virtual Limit limit(Operation *) const { return {}; }
 
   /// Why it should not run `op`, though it can. A measured time overrules that.
-  virtual std::optional<std::string> drawback(Operation *, Goal) const {
+  virtual std::optional<std::string> whyUnprofitable(Operation *, Goal) const {
     return std::nullopt;
   }
 
@@ -83,7 +83,7 @@ public:
 
   /// The variant that was chosen for `op`.
   ArrayRef<int64_t> parametersOf(Operation *op) const {
-    plan::StrategyAttr shortcut = plan::shortcutOf(op);
+    plan::StrategyAttr shortcut = plan::fastPathOf(op);
     return (shortcut && shortcut.getLabel() == name ? shortcut
                                                     : plan::strategyOf(op))
         .getParameters();
@@ -103,14 +103,14 @@ public:
   const Strategy *strategyOf(Operation *op) const {
     return find(plan::strategyOf(op));
   }
-  const Strategy *shortcutOf(Operation *op) const {
-    return find(plan::shortcutOf(op));
+  const Strategy *fastPathOf(Operation *op) const {
+    return find(plan::fastPathOf(op));
   }
 
   /// For each thread of the kernel around `op`, with or without fetching its
   /// panels from the weights file.
   virtual Size workspaceOf(Operation *op, bool streams) const {
-    const Strategy *usual = strategyOf(op), *shortcut = shortcutOf(op);
+    const Strategy *usual = strategyOf(op), *shortcut = fastPathOf(op);
     Size bytes = !usual    ? 0
                  : streams ? usual->workspaceToStream(op).value_or(0)
                            : usual->workspace(op);

@@ -18,7 +18,7 @@ namespace onnxc::plan {
 /// On a heavy op: its StrategyAttr.
 constexpr StringLiteral strategyAttr = "plan.strategy";
 /// Beside that: the StrategyAttr of one to take instead if the sizes allow.
-constexpr StringLiteral shortcutAttr = "plan.shortcut";
+constexpr StringLiteral fastPathAttr = "plan.shortcut";
 /// On an argument of a planned model: the model writes this buffer.
 constexpr StringLiteral outputAttr = "plan.output";
 
@@ -91,8 +91,8 @@ Operation *findAnchor(Region &body);
 
 /// The strategy of an op; null if it has none, or is null.
 StrategyAttr strategyOf(Operation *op);
-inline StrategyAttr shortcutOf(Operation *op) {
-  return op ? op->getAttrOfType<StrategyAttr>(shortcutAttr) : nullptr;
+inline StrategyAttr fastPathOf(Operation *op) {
+  return op ? op->getAttrOfType<StrategyAttr>(fastPathAttr) : nullptr;
 }
 
 } // namespace onnxc::plan

@@ -3,10 +3,11 @@
 set(sources Budget.c Collector.c Containers.c Context.c Custom.c Dynamic.c Launch.c Message.c
   Ownership.c Pool.c Ports.c Processor.c Run.c SavedState.c Serial.c State.c Strings.c Text.c
   Types.c Weights.c WeightsFile.c WeightsHashes.c)
-set(for_linux Gpu.c GpuDriver.c GpuSteps.c Linux.c LinuxCpus.c LinuxFiles.c)
-set(for_none Bare.c BareLibrary.c)
+set(for_linux Gpu/Gpu.c Gpu/GpuDriver.c Gpu/GpuSteps.c
+  Systems/Linux.c Systems/LinuxCpus.c Systems/LinuxFiles.c)
+set(for_none Systems/Bare.c Systems/BareLibrary.c)
 set(flags -std=c11 -ffreestanding -nostdlibinc -fsigned-char
-  -Wall -Wextra -Wpedantic -Werror -I${PROJECT_SOURCE_DIR}/include)
+  -Wall -Wextra -Wpedantic -Werror -I${PROJECT_SOURCE_DIR}/include -I${CMAKE_CURRENT_SOURCE_DIR})
 
 # Most loops make a few trips, and each compile pays to generate the code for them.
 set(flags_for_control -fno-unroll-loops -fno-vectorize -fno-slp-vectorize)
@@ -22,7 +23,8 @@ foreach(triple x86_64-linux-gnu aarch64-linux-gnu riscv64-linux-gnu thumbv7m-non
   list(POP_FRONT parts processor system)
   set(modules)
   foreach(source IN LISTS sources for_${system})
-    set(module ${processor}-${source}.bc)
+    cmake_path(GET source STEM name)
+    set(module ${processor}-${name}.bc)
     add_custom_command(OUTPUT ${module}
       COMMAND ${LLVM_TOOLS_BINARY_DIR}/clang --no-default-config -target ${triple}
               ${flags} ${flags_for_${processor}} -O2 "$<$<NOT:$<STREQUAL:${source},Serial.c>>:${flags_for_control}>"

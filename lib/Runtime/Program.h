@@ -1,6 +1,6 @@
 // Where generated code meets the runtime. The two are linked as bitcode by the
 // same compiler, so this interface is free to change; the other half of it is
-// in targets/CPU/EmitProgram.cpp and lib/Driver/Descriptor.cpp.
+// in targets/CPU/EmitProgram.cpp and lib/Artifact/Descriptor.cpp.
 
 #ifndef ONNXC_PROGRAM_H
 #define ONNXC_PROGRAM_H

@@ -1,4 +1,4 @@
-// What the files about external weights share. lib/Driver/WeightsFile.cpp is
+// What the files about external weights share. lib/Artifact/WeightsFile.cpp is
 // their other half.
 
 #ifndef ONNXC_WEIGHTS_H

@@ -3,6 +3,7 @@ onnxc_layer(onnxcSupport SOURCES
   ByteSize.cpp
   ElementType.cpp
   Error.cpp
+  Parallel.cpp
   Size.cpp
   SizeSyntax.cpp
   Symbols.cpp

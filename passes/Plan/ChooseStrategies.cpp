@@ -57,8 +57,9 @@ Contest::Contest(Operation *op, const Target &target, Goal goal)
 
   for (Entrant &entrant : entrants) {
     const Strategy &strategy = *entrant.strategy;
-    if (std::optional<std::string> obstacle = strategy.obstacle(op)) {
-      entrant.reason = *obstacle;
+    if (std::optional<std::string> whyUnsupported =
+            strategy.whyUnsupported(op)) {
+      entrant.reason = *whyUnsupported;
       continue;
     }
     Strategy::Limit limit = strategy.limit(op);
@@ -70,7 +71,7 @@ Contest::Contest(Operation *op, const Target &target, Goal goal)
       continue;
     }
     entrant.variants = strategy.variants(op, goal);
-    entrant.reason = strategy.drawback(op, goal).value_or(
+    entrant.reason = strategy.whyUnprofitable(op, goal).value_or(
         winner ? "its priority is lower" : "");
     if (entrant.reason.empty()) {
       winner = &entrant;
@@ -108,7 +109,7 @@ bool Contest::award() {
   op->setAttr(plan::strategyAttr, attributeOf(*winner));
   if (shortcut) {
     shortcut->chosen = shortcut->strategy->variants(op, goal).front();
-    op->setAttr(plan::shortcutAttr, attributeOf(*shortcut));
+    op->setAttr(plan::fastPathAttr, attributeOf(*shortcut));
   }
   return true;
 }

@@ -51,7 +51,7 @@ static Size trafficOf(const Kernel &k) {
 static Work emitStrategy(Kernel &k, Operation *op, const CpuTarget &target) {
   const auto *usual = static_cast<const CpuStrategy *>(target.strategyOf(op)),
              *shortcut =
-                 static_cast<const CpuStrategy *>(target.shortcutOf(op));
+                 static_cast<const CpuStrategy *>(target.fastPathOf(op));
   if (!shortcut)
     return usual->emit(k, op);
   Strategy::Limit limit = shortcut->limit(op);

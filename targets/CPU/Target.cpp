@@ -24,7 +24,7 @@ Retargeted::Retargeted(Operation *op, const CpuTarget &planned,
     return;
   for (auto [name, strategy] :
        {std::pair(plan::strategyAttr, target.strategyOf(op)),
-        {plan::shortcutAttr, target.shortcutOf(op)}})
+        {plan::fastPathAttr, target.fastPathOf(op)}})
     if (const auto *own = static_cast<const CpuStrategy *>(strategy))
       op->setAttr(name,
                   plan::StrategyAttr::get(op->getContext(), own->name,

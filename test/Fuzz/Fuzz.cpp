@@ -1,10 +1,10 @@
 // A fuzzer for each reader: `onnxc-fuzz --reader=NAME`, and libFuzzer's flags.
 // A reader may throw an Error, and do nothing worse.
 
-#include "lib/Driver/Compile.h"
-#include "lib/Driver/Output.h"
-#include "lib/Driver/Providers.h"
-#include "lib/Driver/TuningFile.h"
+#include "lib/Artifact/Output.h"
+#include "lib/Compiler/Compile.h"
+#include "lib/Config/Providers.h"
+#include "lib/Config/TuningFile.h"
 #include "lib/Import/Tensor.h"
 #include "test/Fuzz/MutateModel.h"
 #include "llvm/ADT/StringExtras.h"

@@ -30,6 +30,15 @@ function(onnxc_use_settings target)
   target_precompile_headers(${target} REUSE_FROM onnxc_precompiled)
   # Executables would get -fPIE, which the precompiled header was not made with.
   set_target_properties(${target} PROPERTIES DEFINE_SYMBOL "" POSITION_INDEPENDENT_CODE OFF)
+
+  # Most of a file's time goes into MLIR's templates. With CMAKE_UNITY_BUILD a folder pays that once.
+  set_target_properties(${target} PROPERTIES UNITY_BUILD_MODE GROUP)
+  get_target_property(sources ${target} SOURCES)
+  foreach(source IN LISTS sources)
+    cmake_path(GET source PARENT_PATH folder)
+    string(MAKE_C_IDENTIFIER "${target}${folder}" group)
+    set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${group})
+  endforeach()
 endfunction()
 
 # onnxc_layer(NAME SOURCES file... [USES library...] [HIDES library...])

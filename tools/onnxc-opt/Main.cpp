@@ -1,6 +1,6 @@
 // Runs single passes on IR in text, as `onnxc compile --dump ir` writes it.
 
-#include "lib/Driver/Compile.h"
+#include "lib/Compiler/Compile.h"
 #include "mlir/Tools/mlir-opt/MlirOptMain.h"
 #include "passes/Passes.h"
 #include "llvm/Support/CommandLine.h"

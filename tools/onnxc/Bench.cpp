@@ -1,4 +1,4 @@
-#include "lib/Driver/Output.h"
+#include "lib/Artifact/Output.h"
 #include "tools/onnxc/Commands.h"
 #include "tools/onnxc/Profile.h"
 

@@ -3,9 +3,9 @@
 
 #pragma once
 
-#include "lib/Driver/Artifact.h"
-#include "lib/Driver/Compile.h"
-#include "lib/Driver/Session.h"
+#include "lib/Compiler/Compile.h"
+#include "lib/Session/Artifact.h"
+#include "lib/Session/Session.h"
 
 namespace onnxc::cli {
 

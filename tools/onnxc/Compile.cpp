@@ -1,4 +1,4 @@
-#include "lib/Driver/Output.h"
+#include "lib/Artifact/Output.h"
 #include "lib/Support/ByteSize.h"
 #include "tools/onnxc/Commands.h"
 #include "llvm/ADT/ScopeExit.h"

@@ -1,4 +1,4 @@
-#include "lib/Driver/Providers.h"
+#include "lib/Config/Providers.h"
 #include "tools/onnxc/Commands.h"
 #include "llvm/ADT/StringExtras.h"
 

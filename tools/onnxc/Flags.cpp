@@ -1,6 +1,6 @@
 #include "tools/onnxc/Flags.h"
 
-#include "lib/Driver/Plugins.h"
+#include "lib/Config/Plugins.h"
 #include "lib/Support/ByteSize.h"
 #include "llvm/ADT/StringExtras.h"
 
@@ -254,6 +254,11 @@ void addCompileFlags(CLI::App &app, CompileFlags &flags) {
       ->allow_extra_args(false);
   app.add_flag("--flush-denormals", options.flushesDenormals,
                "Treat denormal floats as zero, unless a context keeps them");
+  app.add_option("-j,--jobs", options.jobs.limit,
+                 "Threads for compiling; by default all. The artifact does not "
+                 "depend on it")
+      ->type_name("N")
+      ->check(CLI::Range(1, 1024));
   addPassFlags(app, options);
   addMemoryFlags(app, options);
   addGpuFlags(app, options);

@@ -2,8 +2,8 @@
 
 #include "tools/onnxc/OnnxRuntime.h"
 
-#include "lib/Driver/JsonFile.h"
-#include "lib/Driver/Output.h"
+#include "lib/Artifact/Output.h"
+#include "lib/Config/JsonFile.h"
 #include "lib/Import/File.h"
 #include "llvm/Support/Process.h"
 #include "llvm/Support/Program.h"

@@ -1,6 +1,6 @@
 #include "tools/onnxc/Profile.h"
 
-#include "lib/Driver/JsonFile.h"
+#include "lib/Config/JsonFile.h"
 
 #include <chrono>
 

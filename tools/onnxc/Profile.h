@@ -2,7 +2,7 @@
 
 #pragma once
 
-#include "lib/Driver/Session.h"
+#include "lib/Session/Session.h"
 #include "llvm/Support/JSON.h"
 
 namespace onnxc::cli {

@@ -1,5 +1,5 @@
-#include "lib/Driver/MemoryProfile.h"
-#include "lib/Driver/Output.h"
+#include "lib/Artifact/Output.h"
+#include "lib/Config/MemoryProfile.h"
 #include "tools/onnxc/Commands.h"
 
 namespace onnxc::cli {

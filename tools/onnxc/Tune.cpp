@@ -2,8 +2,8 @@
 // cold and their inputs as warm as they really are. So a round compiles the
 // model once, with an untried choice for every op that has one left.
 
-#include "lib/Driver/Output.h"
-#include "lib/Driver/TuningFile.h"
+#include "lib/Artifact/Output.h"
+#include "lib/Config/TuningFile.h"
 #include "tools/onnxc/Commands.h"
 #include "llvm/Support/FileSystem.h"
 

@@ -16,7 +16,7 @@ public:
       : CpuStrategy("acme.dot", graph::MatMulOp::getOperationName(),
                     /*priority=*/30, machine) {}
 
-  std::optional<std::string> obstacle(Operation *op) const override {
+  std::optional<std::string> whyUnsupported(Operation *op) const override {
     if (MatMulAxes(op).product.columns != 1)
       return "it may have several columns";
     return unlessF32(op);

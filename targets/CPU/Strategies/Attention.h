@@ -81,7 +81,7 @@ public:
   AttentionStrategy(StringRef name, int priority, const Machine &machine)
       : CpuStrategy(name, AttentionOp::getOperationName(), priority, machine) {}
 
-  std::optional<std::string> obstacle(Operation *anchor) const override {
+  std::optional<std::string> whyUnsupported(Operation *anchor) const override {
     auto op = cast<AttentionOp>(anchor);
     if (!shapeOf(op.getValue()).back().isStatic())
       return "the size of a value is not static";

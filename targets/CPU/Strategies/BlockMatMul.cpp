@@ -125,7 +125,7 @@ public:
       : TiledStrategy("block_matmul.tiles", BlockMatMulOp::getOperationName(),
                       /*priority=*/10, machine) {}
 
-  std::optional<std::string> obstacle(Operation *op) const override {
+  std::optional<std::string> whyUnsupported(Operation *op) const override {
     return unlessCodesAreConstant(op);
   }
 

@@ -40,12 +40,12 @@ public:
       : TiledStrategy(name, ConvOp::getOperationName(), priority, machine,
                       takesBytes) {}
 
-  std::optional<std::string> obstacle(Operation *op) const override {
+  std::optional<std::string> whyUnsupported(Operation *op) const override {
     if (!asStatic(shapeOf(op->getOperand(1))))
       return "the filter's shape is not static";
     if (!provedAtMost(shapeOf(op->getOperand(1))[2], 1 << 16))
       return "the filter has too many channels";
-    return TiledStrategy::obstacle(op);
+    return TiledStrategy::whyUnsupported(op);
   }
 
   void adopt(Operation *anchor) const override {

@@ -215,7 +215,7 @@ public:
   LineStrategy(StringRef name, const Machine &machine)
       : CpuStrategy(name, Op::getOperationName(), /*priority=*/20, machine) {}
 
-  std::optional<std::string> obstacle(Operation *op) const override {
+  std::optional<std::string> whyUnsupported(Operation *op) const override {
     Shape window(cast<Op>(op).getWindow());
     if (Obstacle other = isa<ConvOp>(op) ? unlessDepthwise(op) : unlessF32(op))
       return other;
@@ -225,7 +225,8 @@ public:
     return std::nullopt;
   }
 
-  std::optional<std::string> drawback(Operation *op, Goal) const override {
+  std::optional<std::string> whyUnprofitable(Operation *op,
+                                             Goal) const override {
     if (isa<PoolOp>(op) &&
         provedLess(2 * shapeOf(op->getOperand(0))[1], machine.lanes))
       return "the channels would fill under half a vector";

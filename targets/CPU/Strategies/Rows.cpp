@@ -18,7 +18,7 @@ public:
   Rows(StringRef name, const Machine &machine)
       : CpuStrategy(name, Op::getOperationName(), /*priority=*/10, machine) {}
 
-  std::optional<std::string> obstacle(Operation *op) const override {
+  std::optional<std::string> whyUnsupported(Operation *op) const override {
     return unlessAlongLast(op, vectorAxis(op));
   }
 

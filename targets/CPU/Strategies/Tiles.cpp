@@ -57,7 +57,7 @@ int64_t TiledStrategy::slicesFor(Operation *op, int64_t vectors,
   return 1;
 }
 
-std::optional<std::string> TiledStrategy::obstacle(Operation *op) const {
+std::optional<std::string> TiledStrategy::whyUnsupported(Operation *op) const {
   if (!takesBytes)
     return unlessF32(op);
   if (!multipliesBytes(op))

@@ -16,7 +16,7 @@ public:
                 const Machine &machine, bool takesBytes = false)
       : CpuStrategy(name, opName, priority, machine), takesBytes(takesBytes) {}
 
-  std::optional<std::string> obstacle(Operation *op) const override;
+  std::optional<std::string> whyUnsupported(Operation *op) const override;
   SmallVector<Parameters> variants(Operation *op, Goal goal) const override;
   Parameters translate(Operation *op, const Machine &other) const override;
   Size workspace(Operation *op) const override;

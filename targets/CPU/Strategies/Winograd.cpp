@@ -406,7 +406,7 @@ public:
       : CpuStrategy("conv.winograd", ConvOp::getOperationName(),
                     /*priority=*/15, machine) {}
 
-  std::optional<std::string> obstacle(Operation *anchor) const override {
+  std::optional<std::string> whyUnsupported(Operation *anchor) const override {
     auto op = cast<ConvOp>(anchor);
     ArrayRef<Size> filter = shapeOf(op.getFilter());
     if (op.getWindow() != ArrayRef<Size>{3, 3} || filter[0] != 1 ||
@@ -421,8 +421,8 @@ public:
     return unlessF32(op);
   }
 
-  std::optional<std::string> drawback(Operation *anchor,
-                                      Goal goal) const override {
+  std::optional<std::string> whyUnprofitable(Operation *anchor,
+                                             Goal goal) const override {
     if (machine.isBare())
       return "its weights and its code would take too much flash";
     if (goal == Goal::Memory)

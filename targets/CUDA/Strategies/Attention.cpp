@@ -204,7 +204,7 @@ public:
       : CudaStrategy("cuda.attention.tiles", AttentionOp::getOperationName(),
                      /*priority=*/10, gpu) {}
 
-  std::optional<std::string> obstacle(Operation *anchor) const override {
+  std::optional<std::string> whyUnsupported(Operation *anchor) const override {
     auto op = cast<AttentionOp>(anchor);
     for (const Size &size :
          {shapeOf(op.getQuery()).back(), shapeOf(op.getValue()).back()})

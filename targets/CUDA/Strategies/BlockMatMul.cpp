@@ -40,7 +40,7 @@ public:
                       BlockMatMulOp::getOperationName(),
                       /*priority=*/10, gpu) {}
 
-  std::optional<std::string> obstacle(Operation *op) const override {
+  std::optional<std::string> whyUnsupported(Operation *op) const override {
     return unlessCodesAreConstant(op);
   }
   OperandLayout layoutOf(OpOperand &operand) const override {
@@ -87,8 +87,8 @@ public:
       : VectorStrategy("cuda.block_matmul.vector",
                        BlockMatMulOp::getOperationName(), gpu) {}
 
-  std::optional<std::string> obstacle(Operation *op) const override {
-    Obstacle rows = VectorStrategy::obstacle(op);
+  std::optional<std::string> whyUnsupported(Operation *op) const override {
+    Obstacle rows = VectorStrategy::whyUnsupported(op);
     return rows ? rows : unlessCodesAreConstant(op);
   }
   OperandLayout layoutOf(OpOperand &operand) const override {

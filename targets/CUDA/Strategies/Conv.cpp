@@ -48,7 +48,7 @@ public:
       : TiledStrategy("cuda.conv.tiles", ConvOp::getOperationName(),
                       /*priority=*/10, gpu) {}
 
-  std::optional<std::string> obstacle(Operation *op) const override {
+  std::optional<std::string> whyUnsupported(Operation *op) const override {
     std::optional<SmallVector<int64_t>> filter =
         asStatic(shapeOf(op->getOperand(1)));
     if (!filter || llvm::is_contained(*filter, 0))
@@ -111,7 +111,7 @@ public:
       : CudaStrategy("cuda.conv.depthwise", ConvOp::getOperationName(),
                      /*priority=*/20, gpu) {}
 
-  std::optional<std::string> obstacle(Operation *op) const override {
+  std::optional<std::string> whyUnsupported(Operation *op) const override {
     return unlessDepthwise(op);
   }
 

@@ -24,7 +24,7 @@ public:
       : TiledStrategy("cuda.matmul.tiles", graph::MatMulOp::getOperationName(),
                       /*priority=*/10, gpu) {}
 
-  std::optional<std::string> obstacle(Operation *op) const override {
+  std::optional<std::string> whyUnsupported(Operation *op) const override {
     return unlessF32(op);
   }
   OperandLayout layoutOf(OpOperand &operand) const override {

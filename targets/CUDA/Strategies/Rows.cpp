@@ -129,7 +129,7 @@ public:
   Rows(StringRef name, const Gpu &gpu)
       : CudaStrategy(name, Op::getOperationName(), /*priority=*/10, gpu) {}
 
-  std::optional<std::string> obstacle(Operation *op) const override {
+  std::optional<std::string> whyUnsupported(Operation *op) const override {
     return unlessAlongLast(op, vectorAxis(op));
   }
 

@@ -4,7 +4,7 @@
 
 namespace onnxc::cuda {
 
-std::optional<std::string> VectorStrategy::obstacle(Operation *op) const {
+std::optional<std::string> VectorStrategy::whyUnsupported(Operation *op) const {
   Product product = MatMulAxes(op).product;
   if (product.batches != 1 || !product.rows.isStatic() ||
       !provedAtMost(product.rows, 4))

@@ -13,7 +13,7 @@ public:
   VectorStrategy(StringRef name, StringRef opName, const Gpu &gpu)
       : CudaStrategy(name, opName, /*priority=*/20, gpu) {}
 
-  std::optional<std::string> obstacle(Operation *op) const override;
+  std::optional<std::string> whyUnsupported(Operation *op) const override;
   int64_t vectorAxis(Operation *op) const override {
     return MatMulAxes(op).column;
   }

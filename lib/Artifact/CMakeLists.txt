@@ -1,0 +1,19 @@
+onnxc_layer(onnxcArtifact USES onnxcReport HIDES lldELF lldCommon SOURCES
+  Cubin.cpp
+  Depfile.cpp
+  Descriptor.cpp
+  Elf.cpp
+  Embedded.cpp
+  FileClaims.cpp
+  Header.cpp
+  Link.cpp
+  Output.cpp
+  Packing.cpp
+  WeightsFile.cpp)
+
+set(runtimes ${PROJECT_BINARY_DIR}/lib/Runtime)
+set_source_files_properties(Embedded.cpp PROPERTIES
+  COMPILE_OPTIONS "--embed-dir=${PROJECT_BINARY_DIR};--embed-dir=${PROJECT_SOURCE_DIR};-Wno-c23-extensions"
+  OBJECT_DEPENDS "${runtimes}/x86_64.bc;${runtimes}/aarch64.bc;${runtimes}/riscv64.bc;${runtimes}/thumbv7m.bc"
+  SKIP_PRECOMPILE_HEADERS ON)
+add_dependencies(onnxcArtifact onnxc_runtime)

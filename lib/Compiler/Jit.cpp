@@ -1,0 +1,59 @@
+#include "lib/Compiler/Jit.h"
+
+#include "lib/Artifact/Descriptor.h"
+#include "lib/Artifact/Elf.h"
+#include "lib/Compiler/Pipeline.h"
+#include "lib/Session/Session.h"
+#include "llvm/ExecutionEngine/Orc/LLJIT.h"
+#include "llvm/IR/Module.h"
+
+namespace onnxc {
+
+template <typename T>
+static T orCannotFold(llvm::Expected<T> value) {
+  if (!value)
+    unsupported("no code can be run in this process ({0}); --no-fold leaves "
+                "them to the run",
+                llvm::toString(value.takeError()));
+  return std::move(*value);
+}
+
+std::vector<OwnedBytes> evaluateWithJit(ModuleOp module,
+                                        ArrayRef<ElementsAttr> arguments) {
+  Targets targets(cpu::Machine::describe("", "x86-64-v2"), std::nullopt,
+                  [](StringRef) { return false; });
+  Environment plain;
+  runPasses(module, planningPasses(targets, plain), {});
+  Summary summary(module);
+  runPasses(module, emissionPasses(targets), {});
+  llvm::LLVMContext context;
+  auto program =
+      completeProgram(module, "fold", summary, targets.cpu.machine, context);
+  std::string object;
+  llvm::raw_string_ostream os(object);
+  writeWithWeights(
+      cpu::generateCode(*program, targets.cpu.machine, cpu::CodeForm::Object),
+      summary, os);
+
+  auto jit = orCannotFold(llvm::orc::LLJITBuilder().create());
+  llvm::cantFail(
+      jit->addObjectFile(llvm::MemoryBuffer::getMemBufferCopy(object)));
+  auto entry =
+      orCannotFold(jit->lookup("fold_model")).toPtr<const onnxc_model *()>();
+
+  std::vector<HostValue> inputs;
+  for (ElementsAttr argument : arguments)
+    inputs.push_back({ElementType::find(argument.getElementType()),
+                      llvm::to_vector(argument.getShapedType().getShape()),
+                      constantBytes(argument)});
+  onnxc_options options = onnxc_default_options();
+  options.threads = 1;
+  Session session(*entry(), options, std::move(inputs));
+  session.run();
+  std::vector<OwnedBytes> results;
+  for (const HostValue &output : session.outputs())
+    results.push_back(output.bytes);
+  return results;
+}
+
+} // namespace onnxc

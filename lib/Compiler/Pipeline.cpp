@@ -1,0 +1,155 @@
+#include "lib/Compiler/Pipeline.h"
+
+#include "dialects/Onnx/Ops.h"
+#include "lib/Compiler/Warnings.h"
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "mlir/Pass/PassManager.h"
+#include "passes/Passes.h"
+#include "llvm/ADT/StringExtras.h"
+
+namespace onnxc {
+
+Targets::Targets(ArrayRef<cpu::Machine> machines, std::optional<cuda::Gpu> gpu,
+                 function_ref<bool(StringRef)> isWanted, const Plugin &plugins)
+    : cpu(machines.front(), isWanted, plugins.cpuStrategies),
+      all(cpu.strategies()) {
+  for (const cpu::Machine &older : machines.drop_front())
+    olderCpus.emplace_back(older, isWanted, plugins.cpuStrategies);
+  if (gpu)
+    llvm::append_range(
+        all, cuda.emplace(*gpu, isWanted, plugins.cudaStrategies).strategies());
+}
+
+Size Targets::workspaceOf(Operation *op, bool streams) const {
+  Size bytes = Target::workspaceOf(op, streams);
+  for (const cpu::CpuTarget &older : olderCpus) {
+    cpu::Retargeted translated(op, cpu, older);
+    bytes = max(bytes, older.workspaceOf(op, streams));
+  }
+  return bytes;
+}
+
+Passes graphPasses(const Environment &environment, bool optimize) {
+  Passes passes;
+  auto foldAndCleanUp = [&] {
+    if (environment.foldsConstants)
+      passes.push_back(createFoldConstants(environment));
+    passes.push_back(createCleanUp());
+  };
+  passes.push_back(createInlineAndConvert(environment));
+  passes.push_back(createLowerOnnx());
+  if (optimize && environment.provider.backend == "cuda")
+    passes.push_back(createChoosePrecision({environment.precision}));
+  if (optimize)
+    passes.push_back(createSimplify(environment));
+  foldAndCleanUp();
+  if (optimize)
+    passes.push_back(createFuse(environment));
+  passes.push_back(createExpandFused(environment));
+  if (optimize) {
+    passes.push_back(createLowerForProvider(environment));
+    passes.push_back(createNarrowWeights());
+    foldAndCleanUp();
+    passes.push_back(createHoistPointwise());
+  }
+  if (environment.keepsLastToken)
+    passes.push_back(createKeepLastToken());
+  if (environment.keepsState)
+    passes.push_back(createKeepState({environment.stateType}));
+  return passes;
+}
+
+Passes planningPasses(const Targets &targets, const Environment &environment,
+                      const MemoryTradeoffs &tradeoffs) {
+  Passes passes;
+  if (tradeoffs.stripsAbove > 0)
+    passes.push_back(createRunInStrips({tradeoffs.stripsAbove}));
+  else if (!targets.cuda && environment.savesMemory &&
+           !environment.disabled.contains(stripsRule))
+    passes.push_back(
+        createRunInStrips({targets.cpu.machine.cacheBytes, /*forSpeed=*/true}));
+  if (tradeoffs.streamsWeights)
+    passes.push_back(createGatherRows());
+  if (targets.cuda)
+    passes.push_back(createPlaceOnDevices(
+        {tradeoffs.gpuAllowance, environment.allowsFallback}));
+  passes.push_back(
+      createChooseStrategies(targets, environment, {tradeoffs.isLean}));
+  passes.push_back(createGroupKernels(
+      targets, {.fuse = !environment.disabled.contains(epilogueRule)},
+      environment.trace));
+  if (environment.savesMemory)
+    passes.push_back(createOrderKernels());
+  passes.push_back(createAssignLayouts(targets));
+  if (targets.cuda)
+    passes.push_back(createNarrowResults());
+  passes.push_back(createBufferize(targets, {tradeoffs.streamsWeights}));
+  if (environment.savesMemory)
+    passes.push_back(createWriteInPlace());
+  passes.push_back(createPlanMemory());
+  return passes;
+}
+
+Passes emissionPasses(const Targets &targets) {
+  Passes passes;
+  if (targets.cuda)
+    passes.push_back(cuda::createEmitKernels(*targets.cuda));
+  SmallVector<const cpu::CpuTarget *> cpus{&targets.cpu};
+  llvm::append_range(cpus, llvm::make_pointer_range(targets.olderCpus));
+  passes.push_back(cpu::createEmitProgram(cpus));
+  passes.push_back(createLowerToLLVM());
+  return passes;
+}
+
+DialectRegistry dialectRegistry() {
+  DialectRegistry registry;
+  registry.insert<onnx::OnnxDialect, graph::GraphDialect, plan::PlanDialect,
+                  func::FuncDialect, arith::ArithDialect, math::MathDialect,
+                  scf::SCFDialect, vector::VectorDialect, LLVM::LLVMDialect>();
+  cuda::registerDialects(registry);
+  return registry;
+}
+
+std::string printWithoutWeights(ModuleOp module) {
+  std::string text;
+  llvm::raw_string_ostream os(text);
+  module.print(os,
+               OpPrintingFlags().elideLargeResourceString(0).enableDebugInfo());
+  return text;
+}
+
+void runPasses(ModuleOp module, Passes passes, const Observer &observer) {
+  SmallVector<std::string> lines;
+  Status status = Status::Unsupported;
+  ScopedDiagnosticHandler handler(
+      module.getContext(), [&](Diagnostic &diagnostic) {
+        bool isError = diagnostic.getSeverity() == DiagnosticSeverity::Error;
+        lines.push_back((isError ? "" : "  note: ") + diagnostic.str());
+        if (isError)
+          status = std::min(status, statusOf(diagnostic));
+      });
+  GroupedWarnings warnings(*module.getContext(), observer.onWarning);
+
+  for (std::unique_ptr<Pass> &pass : passes) {
+    StringRef name = pass->getArgument();
+    observer.onStage(name);
+    std::optional<OperationFingerPrint> before;
+    if (observer.onChange)
+      before.emplace(module);
+    if (observer.trace)
+      observer.trace->beginStage(name, module);
+    PassManager manager(module.getContext());
+    manager.addPass(std::move(pass));
+    if (failed(manager.run(module)))
+      throw Error(status, llvm::join(lines, "\n"));
+    if (observer.trace)
+      observer.trace->endStage(module);
+    if (before && *before != OperationFingerPrint(module))
+      observer.onChange(name, module);
+  }
+}
+
+} // namespace onnxc

@@ -1,0 +1,5 @@
+onnxc_layer(onnxcReport USES onnxcConfig SOURCES
+  MemoryMap.cpp
+  Report.cpp
+  ReportPage.cpp
+  Summary.cpp)

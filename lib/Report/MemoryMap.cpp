@@ -1,0 +1,178 @@
+#include "lib/Report/MemoryMap.h"
+#include "dialects/Plan/Signature.h"
+#include "lib/Config/JsonFile.h"
+#include "lib/Support/Error.h"
+#include "lib/Support/WeightBlocks.h"
+
+namespace onnxc {
+
+static std::string lastNodeOf(Operation *op) {
+  SmallVector<StringRef> nodes = nodeNames(op->getLoc());
+  return nodes.empty() ? "" : nodes.back().str();
+}
+
+/// At least what `settle` in lib/Runtime/Context.c allocates for one thread.
+static int64_t contextBytesOf(func::FuncOp model) {
+  constexpr int64_t fixedPart = 1536, word = 8;
+  // lib/Runtime/Gpu/Gpu.c has as much again, and a handle for each kernel.
+  int64_t words = 0, copies = plan::isOnGpu(model) ? 2 : 1;
+  for (Value port : model.getArguments())
+    words += 1 + plan::tensorIn(port).getRank();
+  if (plan::Signature signature(model); !signature.state.empty())
+    words += 2 * std::ssize(signature.dims) + std::ssize(signature.state);
+  model.walk([&](Operation *op) {
+    words += isa<plan::AllocOp>(op)
+                 ? 2
+                 : isa<plan::BindOp, graph::AssignOp, plan::LoopOp,
+                       plan::WorkspaceOp>(op) +
+                       (copies - 1) * isa<plan::LaunchOp>(op);
+  });
+  return llvm::alignTo(copies * (fixedPart + word * words),
+                       plan::bufferAlignment);
+}
+
+/// All but its results in the arena, and its profile.
+static NodeCost costOf(Operation *step, int64_t workspace, bool gpu,
+                       bool hasResidentWeights) {
+  NodeCost cost{.estimated = workspace};
+  auto call = dyn_cast<plan::CallOp>(step);
+  auto own = dyn_cast_or_null<plan::WorkspaceOp>(step->getPrevNode());
+  if (!gpu && ((call && plan::usesHeap(call)) ||
+               (own && dependsOnData(own.getBytes()))))
+    cost.estimated.reset();
+  for (Value buffer : step->getOperands())
+    if (hasResidentWeights && plan::isOnGpu(buffer) == gpu &&
+        buffer.getDefiningOp<plan::WeightOp>())
+      cost.weights.push_back({buffer.getAsOpaquePointer(),
+                              budgetedBytes(plan::footprint(buffer))});
+  for (Operation *op = step->getPrevNode(); op && !plan::isLaunch(op);
+       op = op->getPrevNode())
+    if (auto reserve = dyn_cast<plan::ReserveOp>(op);
+        reserve && plan::isOnGpu(reserve.getBuffer()) == gpu) {
+      cost.estimated.reset();
+      cost.unplannedBytes +=
+          budgetedBytes(plan::footprint(reserve.getBuffer()));
+    }
+  return cost;
+}
+
+/// A run records a launch under its last node. An entry for another of its
+/// nodes, as typed or as recorded from another plan, is moved to that one.
+static MemoryProfile byLastNode(const MemoryProfile &profile,
+                                ArrayRef<Operation *> launches,
+                                std::vector<std::string> &strays) {
+  if (profile.empty())
+    return {};
+  std::map<std::string, std::string> lastNodes;
+  for (Operation *launch : launches) {
+    std::string last = lastNodeOf(launch);
+    lastNodes[jsonText(last)] = last;
+    for (StringRef node : nodeNames(launch->getLoc()))
+      lastNodes.try_emplace(jsonText(node), last);
+  }
+  MemoryProfile moved;
+  for (const auto &[name, bytes] : profile)
+    if (auto last = lastNodes.find(name); last != lastNodes.end())
+      moved[last->second] += bytes;
+    else
+      strays.push_back(name);
+  return moved;
+}
+
+MemoryMap::MemoryMap(func::FuncOp model, const MemoryOptions &options, bool gpu)
+    : isGpu(gpu), threads(gpu ? 1 : options.threads),
+      contextBytes(gpu ? gpuRecordBytes : contextBytesOf(model)) {
+  SmallVector<Operation *> launches = plan::launchesIn(model);
+  for (Operation *launch : launches)
+    steps.push_back({lastNodeOf(launch)});
+  plan::Signature signature(model);
+  for (const plan::Port &port :
+       llvm::concat<const plan::Port>(signature.inputs, signature.outputs))
+    portBytes += budgetedBytes(port.type.getNumBytes());
+  state = gpu ? 0 : signature.stateBytes();
+
+  Lifetimes lifetimes(model);
+  DenseMap<Value, int64_t> ends;
+  std::vector<int64_t> growth(steps.size() + 1);
+  auto above = [&](ValueRange below) {
+    int64_t offset = 0;
+    for (Value buffer : below)
+      offset = std::max(offset, ends[buffer]);
+    return offset;
+  };
+  for (auto alloc : model.getOps<plan::AllocOp>()) {
+    if (alloc.getBlock() || plan::isOnGpu(alloc.getResult()) != gpu)
+      continue;
+    Lifetimes::Span life = lifetimes.of(alloc);
+    life.last = std::min<int64_t>(life.last, std::ssize(steps) - 1);
+    Size bytes = plan::footprint(alloc);
+    Buffer &buffer = buffers.emplace_back(
+        lastNodeOf(alloc), plan::tensorIn(alloc), above(alloc.getBelow()),
+        budgetedBytes(bytes), life);
+    ends[alloc] = buffer.offset + buffer.bytes;
+    activations = std::max(activations, ends[alloc]);
+    isArenaBounded &= isBounded(bytes);
+    if (life.first <= life.last) {
+      growth[life.first] += buffer.bytes;
+      growth[life.last + 1] -= buffer.bytes;
+    }
+  }
+  int64_t alive = 0;
+  for (auto [step, bytes] : llvm::zip(steps, growth))
+    step.aliveBytes = alive += bytes;
+  model.walk([&](plan::WorkspaceOp op) {
+    if (gpu || dependsOnData(op.getBytes()))
+      return;
+    Step &step = steps[lifetimes.stepOf(op)];
+    step.workspaceOffset = above(op.getBelow());
+    step.workspaceBytes = budgetedBytes(op.getBytes());
+    isArenaBounded &= isBounded(op.getBytes());
+  });
+
+  bool hasResidentWeights =
+      gpu || (options.countsWeights && !model->hasAttr(plan::streamsAttr));
+  std::vector<NodeCost> costs;
+  MemoryProfile unclaimed =
+      byLastNode(options.profile, launches, strayProfileEntries);
+  for (auto [index, launch, step] : llvm::enumerate(launches, steps)) {
+    NodeCost &cost = costs.emplace_back(
+        costOf(launch, threads * step.workspaceBytes, gpu, hasResidentWeights));
+    cost.step = static_cast<int64_t>(index);
+    isPlannedWhole &= cost.estimated.has_value();
+    if (auto recorded = unclaimed.find(step.name);
+        !gpu && recorded != unclaimed.end())
+      cost.profiled =
+          cost.estimated.value_or(0) + std::exchange(recorded->second, 0);
+  }
+  for (const Buffer &buffer : buffers)
+    if (buffer.life.first <= buffer.life.last)
+      costs[buffer.life.first].results.push_back(
+          {buffer.bytes, buffer.life.last});
+  Accountant accountant;
+  for (const NodeCost &cost : costs)
+    accountant.propose(device(), cost);
+  accountant.commit();
+  account = accountant.account(device());
+
+  int64_t allWeights = 0;
+  for (auto weight : model.getOps<plan::WeightOp>()) {
+    int64_t bytes = plan::footprint(weight).constantTerm();
+    allWeights += bytes;
+    if (plan::isOnGpu(weight.getResult()) == gpu)
+      (hasResidentWeights ? weights : otherWeights) += bytes;
+  }
+  if (!gpu && options.hasExternalWeights)
+    contextBytes += weightsChecksBytes(allWeights);
+  workspace = arenaBytes(threads) - activations + account.unplanned;
+  runtime = contextBytes + (threads - 1) * threadBytes;
+}
+
+int64_t MemoryMap::arenaBytes(int64_t threadCount) const {
+  int64_t bytes = activations;
+  for (const Step &step : steps)
+    bytes = std::max(bytes,
+                     step.workspaceOffset + threadCount * step.workspaceBytes);
+  return bytes;
+}
+
+} // namespace onnxc

@@ -1,0 +1,82 @@
+// What a finished plan makes resident on one device, at the sizes that a budget
+// must hold.
+
+#pragma once
+
+#include "lib/Config/MemoryProfile.h"
+#include "lib/Support/Accountant.h"
+#include "passes/Plan/Lifetimes.h"
+
+namespace onnxc {
+
+struct Budget {
+  /// None for no limit. With `isSmallest`, it is the least that any plan needs.
+  std::optional<int64_t> bytes;
+  bool isSmallest = false;
+
+  explicit operator bool() const { return bytes || isSmallest; }
+};
+
+struct MemoryOptions {
+  /// That of the EP's own device stands for whichever of the other two is not
+  /// given.
+  Budget own, cpu, cuda;
+  int64_t threads = 1;
+  bool countsWeights = true, hasExternalWeights = false;
+  MemoryProfile profile;
+};
+
+/// What each thread beyond the first is taken to make resident: the used part
+/// of its stack, and its place in the pool.
+constexpr int64_t threadBytes = 64 << 10;
+
+/// Where the GPU's kernels report a fault, ahead of their arena.
+constexpr int64_t gpuRecordBytes = 256;
+
+struct MemoryMap {
+  MemoryMap(func::FuncOp model, const MemoryOptions &options, bool gpu = false);
+
+  bool isGpu;
+  StringRef device() const { return isGpu ? "cuda" : "cpu"; }
+  std::optional<int64_t> budget;
+
+  struct Buffer {
+    /// The node that first writes it.
+    std::string name;
+    TensorType type;
+    int64_t offset, bytes;
+    Lifetimes::Span life;
+  };
+  struct Step {
+    std::string name;
+    int64_t aliveBytes = 0;
+    /// Where the threads' workspace starts, and the bytes of each.
+    int64_t workspaceOffset = 0, workspaceBytes = 0;
+  };
+  /// Those of the arena.
+  std::vector<Buffer> buffers;
+  std::vector<Step> steps;
+  Account account;
+  /// The entries of the memory profile that name no node of a launch.
+  std::vector<std::string> strayProfileEntries;
+
+  /// The parts of the total. Workspace is what it adds to the activations, with
+  /// what depends on data; the runtime is the context and the threads.
+  int64_t weights = 0, state = 0, activations = 0, workspace = 0, runtime = 0;
+  int64_t total() const {
+    return weights + state + activations + workspace + runtime;
+  }
+
+  int64_t arenaBytes(int64_t threadCount) const;
+
+  int64_t threads, contextBytes = 0;
+  /// Beside the total: the weights that it leaves out, and the caller's
+  /// buffers.
+  int64_t otherWeights = 0, portBytes = 0;
+  /// Whether the arena holds for all inputs, and whether a run takes nothing
+  /// else.
+  bool isArenaBounded = true, isPlannedWhole = true;
+  bool isProved() const { return isArenaBounded && isPlannedWhole; }
+};
+
+} // namespace onnxc

@@ -1,0 +1,77 @@
+#include "lib/Report/Summary.h"
+
+#include "lib/Support/Error.h"
+#include "onnxc/runtime.h"
+
+namespace onnxc {
+
+static func::FuncOp modelIn(ModuleOp module) {
+  return *module.getOps<func::FuncOp>().begin();
+}
+
+static bool isOneGraph(func::FuncOp model) {
+  auto steps =
+      llvm::map_to_vector(model.front(), [](Operation &op) { return &op; });
+  llvm::erase_if(steps, [](Operation *op) {
+    return plan::isDoneAhead(op) ||
+           isa<plan::AllocOp, plan::WeightOp, func::ReturnOp>(op);
+  });
+  auto isTransfer = llvm::IsaPred<plan::TransferOp>;
+  ArrayRef<Operation *> rest =
+      ArrayRef(steps).drop_while(isTransfer).drop_while([](Operation *op) {
+        return isa<plan::LaunchOp>(op) &&
+               plan::isOnGpu(op->getOperands().back());
+      });
+  return llvm::all_of(rest, isTransfer);
+}
+
+Summary::Summary(ModuleOp module, const MemoryOptions &options)
+    : signature(modelIn(module)),
+      streamsWeights(modelIn(module)->hasAttr(plan::streamsAttr)),
+      memory(modelIn(module), options) {
+  func::FuncOp model = modelIn(module);
+  SymbolTable kernels(module);
+  if (auto texts = model->getAttrOfType<ArrayAttr>(graph::stringsAttr))
+    llvm::append_range(strings, texts.getAsValueRange<StringAttr>());
+  for (Operation *op : plan::launchesIn(model)) {
+    if (auto call = dyn_cast<plan::CallOp>(op)) {
+      launches.push_back({call.getFunction().value_or(call.getRoutine()).str(),
+                          "routine", nodeNames(op->getLoc())});
+      if (call.getFunction())
+        customFunctions.insert(launches.back().kernel);
+      continue;
+    }
+    if (auto transfer = dyn_cast<plan::TransferOp>(op)) {
+      launches.push_back({"transfer", "transfer", nodeNames(op->getLoc()),
+                          plan::isOnGpu(transfer.getFrom()) ||
+                              plan::isOnGpu(transfer.getTo())});
+      continue;
+    }
+    auto kernel =
+        kernels.lookup<plan::KernelOp>(cast<plan::LaunchOp>(op).getKernel());
+    plan::StrategyAttr strategy =
+        plan::strategyOf(plan::findAnchor(kernel.getBody()));
+    launches.push_back({kernel.getName().str(),
+                        strategy ? strategy.getLabel().str() : "loops",
+                        nodeNames(op->getLoc()), plan::isOnGpu(kernel)});
+  }
+  if (plan::isOnGpu(model))
+    gpu = Device{MemoryMap(model, options, /*gpu=*/true), isOneGraph(model)};
+
+  for (auto weight : model.getOps<plan::WeightOp>()) {
+    weights.push_back({weight.getValue(), weight.getPackingAttr(),
+                       weight.getOffset().value_or(0)});
+    weightBytes += plan::footprint(weight).constantTerm();
+  }
+  llvm::stable_sort(weights, [](const Weight &a, const Weight &b) {
+    return a.offset < b.offset;
+  });
+
+  for (const MemoryMap::Step &step : memory.steps)
+    workspaceBytes = std::max<uint64_t>(workspaceBytes, step.workspaceBytes);
+  activationBytes = memory.arenaBytes(1) - workspaceBytes;
+  if (!memory.isArenaBounded)
+    activationBytes = workspaceBytes = ONNXC_UNBOUNDED;
+}
+
+} // namespace onnxc
