@@ -1,10 +1,11 @@
 find_package(Catch2 3 REQUIRED CONFIG)
 add_executable(onnxc-unit-tests
+  Artifact/PanelsTest.cpp
   Support/AccountantTest.cpp
   Support/ByteSizeTest.cpp
   Support/SizeTest.cpp)
 onnxc_use_settings(onnxc-unit-tests)
-target_link_libraries(onnxc-unit-tests PRIVATE onnxcSupport Catch2::Catch2WithMain)
+target_link_libraries(onnxc-unit-tests PRIVATE onnxcArtifact Catch2::Catch2WithMain)
 add_subdirectory(Fuzz)
 add_subdirectory(StandIn)
 

@@ -9,7 +9,12 @@ onnxc_layer(onnxcArtifact USES onnxcReport HIDES lldELF lldCommon SOURCES
   Link.cpp
   Output.cpp
   Packing.cpp
+  Panels.cpp
   WeightsFile.cpp)
+
+# Its loops touch every weight. Without contraction, every host rounds them alike.
+set_source_files_properties(Panels.cpp PROPERTIES
+  COMPILE_OPTIONS "-O3;-ffp-contract=off" SKIP_PRECOMPILE_HEADERS ON)
 
 set(runtimes ${PROJECT_BINARY_DIR}/lib/Runtime)
 set_source_files_properties(Embedded.cpp PROPERTIES

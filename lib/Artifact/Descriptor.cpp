@@ -363,7 +363,7 @@ static Constant *reserveWeights(Data &data, llvm::Module &module,
   if (machine.isBare()) {
     std::string content;
     llvm::raw_string_ostream os(content);
-    writeWeights(summary, os);
+    PackedWeights(summary).writeTo(os, Jobs{1});
     auto *weights = cast<llvm::GlobalVariable>(data.string(content));
     weights->setAlignment(llvm::Align(plan::bufferAlignment));
     return weights;

@@ -18,8 +18,8 @@ static uint64_t paddedSize(StringRef elf) {
                                             llvm::ELF::EM_AARCH64));
 }
 
-void writeWithWeights(std::string elf, const Summary &summary,
-                      raw_ostream &os) {
+void writeWithWeights(std::string elf, const Summary &summary, raw_ostream &os,
+                      Jobs jobs) {
   if (isWhole(elf)) {
     os << elf;
     return;
@@ -51,12 +51,12 @@ void writeWithWeights(std::string elf, const Summary &summary,
   }
   os << elf;
   if (summary.embeddedBytes() > 0)
-    writeWeights(summary, os);
+    PackedWeights(summary).writeTo(os, jobs);
 }
 
 /// LLVM's archive writer would want the whole member in memory.
 void writeArchive(std::string object, StringRef symbol, const Summary &summary,
-                  raw_ostream &os) {
+                  raw_ostream &os, Jobs jobs) {
   constexpr StringLiteral magic = "!<arch>\n";
   constexpr uint64_t headerBytes = 60;
   auto header = [&](StringRef name, uint64_t bytes) {
@@ -76,7 +76,7 @@ void writeArchive(std::string object, StringRef symbol, const Summary &summary,
   header("model.o/", isWhole(object)
                          ? object.size()
                          : paddedSize(object) + summary.embeddedBytes());
-  writeWithWeights(std::move(object), summary, os);
+  writeWithWeights(std::move(object), summary, os, jobs);
 }
 
 } // namespace onnxc

@@ -7,6 +7,7 @@
 #pragma once
 
 #include "lib/Report/Summary.h"
+#include "lib/Support/Parallel.h"
 
 namespace onnxc {
 
@@ -16,10 +17,11 @@ constexpr StringLiteral weightsSection = ".lrodata.onnxc";
 constexpr uint64_t pageSize(bool isArm) { return isArm ? 64 << 10 : 4 << 10; }
 
 /// Writes an object or a shared library with its weights.
-void writeWithWeights(std::string elf, const Summary &summary, raw_ostream &os);
+void writeWithWeights(std::string elf, const Summary &summary, raw_ostream &os,
+                      Jobs jobs);
 
 /// Writes an archive of one such object, which defines `symbol`.
 void writeArchive(std::string object, StringRef symbol, const Summary &summary,
-                  raw_ostream &os);
+                  raw_ostream &os, Jobs jobs);
 
 } // namespace onnxc

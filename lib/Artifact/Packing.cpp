@@ -1,98 +1,152 @@
 #include "lib/Artifact/Packing.h"
 
+#include "lib/Report/Summary.h"
 #include "lib/Support/ElementType.h"
-#include "lib/Support/Weights.h"
+#include "lib/Support/WeightBlocks.h"
+#include "llvm/ADT/ScopeExit.h"
+#include "llvm/Support/Errno.h"
 #include "llvm/Support/xxhash.h"
+
+#include <atomic>
+#include <unistd.h>
 
 namespace onnxc {
 
-/// Multiplies the matrix by a panel of floats, which has so many rows.
-static void writeTransformed(ArrayRef<double> matrix, ArrayRef<float> panel,
-                             size_t rows, raw_ostream &os) {
-  size_t length = panel.size() / rows;
-  std::vector<double> sums;
-  for (; !matrix.empty(); matrix = matrix.drop_front(rows)) {
-    sums.assign(length, 0);
-    for (size_t row = 0; row < rows; ++row)
-      if (double factor = matrix[row]; factor != 0)
-        for (size_t i = 0; i < length; ++i)
-          sums[i] += factor * panel[row * length + i];
-    std::vector<float> rounded(sums.begin(), sums.end());
-    os.write(reinterpret_cast<const char *>(rounded.data()),
-             length * sizeof(float));
-  }
+/// A chunk of this size is still in the cache when it is written.
+constexpr uint64_t usualChunkBytes = 1 << 20;
+
+static PanelFormat formatOf(plan::PackingAttr packing) {
+  DenseF64ArrayAttr transform = packing.getTransform();
+  return {.offset = packing.getOffset(),
+          .shape = packing.getShape(),
+          .strides = packing.getStrides(),
+          .width = packing.getWidth(),
+          .group = packing.getGroup(),
+          .transform = transform ? transform.asArrayRef() : ArrayRef<double>()};
 }
 
-template <typename Element>
-static void writePanels(ArrayRef<char> source, plan::PackingAttr packing,
-                        raw_ostream &os) {
-  ArrayRef<int64_t> shape = packing.getShape(), strides = packing.getStrides();
-  int64_t width = packing.getWidth();
-
-  // Where each row of a panel starts in the source.
-  std::vector<int64_t> rows{packing.getOffset()};
-  for (auto [size, stride] : llvm::zip(shape.drop_back(), strides)) {
-    std::vector<int64_t> finer;
-    for (int64_t row : rows)
-      for (int64_t i = 0; i < size; ++i)
-        finer.push_back(row + i * stride);
-    rows = std::move(finer);
-  }
-
-  size_t group = packing.getGroup(),
-         depth = shape.size() > 1 ? std::max<int64_t>(shape.end()[-2], 1) : 1,
-         padded = llvm::alignTo(depth, group);
-  std::vector<Element> panel;
-  for (int64_t first = 0; first < shape.back(); first += width) {
-    panel.assign(rows.size() / depth * padded * width, 0);
-    int64_t count = std::min(width, shape.back() - first);
-    for (auto [index, row] : llvm::enumerate(rows)) {
-      size_t line = index / depth * padded + index % depth;
-      Element *to = &panel[(line - line % group) * width + line % group];
-      for (int64_t n = 0; n < count; ++n)
-        std::memcpy(
-            to + n * group,
-            &source[(row + (first + n) * strides.back()) * sizeof(Element)],
-            sizeof(Element));
+PackedWeights::PackedWeights(const Summary &summary)
+    : totalBytes(summary.weightBytes),
+      chunkBytes(std::max(usualChunkBytes, weightsBlockBytes(totalBytes))) {
+  for (const auto &[value, packing, offset] : summary.weights) {
+    OwnedBytes source = constantBytes(value);
+    uint64_t bytes = source.data.size();
+    std::optional<PanelPacker> packer;
+    if (packing) {
+      packer.emplace(source.data.data(), byteWidth(value.getElementType()),
+                     formatOf(packing));
+      bytes = packer->lineCount() * packer->lineBytes();
     }
-    if constexpr (std::is_same_v<Element, float>)
-      if (packing.getTransform()) {
-        writeTransformed(packing.getTransform(), panel,
-                         rows.size() / shape.drop_back().back(), os);
-        continue;
-      }
-    os.write(reinterpret_cast<const char *>(panel.data()),
-             panel.size() * sizeof(Element));
+    if (bytes > 0)
+      weights.push_back({offset, offset + bytes, source,
+                         value.getElementType().isF32(), packing, packer});
   }
 }
 
-void writeWeights(const Summary &summary, raw_ostream &os) {
-  uint64_t start = os.tell();
-  for (const Summary::Weight &weight : summary.weights) {
-    os.write_zeros(start + weight.offset - os.tell());
-    OwnedBytes bytes = constantBytes(weight.value);
-    if (!weight.packing) {
-      os.write(bytes.data.data(), bytes.data.size());
+size_t PackedWeights::chunkCount() const {
+  return llvm::divideCeil(totalBytes, chunkBytes);
+}
+
+OwnedBytes PackedWeights::packChunk(size_t index) const {
+  uint64_t begin = index * chunkBytes,
+           end = std::min(begin + chunkBytes, totalBytes);
+  auto first = llvm::partition_point(
+      weights, [&](const Weight &weight) { return weight.end <= begin; });
+  auto last = llvm::partition_point(
+      weights, [&](const Weight &weight) { return weight.begin < end; });
+  if (first != last && !first->packer && first->begin <= begin &&
+      end <= first->end)
+    return {first->source.data.slice(begin - first->begin, end - begin),
+            first->source.owner};
+
+  // Lines are packed whole, so those at both ends may reach into a margin.
+  uint64_t margin = 0;
+  for (const Weight &weight : llvm::make_range(first, last))
+    if (weight.packer)
+      margin = std::max<uint64_t>(margin, weight.packer->lineBytes());
+  std::shared_ptr<char[]> buffer(new char[end - begin + 2 * margin]);
+  auto at = [&](uint64_t offset) {
+    return buffer.get() + (offset + margin - begin);
+  };
+
+  uint64_t filled = begin;
+  for (const Weight &weight : llvm::make_range(first, last)) {
+    uint64_t from = std::max(begin, weight.begin),
+             to = std::min(end, weight.end);
+    std::fill(at(filled), at(from), 0);
+    filled = to;
+    if (!weight.packer) {
+      llvm::copy(weight.source.data.slice(from - weight.begin, to - from),
+                 at(from));
       continue;
     }
-    constexpr std::array byWidth{writePanels<uint8_t>, writePanels<uint16_t>,
-                                 writePanels<float>, writePanels<uint64_t>};
-    byWidth[llvm::Log2_32(byteWidth(weight.value.getElementType()))](
-        bytes.data, weight.packing, os);
+    int64_t lineBytes = weight.packer->lineBytes(),
+            firstLine = static_cast<int64_t>(from - weight.begin) / lineBytes;
+    weight.packer->pack(firstLine,
+                        llvm::divideCeilSigned(
+                            static_cast<int64_t>(to - weight.begin), lineBytes),
+                        at(weight.begin + firstLine * lineBytes));
   }
-  os.write_zeros(start + summary.weightBytes - os.tell());
+  std::fill(at(filled), at(end), 0);
+  return {{at(begin), at(end)}, buffer};
 }
 
-uint64_t identifyWeights(const Summary &summary) {
+std::error_code PackedWeights::writeChunk(size_t index, int file,
+                                          uint64_t start) const {
+  OwnedBytes chunk = packChunk(index);
+  auto position = static_cast<off_t>(start + index * chunkBytes);
+  for (ArrayRef<char> rest = chunk.data; !rest.empty();) {
+    ssize_t written = llvm::sys::RetryAfterSignal(-1, pwrite, file, rest.data(),
+                                                  rest.size(), position);
+    if (written < 0)
+      return llvm::errnoAsErrorCode();
+    rest = rest.drop_front(written);
+    position += written;
+  }
+  return {};
+}
+
+void PackedWeights::writeTo(raw_ostream &os, Jobs jobs,
+                            ChunkVisitor visit) const {
+  // Tasks start in order, so the one whose turn it is has always started.
+  std::atomic<size_t> turn = 0;
+  jobs.forEach(chunkCount(), [&](size_t index) {
+    OwnedBytes chunk;
+    // A task that throws must take its turn too, or the next would never end.
+    auto write = llvm::make_scope_exit([&] {
+      for (size_t current = turn; current != index; current = turn)
+        turn.wait(current);
+      os.write(chunk.data.data(), chunk.data.size());
+      ++turn;
+      turn.notify_all();
+    });
+    chunk = packChunk(index);
+    if (visit)
+      visit(index * chunkBytes, chunk.data);
+  });
+}
+
+uint64_t PackedWeights::identity(Jobs jobs) const {
+  std::vector<uint64_t> hashes(weights.size());
+  jobs.forEach(weights.size(), [&](size_t index) {
+    ArrayRef<char> bytes = weights[index].source.data;
+    hashes[index] = llvm::xxh3_64bits(StringRef(bytes.data(), bytes.size()));
+  });
   std::string outline;
   llvm::raw_string_ostream os(outline);
-  for (const Summary::Weight &weight : summary.weights) {
-    OwnedBytes owned = constantBytes(weight.value);
-    ArrayRef<char> bytes = owned.data;
-    os << weight.offset << ' ' << weight.packing
-       << llvm::xxh3_64bits(StringRef(bytes.data(), bytes.size())) << '\n';
-  }
+  for (auto [weight, hash] : llvm::zip(weights, hashes))
+    os << weight.begin << ' ' << weight.packing << hash << '\n';
   return llvm::xxh3_64bits(outline);
+}
+
+uint64_t PackedWeights::countDenormals(Jobs jobs) const {
+  std::atomic<uint64_t> count = 0;
+  jobs.forEach(weights.size(), [&](size_t index) {
+    if (const Weight &weight = weights[index];
+        weight.packer && weight.holdsFloats)
+      count += onnxc::countDenormals(weight.source.data);
+  });
+  return count;
 }
 
 } // namespace onnxc

@@ -3,17 +3,20 @@
 #pragma once
 
 #include "lib/Support/LLVM.h"
+#include "lib/Support/Parallel.h"
 #include "lib/Support/WeightBlocks.h"
 
 #include <vector>
 
 namespace onnxc {
 
-struct Summary;
+class PackedWeights;
 
 constexpr StringLiteral weightsMagic = "onnxcwts";
 
 /// Writes a header and the weights. Returns the hash of each block.
-std::vector<uint64_t> writeWeightsFile(const Summary &summary, raw_ostream &os);
+std::vector<uint64_t> writeWeightsFile(const PackedWeights &weights,
+                                       uint64_t identity, raw_ostream &os,
+                                       Jobs jobs);
 
 } // namespace onnxc

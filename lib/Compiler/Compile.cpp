@@ -17,14 +17,12 @@
 #include "lib/Import/File.h"
 #include "lib/Report/Report.h"
 #include "lib/Support/ByteSize.h"
-#include "lib/Support/Weights.h"
 #include "onnxc/runtime.h"
 #include "passes/Passes.h"
 #include "targets/CPU/Strategies/BlockMatMul.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/IR/LLVMContext.h"
 #include "llvm/IR/Module.h"
-#include "llvm/Support/Endian.h"
 #include "llvm/Support/Path.h"
 
 namespace onnxc {
@@ -90,7 +88,8 @@ static void claimOutputs(const CompileOptions &options, FileClaims &claims) {
 static void addWeights(Outputs &outputs, const CompileOptions &options,
                        Summary &summary) {
   auto write = [&](raw_ostream &os) {
-    summary.weightsHashes = writeWeightsFile(summary, os);
+    summary.weightsHashes = writeWeightsFile(
+        PackedWeights(summary), summary.weightsIdentity, os, options.jobs);
   };
   if (writesArtifact(options))
     outputs.addStaged(withExtension(options.output, ".weights"),
@@ -118,9 +117,9 @@ static int64_t addArtifact(Outputs &outputs, const CompileOptions &options,
   int64_t codeBytes = std::ssize(object);
   auto write = [&](raw_ostream &os) {
     if (output.ends_with(".a"))
-      writeArchive(std::move(object), entry, summary, os);
+      writeArchive(std::move(object), entry, summary, os, options.jobs);
     else
-      writeWithWeights(std::move(object), summary, os);
+      writeWithWeights(std::move(object), summary, os, options.jobs);
   };
   outputs.add(output, write, /*executable=*/isShared);
 
@@ -267,19 +266,9 @@ static Timings timingsFor(const CompileOptions &options, const std::string &cpu,
 
 /// Training leaves them in channels that have died. Each costs a hundred cycles
 /// or so, which a few among many weights do not make felt.
-static void warnOfDenormalWeights(const Summary &summary,
+static void warnOfDenormalWeights(const Summary &summary, Jobs jobs,
                                   const Observer &observer) {
-  uint64_t count = 0;
-  for (const Summary::Weight &weight : summary.weights) {
-    if (!weight.packing || !weight.value.getElementType().isF32())
-      continue;
-    OwnedBytes bytes = constantBytes(weight.value);
-    for (size_t at = 0; at < bytes.data.size(); at += sizeof(float)) {
-      uint32_t magnitude =
-          llvm::support::endian::read32le(&bytes.data[at]) & INT32_MAX;
-      count += magnitude > 0 && magnitude < 1 << 23;
-    }
-  }
+  uint64_t count = PackedWeights(summary).countDenormals(jobs);
   if (count > summary.weightBytes / sizeof(float) / 1000)
     observer.onWarning(
         formatv("{0} weights are denormal, which some CPUs multiply slowly; "
@@ -396,7 +385,7 @@ std::optional<CompileResult> compile(const CompileOptions &options,
   summary.flushesDenormals = options.flushesDenormals;
   if (!options.flushesDenormals && !targets.cuda &&
       machine.architecture == cpu::Architecture::X86)
-    warnOfDenormalWeights(summary, observer);
+    warnOfDenormalWeights(summary, options.jobs, observer);
   summary.memory.budget = fit.cpuBudget;
   if (ArrayRef<std::string> strays = summary.memory.strayProfileEntries;
       !strays.empty())
@@ -404,7 +393,7 @@ std::optional<CompileResult> compile(const CompileOptions &options,
   if (memory.hasExternalWeights) {
     summary.weightsFile =
         withExtension(path::filename(options.output), ".weights");
-    summary.weightsIdentity = identifyWeights(summary);
+    summary.weightsIdentity = PackedWeights(summary).identity(options.jobs);
   }
   if (summary.embeddedBytes() > INT32_MAX)
     unsupported(

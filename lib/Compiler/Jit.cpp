@@ -33,7 +33,7 @@ std::vector<OwnedBytes> evaluateWithJit(ModuleOp module,
   llvm::raw_string_ostream os(object);
   writeWithWeights(
       cpu::generateCode(*program, targets.cpu.machine, cpu::CodeForm::Object),
-      summary, os);
+      summary, os, Jobs{1});
 
   auto jit = orCannotFold(llvm::orc::LLJITBuilder().create());
   llvm::cantFail(
