@@ -2,7 +2,15 @@ import numpy as np
 import pytest
 
 from harness import Workshop, graph
+from pairwise import beyond_pairs
 from stand_in import GpuWorkshop
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Runs before `-m` selects, so that the option sees these marks."""
+    for item in beyond_pairs(item for item in items if item.get_closest_marker("pairwise")):
+        item.add_marker("sweep")
 
 
 @pytest.fixture

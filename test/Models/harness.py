@@ -1,5 +1,6 @@
 """Builds small models, compiles them, and compares them with ONNX Runtime."""
 
+import contextlib
 import itertools
 import json
 import re
@@ -12,6 +13,7 @@ import numpy as np
 import onnx
 import onnx.parser
 import onnxruntime
+import pytest
 
 import onnxc
 
@@ -30,6 +32,11 @@ def runnable_cpus():
     flags = set(Path("/proc/cpuinfo").read_text().split())
     needs = {"x86-64-v2": "sse4_2", "x86-64-v3": "avx2", "x86-64-v4": "avx512bw"}
     return [cpu for cpu, flag in needs.items() if flag in flags]
+
+
+def sweep(values):
+    """Parameters that only `pytest -m sweep` runs."""
+    return [pytest.param(value, marks=pytest.mark.sweep) for value in values]
 
 
 def noise(*shape, seed=0):
@@ -82,6 +89,25 @@ def node(op, feeds, outputs="y", inputs=None, free=None, constants=None, opset=2
     return model
 
 
+def side_by_side(cases):
+    """Joins independent models, so that they share one compile.
+
+    A case is a model and then its feeds, and so is the result. The names of case 3 get the prefix
+    `case3_`. All cases must have the same opsets, and equally many feeds.
+    """
+    models, *runs = zip(*cases, strict=True)
+    whole = onnx.ModelProto()
+    whole.CopyFrom(models[0])
+    whole.ClearField("graph")
+    for k, model in enumerate(models):
+        assert model.opset_import == whole.opset_import
+        whole.graph.MergeFrom(onnx.compose.add_prefix_graph(model.graph, f"case{k}_"))
+    return whole, *(
+        {f"case{k}_{name}": value for k, feeds in enumerate(run) for name, value in feeds.items()}
+        for run in runs
+    )
+
+
 def reference(model, feeds):
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
@@ -110,6 +136,16 @@ def assert_same(actual, expected, tolerance=1e-5):
             np.testing.assert_allclose(got, wanted, rtol=0, atol=tolerance * scale, strict=True)
         else:
             np.testing.assert_array_equal(got, wanted, strict=True)
+
+
+@contextlib.contextmanager
+def noting(note):
+    """Adds a line to any failure, to say which of several cases it is in."""
+    try:
+        yield
+    except Exception as error:
+        error.add_note(note)
+        raise
 
 
 class Workshop:
@@ -185,8 +221,17 @@ class Workshop:
         return f"--ep-file={path}"
 
     def check(self, model, *feeds, expected=None, tolerance=1e-5, flags=()):
-        """Both the default build and -O0 match ONNX Runtime, or `expected`, on each feed."""
-        for build in flags, ["-O0"]:
-            session = self.session(model, *build)
-            for feed in feeds:
-                assert_same(session.run(None, feed), expected or reference(model, feed), tolerance)
+        """Compares the default build and -O0 with ONNX Runtime, or with `expected`, on each feed.
+
+        Returns the artifact of the default build.
+        """
+        artifacts = {"optimized": self.compile(model, *flags), "-O0": self.compile(model, "-O0")}
+        answers = [expected or reference(model, feed) for feed in feeds]
+        for build, artifact in artifacts.items():
+            session = onnxc.Session(artifact)
+            for feed, answer in zip(feeds, answers, strict=True):
+                outputs = zip(session.get_outputs(), session.run(None, feed), answer, strict=True)
+                for port, got, wanted in outputs:
+                    with noting(f"in the output '{port.name}' of the {build} build"):
+                        assert_same([got], [wanted], tolerance)
+        return artifacts["optimized"]

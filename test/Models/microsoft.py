@@ -3,10 +3,9 @@
 from itertools import zip_longest
 
 import numpy as np
-import onnx
 import onnxruntime
 
-from harness import assert_same, node, parse, reference
+from harness import assert_same, node, noting, reference, side_by_side
 
 IS_CURRENT = tuple(map(int, onnxruntime.__version__.split(".")[:2])) >= (1, 32)
 """Whether the installed ONNX Runtime has all that these tests use."""
@@ -64,20 +63,13 @@ class Case:
                 y if m is None else np.where(m, y, 0) for y, m in zip_longest(arrays, self.masks)
             ]
 
-        try:
+        with noting(f"in {self.op}"):
             assert_same(defined(outputs), defined(self.expected))
-        except AssertionError as error:
-            error.add_note(f"in {self.op}")
-            raise
 
 
 def check_all(shop, cases):
     """They are compiled side by side, as one model."""
-    whole, feeds = parse("g () => () {}"), {}
-    whole.opset_import.append(onnx.helper.make_opsetid("com.microsoft", 1))
-    for k, (model, own) in enumerate(form for case in cases for form in case.forms):
-        whole.graph.MergeFrom(onnx.compose.add_prefix_graph(model.graph, f"n{k}_"))
-        feeds |= {f"n{k}_{name}": value for name, value in own.items()}
+    whole, feeds = side_by_side(form for case in cases for form in case.forms)
     outputs = iter(shop.session(whole).run(None, feeds))
     for case in cases:
         for _ in case.forms:

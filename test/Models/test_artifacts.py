@@ -21,6 +21,7 @@ def layers():
     return graph(body, {"x": noise(1, 64)}, free={"x": "n"}, w=np.ones((64, 64), np.float32))
 
 
+@pytest.mark.quick
 @pytest.mark.parametrize("kind", [".so", ".a", ".o"])
 def test_a_c_program_links_two_models(shop, kind):
     for name in "sums", "doubler":
@@ -39,6 +40,7 @@ def test_a_c_program_links_two_models(shop, kind):
     output_of(shop, "./a.out")
 
 
+@pytest.mark.quick
 def test_a_library_needs_only_libc_and_exports_only_its_entries(shop):
     shop.cli("compile", shop.save(layers()), "-o", "m.so", "--name", "sums")
     dynamic = output_of(shop, TOOLS / "llvm-readelf", "--dynamic", "m.so")
@@ -50,6 +52,7 @@ def test_a_library_needs_only_libc_and_exports_only_its_entries(shop):
     }
 
 
+@pytest.mark.quick
 def test_the_runtime_is_under_64_kib(shop):
     assert shop.compile(graph("y = Relu (x)", {"x": noise(1)})).stat().st_size < 64 * 1024
 
@@ -86,6 +89,7 @@ def test_a_c_program_passes_every_kind_of_value_and_has_a_custom_op(shop, kind):
     output_of(shop, "./a.out")
 
 
+@pytest.mark.quick
 def test_a_custom_op_is_linked_into_a_library(shop):
     example = ROOT / "docs/examples/custom_op"
     include = f"-I{ROOT / 'include'}"

@@ -1,11 +1,16 @@
 """ONNX's own tests, through onnxc.backend.
 
-Each also runs at -O0, with its inputs bound as constants, and on the stand-in for a GPU: a seeded
-sample of them, or all if ONNXC_ALL_VARIANTS is set.
+Most of their models have one node, so they are compiled side by side in batches. ONNX's runner,
+which compiles each model alone, gets the whole networks and the expected failures, and all models
+in the sweep. `pytest -m sweep -k test_abs_cpu` therefore runs one of them alone.
+
+A seeded sample also runs at -O0, with its inputs bound as constants, and on the stand-in for a GPU.
+The sweep has the rest.
 """
 
-import os
+import itertools
 import random
+from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
@@ -17,8 +22,9 @@ from onnx.backend.test.runner import Runner
 
 import onnxc
 import onnxc.backend
+from harness import noting, side_by_side
 
-SAMPLE = 120
+BATCH, SAMPLE = 30, 120
 
 
 def expected_failures():
@@ -32,6 +38,13 @@ def expected_failures():
 
 
 FAILURES = expected_failures()
+CASES = {
+    case.name: case
+    for suite in ("node", "simple", "pytorch-converted", "pytorch-operator")
+    for case in sorted(load_model_tests(kind=suite), key=lambda case: case.name)
+    if case.name not in FAILURES
+}
+MODELS = {name: onnx.load(Path(case.model_dir, "model.onnx")) for name, case in CASES.items()}
 
 for group, tests in onnx.backend.test.BackendTest(onnxc.backend, __name__).test_cases.items():
     for name in [name for name in vars(tests) if name.startswith("test_")]:
@@ -39,6 +52,8 @@ for group, tests in onnx.backend.test.BackendTest(onnxc.backend, __name__).test_
             delattr(tests, name)
         elif reason := FAILURES.get(name.removesuffix("_cpu")):
             pytest.mark.xfail(reason=reason, strict=True)(getattr(tests, name))
+        elif name.removesuffix("_cpu") in CASES:
+            pytest.mark.sweep(getattr(tests, name))
     globals()[group] = tests
 del tests
 
@@ -52,13 +67,23 @@ def test_the_list_of_failures_only_shrinks():
     assert len(FAILURES) <= 31
 
 
-def variants(seed):
-    suites = ["node", "simple", "pytorch-converted", "pytorch-operator"]
-    cases = [case for suite in suites for case in load_model_tests(kind=suite)]
-    cases = sorted((case for case in cases if case.name not in FAILURES), key=lambda c: c.name)
-    if not os.environ.get("ONNXC_ALL_VARIANTS"):
-        cases = random.Random(seed).sample(cases, SAMPLE)
-    return [pytest.param(case, id=case.name) for case in cases]
+def batches(names):
+    """Models can share a compile if they import the same opsets and have the same producer."""
+    groups = defaultdict(list)
+    for name in sorted(names):
+        model = MODELS[name]
+        groups[model.producer_name, *((o.domain, o.version) for o in model.opset_import)] += [name]
+    return [g[start : start + BATCH] for g in groups.values() for start in range(0, len(g), BATCH)]
+
+
+def parameter(batch, marks=()):
+    return pytest.param(batch, id=f"{batch[0]}+{len(batch) - 1}", marks=marks)
+
+
+def sample_and_sweep(seed):
+    sample = random.Random(seed).sample(sorted(CASES), SAMPLE)
+    others = [parameter(batch, pytest.mark.sweep) for batch in batches(CASES.keys() - sample)]
+    return [*map(parameter, batches(sample)), *others]
 
 
 def read(path, declared):
@@ -72,52 +97,86 @@ def read(path, declared):
     return convert(proto)
 
 
-def check(case, options, binds=False, device="CPU"):
-    model, data = (
-        onnx.load(Path(case.model_dir, "model.onnx")),
-        Path(case.model_dir, "test_data_set_0"),
-    )
-    stored = {tensor.name for tensor in model.graph.initializer}
-    fed = [value for value in model.graph.input if value.name not in stored]
-    files = [(data / f"input_{i}.pb", value) for i, value in enumerate(fed)]
+def data_file(name, kind, position):
+    return Path(CASES[name].model_dir, "test_data_set_0", f"{kind}_{position}.pb")
+
+
+def input_files(name):
+    graph = MODELS[name].graph
+    stored = {tensor.name for tensor in graph.initializer}
+    fed = [value.name for value in graph.input if value.name not in stored]
+    return {value: data_file(name, "input", k) for k, value in enumerate(fed)}
+
+
+def joined(names):
+    """One model for the batch, and the file of each of its inputs."""
+    return side_by_side((MODELS[name], input_files(name)) for name in names)
+
+
+def check(names, options=(), binds=False, device="CPU"):
+    model, files = joined(names)
     if binds:
-        options, files = [f"--bind={value.name}={path}" for path, value in files], []
-    outputs = onnxc.backend.prepare(model, device, options=options).run(
-        [read(*file) for file in files]
-    )
-    expected = [read(data / f"output_{i}.pb", value) for i, value in enumerate(model.graph.output)]
-    Runner.assert_similar_outputs(expected, list(outputs), case.rtol, case.atol)
+        options, files = [f"--bind={name}={path}" for name, path in files.items()], {}
+    declared = {value.name: value for value in model.graph.input}
+    feeds = {name: read(path, declared[name]) for name, path in files.items()}
+    with noting(f"the cases are {dict(enumerate(names))}"):
+        outputs = iter(onnxc.backend.prepare(model, device, options=options).run(feeds))
+    for name in names:
+        values = MODELS[name].graph.output
+        expected = [read(data_file(name, "output", k), value) for k, value in enumerate(values)]
+        actual = list(itertools.islice(outputs, len(expected)))
+        with noting(f"in {name}"):
+            Runner.assert_similar_outputs(expected, actual, CASES[name].rtol, CASES[name].atol)
 
 
-@pytest.mark.parametrize("case", variants(seed=1))
-def test_unoptimized(case):
-    check(case, ["-O0"])
+@pytest.mark.parametrize(
+    "names",
+    [
+        parameter(batch, () if k % 6 else pytest.mark.quick)
+        for k, batch in enumerate(batches(CASES))
+    ],
+)
+def test_optimized(names):
+    check(names)
 
 
-@pytest.mark.parametrize("case", variants(seed=2))
-def test_with_inputs_bound(case):
-    check(case, [], binds=True)
+@pytest.mark.parametrize("names", sample_and_sweep(seed=1))
+def test_unoptimized(names):
+    check(names, ["-O0"])
 
 
-@pytest.mark.parametrize("case", variants(seed=3))
-def test_on_the_gpu(case, gpu):
-    """One that needs a routine of the host must match too, and is then counted as skipped."""
-    flags = [flag for flag in gpu.flags if flag != "--ep=cuda"]
-    try:
-        check(case, [*flags, "--no-fallback"], device="CUDA")
-    except onnxc.UnsupportedError as error:
-        if "cannot run on the GPU" not in str(error):
-            raise
-        check(case, flags, device="CUDA")
-        pytest.skip("it matches, with a part on the CPU")
+@pytest.mark.parametrize("names", sample_and_sweep(seed=2))
+def test_with_inputs_bound(names):
+    check(names, binds=True)
 
 
-@pytest.mark.parametrize("case", variants(seed=4))
-def test_ptxas_assembles(case, gpu):
+@pytest.mark.parametrize("names", sample_and_sweep(seed=3))
+def test_on_the_gpu(names, gpu):
+    """A node that needs a routine of the host runs on the CPU, and must match too."""
+    check(names, [flag for flag in gpu.flags if flag != "--ep=cuda"], device="CUDA")
+
+
+@pytest.mark.sweep
+def test_few_models_have_a_node_that_the_gpu_cannot_run(shop):
+    """docs/cuda.md gives this number."""
+
+    def falls_back(source):
+        flags = ["-o", "m.mlir", "--ep=cuda", "--stop-after=place-on-devices"]
+        return "warning: the CPU runs" in shop.cli("compile", source, *flags)
+
+    suspects = [batch for batch in batches(CASES) if falls_back(shop.save(joined(batch)[0]))]
+    sources = [Path(CASES[name].model_dir, "model.onnx") for batch in suspects for name in batch]
+    assert 0 < sum(map(falls_back, sources)) <= 69
+
+
+@pytest.mark.parametrize("names", sample_and_sweep(seed=4))
+def test_ptxas_assembles(names, gpu):
+    source = gpu.save(joined(names)[0])
     for architecture in "sm_80", "sm_90":
-        gpu.assemble(Path(case.model_dir, "model.onnx"), architecture)
+        gpu.assemble(source, architecture)
 
 
+@pytest.mark.quick
 def test_one_node_runs_and_its_outputs_have_names():
     node = onnx.helper.make_node("TopK", ["x", "k"], ["values", "where"])
     outputs = onnxc.backend.run_node(node, [np.array([3.0, 9, 4]), np.array([2])])

@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from harness import BUILD, graph, ints, noise
+from harness import BUILD, graph, ints, noise, sweep
 
 X = {"x": noise(2, 3)}
 
@@ -71,7 +71,7 @@ def test_an_opset_from_the_future(shop):
     assert "opset 99 of ai.onnx" in shop.refusal(graph("y = Relu (x)", X, opset=99), status=3)
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", [0, *sweep(range(1, 4))])
 def test_damaged_models_never_crash_the_compiler(shop, seed):
     body = """
         c = Conv <pads = [1, 1, 1, 1], group = 2> (x, w)

@@ -103,6 +103,7 @@ def test_a_sliding_cache_keeps_the_window(shop, past, length):
     check(shop, GQA, given, expected, masks=[x != 0 for x in expected], **options, **GROUPS)
 
 
+@pytest.mark.quick
 def test_chunks_that_are_padded_on_the_right(shop):
     q, k, v = history(2, 3, 8)
     pasts, counts = i32(4, 1), i32(3, 2)

@@ -57,6 +57,7 @@ def test_run_names_what_is_wrong(shop, model):
     assert "is cut off" in shop.cli("run", artifact, status=1)
 
 
+@pytest.mark.quick
 def test_bench_reports_times_and_a_profile(shop, model):
     artifact = shop.compile(model)
     result = json.loads(shop.cli("bench", artifact, "--runs=7", "--json", "--profile=p.json"))
@@ -69,6 +70,7 @@ def test_bench_reports_times_and_a_profile(shop, model):
     assert "float[9, 20]" in table
 
 
+@pytest.mark.quick
 def test_verify_passes_and_fails(shop):
     assert "matches -O0" in shop.cli("verify", "model.onnx")
     assert "matches data" in shop.cli("verify", "model.onnx", "--data", "data")
@@ -76,6 +78,7 @@ def test_verify_passes_and_fails(shop):
     assert "output 'y' does not match" in shop.cli("verify", "model.onnx", "--data=data", status=1)
 
 
+@pytest.mark.quick
 def test_inspect_describes_models_and_artifacts(shop, model):
     rows = [" ".join(line.split()) for line in shop.cli("inspect", "model.onnx").splitlines()]
     assert {"opset ai.onnx 11", "output y: float[batch, 70]", "op Tanh 1"} <= set(rows)
@@ -84,6 +87,7 @@ def test_inspect_describes_models_and_artifacts(shop, model):
     assert "x86-64-v3" in described
 
 
+@pytest.mark.quick
 def test_each_dump_parses_and_the_next_pass_runs_on_it_alone(shop):
     shop.cli("compile", "model.onnx", "-o", "m.o", "--cpu=x86-64-v3", "--dump=ir", "--dump-dir=ir")
     dumps = sorted((shop.folder / "ir").iterdir())
@@ -105,6 +109,7 @@ def test_tiles_follow_the_vector_width(shop, cpu, register):
     assert max(name for name in ("xmm", "ymm", "zmm") if f"%{name}" in text) == register
 
 
+@pytest.mark.quick
 @pytest.mark.parametrize(
     ("flags", "status", "message"),
     [

@@ -14,6 +14,7 @@ def trips(*counts, **others):
     return [{"m": np.array(count), **others} for count in counts]
 
 
+@pytest.mark.quick
 def test_branches_may_give_different_sizes(shop):
     body = """
         t = If (c) <
@@ -86,6 +87,7 @@ def test_what_the_first_trip_would_decide_is_not_taken_for_all(shop):
     shop.check(graph(body, feeds[0], three=np.array(3)), *feeds)
 
 
+@pytest.mark.quick
 def test_loops_nest_and_see_outer_values_in_every_trip(shop):
     body = """
         e = Exp (x)
@@ -126,6 +128,7 @@ def test_a_failure_ends_an_endless_loop(shop):
         shop.session(graph(body, {"x": floats(0)}, table=noise(5))).run(None, {"x": floats(0)})
 
 
+@pytest.mark.quick
 def test_scan_along_any_axis_in_either_direction(shop):
     body = """
         last, ys, zs = Scan (s, a, b) <num_scan_inputs = 2, scan_input_axes = [1, 0],
@@ -166,10 +169,11 @@ def test_a_sequence_that_is_only_taken_apart_costs_nothing(shop):
     """
     feeds = {"x": noise(4, 5)}
     model = graph(body, feeds, zero=np.array(0), back=np.array(-1))
-    shop.check(model, feeds)
-    assert "routine" not in shop.strategies(shop.compile(model), feeds)
+    artifact = shop.check(model, feeds)
+    assert "routine" not in shop.strategies(artifact, feeds)
 
 
+@pytest.mark.quick
 def test_a_sequence_built_in_a_loop_is_joined(shop):
     body = """
         empty = SequenceEmpty ()
@@ -190,9 +194,9 @@ def test_sequences_as_inputs_and_outputs(shop):
             [at] item = SequenceAt (s, k)  less = SequenceErase (s, k)  n = SequenceLength (less)
         }""")
     items = [noise(3, 2), noise(0, 2), noise(1, 2)]
-    shop.check(model, *({"s": items, "k": np.array(k)} for k in (0, 1, -1, -3)))
+    artifact = shop.check(model, *({"s": items, "k": np.array(k)} for k in (0, 1, -1, -3)))
 
-    session = shop.session(model)
+    session = onnxc.Session(artifact)
     assert session.get_inputs()[0].type == "seq(tensor(float))"
     for given, k, message in [
         (items, 3, "'at': position 3 is past the last, 2"),

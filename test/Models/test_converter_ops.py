@@ -41,6 +41,7 @@ NODES = [
 ]
 
 
+@pytest.mark.quick
 def test_nodes_match_onnx_runtime(shop):
     check_all(shop, [Case(op, numbered(operands), **options) for op, operands, options in NODES])
 

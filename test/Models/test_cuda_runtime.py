@@ -42,6 +42,7 @@ def collecting():
     return graph(body, feeds, outputs="best where", k=ints(2)), feeds
 
 
+@pytest.mark.quick
 def test_weights_are_uploaded_once_and_a_bounded_run_allocates_nothing(gpu):
     artifact = gpu.compile(layers(), "--dim=n=1..100")
     first = onnxc.Session(artifact)
@@ -193,6 +194,7 @@ def test_a_budget_splits_the_model_between_the_devices(gpu, share):
     assert gpu.driver.stand_in_high_water() == report["memory"]["cuda"]["total"] <= budget
 
 
+@pytest.mark.quick
 def test_a_table_that_does_not_fit_leaves_the_layers_on_the_gpu(gpu):
     model = graph(
         "e = Gather (table, ids)  y = MatMul (e, w)", FEEDS, table=noise(9000, 32), w=noise(32, 32)

@@ -8,7 +8,7 @@ import pytest
 
 import onnxc
 from decoders import decoder, empty_cache, step
-from harness import Workshop, assert_same, floats, graph, ints, node, noise
+from harness import Workshop, assert_same, floats, graph, ints, node, noise, side_by_side, sweep
 from quantizing import matmul_n_bits
 from random_graphs import Network
 
@@ -24,12 +24,12 @@ MODES = {
 every_mode = pytest.mark.parametrize("mode", MODES)
 
 
-def check(gpu, model, strategy, *feeds, mode="f32"):
+def check(gpu, model, strategy, *feeds, mode="f32", launches=1):
     architecture, precision, tolerance = MODES[mode]
     gpu.use_device(*map(int, architecture[3:]))
     flags = [f"--precision={precision}", "--no-fallback"]
     artifact = gpu.compile(model, f"--gpu={architecture}", *flags)
-    assert strategy in gpu.strategies_on("cuda")
+    assert gpu.strategies_on("cuda").count(strategy) >= launches
     if strategy.endswith(".tiles"):
         assert any("nvvm.mma" in ir.read_text() for ir in gpu.folder.glob("ir/*.ll")) == (
             precision != "f32"
@@ -42,29 +42,38 @@ def check(gpu, model, strategy, *feeds, mode="f32"):
         assert_same(session.run(None, feed), plain.run(None, feed), tolerance)
 
 
-@every_mode
-@pytest.mark.parametrize(("m", "k", "n"), [(7, 3, 17), (49, 136, 65), (70, 328, 96), (5, 1, 9)])
-def test_matmul_on_weights_with_an_epilogue(gpu, mode, m, k, n):
-    feeds = {"x": noise(m, k), "r": noise(m, n)}
-    body = "t = Tanh (x)  p = Gemm (t, w, b)  q = Relu (p)  y = Add (q, r)"
-    check(gpu, graph(body, feeds, w=noise(k, n), b=noise(n)), "cuda.matmul.tiles", feeds, mode=mode)
+def check_all(gpu, cases, strategy, mode="f32"):
+    """Each case is a model and then its feeds. They share one compile."""
+    model, *feeds = side_by_side(cases)
+    check(gpu, model, strategy, *feeds, mode=mode, launches=len(cases))
 
 
 @every_mode
-@pytest.mark.parametrize(("m", "n"), [(1290, 1284), (12900, 40), (6500, 64), (6500, 20)])
-def test_matmul_in_each_large_tile(gpu, mode, m, n):
-    feeds = {"x": noise(m, 40)}
-    model = graph("t = Neg (x)  y = MatMul (t, w)", feeds, w=noise(40, n))
-    check(gpu, model, "cuda.matmul.tiles", feeds, mode=mode)
+def test_matmul_on_weights_with_an_epilogue(gpu, mode):
+    body, cases = "t = Tanh (x)  p = Gemm (t, w, b)  q = Relu (p)  y = Add (q, r)", []
+    for m, k, n in (7, 3, 17), (49, 136, 65), (70, 328, 96), (5, 1, 9):
+        feeds = {"x": noise(m, k), "r": noise(m, n)}
+        cases.append((graph(body, feeds, w=noise(k, n), b=noise(n)), feeds))
+    check_all(gpu, cases, "cuda.matmul.tiles", mode)
 
 
 @every_mode
-@pytest.mark.parametrize(("flip_a", "flip_b"), [(0, 0), (0, 1), (1, 0), (1, 1)])
-def test_matmul_of_activations_either_way_round(gpu, mode, flip_a, flip_b):
-    m, k, n = 40, 72, 56
-    feeds = {"a": noise(*(m, k)[:: 1 - 2 * flip_a]), "b": noise(*(k, n)[:: 1 - 2 * flip_b])}
-    body = f"c = Neg (a)  d = Abs (b)  y = Gemm <transA = {flip_a}, transB = {flip_b}> (c, d)"
-    check(gpu, graph(body, feeds), "cuda.matmul.tiles", feeds, mode=mode)
+def test_matmul_in_each_large_tile(gpu, mode):
+    cases = []
+    for m, n in (1290, 1284), (12900, 40), (6500, 64), (6500, 20):
+        feeds = {"x": noise(m, 40)}
+        cases.append((graph("t = Neg (x)  y = MatMul (t, w)", feeds, w=noise(40, n)), feeds))
+    check_all(gpu, cases, "cuda.matmul.tiles", mode)
+
+
+@every_mode
+def test_matmul_of_activations_either_way_round(gpu, mode):
+    (m, k, n), cases = (40, 72, 56), []
+    for flip_a, flip_b in (0, 0), (0, 1), (1, 0), (1, 1):
+        feeds = {"a": noise(*(m, k)[:: 1 - 2 * flip_a]), "b": noise(*(k, n)[:: 1 - 2 * flip_b])}
+        body = f"c = Neg (a)  d = Abs (b)  y = Gemm <transA = {flip_a}, transB = {flip_b}> (c, d)"
+        cases.append((graph(body, feeds), feeds))
+    check_all(gpu, cases, "cuda.matmul.tiles", mode)
 
 
 @every_mode
@@ -84,30 +93,33 @@ def test_matmul_on_a_slice_that_is_not_aligned(gpu, mode):
 
 
 @pytest.mark.parametrize("mode", ["f32", "f16"])
-@pytest.mark.parametrize(("m", "k", "n"), [(1, 1, 70), (1, 776, 10), (3, 131, 33), (4, 64, 129)])
-def test_matrix_vector_products(gpu, mode, m, k, n):
-    feeds = {"x": noise(m, k)}
-    model = graph("p = Gemm (x, w, b)  y = Relu (p)", feeds, w=noise(k, n), b=noise(n))
-    check(gpu, model, "cuda.matmul.vector", feeds, mode=mode)
+def test_matrix_vector_products(gpu, mode):
+    body, cases = "p = Gemm (x, w, b)  y = Relu (p)", []
+    for m, k, n in (1, 1, 70), (1, 776, 10), (3, 131, 33), (4, 64, 129):
+        feeds = {"x": noise(m, k)}
+        cases.append((graph(body, feeds, w=noise(k, n), b=noise(n)), feeds))
+    check_all(gpu, cases, "cuda.matmul.vector", mode)
+
+
+CONVOLUTIONS = [
+    ((1, 3, 19, 17), (20, 3, 7, 7), {"strides": [2, 2], "pads": [3, 3, 3, 3]}),
+    ((2, 16, 9, 11), (40, 16, 3, 3), {"pads": [1, 0, 2, 1], "dilations": [1, 2]}),
+    ((1, 24, 7, 7), (33, 24, 1, 1), {"strides": [2, 2]}),
+    ((1, 12, 30), (8, 6, 5), {"group": 2, "pads": [2, 2]}),
+    ((1, 32, 4, 5, 3), (24, 16, 2, 3, 3), {"group": 2, "pads": [0, 1, 1, 1, 1, 1]}),
+]
 
 
 @every_mode
-@pytest.mark.parametrize(
-    ("x", "w", "attributes"),
-    [
-        ((1, 3, 19, 17), (20, 3, 7, 7), {"strides": [2, 2], "pads": [3, 3, 3, 3]}),
-        ((2, 16, 9, 11), (40, 16, 3, 3), {"pads": [1, 0, 2, 1], "dilations": [1, 2]}),
-        ((1, 24, 7, 7), (33, 24, 1, 1), {"strides": [2, 2]}),
-        ((1, 12, 30), (8, 6, 5), {"group": 2, "pads": [2, 2]}),
-        ((1, 32, 4, 5, 3), (24, 16, 2, 3, 3), {"group": 2, "pads": [0, 1, 1, 1, 1, 1]}),
-    ],
-)
-def test_convolution(gpu, mode, x, w, attributes):
-    feeds, constants = {"x": noise(*x)}, {"w": noise(*w), "b": noise(w[0])}
-    model = node("Conv", feeds, constants=constants, **attributes)
-    check(gpu, model, "cuda.conv.tiles", feeds, mode=mode)
+def test_convolution(gpu, mode):
+    cases = []
+    for x, w, attributes in CONVOLUTIONS:
+        feeds, constants = {"x": noise(*x)}, {"w": noise(*w), "b": noise(w[0])}
+        cases.append((node("Conv", feeds, constants=constants, **attributes), feeds))
+    check_all(gpu, cases, "cuda.conv.tiles", mode)
 
 
+@pytest.mark.quick
 def test_convolution_with_a_free_size_and_a_fed_filter(gpu):
     feeds = [{"x": noise(n, 8, h, 6), "w": noise(5, 8, 3, 3)} for n, h in [(1, 1), (3, 14)]]
     model = node("Conv", feeds[0], free={"x": "n . h"}, pads=[1, 1, 1, 1])
@@ -156,30 +168,31 @@ def test_attention_with_a_row_that_sees_no_key(gpu):
 
 
 @pytest.mark.parametrize("free", [None, {"x": "m n"}], ids=["fixed", "free"])
-@pytest.mark.parametrize("length", [2, 33, 768, 1500, 9001])
 @pytest.mark.parametrize("op", ["Softmax", "LogSoftmax", "LayerNormalization", "RMSNormalization"])
-def test_rows(gpu, op, length, free):
-    feeds = {"x": noise(5, length) + 100, "g": noise(length)}
+def test_rows(gpu, op, free):
     is_norm = op.endswith("Normalization")
     body = f"t = Neg (x)  y = {op} (t{', g' * is_norm})"
-    model = graph(body, feeds, opset=23, free=free and free | {"g": "n"})
-    check(gpu, model, f"cuda.{'normalize' if is_norm else 'softmax'}.rows", feeds)
+    strategy = f"cuda.{'normalize' if is_norm else 'softmax'}.rows"
+    feeds = [{"x": noise(5, n) + 100, "g": noise(n)} for n in (2, 33, 768, 1500, 9001)]
+    if free:
+        check(gpu, graph(body, feeds[0], opset=23, free=free | {"g": "n"}), strategy, *feeds)
+    else:
+        check_all(gpu, [(graph(body, feed, opset=23), feed) for feed in feeds], strategy)
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int64, np.uint8])
-@pytest.mark.parametrize(
-    ("shape", "axes"), [((3, 5000), [1]), ((70, 9, 5), [0]), ((6, 7, 8), [0, 2])]
-)
-def test_reductions_by_a_thread_a_warp_and_a_block(gpu, dtype, shape, axes):
-    feeds = {"x": np.abs(noise(*shape) * 50).astype(dtype)}
-    op = "ReduceMax" if dtype == np.uint8 else "ReduceSum"
-    check(gpu, node(op, feeds, constants={"axes": ints(*axes)}), "loops", feeds)
+def test_reductions_by_a_thread_a_warp_and_a_block(gpu, dtype):
+    op, cases = "ReduceMax" if dtype == np.uint8 else "ReduceSum", []
+    for shape, axes in ((3, 5000), [1]), ((70, 9, 5), [0]), ((6, 7, 8), [0, 2]):
+        feeds = {"x": np.abs(noise(*shape) * 50).astype(dtype)}
+        cases.append((node(op, feeds, constants={"axes": ints(*axes)}), feeds))
+    check_all(gpu, cases, "loops")
 
 
-@pytest.mark.parametrize("shape", [(3, 100, 1), (2, 33, 5), (2, 9, 40)])
-def test_scans(gpu, shape):
-    feeds = {"x": (noise(*shape) * 1e12).astype(np.int64)}
-    check(gpu, node("CumSum", feeds, constants={"axis": np.array(1)}), "loops", feeds)
+def test_scans(gpu):
+    shapes, axis = [(3, 100, 1), (2, 33, 5), (2, 9, 40)], {"axis": np.array(1)}
+    feeds = [{"x": (noise(*shape) * 1e12).astype(np.int64)} for shape in shapes]
+    check_all(gpu, [(node("CumSum", feed, constants=axis), feed) for feed in feeds], "loops")
 
 
 @pytest.mark.parametrize("reduction", ["none", "add"])
@@ -189,7 +202,7 @@ def test_a_scatter_keeps_the_order_of_its_updates(gpu, reduction):
     check(gpu, node("ScatterND", feeds, reduction=reduction), "loops", feeds)
 
 
-@pytest.mark.parametrize("seed", range(100, 112))
+@pytest.mark.parametrize("seed", [*range(100, 106), *sweep(range(106, 112))])
 def test_random_graphs(gpu, seed):
     network = Network(seed)
     model = network.model(free_batch=seed % 2)
@@ -197,6 +210,7 @@ def test_random_graphs(gpu, seed):
     assert_same(gpu.session(model, "--no-fallback").run(None, network.feeds), expected, 1e-4)
 
 
+@pytest.mark.quick
 def test_a_model_in_f16_fuses_and_runs_on_tensor_cores(gpu):
     body = """
         q = MatMul (x, w)  k = Transpose <perm = [0, 2, 1]> (q)
@@ -219,6 +233,7 @@ def test_a_model_in_f16_fuses_and_runs_on_tensor_cores(gpu):
         assert instruction in ptx
 
 
+@pytest.mark.pairwise
 @pytest.mark.parametrize("mode", ["f32", "f16", "turing-f32"])
 @pytest.mark.parametrize(
     ("bits", "block", "k", "n", "zeros"),

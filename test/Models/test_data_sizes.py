@@ -29,11 +29,12 @@ def test_a_slice_with_all_operands_fed(shop):
     check_all(shop, "y = Slice (x, a, b, axes, s)", feeds)
 
 
-@pytest.mark.parametrize("op", ["ReduceSum", "ReduceMax", "ReduceMean", "ReduceLogSumExp"])
 @pytest.mark.parametrize("keeps", [0, 1])
-def test_a_reduction_over_fed_axes(shop, op, keeps):
+def test_a_reduction_over_fed_axes(shop, keeps):
     feeds = [{"axes": ints(*axes)} for axes in [(0, 1), (3, 0), (-1, -2), (1, 2)]]
-    check_all(shop, f"y = {op} <keepdims = {keeps}> (x, axes)", feeds)
+    names = ["Sum", "Max", "Mean", "LogSumExp"]
+    body = " ".join(f"{name} = Reduce{name} <keepdims = {keeps}> (x, axes)" for name in names)
+    check_all(shop, body, feeds, outputs=" ".join(names))
 
 
 @pytest.mark.parametrize(
@@ -74,6 +75,7 @@ def test_a_bad_operand_fails_the_run_and_the_next_one_works(shop, op, good, bad,
     assert session.run(None, {"x": X, "k": ints(*good)})[0].size == X.size
 
 
+@pytest.mark.quick
 def test_tuned_kernels_run_on_a_length_that_came_from_data(shop):
     body = """
         keep = Greater (gate, zero)
@@ -87,8 +89,8 @@ def test_tuned_kernels_run_on_a_length_that_came_from_data(shop):
     """
     feeds = [{"x": noise(1, 2, 90, 16), "gate": noise(90) + shift} for shift in (0, -1.5, 9, 1)]
     model = graph(body, feeds[0], zero=floats(0), g=noise(16), w=noise(8, 2, 3, 3))
-    shop.check(model, *feeds)
-    assert {"attention.tiles", "conv.tiles"} <= set(shop.strategies(shop.compile(model), feeds[0]))
+    artifact = shop.check(model, *feeds)
+    assert {"attention.tiles", "conv.tiles"} <= set(shop.strategies(artifact, feeds[0]))
 
 
 def test_kernels_on_different_sizes_from_data_are_one(shop):
@@ -120,14 +122,14 @@ def test_results_as_long_as_the_data_says(shop, body, outputs):
     shop.check(graph(body, feeds[0], outputs=outputs, free={"x": "n m"}), *feeds)
 
 
-@pytest.mark.parametrize("largest", [0, 1])
 @pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int64, np.int32])
-def test_top_k_keeps_equal_elements_in_order(shop, largest, dtype):
+def test_top_k_keeps_equal_elements_in_order(shop, dtype):
     feeds = [{"x": (3 * noise(3, 70, 2)).round().astype(dtype), "k": ints(k)} for k in (5, 0, 70)]
-    body = f"y, i = TopK <axis = 1, largest = {largest}> (x, k)"
-    shop.check(graph(body, feeds[0], outputs="y i"), *feeds)
+    body = "y, i = TopK <axis = 1> (x, k)  z, j = TopK <axis = 1, largest = 0> (x, k)"
+    shop.check(graph(body, feeds[0], outputs="y i z j"), *feeds)
 
 
+@pytest.mark.quick
 def test_suppression_of_many_boxes(shop):
     fixed = {"boxes": np.abs(noise(2, 300, 4)) * 3, "scores": noise(2, 3, 300)}
     feeds = [

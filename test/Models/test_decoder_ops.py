@@ -45,8 +45,8 @@ def angles(pairs):
 )
 def test_group_query_attention(shop, length, lasts, room, options):
     model, feeds = grouped(length, lasts, room, **options)
-    shop.check(model, feeds)
-    assert any(name.startswith("attention") for name in shop.strategies(shop.compile(model), feeds))
+    artifact = shop.check(model, feeds)
+    assert any(name.startswith("attention") for name in shop.strategies(artifact, feeds))
 
 
 def test_a_prompt_that_is_padded_on_the_right(shop):
@@ -77,6 +77,7 @@ def test_rotary_embedding(shop, shape, positions, pairs, attributes):
     shop.check(node(op, feeds, constants=angles(pairs), **attributes), feeds)
 
 
+@pytest.mark.quick
 def test_the_standard_ops_share_the_kernels(shop):
     feeds = {
         "x": noise(1, 4, 20, 16),

@@ -12,8 +12,10 @@ from differential.shrink import shrink
 from differential.structure import BATCH, OPSETS, generate
 from harness import ROOT
 
+FIRSTS = range(0, len(OPSETS) * BATCH, BATCH)
 
-@pytest.mark.parametrize("first", range(0, len(OPSETS) * BATCH, BATCH))
+
+@pytest.mark.parametrize("first", [*FIRSTS[:-1], pytest.param(FIRSTS[-1], marks=pytest.mark.quick)])
 def test_every_build_agrees_with_onnx_runtime(tmp_path, first):
     assert findings(range(first, first + BATCH), tmp_path) == []
 

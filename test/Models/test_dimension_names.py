@@ -31,9 +31,9 @@ def test_the_axes_of_one_input_may_differ(shop, name):
     feeds = {"x": noise(2, 3, 5, 8)}
     free = {"x": f"{name} . {name} {name}"}
     model = graph("y = Conv (x, w)", feeds, free=free, w=noise(4, 3, 3, 3))
-    shop.check(model, feeds)
+    artifact = shop.check(model, feeds)
     shown = ["side", 3, "side", "side"] if name == "side" else ["x_0", 3, "x_2", "x_3"]
-    assert shop.session(model).get_inputs()[0].shape == shown
+    assert onnxc.Session(artifact).get_inputs()[0].shape == shown
 
 
 def test_users_see_each_name_once(shop):
@@ -48,6 +48,7 @@ def test_users_see_each_name_once(shop):
         onnxc.Session(artifact).run(None, {"a": noise(1, 4), "b": noise(9, 4)})
 
 
+@pytest.mark.quick
 def test_sizes_that_agree_take_a_kernel_with_no_gathers(shop):
     feeds = [
         {"a": noise(*a), "b": noise(*b, seed=1)}
@@ -75,8 +76,8 @@ def test_sizes_that_one_branch_needs_equal_may_differ_in_the_other(shop):
         {"cached": NO, "x": noise(2, 3), "past": noise(1, 1)},
     ]
     model = graph(body, feeds[0], free={"x": "batch n", "past": "batch n"})
-    shop.check(model, *feeds)
-    session = shop.session(model)
+    artifact = shop.check(model, *feeds)
+    session = onnxc.Session(artifact)
     assert session.get_outputs()[0].shape == ["batch", "?"]
     with pytest.raises(onnxc.InvalidError, match="off the axis"):
         session.run(None, feeds[1] | {"cached": YES})
@@ -88,8 +89,8 @@ def test_a_state_that_meets_its_namesake_keeps_its_size(shop):
     """
     feeds = {"h": noise(2, 3), "x": noise(4, 2, 3)}
     model = graph(body, feeds, free={"h": "batch", "x": "time batch"})
-    shop.check(model, feeds)
-    assert shop.session(model).get_outputs()[0].shape == ["batch", 3]
+    artifact = shop.check(model, feeds)
+    assert onnxc.Session(artifact).get_outputs()[0].shape == ["batch", 3]
 
 
 LAYER = """
@@ -156,8 +157,8 @@ def test_a_mask_may_have_a_batch_of_one(shop):
     """
     feeds = [{"mask": noise(batch, 1, 1, 5), "x": noise(3, 2, 5, 8)} for batch in (1, 3)]
     model = graph(body, feeds[0], free={"mask": "batch . . seq", "x": "batch . seq"})
-    shop.check(model, *feeds)
-    assert shop.strategies(shop.compile(model), feeds[0]) == ["attention.tiles"]
+    artifact = shop.check(model, *feeds)
+    assert shop.strategies(artifact, feeds[0]) == ["attention.tiles"]
 
 
 def test_layers_with_lengths_of_their_own_share_kernels(shop):

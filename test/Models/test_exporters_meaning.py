@@ -107,9 +107,9 @@ def test_an_empty_part_may_have_other_sizes(shop, check):
     feeds = [{"past": past, "new": new} for past in (noise(1, 0, 4), noise(3, 5, 4))]
     check(body, feeds[0], [new])
     model = graph(body, feeds[0], free={"past": "a past", "new": "b seq"})
-    shop.check(model, *feeds)
+    artifact = shop.check(model, *feeds)
     with pytest.raises(onnxc.InvalidError, match="sizes off the axis are 1 and 3"):
-        shop.session(model).run(None, {"past": noise(1, 5, 4), "new": new})
+        onnxc.Session(artifact).run(None, {"past": noise(1, 5, 4), "new": new})
 
 
 @pytest.mark.parametrize("pads", ["0, 0, -1, -1", "-1, 0, -1, -2"])

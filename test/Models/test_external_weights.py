@@ -39,6 +39,7 @@ def test_the_file_beside_the_library_is_found(artifact, threads):
         session.run(None, {"ids": ints(2000)})
 
 
+@pytest.mark.quick
 def test_streamed_weights_are_not_mapped_and_a_table_is_read_by_rows(shop):
     def bytes_read():
         return int(re.search(r"rchar: (\d+)", Path("/proc/self/io").read_text())[1])
@@ -60,6 +61,7 @@ def test_the_command_line_finds_the_file_or_is_given_it(shop, suffix):
     shop.cli("run", artifact, *shop.input_flags(FEEDS), "--weights=moved")
 
 
+@pytest.mark.quick
 def test_a_wrong_file_is_refused_by_name(shop, artifact):
     file = artifact.with_suffix(".weights")
     right = file.read_bytes()

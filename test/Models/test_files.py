@@ -129,6 +129,7 @@ def stored(shop):
     return folder / "model.onnx", folder / "model.data"
 
 
+@pytest.mark.quick
 def test_external_data_is_read_and_checked(shop, stored):
     model, data = stored
     assert_compiles(shop, model, "--depfile=out.d")

@@ -18,10 +18,11 @@ def computed_weights():
     return graph(body, X, u=noise(40, 50), v=noise(50, 30))
 
 
+@pytest.mark.quick
 def test_what_depends_on_constants_alone_leaves_no_kernel(shop):
     model = computed_weights()
-    shop.check(model, X)
-    assert shop.strategies(shop.compile(model), X) == ["loops"]
+    artifact = shop.check(model, X)
+    assert shop.strategies(artifact, X) == ["loops"]
     assert "matmul.tiles" in shop.strategies(shop.compile(model, "--no-fold"), X)
 
 
@@ -70,8 +71,8 @@ def test_a_huge_constant_of_shape_stays_lazy(shop):
 def test_folding_does_not_inflate(shop, body, constants):
     feeds = {"x": noise(300, 400)}
     model = graph(body + "  y = Sub (x, b)", feeds, **constants)
-    shop.check(model, feeds)
-    assert shop.compile(model).stat().st_size < feeds["x"].nbytes / 2
+    artifact = shop.check(model, feeds)
+    assert artifact.stat().st_size < feeds["x"].nbytes / 2
 
 
 def test_dead_constants_go_and_equal_ones_are_stored_once(shop):

@@ -54,6 +54,7 @@ def test_a_function_of_a_newer_opset_is_not_converted_down(shop):
     shop.check(model, X, expected=[x / (1 + np.exp(-x))])
 
 
+@pytest.mark.quick
 def test_references_pass_through_nested_calls_and_subgraphs(shop):
     inner = "inner <along> (a) => (b) { b = ReduceSum <axes: ints = @along, keepdims = 0> (a) }"
     outer = """outer <dims> (a, c) => (b) {
@@ -181,9 +182,11 @@ def test_if_runs_only_its_branch_and_checks_only_that(shop):
 
     constants = {"w": noise(4, 20), "whole": ints(60), "zeros": np.zeros(60, np.float32)}
     model = graph(BRANCHES, feed(3, True, True), outputs="y z", free={"x": "n"}, **constants)
-    shop.check(model, feed(3, True, False), feed(5, False, True), feed(200, False, False))
+    artifact = shop.check(
+        model, feed(3, True, False), feed(5, False, True), feed(200, False, False)
+    )
     with pytest.raises(onnxc.InvalidError, match="cannot reshape 100 elements"):
-        shop.session(model).run(None, feed(5, True, True))
+        onnxc.Session(artifact).run(None, feed(5, True, True))
 
 
 def test_an_if_on_a_known_condition_is_its_branch(shop):
@@ -194,8 +197,8 @@ def test_an_if_on_a_known_condition_is_its_branch(shop):
                          else_branch = e () => (q) { q = Neg (x) }>
     """
     model = graph(body, X, one=ints(1), axis=ints(2))
-    shop.check(model, X, expected=[-x])
-    assert shop.strategies(shop.compile(model), X) == ["loops"]
+    artifact = shop.check(model, X, expected=[-x])
+    assert shop.strategies(artifact, X) == ["loops"]
 
 
 def test_hundreds_of_launches_run_in_order(shop):

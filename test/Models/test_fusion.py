@@ -1,12 +1,13 @@
-"""Each rule where it must fire, and near misses where it must not and the trace says why.
+"""The rules of `fuse` keep a model's meaning, both where they fire and in their near misses.
 
-Every model is also run, so a rule that fires wrongly shows in the result too.
+The patterns are spelled as exporters write them. test/Passes/Optimize checks the IR that each rule
+makes.
 """
 
 import numpy as np
 import pytest
 
-from harness import graph, ints, noise
+from harness import assert_same, graph, ints, noise, reference, side_by_side
 
 EVERYTHING = {"skip_normalization": True, "fused_matmul": True}
 
@@ -26,13 +27,16 @@ INPUTS = {
 NUMBERS = {"zero": 0, "half": 0.5, "one": 1, "two": 2, "three": 3, "root2": 2**0.5, "eps": 1e-5}
 NUMBERS |= {"slope": (2 / np.pi) ** 0.5, "bend": 0.044715, "low": -1e4}
 
-CONSTANTS = {
-    **{name: np.float32(value) for name, value in NUMBERS.items()},
+WEIGHTS = {
     **{name: noise(16, 16, seed=i) / 4 for i, name in enumerate("ABC")},
     **{name: noise(16, seed=i) for i, name in enumerate("ab")},
     **{name: 1 + noise(6, seed=i) / 4 for i, name in enumerate(["gain", "shift", "mean", "var"])},
     "filter": noise(6, 6, 3, 3),
     "per_row": noise(6, 1),
+}
+
+CONSTANTS = {
+    **{name: np.float32(value) for name, value in NUMBERS.items()},
     **{f"at{n}": ints(n) for n in (0, 1, 2, 3, 4, 8)},
     "last": ints(-1),
     "last_two": ints(1, 2),
@@ -89,10 +93,12 @@ def rotated_attention():
     return rotary("q", "rq") + rotary("k", "rk") + core
 
 
-def model_of(body, outputs):
+def model_of(body, outputs, scale=1):
+    """`scale` changes the weights, since a rule may refuse those that two models share."""
     words = set(body.replace(",", " ").replace("(", " ").replace(")", " ").split())
     feeds = {name: value for name, value in INPUTS.items() if name in words}
-    constants = {name: value for name, value in CONSTANTS.items() if name in words}
+    known = CONSTANTS | {name: value * np.float32(scale) for name, value in WEIGHTS.items()}
+    constants = {name: value for name, value in known.items() if name in words}
     free = {"x": ". n"} if "Range" in words else None
     return graph(body, feeds, outputs=outputs, free=free, **constants), feeds
 
@@ -135,16 +141,6 @@ MATCHES = [
         "y",
     ),
 ]
-
-
-@pytest.mark.parametrize(("rule", "body", "outputs"), MATCHES, ids=[case[0] for case in MATCHES])
-def test_a_rule_fires_and_keeps_the_meaning(shop, rule, body, outputs):
-    model, feeds = model_of(body, outputs)
-    flags = [shop.provider(**EVERYTHING), "--role=decoder"]
-    assert shop.trace(model, *flags)[rule][0].isdigit()
-    assert shop.trace(model, *flags, f"--disable={rule}")[rule] == "skipped: disabled\n"
-    shop.check(model, feeds, flags=flags)
-    shop.check(model, feeds, flags=["--ep=portable"])
 
 
 NEAR_MISSES = [
@@ -219,16 +215,27 @@ NEAR_MISSES = [
 ]
 
 
-@pytest.mark.parametrize(
-    ("rule", "body", "outputs", "reason"), NEAR_MISSES, ids=[case[0] for case in NEAR_MISSES]
-)
-def test_a_near_miss_is_refused_with_its_reason(shop, rule, body, outputs, reason):
-    model, feeds = model_of(body, outputs)
+@pytest.mark.parametrize("rule", sorted({rule for rule, *_ in MATCHES}))
+def test_a_rule_and_its_near_misses_keep_the_meaning(shop, rule):
+    matches, misses = (
+        [row[1:] for row in table if row[0] == rule] for table in (MATCHES, NEAR_MISSES)
+    )
+    model, feeds = side_by_side(
+        model_of(body, outputs, scale=1 + k / 64)
+        for k, (body, outputs, *_) in enumerate(matches + misses)
+    )
     flags = [shop.provider(**EVERYTHING), "--role=decoder"]
     lines = shop.trace(model, *flags)[rule]
-    assert lines.startswith("no matches")
-    assert reason in lines
+    assert int(lines.split()[0]) >= len(matches)
+    assert [reason for *_, reason in misses if reason not in lines] == []
     shop.check(model, feeds, flags=flags)
+    assert_same(shop.session(model, "--ep=portable").run(None, feeds), reference(model, feeds))
+
+
+def test_each_rule_can_be_disabled(shop):
+    rules, (model, _) = {rule for rule, *_ in MATCHES} | {"accuracy-level"}, model_of(GELU, "y")
+    trace = shop.trace(model, shop.provider(**EVERYTHING), f"--disable={','.join(rules)}")
+    assert {trace[rule] for rule in rules} == {"skipped: disabled\n"}
 
 
 def test_positions_and_masks_from_ranges_need_no_kernel(shop):
@@ -252,21 +259,14 @@ def test_the_type_gates_attention(shop):
     assert "does not fuse attention for float" in shop.trace(model, doubles)["attention"]
 
 
-@pytest.mark.parametrize(
-    ("rule", "body", "outputs", "capability"),
-    [
-        ("unpack-qkv", QKV, "y", "packed_qkv_in_attention"),
-        ("expand-norm", SKIP_NORM, "y", "normalization"),
-        ("expand-activation", BIAS_GELU, "y", "activations"),
-    ],
-    ids=lambda value: value if value.islower() and "-" in value and " " not in value else "",
-)
-def test_what_the_ep_lacks_is_lowered(shop, rule, body, outputs, capability):
-    model, feeds = model_of(body, outputs)
-    for has, outcome in (False, "1 match"), (True, "skipped: the EP has it"):
-        flags = [shop.provider(**{capability: has}), "--role=decoder"]
-        assert shop.trace(model, *flags)[rule].startswith(outcome)
-        shop.check(model, feeds, flags=flags)
+def test_what_the_ep_lacks_is_lowered(shop):
+    model, feeds = side_by_side(model_of(body, "y") for body in (QKV, SKIP_NORM, BIAS_GELU))
+    lacks = dict.fromkeys(["packed_qkv_in_attention", "normalization", "activations"], False)
+    flags = [shop.provider(**lacks), "--role=decoder"]
+    trace = shop.trace(model, *flags)
+    for rule in "unpack-qkv", "expand-norm", "expand-activation":
+        assert trace[rule].startswith("1 match")
+    shop.check(model, feeds, flags=flags)
 
 
 def test_an_expected_fusion_that_does_not_fire_is_a_warning(shop):

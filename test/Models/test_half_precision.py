@@ -119,6 +119,7 @@ def test_the_functions_of_the_standard_take_halves(shop, body, operands):
     assert_same(results, [expected.astype(np.float16)], 2e-3)
 
 
+@pytest.mark.quick
 @pytest.mark.parametrize(
     ("body", "x", "shapes"),
     [

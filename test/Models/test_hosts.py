@@ -26,6 +26,7 @@ def host(tmp_path_factory):
     return shop.folder / "a.out"
 
 
+@pytest.mark.quick
 @pytest.mark.parametrize("part", ["forks", "signals", "sharing", "pages"])
 def test_a_context_in_a_c_program(host, part):
     subprocess.run([host, part], check=True, timeout=120)

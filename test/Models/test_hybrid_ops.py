@@ -168,6 +168,7 @@ FORMULAS = [
 ]
 
 
+@pytest.mark.quick
 def test_gates(shop):
     check_all(shop, [Case(op, numbered(xs), ys, **options) for op, xs, options, ys in FORMULAS])
 

@@ -140,8 +140,8 @@ def test_a_long_chain_of_crops_keeps_a_short_formula(shop):
     model = chain(
         "$ = Slice (@, one, far)", 60, feeds[0], free={"v0": "n"}, one=ints(1), far=ints(2**62)
     )
-    shop.check(model, *feeds)
-    assert shop.session(model).get_outputs()[0].shape == ["max(n - 60, 0)"]
+    artifact = shop.check(model, *feeds)
+    assert onnxc.Session(artifact).get_outputs()[0].shape == ["max(n - 60, 0)"]
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float16, np.bool_, object])
@@ -150,9 +150,9 @@ def test_a_long_chain_of_views_is_copied_now_and_then(shop, dtype):
     x = noise(3, 40).round()
     feeds = {"v0": x.astype(str).astype(object) if dtype is object else x.astype(dtype)}
     model = chain(step, 49, feeds, zero=ints(0), last=ints(-1), first=ints(-99))
-    shop.check(model, feeds, expected=[feeds["v0"].T[::-1]])
+    artifact = shop.check(model, feeds, expected=[feeds["v0"].T[::-1]])
     if dtype is np.float32:
-        assert len(shop.strategies(shop.compile(model), feeds)) == 98 // 32 + 1
+        assert len(shop.strategies(artifact, feeds)) == 98 // 32 + 1
 
 
 def test_a_formula_that_doubles_at_each_node_is_computed_in_the_run(shop):

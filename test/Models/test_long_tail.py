@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import onnxc
-from harness import assert_same, floats, graph, ints, node, noise
+from harness import assert_same, floats, graph, ints, node, noise, side_by_side
 
 
 @pytest.mark.parametrize(("op", "gates"), [("RNN", 1), ("GRU", 3), ("LSTM", 4)])
@@ -115,13 +115,15 @@ def test_a_short_time_transform_with_a_window(shop):
 
 
 @pytest.mark.parametrize("mode", ["nearest", "linear", "cubic"])
-@pytest.mark.parametrize("padding", ["zeros", "border", "reflection"])
-def test_a_grid_may_point_anywhere(shop, mode, padding):
+def test_a_grid_may_point_anywhere(shop, mode):
     feeds = {"x": noise(2, 3, 5, 7), "grid": 2 * noise(2, 9, 11, 2)}
-    model = node("GridSample", feeds, mode=mode, padding_mode=padding)
-    shop.check(model, feeds, tolerance=1e-4)
-    wild = np.resize(floats(np.nan, np.inf, -1e30, 3e9, 0), feeds["grid"].shape)
-    assert shop.session(model).run(None, {**feeds, "grid": wild})[0].shape == (2, 3, 9, 11)
+    wild = feeds | {"grid": np.resize(floats(np.nan, np.inf, -1e30, 3e9, 0), (2, 9, 11, 2))}
+    model, feeds, wild = side_by_side(
+        (node("GridSample", feeds, mode=mode, padding_mode=padding), feeds, wild)
+        for padding in ("zeros", "border", "reflection")
+    )
+    session = onnxc.Session(shop.check(model, feeds, tolerance=1e-4))
+    assert [y.shape for y in session.run(None, wild)] == [(2, 3, 9, 11)] * 3
 
 
 def test_a_tie_outside_the_image_is_rounded_before_it_is_reflected(shop):
@@ -141,14 +143,16 @@ def test_regions_of_interest(shop, ratio):
     shop.check(node("MaxRoiPool", feeds, pooled_shape=[2 + ratio, 3], spatial_scale=0.5), feeds)
 
 
-@pytest.mark.parametrize("reduction", ["none", "add", "mul", "min", "max"])
-def test_scatters_apply_their_updates_in_order(check, reduction):
+def test_scatters_apply_their_updates_in_order(check):
     operands = {"x": noise(5, 1100), "i": ints([-1], [2], [4], [0]), "u": noise(4, 1100)}
-    expected = operands["x"].copy()
-    combine = {"add": np.add, "mul": np.multiply, "min": np.minimum, "max": np.maximum}
-    for [row], update in zip(operands["i"], operands["u"], strict=True):
-        expected[row] = combine.get(reduction, lambda _, new: new)(expected[row], update)
-    check(f'y = ScatterND <reduction = "{reduction}"> (x, i, u)', operands, [expected])
+    reductions = {"add": np.add, "mul": np.multiply, "min": np.minimum, "max": np.maximum}
+    reductions["none"] = lambda _, update: update
+    expected = [operands["x"].copy() for _ in reductions]
+    for y, combine in zip(expected, reductions.values(), strict=True):
+        for [row], update in zip(operands["i"], operands["u"], strict=True):
+            y[row] = combine(y[row], update)
+    body = " ".join(f'{name} = ScatterND <reduction = "{name}"> (x, i, u)' for name in reductions)
+    check(body, operands, expected, outputs=" ".join(reductions))
 
 
 def test_a_scatter_out_of_range_fails_the_run(shop):
@@ -285,6 +289,7 @@ def test_an_affine_grid_for_any_batch(shop, corners, image):
         {"theta": noise(batch, len(image), len(image) + 1), "size": ints(batch, 2, *image)}
         for batch in (1, 3)
     ]
-    shop.check(node("AffineGrid", feeds[0], free={"theta": "batch"}, align_corners=corners), *feeds)
+    free = node("AffineGrid", feeds[0], free={"theta": "batch"}, align_corners=corners)
     first, size = {"theta": feeds[0]["theta"]}, {"size": feeds[0]["size"]}
-    shop.check(node("AffineGrid", first, constants=size, align_corners=corners), first)
+    fixed = node("AffineGrid", first, constants=size, align_corners=corners)
+    shop.check(*side_by_side([(free, *feeds), (fixed, first, first)]))

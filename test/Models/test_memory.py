@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import onnxc
-from harness import ROOT, STRICT, assert_same, compiler, floats, graph, ints, noise
+from harness import ROOT, STRICT, assert_same, compiler, floats, graph, ints, noise, sweep
 from random_graphs import Network
 
 IMAGE = {"x": noise(1, 8, 64, 64)}
@@ -60,7 +60,7 @@ def test_a_crowd_of_live_buffers_stays_apart_at_any_size(shop):
         assert_same(session.run(None, {"u0": rows}), [rows * ((count + 1) * (count + 2) // 2)])
 
 
-@pytest.mark.parametrize("seed", range(24))
+@pytest.mark.parametrize("seed", [*range(8), *sweep(range(8, 24))])
 def test_random_graphs_keep_their_budgets(shop, seed):
     network, choose = Network(seed), random.Random(seed)
     model, feeds = network.model(free_batch=seed % 4 == 3), network.feeds
@@ -82,6 +82,7 @@ def test_random_graphs_keep_their_budgets(shop, seed):
         assert_same(session.run(None, feeds), expected, 1e-4)
 
 
+@pytest.mark.pairwise
 @pytest.mark.parametrize("weights", ["embedded", "external"])
 @pytest.mark.parametrize("batch", ["1", "1..3"])
 @pytest.mark.parametrize("threads", [1, 3])
@@ -94,6 +95,7 @@ def test_a_run_allocates_nothing_and_a_context_what_is_reported(shop, weights, b
     assert memory["activations"] <= taken <= memory["total"] - memory["weights"]
 
 
+@pytest.mark.quick
 def test_the_report_adds_up_and_names_the_peak(shop):
     _, report, memory = plan(shop, bottleneck(), "--disable=cache-strips")
     parts = [memory[part] for part in ("weights", "activations", "workspace", "runtime")]
@@ -119,6 +121,7 @@ def test_the_dump_and_the_page_show_the_plan(shop):
     assert "must end in .json or .html" in shop.refusal(model, "--report=r.txt", status=2)
 
 
+@pytest.mark.quick
 def test_a_tight_budget_gives_strips_and_says_so(shop):
     # For a CPU with a small cache, the strips that are made for speed would fit already.
     model, tight = bottleneck(), ["--memory-budget=1MiB", "--disable=cache-strips"]

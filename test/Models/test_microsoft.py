@@ -6,7 +6,7 @@ import onnxruntime
 import pytest
 from onnxruntime import quantization
 
-from harness import graph, node, noise, reference
+from harness import graph, node, noise, reference, side_by_side
 
 MASK = np.array([[1, 1, 1, 1, 1], [1, 1, 0, 0, 0]], np.int32)
 
@@ -15,31 +15,33 @@ def ms(op, feeds, outputs="y", inputs=None, **attributes):
     return node(f"com.microsoft.{op}", feeds, outputs, inputs, **attributes)
 
 
-@pytest.mark.parametrize(
-    ("op", "shapes", "attributes"),
-    [
-        ("Gelu", [(3, 20)], {}),
-        ("BiasGelu", [(3, 20), (20,)], {}),
-        ("FastGelu", [(3, 20), (20,)], {}),
-        ("QuickGelu", [(3, 20)], {"alpha": 1.3}),
-        ("FusedMatMul", [(2, 5, 3), (2, 4, 5)], {"transA": 1, "transB": 1, "alpha": 0.5}),
-        ("FusedMatMul", [(3, 2, 6, 5), (5, 2, 6, 4)], {"transBatchA": 1, "transBatchB": 1}),
-        (
-            "FusedGemm",
-            [(3, 5), (4, 5), (4,)],
-            {"transB": 1, "activation": "LeakyRelu", "activation_alpha": 0.2},
-        ),
-        ("FusedConv", [(1, 3, 6, 6), (4, 3, 3, 3), (4,), (1, 4, 4, 4)], {"activation": "Relu"}),
-        (
-            "FusedConv",
-            [(1, 3, 6, 6), (4, 3, 3, 3)],
-            {"activation": "Clip", "activation_params": [-1.0, 2]},
-        ),
-    ],
-)
-def test_fused_ops(shop, op, shapes, attributes):
-    feeds = {f"x{k}": noise(*shape, seed=k) for k, shape in enumerate(shapes)}
-    shop.check(ms(op, feeds, **attributes), feeds)
+FUSED_OPS = [
+    ("Gelu", [(3, 20)], {}),
+    ("BiasGelu", [(3, 20), (20,)], {}),
+    ("FastGelu", [(3, 20), (20,)], {}),
+    ("QuickGelu", [(3, 20)], {"alpha": 1.3}),
+    ("FusedMatMul", [(2, 5, 3), (2, 4, 5)], {"transA": 1, "transB": 1, "alpha": 0.5}),
+    ("FusedMatMul", [(3, 2, 6, 5), (5, 2, 6, 4)], {"transBatchA": 1, "transBatchB": 1}),
+    (
+        "FusedGemm",
+        [(3, 5), (4, 5), (4,)],
+        {"transB": 1, "activation": "LeakyRelu", "activation_alpha": 0.2},
+    ),
+    ("FusedConv", [(1, 3, 6, 6), (4, 3, 3, 3), (4,), (1, 4, 4, 4)], {"activation": "Relu"}),
+    (
+        "FusedConv",
+        [(1, 3, 6, 6), (4, 3, 3, 3)],
+        {"activation": "Clip", "activation_params": [-1.0, 2]},
+    ),
+]
+
+
+def test_fused_ops(shop):
+    cases = []
+    for op, shapes, attributes in FUSED_OPS:
+        feeds = {f"x{k}": noise(*shape, seed=k) for k, shape in enumerate(shapes)}
+        cases.append((ms(op, feeds, **attributes), feeds))
+    shop.check(*side_by_side(cases))
 
 
 @pytest.mark.parametrize(
@@ -73,8 +75,8 @@ def test_attention_with_each_kind_of_mask(shop, mask):
     feeds |= {} if mask is None else {"m": mask}
     inputs = ["x", "w", "b", "" if mask is None else "m", "", "extra"]
     model = ms("Attention", feeds, "y", inputs, num_heads=4, qkv_hidden_sizes=[16, 16, 24])
-    shop.check(model, feeds)
-    assert "attention.tiles" in shop.strategies(shop.compile(model), feeds)
+    artifact = shop.check(model, feeds)
+    assert "attention.tiles" in shop.strategies(artifact, feeds)
 
 
 def test_attention_that_looks_back_at_a_past(shop):
@@ -206,6 +208,7 @@ def test_a_file_from_the_static_quantizer(shop, form, per_channel):
     shop.check(model, {"x": noise(4, 3, 8, 8)}, tolerance=0.01)
 
 
+@pytest.mark.quick
 def test_a_file_from_the_dynamic_quantizer_and_the_optimizer(shop):
     body = """
         a = MatMul (x, u)  b = MatMul (x, v)  c = Add (a, b)  d = MatMul (c, w)  e = Add (d, bias)

@@ -5,7 +5,7 @@ import onnx
 import pytest
 
 import onnxc
-from harness import floats, graph, ints, node, noise, parse, reference, texts
+from harness import floats, graph, ints, node, noise, parse, reference, side_by_side, texts
 
 MODES = ["BRANCH_LEQ", "BRANCH_LT", "BRANCH_GTE", "BRANCH_GT", "BRANCH_EQ", "BRANCH_NEQ"]
 TRANSFORMS = ["NONE", "SOFTMAX", "LOGISTIC", "SOFTMAX_ZERO"]
@@ -49,19 +49,14 @@ def samples(dtype=np.float32):
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
-@pytest.mark.parametrize("function", ["SUM", "AVERAGE", "MIN", "MAX"])
-def test_trees_with_every_test_and_missing_values(shop, dtype, function):
+def test_trees_with_every_test_and_missing_values(shop, dtype):
     forest = trees("target", lambda tree: [tree % 3] if dtype == np.float64 else [tree % 2, 2])
-    x = samples(dtype)
-    model = ml(
-        "TreeEnsembleRegressor",
-        x,
-        n_targets=3,
-        aggregate_function=function,
-        base_values=[1.0, 2, 3],
-        **forest,
-    )
-    shop.check(model, {"x": x}, {"x": x[:1]})
+    x, attributes = samples(dtype), {"n_targets": 3, "base_values": [1.0, 2, 3], **forest}
+    models = [
+        ml("TreeEnsembleRegressor", x, aggregate_function=function, **attributes)
+        for function in ("SUM", "AVERAGE", "MIN", "MAX")
+    ]
+    shop.check(*side_by_side((model, {"x": x}, {"x": x[:1]}) for model in models))
 
 
 @pytest.mark.parametrize("transform", TRANSFORMS)
@@ -78,6 +73,7 @@ def test_trees_that_classify(shop, transform):
     shop.check(model, {"x": x})
 
 
+@pytest.mark.quick
 def test_boosted_trees_for_two_classes_give_a_margin(shop):
     attributes = {"classlabels_int64s": [0, 1], "post_transform": "LOGISTIC", "base_values": [0.3]}
     model = ml(
@@ -119,79 +115,74 @@ def test_a_broken_tree_is_refused(shop, name, value, message):
     assert message in shop.refusal(model, status=1)
 
 
-@pytest.mark.parametrize("transform", TRANSFORMS)
-def test_linear_models(shop, transform):
+def test_linear_models(shop):
     x, weights = noise(9, 4), {"coefficients": noise(12), "intercepts": noise(3)}
-    model = ml(
-        "LinearClassifier",
-        x,
-        "y p",
-        classlabels_ints=[7, 5, 3],
-        post_transform=transform,
-        **weights,
-    )
-    shop.check(model, {"x": x})
-    shop.check(ml("LinearRegressor", x, targets=3, **weights), {"x": x})
+    models = [
+        ml("LinearClassifier", x, "y p", classlabels_ints=[7, 5, 3], post_transform=t, **weights)
+        for t in TRANSFORMS
+    ]
+    models.append(ml("LinearRegressor", x, targets=3, **weights))
+    shop.check(*side_by_side((model, {"x": x}) for model in models))
 
 
-@pytest.mark.parametrize("kernel", ["LINEAR", "POLY", "RBF", "SIGMOID"])
 @pytest.mark.parametrize("classes", [2, 4])
-def test_support_vector_machines(shop, kernel, classes):
+def test_support_vector_machines(shop, classes):
     x, pairs, vectors = noise(30, 5), classes * (classes - 1) // 2, 3 * classes
-    shared = {
-        "kernel_type": kernel,
-        "kernel_params": [0.2, 0.5, 3],
-        "support_vectors": noise(5 * vectors),
-    }
-    classifier = shared | {
+    classifier = {
         "classlabels_ints": range(classes),
         "vectors_per_class": [3] * classes,
         "coefficients": noise((classes - 1) * vectors),
         "rho": noise(pairs),
     }
-    calibration = {"prob_a": -np.abs(noise(pairs)), "prob_b": noise(pairs) / 5}
-    for attributes in classifier, classifier | calibration:
-        shop.check(ml("SVMClassifier", x, "y p", **attributes), {"x": x}, tolerance=1e-4)
-    shop.check(
-        ml("SVMRegressor", x, n_supports=vectors, coefficients=noise(vectors), rho=[0.5], **shared),
-        {"x": x},
-    )
+    calibrated = classifier | {"prob_a": -np.abs(noise(pairs)), "prob_b": noise(pairs) / 5}
+    regressor = {"n_supports": vectors, "coefficients": noise(vectors), "rho": [0.5]}
+    shared = {"kernel_params": [0.2, 0.5, 3], "support_vectors": noise(5 * vectors)}
+
+    def with_each_kernel(op, outputs, attributes):
+        return side_by_side(
+            (ml(op, x, outputs, kernel_type=kernel, **shared, **attributes), {"x": x})
+            for kernel in ("LINEAR", "POLY", "RBF", "SIGMOID")
+        )
+
+    for attributes in classifier, calibrated:
+        shop.check(*with_each_kernel("SVMClassifier", "y p", attributes), tolerance=1e-4)
+    shop.check(*with_each_kernel("SVMRegressor", "y", regressor))
 
 
-@pytest.mark.parametrize(
-    ("op", "x", "attributes"),
-    [
-        ("Scaler", ints([1, 2], [3, 4]), {"offset": [1.5, 2], "scale": [2.0, 3]}),
-        ("Normalizer", floats([1, -2], [0, 0]), {"norm": "L1"}),
-        ("Normalizer", floats([1, -2], [0, 0]), {"norm": "L2"}),
-        ("Normalizer", floats([1, 2], [0, 0]), {"norm": "MAX"}),
-        (
-            "Imputer",
-            floats([np.nan, 2]),
-            {"imputed_value_floats": [7.0, 8], "replaced_value_float": np.nan},
-        ),
-        ("Imputer", ints([0, 2], [1, 0]), {"imputed_value_int64s": [9]}),
-        ("FeatureVectorizer", floats([1, 2], [3, 4]), {"inputdimensions": [3]}),
-        ("OneHotEncoder", texts(["b", "?"], ["a", "b"]), {"cats_strings": [*"ab"]}),
-        ("OneHotEncoder", floats(3, 1, 9), {"cats_int64s": [1, 3]}),
-        ("CategoryMapper", texts(*"ba?"), {"cats_strings": [*"ab"], "cats_int64s": [5, 6]}),
-        ("CategoryMapper", ints(6, 0), {"cats_strings": [*"ab"], "cats_int64s": [5, 6]}),
-        (
-            "LabelEncoder",
-            floats(-0.0, 1.5, 2),
-            {"keys_floats": [0.0, 1.5], "values_strings": [*"ab"]},
-        ),
-        (
-            "LabelEncoder",
-            ints(*range(-9, 9000)),
-            {"keys_int64s": range(0, 9000, 3), "values_floats": noise(3000)},
-        ),
-        ("ZipMap", noise(3, 2), {"classlabels_strings": [*"ab"]}),
-        ("ZipMap", noise(3, 2), {"classlabels_int64s": [4, 9]}),
-    ],
-)
-def test_features_are_prepared(shop, op, x, attributes):
-    shop.check(ml(op, x, **attributes), {"x": x})
+PREPARATIONS = [
+    ("Scaler", ints([1, 2], [3, 4]), {"offset": [1.5, 2], "scale": [2.0, 3]}),
+    ("Normalizer", floats([1, -2], [0, 0]), {"norm": "L1"}),
+    ("Normalizer", floats([1, -2], [0, 0]), {"norm": "L2"}),
+    ("Normalizer", floats([1, 2], [0, 0]), {"norm": "MAX"}),
+    (
+        "Imputer",
+        floats([np.nan, 2]),
+        {"imputed_value_floats": [7.0, 8], "replaced_value_float": np.nan},
+    ),
+    ("Imputer", ints([0, 2], [1, 0]), {"imputed_value_int64s": [9]}),
+    ("FeatureVectorizer", floats([1, 2], [3, 4]), {"inputdimensions": [3]}),
+    ("OneHotEncoder", texts(["b", "?"], ["a", "b"]), {"cats_strings": [*"ab"]}),
+    ("OneHotEncoder", floats(3, 1, 9), {"cats_int64s": [1, 3]}),
+    ("CategoryMapper", texts(*"ba?"), {"cats_strings": [*"ab"], "cats_int64s": [5, 6]}),
+    ("CategoryMapper", ints(6, 0), {"cats_strings": [*"ab"], "cats_int64s": [5, 6]}),
+    (
+        "LabelEncoder",
+        floats(-0.0, 1.5, 2),
+        {"keys_floats": [0.0, 1.5], "values_strings": [*"ab"]},
+    ),
+    (
+        "LabelEncoder",
+        ints(*range(-9, 9000)),
+        {"keys_int64s": range(0, 9000, 3), "values_floats": noise(3000)},
+    ),
+    ("ZipMap", noise(3, 2), {"classlabels_strings": [*"ab"]}),
+    ("ZipMap", noise(3, 2), {"classlabels_int64s": [4, 9]}),
+]
+
+
+@pytest.mark.quick
+def test_features_are_prepared(shop):
+    shop.check(*side_by_side((ml(op, x, **options), {"x": x}) for op, x, options in PREPARATIONS))
 
 
 def test_an_unknown_category_can_fail_the_run(shop):

@@ -58,6 +58,7 @@ def test_in_the_header(shop, tools, source):
     assert subprocess.call(shop.folder / "a.out") == 0
 
 
+@pytest.mark.quick
 def test_in_the_message_of_a_run(shop):
     assert_names_its_node(shop.session(awkward()))
 

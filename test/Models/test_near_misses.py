@@ -74,11 +74,6 @@ def test_ops_are_hoisted_over_a_bounded_number_of_views(shop):
     shop.check(graph("  ".join(steps), feeds, outputs="v11", shape=ints(2, 3, 4)), feeds)
 
 
-def test_the_accuracy_level_can_be_disabled(shop):
-    model = graph("y = Neg (x)", {"x": noise(2)})
-    assert "skipped: disabled" in shop.trace(model, "--disable=accuracy-level")["accuracy-level"]
-
-
 def test_a_gelu_of_doubles_keeps_constants_that_were_rounded(shop):
     body = "a = Div (x, root)  e = Erf (a)  s = Add (e, one)  m = Mul (x, s)  y = Mul (m, half)"
     x, root = noise(16).astype(float), float(np.float32(2**0.5))

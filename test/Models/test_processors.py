@@ -68,6 +68,7 @@ def test_one_artifact_serves_each_level_of_x86(shop):
                 assert_same(session.run(None, feed), reference(model, feed))
 
 
+@pytest.mark.quick
 def test_several_cpus_share_one_copy_of_the_weights(shop):
     weights = noise(512, 1024)
     model = graph("y = MatMul (x, w)", {"x": noise(9, 512)}, free={"x": "n"}, w=weights)

@@ -127,6 +127,7 @@ def test_squeeze_drops_the_sizes_that_turn_out_to_be_one(shop, user):
     )
 
 
+@pytest.mark.quick
 def test_squeeze_of_a_size_that_depends_on_data(shop):
     body = "places = NonZero (x)  t = Squeeze (places)  y = Gather (table, t)"
     feeds = [{"x": floats(*values)} for values in [(0, 1, 1), (0, 0, 1), (0, 0, 0)]]
@@ -176,16 +177,16 @@ def test_inputs_may_have_no_rank(shop):
     feeds = [{"a": np.asarray(noise(*a)), "b": np.asarray(noise(*b, seed=1))} for a, b in shapes]
     body = "s = Sub (a, b)  y = Relu (s)  z = Transpose (a)"
     model = without_ranks(graph(body, feeds[0], outputs="y z"), "a", "b")
-    shop.check(model, *feeds)
+    artifact = shop.check(model, *feeds)
     with pytest.raises(onnxc.InvalidError, match=r"rank 9, .* --shape"):
-        shop.session(model).run(None, {"a": noise(*[1] * 9), "b": noise(1)})
+        onnxc.Session(artifact).run(None, {"a": noise(*[1] * 9), "b": noise(1)})
 
 
 def test_an_input_gets_the_only_rank_that_its_nodes_can_take(shop):
     feeds = {"x": noise(2, 3, 8, 9)}
     model = without_ranks(graph("r = Relu (x)  y = Conv (r, w)", feeds, w=noise(4, 3, 3, 3)), "x")
-    shop.check(model, feeds)
-    assert shop.session(model).get_inputs()[0].shape == ["x_0", "x_1", "x_2", "x_3"]
+    artifact = shop.check(model, feeds)
+    assert onnxc.Session(artifact).get_inputs()[0].shape == ["x_0", "x_1", "x_2", "x_3"]
 
 
 @pytest.mark.parametrize(

@@ -10,6 +10,8 @@ import pytest
 import onnxc
 from harness import ROOT, STRICT, compiler, floats
 
+pytestmark = pytest.mark.quick
+
 FEEDS = {"x": floats([1, 0, 2, 0, 0, 0, 0, 3])}
 ROW = floats([-7, 5, -8, -1])
 FLAGS = ["--cpu=x86-64-v2", "--weights=external", "--state=auto", "--dim=past=0..4"]

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from harness import assert_same, floats, graph, ints, noise
+from harness import assert_same, floats, graph, ints, noise, side_by_side
 
 INT64_MAX, INT64_MIN = 2**63 - 1, -(2**63)
 
@@ -95,31 +95,31 @@ def test_negative_indices_count_from_the_end(check, op, indices):
     check(f"y = {op} (x, i)", {"x": noise(3, 4), "i": indices})
 
 
-@pytest.mark.parametrize(
-    ("start", "end", "step"),
-    [
+def test_slices_of_a_free_dimension(shop):
+    feeds, cases = [{"x": noise(n, 3)} for n in (0, 1, 2, 5, 12)], []
+    for start, end, step in [
         (-1, INT64_MIN, -1),
         (1, 3, -1),
         (INT64_MAX, 0, -3),
         (-2, INT64_MAX, 1),
         (2, -1, 2),
         (-9, 2, 1),
-    ],
-)
-def test_slices_of_a_free_dimension(shop, start, end, step):
-    feeds = [{"x": noise(n, 3)} for n in (0, 1, 2, 5, 12)]
-    bounds = {"a": ints(start), "b": ints(end), "axes": ints(0), "s": ints(step)}
-    shop.check(graph("y = Slice (x, a, b, axes, s)", feeds[0], free={"x": "n"}, **bounds), *feeds)
+    ]:
+        bounds = {"a": ints(start), "b": ints(end), "axes": ints(0), "s": ints(step)}
+        model = graph("y = Slice (x, a, b, axes, s)", feeds[0], free={"x": "n"}, **bounds)
+        cases.append((model, *feeds))
+    shop.check(*side_by_side(cases))
 
 
-@pytest.mark.parametrize(
-    "op", ["MaxPool <", "AveragePool <", "AveragePool <count_include_pad = 1,"]
-)
-@pytest.mark.parametrize("pads", ["0, 0, 0, 0", "1, 1, 1, 1"])
-def test_rounding_up_adds_only_windows_that_start_in_the_input(shop, op, pads):
+def test_rounding_up_adds_only_windows_that_start_in_the_input(shop):
     feeds = [{"x": noise(1, 19, h, w) - 5} for h, w in [(3, 4), (5, 6), (7, 8)]]
-    body = f"y = {op} kernel_shape = [3, 2], strides = [2, 2], pads = [{pads}], ceil_mode = 1> (x)"
-    shop.check(graph(body, feeds[0], free={"x": ". . h w"}), *feeds)
+    bodies = [
+        f"y = {op} kernel_shape = [3, 2], strides = [2, 2], pads = [{pads}], ceil_mode = 1> (x)"
+        for op in ("MaxPool <", "AveragePool <", "AveragePool <count_include_pad = 1,")
+        for pads in ("0, 0, 0, 0", "1, 1, 1, 1")
+    ]
+    cases = [(graph(body, feeds[0], free={"x": ". . h w"}), *feeds) for body in bodies]
+    shop.check(*side_by_side(cases))
 
 
 def test_padding_with_zeros_is_not_the_padding_of_max_pooling(shop):
@@ -136,11 +136,11 @@ def test_negative_pads_cut_before_the_mode_applies(shop, mode):
 
 
 @pytest.mark.parametrize("op", ["ReduceSum", "ReduceMax", "ReduceMean", "ReduceProd"])
-@pytest.mark.parametrize("axes", [(0,), (2,), (0, 2), (1, 2), (0, 1, 2)])
-def test_reductions_over_any_axes_of_a_transposed_tensor(shop, op, axes):
+def test_reductions_over_any_axes_of_a_transposed_tensor(shop, op):
     feeds = {"x": 1 + noise(19, 3, 35) / 20}
     body = f"t = Transpose <perm = [1, 2, 0]> (x)  y = {op} <keepdims = 0> (t, axes)"
-    shop.check(graph(body, feeds, axes=ints(*axes)), feeds)
+    choices = [(0,), (2,), (0, 2), (1, 2), (0, 1, 2)]
+    shop.check(*side_by_side((graph(body, feeds, axes=ints(*axes)), feeds) for axes in choices))
 
 
 def test_the_sum_of_nothing_is_zero(shop):
@@ -173,11 +173,14 @@ def test_views_of_views_in_any_layout(shop):
     shop.check(graph(body, feeds, outputs="y f", **constants, **shapes), feeds)
 
 
-@pytest.mark.parametrize("op", ["Softmax", "LogSoftmax"])
-@pytest.mark.parametrize("attribute", ["", "<axis = 0>", "<axis = -1>"])
-def test_softmax_before_opset_13_flattens(shop, op, attribute):
+def test_softmax_before_opset_13_flattens(shop):
     feeds = {"x": noise(2, 3, 4)}
-    shop.check(graph(f"y = {op} {attribute} (x)", feeds, opset=11, free={"x": "n"}), feeds)
+    cases = [
+        (graph(f"y = {op} {attribute} (x)", feeds, opset=11, free={"x": "n"}), feeds)
+        for op in ("Softmax", "LogSoftmax")
+        for attribute in ("", "<axis = 0>", "<axis = -1>")
+    ]
+    shop.check(*side_by_side(cases))
 
 
 def test_broadcasting_before_opset_7_starts_at_its_axis(shop):

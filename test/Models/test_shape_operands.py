@@ -43,9 +43,9 @@ def test_the_bounds_of_a_slice_may_be_of_any_length(shop):
         for n in (1, 2, 3)
     ]
     model = graph("y = Slice (x, a, b)", feeds[0], free={"a": "m", "b": "n"})
-    shop.check(model, *feeds)
+    artifact = shop.check(model, *feeds)
     with pytest.raises(onnxc.InvalidError, match="a list of 2 entries for 1 axes"):
-        shop.session(model).run(None, feeds[0] | {"b": ints(1, 2)})
+        onnxc.Session(artifact).run(None, feeds[0] | {"b": ints(1, 2)})
 
 
 @pytest.mark.parametrize(
@@ -60,9 +60,9 @@ def test_the_bounds_of_a_slice_may_be_of_any_length(shop):
 def test_a_list_has_the_length_that_its_op_needs(shop, body, good):
     feeds = {"x": noise(4, 3), "k": ints(*good)}
     model = graph(body, feeds, free={"k": "n"})
-    shop.check(model, feeds)
+    artifact = shop.check(model, feeds)
     with pytest.raises(onnxc.InvalidError, match=f"has 3 entries, and needs {len(good)}"):
-        shop.session(model).run(None, feeds | {"k": ints(1, 1, 2)})
+        onnxc.Session(artifact).run(None, feeds | {"k": ints(1, 1, 2)})
 
 
 def reshaped(sizes, feeds, then="y = Identity (r)", **constants):

@@ -76,6 +76,7 @@ def chat(shop):
     return session, expected
 
 
+@pytest.mark.quick
 def test_failed_runs_leave_the_state_whole(chat):
     session, expected = chat
     saved = session.save_state()

@@ -7,9 +7,10 @@ import numpy as np
 import pytest
 
 import onnxc
-from harness import assert_same, floats, graph, ints, node, texts
+from harness import assert_same, floats, graph, ints, node, side_by_side, texts
 
 
+@pytest.mark.quick
 def test_strings_are_moved_and_compared_wherever_they_come_from(shop):
     body = """
         joined = StringConcat (a, b)  same = Equal (joined, known)
@@ -54,20 +55,21 @@ def test_text_becomes_numbers_or_fails_the_run(shop):
     x = texts("1e3", " -2.75", "9007199254740993", "+7 ")
     model = graph("[it] f = Cast <to = 11> (x)  i = Cast <to = 7> (x)", {"x": x}, outputs="f i")
     expected = [np.array([1e3, -2.75, 2.0**53, 7]), ints(1000, -2, 2**53 + 1, 7)]
-    shop.check(model, {"x": x}, expected=expected, tolerance=0)
+    artifact = shop.check(model, {"x": x}, expected=expected, tolerance=0)
     with pytest.raises(onnxc.InvalidError, match="'3 apples' is not a number"):
-        shop.session(model).run(None, {"x": texts("1", "3 apples", "", "")})
+        onnxc.Session(artifact).run(None, {"x": texts("1", "3 apples", "", "")})
 
 
 @pytest.mark.parametrize("delimiter", [None, ",", ", "])
-@pytest.mark.parametrize("limit", [-1, 0, 2])
-def test_splitting_is_as_in_python(shop, delimiter, limit):
-    x = texts("a, b,c , d ", "", "  one  two\tthree ", ",,")
-    attributes = {"maxsplit": limit} | ({"delimiter": delimiter} if delimiter else {})
-    parts = [text.split(delimiter, limit) for text in x]
-    padded = [part + [""] * (max(map(len, parts)) - len(part)) for part in parts]
-    model = node("StringSplit", {"x": x}, "y n", **attributes)
-    shop.check(model, {"x": x}, expected=[texts(*padded), ints(*map(len, parts))])
+def test_splitting_is_as_in_python(shop, delimiter):
+    feeds, cases, expected = {"x": texts("a, b,c , d ", "", "  one  two\tthree ", ",,")}, [], []
+    for limit in -1, 0, 2:
+        attributes = {"maxsplit": limit} | ({"delimiter": delimiter} if delimiter else {})
+        cases.append((node("StringSplit", feeds, "y n", **attributes), feeds))
+        parts = [text.split(delimiter, limit) for text in feeds["x"]]
+        padded = [part + [""] * (max(map(len, parts)) - len(part)) for part in parts]
+        expected += [texts(*padded), ints(*map(len, parts))]
+    shop.check(*side_by_side(cases), expected=expected)
 
 
 @pytest.mark.parametrize(
@@ -101,31 +103,32 @@ def test_n_grams_of_words_with_skips(shop, mode):
 TEXTS = texts(*("".join(t) for n in range(5) for t in itertools.product("abA1 \né.", repeat=n)))
 
 
-@pytest.mark.parametrize(
-    "pattern",
-    [
-        "",
-        "(a|b)*a(a|b){2}",
-        "a{1,2}?b{2,}|(?:1+)?",
-        "(a*)*(|b)+",
-        r"[^a\d][\w.-]*",
-        r"[]a]+|[\x41-\x42é]\.",
-        ".*",
-        "(?s)..|(?-s:.)a.",
-        "(?i)A(?-i:a)b?",
-        r".*\ba+\b.*",
-        r"a\B.+|\s\S",
-        "(?m)^a$\n^.*$",
-        r"(?P<name>\Aa)+\056?",
-        "a{,|1}",
-    ],
-)
-def test_a_pattern_matches_what_python_says(shop, pattern):
-    expected = np.array([bool(re.fullmatch(pattern, text, re.ASCII)) for text in TEXTS])
-    [y] = shop.session(node("RegexFullMatch", {"x": TEXTS}, pattern=pattern)).run(
-        None, {"x": TEXTS}
+PATTERNS = [
+    "",
+    "(a|b)*a(a|b){2}",
+    "a{1,2}?b{2,}|(?:1+)?",
+    "(a*)*(|b)+",
+    r"[^a\d][\w.-]*",
+    r"[]a]+|[\x41-\x42é]\.",
+    ".*",
+    "(?s)..|(?-s:.)a.",
+    "(?i)A(?-i:a)b?",
+    r".*\ba+\b.*",
+    r"a\B.+|\s\S",
+    "(?m)^a$\n^.*$",
+    r"(?P<name>\Aa)+\056?",
+    "a{,|1}",
+]
+
+
+@pytest.mark.quick
+def test_patterns_match_what_python_says(shop):
+    model, feeds = side_by_side(
+        (node("RegexFullMatch", {"x": TEXTS}, pattern=each), {"x": TEXTS}) for each in PATTERNS
     )
-    assert TEXTS[y != expected].tolist() == []
+    for pattern, y in zip(PATTERNS, shop.session(model).run(None, feeds), strict=True):
+        expected = np.array([bool(re.fullmatch(pattern, text, re.ASCII)) for text in TEXTS])
+        assert TEXTS[y != expected].tolist() == [], pattern
 
 
 def test_the_syntax_that_only_re2_has(shop):

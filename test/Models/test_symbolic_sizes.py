@@ -27,6 +27,7 @@ def attention(feeds):
     return graph(ATTENTION, feeds, free={"x": "batch seq"}, **constants)
 
 
+@pytest.mark.quick
 def test_attention_runs_at_every_batch_and_length(shop):
     feeds = [{"x": noise(b, s, 24)} for b, s in [(1, 1), (3, 50), (2, 7), (1, 300), (4, 16)]]
     shop.check(attention(feeds[0]), *feeds)
@@ -43,17 +44,17 @@ def test_two_free_dimensions_broadcast_as_they_turn_out(shop):
         {"a": noise(m), "b": noise(n, seed=1)} for m, n in [(1, 40), (40, 1), (40, 40), (0, 1)]
     ]
     model = graph("y = Sub (a, b)", feeds[0], free={"a": "m", "b": "n"})
-    shop.check(model, *feeds)
+    artifact = shop.check(model, *feeds)
     with pytest.raises(onnxc.InvalidError, match=r"'Sub#0': cannot broadcast .* m = 2, n = 3"):
-        shop.session(model).run(None, {"a": noise(2), "b": noise(3)})
+        onnxc.Session(artifact).run(None, {"a": noise(2), "b": noise(3)})
 
 
 def test_a_sequence_longer_than_its_position_table_is_an_error(shop):
     body = "n = Shape <end = 1> (x)  p = Slice (table, zero, n)  y = Add (x, p)"
     model = graph(body, {"x": noise(1, 4)}, free={"x": "seq"}, table=noise(8, 4), zero=ints(0))
-    shop.check(model, {"x": noise(1, 4)}, {"x": noise(8, 4)})
+    artifact = shop.check(model, {"x": noise(1, 4)}, {"x": noise(8, 4)})
     with pytest.raises(onnxc.InvalidError, match="'Add#2': cannot broadcast a dimension of 8 to 9"):
-        shop.session(model).run(None, {"x": noise(9, 4)})
+        onnxc.Session(artifact).run(None, {"x": noise(9, 4)})
 
 
 def test_sizes_can_be_data(shop):
@@ -74,9 +75,9 @@ def test_sizes_can_be_data(shop):
 
 def test_a_reshape_that_does_not_divide_is_an_error(shop):
     model = graph("y = Reshape (x, to)", {"x": noise(3)}, free={"x": "n"}, to=ints(-1, 3))
-    shop.check(model, {"x": noise(12)})
+    artifact = shop.check(model, {"x": noise(12)})
     with pytest.raises(onnxc.InvalidError, match="cannot reshape 7 elements"):
-        shop.session(model).run(None, {"x": noise(7)})
+        onnxc.Session(artifact).run(None, {"x": noise(7)})
 
 
 def test_a_result_too_large_to_count_is_an_error(shop):
@@ -116,8 +117,8 @@ def test_strided_branches_may_rejoin_again_and_again(shop):
     feeds = [{"v0": noise(1, 1, n)} for n in (8, 30)]
     constants = {"w": noise(1, 1, 2) / 4, "pads": ints(0, 0, 1, 0, 0, 0)}
     model = graph(body, feeds[0], outputs="v12", free={"v0": ". . n"}, **constants)
-    shop.check(model, *feeds)
-    assert "?" not in shop.session(model).get_outputs()[0].shape
+    artifact = shop.check(model, *feeds)
+    assert "?" not in onnxc.Session(artifact).get_outputs()[0].shape
 
 
 @pytest.mark.parametrize(

@@ -38,6 +38,7 @@ def spelled(record):
     return f"{record['strategy']}({', '.join(map(str, record['parameters']))})"
 
 
+@pytest.mark.quick
 def test_the_dump_gives_the_losers_with_their_reasons(shop):
     feeds = {"x": noise(1, 8, 9, 9)}
     body = "a = Conv <strides = [2, 2]> (x, w)  y = Softmax <axis = 1> (a)"
@@ -112,13 +113,16 @@ def test_a_bad_file_is_refused_and_never_overwritten(shop, content, status, caus
     assert (shop.folder / "t.json").read_text() == content
 
 
-@pytest.mark.parametrize("ms", ["1e40", "1e999", "-1e999"])
-def test_a_time_out_of_all_measure_is_written_back_as_a_number(shop, ms):
-    record = f'{{"cpu": "other", "op": "", "strategy": "", "parameters": [], "ms": {ms}}}'
-    (shop.folder / "t.json").write_text(f'{{"version": 1, "records": [{record}]}}')
+def test_a_time_out_of_all_measure_is_written_back_as_a_number(shop):
+    times = ["1e40", "1e999", "-1e999"]
+    records = ", ".join(
+        f'{{"cpu": "other", "op": "{ms}", "strategy": "", "parameters": [], "ms": {ms}}}'
+        for ms in times
+    )
+    (shop.folder / "t.json").write_text(f'{{"version": 1, "records": [{records}]}}')
     shop.cli("tune", shop.save(PRODUCT), "-o", "t.json", "--time-limit=0")
-    (kept,) = [record for record in read(shop, "t.json") if record["cpu"] == "other"]
-    assert kept["ms"] == math.copysign(1e15, float(ms))
+    kept = {each["op"]: each["ms"] for each in read(shop, "t.json") if each["cpu"] == "other"}
+    assert kept == {ms: math.copysign(1e15, float(ms)) for ms in times}
 
 
 def test_what_cannot_be_measured_here_is_refused(shop):
@@ -128,6 +132,7 @@ def test_what_cannot_be_measured_here_is_refused(shop):
     assert "no free dimension 'n'" in shop.cli(*command, "--at=n=1", status=2)
 
 
+@pytest.mark.quick
 def test_a_plug_in_adds_a_strategy_a_rule_and_an_ep(shop):
     feeds = {"x": noise(3, 5, 37), "s": noise(3, 5, 1)}
     body = "p = MatMul (x, w)  a = Exp (p)  b = Exp (s)  y = Mul (a, b)"
