@@ -22,8 +22,9 @@ add_custom_target(onnxc_model_headers)
 set(flags_for_values --custom-op=acme.Shout=shout)
 set(flags_for_busy --state=auto --dim=past=0..4)
 set(flags_for_strokes --dim=batch=1..8)
+set(flags_for_minilm --dim=sequence_length=1..256)
 foreach(model Runtime/busy Runtime/sums Runtime/doubler Runtime/values ../docs/examples/demo/strokes
-    ../docs/examples/two_models/enlarge)
+    ../docs/examples/two_models/enlarge Models/minilm)
   get_filename_component(name ${model} NAME)
   add_custom_command(TARGET onnxc_model_headers POST_BUILD
     COMMAND onnxc compile ${CMAKE_CURRENT_SOURCE_DIR}/${model}.onnxtxt ${flags_for_${name}}

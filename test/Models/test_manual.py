@@ -1,7 +1,11 @@
-"""The manual's commands run, and its links lead somewhere."""
+"""The manual's commands run, and its links lead somewhere.
+
+Small models stand in for those that the pages name. test/Large/test_tutorial.py uses a real one.
+"""
 
 import os
 import re
+import shutil
 import subprocess
 import sys
 
@@ -11,19 +15,15 @@ import pytest
 
 from decoders import decoder
 from harness import BUILD, ROOT, graph, noise, reference
+from manual import PAGES, blocks
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-pytestmark = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-
-
-def blocks(page, language):
-    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
+each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 
 
 def furnish(shop, page):
     """Writes the files that the manual speaks of, and returns an image."""
     feeds = {"image": noise(1, 3, 8, 8)}
-    free = {"image": "batch . seq" if page.name in ("cli.md", "strategies.md") else "batch"}
+    free = {"image": "batch . seq" if page.name in ("profiling.md", "strategies.md") else "batch"}
     model = graph("c = Conv (image, w)  y = Relu (c)", feeds, free=free, w=noise(8, 3, 1, 1))
     shop.save(model, "model.onnx")
     for name in "llm.onnx", "smollm2.onnx":
@@ -37,6 +37,10 @@ def furnish(shop, page):
             )
     if page.name == "providers.md":
         (shop.folder / "no-attention.json").write_text(blocks(page, "json")[0])
+    if page.name == "tutorial.md":
+        shutil.copytree(ROOT / "docs/examples/minilm", shop.folder, dirs_exist_ok=True)
+        text = (ROOT / "test/Models/minilm.onnxtxt").read_text()
+        shop.save(onnx.parser.parse_model(text), "minilm.onnx")
     for folder in "docs", "include":
         (shop.folder / folder).symlink_to(ROOT / folder)
     (shop.folder / "build").symlink_to(BUILD)
@@ -44,6 +48,7 @@ def furnish(shop, page):
     return feeds["image"]
 
 
+@each_page
 def test_commands(shop, page):
     """Those of tools/dev and the examples' scripts have tests of their own."""
     commands = [
@@ -70,6 +75,7 @@ def test_commands(shop, page):
         assert names["outputs"][0].shape == (1, 8, 8, 8)
 
 
+@each_page
 def test_links(page):
     for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
         target = page.parent / file if file else page
@@ -77,3 +83,18 @@ def test_links(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", h).replace(" ", "-").lower() for h in headings]
+
+
+def test_the_index_lists_every_page():
+    index = (ROOT / "docs/README.md").read_text()
+    pages = {page.name for page in PAGES} - {"README.md"}
+    assert {page for page in pages if f"]({page})" not in index} == set()
+
+
+@pytest.mark.parametrize("command", ["compile", "run", "bench", "verify", "tune", "inspect", "eps"])
+def test_the_reference_has_every_flag(shop, command):
+    def flags(text):
+        return set(re.findall(r"--[a-z][a-z-]*", text))
+
+    documented = flags((ROOT / "docs/cli.md").read_text())
+    assert flags(shop.cli(command, "--help")) - documented == set()
