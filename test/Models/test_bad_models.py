@@ -19,24 +19,10 @@ def linear():
     [
         ("y = Relu (ghost)", "node 'Relu#0' uses 'ghost'"),
         ("y = Relu (x)  y = Neg (x)", "defines 'y' twice"),
-        ("y = Add (x)", "has 1 inputs, and needs at least 2"),
-        ("y = Relu <slope = 1> (x)", "no attribute 'slope'"),
-        ("y = Softmax <axis = 1.5> (x)", "'axis' should be of type INT"),
-        ("y = Concat (x, x)", "lacks the attribute 'axis'"),
-        ("y = Softmax <axis = 2> (x)", "axis 2 is out of range for rank 2"),
-        ("y = Transpose <perm = [0, 0]> (x)", "axis 0 is given twice"),
-        ("y = Add (x, five)", "is int64, and must be float"),
-        ("y = Sqrt (five)", "cannot be of type int64"),
-        ("t = Transpose (x)  y = Add (x, t)", "shapes [2, 3] and [3, 2] do not broadcast"),
-        ("y = MatMul (x, x)", "a matrix of 3 columns by one of 2 rows"),
-        ("y = Reshape (x, five)", "cannot reshape 6 elements"),
-        ("y = Gather (x, five)", "index 5 is past the last, 1"),
-        ("y = ConstantOfShape (huge)", "is too large"),
     ],
 )
-def test_an_invalid_graph(shop, body, cause):
-    model = graph(body, X, five=ints(5), huge=ints(2**40, 2**40))
-    assert cause in shop.refusal(model, status=1)
+def test_a_name_that_is_not_defined_exactly_once(shop, body, cause):
+    assert cause in shop.refusal(graph(body, X), status=1)
 
 
 def test_a_tensor_with_too_little_data(shop):

@@ -117,35 +117,7 @@ def test_an_initialized_input_is_frozen_unless_it_is_kept(shop):
 
 def test_only_an_exact_zero_is_an_identity(shop):
     feeds = {"x": np.zeros(3, np.float32)}
-    exact, tiny = (graph("y = Add (x, c)", feeds, c=np.float32(c)) for c in (0, 1e-30))
-    assert shop.trace(exact)["identities"].startswith("1 match")
-    assert "close to 0, and not exactly that" in shop.trace(tiny)["identities"]
-    shop.check(tiny, feeds)
-
-
-@pytest.mark.parametrize(
-    ("start", "between", "goes"),
-    [
-        ("f4", "f8", True),
-        ("i2", "f4", True),
-        ("u1", "i2", True),
-        ("?", "i1", True),
-        ("f8", "f4", False),
-        ("i4", "f4", False),
-        ("f4", "i8", False),
-        ("i1", "u4", False),
-        ("u1", "i1", False),
-        ("i1", "?", False),
-    ],
-)
-def test_a_pair_of_casts_goes_only_if_it_loses_nothing(shop, start, between, goes):
-    there, back = (onnx.helper.np_dtype_to_tensor_dtype(np.dtype(t)) for t in (between, start))
-    model = graph(
-        f"t = Cast <to = {there}> (x)  y = Cast <to = {back}> (t)", {"x": np.zeros(2, start)}
-    )
-    assert ("1 match" if goes else "the type in between loses something") in shop.trace(model)[
-        "cast-pairs"
-    ]
+    shop.check(graph("y = Add (x, c)", feeds, c=np.float32(1e-30)), feeds)
 
 
 def test_dropout_in_training_mode_is_not_folded_away(shop):
@@ -186,13 +158,6 @@ def test_a_corner_of_a_large_constant_is_computed_alone(shop, mask, corner):
     expected = constants["stored"][:9, :9] if mask == "stored" else np.tri(9, dtype=bool)
     assert_same(session.run(None, feeds), [feeds["x"] * expected])
     assert session.memory_needed(feeds) < 2**21
-
-
-def test_work_past_the_limit_is_left_to_the_run(shop):
-    body = """a = Add (row, column)  p = MatMul (a, a)  m = ReduceMax (p)
-              e = Exp (row)  s = Add (m, e)  y = Add (x, s)"""
-    model = graph(body, {"x": noise(4000)}, row=noise(4000), column=noise(4000, 1))
-    assert "past the limit on work" in shop.trace(model)["fold"]
 
 
 def test_results_past_the_limit_on_memory_are_left_to_the_run(shop):

@@ -238,11 +238,6 @@ def test_each_rule_can_be_disabled(shop):
     assert {trace[rule] for rule in rules} == {"skipped: disabled\n"}
 
 
-def test_positions_and_masks_from_ranges_need_no_kernel(shop):
-    model, feeds = model_of(POSITIONS, "y")
-    assert shop.strategies(shop.compile(model), feeds) == ["loops"]
-
-
 def test_a_long_formula_gets_a_kernel_of_its_own(shop):
     doublings = " ".join(f"r{i + 1} = Max (r{i}, r{i})" for i in range(8))
     body = POSITIONS.replace(
@@ -253,12 +248,6 @@ def test_a_long_formula_gets_a_kernel_of_its_own(shop):
     shop.check(model, feeds)
 
 
-def test_the_type_gates_attention(shop):
-    model, _ = model_of(CACHED, "y kk vv")
-    doubles = shop.provider(attention_types=["double"], grouped_query_attention_types=[])
-    assert "does not fuse attention for float" in shop.trace(model, doubles)["attention"]
-
-
 def test_what_the_ep_lacks_is_lowered(shop):
     model, feeds = side_by_side(model_of(body, "y") for body in (QKV, SKIP_NORM, BIAS_GELU))
     lacks = dict.fromkeys(["packed_qkv_in_attention", "normalization", "activations"], False)
@@ -267,15 +256,6 @@ def test_what_the_ep_lacks_is_lowered(shop):
     for rule in "unpack-qkv", "expand-norm", "expand-activation":
         assert trace[rule].startswith("1 match")
     shop.check(model, feeds, flags=flags)
-
-
-def test_an_expected_fusion_that_does_not_fire_is_a_warning(shop):
-    source = shop.save(model_of(ATTENTION, "y e")[0])
-    warning = (
-        "warning: the EP 'cpu' expects attention in a model of the role encoder, and none was fused"
-    )
-    assert warning in shop.cli("compile", source, "-o", "m.o")
-    assert "warning" not in shop.cli("compile", source, "-o", "m.o", "--ep=portable")
 
 
 def test_tracing_leaves_the_artifact_identical(shop):

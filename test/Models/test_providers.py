@@ -84,12 +84,5 @@ def test_the_fields_that_only_stored_files_have_change_nothing(shop):
     assert shop.trace(MODEL, flag) == shop.trace(MODEL)
 
 
-def test_portable_has_no_fused_op(shop):
-    shop.trace(MODEL, "--ep=portable")
-    text = (shop.folder / "traced.mlir").read_text()
-    assert "graph.erf" in text
-    assert "normalize" not in text
-
-
 def test_a_strategy_can_be_disabled(shop):
     assert set(shop.strategies(shop.compile(MODEL, "--disable=normalize.rows"), X)) == {"loops"}

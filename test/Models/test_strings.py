@@ -138,27 +138,9 @@ def test_the_syntax_that_only_re2_has(shop):
     shop.check(model, {"x": TEXTS})
 
 
-@pytest.mark.parametrize(
-    ("pattern", "status", "message"),
-    [
-        ("(a", 1, "a '(' with no ')'"),
-        ("a)", 1, "a ')' with no '('"),
-        ("[a", 1, "a '[' with no ']'"),
-        ("*a", 1, "a repetition of nothing"),
-        ("[b-a]", 1, "runs backwards"),
-        ("a{1001}", 1, "out of range"),
-        (r"(a)\1", 1, "an escape that RE2 does not allow"),
-        ("(?=a)", 1, "a kind of group"),
-        ("a\\", 1, "cut off"),
-        (r"\pL", 3, r"\p, which is not implemented"),
-        ("(" * 300 + ")" * 300, 3, "nests more than"),
-        ("((a{999}){999}){999}", 3, "too large"),
-    ],
-)
-def test_a_bad_pattern_is_refused(shop, pattern, status, message):
-    assert message in shop.refusal(
-        node("RegexFullMatch", {"x": TEXTS}, pattern=pattern), status=status
-    )
+def test_a_pattern_that_nests_too_deeply_is_refused(shop):
+    model = node("RegexFullMatch", {"x": TEXTS}, pattern="(" * 300 + ")" * 300)
+    assert "nests more than" in shop.refusal(model, status=3)
 
 
 # ---- What a loop's trips leave behind

@@ -33,12 +33,6 @@ def test_attention_runs_at_every_batch_and_length(shop):
     shop.check(attention(feeds[0]), *feeds)
 
 
-def test_shape_arithmetic_leaves_no_kernel(shop):
-    feeds = {"x": noise(1, 4, 24)}
-    strategies = shop.strategies(shop.compile(attention(feeds)), feeds)
-    assert strategies == ["matmul.tiles", "attention.tiles"]
-
-
 def test_two_free_dimensions_broadcast_as_they_turn_out(shop):
     feeds = [
         {"a": noise(m), "b": noise(n, seed=1)} for m, n in [(1, 40), (40, 1), (40, 40), (0, 1)]

@@ -16,3 +16,38 @@ func.func @main(%x: !t) -> !t {
   %y = graph.add %a, %b : !t
   return %y : !t
 }
+
+// Only a call that is not impure is merged or dropped.
+// CHECK-LABEL: @calls
+// CHECK-NEXT: %[[ONE:.*]] = graph.call pure "sort"
+// CHECK-NEXT: graph.call impure "draw"
+// CHECK-NEXT: graph.call impure "draw"
+// CHECK-NEXT: return %[[ONE]], %[[ONE]]
+func.func @calls(%x: !t) -> (!t, !t) {
+  %a = graph.call pure "sort" (%x) [] : (!t) -> !t
+  %b = graph.call pure "sort" (%x) [] : (!t) -> !t
+  %c = graph.call impure "draw" (%x) [] : (!t) -> !t
+  %d = graph.call impure "draw" (%x) [] : (!t) -> !t
+  return %a, %b : !t, !t
+}
+
+!range = !graph.tensor<[n], i64>
+
+// CHECK-LABEL: @maps_are_merged_if_their_bodies_are_equal
+// CHECK: return %0, %0, %1
+func.func @maps_are_merged_if_their_bodies_are_equal() -> (!range, !range, !range) {
+  %a = graph.map {
+  ^bb0(%i: i64):
+    graph.yield %i : i64
+  } : () -> !range
+  %b = graph.map {
+  ^bb0(%i: i64):
+    graph.yield %i : i64
+  } : () -> !range
+  %c = graph.map {
+  ^bb0(%i: i64):
+    %negated = graph.neg %i : i64
+    graph.yield %negated : i64
+  } : () -> !range
+  return %a, %b, %c : !range, !range, !range
+}
