@@ -9,8 +9,8 @@
  *     puts(onnxc_message(context));
  *   onnxc_destroy(context);
  *
- * Structs that start with `struct_size`, and those that a model points to one
- * by one, may gain members at their end. Enumerations may gain values. */
+ * A later release may add values to an enumeration. It may add members to the
+ * end of onnxc_port, onnxc_launch and each struct that has a `struct_size`. */
 
 #ifndef ONNXC_RUNTIME_H
 #define ONNXC_RUNTIME_H
@@ -27,10 +27,10 @@ extern "C" {
 /* A shared library exports `const onnxc_model *onnxc_entry(void)` too. */
 #define ONNXC_ENTRY_SYMBOL "onnxc_entry"
 
-/* In place of a byte count that depends on a dimension with no upper bound. */
+/* The value of a byte count that depends on a dimension with no upper bound. */
 #define ONNXC_UNBOUNDED UINT64_MAX
 
-/* The seed zero, in options where zero itself means that none is given. */
+/* Asks for a seed of zero, since 0 in onnxc_options.seed means "no seed". */
 #define ONNXC_SEED_ZERO (UINT64_C(1) << 63)
 
 typedef enum onnxc_status {
@@ -38,7 +38,7 @@ typedef enum onnxc_status {
   ONNXC_INVALID_INPUT = 1,    /* A wrong type, shape or index. */
   ONNXC_INVALID_ARGUMENT = 2, /* A wrong option or output buffer. */
   ONNXC_UNSUPPORTED = 3,
-  ONNXC_OVER_BUDGET = 4,      /* Or over the size of the caller's arena. */
+  ONNXC_OVER_BUDGET = 4,      /* Or the caller's arena is too small. */
   ONNXC_OUT_OF_RESOURCES = 5, /* The system refused memory or a thread. */
   ONNXC_CANCELLED = 6,
   ONNXC_DEVICE_ERROR = 7, /* A call of the GPU's driver failed. */
@@ -46,8 +46,8 @@ typedef enum onnxc_status {
   ONNXC_BUSY = 9          /* Another call is using the context. */
 } onnxc_status;
 
-/* The numbers are those of ONNX's TensorProto.DataType. An element of fewer
- * than eight bits lies in the low bits of a byte of its own. */
+/* The numbers are those of ONNX's TensorProto.DataType. Types of fewer than
+ * eight bits are not packed: each element is in the low bits of one byte. */
 typedef enum onnxc_type {
   ONNXC_FLOAT = 1,
   ONNXC_UINT8 = 2,
@@ -75,7 +75,7 @@ typedef enum onnxc_type {
   ONNXC_INT2 = 26
 } onnxc_type;
 
-/* UTF-8. Those that a run gives are also followed by a zero byte. */
+/* UTF-8 text. In the outputs of a run, a zero byte follows the text. */
 typedef struct onnxc_string {
   const char *data;
   size_t length;
@@ -92,20 +92,20 @@ typedef enum onnxc_device { ONNXC_CPU = 0, ONNXC_CUDA = 1 } onnxc_device;
 
 /* An input or an output.
  *
- * A tensor is dense and row-major, aligned for its element type. For the other
- * kinds, `data` points to `count` values that each have their own shape: the
- * elements of a sequence, none or one for an optional, and for a map its keys
- * and then its values. `type` is that of the innermost tensors or values.
+ * A tensor is dense and row-major, aligned for its element type. For a
+ * container, `data` points to `count` onnxc_values, each with its own shape:
+ * the items of a sequence, zero or one item for an optional, or the keys and
+ * then the values of a map. A container's `type` is the element type of its
+ * innermost tensors, or of a map's values.
  *
- * An artifact that uses a GPU also takes a tensor of numbers on that device: as
- * an input, and as an output that has a buffer and whose size does not depend
- * on data.
+ * If the artifact uses a GPU, a numeric input may be in the GPU's memory. So
+ * may a numeric output, if it has a buffer and its size does not depend on
+ * data.
  *
- * Of an output the caller sets only `device`, `buffer` and `capacity`, and a
- * run sets the rest. With no buffer, the context holds the result. It always
- * holds the text of strings, and what the items of a container point to. What
- * an output points to in the context is valid until the next call on that
- * context.
+ * For an output, the caller sets `device`, `buffer` and `capacity`, and the run
+ * sets the other members. If there is no buffer, the result is in memory that
+ * the context owns. The text of strings and the data of a container's items are
+ * always in such memory. It is valid until the next call on the context.
  */
 typedef struct onnxc_value {
   int32_t kind;   /* onnxc_kind */
@@ -115,14 +115,15 @@ typedef struct onnxc_value {
   const int64_t *shape;
   const void *data;
   size_t count;
-  void *buffer;    /* It must not overlap an input or another output. */
+  void *buffer;    /* Must not overlap an input or another output. */
   size_t capacity; /* In bytes. */
 } onnxc_value;
 
-/* Threads that contexts can share: a pool of onnxc_create_pool, or your own. */
+/* A thread pool for contexts to share: from onnxc_create_pool, or your own. */
 typedef struct onnxc_executor {
   /* Calls job(argument, i) once for each i below count, on any threads and in
-   * any order, and returns when all have. Jobs never wait for each other. */
+   * any order, and returns when all calls have returned. Jobs never wait for
+   * each other. */
   void (*parallel_for)(struct onnxc_executor *self,
                        void (*job)(void *argument, int32_t i), void *argument,
                        int32_t count);
@@ -137,66 +138,73 @@ typedef struct onnxc_allocator {
   void *user;
 } onnxc_allocator;
 
-/* Start from onnxc_default_options(); zero is the default of every member. What
- * the options point to must outlive the context, except `message`. */
+/* Start from onnxc_default_options(); zero is the default of every member.
+ * Everything that the options point to, except `message`, must outlive the
+ * context. */
 typedef struct onnxc_options {
   size_t struct_size;
-  /* By default the executor's threads, or the CPUs that the process's affinity
-   * and its cgroup's quota allow, but no more than fit the budget. */
+  /* The number of threads for a run. The default is the executor's number, or
+   * else the number of CPUs that the process's affinity mask and cgroup quota
+   * allow. The default is lowered until it fits the memory budget. */
   int32_t threads;
   /* Keeps denormal floats even if the model was compiled to flush them. */
   int32_t keep_denormals;
   onnxc_executor *executor;
-  /* The most bytes for weights, arena, held outputs, what depends on data, the
-   * context and its own threads. By default the model's. */
+  /* A limit in bytes on the sum of the weights, the arena, the context with its
+   * threads and the outputs that it holds, and memory whose size depends on
+   * data. The default is the budget that the model was compiled with. */
   uint64_t memory_budget;
-  /* Scratch memory, which models that take turns can share. */
+  /* The caller's memory for intermediate tensors. Contexts that never run at
+   * the same time can share it. By default the context allocates its own. */
   void *arena;
   size_t arena_bytes;
   const onnxc_allocator *allocator;
-  /* For an artifact whose weights are not embedded: a file, or its content. */
+  /* For a model compiled with --weights external: the path of the weights file,
+   * or its content. The default is the file beside the artifact. */
   const char *weights_path;
   const void *weights;
   size_t weights_bytes;
   /* Receives the reason if the context cannot be created. */
   char *message;
   size_t message_capacity;
-  /* Contexts with equal seeds draw equal random numbers, run after run. With
-   * none, only the nodes that have a seed of their own do. */
+  /* Contexts with equal seeds draw equal random numbers, run after run. With no
+   * seed, only nodes that have a `seed` attribute are repeatable. */
   uint64_t seed;
-  /* For an artifact that uses a GPU: the most bytes there, by default the
-   * model's; a CUstream of the device's primary context, by default one of the
-   * context's own; and the number of the device. */
+  /* The limit in bytes on GPU memory. The default is the model's. */
   uint64_t cuda_memory_budget;
+  /* A CUstream of the device's primary CUDA context. By default the onnxc
+   * context creates a stream. */
   void *cuda_stream;
-  int32_t cuda_device;
+  int32_t cuda_device; /* The index of the GPU. */
   /* Treats denormal floats as zero, which some CPUs compute much faster. */
   int64_t flush_denormals;
 } onnxc_options;
 
 /* One dimension of an input or an output. */
 typedef struct onnxc_dim {
-  /* NULL if it is fixed. An output's may be a formula, such as "2*seq + 1", or
-   * "?" if it depends on data. */
+  /* NULL if the size is fixed. For an output, the name may be a formula such as
+   * "2*seq + 1", or "?" if the size depends on data. */
   const char *name;
   int64_t min, max;
-  /* Its position in the model's `dims`, or -1 if it is not one of them. */
+  /* The index in onnxc_model.dims, or -1 if the dimension is not listed. */
   int64_t index;
 } onnxc_dim;
 
-/* The shape of a container's port has one dimension, which is its count. */
+/* Describes an input or an output of a model. For a container, the shape has
+ * one dimension, which is the number of items. */
 typedef struct onnxc_port {
   const char *name;
   int32_t kind; /* onnxc_kind */
   int32_t type; /* onnxc_type */
-  /* -1 if it may differ between items or between runs. onnxc_measure gives
-   * such an output that rank too. */
+  /* -1 if the rank may differ between items or between runs. onnxc_measure also
+   * gives -1 as the rank of such an output. */
   int32_t rank;
   const onnxc_dim *shape;
-  /* Only of a container: what it holds. A map has keys too. */
+  /* For a container, describes its items; for a map, also its keys. */
   const struct onnxc_port *item, *keys;
 } onnxc_port;
 
+/* Describes one place where the model calls a kernel. */
 typedef struct onnxc_launch {
   const char *kernel;
   const char *strategy;
@@ -205,26 +213,28 @@ typedef struct onnxc_launch {
   int32_t device;           /* onnxc_device */
 } onnxc_launch;
 
-/* One launch of one run. */
+/* The timing of one launch in one run, for onnxc_trace. */
 typedef struct onnxc_event {
-  int32_t launch;      /* Its position among the model's. */
-  int32_t threads;     /* How many worked on it. */
+  int32_t launch;      /* The index in onnxc_model.launches. */
+  int32_t threads;     /* The number of threads that worked on it. */
   uint64_t start, end; /* Nanoseconds of the system's monotonic clock. */
-  /* Of a kernel on the CPU: the arithmetic of its product, done directly, and
-   * the size of the tensors that it reads and writes. */
+  /* For a CPU kernel: the operations that its matmul or convolution takes by
+   * the direct algorithm, and the bytes that it reads and writes. */
   int64_t flops, bytes;
 } onnxc_event;
 
 typedef void onnxc_tracer(void *user, const onnxc_event *event);
 
-/* The state of one run at a time. Different contexts can run at once. While one
- * thread is in a call on a context, another's call returns ONNXC_BUSY, or waits
- * if it has no status; only onnxc_cancel and the calls that take a const
- * context go ahead. A forked child can use and destroy the contexts that it
- * inherits. */
+/* Owns the memory and the threads with which a model does one run at a time.
+ * Different contexts can run concurrently.
+ *
+ * While one thread is in a call on a context, a call from another thread
+ * returns ONNXC_BUSY, or waits if it returns no status. The exceptions are
+ * onnxc_cancel and the calls that take a const context, which always work. A
+ * forked child can use and destroy the contexts that it inherits. */
 typedef struct onnxc_context onnxc_context;
 
-/* Use the inline functions below instead. */
+/* The runtime's entry points. Call them through the inline functions below. */
 typedef struct onnxc_functions {
   size_t struct_size;
   onnxc_status (*create)(const onnxc_options *, onnxc_context **);
@@ -253,18 +263,18 @@ typedef struct onnxc_property {
   onnxc_string key, value;
 } onnxc_property;
 
-/* In place of the version of a model whose file gives none. */
+/* The value of onnxc_metadata.version if the file has no model_version. */
 #define ONNXC_NO_VERSION INT64_MAX
 
-/* What the ONNX file says about its model. Each text has the file's bytes,
- * whatever those are, and is followed by a zero byte. */
+/* The metadata of the ONNX file. Each string has the file's bytes, even if they
+ * are not valid UTF-8, and is followed by a zero byte. */
 typedef struct onnxc_metadata {
   size_t struct_size;
   onnxc_string producer_name, producer_version, domain, description;
   onnxc_string graph_name, graph_description;
   int64_t version;
   size_t property_count;
-  const onnxc_property *properties; /* In the order of their keys. */
+  const onnxc_property *properties; /* Sorted by key. */
 } onnxc_metadata;
 
 /* A compiled model. It is constant, and all its contexts share its weights. */
@@ -275,29 +285,29 @@ typedef struct onnxc_model {
   const char *name;
   const char *compiler_version;
   const char *triple;
-  const char *cpu; /* Or several, with commas between them. */
+  const char *cpu; /* One name, or several separated by commas. */
   int32_t input_count, output_count, dim_count, launch_count;
   const onnxc_port *const *inputs;
   const onnxc_port *const *outputs;
-  /* The free dimensions, which the inputs and the state decide. */
+  /* The free dimensions. A run takes their sizes from its inputs and state. */
   const onnxc_dim *dims;
   const onnxc_launch *const *launches;
   uint64_t weights_bytes;
   /* An arena of activation_bytes + threads * workspace_bytes fits any input.
    * Strings, containers and sizes that depend on data use the allocator. */
   uint64_t activation_bytes, workspace_bytes, arena_alignment;
-  uint64_t memory_budget; /* That it was compiled for, or zero. */
-  /* What a budget counts beside the arena: the context with its state and
-   * the weights that are resident, and each thread that the context starts. */
+  uint64_t memory_budget; /* The budget of the compile, or zero for none. */
+  /* What a budget counts in addition to the arena. `fixed_bytes` is the
+   * context, its state and the resident weights. `thread_bytes` is for each
+   * thread that the context starts. */
   uint64_t fixed_bytes, thread_bytes;
-  const char *weights_file; /* Its name, or NULL if the weights are embedded. */
+  const char *weights_file; /* A file name; NULL for embedded weights. */
   /* The oldest GPU that it runs on, such as "sm_80"; NULL if it needs none. */
   const char *gpu;
-  /* On that: its budget or zero, its weights with the context, and its arena.
-   */
+  /* GPU memory: the budget or zero, the weights and context, and the arena. */
   uint64_t cuda_memory_budget, cuda_fixed_bytes, cuda_arena_bytes;
-  /* What a context keeps between runs, by the names of the inputs that it
-   * stands for. The most that a dimension can be is its capacity. */
+  /* The tensors that a context keeps between runs, named after the inputs that
+   * --state replaced. The `max` of each dimension is its capacity. */
   int32_t state_count;
   const onnxc_port *const *state;
   uint64_t state_bytes;
@@ -309,12 +319,12 @@ typedef struct onnxc_attribute {
   onnxc_value value; /* A tensor; a number or a string has rank zero. */
 } onnxc_attribute;
 
-/* What the function of a custom op gets. All of it lasts until that returns. */
+/* The argument of a custom op's function. It is valid during that call. */
 typedef struct onnxc_call {
   size_t struct_size;
   const char *node;
   int32_t input_count, output_count, attribute_count;
-  const onnxc_value *inputs; /* One that is left out is an empty optional. */
+  const onnxc_value *inputs; /* An omitted input is an empty optional. */
   const onnxc_attribute *attributes;
   /* Call it once for each output, and fill the buffer that it returns. NULL
    * means that the run has failed, and the function should return. */
@@ -322,8 +332,8 @@ typedef struct onnxc_call {
                   const int64_t *shape);
 } onnxc_call;
 
-/* Returns NULL, or a message that fails the run. Contexts may call it at once.
- */
+/* The function of a custom op. It returns NULL, or a message that fails the
+ * run. Several contexts may call it concurrently. */
 typedef const char *onnxc_custom_op(const onnxc_call *call);
 
 /* A context starts with a pointer to its model. */
@@ -331,7 +341,7 @@ static inline const onnxc_model *onnxc_model_of(const onnxc_context *context) {
   return *(const onnxc_model *const *)(const void *)context;
 }
 
-/* It is empty for an artifact of onnxc 0.1.0. */
+/* The model's metadata, which is empty for an artifact of onnxc 0.1.0. */
 static inline const onnxc_metadata *
 onnxc_metadata_of(const onnxc_model *model) {
   static const onnxc_metadata none = {
@@ -378,37 +388,40 @@ static inline onnxc_value onnxc_container(onnxc_kind kind, size_t count,
   return value;
 }
 
-/* An output on the CPU, written to `buffer`; with NULL, held by the context. */
+/* An output on the CPU. The run writes it to `buffer`, or to memory that the
+ * context owns if `buffer` is NULL. */
 static inline onnxc_value onnxc_output(void *buffer, size_t capacity) {
   onnxc_value value = {ONNXC_TENSOR, ONNXC_CPU, 0,      0,       NULL,
                        NULL,         0,         buffer, capacity};
   return value;
 }
 
-/* `options` may be NULL. On failure, *context is NULL. */
+/* Creates a context. `options` may be NULL. On failure, *context is NULL. */
 static inline onnxc_status onnxc_create(const onnxc_model *model,
                                         const onnxc_options *options,
                                         onnxc_context **context) {
   return model->functions->create(options, context);
 }
 
-/* Cancels a run that another thread is in, and waits for it. */
+/* Frees a context, which may be NULL. If another thread is running it, this
+ * first cancels the run and waits for it. */
 static inline void onnxc_destroy(onnxc_context *context) {
   if (context)
     onnxc_model_of(context)->functions->destroy(context);
 }
 
-/* Both arrays are in the model's order. After a failure the outputs hold
- * nothing of use, the state is as it was, and the context can run again. */
+/* Runs the model. The arrays are in the order of onnxc_model.inputs and
+ * .outputs. After a failure the outputs are undefined, the state is unchanged,
+ * and the context can run again. */
 static inline onnxc_status onnxc_run(onnxc_context *context,
                                      const onnxc_value *inputs,
                                      onnxc_value *outputs) {
   return onnxc_model_of(context)->functions->run(context, inputs, outputs);
 }
 
-/* From the inputs' shapes alone, gives the outputs' types and shapes, and the
- * size of the arena for this context's threads. Either may be NULL. A dimension
- * that depends on data is -1. */
+/* Computes, from the inputs' shapes alone, the outputs' types and shapes and
+ * the arena's size for this context's threads. `outputs` or `arena_bytes` may
+ * be NULL. A dimension that depends on data is -1. */
 static inline onnxc_status onnxc_measure(onnxc_context *context,
                                          const onnxc_value *inputs,
                                          onnxc_value *outputs,
@@ -417,8 +430,9 @@ static inline onnxc_status onnxc_measure(onnxc_context *context,
                                                      arena_bytes);
 }
 
-/* The least budget under which this context can run inputs of these shapes,
- * into the caller's buffers. What depends on data comes on top. */
+/* Computes the smallest budget under which this context can run inputs of these
+ * shapes, if the caller provides the output buffers. Memory whose size depends
+ * on data is not included. */
 static inline onnxc_status onnxc_memory_needed(onnxc_context *context,
                                                const onnxc_value *inputs,
                                                uint64_t *bytes) {
@@ -426,21 +440,23 @@ static inline onnxc_status onnxc_memory_needed(onnxc_context *context,
                                                            bytes);
 }
 
-/* The tokens in the cache of a model that was compiled with --state: the most
- * that a dimension of its state has grown to. Without the flag it is -1. */
+/* The number of tokens in the cache, which is the largest size that a dimension
+ * of the state has grown to. It is -1 for a model that was compiled without
+ * --state. */
 static inline int64_t onnxc_state_length(const onnxc_context *context) {
   return onnxc_model_of(context)->functions->state_length(context);
 }
 
-/* Cuts the cache back to its first tokens. A length of zero resets any state to
- * that of a new context: empty, or all zeros. */
+/* Keeps only the first `length` tokens of the cache. A length of zero resets
+ * any state to that of a new context: empty, or all zeros. */
 static inline onnxc_status onnxc_rewind(onnxc_context *context,
                                         int64_t length) {
   return onnxc_model_of(context)->functions->rewind(context, length);
 }
 
-/* Gives the size of the saved state, and writes that to `buffer` unless it is
- * NULL. Any artifact of the same model can restore it, and no other. */
+/* Serializes the state to `buffer`, and sets *bytes to its size. With a NULL
+ * buffer it only sets the size. Only an artifact of the same model can restore
+ * the result. */
 static inline onnxc_status onnxc_save_state(onnxc_context *context,
                                             void *buffer, size_t capacity,
                                             size_t *bytes) {
@@ -448,14 +464,14 @@ static inline onnxc_status onnxc_save_state(onnxc_context *context,
                                                         capacity, bytes);
 }
 
-/* After a failure the state is as it was. */
+/* Replaces the state with a saved one. After a failure it is unchanged. */
 static inline onnxc_status
 onnxc_restore_state(onnxc_context *context, const void *saved, size_t bytes) {
   return onnxc_model_of(context)->functions->restore_state(context, saved,
                                                            bytes);
 }
 
-/* The one of the model's CPUs whose code this context runs. */
+/* Names the CPU, among those compiled for, whose kernels this context uses. */
 static inline const char *onnxc_cpu(const onnxc_context *context) {
   return onnxc_model_of(context)->functions->cpu(context);
 }
@@ -470,27 +486,29 @@ static inline void onnxc_cancel(onnxc_context *context) {
   onnxc_model_of(context)->functions->cancel(context);
 }
 
-/* Makes each run add to nanoseconds[i] the time of launch i. NULL stops it. */
+/* Makes each run add the time of launch i to nanoseconds[i], which must have
+ * `launch_count` elements. NULL turns profiling off. */
 static inline void onnxc_profile(onnxc_context *context,
                                  uint64_t *nanoseconds) {
   onnxc_model_of(context)->functions->profile(context, nanoseconds);
 }
 
-/* Makes each run call `tracer` after each launch. NULL stops it. */
+/* Makes each run call `tracer` after each launch. NULL turns tracing off. */
 static inline void onnxc_trace(onnxc_context *context, onnxc_tracer *tracer,
                                void *user) {
   onnxc_model_of(context)->functions->trace(context, tracer, user);
 }
 
-/* Makes each run add to bytes[i] by how much launch i raises the peak of the
- * memory that depends on data. NULL stops it. */
+/* Makes each run add to bytes[i] the amount by which launch i raises the peak
+ * of the memory whose size depends on data. NULL turns that off. */
 static inline void onnxc_profile_memory(onnxc_context *context,
                                         uint64_t *bytes) {
   onnxc_model_of(context)->functions->profile_memory(context, bytes);
 }
 
-/* A pool that contexts of any model can use. While one run has it, another
- * works on its own thread. Its code is `model`'s, which must stay loaded. */
+/* Creates a thread pool that contexts of any model can use as their executor.
+ * While one run is using the pool, a second run works on its caller's thread
+ * alone. The pool's code is in `model`'s artifact, which must stay loaded. */
 static inline onnxc_status onnxc_create_pool(const onnxc_model *model,
                                              int32_t threads,
                                              onnxc_executor **pool) {

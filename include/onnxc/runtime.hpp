@@ -50,7 +50,7 @@ constexpr onnxc_type typeOf = [] {
   }
 }();
 
-/// A view of the caller's elements, which must outlive the run.
+/// An input: a view of the caller's elements, which must outlive the run.
 class Input {
 public:
   template <std::ranges::contiguous_range Range>
@@ -59,7 +59,7 @@ public:
         value(onnxc_input(typeOf<std::ranges::range_value_t<Range>>,
                           static_cast<int32_t>(shape.size()), nullptr,
                           std::ranges::data(elements))) {
-    double count = 1; // It cannot overflow.
+    double count = 1; // A double, so that the product cannot wrap.
     for (int64_t size : shape)
       count *= static_cast<double>(size);
     if (count != static_cast<double>(std::ranges::size(elements)))
@@ -82,12 +82,13 @@ private:
   onnxc_value value;
 };
 
-/// A view of a result. What lies in the context lasts until its next call.
+/// A view of a result. Elements that the context owns are valid until the next
+/// call on that context.
 class Output {
 public:
-  /// The context is to hold the elements.
+  /// An output whose elements the context will own.
   Output() = default;
-  /// They are to be written here.
+  /// An output that the run writes to `buffer`.
   template <std::ranges::contiguous_range Range>
   Output(Range &&buffer)
     requires std::ranges::borrowed_range<Range>
@@ -112,7 +113,7 @@ public:
   onnxc_value value = onnxc_output(nullptr, 0);
 };
 
-/// What the ONNX file says about its model. The texts lie in the artifact.
+/// The metadata of the ONNX file. The strings point into the artifact.
 struct ModelMetadata {
   explicit ModelMetadata(const onnxc_model *model) {
     auto view = [](onnxc_string text) {
@@ -137,7 +138,7 @@ struct ModelMetadata {
   std::map<std::string_view, std::string_view> properties;
 };
 
-/// Owns an `onnxc_context`. Whatever fails throws an Error.
+/// Owns an `onnxc_context`. Each method throws an Error if it fails.
 class Context {
 public:
   explicit Context(const onnxc_model *model,
@@ -151,8 +152,8 @@ public:
     handle.reset(context);
   }
 
-  /// Both lists are in the model's order. By default the context holds all
-  /// outputs.
+  /// Runs the model. Both lists are in the model's order. If `outputs` is
+  /// empty, the context owns all results.
   std::vector<Output> run(const std::vector<Input> &inputs,
                           std::vector<Output> outputs = {}) {
     const onnxc_model &model = *onnxc_model_of(get());
@@ -180,7 +181,7 @@ public:
     return ModelMetadata(onnxc_model_of(get()));
   }
 
-  /// Any thread may call it.
+  /// Ends the run in progress. Any thread may call it.
   void cancel() const { onnxc_cancel(get()); }
 
   int64_t stateLength() const { return onnxc_state_length(get()); }
@@ -196,7 +197,7 @@ public:
     check(onnxc_restore_state(get(), saved.data(), saved.size()));
   }
 
-  /// For the calls of C, such as `context.check(NAME_run(context.get(), ...))`.
+  /// For calling the C API: `context.check(NAME_run(context.get(), ...))`.
   onnxc_context *get() const { return handle.get(); }
   void check(onnxc_status status) const {
     if (status != ONNXC_OK)

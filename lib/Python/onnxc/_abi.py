@@ -107,7 +107,7 @@ class Dim(ctypes.Structure):
 
 
 class Port(ctypes.Structure):
-    """It points to others of its kind, so its fields follow."""
+    """The struct refers to its own type, so its fields are set after the class."""
 
 
 Port._fields_ = (
@@ -204,7 +204,7 @@ class Model(ctypes.Structure):
 
 
 def _check_whole(path: Path) -> None:
-    """The loader maps segments unseen, and a missing page would be a signal."""
+    """Refuses a truncated library, which the dynamic loader would map and then crash on."""
     with path.open("rb") as file:
         start = file.read(4096)
     if not start.startswith(b"\x7fELF"):
@@ -225,7 +225,7 @@ _generations: dict[Path, list[tuple[int, int]]] = {}
 
 
 def _fresh_spelling(path: Path) -> str:
-    """The loader knows a library by its path, so a recompiled one needs another spelling."""
+    """A new spelling of a recompiled file's path, since dlopen caches libraries by path."""
     status = path.stat()
     identity = (status.st_ino, status.st_mtime_ns)
     known = _generations.setdefault(path, [])
@@ -236,12 +236,12 @@ def _fresh_spelling(path: Path) -> str:
 
 
 def when_collected(owner: object, release: Callable[..., object], *arguments: object) -> None:
-    """But not at exit: a daemon thread may be in a run, and the system frees all anyway."""
+    """Registers a finalizer that is skipped at exit, when a daemon thread may be in a run."""
     weakref.finalize(owner, release, *arguments).atexit = False  # type: ignore[misc]
 
 
 class Artifact:
-    """A loaded library, which stays so as long as this object lives."""
+    """A library that stays loaded as long as this object lives."""
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         file = Path(path).absolute()

@@ -37,11 +37,14 @@ def compile(
 ) -> None:
     """Compiles `model` to `output`, which ends in .so, .a or .o.
 
-    `dims` pins a named dimension to a number, or bounds it by (least, greatest). `shapes` sets the
-    shapes of inputs. `memory_budget` is in bytes, or as on the command line: "64MiB" or "min".
-    With `flush_denormals`, sessions by default treat denormal floats as zero.
-    An `accuracy_level` of 4 lets products by 4-bit weights round their activations to 8 bits.
-    `options` are further flags of `onnxc compile`.
+    Args:
+        dims: Pins or bounds free dimensions, as in {"batch": 1, "seq": (1, 512)}.
+        shapes: Replaces the shapes of inputs, as in {"image": ["batch", 3, 224, 224]}.
+        cpu: The CPU to compile for, such as "x86-64-v3"; by default this machine's.
+        memory_budget: A number of bytes, a size such as "64MiB", or "min".
+        flush_denormals: Makes sessions treat denormal floats as zero by default.
+        accuracy_level: 4 lets matmuls with 4-bit weights round their activations to 8 bits.
+        options: Any other flags of `onnxc compile`.
     """
     command = [str(prefix() / "bin/onnxc"), "compile", f"--output={os.fspath(output)}", *options]
     for name, value in (dims or {}).items():

@@ -10,11 +10,11 @@ class InvalidError(Error, ValueError):
 
 
 class UnsupportedError(Error):
-    """The model is valid, and uses something that is not implemented."""
+    """The model is valid, but uses something that onnxc does not implement."""
 
 
 class StateFullError(Error):
-    """A run would take a cache past its capacity. The state is as it was."""
+    """A run would take a cache past its capacity. The state is unchanged."""
 
 
 class CancelledError(Error):
@@ -22,4 +22,4 @@ class CancelledError(Error):
 
 
 class OverBudgetError(Error):
-    """The model needs more memory than it was given."""
+    """The model needs more memory than its budget."""

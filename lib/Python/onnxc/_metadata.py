@@ -1,4 +1,4 @@
-"""What the ONNX file says about its model."""
+"""The metadata that an artifact keeps from its ONNX file."""
 
 import ctypes
 from dataclasses import dataclass, field
@@ -8,7 +8,7 @@ from onnxc import _abi
 
 @dataclass(frozen=True)
 class ModelMetadata:
-    """As ONNX Runtime's. Bytes that are not UTF-8 come as with `errors="surrogateescape"`."""
+    """Like ONNX Runtime's class. Invalid UTF-8 is decoded with `errors="surrogateescape"`."""
 
     producer_name: str = ""
     producer_version: str = ""
@@ -25,7 +25,7 @@ def _decode(text: _abi.String) -> str:
 
 
 def metadata_of(model: _abi.Model) -> ModelMetadata:
-    """It is empty for an artifact of onnxc 0.1.0."""
+    """Reads the metadata, which is empty for an artifact of onnxc 0.1.0."""
     if model.struct_size <= _abi.Model.metadata.offset:
         return ModelMetadata()
     own = model.metadata.contents

@@ -20,7 +20,7 @@ from onnxc._values import Array, address
 
 @dataclass(frozen=True)
 class Port:
-    """An input or an output, as ONNX Runtime describes one."""
+    """Describes an input or an output, like ONNX Runtime's NodeArg."""
 
     name: str
     shape: list[int | str]
@@ -37,7 +37,7 @@ def _describe(port: _abi.Port) -> Port:
 
 
 def _is_plain(port: _abi.Port) -> bool:
-    """Whether it is an array of numbers whose shape is known before a run."""
+    """Whether the port is a numeric tensor whose shape is known before a run."""
     sized = all(port.shape[axis].name != b"?" for axis in range(port.rank))
     return sized and port.rank >= 0 and port.kind == _abi.TENSOR and port.type != _abi.STRING
 
@@ -50,7 +50,7 @@ _sessions: "weakref.WeakSet[Session]" = weakref.WeakSet()
 
 
 def _renew_locks() -> None:
-    """A forked child lacks the thread that may have been in a run, and would wait for it."""
+    """Replaces the locks in a forked child, where a thread that held one does not exist."""
     for session in _sessions:
         session._lock = threading.Lock()
 
@@ -59,14 +59,14 @@ os.register_at_fork(after_in_child=_renew_locks)
 
 
 class _Stage:
-    """Small arrays that a model is bound to. Copying is quicker than taking an address."""
+    """Fixed buffers for small runs: copying a small array is faster than taking its address."""
 
     MOST_BYTES = 8192
 
     def __init__(
         self, inputs: Mapping[str, Array], outputs: Sequence[Array], values: Sequence[Any]
     ) -> None:
-        """Takes after the arrays and the `onnxc_value`s of a run."""
+        """Copies the arrays and the `onnxc_value`s of a finished run."""
         self._inputs = [(name, array.copy()) for name, array in inputs.items()]
         self.outputs = [array.copy() for array in outputs]
         self._values = [type(some).from_buffer_copy(some) for some in values]
@@ -77,7 +77,7 @@ class _Stage:
         self.input_values, self.output_values = map(ctypes.addressof, self._values)
 
     def take(self, feed: Mapping[str, Any]) -> bool:
-        """Whether the feed has just these shapes and types."""
+        """Copies the feed into the buffers. Returns False if its shapes or types differ."""
         for name, own in self._inputs:
             array = feed.get(name)
             if type(array) is not np.ndarray or array.dtype != own.dtype:
@@ -91,16 +91,21 @@ class _Stage:
 class Session:
     """A compiled model, ready to run. Threads that share one take turns.
 
-    `threads` is by default the number of CPUs that the process may use. With `memory_budget`, in
-    bytes, a run that would need more raises OverBudgetError. The arrays that `run` returns are the
-    caller's, and do not count. Sessions with the same `seed` draw the same random numbers, and
-    with none they differ. `flush_denormals` overrides what the artifact was compiled to do.
-    `weights` is the file of external weights, if that is not beside the artifact. For an artifact
-    that uses a GPU, the `cuda_` options are those of `onnxc_options`.
+    Args:
+        path: The artifact, which must be a .so file.
+        threads: The threads for a run; by default, the CPUs that the process may use.
+        memory_budget: A limit in bytes. A run that would need more raises OverBudgetError. The
+            arrays that `run` returns do not count.
+        seed: Sessions with the same seed draw the same random numbers. By default each differs.
+        weights: The file of external weights, if it is not beside the artifact.
+        flush_denormals: Whether denormal floats count as zero; by default, as it was compiled.
+        cuda_device: The index of the GPU, for an artifact that uses one.
+        cuda_stream: A CUstream to run on; by default the session creates one.
+        cuda_memory_budget: A limit in bytes on GPU memory.
 
     Strings are arrays of objects, a sequence is a list, a map a dict, and an empty optional None.
 
-    A session pickles as the paths of its files, its options but for the stream, and its state.
+    A pickled session holds the paths of its files, its options except the stream, and its state.
     """
 
     def __init__(
@@ -190,7 +195,7 @@ class Session:
 
     @property
     def cpu(self) -> str:
-        """The one of the artifact's CPUs whose code runs here."""
+        """The CPU, among those that the artifact was compiled for, whose kernels are in use."""
         return bytes(self._functions.cpu(self._context)).decode()
 
     def get_inputs(self) -> list[Port]:
@@ -203,7 +208,7 @@ class Session:
         return metadata_of(self._model)
 
     def memory_needed(self, input_feed: Mapping[str, Any]) -> int:
-        """The least budget for inputs of these shapes. What depends on data comes on top."""
+        """The smallest budget for inputs of these shapes, without memory that depends on data."""
         needed = ctypes.c_uint64()
         with self._lock:
             alive: list[object] = []
@@ -212,7 +217,7 @@ class Session:
         return needed.value
 
     def run(self, output_names: Sequence[str] | None, input_feed: Mapping[str, Any]) -> list[Any]:
-        """Returns the named outputs, or all of them. The GIL is released meanwhile."""
+        """Runs the model without the GIL, and returns the named outputs, or all for None."""
         positions = list(map(self._position, output_names)) if output_names else None
         with self._lock:
             stage = self._stage
@@ -230,16 +235,17 @@ class Session:
 
     @property
     def state_length(self) -> int:
-        """The tokens in the cache of a model that was compiled with --state."""
+        """The number of tokens in the cache of a model that was compiled with --state."""
         with self._state():
             return int(self._functions.state_length(self._context))
 
     def rewind(self, length: int = 0) -> None:
-        """Cuts the cache back to its first tokens. By default, resets any state."""
+        """Keeps only the first `length` tokens of the cache. Zero resets any kind of state."""
         with self._state():
             self._check(self._functions.rewind(self._context, length))
 
     def save_state(self) -> bytes:
+        """Serializes the state, for `restore_state`."""
         size = ctypes.c_size_t()
         with self._state():
             self._check(self._functions.save_state(self._context, None, 0, size))
@@ -248,14 +254,15 @@ class Session:
         return saved.raw
 
     def restore_state(self, saved: bytes) -> None:
-        """Takes what any artifact of the same model has saved, and refuses that of another."""
+        """Replaces the state with one that an artifact of the same model has saved."""
         with self._state():
             self._check(self._functions.restore_state(self._context, saved, len(saved)))
 
     def bind(self, inputs: Mapping[str, Any], outputs: Mapping[str, Any]) -> Callable[[], None]:
-        """Returns a function that runs the model on these very arrays, and writes to `outputs`.
+        """Returns a function that runs the model on these arrays, without copying them.
 
-        Each is a contiguous numpy array, or one on the GPU that has `__cuda_array_interface__`.
+        Both dicts map names to arrays, and each call overwrites those in `outputs`. An array is a
+        contiguous numpy array, or a GPU array that has `__cuda_array_interface__`.
         """
         if inputs.keys() != {port.name for port in self._inputs}:
             raise self._wrong_names(inputs)
@@ -334,7 +341,7 @@ class Session:
     def _bind_values(
         self, ports: list[_abi.Port], feed: Mapping[str, Any], alive: list[object]
     ) -> None:
-        """An optional need not be fed."""
+        """Binds inputs of any kind. An optional input may be left out of the feed."""
         named = {described.name: port for described, port in zip(self._inputs, ports, strict=True)}
         feed = {name: None for name in named if named[name].kind == _abi.OPTIONAL} | {**feed}
         if feed.keys() != named.keys():

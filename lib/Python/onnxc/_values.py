@@ -33,7 +33,7 @@ def address(array: Array) -> int:
 
 @functools.cache
 def dtype_of(code: int) -> np.dtype[Any]:
-    """A type that numpy lacks is that of ml_dtypes, or without that package, its bits."""
+    """The dtype of an ONNX type. One that numpy lacks is from ml_dtypes, or else raw bits."""
     name, kind = _abi.TYPES[code]
     if isinstance(kind, str):
         try:
@@ -45,7 +45,7 @@ def dtype_of(code: int) -> np.dtype[Any]:
 
 
 def type_name(port: _abi.Port) -> str:
-    """As ONNX Runtime spells it: seq(tensor(float))."""
+    """The port's type as ONNX Runtime spells it, such as seq(tensor(float))."""
     if port.kind == _abi.TENSOR:
         return f"tensor({_abi.TYPES[port.type][0]})"
     item = type_name(port.item.contents)
@@ -79,9 +79,9 @@ def interface_of(array: Any) -> Mapping[str, Any]:
 
 
 def refer(array: Any, expected: int = 0) -> _abi.Value:
-    """An array of numbers where it is, on either device, as an input or as an output.
+    """Points to a numeric array on either device, without a copy, as an input or an output.
 
-    Its type is the expected one if that has its dtype, as without ml_dtypes several do.
+    Without ml_dtypes several ONNX types share a dtype; `expected` chooses among those.
     """
     on_gpu, face = hasattr(array, "__cuda_array_interface__"), interface_of(array)
     dtype, shape = np.dtype(face["typestr"]) if on_gpu else array.dtype, face["shape"]
@@ -100,7 +100,7 @@ def refer(array: Any, expected: int = 0) -> _abi.Value:
 
 
 def _encode_strings(name: str, texts: Array, alive: list[object]) -> int:
-    """All text goes into one buffer, and the elements point into that."""
+    """Encodes strings: all text goes into one buffer, and the elements point into it."""
     try:
         encoded = [t if isinstance(t, bytes) else str.encode(t) for t in texts.ravel().tolist()]
     except (TypeError, UnicodeError):
@@ -124,7 +124,7 @@ def _items(name: str, port: _abi.Port, given: Any) -> list[tuple[_abi.Port, Any]
 
 
 def encode(name: str, port: _abi.Port, given: Any, alive: list[object]) -> _abi.Value:
-    """The value points to what this adds to `alive`."""
+    """Converts a Python value. The buffers that the result points to are added to `alive`."""
     value = _abi.Value(kind=port.kind, type=port.type)
     if port.kind != _abi.TENSOR:
         items = [encode(name, *item, alive) for item in _items(name, port, given)]
@@ -160,7 +160,7 @@ def _decode_tensor(value: _abi.Value) -> Array:
 
 
 def _decode_maps(maps: Iterable[_abi.Value]) -> list[dict[Any, Any]]:
-    """A classifier gives one for each sample, all with the same keys, which are decoded once."""
+    """Decodes maps. A classifier's maps all have the same keys, so those are decoded once."""
     results, known = [], dict[bytes, list[Any]]()
     for value in maps:
         pair = _Pair.from_address(value.data)

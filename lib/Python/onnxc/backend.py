@@ -33,7 +33,7 @@ class Prepared(base.BackendRep):  # type: ignore[misc]
         self.session = session
 
     def run(self, inputs: Any, **kwargs: Any) -> tuple[Any, ...]:
-        """The inputs are a dict by name, a list in the model's order, or the only one."""
+        """Takes a dict by name, a list in the model's order, or a single array."""
         if not isinstance(inputs, Mapping):
             names = [port.name for port in self.session.get_inputs()]
             values = inputs if isinstance(inputs, list | tuple) else [inputs]
