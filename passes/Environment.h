@@ -1,4 +1,4 @@
-// What the graph passes need from above. The Driver fills it in.
+// What the graph passes need from above. lib/Compiler/Setup.cpp fills it in.
 
 #pragma once
 

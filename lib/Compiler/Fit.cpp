@@ -70,11 +70,10 @@ namespace {
 class Fitter {
 public:
   Fitter(ModuleOp graph, const Targets &targets, Environment environment,
-         const MemoryOptions &options, StringRef model)
+         const MemoryAccounting &accounting, StringRef model)
       : graph(graph), targets(targets), quiet(std::move(environment)),
-        options(options), model(model) {
+        accounting(accounting), model(model) {
     quiet.trace = nullptr;
-    quiet.decisions = nullptr;
   }
 
   void fitGpu(const Budget &budget);
@@ -86,13 +85,13 @@ private:
   MemoryMap measure(const MemoryTradeoffs &tradeoffs, bool gpu) const {
     OwningOpRef<ModuleOp> copy = ModuleOp(graph).clone();
     runPasses(*copy, planningPasses(targets, quiet, tradeoffs), {});
-    return {*copy->getOps<func::FuncOp>().begin(), options, gpu};
+    return {*copy->getOps<func::FuncOp>().begin(), accounting, gpu};
   }
 
   ModuleOp graph;
   const Targets &targets;
   Environment quiet;
-  const MemoryOptions &options;
+  const MemoryAccounting &accounting;
   StringRef model;
 };
 } // namespace
@@ -114,9 +113,9 @@ void Fitter::fitGpu(const Budget &budget) {
 }
 
 void Fitter::fitCpu(const Budget &budget) {
-  bool couldStream = options.countsWeights && !targets.cuda;
+  bool couldStream = accounting.countsWeights && !targets.cuda;
   SmallVector<MemoryTradeoffs> series =
-      seriesFor(graph, couldStream && options.hasExternalWeights);
+      seriesFor(graph, couldStream && accounting.hasExternalWeights);
   std::optional<MemoryMap> least;
   for (MemoryTradeoffs &tradeoffs : series) {
     tradeoffs.gpuAllowance = fit.tradeoffs.gpuAllowance;
@@ -133,18 +132,18 @@ void Fitter::fitCpu(const Budget &budget) {
   }
   if (budget.bytes && least)
     refuseBudget(*least, *budget.bytes,
-                 couldStream && !options.hasExternalWeights, model);
+                 couldStream && !accounting.hasExternalWeights, model);
 }
 
 Fit fitBudget(ModuleOp graph, const Targets &targets,
-              const Environment &environment, const MemoryOptions &options,
-              StringRef model) {
-  Fitter fitter(graph, targets, environment, options, model);
-  if (const Budget &budget = options.cuda ? options.cuda : options.own;
+              const Environment &environment, const Budgets &budgets,
+              const MemoryAccounting &accounting, StringRef model) {
+  Fitter fitter(graph, targets, environment, accounting, model);
+  if (const Budget &budget = budgets.cuda ? budgets.cuda : budgets.own;
       budget && targets.cuda)
     fitter.fitGpu(budget);
   if (const Budget &budget =
-          options.cpu || targets.cuda ? options.cpu : options.own)
+          budgets.cpu || targets.cuda ? budgets.cpu : budgets.own)
     fitter.fitCpu(budget);
   return fitter.fit;
 }

@@ -1,9 +1,10 @@
-// Finds the fastest plan that fits a memory budget.
+// Finds the tradeoffs with which a plan fits a memory budget.
 
 #pragma once
 
 #include "lib/Compiler/Pipeline.h"
 #include "lib/Report/MemoryMap.h"
+#include "onnxc/options.h"
 
 namespace onnxc {
 
@@ -12,15 +13,16 @@ struct Fit {
   std::optional<int64_t> cpuBudget, gpuBudget;
 };
 
-/// Plans copies of the graph, for a series of economies that does not depend on
-/// the budget, and takes the first that fits. So a larger budget never gives a
-/// slower plan. Throws if none fits, with the smallest budget that one would.
-/// Before that, the GPU is given as much of the model as its own budget holds.
+/// Plans copies of the graph with a fixed series of tradeoffs, each giving up
+/// more speed than the last, and takes the first that fits. So a larger budget
+/// never gives a slower plan. If none fits, the error names the smallest budget
+/// that one would. A GPU is first given as much of the model as its budget
+/// holds.
 Fit fitBudget(ModuleOp graph, const Targets &targets,
-              const Environment &environment, const MemoryOptions &options,
-              StringRef model);
+              const Environment &environment, const Budgets &budgets,
+              const MemoryAccounting &accounting, StringRef model);
 
-/// What an economy gives up, a phrase each.
+/// What the tradeoffs give up, in a phrase for each.
 std::vector<std::string> describe(const MemoryTradeoffs &tradeoffs);
 
 } // namespace onnxc

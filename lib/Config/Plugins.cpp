@@ -5,7 +5,7 @@
 
 namespace onnxc {
 
-void loadPlugin(StringRef path, Plugin &all) {
+static void loadPlugin(StringRef path, Plugin &all) {
   // The loader would look for a bare name among the system's libraries.
   std::string file = (path.contains('/') ? "" : "./") + path.str(), reason;
   auto library =
@@ -21,6 +21,13 @@ void loadPlugin(StringRef path, Plugin &all) {
     unsupported("the plug-in '{0}' was built for onnxc {1}, and this is {2}",
                 path, version, ONNXC_VERSION);
   reinterpret_cast<void (*)(Plugin &)>(entry)(all);
+}
+
+Plugin loadPlugins(ArrayRef<std::string> paths) {
+  Plugin all;
+  for (StringRef path : paths)
+    loadPlugin(path, all);
+  return all;
 }
 
 } // namespace onnxc

@@ -6,7 +6,7 @@
 
 namespace onnxc {
 
-/// Adds what the library registers. It stays loaded.
-void loadPlugin(StringRef path, Plugin &all);
+/// Loads the libraries for good, and returns all that they register.
+Plugin loadPlugins(ArrayRef<std::string> paths);
 
 } // namespace onnxc

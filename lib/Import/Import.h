@@ -7,29 +7,11 @@
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/IR/BuiltinOps.h"
 #include "mlir/IR/OwningOpRef.h"
+#include "onnxc/options.h"
 
 #include <map>
 
 namespace onnxc {
-
-struct ImportOptions {
-  /// The least and the greatest value of a named dimension.
-  std::map<std::string, std::pair<int64_t, int64_t>> dims;
-  /// The shape of an input; each dimension is a number or a name.
-  std::map<std::string, std::vector<std::string>> shapes;
-  /// Inputs to make constants of, and their files.
-  std::map<std::string, std::string> bindings;
-  /// The C function of each custom op, by `domain.Name`.
-  std::map<std::string, std::string> customOps;
-  /// Inputs that the context keeps, and the outputs that replace them. With
-  /// `findsState`, also those whose names have `past` and `present`.
-  std::map<std::string, std::string> state;
-  bool findsState = false;
-  /// Tensors to add to the outputs.
-  std::vector<std::string> exposed;
-  /// Whether an input that has an initializer stays an input.
-  bool keepsInitializedInputs = false;
-};
 
 struct ImportedModel {
   /// Its public function is the graph, and the private ones are the model's.

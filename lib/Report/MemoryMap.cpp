@@ -79,7 +79,8 @@ static MemoryProfile byLastNode(const MemoryProfile &profile,
   return moved;
 }
 
-MemoryMap::MemoryMap(func::FuncOp model, const MemoryOptions &options, bool gpu)
+MemoryMap::MemoryMap(func::FuncOp model, const MemoryAccounting &options,
+                     bool gpu)
     : isGpu(gpu), threads(gpu ? 1 : options.threads),
       contextBytes(gpu ? gpuRecordBytes : contextBytesOf(model)) {
   SmallVector<Operation *> launches = plan::launchesIn(model);

@@ -9,20 +9,11 @@
 
 namespace onnxc {
 
-struct Budget {
-  /// None for no limit. With `isSmallest`, it is the least that any plan needs.
-  std::optional<int64_t> bytes;
-  bool isSmallest = false;
-
-  explicit operator bool() const { return bytes || isSmallest; }
-};
-
-struct MemoryOptions {
-  /// That of the EP's own device stands for whichever of the other two is not
-  /// given.
-  Budget own, cpu, cuda;
+/// What counts as resident, besides the buffers of the plan.
+struct MemoryAccounting {
   int64_t threads = 1;
   bool countsWeights = true, hasExternalWeights = false;
+  std::string profileFile;
   MemoryProfile profile;
 };
 
@@ -34,7 +25,8 @@ constexpr int64_t threadBytes = 64 << 10;
 constexpr int64_t gpuRecordBytes = 256;
 
 struct MemoryMap {
-  MemoryMap(func::FuncOp model, const MemoryOptions &options, bool gpu = false);
+  MemoryMap(func::FuncOp model, const MemoryAccounting &options,
+            bool gpu = false);
 
   bool isGpu;
   StringRef device() const { return isGpu ? "cuda" : "cpu"; }

@@ -25,7 +25,7 @@ static bool isOneGraph(func::FuncOp model) {
   return llvm::all_of(rest, isTransfer);
 }
 
-Summary::Summary(ModuleOp module, const MemoryOptions &options)
+Summary::Summary(ModuleOp module, const MemoryAccounting &options)
     : signature(modelIn(module)),
       streamsWeights(modelIn(module)->hasAttr(plan::streamsAttr)),
       memory(modelIn(module), options) {

@@ -12,7 +12,7 @@ namespace onnxc {
 
 struct Summary {
   /// Takes it from a finished plan. It lives as long as the plan's context.
-  explicit Summary(ModuleOp module, const MemoryOptions &options = {});
+  explicit Summary(ModuleOp module, const MemoryAccounting &options = {});
 
   struct Launch {
     std::string kernel, strategy;

@@ -8,27 +8,9 @@
 
 #include "lib/Support/LLVM.h"
 #include "mlir/IR/Diagnostics.h"
-
-#include <stdexcept>
+#include "onnxc/error.h"
 
 namespace onnxc {
-
-/// The exit statuses of the command line.
-enum class Status : uint8_t {
-  Done = 0,
-  Invalid = 1,
-  Usage = 2,
-  Unsupported = 3,
-  OverBudget = 4,
-};
-
-class Error : public std::runtime_error {
-public:
-  Error(Status status, const std::string &message)
-      : std::runtime_error(message), status(status) {}
-
-  Status status;
-};
 
 /// The input breaks a rule.
 template <typename... Args>

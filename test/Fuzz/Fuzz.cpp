@@ -2,9 +2,11 @@
 // A reader may throw an Error, and do nothing worse.
 
 #include "lib/Artifact/Output.h"
-#include "lib/Compiler/Compile.h"
+#include "lib/Compiler/Setup.h"
+#include "lib/Config/MemoryProfile.h"
 #include "lib/Config/Providers.h"
 #include "lib/Config/TuningFile.h"
+#include "lib/Import/Import.h"
 #include "lib/Import/Tensor.h"
 #include "test/Fuzz/MutateModel.h"
 #include "llvm/ADT/StringExtras.h"
@@ -35,7 +37,7 @@ static void allowRefusal(function_ref<void()> read) {
 /// The importer, and all passes up to the memory plan.
 static void fuzzModel(StringRef bytes) {
   static const Environment environment = [] {
-    CompileOptions options;
+    PassOptions options;
     options.foldsConstants = false; // That would run the model.
     return environmentFor(options);
   }();

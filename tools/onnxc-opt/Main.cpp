@@ -1,6 +1,7 @@
 // Runs single passes on IR in text, as `onnxc compile --dump ir` writes it.
 
-#include "lib/Compiler/Compile.h"
+#include "lib/Artifact/FileClaims.h"
+#include "lib/Compiler/Setup.h"
 #include "mlir/Tools/mlir-opt/MlirOptMain.h"
 #include "passes/Passes.h"
 #include "llvm/Support/CommandLine.h"
@@ -9,7 +10,7 @@ using namespace onnxc;
 namespace cl = llvm::cl;
 
 int main(int argc, char **argv) try {
-  CompileOptions options;
+  TargetOptions options;
   options.cpu = "x86-64-v3";
   cl::opt<std::string, true> cpuName("cpu",
                                      cl::desc("The CPU to plan and emit for"),
@@ -67,9 +68,9 @@ int main(int argc, char **argv) try {
   claims.read({input, options.providerFile});
   if (output != "-")
     claims.write(output, "-o");
-  if (!role.empty())
-    options.role = roleNamed(role);
-  environment = environmentFor(options);
+  PassOptions passes;
+  passes.role = role;
+  environment = environmentFor(passes, options);
   describeTargets();
   Trace trace;
   trace.target = "EP " + environment.provider.name;

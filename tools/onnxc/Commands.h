@@ -3,18 +3,14 @@
 
 #pragma once
 
-#include "lib/Compiler/Compile.h"
+#include "lib/Artifact/FileClaims.h"
 #include "lib/Session/Artifact.h"
 #include "lib/Session/Session.h"
+#include "lib/Support/Error.h"
+#include "onnxc/compiler.h"
+#include "targets/CPU/Machine.h"
 
 namespace onnxc::cli {
-
-struct CompileFlags {
-  CompileOptions options;
-  /// Of `ir`, `memory`, `strategies` and `trace`.
-  std::set<std::string> dumps;
-  std::string dumpDir;
-};
 
 struct RunFlags {
   std::string artifact;
@@ -35,45 +31,49 @@ struct BenchFlags {
 };
 
 struct VerifyFlags {
-  CompileFlags compile;
+  CompileOptions compile;
   std::string data;
   double tolerance = 1e-4;
   bool usesOnnxRuntime = false;
 };
 
 struct TuneFlags {
-  CompileFlags compile;
+  CompileOptions compile;
   std::string output, data;
   /// For random inputs: the value of each free dimension.
   std::map<std::string, int64_t> sizes;
   double timeLimit = 300; ///< In seconds.
 };
 
+struct InspectFlags {
+  /// A model or an artifact.
+  std::string file;
+  ImportOptions import;
+};
+
 struct EpsFlags {
   std::string name, file;
-  Plugin plugins;
+  std::vector<std::string> plugins;
   bool json = false;
 };
 
-void compileCommand(const CompileFlags &flags);
+void compileCommand(const CompileOptions &options);
 void runCommand(const RunFlags &flags);
 void benchCommand(const BenchFlags &flags);
 void verifyCommand(const VerifyFlags &flags);
 void tuneCommand(const TuneFlags &flags);
-void inspectCommand(const CompileOptions &options);
+void inspectCommand(const InspectFlags &flags);
 void epsCommand(const EpsFlags &flags);
 void opsCommand(bool json);
 
 //===--- Shared by several commands ---------------------------------------===//
 
-/// Compiles with progress on a terminal, and with the dumps that were asked
-/// for. `claims` has the other files of the command.
-std::optional<CompileResult> compileObserved(const CompileFlags &flags,
-                                             FileClaims claims = {});
+/// Compiles, and prints the progress, warnings and dumps to standard error.
+std::optional<CompileResult> compileAndPrint(const CompileOptions &options);
 
 /// The first CPU of the options whose code this machine can run. Throws if
 /// there is none.
-cpu::Machine requireRunnable(const CompileOptions &options);
+cpu::Machine requireRunnable(const TargetOptions &options);
 
 /// `folder/input_0.pb` and so on, for `kind` "input" or "output": those
 /// that exist, and their values.

@@ -1,3 +1,4 @@
+#include "lib/Config/Plugins.h"
 #include "lib/Config/Providers.h"
 #include "tools/onnxc/Commands.h"
 #include "llvm/ADT/StringExtras.h"
@@ -38,7 +39,7 @@ static void printTable(ArrayRef<Provider> providers) {
 }
 
 void epsCommand(const EpsFlags &flags) {
-  ProviderRegistry registry(flags.file, flags.plugins.providers);
+  ProviderRegistry registry(flags.file, loadPlugins(flags.plugins).providers);
   ArrayRef<Provider> shown =
       flags.name.empty() ? registry.all() : registry.choose(flags.name);
   if (!flags.json)

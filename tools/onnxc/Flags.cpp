@@ -1,6 +1,6 @@
 #include "tools/onnxc/Flags.h"
 
-#include "lib/Config/Plugins.h"
+#include "lib/Compiler/CheckOptions.h"
 #include "lib/Support/ByteSize.h"
 #include "llvm/ADT/StringExtras.h"
 
@@ -24,20 +24,11 @@ void addAssignments(
       ->allow_extra_args(false);
 }
 
-bool parseDimension(StringRef text, int64_t &value) {
-  return llvm::to_integer(text, value, 10) && value >= 0 &&
-         value <= maxDimension;
-}
-
 void addImportFlags(CLI::App &app, ImportOptions &options) {
   addAssignments(app, "--custom-op", "DOMAIN.OP=FUNCTION",
                  "Run an op by calling a C function",
                  [&](const std::string &name, StringRef function) {
-                   auto inWord = [](char c) {
-                     return llvm::isAlnum(c) || c == '_';
-                   };
-                   return !function.empty() && !llvm::isDigit(function[0]) &&
-                          llvm::all_of(function, inWord) &&
+                   return isIdentifier(function) &&
                           options.customOps.emplace(name, function).second;
                  });
   addAssignments(app, "--dim", "NAME=N|NAME=LO..HI",
@@ -60,9 +51,7 @@ void addImportFlags(CLI::App &app, ImportOptions &options) {
                      return true;
                    for (StringRef dim :
                         llvm::split(value, value.contains(',') ? ',' : 'x')) {
-                     int64_t size = 0;
-                     if (dim.empty() || !(llvm::isAlpha(dim.front()) ||
-                                          parseDimension(dim, size)))
+                     if (!isDimension(dim))
                        return false;
                      shape.push_back(dim.str());
                    }
@@ -86,15 +75,23 @@ CLI::Option *addChoice(CLI::App &app, const std::string &flag,
       ->check(check);
 }
 
-CLI::Option *addPluginFlag(CLI::App &app, Plugin &plugins) {
-  return app.add_option("--plugin")
-      ->description("Load a library that adds EPs, strategies or rules")
+void addPluginFlag(CLI::App &app, std::vector<std::string> &files) {
+  app.add_option("--plugin", files,
+                 "Load a library that adds EPs, strategies or rules")
       ->type_name("FILE")
-      ->take_all()
-      ->each([&](const std::string &file) { loadPlugin(file, plugins); });
+      ->allow_extra_args(false);
 }
 
-static void addPassFlags(CLI::App &app, CompileOptions &options) {
+static void addTargetFlags(CLI::App &app, TargetOptions &options) {
+  app.add_option("--cpu", options.cpu,
+                 "The CPU to compile for, as x86-64-v3, or several to choose "
+                 "from at load; by default this one")
+      ->type_name("NAME[,NAME...]");
+  app.add_option("--triple", options.triple,
+                 "The system to compile for: x86_64-linux-gnu, "
+                 "aarch64-linux-gnu, riscv64-linux-gnu or arm-none-eabi[hf]; "
+                 "by default this one")
+      ->type_name("TRIPLE");
   app.add_option("--ep", options.provider,
                  "The execution provider; `onnxc eps` lists them")
       ->type_name("NAME");
@@ -102,6 +99,16 @@ static void addPassFlags(CLI::App &app, CompileOptions &options) {
          "--ep-file", options.providerFile,
          "Define an execution provider, and use it unless --ep names another")
       ->type_name("FILE");
+  app.add_option("--gpu", options.gpu,
+                 "The oldest GPU that --ep cuda compiles for; by default sm_80")
+      ->type_name("sm_NN");
+}
+
+static void addPassFlags(CLI::App &app, PassOptions &options) {
+  app.add_option_function<int>(
+         "-O", [&](int level) { options.optimize = level > 0; },
+         "-O0: no fusion, and plain kernels")
+      ->check(CLI::Range(0, 3));
   app.add_option("--accuracy-level", options.accuracyLevel,
                  "For products by 2-bit or 4-bit weights that name no level; 4 "
                  "rounds the activations to 8 bits, for speed")
@@ -110,85 +117,16 @@ static void addPassFlags(CLI::App &app, CompileOptions &options) {
   std::vector<std::string> roles(std::begin(roleNames) + 1,
                                  std::end(roleNames));
   addChoice(app, "--role", "What the model is for; by default inferred", roles)
-      ->each([&](const std::string &name) { options.role = roleNamed(name); });
+      ->each([&](const std::string &name) { options.role = name; });
   app.add_option("--disable", options.disabled,
                  "Do without a rule or a strategy")
       ->type_name("NAME")
       ->delimiter(',')
       ->allow_extra_args(false);
-  addPluginFlag(app, options.plugins)->each([&](const std::string &file) {
-    options.pluginFiles.push_back(file);
-  });
   app.add_option("--tuning", options.tuningFiles,
                  "Choose kernels by the times that `onnxc tune` has measured")
       ->type_name("FILE")
       ->allow_extra_args(false);
-  addAssignments(app, "--bind", "INPUT=FILE",
-                 "Make an input a constant, from a .npy or .pb file",
-                 [&](const std::string &name, StringRef file) {
-                   return !file.empty() &&
-                          options.import.bindings.emplace(name, file).second;
-                 });
-  app.add_flag(
-      "--keep-initialized-inputs", options.import.keepsInitializedInputs,
-      "An input that has an initializer stays an input, and must be fed");
-  app.add_flag_callback(
-      "--no-fold", [&] { options.foldsConstants = false; },
-      "Leave constant tensors, other than small ones, to be computed at run "
-      "time");
-  app.add_flag_callback(
-      "--no-convert", [&] { options.convertsVersions = false; },
-      "Refuse a function that imports another opset than the model");
-}
-
-/// Far above any memory, and low enough that sums cannot overflow.
-static int64_t parseBudget(StringRef text) {
-  uint64_t bytes = parseByteSize(text).value_or(0);
-  if (bytes == 0)
-    wrongUsage("--memory-budget takes a size such as 64MiB, not '{0}'", text);
-  return static_cast<int64_t>(std::min(bytes, uint64_t{1} << 60));
-}
-
-static void addMemoryFlags(CLI::App &app, CompileOptions &options) {
-  MemoryOptions &memory = options.memory;
-  app.add_option("--memory-budget")
-      ->description(
-          "The most that a context may make resident, or min for the least")
-      ->type_name("[cpu=|cuda=]SIZE")
-      ->take_all()
-      ->each([&](StringRef size) {
-        Budget &budget = size.consume_front("cpu=")    ? memory.cpu
-                         : size.consume_front("cuda=") ? memory.cuda
-                                                       : memory.own;
-        budget = size == "min" ? Budget{std::nullopt, true}
-                               : Budget{parseBudget(size)};
-      });
-  app.add_option("--threads", memory.threads,
-                 "The threads that a budget is proved for")
-      ->capture_default_str()
-      ->check(CLI::Range(1, 1024));
-  addChoice(app, "--weights",
-            "Where the weights are kept; external ones can be streamed",
-            {"embedded", "external"})
-      ->each([&](const std::string &place) {
-        memory.hasExternalWeights = place == "external";
-      });
-  app.add_flag_callback(
-      "--budget-excludes-weights", [&] { memory.countsWeights = false; },
-      "Leave the weights out of the budget, as when they are in flash");
-  app.add_option("--memory-profile", options.memoryProfile,
-                 "What depends on data, as `onnxc run` has recorded it")
-      ->type_name("FILE");
-  app.add_option("--report", options.reports,
-                 "Write the memory plan and the kernels")
-      ->type_name("FILE.json|FILE.html")
-      ->allow_extra_args(false);
-}
-
-static void addGpuFlags(CLI::App &app, CompileOptions &options) {
-  app.add_option("--gpu", options.gpu,
-                 "The oldest GPU that --ep cuda compiles for; by default sm_80")
-      ->type_name("sm_NN");
   addChoice(app, "--precision",
             "What products on the GPU round their factors to; by default the "
             "model's type",
@@ -198,8 +136,102 @@ static void addGpuFlags(CLI::App &app, CompileOptions &options) {
       "--no-fallback", [&] { options.allowsFallback = false; },
       "Refuse a model that the GPU cannot run, or hold, whole");
   app.add_flag_callback(
-      "--no-cubin", [&] { options.assembles = false; },
+      "--no-fold", [&] { options.foldsConstants = false; },
+      "Leave constant tensors, other than small ones, to be computed at run "
+      "time");
+  app.add_flag_callback(
+      "--no-convert", [&] { options.convertsVersions = false; },
+      "Refuse a function that imports another opset than the model");
+}
+
+static int64_t parseBudget(StringRef text) {
+  uint64_t bytes = parseByteSize(text).value_or(0);
+  if (bytes == 0)
+    wrongUsage("--memory-budget takes a size such as 64MiB, not '{0}'", text);
+  return static_cast<int64_t>(std::min<uint64_t>(bytes, maxBudgetBytes));
+}
+
+static void addMemoryFlags(CLI::App &app, MemoryOptions &memory) {
+  app.add_option("--memory-budget")
+      ->description(
+          "The most that a context may make resident, or min for the least")
+      ->type_name("[cpu=|cuda=]SIZE")
+      ->take_all()
+      ->each([&](StringRef size) {
+        Budget &budget = size.consume_front("cpu=")    ? memory.budgets.cpu
+                         : size.consume_front("cuda=") ? memory.budgets.cuda
+                                                       : memory.budgets.own;
+        budget = size == "min" ? Budget{std::nullopt, true}
+                               : Budget{parseBudget(size)};
+      });
+  app.add_option("--threads", memory.threads,
+                 "The threads that a budget is proved for")
+      ->capture_default_str()
+      ->check(CLI::Range(int64_t{1}, maxThreads));
+  addChoice(app, "--weights",
+            "Where the weights are kept; external ones can be streamed",
+            {"embedded", "external"})
+      ->each([&](const std::string &place) {
+        memory.hasExternalWeights = place == "external";
+      });
+  app.add_flag_callback(
+      "--budget-excludes-weights", [&] { memory.countsWeights = false; },
+      "Leave the weights out of the budget, as when they are in flash");
+  app.add_option("--memory-profile", memory.profileFile,
+                 "What depends on data, as `onnxc run` has recorded it")
+      ->type_name("FILE");
+}
+
+static void addOutputFlags(CLI::App &app, OutputOptions &options) {
+  app.add_option("--link", options.links,
+                 "An object or a library with custom ops, to link into a .so")
+      ->type_name("FILE")
+      ->allow_extra_args(false);
+  app.add_flag("--flush-denormals", options.flushesDenormals,
+               "Treat denormal floats as zero, unless a context keeps them");
+  app.add_flag_callback(
+      "--no-cubin", [&] { options.assemblesPtx = false; },
       "Ship PTX alone, even if ptxas is there");
+  app.add_option("--report", options.reports,
+                 "Write the memory plan and the kernels")
+      ->type_name("FILE.json|FILE.html")
+      ->allow_extra_args(false);
+}
+
+static void addDumpFlags(CLI::App &app, DumpOptions &options) {
+  addChoice(app, "--dump",
+            "Show what the rules did, how kernels were chosen, the memory "
+            "plan, or the IR after each pass",
+            {"trace", "strategies", "memory", "ir"})
+      ->delimiter(',')
+      ->take_all()
+      ->each([&](const std::string &kind) {
+        options.trace |= kind == "trace";
+        options.strategies |= kind == "strategies";
+        options.memory |= kind == "memory";
+        options.ir |= kind == "ir";
+      });
+  app.add_option("--dump-dir", options.folder,
+                 "Write dumps to files here, not to standard error")
+      ->type_name("DIR")
+      ->needs("--dump");
+}
+
+/// The flags that add to the inputs and outputs of a model, or take from them.
+static void addPortFlags(CLI::App &app, ImportOptions &options) {
+  addAssignments(app, "--bind", "INPUT=FILE",
+                 "Make an input a constant, from a .npy or .pb file",
+                 [&](const std::string &name, StringRef file) {
+                   return !file.empty() &&
+                          options.bindings.emplace(name, file).second;
+                 });
+  app.add_flag(
+      "--keep-initialized-inputs", options.keepsInitializedInputs,
+      "An input that has an initializer stays an input, and must be fed");
+  app.add_option("--expose", options.exposed,
+                 "Make a tensor of the model an extra output")
+      ->type_name("TENSOR")
+      ->allow_extra_args(false);
 }
 
 static void addDecoderFlags(CLI::App &app, CompileOptions &options) {
@@ -221,59 +253,28 @@ static void addDecoderFlags(CLI::App &app, CompileOptions &options) {
   addChoice(app, "--state-type", "Keep a cache of floats in half the memory",
             {"f16", "bf16"})
       ->needs("--state")
-      ->each([&](const std::string &type) { options.stateType = type; });
-  app.add_flag("--last-token", options.keepsLastToken,
+      ->each([&](const std::string &type) { options.passes.stateType = type; });
+  app.add_flag("--last-token", options.passes.keepsLastToken,
                "Compute a decoder's logits for its last token alone");
 }
 
-void addCompileFlags(CLI::App &app, CompileFlags &flags) {
-  CompileOptions &options = flags.options;
+void addCompileFlags(CLI::App &app, CompileOptions &options) {
   app.add_option("MODEL", options.model, "The ONNX file, binary or text")
       ->required();
   addImportFlags(app, options.import);
-  app.add_option("--cpu", options.cpu,
-                 "The CPU to compile for, as x86-64-v3, or several to choose "
-                 "from at load; by default this one")
-      ->type_name("NAME[,NAME...]");
-  app.add_option("--triple", options.triple,
-                 "The system to compile for: x86_64-linux-gnu, "
-                 "aarch64-linux-gnu, riscv64-linux-gnu or arm-none-eabi[hf]; "
-                 "by default this one")
-      ->type_name("TRIPLE");
-  app.add_option("--expose", options.import.exposed,
-                 "Make a tensor of the model an extra output")
-      ->type_name("TENSOR")
-      ->allow_extra_args(false);
-  app.add_option_function<int>(
-         "-O", [&](int level) { options.optimize = level > 0; },
-         "-O0: no fusion, and plain kernels")
-      ->check(CLI::Range(0, 3));
-  app.add_option("--link", options.links,
-                 "An object or a library with custom ops, to link into a .so")
-      ->type_name("FILE")
-      ->allow_extra_args(false);
-  app.add_flag("--flush-denormals", options.flushesDenormals,
-               "Treat denormal floats as zero, unless a context keeps them");
-  app.add_option("-j,--jobs", options.jobs.limit,
+  addPortFlags(app, options.import);
+  addTargetFlags(app, options.target);
+  addPassFlags(app, options.passes);
+  addDecoderFlags(app, options);
+  addMemoryFlags(app, options.memory);
+  addOutputFlags(app, options.output);
+  addDumpFlags(app, options.dump);
+  addPluginFlag(app, options.plugins);
+  app.add_option("-j,--jobs", options.jobs,
                  "Threads for compiling; by default all. The artifact does not "
                  "depend on it")
       ->type_name("N")
-      ->check(CLI::Range(1, 1024));
-  addPassFlags(app, options);
-  addMemoryFlags(app, options);
-  addGpuFlags(app, options);
-  addDecoderFlags(app, options);
-  addChoice(app, "--dump",
-            "Show what the rules did, how kernels were chosen, the memory "
-            "plan, or the IR after each pass",
-            {"trace", "strategies", "memory", "ir"})
-      ->delimiter(',')
-      ->take_all()
-      ->each([&](const std::string &kind) { flags.dumps.insert(kind); });
-  app.add_option("--dump-dir", flags.dumpDir,
-                 "Write dumps to files here, not to standard error")
-      ->type_name("DIR")
-      ->needs("--dump");
+      ->check(CLI::Range(int64_t{1}, maxThreads));
 }
 
 void addRunFlags(CLI::App &app, RunFlags &flags) {

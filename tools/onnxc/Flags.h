@@ -16,11 +16,10 @@ void addAssignments(CLI::App &app, const std::string &flag,
 CLI::Option *addChoice(CLI::App &app, const std::string &flag,
                        const std::string &help,
                        const std::vector<std::string> &words);
-bool parseDimension(StringRef text, int64_t &value);
 
 void addImportFlags(CLI::App &app, ImportOptions &options);
-CLI::Option *addPluginFlag(CLI::App &app, Plugin &plugins);
-void addCompileFlags(CLI::App &app, CompileFlags &flags);
+void addPluginFlag(CLI::App &app, std::vector<std::string> &files);
+void addCompileFlags(CLI::App &app, CompileOptions &options);
 void addRunFlags(CLI::App &app, RunFlags &flags);
 
 } // namespace onnxc::cli

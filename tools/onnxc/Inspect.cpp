@@ -1,4 +1,6 @@
 #include "dialects/Onnx/Ops.h"
+#include "lib/Compiler/Setup.h"
+#include "lib/Import/Import.h"
 #include "lib/Support/ByteSize.h"
 #include "lib/Support/Symbols.h"
 #include "passes/Passes.h"
@@ -143,16 +145,16 @@ static void printPort(StringRef label, DictionaryAttr attributes, Type type) {
           (isa<onnx::UnknownType>(type) ? "not inferred" : describeType(type)));
 }
 
-static void inspectModel(const CompileOptions &options) {
+static void inspectModel(const InspectFlags &flags) {
   MLIRContext context(MLIRContext::Threading::DISABLED);
-  ImportedModel model = importModel(context, options.model, options.import);
+  ImportedModel model = importModel(context, flags.file, flags.import);
   std::map<std::string, int64_t> counts;
   model.module->walk(
       [&](onnx::NodeOp node) { ++counts[node.getQualifiedName()]; });
 
   // Conversion infers the outputs, and finds all that would stop a compile.
   std::optional<Error> problems;
-  Environment environment = environmentFor(options);
+  Environment environment = environmentFor({});
   try {
     Passes passes;
     passes.push_back(createInlineAndConvert(environment));
@@ -181,13 +183,13 @@ static void inspectModel(const CompileOptions &options) {
     printRow(line.starts_with(" ") ? "" : "unsupported", line.ltrim());
 }
 
-void inspectCommand(const CompileOptions &options) {
-  if (!Artifact::isAt(options.model))
-    return inspectModel(options);
-  if (!options.import.dims.empty() || !options.import.shapes.empty())
+void inspectCommand(const InspectFlags &flags) {
+  if (!Artifact::isAt(flags.file))
+    return inspectModel(flags);
+  if (!flags.import.dims.empty() || !flags.import.shapes.empty())
     wrongUsage(
         "--dim and --shape are for models; an artifact's shapes are settled");
-  inspectArtifact(options.model);
+  inspectArtifact(flags.file);
 }
 
 } // namespace onnxc::cli

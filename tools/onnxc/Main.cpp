@@ -1,5 +1,6 @@
 // The command line: its subcommands, and its exit statuses.
 
+#include "lib/Compiler/CheckOptions.h"
 #include "tools/onnxc/Flags.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/Signals.h"
@@ -10,22 +11,22 @@
 
 namespace onnxc::cli {
 
-static void addCompile(CLI::App &app, CompileFlags &flags) {
+static void addCompile(CLI::App &app, CompileOptions &options) {
   CLI::App &command = *app.add_subcommand(
       "compile", "Compile a model to native code and a C header");
-  CompileOptions &options = flags.options;
+  OutputOptions &output = options.output;
   command
-      .add_option("-o,--output", options.output,
+      .add_option("-o,--output", output.file,
                   "A .so, .a or .o; the header goes beside it")
       ->required();
-  command.add_option("--name", options.name,
+  command.add_option("--name", output.name,
                      "The prefix of the symbols; by default the output's stem");
   addChoice(command, "--emit", "Write this text instead",
             {"asm", "llvm", "ptx"})
       ->each([&](const std::string &kind) {
-        options.emit = kind == "asm"   ? CompileOptions::Emit::Assembly
-                       : kind == "ptx" ? CompileOptions::Emit::Ptx
-                                       : CompileOptions::Emit::LLVM;
+        output.emit = kind == "asm"   ? OutputOptions::Emit::Assembly
+                      : kind == "ptx" ? OutputOptions::Emit::Ptx
+                                      : OutputOptions::Emit::LLVM;
       });
   addChoice(command, "--check",
             "Write nothing; only look for mistakes in the flags, or also read "
@@ -35,16 +36,16 @@ static void addCompile(CLI::App &app, CompileFlags &flags) {
         options.check = depth == "flags" ? CompileOptions::Check::Options
                                          : CompileOptions::Check::Model;
       });
-  command.add_option("--depfile", options.depfile,
+  command.add_option("--depfile", output.depfile,
                      "List the files that were read, as a Make rule");
   command
-      .add_option("--stop-after", options.stopAfter,
+      .add_option("--stop-after", output.stopAfter,
                   "Write the IR after this pass instead")
       ->type_name("PASS")
       ->excludes("--emit", "--depfile");
-  addCompileFlags(command, flags);
+  addCompileFlags(command, options);
   command.get_option("--report")->excludes("--stop-after");
-  command.callback([&] { compileCommand(flags); });
+  command.callback([&] { compileCommand(options); });
 }
 
 static void addRun(CLI::App &app, RunFlags &flags) {
@@ -138,13 +139,12 @@ static void addTune(CLI::App &app, TuneFlags &flags) {
   command.callback([&] { tuneCommand(flags); });
 }
 
-static void addInspect(CLI::App &app, CompileOptions &options) {
+static void addInspect(CLI::App &app, InspectFlags &flags) {
   CLI::App &command =
       *app.add_subcommand("inspect", "Describe a model or an artifact");
-  command.add_option("FILE", options.model, "A model or an artifact")
-      ->required();
-  addImportFlags(command, options.import);
-  command.callback([&] { inspectCommand(options); });
+  command.add_option("FILE", flags.file, "A model or an artifact")->required();
+  addImportFlags(command, flags.import);
+  command.callback([&] { inspectCommand(flags); });
 }
 
 static void addEps(CLI::App &app, EpsFlags &flags) {
@@ -185,12 +185,12 @@ static int runCommandLine(int argc, char **argv) {
              "wrong usage; "
              "3 valid but unsupported; 4 over budget.");
   app.require_subcommand(0, 1);
-  CompileFlags compile;
+  CompileOptions compile;
   RunFlags run;
   BenchFlags bench;
   VerifyFlags verify;
   TuneFlags tune;
-  CompileOptions inspect;
+  InspectFlags inspect;
   EpsFlags eps;
   addCompile(app, compile);
   addRun(app, run);

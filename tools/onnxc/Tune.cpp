@@ -3,6 +3,9 @@
 // model once, with an untried choice for every op that has one left.
 
 #include "lib/Artifact/Output.h"
+#include "lib/Compiler/Compile.h"
+#include "lib/Compiler/Setup.h"
+#include "lib/Config/Plugins.h"
 #include "lib/Config/TuningFile.h"
 #include "tools/onnxc/Commands.h"
 #include "llvm/Support/FileSystem.h"
@@ -23,7 +26,7 @@ namespace {
 /// One build of the model, and the least time that each launch has taken.
 class Trial {
 public:
-  Trial(const TuneFlags &flags, Timings forced);
+  Trial(const TuneFlags &flags, const TuningFile &tuning);
 
   void run();
   void forget() { llvm::fill(least, HUGE_VAL); }
@@ -45,16 +48,16 @@ private:
 
 } // namespace
 
-Trial::Trial(const TuneFlags &flags, Timings forced) {
-  CompileOptions options = flags.compile.options;
-  options.output = folder.path("trial.so");
-  options.tuningFiles.clear();
-  options.timings = std::move(forced);
+Trial::Trial(const TuneFlags &flags, const TuningFile &tuning) {
+  CompileOptions options = flags.compile;
+  options.output.file = folder.path("trial.so");
+  options.passes.tuningFiles = {folder.write("tuning.json", tuning.encode())};
   Observer observer;
   observer.onDecisions = [&](ArrayRef<Decision> all) { decisions = all; };
-  compile(options, observer);
+  FileClaims claims;
+  runStages(options, observer, claims);
 
-  Artifact &built = artifact.emplace(options.output);
+  Artifact &built = artifact.emplace(options.output.file);
   onnxc_options runtime = onnxc_default_options();
   runtime.threads = static_cast<int32_t>(options.memory.threads);
   session = std::make_unique<Session>(
@@ -132,16 +135,18 @@ static void showProgress(size_t done, size_t rounds, double seconds) {
 
 void tuneCommand(const TuneFlags &flags) {
   Clock::time_point start = Clock::now();
-  const CompileOptions &options = flags.compile.options;
-  if (environmentFor(options).provider.backend != "cpu")
+  const CompileOptions &options = flags.compile;
+  if (environmentFor(options.passes, options.target,
+                     loadPlugins(options.plugins))
+          .provider.backend != "cpu")
     unsupported("tuning for a GPU is not implemented");
-  if (options.cpu.find(',') != std::string::npos)
+  if (options.target.cpu.find(',') != std::string::npos)
     wrongUsage("tune measures one CPU; give --cpu the newest of the list");
-  cpu::Machine machine = requireRunnable(options);
+  cpu::Machine machine = requireRunnable(options.target);
   TuningFile file;
   if (llvm::sys::fs::exists(flags.output))
     file.merge(flags.output);
-  for (StringRef other : options.tuningFiles)
+  for (StringRef other : options.passes.tuningFiles)
     file.merge(other);
   Timings &timings = file.byCpu[machine.cpu];
 
@@ -157,10 +162,10 @@ void tuneCommand(const TuneFlags &flags) {
   for (; done < rounds.size() && secondsSince(start) < flags.timeLimit;
        ++done) {
     showProgress(done, rounds.size(), secondsSince(start));
-    Timings forced;
+    TuningFile forced;
     for (const auto &[key, choice] : rounds[done])
-      forced[key][choice] = 0;
-    Trial trial(flags, std::move(forced));
+      forced.byCpu[machine.cpu][key][choice] = 0;
+    Trial trial(flags, forced);
     race({&usual, &trial});
     // A machine's speed drifts, so what counts is the ratio to the usual
     // choice.
@@ -179,7 +184,7 @@ void tuneCommand(const TuneFlags &flags) {
   if (llvm::errs().is_displayed())
     llvm::errs() << "\r\033[K";
 
-  Trial tuned(flags, timings);
+  Trial tuned(flags, file);
   race({&usual, &tuned});
   llvm::outs() << formatv(
       "{0}: {1} of {2} rounds; the kernels take {3:F3} ms, and {4:F3} ms "

@@ -9,21 +9,11 @@ namespace onnxc::cli {
 
 /// The same model for the CPU, with no optimization and no budget.
 static CompileOptions asReference(CompileOptions options) {
-  options.optimize = options.flushesDenormals = false;
-  options.memory.own = options.memory.cpu = options.memory.cuda = {};
-  options.provider = "cpu";
-  options.gpu = options.precision = "";
-  options.reports.clear();
+  options.passes.optimize = options.output.flushesDenormals = false;
+  options.memory.budgets = {};
+  options.target.provider = "cpu";
+  options.target.gpu = options.passes.precision = "";
   return options;
-}
-
-/// The files of --data are read only after the compile has written its own.
-static FileClaims claimsOnData(StringRef folder) {
-  FileClaims claims;
-  if (!folder.empty())
-    for (StringRef kind : {"input", "output"})
-      claims.read(numberedFiles(folder, kind));
-  return claims;
 }
 
 namespace {
@@ -31,20 +21,10 @@ namespace {
 /// A model, compiled into a folder of its own unless it is an artifact.
 class Build {
 public:
-  /// With no `flags` it says nothing.
-  explicit Build(CompileOptions options, const VerifyFlags *flags = nullptr)
-      : artifact([&] {
-          if (Artifact::isAt(options.model))
-            return options.model;
-          options.output = folder.path("model.so");
-          if (flags)
-            compileObserved(
-                {options, flags->compile.dumps, flags->compile.dumpDir},
-                claimsOnData(flags->data));
-          else
-            compile(options);
-          return options.output;
-        }()) {}
+  /// A silent build prints nothing, and writes no report and no dump.
+  explicit Build(const CompileOptions &options, bool isSilent = true)
+      : artifact(Artifact::isAt(options.model) ? options.model
+                                               : build(options, isSilent)) {}
 
   std::vector<HostValue> run(const std::vector<HostValue> &inputs) {
     onnxc_options options = onnxc_default_options();
@@ -58,6 +38,19 @@ public:
   const Artifact artifact;
 
 private:
+  /// Returns the path of the artifact.
+  std::string build(CompileOptions options, bool isSilent) const {
+    options.output.file = folder.path("model.so");
+    if (isSilent) {
+      options.output.reports.clear();
+      options.dump = {};
+      compile(options);
+    } else {
+      compileAndPrint(options);
+    }
+    return options.output.file;
+  }
+
   std::optional<Session> session;
 };
 
@@ -67,7 +60,7 @@ class Bisection {
 public:
   Bisection(const VerifyFlags &flags, const std::vector<HostValue> &inputs)
       : flags(flags), inputs(inputs),
-        tensors(readDataflow(flags.compile.options.model)) {}
+        tensors(readDataflow(flags.compile.model)) {}
 
   /// In words.
   std::string blame(StringRef output);
@@ -87,9 +80,8 @@ private:
 } // namespace
 
 std::string Bisection::departureOf(StringRef tensor) const {
-  CompileOptions options = flags.compile.options;
+  CompileOptions options = flags.compile;
   options.import.exposed.push_back(tensor.str());
-  options.reports.clear();
   Build own(options), plain(asReference(options));
   for (auto [port, actual, wanted] :
        llvm::zip(own.artifact.outputs(), own.run(inputs), plain.run(inputs)))
@@ -137,15 +129,20 @@ std::string Bisection::blame(StringRef output) {
 }
 
 void verifyCommand(const VerifyFlags &flags) {
-  const CompileOptions &options = flags.compile.options;
-  requireRunnable(options);
+  CompileOptions options = flags.compile;
+  requireRunnable(options.target);
   bool isArtifact = Artifact::isAt(options.model);
   if (isArtifact && (flags.data.empty() || flags.usesOnnxRuntime))
     wrongUsage("an artifact can only be verified against --data");
   std::optional<OnnxRuntime> onnxRuntime;
   if (flags.usesOnnxRuntime)
     onnxRuntime.emplace();
-  Build own(options, &flags);
+  // The files of --data are read only after the compile has written its own.
+  if (!flags.data.empty())
+    for (StringRef kind : {"input", "output"})
+      llvm::append_range(options.output.protectedFiles,
+                         numberedFiles(flags.data, kind));
+  Build own(options, /*isSilent=*/false);
   const Artifact &artifact = own.artifact;
   // Free dimensions all differ, so that mixing two of them up shows.
   std::vector<HostValue> inputs =

@@ -1,0 +1,34 @@
+#include "lib/Compiler/Advice.h"
+
+#include "lib/Artifact/Packing.h"
+#include "targets/CPU/Strategies/BlockMatMul.h"
+
+namespace onnxc {
+
+void warnOfDenormalWeights(const Summary &summary, Jobs jobs,
+                           const Observer &observer) {
+  uint64_t count = PackedWeights(summary).countDenormals(jobs);
+  // Each costs about a hundred cycles, so a few among many do not matter.
+  if (count > summary.weightBytes / sizeof(float) / 1000)
+    observer.onWarning(
+        formatv("{0} weights are denormal, which some CPUs multiply slowly; "
+                "--flush-denormals treats them as zero",
+                count)
+            .str());
+}
+
+int64_t countFasterAtLevel4(ModuleOp module,
+
+                            const Environment &environment,
+                            const cpu::Machine &machine) {
+  int64_t count = 0;
+  if (environment.provider.backend == "cpu" &&
+      !environment.disabled.contains("accuracy-level"))
+    module.walk([&](graph::BlockMatMulOp op) {
+      count += op.getAccuracy() == 0 && op.getBits() <= 4 &&
+               cpu::isFasterRounded(op, machine);
+    });
+  return count;
+}
+
+} // namespace onnxc

@@ -1,0 +1,38 @@
+// The last stage of a compile: from a finished plan to the files.
+
+#pragma once
+
+#include "lib/Artifact/FileClaims.h"
+#include "lib/Compiler/Pipeline.h"
+#include "lib/Report/Summary.h"
+#include "lib/Support/Parallel.h"
+#include "onnxc/options.h"
+
+namespace onnxc {
+
+/// A finished plan, and what the files say about it.
+struct PlannedModel {
+  ModuleOp module;
+  Summary summary;
+  bool hasExternalWeights;
+  /// For the report: the model's file, and what the plan gives up for memory.
+  std::string fileName;
+  std::vector<std::string> tradeoffs;
+  /// For the depfile: all that the compile has read.
+  std::vector<std::string> sources;
+};
+
+/// Throws if the options ask for files that cannot be made for the machine.
+void checkOutputs(const OutputOptions &options, const cpu::Machine &machine);
+
+/// Claims each file that `emitFiles` will write.
+void claimOutputs(const OutputOptions &options, bool hasExternalWeights,
+                  FileClaims &claims);
+
+/// Generates the code, and writes all the files or none. Returns false if it
+/// has stopped at the pass of `--stop-after`.
+bool emitFiles(PlannedModel &plan, const Targets &targets,
+               ArrayRef<cpu::Machine> machines, const OutputOptions &options,
+               Jobs jobs, const Observer &observer);
+
+} // namespace onnxc

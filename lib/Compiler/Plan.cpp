@@ -1,0 +1,51 @@
+#include "lib/Compiler/Plan.h"
+
+#include "lib/Compiler/StopAfter.h"
+#include "lib/Config/MemoryProfile.h"
+#include "llvm/ADT/StringExtras.h"
+
+namespace onnxc {
+
+MemoryAccounting accountingFor(const MemoryOptions &options) {
+  return {.threads = options.threads,
+          .countsWeights = options.countsWeights,
+          .hasExternalWeights = options.hasExternalWeights,
+          .profileFile = options.profileFile,
+          .profile = options.profileFile.empty()
+                         ? MemoryProfile()
+                         : readMemoryProfile(options.profileFile)};
+}
+
+bool planModel(ModuleOp module, const Targets &targets, Environment environment,
+               const MemoryTradeoffs &tradeoffs, const OutputOptions &output,
+               const Observer &observer) {
+  if (std::vector<std::string> given = describe(tradeoffs); !given.empty())
+    observer.onWarning("to fit the budget, " + llvm::join(given, "; "));
+  std::vector<Decision> decisions;
+  environment.decisions = observer.onDecisions ? &decisions : nullptr;
+  bool isFinished =
+      runUntilStop(module, planningPasses(targets, environment, tradeoffs),
+                   output, observer);
+  if (observer.onDecisions)
+    observer.onDecisions(decisions);
+  return isFinished;
+}
+
+Summary summarize(const ImportedModel &model, const Fit &fit,
+                  const MemoryAccounting &accounting, const Provider &provider,
+                  const Observer &observer) {
+  Summary summary(model.module.get(), accounting);
+  summary.metadata = model.metadata;
+  summary.modelIdentity = model.identity;
+  summary.memory.budget = fit.cpuBudget;
+  if (summary.gpu) {
+    summary.gpu->memory.budget = fit.gpuBudget;
+    summary.gpu->isOneGraph &= provider.graphCapture;
+  }
+  if (ArrayRef<std::string> strays = summary.memory.strayProfileEntries;
+      !strays.empty())
+    observer.onWarning(describeStrayEntries(accounting.profileFile, strays));
+  return summary;
+}
+
+} // namespace onnxc

@@ -1,0 +1,105 @@
+#include "lib/Compiler/Setup.h"
+
+#include "lib/Compiler/Jit.h"
+#include "lib/Config/Providers.h"
+#include "lib/Config/TuningFile.h"
+#include "lib/Import/Import.h"
+#include "passes/Passes.h"
+#include "llvm/ADT/StringExtras.h"
+
+namespace onnxc {
+
+/// All that `--disable` accepts, whichever provider is chosen.
+static std::vector<std::string>
+rulesAndStrategies(const Environment &environment, const TargetOptions &target,
+                   const Plugin &plugins) {
+  std::vector<std::string> names;
+  for (StringRef rule : optionalRuleNames(environment))
+    names.push_back(rule.str());
+  Targets everything(cpu::Machine::describeAll(target.triple, target.cpu),
+                     cuda::Gpu::describe(target.gpu), nullptr, plugins);
+  for (const Strategy *strategy : everything.strategies())
+    names.emplace_back(strategy->name);
+  return names;
+}
+
+Environment environmentFor(const PassOptions &options,
+                           const TargetOptions &target, const Plugin &plugins) {
+  Environment environment;
+  environment.provider =
+      ProviderRegistry(target.providerFile, plugins.providers)
+          .choose(target.provider);
+  if (options.accuracyLevel)
+    environment.provider.accuracyLevel = *options.accuracyLevel;
+  environment.extraRules = plugins.rules;
+  if (!options.role.empty())
+    environment.role = roleNamed(options.role);
+  environment.foldsConstants = options.optimize && options.foldsConstants;
+  environment.savesMemory = options.optimize;
+  environment.precision = options.precision;
+  environment.allowsFallback = options.allowsFallback;
+  environment.stateType = options.stateType;
+  environment.keepsLastToken = options.keepsLastToken;
+  environment.convertsVersions = options.convertsVersions;
+  environment.schemaBody = importSchemaBody;
+  environment.evaluate = evaluateWithJit;
+
+  std::vector<std::string> known =
+      rulesAndStrategies(environment, target, plugins);
+  for (const std::string &name : options.disabled) {
+    if (!llvm::is_contained(known, name))
+      wrongUsage(
+          "--disable: there is no rule or strategy '{0}'; there are: {1}", name,
+          llvm::join(known, ", "));
+    environment.disabled.insert(name);
+  }
+  if (!options.optimize)
+    environment.disabled.insert(known.begin(), known.end());
+  return environment;
+}
+
+std::vector<cpu::Machine> machinesFor(const TargetOptions &options,
+                                      const Provider &provider) {
+  auto machines = cpu::Machine::describeAll(options.triple, options.cpu);
+  // LLVM splits vectors that are wider than the CPU's, so any machine can test
+  // the tiles of a wider one.
+  if (auto tiles = provider.options.find("tiles_of");
+      tiles != provider.options.end()) {
+    auto other = cpu::Machine::describe(options.triple, tiles->second);
+    for (cpu::Machine &machine : machines) {
+      if (machine.lanes != other.lanes) // An intrinsic cannot be split.
+        machine.bytes = cpu::Machine::Bytes::Plain;
+      machine.lanes = other.lanes;
+      machine.registers = other.registers;
+    }
+  }
+  return machines;
+}
+
+Targets targetsFor(ArrayRef<cpu::Machine> machines, StringRef gpu,
+                   const Environment &environment, const Plugin &plugins) {
+  auto isWanted = [&](StringRef strategy) {
+    return !environment.disabled.contains(strategy);
+  };
+  return {machines,
+          environment.provider.backend == "cuda"
+              ? std::optional(cuda::Gpu::describe(gpu))
+              : std::nullopt,
+          isWanted, plugins};
+}
+
+Timings readTimings(ArrayRef<std::string> files, const std::string &cpu,
+                    const Observer &observer) {
+  TuningFile all;
+  for (StringRef file : files)
+    all.merge(file);
+  for (const std::string &other : llvm::make_first_range(all.byCpu))
+    if (other != cpu)
+      observer.onWarning(
+          formatv("the tuning records for {0} are ignored: this is for {1}",
+                  other, cpu)
+              .str());
+  return all.byCpu[cpu];
+}
+
+} // namespace onnxc
