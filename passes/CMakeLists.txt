@@ -86,13 +86,13 @@ onnxc_layer(onnxcPasses USES onnxcOnnx onnxcPlan SOURCES
   Plan/GroupKernels.cpp
   Plan/KeepState.cpp
   Plan/KernelTable.cpp
-  Plan/Lifetimes.cpp
   Plan/NarrowResults.cpp
   Plan/Occupancy.cpp
   Plan/OrderKernels.cpp
   Plan/PlaceOnDevices.cpp
   Plan/PlanMemory.cpp
   Plan/RunInStrips.cpp
+  Plan/SizeEstimates.cpp
   Plan/Storage.cpp
   Plan/WriteInPlace.cpp
   Trace.cpp

@@ -11,27 +11,31 @@
 namespace onnxc {
 
 struct Environment;
+class Devices;
 class Target;
 class Trace;
 
 #define GEN_PASS_DECL
 #include "passes/Passes.h.inc"
 
-// The environment and the target must outlive these passes.
+// The environment and the devices must outlive these passes.
 std::unique_ptr<Pass> createInlineAndConvert(const Environment &environment);
 std::unique_ptr<Pass> createSimplify(const Environment &environment);
 std::unique_ptr<Pass> createFoldConstants(const Environment &environment);
 std::unique_ptr<Pass> createFuse(const Environment &environment);
 std::unique_ptr<Pass> createExpandFused(const Environment &environment);
 std::unique_ptr<Pass> createLowerForProvider(const Environment &environment);
+std::unique_ptr<Pass> createPlaceOnDevices(const Devices &devices,
+                                           PlaceOnDevicesOptions options = {});
 std::unique_ptr<Pass>
-createChooseStrategies(const Target &target, const Environment &environment,
+createChooseStrategies(const Devices &devices, const Environment &environment,
                        ChooseStrategiesOptions options = {});
-std::unique_ptr<Pass> createGroupKernels(const Target &target,
+std::unique_ptr<Pass> createGroupKernels(const Devices &devices,
                                          GroupKernelsOptions options = {},
                                          Trace *trace = nullptr);
 std::unique_ptr<Pass> createAssignLayouts(const Target &target);
-std::unique_ptr<Pass> createBufferize(const Target &target,
+std::unique_ptr<Pass> createNarrowResults(const Devices &devices);
+std::unique_ptr<Pass> createBufferize(const Devices &devices,
                                       BufferizeOptions options = {});
 
 /// The rules that can be disabled. The last two are the fusion in

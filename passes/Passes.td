@@ -47,7 +47,8 @@ def LowerOnnx : ModelPass<"lower-onnx"> {
 def ChoosePrecision : ModelPass<"choose-precision"> {
   let summary = "Settle the type in which a model's products take their operands";
   let description = [{
-    Unless one is given, it is f16 or bf16 if all the products are in that.
+    Unless one is given, it is f16 or bf16 if all the products have that as their
+    `graph.node_type`, which this pass removes.
     `narrow-weights` and `narrow-results` then store tensors in that type.
   }];
   let options = [
@@ -169,19 +170,20 @@ def GatherRows : ModelPass<"gather-rows"> {
   }];
 }
 
-def PlaceOnDevices : ModelPass<"place-on-devices"> {
-  let summary = "Mark the ops that run on the GPU";
+def PlaceOnDevices : DrivenPass<"place-on-devices"> {
+  let summary = "Mark the ops that run on the accelerator";
   let description = [{
-    Routines stay on the host, and so do small tensors that only decide shapes and
-    branches. Where not all else fits, the GPU takes one stretch of the model, from
-    the first product that fits to the next op that does not, so that few tensors
-    cross between the devices.
+    Routines stay on the host, and so do ops that the device cannot run and small
+    tensors that only decide shapes and branches. If the rest does not all fit, the
+    device takes one range of the model, from the first product that fits to the
+    next op that does not, so that few tensors cross between the devices.
   }];
   let options = [
     Option<"allowance", "allowance", "int64_t", "-1",
-           "The bytes that the ops on the GPU may cost; negative for no limit">,
-    Option<"fallback", "fallback", "bool", "true", "Let the CPU run what the GPU cannot">
+           "The bytes that the ops on the device may cost; negative for no limit">,
+    Option<"fallback", "fallback", "bool", "true", "Let the host run what the device cannot">
   ];
+  let dependentDialects = ["::onnxc::plan::PlanDialect"];
 }
 
 def ChooseStrategies : DrivenPass<"choose-strategies"> {
@@ -221,8 +223,13 @@ def AssignLayouts : DrivenPass<"assign-layouts"> {
   }];
 }
 
-def NarrowResults : ModelPass<"narrow-results"> {
-  let summary = "On the GPU, store what products read and write in the model's precision";
+def NarrowResults : DrivenPass<"narrow-results"> {
+  let summary = "Store what products read and write in the model's precision";
+  let description = [{
+    This applies on a device that asks for it. A tensor stays f32 if a
+    normalization, a routine or the caller reads it.
+  }];
+  let dependentDialects = ["::onnxc::plan::PlanDialect"];
 }
 
 def Bufferize : DrivenPass<"bufferize"> {

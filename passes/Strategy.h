@@ -34,8 +34,6 @@ public:
       : name(name), opName(opName), priority(priority) {}
   virtual ~Strategy() = default;
 
-  virtual bool isForGpu() const { return false; }
-
   /// Why this strategy cannot run `op`; nothing if it can.
   virtual std::optional<std::string> whyUnsupported(Operation *op) const = 0;
 
@@ -132,29 +130,6 @@ private:
         return strategy;
     return nullptr;
   }
-};
-
-/// A target that owns its strategies, which are all of one kind.
-template <typename Kind>
-class TargetOf : public Target {
-public:
-  ArrayRef<const Strategy *> strategies() const override { return all; }
-
-protected:
-  using Filter = function_ref<bool(StringRef strategy)>;
-
-  /// It takes the place of an earlier one with the same name.
-  void add(std::unique_ptr<Kind> strategy, Filter isWanted) {
-    llvm::erase_if(all, [&](const Strategy *other) {
-      return other->name == strategy->name;
-    });
-    if (!isWanted || isWanted(strategy->name))
-      all.push_back(owned.emplace_back(std::move(strategy)).get());
-  }
-
-private:
-  std::vector<std::unique_ptr<Kind>> owned;
-  std::vector<const Strategy *> all;
 };
 
 } // namespace onnxc

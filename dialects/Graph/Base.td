@@ -22,6 +22,20 @@ def Graph_Dialect : Dialect {
   }];
   let useDefaultTypePrinterParser = 1;
   let useDefaultAttributePrinterParser = 1;
+  // Ops.h describes these, and Attributes.cpp verifies them.
+  let discardableAttrs = (ins
+    "::mlir::StringAttr":$name,
+    "::mlir::TypeAttr":$container,
+    "::mlir::IntegerAttr":$state,
+    "::mlir::ArrayAttr":$strings,
+    "::mlir::TypeAttr":$precision,
+    "::mlir::TypeAttr":$node_type,
+    "::mlir::UnitAttr":$implicit,
+    "::mlir::StringAttr":$checked_divisor,
+    "::mlir::UnitAttr":$unfolded);
+  let hasOperationAttrVerify = 1;
+  let hasRegionArgAttrVerify = 1;
+  let hasRegionResultAttrVerify = 1;
   let extraClassDeclaration = [{
     /// How many symbols have been made for sizes that depend on data.
     int64_t symbolCount = 0;

@@ -341,7 +341,41 @@ def ResultsOp : GraphOp<"results", [Pure, Terminator,
 
 //===--- Heavy ops --------------------------------------------------------===//
 
-def MatMulOp : HeavyOp<"matmul", "$lhs `,` $rhs"> {
+def ProductOpInterface : OpInterface<"ProductOpInterface"> {
+  let cppNamespace = "::onnxc::graph";
+  let description = [{
+    An op whose work is sums of products: a matrix product, a convolution or
+    attention. Passes ask this instead of listing those ops.
+  }];
+  let methods = [
+    InterfaceMethod<"K: how many products are summed for one element of the result.",
+      "::onnxc::Size", "getReductionSize">,
+    InterfaceMethod<"The operands whose elements are multiplied. They come first.",
+      "::mlir::OperandRange", "getFactors", (ins), "", [{
+        return $_op->getOperands().take_front(2);
+      }]>,
+    InterfaceMethod<"Whether the other operands encode a factor as codes and scales.",
+      "bool", "hasQuantizedWeights", (ins), "", [{ return false; }]>,
+    InterfaceMethod<"How many products it chains: two for attention.",
+      "int64_t", "getNumProducts", (ins), "", [{ return 1; }]>,
+    InterfaceMethod<"The multiply-adds of the direct algorithm.",
+      "::onnxc::Size", "getNumMultiplyAdds", (ins), "", [{
+        return $_op.getType().getNumElements() * $_op.getReductionSize();
+      }]>,
+    InterfaceMethod<[{
+        The axis, if any, along which a slice of the result is the same op on
+        that slice of the first operand.
+      }], "std::optional<int64_t>", "getRowAxis", (ins), "", [{
+        return std::nullopt;
+      }]>,
+  ];
+}
+
+// `overrides` are the methods for which the op does not take the default.
+class Product<list<string> overrides = []>
+    : DeclareOpInterfaceMethods<ProductOpInterface, overrides>;
+
+def MatMulOp : HeavyOp<"matmul", "$lhs `,` $rhs", [Product<["getRowAxis"]>]> {
   let summary = "`[batch..., M, K] x [batch..., K, N]`";
   let description = [{
     `rhs` may also be one `[K, N]` matrix, which the whole batch shares. The
@@ -352,7 +386,8 @@ def MatMulOp : HeavyOp<"matmul", "$lhs `,` $rhs"> {
 }
 
 def BlockMatMulOp : HeavyOp<"block_matmul",
-    "$lhs `,` $codes `,` $scales (`,` $zeros^)?"> {
+    "$lhs `,` $codes `,` $scales (`,` $zeros^)?",
+    [Product<["getRowAxis", "getFactors", "hasQuantizedWeights"]>]> {
   let summary = "`[batch..., M, K]` by weights that are quantized in blocks";
   let description = [{
     ```
@@ -381,7 +416,7 @@ def BlockMatMulOp : HeavyOp<"block_matmul",
 
 def ConvOp : HeavyOp<"conv", [{
     $input `,` $filter `strides` $strides `dilations` $dilations `pads` $pads
-  }]> {
+  }], [Product<>]> {
   let summary = "Convolution in any number of dimensions";
   let description = [{
     `[N, G*C, spatial...]` by a filter `[G, M, C, window...]` gives
@@ -458,7 +493,7 @@ def SkipNormalizeOp : HeavyOp<"skip_normalize",
 def FusedMatMulOp : HeavyOp<"fused_matmul", [{
     (`transposed` $transposesLhs^)? $lhs `,`
     (`transposed` $transposesRhs^)? $rhs `scale` $scale
-  }]> {
+  }], [Product<["getRowAxis"]>]> {
   let summary = "`graph.matmul` of matrices that may be transposed, scaled";
   let arguments = (ins Tensor:$lhs, Tensor:$rhs, UnitAttr:$transposesLhs,
                        UnitAttr:$transposesRhs, RealAttr:$scale);
@@ -472,7 +507,8 @@ def RotaryOp : HeavyOp<"rotary", "$input `,` $cos `,` $sin"> {
 
 def AttentionOp : HeavyOp<"attention", [{
     $query `,` $key `,` $value (`keep` $keep^)? (`bias` $bias^)?
-  }], [AttrSizedOperandSegments]> {
+  }], [AttrSizedOperandSegments,
+       Product<["getFactors", "getNumProducts", "getNumMultiplyAdds"]>]> {
   let summary = "Scaled dot-product attention";
   let description = [{
     ```

@@ -2,6 +2,7 @@
 // equal here, so those are refused only when they provably differ.
 
 #include "dialects/Graph/Ops.h"
+#include "dialects/Graph/Verify.h"
 #include "lib/Support/Symbols.h"
 
 #include "lib/Support/ElementType.h"
@@ -25,14 +26,6 @@ static LogicalResult expectAxes(Operation *op, ArrayRef<int64_t> axes) {
     if (axis < 0 || axis >= rank)
       return op->emitOpError("has axis ") << axis << " for rank " << rank;
   return success();
-}
-
-static LogicalResult expectCount(Operation *op, StringRef what, size_t actual,
-                                 size_t expected) {
-  if (actual == expected)
-    return success();
-  return op->emitOpError("should have ")
-         << expected << " " << what << ", not " << actual;
 }
 
 static LogicalResult expectSameRank(Operation *op) {
@@ -93,12 +86,6 @@ LogicalResult SizesOp::verify() {
   if (!isa<IntegerType>(elementTypeOf(getType())) ||
       count != std::ssize(getValues()))
     return emitOpError("should give one integer for each size");
-  return success();
-}
-
-static LogicalResult expectSymbol(Operation *op, const Size &size) {
-  if (!size.asSymbol() || !dependsOnData(size))
-    return op->emitOpError("should give a value to a symbol such as \"#1\"");
   return success();
 }
 

@@ -50,22 +50,46 @@ Type elementTypeOf(Type type);
 Type withElementType(Type type, Type elementType);
 Type boolLike(Type type);
 
-/// The attribute that names an argument or a result of a model's function.
-constexpr StringLiteral nameAttr = "graph.name";
+// The attributes that the dialect declares beside those of its ops.
+
+/// On an argument or a result of a model's function: its name.
+constexpr StringLiteral nameAttr = GraphDialect::NameAttrHelper::getNameStr();
 /// Beside it, if that is not a tensor: its ContainerType.
-constexpr StringLiteral containerAttr = "graph.container";
+constexpr StringLiteral containerAttr =
+    GraphDialect::ContainerAttrHelper::getNameStr();
 /// On an argument that the context keeps between runs: the position of the
 /// result that is its next value. That result has the attribute too.
-constexpr StringLiteral stateAttr = "graph.state";
+constexpr StringLiteral stateAttr = GraphDialect::StateAttrHelper::getNameStr();
 /// On the function: the text of each string whose number it has as a constant.
-constexpr StringLiteral stringsAttr = "graph.strings";
-/// On the function: the type in which products may take their f32 operands.
-constexpr StringLiteral precisionAttr = "graph.precision";
+constexpr StringLiteral stringsAttr =
+    GraphDialect::StringsAttrHelper::getNameStr();
+/// On the function and its kernels: the type to which products may round their
+/// f32 factors.
+constexpr StringLiteral precisionAttr =
+    GraphDialect::PrecisionAttrHelper::getNameStr();
+/// On a product of f32, from `lower-onnx` until `choose-precision`: the model's
+/// node has this type, f16 or bf16.
+constexpr StringLiteral nodeTypeAttr =
+    GraphDialect::NodeTypeAttrHelper::getNameStr();
 /// On a cast that rounds a node's result, which the model did not write as one.
-constexpr StringLiteral implicitAttr = "graph.implicit";
+constexpr StringLiteral implicitAttr =
+    GraphDialect::ImplicitAttrHelper::getNameStr();
+/// On a `graph.div` or a `graph.rem` of integers: a divisor of zero fails the
+/// run, in the name of this node. Such an op must not be computed for elements
+/// that its tensor does not have.
+constexpr StringLiteral checkedDivisorAttr =
+    GraphDialect::CheckedDivisorAttrHelper::getNameStr();
+/// On an op that was past a limit of `fold-constants`, so that a later round
+/// leaves it too.
+constexpr StringLiteral unfoldedAttr =
+    GraphDialect::UnfoldedAttrHelper::getNameStr();
+
+/// Whether an attribute is the type f16 or bf16.
+bool isHalfTypeAttr(Attribute value);
 
 } // namespace onnxc::graph
 
+#include "dialects/Graph/Interfaces.h.inc"
 #define GET_OP_CLASSES
 #include "dialects/Graph/Ops.h.inc"
 
@@ -100,12 +124,15 @@ bool belongsTo(Operation *op) {
 
 inline bool isHalf(Type element) { return element.isF16() || element.isBF16(); }
 
+/// Whether an operand is one that a product multiplies.
+bool isFactor(OpOperand &use);
+/// Whether `op` is one matrix product or convolution, and so not attention.
+/// False for null, as is the next.
+bool isSingleProduct(Operation *op);
+/// Whether `op` is a product whose factors are all plain tensors.
+bool isUnquantizedProduct(Operation *op);
 /// Whether an op is a product of ui8 by i8.
-inline bool multipliesBytes(Operation *op) {
-  return isa<graph::MatMulOp, graph::ConvOp>(op) &&
-         typeOf(op->getOperand(0)).getElementType() !=
-             typeOf(op->getOperand(1)).getElementType();
-}
+bool multipliesBytes(Operation *op);
 
 /// What a tensor is a view of, or else itself.
 inline Value rootOf(Value tensor) {

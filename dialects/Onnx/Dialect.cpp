@@ -1,5 +1,7 @@
 #include "dialects/Onnx/Ops.h"
 
+#include "dialects/Graph/Verify.h"
+#include "mlir/IR/BuiltinOps.h"
 #include "mlir/IR/DialectImplementation.h"
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -64,6 +66,30 @@ void OnnxDialect::initialize() {
 #define GET_OP_LIST
 #include "dialects/Onnx/Ops.cpp.inc"
       >();
+}
+
+LogicalResult OnnxDialect::verifyOperationAttribute(Operation *op,
+                                                    NamedAttribute attribute) {
+  static constexpr AttributeRule rules[] = {
+      {opsetAttr, isOp<ModuleOp>, "modules", isAttr<IntegerAttr>, "an integer"},
+      {followsTextAttr, isOp<ModuleOp>, "modules", isAttr<UnitAttr>,
+       "no value"},
+      {defaultsAttr, isFunction, "functions", isAttr<DictionaryAttr>,
+       "a dictionary"},
+      {customFunctionAttr, isOp<NodeOp>, "nodes", isAttr<StringAttr>,
+       "a string"},
+      {declaredTypeAttr, isOp<NodeOp>, "nodes", isAttr<ArrayAttr>,
+       "an array of types"},
+  };
+  return verifyAttribute(op, attribute, rules);
+}
+
+LogicalResult
+OnnxDialect::verifyRegionResultAttribute(Operation *op, unsigned, unsigned,
+                                         NamedAttribute attribute) {
+  static constexpr AttributeRule rule{declaredTypeAttr, isFunction, "functions",
+                                      isAttr<TypeAttr>, "a type"};
+  return verifyAttribute(op, attribute, rule);
 }
 
 LogicalResult SpecializeOp::verify() {

@@ -14,6 +14,15 @@ def Onnx_Dialect : Dialect {
   let dependentDialects = ["::onnxc::graph::GraphDialect"];
   let useDefaultTypePrinterParser = 1;
   let useDefaultAttributePrinterParser = 1;
+  // Ops.h describes these, and Dialect.cpp verifies them.
+  let discardableAttrs = (ins
+    "::mlir::IntegerAttr":$opset,
+    "::mlir::UnitAttr":$follows_text,
+    "::mlir::DictionaryAttr":$defaults,
+    "::mlir::StringAttr":$function,
+    "::mlir::Attribute":$declared);
+  let hasOperationAttrVerify = 1;
+  let hasRegionResultAttrVerify = 1;
 }
 
 def Unknown : TypeDef<Onnx_Dialect, "Unknown"> {

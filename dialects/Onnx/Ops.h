@@ -27,16 +27,22 @@ constexpr StringLiteral mlDomain = "ai.onnx.ml",
 /// The symbol of a function of the model.
 std::string functionName(StringRef domain, StringRef name, StringRef overload);
 /// On such a function: the defaults of its attributes.
-constexpr StringLiteral defaultsAttr = "onnx.defaults";
+constexpr StringLiteral defaultsAttr =
+    OnnxDialect::DefaultsAttrHelper::getNameStr();
 
 /// On the module: the opset of the default domain that the model imports.
-constexpr StringLiteral opsetAttr = "onnx.opset";
+constexpr StringLiteral opsetAttr = OnnxDialect::OpsetAttrHelper::getNameStr();
+/// On the module: its file means what the standard's text says; see Producer.h.
+constexpr StringLiteral followsTextAttr =
+    OnnxDialect::FollowsTextAttrHelper::getNameStr();
 
 /// On a node of a custom op: the C function that it is bound to.
-constexpr StringLiteral customFunctionAttr = "onnx.function";
+constexpr StringLiteral customFunctionAttr =
+    OnnxDialect::FunctionAttrHelper::getNameStr();
 /// On a result of the model: the element type that the file declares for it. On
 /// a node of a custom op: for each output its tensor type, its element type or
 /// `none`, as far as the file declares it.
-constexpr StringLiteral declaredTypeAttr = "onnx.declared";
+constexpr StringLiteral declaredTypeAttr =
+    OnnxDialect::DeclaredAttrHelper::getNameStr();
 
 } // namespace onnxc::onnx

@@ -11,9 +11,6 @@
 
 namespace onnxc::onnx {
 
-/// On the module: its file means what the text says.
-constexpr StringLiteral followsTextAttr = "onnx.follows_text";
-
 inline void noteProducer(ModuleOp module, StringRef producer) {
   if (producer == "backend-test")
     module->setAttr(followsTextAttr, UnitAttr::get(module.getContext()));

@@ -1,5 +1,9 @@
 onnxc_dialect(Plan USES onnxcGraph SOURCES
+  Attributes.cpp
   Dialect.cpp
   KernelSizes.cpp
   Layout.cpp
-  Signature.cpp)
+  Lifetimes.cpp
+  Signature.cpp
+  VerifyOps.cpp
+  VerifyPlan.cpp)

@@ -15,8 +15,9 @@
 namespace onnxc::plan {
 
 void PlanDialect::initialize() {
-  addTypes<BufferType>();
-  addAttributes<StrategyAttr, PanelsAttr, LayoutAttr, PackingAttr>();
+  addTypes<BufferType, WorkspaceType>();
+  addAttributes<DeviceAttr, StrategyAttr, PanelsAttr, LayoutAttr,
+                PackingAttr>();
   addOperations<
 #define GET_OP_LIST
 #include "dialects/Plan/Ops.cpp.inc"
@@ -43,13 +44,61 @@ SmallVector<Operation *> launchesIn(Operation *model) {
   return llvm::filter_to_vector(tensorOpsIn(model), isLaunch);
 }
 
-std::optional<bool> isWrittenOnGpu(Value root) {
-  Operation *maker = root.getDefiningOp();
-  if (!maker)
-    maker = dyn_cast<graph::LoopOp>(root.getParentBlock()->getParentOp());
-  return !maker || isa<graph::ConstantOp>(maker)
-             ? std::nullopt
-             : std::optional(isOnGpu(maker));
+WorkspaceOp LaunchOp::getWorkspaceOp() {
+  Value workspace = getWorkspace();
+  return workspace ? workspace.getDefiningOp<WorkspaceOp>() : nullptr;
+}
+
+LaunchOp WorkspaceOp::getLaunch() {
+  return cast<LaunchOp>(*getResult().user_begin());
+}
+
+void setDevice(Operation *op, DeviceAttr device) {
+  if (device)
+    op->setDiscardableAttr(deviceAttr, device);
+  else
+    op->removeDiscardableAttr(deviceAttr);
+}
+
+std::optional<DeviceAttr> deviceThatWrites(Value root) {
+  Operation *producer = root.getDefiningOp();
+  if (!producer)
+    producer = dyn_cast<graph::LoopOp>(root.getParentBlock()->getParentOp());
+  if (!producer || isa<graph::ConstantOp>(producer))
+    return std::nullopt;
+  return deviceOf(producer);
+}
+
+DenseI64ArrayAttr resultOrderOf(Operation *op) {
+  if (auto group = dyn_cast_or_null<GroupOp>(op))
+    return group.getOrderAttr();
+  if (auto copy = dyn_cast_or_null<CopyOp>(op))
+    return copy.getOrderAttr();
+  if (isa_and_nonnull<graph::ConcatOp>(op))
+    return cast_or_null<DenseI64ArrayAttr>(op->getDiscardableAttr(orderAttr));
+  return nullptr;
+}
+
+void setResultOrder(Operation *op, ArrayRef<int64_t> order) {
+  if (auto group = dyn_cast<GroupOp>(op))
+    group.setOrder(order);
+  else if (auto copy = dyn_cast<CopyOp>(op))
+    copy.setOrder(order);
+  else
+    op->setDiscardableAttr(orderAttr,
+                           DenseI64ArrayAttr::get(op->getContext(), order));
+}
+
+Type storedTypeOf(Operation *op) {
+  auto stored = op ? op->getAttrOfType<TypeAttr>(storedAttr) : nullptr;
+  return stored ? stored.getValue() : nullptr;
+}
+
+std::optional<Size> symbolDefinedBy(Operation *op) {
+  return TypeSwitch<Operation *, std::optional<Size>>(op)
+      .Case<BindOp, graph::AssignOp>([](auto step) { return step.getSymbol(); })
+      .Case([](LoopOp loop) { return loop.getIndex(); })
+      .Default([](Operation *) { return std::nullopt; });
 }
 
 bool usesHeap(CallOp call) {
@@ -70,7 +119,7 @@ bool isDoneAhead(Operation *op) {
          !dependsOnData({check.getLhs(), check.getRhs()});
 }
 
-static bool isAnchor(Operation &op) {
+bool isAnchor(Operation &op) {
   return belongsTo<graph::Heavy>(&op) || belongsTo<graph::Serial>(&op) ||
          isa<graph::ReduceOp>(op);
 }
@@ -82,42 +131,6 @@ Operation *findAnchor(Region &body) {
 
 StrategyAttr strategyOf(Operation *op) {
   return op ? op->getAttrOfType<StrategyAttr>(strategyAttr) : nullptr;
-}
-
-static LogicalResult verifyBody(Operation *op) {
-  Block &body = op->getRegion(0).front();
-  if (body.empty() || !isa<YieldOp>(body.back()))
-    return op->emitOpError("should end in plan.yield");
-  if (llvm::count_if(body, isAnchor) > 1)
-    return op->emitOpError("has more than one heavy op or reduction");
-  for (Operation &inner : body)
-    if (belongsTo<graph::View>(&inner) ||
-        isa<graph::ConcatOp, graph::ConstantOp>(inner))
-      return op->emitOpError("cannot hold ") << inner.getName();
-  return success();
-}
-
-LogicalResult GroupOp::verify() {
-  if (!llvm::equal(getBody().getArgumentTypes(), getInputs().getTypes()))
-    return emitOpError("should have a body that takes its inputs");
-  return verifyBody(*this);
-}
-
-LogicalResult KernelOp::verify() {
-  if (getLayouts().size() != getBody().getNumArguments() + 1)
-    return emitOpError("should have a layout for each argument and the result");
-  return verifyBody(*this);
-}
-
-LogicalResult LaunchOp::verifySymbolUses(SymbolTableCollection &symbols) {
-  auto kernel =
-      symbols.lookupNearestSymbolFrom<KernelOp>(*this, getKernelAttr());
-  if (!kernel)
-    return emitOpError("names no kernel");
-  size_t count = kernel.getLayouts().size();
-  if (getNumOperands() != count || getOffsets().size() != count)
-    return emitOpError("should have ") << count << " buffers and offsets";
-  return success();
 }
 
 } // namespace onnxc::plan

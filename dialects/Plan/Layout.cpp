@@ -109,9 +109,7 @@ std::optional<Strided> findLayout(Value tensor) {
        tensor = views.back()->getOperand(0))
     views.push_back(tensor.getDefiningOp());
 
-  Operation *maker = tensor.getDefiningOp();
-  auto order =
-      maker ? maker->getAttrOfType<DenseI64ArrayAttr>("order") : nullptr;
+  DenseI64ArrayAttr order = resultOrderOf(tensor.getDefiningOp());
   std::optional<Strided> layout =
       order ? Strided::dense(tensor, order) : Strided::rowMajor(tensor);
   if (BufferType room = roomOf(tensor))

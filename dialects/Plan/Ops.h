@@ -3,57 +3,103 @@
 #pragma once
 
 #include "dialects/Graph/Ops.h"
+#include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/IR/SymbolTable.h"
 
-#include "dialects/Plan/Dialect.h.inc"
-#define GET_TYPEDEF_CLASSES
-#include "dialects/Plan/Types.h.inc"
 #define GET_ATTRDEF_CLASSES
 #include "dialects/Plan/Attrs.h.inc"
+#define GET_TYPEDEF_CLASSES
+#include "dialects/Plan/Types.h.inc"
+
+#include "dialects/Plan/Dialect.h.inc"
 #define GET_OP_CLASSES
 #include "dialects/Plan/Ops.h.inc"
 
 namespace onnxc::plan {
 
 /// On a heavy op: its StrategyAttr.
-constexpr StringLiteral strategyAttr = "plan.strategy";
+constexpr StringLiteral strategyAttr =
+    PlanDialect::StrategyAttrHelper::getNameStr();
 /// Beside that: the StrategyAttr of one to take instead if the sizes allow.
-constexpr StringLiteral fastPathAttr = "plan.shortcut";
+constexpr StringLiteral fastPathAttr =
+    PlanDialect::ShortcutAttrHelper::getNameStr();
 /// On an argument of a planned model: the model writes this buffer.
-constexpr StringLiteral outputAttr = "plan.output";
+constexpr StringLiteral outputAttr =
+    PlanDialect::OutputAttrHelper::getNameStr();
 
 /// On an argument or an op whose tensor lies in the context's state: the
 /// BufferType that has room for it at its largest, and holds it in one corner.
-constexpr StringLiteral roomAttr = "plan.room";
+constexpr StringLiteral roomAttr = PlanDialect::RoomAttrHelper::getNameStr();
 /// Null for any other root.
 BufferType roomOf(Value root);
 /// On the argument of a planned model that is such a room: the sizes of its
 /// tensor before a run and after it. If the run does not append to it, the next
 /// argument is another room, for the new value.
-constexpr StringLiteral beforeAttr = "plan.before", afterAttr = "plan.after",
-                        appendsAttr = "plan.appends";
+constexpr StringLiteral beforeAttr =
+    PlanDialect::BeforeAttrHelper::getNameStr();
+constexpr StringLiteral afterAttr = PlanDialect::AfterAttrHelper::getNameStr();
+constexpr StringLiteral appendsAttr =
+    PlanDialect::AppendsAttrHelper::getNameStr();
 
-/// On an op or a kernel: it runs on the GPU, where its results then lie. On a
-/// model: it is planned for one.
-constexpr StringLiteral gpuAttr = "plan.gpu";
+/// On an op or a kernel: the device that runs it, where its results then lie.
+/// On a model: the device that it is planned for.
+constexpr StringLiteral deviceAttr =
+    PlanDialect::DeviceAttrHelper::getNameStr();
+/// On a `graph.concat`: the order of its result's axes in memory.
+constexpr StringLiteral orderAttr = PlanDialect::OrderAttrHelper::getNameStr();
 /// On an op whose result of f32 is stored as a narrower type: that type.
-constexpr StringLiteral storedAttr = "plan.stored";
-
-inline bool isOnGpu(Operation *op) { return op->hasAttr(gpuAttr); }
-inline bool isOnGpu(Value buffer) {
-  return cast<BufferType>(buffer.getType()).getGpu();
-}
-inline void setOnGpu(Operation *op, bool isThere = true) {
-  if (isThere)
-    op->setAttr(gpuAttr, UnitAttr::get(op->getContext()));
-}
-/// Whether a root is written on the GPU. None for an input or a constant.
-std::optional<bool> isWrittenOnGpu(Value root);
-
+constexpr StringLiteral storedAttr =
+    PlanDialect::StoredAttrHelper::getNameStr();
 /// On a planned model: its weights stay in their file, and runs read them.
-constexpr StringLiteral streamsAttr = "plan.streams_weights";
+constexpr StringLiteral streamsWeightsAttr =
+    PlanDialect::StreamsWeightsAttrHelper::getNameStr();
+/// On a planned model: each buffer has its place, and the verifier checks that
+/// none overlap.
+constexpr StringLiteral memoryPlannedAttr =
+    PlanDialect::MemoryPlannedAttrHelper::getNameStr();
+/// On an accelerator's emitted kernel: the shared memory of one block.
+constexpr StringLiteral sharedBytesAttr =
+    PlanDialect::SharedBytesAttrHelper::getNameStr();
+/// On the module of those kernels: the messages with which they can fail a run.
+constexpr StringLiteral faultsAttr =
+    PlanDialect::FaultsAttrHelper::getNameStr();
 
-/// The routines that read such weights: a stretch of one, and rows of a table.
+/// The host is the null device, so a plan for the CPU alone mentions none.
+constexpr DeviceAttr host{};
+constexpr StringLiteral hostName = "cpu";
+inline StringRef nameOf(DeviceAttr device) {
+  return device ? device.getLabel() : StringRef(hostName);
+}
+
+inline DeviceAttr deviceOf(Operation *op) {
+  return cast_or_null<DeviceAttr>(op->getDiscardableAttr(deviceAttr));
+}
+void setDevice(Operation *op, DeviceAttr device);
+/// The device that computes a tensor which is no view. None for an input or a
+/// constant.
+std::optional<DeviceAttr> deviceThatWrites(Value root);
+
+/// The device in whose memory the kernels of `device` find their buffers.
+inline DeviceAttr memoryOf(DeviceAttr device) {
+  return device && !device.getHostMemory() ? device : host;
+}
+/// The device in whose memory a buffer lies.
+inline DeviceAttr memoryOf(Value buffer) {
+  return cast<BufferType>(buffer.getType()).getDevice();
+}
+
+/// The order of the axes in memory that the result of a group, a copy or a
+/// concatenation has been given. Null for other ops, and before layouts are
+/// assigned.
+DenseI64ArrayAttr resultOrderOf(Operation *op);
+void setResultOrder(Operation *op, ArrayRef<int64_t> order);
+
+/// The narrower type in which an op's result is stored. Null if there is none,
+/// or no op.
+Type storedTypeOf(Operation *op);
+
+/// The routines that read streamed weights: a range of one, and rows of a
+/// table.
 constexpr StringLiteral loadRoutine = "load", rowsRoutine = "rows";
 
 /// Buffers in the arena and weights start at multiples of a cache line.
@@ -75,8 +121,17 @@ inline bool isDynamic(Value buffer) {
 inline bool isLaunch(Operation *op) {
   return isa<LaunchOp, DispatchOp, CallOp, TransferOp>(op);
 }
-/// Those of a model in order, with those in branches and loops.
+/// The launches of a model in order, including those in branches and loops.
 SmallVector<Operation *> launchesIn(Operation *model);
+
+/// The buffers that a launch reads and writes: its operands, less a workspace.
+inline OperandRange buffersOf(Operation *launch) {
+  auto kernelLaunch = dyn_cast<LaunchOp>(launch);
+  return kernelLaunch ? kernelLaunch.getBuffers() : launch->getOperands();
+}
+
+/// The symbol that a bind, an assignment or a loop gives a value.
+std::optional<Size> symbolDefinedBy(Operation *op);
 
 /// Whether a routine may take memory beyond the buffers that it is given.
 bool usesHeap(CallOp call);
@@ -85,8 +140,10 @@ bool usesHeap(CallOp call);
 /// first kernel runs.
 bool isDoneAhead(Operation *op);
 
-/// The heavy op, reduction or serial op in a group's or a kernel's body, or
-/// null.
+/// Whether a kernel is built around this op: a heavy op, a reduction or a
+/// serial op.
+bool isAnchor(Operation &op);
+/// The anchor in the body of a group or a kernel, or null.
 Operation *findAnchor(Region &body);
 
 /// The strategy of an op; null if it has none, or is null.

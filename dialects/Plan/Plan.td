@@ -12,20 +12,53 @@ def Plan_Dialect : Dialect {
   let dependentDialects = ["::onnxc::graph::GraphDialect"];
   let useDefaultTypePrinterParser = 1;
   let useDefaultAttributePrinterParser = 1;
+  // Ops.h describes these, and Attributes.cpp verifies them.
+  let discardableAttrs = (ins
+    "::onnxc::plan::DeviceAttr":$device,
+    "::onnxc::plan::StrategyAttr":$strategy,
+    "::onnxc::plan::StrategyAttr":$shortcut,
+    "::mlir::DenseI64ArrayAttr":$order,
+    "::mlir::TypeAttr":$stored,
+    "::mlir::UnitAttr":$output,
+    "::mlir::TypeAttr":$room,
+    "::onnxc::graph::SizesAttr":$before,
+    "::onnxc::graph::SizesAttr":$after,
+    "::mlir::UnitAttr":$appends,
+    "::mlir::UnitAttr":$streams_weights,
+    "::mlir::UnitAttr":$memory_planned,
+    "::mlir::IntegerAttr":$shared_bytes,
+    "::mlir::ArrayAttr":$faults);
+  let hasOperationAttrVerify = 1;
+  let hasRegionArgAttrVerify = 1;
+}
+
+def DeviceAttr : AttrDef<Plan_Dialect, "Device"> {
+  let mnemonic = "device";
+  let summary = "An accelerator that ops run on, and whose memory buffers lie in";
+  let description = [{
+    `#plan.device<"cuda">`. An op or a buffer with no device is the host's. With
+    `hostMemory`, the device's kernels work on the host's buffers.
+  }];
+  let parameters = (ins StringRefParameter<>:$label,
+                        DefaultValuedParameter<"bool", "false">:$hostMemory);
+  let assemblyFormat = "`<` $label (`,` struct($hostMemory)^)? `>`";
 }
 
 def Buffer : TypeDef<Plan_Dialect, "Buffer"> {
   let mnemonic = "buffer";
   let summary = "buffer";
-  let description = [{ Memory that has room for a tensor of this shape. }];
+  let description = [{
+    Memory for a tensor of this shape: the host's, or that of a device.
+  }];
   let parameters = (ins ShapeParameter:$shape, "::mlir::Type":$elementType,
-                        DefaultValuedParameter<"bool", "false">:$gpu);
-  let assemblyFormat = "`<` $shape `,` $elementType (`,` struct($gpu)^)? `>`";
+                        OptionalParameter<"DeviceAttr">:$device);
+  let assemblyFormat =
+      "`<` $shape `,` $elementType (`,` qualified($device)^)? `>`";
   let builders = [
     TypeBuilderWithInferredContext<(ins "graph::TensorType":$tensor,
-                                        CArg<"bool", "false">:$gpu), [{
+                                        CArg<"DeviceAttr", "{}">:$device), [{
       return $_get(tensor.getContext(), tensor.getShape(),
-                   tensor.getElementType(), gpu);
+                   tensor.getElementType(), device);
     }]>
   ];
   let extraClassDeclaration = [{
@@ -33,6 +66,12 @@ def Buffer : TypeDef<Plan_Dialect, "Buffer"> {
       return graph::TensorType::get(getShape(), getElementType());
     }
   }];
+}
+
+def Workspace : TypeDef<Plan_Dialect, "Workspace"> {
+  let mnemonic = "workspace";
+  let summary = "workspace";
+  let description = [{ Scratch memory for each thread of one launch. }];
 }
 
 def StrategyAttr : AttrDef<Plan_Dialect, "Strategy"> {
@@ -53,6 +92,7 @@ def PanelsAttr : AttrDef<Plan_Dialect, "Panels"> {
   let parameters = (ins "int64_t":$axis, "int64_t":$width, "int64_t":$stride,
                         DefaultValuedParameter<"bool", "false">:$streamed);
   let assemblyFormat = "`<` struct(params) `>`";
+  let genVerifyDecl = 1;
 }
 
 def LayoutAttr : AttrDef<Plan_Dialect, "Layout"> {
@@ -68,6 +108,7 @@ def LayoutAttr : AttrDef<Plan_Dialect, "Layout"> {
                         OptionalParameter<"::mlir::Type">:$stored);
   let assemblyFormat =
       "`<` $strides (`,` `panels` `` $panels^)? (`as` $stored^)? `>`";
+  let genVerifyDecl = 1;
 }
 
 def PackingAttr : AttrDef<Plan_Dialect, "Packing"> {
@@ -86,10 +127,16 @@ def PackingAttr : AttrDef<Plan_Dialect, "Packing"> {
                         OptionalParameter<"::mlir::DenseF64ArrayAttr">:$transform,
                         DefaultValuedParameter<"int64_t", "1">:$group);
   let assemblyFormat = "`<` struct(params) `>`";
+  let genVerifyDecl = 1;
 }
 
 class PlanOp<string mnemonic, list<Trait> traits = []>
-    : Op<Plan_Dialect, mnemonic, traits>;
+    : Op<Plan_Dialect, mnemonic, traits> {
+  let hasVerifier = 1;
+}
+
+// Buffers and weights are declared where every branch and loop sees them.
+defvar InModel = HasParent<"::mlir::func::FuncOp">;
 
 //===--- On tensors -------------------------------------------------------===//
 
@@ -107,7 +154,6 @@ def GroupOp : PlanOp<"group", [Pure, IsolatedFromAbove]> {
     $inputs (`order` $order^)? $body attr-dict
     `:` functional-type($inputs, $result)
   }];
-  let hasVerifier = 1;
 }
 
 def CopyOp : PlanOp<"copy", [Pure, AllTypesMatch<["input", "result"]>]> {
@@ -123,6 +169,7 @@ def YieldOp : PlanOp<"yield", [Pure, Terminator,
   let summary = "What a group or a kernel computes";
   let arguments = (ins Tensor:$value);
   let assemblyFormat = "$value attr-dict `:` qualified(type($value))";
+  let hasVerifier = 0;
 }
 
 //===--- On buffers -------------------------------------------------------===//
@@ -137,10 +184,14 @@ def KernelOp : PlanOp<"kernel", [Symbol, IsolatedFromAbove]> {
                        TypedArrayAttrBase<LayoutAttr, "layouts">:$layouts);
   let regions = (region SizedRegion<1>:$body);
   let assemblyFormat = "$sym_name $layouts $body attr-dict";
-  let hasVerifier = 1;
   let extraClassDeclaration = [{
     ::mlir::Value getYielded() {
       return getBody().front().getTerminator()->getOperand(0);
+    }
+    /// The argument at this position or, after the last, the result.
+    ::mlir::Value getTensor(unsigned position) {
+      return position < getBody().getNumArguments()
+                 ? getBody().getArgument(position) : getYielded();
     }
     LayoutAttr getLayout(unsigned position) {
       return ::mlir::cast<LayoutAttr>(getLayouts()[position]);
@@ -149,21 +200,31 @@ def KernelOp : PlanOp<"kernel", [Symbol, IsolatedFromAbove]> {
 }
 
 def LaunchOp : PlanOp<"launch", [
-    DeclareOpInterfaceMethods<SymbolUserOpInterface>]> {
+    AttrSizedOperandSegments, DeclareOpInterfaceMethods<SymbolUserOpInterface>]> {
   let summary = "Runs a kernel, which reads `inputs` and writes `output`";
   let description = [{
     `offsets` says, in elements, where in each buffer the kernel's tensor starts.
   }];
   let arguments = (ins FlatSymbolRefAttr:$kernel, Variadic<Buffer>:$inputs,
-                       Buffer:$output, SizesAttr:$offsets);
+                       Buffer:$output, SizesAttr:$offsets,
+                       Optional<Workspace>:$workspace);
   let assemblyFormat = [{
-    $kernel `(` $inputs `)` `into` $output `at` $offsets attr-dict
-    `:` (`(` type($inputs)^ `)` `,`)? qualified(type($output))
+    $kernel `(` $inputs `)` `into` $output `at` $offsets (`using` $workspace^)?
+    attr-dict `:` (`(` type($inputs)^ `)` `,`)? qualified(type($output))
+  }];
+  let extraClassDeclaration = [{
+    /// The inputs and then the output, as the offsets and the kernel's layouts
+    /// list them.
+    ::mlir::OperandRange getBuffers() {
+      return getOperands().take_front(getInputs().size() + 1);
+    }
+    /// Null if the launch has no workspace.
+    WorkspaceOp getWorkspaceOp();
   }];
 }
 
 def DispatchOp : PlanOp<"dispatch"> {
-  let summary = "A launch of the GPU's kernel of this number, once that is emitted";
+  let summary = "A launch of an accelerator's kernel, once that is emitted and has a number";
   let description = [{
     The kernel takes the buffers, of which it writes the last, and then the values
     of the `symbols`.
@@ -179,8 +240,8 @@ def DispatchOp : PlanOp<"dispatch"> {
 def TransferOp : PlanOp<"transfer"> {
   let summary = "Copies a whole buffer to one on the other device, or to or from a port";
   let description = [{
-    Where a model uses a GPU, its caller says in each run on which device each
-    input and output is, and only transfers touch those.
+    If a model's device has memory of its own, the caller says in each run on which
+    device each input and output is, and only transfers touch those.
   }];
   let arguments = (ins Buffer:$from, Buffer:$to);
   let assemblyFormat = [{
@@ -189,13 +250,17 @@ def TransferOp : PlanOp<"transfer"> {
 }
 
 def WorkspaceOp : PlanOp<"workspace"> {
-  let summary = "Scratch memory for each thread of the launch that follows";
+  let summary = "Scratch memory for each thread of the one launch that uses it";
   let description = [{
-    It lies in the arena, above the buffers that are alive then. If its size
-    depends on data, it has a block of its own instead.
+    It lies in the arena, above the buffers that are alive during that launch. If
+    its size depends on data, it has a block of its own instead.
   }];
   let arguments = (ins SizeAttr:$bytes, Variadic<Buffer>:$below);
+  let results = (outs Workspace:$result);
   let assemblyFormat = "$bytes (`above` $below^ `:` type($below))? attr-dict";
+  let extraClassDeclaration = [{
+    LaunchOp getLaunch();
+  }];
 }
 
 def CallOp : PlanOp<"call"> {
@@ -222,8 +287,8 @@ def BindOp : PlanOp<"bind"> {
 }
 
 def ReserveOp : PlanOp<"reserve"> {
-  let summary = "Finds room for a buffer whose size depends on data";
-  let description = [{ With `keeping`, what it holds survives a move. }];
+  let summary = "Allocates the memory of a buffer whose size depends on data";
+  let description = [{ With `keeping`, its contents survive if it has to move. }];
   let arguments = (ins Buffer:$buffer, UnitAttr:$keeping);
   let assemblyFormat =
       "$buffer (`keeping` $keeping^)? attr-dict `:` qualified(type($buffer))";
@@ -250,7 +315,7 @@ def BranchOp : PlanOp<"if", [NoTerminator, NoRegionArguments]> {
   }];
 }
 
-def WeightOp : PlanOp<"weight", [Pure]> {
+def WeightOp : PlanOp<"weight", [Pure, InModel]> {
   let summary = "A constant in the artifact, `offset` bytes into its weights";
   let arguments = (ins ElementsAttr:$value, OptionalAttr<PackingAttr>:$packing,
                        OptionalAttr<I64Attr>:$offset);
@@ -261,12 +326,13 @@ def WeightOp : PlanOp<"weight", [Pure]> {
   }];
 }
 
-def AllocOp : PlanOp<"alloc"> {
+def AllocOp : PlanOp<"alloc", [InModel]> {
   let summary = "A buffer in the arena, or in a block that grows";
   let description = [{
     It starts where the highest of the buffers `below` it ends, or at zero. That
     order is fixed at compile time and keeps buffers apart at any sizes; the
-    offsets follow from it once the sizes are known.
+    offsets follow from it once the sizes are known. In a finished plan, a buffer
+    names each one that lies directly below it at some step.
 
     A buffer whose size depends on data lies instead in one of the context's
     numbered blocks, which buffers share when their lives do not overlap.

@@ -174,7 +174,7 @@ static Constant *describeModel(Data &data, StringRef name,
          data.i32(launch.nodes.size()),
          data.array(launch.nodes,
                     [&](StringRef node) { return data.string(node); }),
-         data.i32(launch.isOnGpu ? ONNXC_CUDA : ONNXC_CPU)}));
+         data.i32(launch.device ? ONNXC_CUDA : ONNXC_CPU)}));
   };
 
   SmallVector<Constant *> members{

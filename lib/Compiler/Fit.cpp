@@ -82,10 +82,12 @@ public:
   Fit fit;
 
 private:
-  MemoryMap measure(const MemoryTradeoffs &tradeoffs, bool gpu) const {
+  MemoryMap measure(const MemoryTradeoffs &tradeoffs,
+                    const Device &device) const {
     OwningOpRef<ModuleOp> copy = ModuleOp(graph).clone();
     runPasses(*copy, planningPasses(targets, quiet, tradeoffs), {});
-    return {*copy->getOps<func::FuncOp>().begin(), accounting, gpu};
+    return {*copy->getOps<func::FuncOp>().begin(), accounting,
+            device.attribute(copy->getContext())};
   }
 
   ModuleOp graph;
@@ -99,11 +101,11 @@ private:
 /// Placement goes by estimates, so its allowance is lowered until the plan
 /// fits.
 void Fitter::fitGpu(const Budget &budget) {
-  MemoryMap map = measure(fit.tradeoffs, /*gpu=*/true);
+  MemoryMap map = measure(fit.tradeoffs, targets.preferred());
   int64_t bytes = budget.bytes.value_or(map.total());
   fit.gpuBudget = bytes;
   for (int64_t &allowance = fit.tradeoffs.gpuAllowance; map.total() > bytes;
-       map = measure(fit.tradeoffs, /*gpu=*/true)) {
+       map = measure(fit.tradeoffs, targets.preferred())) {
     if (!quiet.allowsFallback || allowance == 0)
       refuseBudget(map, bytes, /*couldStream=*/false, model);
     int64_t cut =
@@ -113,16 +115,17 @@ void Fitter::fitGpu(const Budget &budget) {
 }
 
 void Fitter::fitCpu(const Budget &budget) {
-  bool couldStream = accounting.countsWeights && !targets.cuda;
+  bool couldStream =
+      accounting.countsWeights && targets.preferred().sharesHostMemory();
   SmallVector<MemoryTradeoffs> series =
       seriesFor(graph, couldStream && accounting.hasExternalWeights);
   std::optional<MemoryMap> least;
   for (MemoryTradeoffs &tradeoffs : series) {
     tradeoffs.gpuAllowance = fit.tradeoffs.gpuAllowance;
-    MemoryMap map = measure(tradeoffs, /*gpu=*/false);
+    MemoryMap map = measure(tradeoffs, targets.host());
     if ((least && map.total() >= least->total()) ||
         (fit.gpuBudget &&
-         measure(tradeoffs, /*gpu=*/true).total() > *fit.gpuBudget))
+         measure(tradeoffs, targets.preferred()).total() > *fit.gpuBudget))
       continue;
     fit.tradeoffs = tradeoffs;
     fit.cpuBudget = budget.bytes.value_or(map.total());

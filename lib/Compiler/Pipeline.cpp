@@ -14,13 +14,12 @@ namespace onnxc {
 
 Targets::Targets(ArrayRef<cpu::Machine> machines, std::optional<cuda::Gpu> gpu,
                  function_ref<bool(StringRef)> isWanted, const Plugin &plugins)
-    : cpu(machines.front(), isWanted, plugins.cpuStrategies),
-      all(cpu.strategies()) {
+    : cpu(machines.front(), isWanted, plugins.cpuStrategies) {
+  add(cpu);
   for (const cpu::Machine &older : machines.drop_front())
     olderCpus.emplace_back(older, isWanted, plugins.cpuStrategies);
   if (gpu)
-    llvm::append_range(
-        all, cuda.emplace(*gpu, isWanted, plugins.cudaStrategies).strategies());
+    add(cuda.emplace(*gpu, isWanted, plugins.cudaStrategies));
 }
 
 Size Targets::workspaceOf(Operation *op, bool streams) const {
@@ -32,7 +31,8 @@ Size Targets::workspaceOf(Operation *op, bool streams) const {
   return bytes;
 }
 
-Passes graphPasses(const Environment &environment, bool optimize) {
+Passes graphPasses(const Devices &devices, const Environment &environment,
+                   bool optimize) {
   Passes passes;
   auto foldAndCleanUp = [&] {
     if (environment.foldsConstants)
@@ -41,10 +41,11 @@ Passes graphPasses(const Environment &environment, bool optimize) {
   };
   passes.push_back(createInlineAndConvert(environment));
   passes.push_back(createLowerOnnx());
-  if (optimize && environment.provider.backend == "cuda")
-    passes.push_back(createChoosePrecision({environment.precision}));
-  if (optimize)
+  if (optimize) {
+    passes.push_back(createChoosePrecision(
+        {devices.preferred().roundsFactors() ? environment.precision : "f32"}));
     passes.push_back(createSimplify(environment));
+  }
   foldAndCleanUp();
   if (optimize)
     passes.push_back(createFuse(environment));
@@ -62,31 +63,32 @@ Passes graphPasses(const Environment &environment, bool optimize) {
   return passes;
 }
 
-Passes planningPasses(const Targets &targets, const Environment &environment,
+Passes planningPasses(const Devices &devices, const Environment &environment,
                       const MemoryTradeoffs &tradeoffs) {
+  const Device &device = devices.preferred();
   Passes passes;
   if (tradeoffs.stripsAbove > 0)
     passes.push_back(createRunInStrips({tradeoffs.stripsAbove}));
-  else if (!targets.cuda && environment.savesMemory &&
+  else if (device.cacheBytes() > 0 && environment.savesMemory &&
            !environment.disabled.contains(stripsRule))
     passes.push_back(
-        createRunInStrips({targets.cpu.machine.cacheBytes, /*forSpeed=*/true}));
+        createRunInStrips({device.cacheBytes(), /*forSpeed=*/true}));
   if (tradeoffs.streamsWeights)
     passes.push_back(createGatherRows());
-  if (targets.cuda)
+  if (!devices.accelerators().empty())
     passes.push_back(createPlaceOnDevices(
-        {tradeoffs.gpuAllowance, environment.allowsFallback}));
+        devices, {tradeoffs.gpuAllowance, environment.allowsFallback}));
   passes.push_back(
-      createChooseStrategies(targets, environment, {tradeoffs.isLean}));
+      createChooseStrategies(devices, environment, {tradeoffs.isLean}));
   passes.push_back(createGroupKernels(
-      targets, {.fuse = !environment.disabled.contains(epilogueRule)},
+      devices, {.fuse = !environment.disabled.contains(epilogueRule)},
       environment.trace));
   if (environment.savesMemory)
     passes.push_back(createOrderKernels());
-  passes.push_back(createAssignLayouts(targets));
-  if (targets.cuda)
-    passes.push_back(createNarrowResults());
-  passes.push_back(createBufferize(targets, {tradeoffs.streamsWeights}));
+  passes.push_back(createAssignLayouts(devices));
+  if (device.roundsFactors())
+    passes.push_back(createNarrowResults(devices));
+  passes.push_back(createBufferize(devices, {tradeoffs.streamsWeights}));
   if (environment.savesMemory)
     passes.push_back(createWriteInPlace());
   passes.push_back(createPlanMemory());
@@ -95,8 +97,9 @@ Passes planningPasses(const Targets &targets, const Environment &environment,
 
 Passes emissionPasses(const Targets &targets) {
   Passes passes;
-  if (targets.cuda)
-    passes.push_back(cuda::createEmitKernels(*targets.cuda));
+  for (const Device *device : targets.accelerators())
+    if (std::unique_ptr<Pass> emit = device->createEmitPass())
+      passes.push_back(std::move(emit));
   SmallVector<const cpu::CpuTarget *> cpus{&targets.cpu};
   llvm::append_range(cpus, llvm::make_pointer_range(targets.olderCpus));
   passes.push_back(cpu::createEmitProgram(cpus));

@@ -13,21 +13,17 @@ namespace onnxc {
 using Passes = std::vector<std::unique_ptr<Pass>>;
 
 /// The host's CPUs, and perhaps a GPU beside them.
-class Targets : public Target {
+class Targets : public Devices {
 public:
   Targets(ArrayRef<cpu::Machine> machines, std::optional<cuda::Gpu> gpu,
           function_ref<bool(StringRef strategy)> isWanted = nullptr,
           const Plugin &plugins = {});
-  ArrayRef<const Strategy *> strategies() const override { return all; }
   Size workspaceOf(Operation *op, bool streams) const override;
 
   /// The plan is made for this one, and the others follow it.
   cpu::CpuTarget cpu;
   std::deque<cpu::CpuTarget> olderCpus;
   std::optional<cuda::CudaTarget> cuda;
-
-private:
-  std::vector<const Strategy *> all;
 };
 
 /// The speed that a plan gives up for memory.
@@ -41,9 +37,10 @@ struct MemoryTradeoffs {
 };
 
 /// From the onnx dialect to the graph that an EP wants.
-Passes graphPasses(const Environment &environment, bool optimize);
+Passes graphPasses(const Devices &devices, const Environment &environment,
+                   bool optimize);
 /// From there to a finished plan.
-Passes planningPasses(const Targets &targets, const Environment &environment,
+Passes planningPasses(const Devices &devices, const Environment &environment,
                       const MemoryTradeoffs &tradeoffs = {});
 /// From there to the llvm dialect.
 Passes emissionPasses(const Targets &targets);

@@ -20,7 +20,7 @@ void checkStopAfter(StringRef name, const Targets &targets,
                     const Environment &environment, bool optimize) {
   if (name.empty())
     return;
-  Passes graph = graphPasses(environment, optimize),
+  Passes graph = graphPasses(targets, environment, optimize),
          emission = emissionPasses(targets);
   Passes planning = planningPasses(targets, environment,
                                    {.stripsAbove = 1, .streamsWeights = true});

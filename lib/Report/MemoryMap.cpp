@@ -15,7 +15,7 @@ static std::string lastNodeOf(Operation *op) {
 static int64_t contextBytesOf(func::FuncOp model) {
   constexpr int64_t fixedPart = 1536, word = 8;
   // lib/Runtime/Gpu/Gpu.c has as much again, and a handle for each kernel.
-  int64_t words = 0, copies = plan::isOnGpu(model) ? 2 : 1;
+  int64_t words = 0, copies = plan::deviceOf(model) ? 2 : 1;
   for (Value port : model.getArguments())
     words += 1 + plan::tensorIn(port).getRank();
   if (plan::Signature signature(model); !signature.state.empty())
@@ -32,23 +32,24 @@ static int64_t contextBytesOf(func::FuncOp model) {
 }
 
 /// All but its results in the arena, and its profile.
-static NodeCost costOf(Operation *step, int64_t workspace, bool gpu,
-                       bool hasResidentWeights) {
+static NodeCost costOf(Operation *step, int64_t workspace,
+                       plan::DeviceAttr memory, bool hasResidentWeights) {
   NodeCost cost{.estimated = workspace};
   auto call = dyn_cast<plan::CallOp>(step);
-  auto own = dyn_cast_or_null<plan::WorkspaceOp>(step->getPrevNode());
-  if (!gpu && ((call && plan::usesHeap(call)) ||
-               (own && dependsOnData(own.getBytes()))))
+  auto launch = dyn_cast<plan::LaunchOp>(step);
+  plan::WorkspaceOp own = launch ? launch.getWorkspaceOp() : nullptr;
+  if (memory == plan::host && ((call && plan::usesHeap(call)) ||
+                               (own && dependsOnData(own.getBytes()))))
     cost.estimated.reset();
-  for (Value buffer : step->getOperands())
-    if (hasResidentWeights && plan::isOnGpu(buffer) == gpu &&
+  for (Value buffer : plan::buffersOf(step))
+    if (hasResidentWeights && plan::memoryOf(buffer) == memory &&
         buffer.getDefiningOp<plan::WeightOp>())
       cost.weights.push_back({buffer.getAsOpaquePointer(),
                               budgetedBytes(plan::footprint(buffer))});
   for (Operation *op = step->getPrevNode(); op && !plan::isLaunch(op);
        op = op->getPrevNode())
     if (auto reserve = dyn_cast<plan::ReserveOp>(op);
-        reserve && plan::isOnGpu(reserve.getBuffer()) == gpu) {
+        reserve && plan::memoryOf(reserve.getBuffer()) == memory) {
       cost.estimated.reset();
       cost.unplannedBytes +=
           budgetedBytes(plan::footprint(reserve.getBuffer()));
@@ -80,9 +81,9 @@ static MemoryProfile byLastNode(const MemoryProfile &profile,
 }
 
 MemoryMap::MemoryMap(func::FuncOp model, const MemoryAccounting &options,
-                     bool gpu)
-    : isGpu(gpu), threads(gpu ? 1 : options.threads),
-      contextBytes(gpu ? gpuRecordBytes : contextBytesOf(model)) {
+                     plan::DeviceAttr memory)
+    : memory(memory), threads(isHost() ? options.threads : 1),
+      contextBytes(isHost() ? contextBytesOf(model) : faultRecordBytes) {
   SmallVector<Operation *> launches = plan::launchesIn(model);
   for (Operation *launch : launches)
     steps.push_back({lastNodeOf(launch)});
@@ -90,7 +91,7 @@ MemoryMap::MemoryMap(func::FuncOp model, const MemoryAccounting &options,
   for (const plan::Port &port :
        llvm::concat<const plan::Port>(signature.inputs, signature.outputs))
     portBytes += budgetedBytes(port.type.getNumBytes());
-  state = gpu ? 0 : signature.stateBytes();
+  state = isHost() ? signature.stateBytes() : 0;
 
   Lifetimes lifetimes(model);
   DenseMap<Value, int64_t> ends;
@@ -102,7 +103,7 @@ MemoryMap::MemoryMap(func::FuncOp model, const MemoryAccounting &options,
     return offset;
   };
   for (auto alloc : model.getOps<plan::AllocOp>()) {
-    if (alloc.getBlock() || plan::isOnGpu(alloc.getResult()) != gpu)
+    if (alloc.getBlock() || plan::memoryOf(alloc) != memory)
       continue;
     Lifetimes::Span life = lifetimes.of(alloc);
     life.last = std::min<int64_t>(life.last, std::ssize(steps) - 1);
@@ -122,26 +123,28 @@ MemoryMap::MemoryMap(func::FuncOp model, const MemoryAccounting &options,
   for (auto [step, bytes] : llvm::zip(steps, growth))
     step.aliveBytes = alive += bytes;
   model.walk([&](plan::WorkspaceOp op) {
-    if (gpu || dependsOnData(op.getBytes()))
+    if (plan::memoryOf(op.getLaunch().getOutput()) != memory ||
+        dependsOnData(op.getBytes()))
       return;
-    Step &step = steps[lifetimes.stepOf(op)];
+    Step &step = steps[lifetimes.stepOf(op.getLaunch())];
     step.workspaceOffset = above(op.getBelow());
     step.workspaceBytes = budgetedBytes(op.getBytes());
     isArenaBounded &= isBounded(op.getBytes());
   });
 
   bool hasResidentWeights =
-      gpu || (options.countsWeights && !model->hasAttr(plan::streamsAttr));
+      !isHost() ||
+      (options.countsWeights && !model->hasAttr(plan::streamsWeightsAttr));
   std::vector<NodeCost> costs;
   MemoryProfile unclaimed =
       byLastNode(options.profile, launches, strayProfileEntries);
   for (auto [index, launch, step] : llvm::enumerate(launches, steps)) {
-    NodeCost &cost = costs.emplace_back(
-        costOf(launch, threads * step.workspaceBytes, gpu, hasResidentWeights));
+    NodeCost &cost = costs.emplace_back(costOf(
+        launch, threads * step.workspaceBytes, memory, hasResidentWeights));
     cost.step = static_cast<int64_t>(index);
     isPlannedWhole &= cost.estimated.has_value();
     if (auto recorded = unclaimed.find(step.name);
-        !gpu && recorded != unclaimed.end())
+        isHost() && recorded != unclaimed.end())
       cost.profiled =
           cost.estimated.value_or(0) + std::exchange(recorded->second, 0);
   }
@@ -159,10 +162,10 @@ MemoryMap::MemoryMap(func::FuncOp model, const MemoryAccounting &options,
   for (auto weight : model.getOps<plan::WeightOp>()) {
     int64_t bytes = plan::footprint(weight).constantTerm();
     allWeights += bytes;
-    if (plan::isOnGpu(weight.getResult()) == gpu)
+    if (plan::memoryOf(weight) == memory)
       (hasResidentWeights ? weights : otherWeights) += bytes;
   }
-  if (!gpu && options.hasExternalWeights)
+  if (isHost() && options.hasExternalWeights)
     contextBytes += weightsChecksBytes(allWeights);
   workspace = arenaBytes(threads) - activations + account.unplanned;
   runtime = contextBytes + (threads - 1) * threadBytes;

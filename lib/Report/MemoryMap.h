@@ -3,9 +3,10 @@
 
 #pragma once
 
+#include "dialects/Plan/Lifetimes.h"
 #include "lib/Config/MemoryProfile.h"
 #include "lib/Support/Accountant.h"
-#include "passes/Plan/Lifetimes.h"
+#include "passes/Plan/SizeEstimates.h"
 
 namespace onnxc {
 
@@ -21,15 +22,17 @@ struct MemoryAccounting {
 /// of its stack, and its place in the pool.
 constexpr int64_t threadBytes = 64 << 10;
 
-/// Where the GPU's kernels report a fault, ahead of their arena.
-constexpr int64_t gpuRecordBytes = 256;
+/// Where an accelerator's kernels report a fault, ahead of their arena.
+constexpr int64_t faultRecordBytes = 256;
 
 struct MemoryMap {
   MemoryMap(func::FuncOp model, const MemoryAccounting &options,
-            bool gpu = false);
+            plan::DeviceAttr memory = plan::host);
 
-  bool isGpu;
-  StringRef device() const { return isGpu ? "cuda" : "cpu"; }
+  /// The device whose memory this describes.
+  plan::DeviceAttr memory;
+  bool isHost() const { return memory == plan::host; }
+  StringRef device() const { return plan::nameOf(memory); }
   std::optional<int64_t> budget;
 
   struct Buffer {

@@ -20,6 +20,10 @@ SmallVector<const MemoryMap *> Report::maps() const {
   return {&summary.memory};
 }
 
+const MemoryMap &Report::mapOf(const Summary::Launch &launch) const {
+  return plan::memoryOf(launch.device) ? *maps().front() : summary.memory;
+}
+
 static constexpr StringLiteral driverNote =
     "the driver's own memory for its context and the code, which it does not "
     "report";
@@ -53,9 +57,10 @@ Report::figures(const MemoryMap &map) const {
       {"runtime", size(map.runtime)},
       {"peak", size(map.account.peak) + " alive at " + peakNodeOf(map)},
       {"beside it",
-       map.isGpu ? driverNote.str()
-                 : size(map.portBytes) + " of inputs and outputs" +
-                       (codeBytes ? ", " + size(codeBytes) + " of code" : "")}};
+       !map.isHost()
+           ? driverNote.str()
+           : size(map.portBytes) + " of inputs and outputs" +
+                 (codeBytes ? ", " + size(codeBytes) + " of code" : "")}};
   if (map.state > 0)
     rows.emplace(rows.begin() + 3, "state", size(map.state));
   for (const std::string &sacrifice : sacrifices)
@@ -74,7 +79,7 @@ std::string Report::asText() const {
                     "workspace", "kernel and node");
     for (auto [index, step, launch] :
          llvm::enumerate(map->steps, summary.launches))
-      if (launch.isOnGpu == map->isGpu)
+      if (&mapOf(launch) == map)
         text +=
             formatv("  {0,5} {1,11} {2,11}  {3} {4}\n", index, step.aliveBytes,
                     step.workspaceBytes, launch.kernel, step.name);
@@ -119,7 +124,7 @@ static json::Object deviceAsJson(const MemoryMap &map, int64_t codeBytes) {
                       {"ports", map.portBytes},
                       {"code", codeBytes},
                       {"buffers", std::move(buffers)}};
-  if (map.isGpu)
+  if (!map.isHost())
     device["not_counted"] = driverNote;
   return device;
 }
@@ -127,12 +132,13 @@ static json::Object deviceAsJson(const MemoryMap &map, int64_t codeBytes) {
 std::string Report::asJson() const {
   json::Object devices;
   for (const MemoryMap *map : maps())
-    devices[map->device()] = deviceAsJson(
-        *map, map->isGpu && summary.gpu ? std::ssize(summary.gpu->code.cubin)
-                                        : codeBytes);
+    devices[map->device()] =
+        deviceAsJson(*map, !map->isHost() && summary.gpu
+                               ? std::ssize(summary.gpu->code.cubin)
+                               : codeBytes);
   json::Array kernels;
   for (auto [index, launch] : llvm::enumerate(summary.launches)) {
-    const MemoryMap &map = launch.isOnGpu ? *maps().front() : summary.memory;
+    const MemoryMap &map = mapOf(launch);
     kernels.push_back(json::Object{
         {"name", launch.kernel},
         {"device", map.device()},

@@ -21,6 +21,8 @@ struct Report {
 
   /// That of the GPU comes first.
   SmallVector<const MemoryMap *> maps() const;
+  /// The map of the memory that a launch works in.
+  const MemoryMap &mapOf(const Summary::Launch &launch) const;
   /// The figures at the head of a device's part of the text and of the page.
   std::vector<std::pair<std::string, std::string>>
   figures(const MemoryMap &map) const;

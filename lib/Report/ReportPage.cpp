@@ -109,7 +109,7 @@ std::string Report::asHtml() const {
         "class=\"number\">Step<th>Device<th>Kernel<th>Strategy"
         "<th class=\"number\">Alive<th class=\"number\">Workspace<th>Nodes\n";
   for (auto [index, launch] : llvm::enumerate(summary.launches)) {
-    const MemoryMap &map = launch.isOnGpu ? *maps().front() : summary.memory;
+    const MemoryMap &map = mapOf(launch);
     const MemoryMap::Step &step = map.steps[index];
     os << formatv(
         R"(<tr id="step{0}"{1}><td class="number">{0}<td>{2}<td>{3}<td>{4}<td class="number">{5}<td class="number">{6}<td>{7})"

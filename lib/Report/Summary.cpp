@@ -19,15 +19,15 @@ static bool isOneGraph(func::FuncOp model) {
   auto isTransfer = llvm::IsaPred<plan::TransferOp>;
   ArrayRef<Operation *> rest =
       ArrayRef(steps).drop_while(isTransfer).drop_while([](Operation *op) {
-        return isa<plan::LaunchOp>(op) &&
-               plan::isOnGpu(op->getOperands().back());
+        auto launch = dyn_cast<plan::LaunchOp>(op);
+        return launch && plan::memoryOf(launch.getOutput()) != plan::host;
       });
   return llvm::all_of(rest, isTransfer);
 }
 
 Summary::Summary(ModuleOp module, const MemoryAccounting &options)
     : signature(modelIn(module)),
-      streamsWeights(modelIn(module)->hasAttr(plan::streamsAttr)),
+      streamsWeights(modelIn(module)->hasAttr(plan::streamsWeightsAttr)),
       memory(modelIn(module), options) {
   func::FuncOp model = modelIn(module);
   SymbolTable kernels(module);
@@ -42,9 +42,9 @@ Summary::Summary(ModuleOp module, const MemoryAccounting &options)
       continue;
     }
     if (auto transfer = dyn_cast<plan::TransferOp>(op)) {
+      plan::DeviceAttr from = plan::memoryOf(transfer.getFrom());
       launches.push_back({"transfer", "transfer", nodeNames(op->getLoc()),
-                          plan::isOnGpu(transfer.getFrom()) ||
-                              plan::isOnGpu(transfer.getTo())});
+                          from ? from : plan::memoryOf(transfer.getTo())});
       continue;
     }
     auto kernel =
@@ -53,10 +53,10 @@ Summary::Summary(ModuleOp module, const MemoryAccounting &options)
         plan::strategyOf(plan::findAnchor(kernel.getBody()));
     launches.push_back({kernel.getName().str(),
                         strategy ? strategy.getLabel().str() : "loops",
-                        nodeNames(op->getLoc()), plan::isOnGpu(kernel)});
+                        nodeNames(op->getLoc()), plan::deviceOf(kernel)});
   }
-  if (plan::isOnGpu(model))
-    gpu = Device{MemoryMap(model, options, /*gpu=*/true), isOneGraph(model)};
+  if (plan::DeviceAttr device = plan::deviceOf(model))
+    gpu = Device{MemoryMap(model, options, device), isOneGraph(model)};
 
   for (auto weight : model.getOps<plan::WeightOp>()) {
     weights.push_back({weight.getValue(), weight.getPackingAttr(),

@@ -17,7 +17,8 @@ struct Summary {
   struct Launch {
     std::string kernel, strategy;
     SmallVector<StringRef> nodes;
-    bool isOnGpu = false;
+    /// For a transfer, the device that is not the host.
+    plan::DeviceAttr device = plan::host;
   };
   struct Weight {
     ElementsAttr value;

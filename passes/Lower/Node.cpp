@@ -37,11 +37,22 @@ Results Node::lower() {
     wide[input] = widenedOperand(b, inputs[input]);
   Node computing(schema, options, b, strings, wide, wanted);
   computing.origin = origin;
+  Block::iterator end = b.getInsertionPoint();
+  Operation *before = end == b.getBlock()->begin() ? nullptr : &*std::prev(end);
   Results results = rule->lower(computing);
+  Type half;
   for (auto [output, result] : llvm::enumerate(results))
     for (size_t input : narrow)
-      if (result && result.isFloat() && schema.shareType(input, output))
+      if (result && result.isFloat() && schema.shareType(input, output)) {
         result = result.with(rounded(b, result, inputs[input].elementType()));
+        if (unrounded(b, result))
+          half = result.elementType();
+      }
+  if (half)
+    noteNodeType(
+        {before ? std::next(before->getIterator()) : b.getBlock()->begin(),
+         end},
+        half);
   return results;
 }
 

@@ -1,6 +1,5 @@
 // Arithmetic, logic and activations.
 
-#include "dialects/Graph/Division.h"
 #include "passes/Lower/Families.h"
 #include <numbers>
 

@@ -14,6 +14,13 @@ Expr rounded(graph::Builder &b, Expr x, Type to) {
   return b(cast);
 }
 
+void noteNodeType(llvm::iterator_range<Block::iterator> ops, Type half) {
+  for (Operation &op : ops)
+    op.walk([&](graph::ProductOpInterface product) {
+      product->setAttr(graph::nodeTypeAttr, TypeAttr::get(half));
+    });
+}
+
 Expr unrounded(graph::Builder &b, Value x) {
   auto cast = x.getDefiningOp<CastOp>();
   return cast && cast->hasAttr(graph::implicitAttr) ? b(cast.getInput())

@@ -18,6 +18,10 @@ namespace onnxc::lower {
 /// A node's result in the type of its output.
 graph::Expr rounded(graph::Builder &b, graph::Expr x, Type to);
 
+/// Records on each product among `ops` that its node has the type `half`, for
+/// `choose-precision`.
+void noteNodeType(llvm::iterator_range<Block::iterator> ops, Type half);
+
 /// What `rounded` made this half from; null for any other tensor.
 graph::Expr unrounded(graph::Builder &b, Value x);
 

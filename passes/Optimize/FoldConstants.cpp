@@ -27,9 +27,6 @@ constexpr int64_t maxInnerBytes = 64 << 20;
 constexpr double baseSteps = 1 << 30, stepsPerByte = 32;
 constexpr double baseBytes = 128 << 20, bytesPerByte = 2;
 
-/// On an op that was past a limit, so that a later round leaves it too.
-constexpr StringLiteral unfoldedAttr = "graph.unfolded";
-
 static double countOf(ArrayRef<Size> shape) {
   return product(shape).bounds().hi;
 }
@@ -41,22 +38,15 @@ static double stepsPerElement(Operation *op) {
   for (Region &region : op->getRegions())
     for (Operation &inner : region.front().without_terminator())
       body += stepsPerElement(&inner);
-  auto sizesOf = [&](unsigned operand) {
-    return shapeOf(op->getOperand(operand));
-  };
   return TypeSwitch<Operation *, double>(op)
       .Case([&](MapOp) { return body + 1; })
       .Case(
           [&](FoldOp fold) { return (body + 1) * countOf(fold.getExtents()); })
       .Case([&](FixpointOp) { return body * treeDepth; })
-      .Case<MatMulOp, BlockMatMulOp>(
-          [&](auto) { return countOf(sizesOf(0).back()); })
-      .Case([&](FusedMatMulOp product) {
-        return countOf(sizesOf(0).end()[product.getTransposesLhs() ? -2 : -1]);
+      .Case([](ProductOpInterface product) {
+        return countOf(product.getReductionSize() * product.getNumProducts());
       })
-      .Case([&](ConvOp) { return countOf(sizesOf(1).drop_front(2)); })
       .Case([&](PoolOp pool) { return countOf(pool.getWindow()); })
-      .Case([&](AttentionOp) { return 2 * countOf(sizesOf(1).end()[-2]); })
       .Case<ActivateOp, AtanOp, CosOp, ErfOp, ExpOp, LogOp, PowOp, RemOp,
             SigmoidOp, SinOp, SoftmaxOp, TanhOp>(
           [&](auto) { return elementary; })

@@ -5,7 +5,6 @@
 // In the same way, a part of a large tensor that is computed from constants,
 // such as the corner of a causal mask, becomes a map that computes only that.
 
-#include "dialects/Graph/Division.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 #include "mlir/IR/IRMapping.h"
 #include "passes/Optimize/Rule.h"

@@ -16,8 +16,9 @@ static Expr lastRowOf(graph::Builder &b, Value tensor, int depth = 0) {
   int64_t axis = typeOf(tensor).getRank() - 2;
   Operation *op = tensor.getDefiningOp();
   auto normalize = dyn_cast_or_null<NormalizeOp>(op);
+  auto product = dyn_cast_or_null<ProductOpInterface>(op);
   bool worksByRows = belongsTo<Pointwise>(op) ||
-                     isa_and_nonnull<MatMulOp, BlockMatMulOp>(op) ||
+                     (product && product.getRowAxis() == axis) ||
                      (normalize && normalize.getAxis() != axis);
   if (!worksByRows || !tensor.hasOneUse() || depth == maxDepth)
     return b(tensor).slice(axis, shapeOf(tensor)[axis] - 1, 1);

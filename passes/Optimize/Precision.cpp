@@ -13,19 +13,17 @@ namespace onnxc {
 
 using namespace optimize;
 
-/// Lowering has left each node's result in f32, with a cast to the node's own
-/// type beside it.
-static Type inferPrecision(func::FuncOp model) {
-  SmallVector<Operation *> ops = tensorOpsIn(model);
-  DenseMap<Location, Type> halfOfNode;
-  for (Operation *op : ops)
-    if (op->hasAttr(implicitAttr))
-      halfOfNode[op->getLoc()] = typeOf(op->getResult(0)).getElementType();
+/// The type that all nodes with products of floats have, if it is f16 or bf16.
+/// This drops the attributes that say so: products that differ in them alone
+/// can then be merged.
+static Type takeNodeTypes(func::FuncOp model) {
   SetVector<Type> types;
-  for (Operation *op : ops)
-    if (isa<MatMulOp, ConvOp, AttentionOp>(op) &&
-        typeOf(op->getResult(0)).getElementType().isF32())
-      types.insert(halfOfNode.lookup(op->getLoc()));
+  model.walk([&](ProductOpInterface product) {
+    auto half = cast_or_null<TypeAttr>(product->removeAttr(nodeTypeAttr));
+    if (!product.hasQuantizedWeights() &&
+        typeOf(product->getResult(0)).getElementType().isF32())
+      types.insert(half ? half.getValue() : nullptr);
+  });
   return types.size() == 1 ? types.front() : nullptr;
 }
 
@@ -35,7 +33,8 @@ static bool isWeight(OpOperand &use) {
     return false;
   auto map = dyn_cast<MapOp>(use.getOwner());
   if (!map)
-    return isa<MatMulOp, ConvOp>(use.getOwner());
+    return isSingleProduct(use.getOwner()) &&
+           isUnquantizedProduct(use.getOwner());
   auto read = map.getBody()
                   .front()
                   .getTerminator()
@@ -69,12 +68,13 @@ struct ChoosePrecision : impl::ChoosePrecisionBase<ChoosePrecision> {
   void runOnOperation() override {
     OpBuilder b(&getContext());
     for (auto model : getOperation().getOps<func::FuncOp>()) {
+      Type ofNodes = takeNodeTypes(model);
       Type precision = llvm::StringSwitch<Type>(given)
                            .Case("f32", nullptr)
                            .Case("tf32", b.getTF32Type())
                            .Case("f16", b.getF16Type())
                            .Case("bf16", b.getBF16Type())
-                           .Default(inferPrecision(model));
+                           .Default(ofNodes);
       if (precision)
         model->setAttr(precisionAttr, TypeAttr::get(precision));
     }

@@ -86,13 +86,13 @@ static std::optional<Axes> orderWantedInstead(Value result,
   return std::nullopt;
 }
 
-/// It is made where the tensor lies, or for an input or a constant where its
-/// user runs.
+/// The copy runs on the device that computes the tensor. That of an input or a
+/// constant runs on the device of its user.
 static Value newCopy(OpOperand &use, ArrayRef<int64_t> order) {
   OpBuilder b(use.getOwner());
   auto copy = plan::CopyOp::create(b, use.get().getLoc(), use.get(), order);
-  plan::setOnGpu(copy, plan::isWrittenOnGpu(rootOf(use.get()))
-                           .value_or(plan::isOnGpu(use.getOwner())));
+  plan::setDevice(copy, plan::deviceThatWrites(rootOf(use.get()))
+                            .value_or(plan::deviceOf(use.getOwner())));
   return copy;
 }
 
@@ -151,7 +151,7 @@ private:
     if (wanted && (!pinned || innermostOf(*wanted, shapeOf(result)) ==
                                   innermostOf(natural, shapeOf(result))))
       natural = *wanted;
-    op->setAttr("order", DenseI64ArrayAttr::get(op->getContext(), natural));
+    plan::setResultOrder(op, natural);
   }
 
   void visitGroup(plan::GroupOp group) {

@@ -1,9 +1,9 @@
 #include "dialects/Plan/Layout.h"
 #include "dialects/Plan/Signature.h"
+#include "passes/Device.h"
 #include "passes/Passes.h"
 #include "passes/Plan/KernelTable.h"
 #include "passes/Plan/Storage.h"
-#include "passes/Strategy.h"
 
 namespace onnxc {
 
@@ -16,9 +16,9 @@ namespace {
 
 class Bufferizer {
 public:
-  Bufferizer(func::FuncOp model, const Target &target, bool streams)
-      : model(model), target(target), b(model.getLoc(), model.getContext()),
-        storage(b, model, streams), kernels(model) {}
+  Bufferizer(func::FuncOp model, const Devices &devices, bool streams)
+      : model(model), devices(devices), b(model.getLoc(), model.getContext()),
+        storage(b, model, streams), kernels(model, devices.of(model)) {}
 
   void run();
 
@@ -38,11 +38,11 @@ private:
   Strided prepare(Value result, bool keeping = false) {
     return storage.prepare(result, keeping);
   }
-  void launch(Region &body, ArrayRef<Access> accesses);
+  void launch(Region &body, ArrayRef<Access> accesses, plan::DeviceAttr device);
   void launchCopy(Value source, const Strided &destination);
 
   func::FuncOp model;
-  const Target &target;
+  const Devices &devices;
   ImplicitLocOpBuilder b;
   Storage storage;
   KernelTable kernels;
@@ -76,7 +76,7 @@ std::optional<Strided> Bufferizer::placeInConcat(Value tensor) {
   auto concat = group && tensor.hasOneUse()
                     ? dyn_cast<graph::ConcatOp>(*tensor.user_begin())
                     : nullptr;
-  if (!concat || plan::isWrittenOnGpu(concat) != plan::isWrittenOnGpu(group) ||
+  if (!concat || plan::deviceOf(concat) != plan::deviceOf(group) ||
       concat->getBlock() != group->getBlock() ||
       dependsOnData(shapeOf(concat)) ||
       belongsTo<graph::Serial>(plan::findAnchor(group.getBody())))
@@ -90,7 +90,8 @@ std::optional<Strided> Bufferizer::placeInConcat(Value tensor) {
 }
 
 /// The last access is the result's.
-void Bufferizer::launch(Region &body, ArrayRef<Access> accesses) {
+void Bufferizer::launch(Region &body, ArrayRef<Access> accesses,
+                        plan::DeviceAttr device) {
   SmallVector<Attribute> layouts;
   SmallVector<Value> operands;
   Shape offsets;
@@ -102,21 +103,22 @@ void Bufferizer::launch(Region &body, ArrayRef<Access> accesses) {
   bool streams = llvm::any_of(accesses, [](const Access &access) {
     return access.layout.getPanels() && access.layout.getPanels().getStreamed();
   });
-  Size workspace = target.workspaceOf(plan::findAnchor(body), streams);
+  Size bytes = devices.workspaceOf(plan::findAnchor(body), streams);
   OpBuilder outside(model);
   auto kernel =
       plan::KernelOp::create(outside, b.getLoc(), "", b.getArrayAttr(layouts));
   kernel.getBody().takeBody(body);
-  plan::setOnGpu(kernel, plan::isOnGpu(operands.back()));
+  plan::setDevice(kernel, device);
   if (Type precision = precisionOf(model))
     kernel->setAttr(graph::precisionAttr, TypeAttr::get(precision));
   kernel = kernels.intern(b, kernel);
-  if (workspace != 0)
-    plan::WorkspaceOp::create(
-        b, ceilDiv(workspace, plan::bufferAlignment) * plan::bufferAlignment,
+  Value workspace;
+  if (bytes != 0)
+    workspace = plan::WorkspaceOp::create(
+        b, ceilDiv(bytes, plan::bufferAlignment) * plan::bufferAlignment,
         ValueRange());
   plan::LaunchOp::create(b, kernel.getName(), ArrayRef(operands).drop_back(),
-                         operands.back(), offsets);
+                         operands.back(), offsets, workspace);
 }
 
 void Bufferizer::launchCopy(Value source, const Strided &destination) {
@@ -125,7 +127,8 @@ void Bufferizer::launchCopy(Value source, const Strided &destination) {
   Block *block = inside.createBlock(&body, {}, source.getType(), b.getLoc());
   plan::YieldOp::create(inside, b.getLoc(), block->getArgument(0));
   Access to = storage.write(destination);
-  launch(body, {storage.read(source, plan::isOnGpu(to.buffer)), to});
+  plan::DeviceAttr device = plan::memoryOf(to.buffer);
+  launch(body, {storage.read(source, device), to}, device);
 }
 
 void Bufferizer::call(StringRef routine, ValueRange inputs, ValueRange results,
@@ -141,7 +144,7 @@ void Bufferizer::call(StringRef routine, ValueRange inputs, ValueRange results,
   for (auto [position, input] : llvm::enumerate(inputs))
     add(input, routine == plan::rowsRoutine && position == 0
                    ? storage.refer(input)
-                   : storage.read(input, /*gpu=*/false));
+                   : storage.read(input, plan::host));
   for (Value result : results)
     add(result, storage.write(prepare(result)));
   plan::CallOp::create(b, routine, operands, offsets, b.getTypeArrayAttr(types),
@@ -162,7 +165,7 @@ void Bufferizer::visitLoop(graph::LoopOp op) {
   Value flag;
   if (Value condition = op.getCondition()) {
     flag = body.addArgument(condition.getType(), op.getLoc());
-    storage.assign(flag, storage.allocate(typeOf(flag), /*gpu=*/false));
+    storage.assign(flag, storage.allocate(typeOf(flag), plan::host));
     launchCopy(condition, prepare(flag));
   }
 
@@ -199,8 +202,9 @@ void Bufferizer::collectGarbage(plan::LoopOp loop, ValueRange results) {
   for (Value result : results)
     if (typeOf(result).getElementType().isInteger(64))
       roots.push_back(storage.bufferOf(result));
-  if (!allocates ||
-      llvm::any_of(roots, [](Value root) { return plan::isOnGpu(root); }))
+  if (!allocates || llvm::any_of(roots, [](Value root) {
+        return plan::memoryOf(root) != plan::host;
+      }))
     return;
 
   auto callOn = [&](StringRef routine, ValueRange buffers,
@@ -212,7 +216,7 @@ void Bufferizer::collectGarbage(plan::LoopOp loop, ValueRange results) {
   };
   b.setInsertionPoint(loop);
   Value record =
-      storage.allocate(TensorType::get(Size(2), b.getI64Type()), /*gpu=*/false);
+      storage.allocate(TensorType::get(Size(2), b.getI64Type()), plan::host);
   callOn("enter_loop", record);
   b.setInsertionPointToEnd(&loop.getBody().front());
   Size count = std::ssize(roots);
@@ -224,7 +228,7 @@ void Bufferizer::collectGarbage(plan::LoopOp loop, ValueRange results) {
 
 /// Each branch ends by copying what it gives into the buffers of the results.
 void Bufferizer::visitBranches(graph::IfOp op) {
-  Access condition = storage.read(op.getCondition(), /*gpu=*/false);
+  Access condition = storage.read(op.getCondition(), plan::host);
   auto branches = plan::BranchOp::create(b, condition.buffer, condition.offset);
   OpBuilder::InsertionGuard guard(b);
   for (auto [from, to] : llvm::zip(op->getRegions(), branches->getRegions())) {
@@ -251,23 +255,23 @@ void Bufferizer::visitConcat(graph::ConcatOp op) {
 
 void Bufferizer::visitGroup(plan::GroupOp op) {
   Operation *anchor = plan::findAnchor(op.getBody());
-  bool gpu = plan::isOnGpu(op.getOperation());
+  plan::DeviceAttr device = plan::deviceOf(op), memory = plan::memoryOf(device);
   SmallVector<Access> accesses;
   for (auto [input, argument] :
        llvm::zip(op.getInputs(), op.getBody().getArguments())) {
-    OperandLayout wish = target.layoutFor(argument);
+    OperandLayout wish = devices.layoutFor(argument);
     accesses.push_back(goesInPanels(input, wish)
-                           ? storage.readPacked(input, wish, gpu,
-                                                target.strategyOf(anchor)
+                           ? storage.readPacked(input, wish, memory,
+                                                devices.strategyOf(anchor)
                                                     ->workspaceToStream(anchor)
                                                     .has_value())
-                           : storage.read(input, gpu));
+                           : storage.read(input, memory));
   }
   std::optional<Strided> part = placeInConcat(op);
   if (part)
     written.insert(op);
   accesses.push_back(storage.write(part ? *part : prepare(op)));
-  launch(op.getBody(), accesses);
+  launch(op.getBody(), accesses, device);
 }
 
 void Bufferizer::visit(Operation *op) {
@@ -275,7 +279,7 @@ void Bufferizer::visit(Operation *op) {
   if (isa<graph::RequireOp, graph::AssignOp>(op)) {
     b.clone(*op);
   } else if (auto bind = dyn_cast<graph::BindOp>(op)) {
-    Access source = storage.read(bind.getInput(), /*gpu=*/false);
+    Access source = storage.read(bind.getInput(), plan::host);
     for (auto [index, stride] :
          llvm::zip(bind.getPosition(), source.layout.getStrides()))
       source.offset += index * stride;
@@ -378,21 +382,21 @@ void Bufferizer::run() {
 
 namespace {
 struct Bufferize : impl::BufferizeBase<Bufferize> {
-  Bufferize(const Target &target, BufferizeOptions options)
-      : BufferizeBase(options), target(target) {}
+  Bufferize(const Devices &devices, BufferizeOptions options)
+      : BufferizeBase(options), devices(devices) {}
 
   void runOnOperation() override {
     for (auto model : getOperation().getOps<func::FuncOp>())
-      Bufferizer(model, target, streams).run();
+      Bufferizer(model, devices, streams).run();
   }
 
-  const Target &target;
+  const Devices &devices;
 };
 } // namespace
 
-std::unique_ptr<Pass> createBufferize(const Target &target,
+std::unique_ptr<Pass> createBufferize(const Devices &devices,
                                       BufferizeOptions options) {
-  return std::make_unique<Bufferize>(target, options);
+  return std::make_unique<Bufferize>(devices, options);
 }
 
 } // namespace onnxc

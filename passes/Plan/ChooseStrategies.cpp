@@ -1,8 +1,8 @@
 #include "lib/Support/Error.h"
 #include "passes/Decompose.h"
+#include "passes/Device.h"
 #include "passes/Environment.h"
 #include "passes/Passes.h"
-#include "passes/Strategy.h"
 
 namespace onnxc {
 
@@ -48,8 +48,7 @@ private:
 Contest::Contest(Operation *op, const Target &target, Goal goal)
     : op(op), goal(goal) {
   for (const Strategy *strategy : target.strategies())
-    if (strategy->opName == op->getName().getStringRef() &&
-        strategy->isForGpu() == plan::isOnGpu(op))
+    if (strategy->opName == op->getName().getStringRef())
       entrants.push_back({strategy});
   llvm::stable_sort(entrants, [](const Entrant &a, const Entrant &b) {
     return a.strategy->priority > b.strategy->priority;
@@ -146,9 +145,9 @@ Decision Contest::explain(std::string key) const {
 
 namespace {
 struct ChooseStrategies : impl::ChooseStrategiesBase<ChooseStrategies> {
-  ChooseStrategies(const Target &target, const Environment &environment,
+  ChooseStrategies(const Devices &devices, const Environment &environment,
                    ChooseStrategiesOptions options)
-      : ChooseStrategiesBase(options), target(target),
+      : ChooseStrategiesBase(options), devices(devices),
         environment(environment) {}
 
   void getDependentDialects(DialectRegistry &registry) const override {
@@ -159,7 +158,7 @@ struct ChooseStrategies : impl::ChooseStrategiesBase<ChooseStrategies> {
     const Timings &timings = environment.timings;
     std::string key =
         environment.decisions || !timings.empty() ? keyOf(op) : "";
-    Contest contest(op, target, lean ? Goal::Memory : Goal::Speed);
+    Contest contest(op, devices.of(op), lean ? Goal::Memory : Goal::Speed);
     // Times say nothing about memory.
     if (auto times = timings.find(key); times != timings.end() && !lean)
       contest.consult(times->second);
@@ -178,7 +177,7 @@ struct ChooseStrategies : impl::ChooseStrategiesBase<ChooseStrategies> {
         before ? std::next(before->getIterator()) : op->getBlock()->begin(),
         op->getIterator())));
     for (Operation *part : parts)
-      plan::setOnGpu(part, plan::isOnGpu(op));
+      plan::setDevice(part, plan::deviceOf(op));
     chooseAll(parts);
     op->erase();
   }
@@ -194,15 +193,15 @@ struct ChooseStrategies : impl::ChooseStrategiesBase<ChooseStrategies> {
       chooseAll(tensorOpsIn(model));
   }
 
-  const Target &target;
+  const Devices &devices;
   const Environment &environment;
 };
 } // namespace
 
-std::unique_ptr<Pass> createChooseStrategies(const Target &target,
+std::unique_ptr<Pass> createChooseStrategies(const Devices &devices,
                                              const Environment &environment,
                                              ChooseStrategiesOptions options) {
-  return std::make_unique<ChooseStrategies>(target, environment, options);
+  return std::make_unique<ChooseStrategies>(devices, environment, options);
 }
 
 } // namespace onnxc

@@ -3,8 +3,8 @@
 // kernels, and groups cannot form a cycle.
 
 #include "mlir/IR/IRMapping.h"
+#include "passes/Device.h"
 #include "passes/Passes.h"
-#include "passes/Strategy.h"
 #include "passes/Trace.h"
 
 #include <set>
@@ -13,9 +13,6 @@ namespace onnxc {
 
 #define GEN_PASS_DEF_GROUPKERNELS
 #include "passes/Passes.h.inc"
-
-/// An epilogue is emitted once for each accumulator, so it must stay modest.
-constexpr size_t maxGroupSize = 48;
 
 /// Tensors that are code rather than memory. Each kernel gets its own copy.
 static bool isImmediate(Operation *op) {
@@ -47,7 +44,7 @@ static bool narrows(Operation *op) {
 namespace {
 class Group {
 public:
-  Group(Operation *root, const Target &target) : target(target) { add(root); }
+  Group(Operation *root, const Device &device) : device(device) { add(root); }
 
   /// Takes in all producers that can join, or stops at the first that loops.
   void grow(bool stopAtAnchor = false);
@@ -76,7 +73,7 @@ private:
     });
   }
 
-  const Target &target;
+  const Device &device;
   /// The latest first. Their users are looked up by address: to compare the
   /// place of a new group would have the whole block numbered again.
   SetVector<Operation *> members;
@@ -88,7 +85,7 @@ private:
 
 /// Whether a member can have its operands computed in place of being loaded.
 bool Group::computesOperands(Operation *member) const {
-  if (const Strategy *strategy = target.strategyOf(member))
+  if (const Strategy *strategy = device.strategyOf(member))
     return strategy->takesPrologue();
   // A map may read an element many times.
   return !isa<graph::MapOp>(member) && !belongsTo<graph::Serial>(member);
@@ -110,7 +107,7 @@ void Group::add(Operation *op) {
 bool Group::canJoin(Operation *op) const {
   for (Operation *user : op->getUsers())
     if (user->getBlock() != op->getBlock() || !members.contains(user) ||
-        !computesOperands(user) || plan::isOnGpu(user) != plan::isOnGpu(op))
+        !computesOperands(user) || plan::deviceOf(user) != plan::deviceOf(op))
       return false;
   if (loops(op))
     return !anchor && !belongsTo<graph::Serial>(op);
@@ -118,14 +115,14 @@ bool Group::canJoin(Operation *op) const {
     return true;
   // As an epilogue of the kernel before, it is done once and in registers, and
   // what that kernel stores is the smaller tensor.
-  Group earlier(op, target);
+  Group earlier(op, device);
   earlier.grow(/*stopAtAnchor=*/true);
   return !earlier.anchor;
 }
 
 void Group::grow(bool stopAtAnchor) {
   // Latest first, so that each op is judged after all of its users.
-  while (!candidates.empty() && members.size() < maxGroupSize &&
+  while (!candidates.empty() && members.size() < device.maxFusedOps() &&
          !(stopAtAnchor && anchor))
     if (Operation *op = candidates.extract(candidates.begin()).value();
         canJoin(op))
@@ -140,7 +137,7 @@ plan::GroupOp Group::build() {
       llvm::reverse(ops), [](Operation *op) { return op->getLoc(); }));
   auto group = plan::GroupOp::create(b, location, root->getResult(0).getType(),
                                      ValueRange(), DenseI64ArrayAttr());
-  plan::setOnGpu(group, plan::isOnGpu(root));
+  plan::setDevice(group, plan::deviceOf(root));
   Block *body = b.createBlock(&group.getBody());
   auto pass = [&](Value input) {
     group.getInputsMutable().append(input);
@@ -174,8 +171,9 @@ plan::GroupOp Group::build() {
 
 namespace {
 struct GroupKernels : impl::GroupKernelsBase<GroupKernels> {
-  GroupKernels(const Target &target, GroupKernelsOptions options, Trace *trace)
-      : GroupKernelsBase(options), target(target), trace(trace) {}
+  GroupKernels(const Devices &devices, GroupKernelsOptions options,
+               Trace *trace)
+      : GroupKernelsBase(options), devices(devices), trace(trace) {}
 
   void groupBlock(Block &block, Trace::RuleRun &record) {
     for (Operation *next = block.getTerminator(); next->getPrevNode();) {
@@ -183,7 +181,7 @@ struct GroupKernels : impl::GroupKernelsBase<GroupKernels> {
       if (isOpTriviallyDead(op)) {
         op->erase();
       } else if (computes(op)) {
-        Group group(op, target);
+        Group group(op, devices.of(op));
         if (fuse)
           group.grow();
         record.matches += group.isFused();
@@ -208,15 +206,15 @@ struct GroupKernels : impl::GroupKernelsBase<GroupKernels> {
       trace->add(std::move(record));
   }
 
-  const Target &target;
+  const Devices &devices;
   Trace *trace;
 };
 } // namespace
 
-std::unique_ptr<Pass> createGroupKernels(const Target &target,
+std::unique_ptr<Pass> createGroupKernels(const Devices &devices,
                                          GroupKernelsOptions options,
                                          Trace *trace) {
-  return std::make_unique<GroupKernels>(target, options, trace);
+  return std::make_unique<GroupKernels>(devices, options, trace);
 }
 
 } // namespace onnxc

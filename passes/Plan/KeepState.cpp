@@ -2,7 +2,7 @@
 #include "dialects/Plan/Signature.h"
 #include "lib/Support/Error.h"
 #include "passes/Passes.h"
-#include "passes/Plan/Lifetimes.h"
+#include "passes/Plan/SizeEstimates.h"
 
 namespace onnxc {
 

@@ -25,14 +25,14 @@ static std::string describe(plan::KernelOp kernel) {
 /// A model with few dimensions has them all in its kernels. One with a
 /// dimension for each layer would have no two kernels equal, so only the first
 /// stay.
-KernelTable::KernelTable(func::FuncOp model) {
+KernelTable::KernelTable(func::FuncOp model, const Device &device) {
   constexpr size_t few = 8, first = 4;
   Shape sizes;
   for (Value input : model.getArguments())
     llvm::append_range(sizes, shapeOf(input));
   Shape dims = symbolsIn(sizes);
-  // A step between launches would keep a GPU's from being one graph.
-  if (dims.size() > few && !plan::isOnGpu(model))
+  // The host assigns the others between launches, which a replay cannot do.
+  if (dims.size() > few && !device.replaysLaunches())
     dims.truncate(first);
   for (const Size &dim : dims)
     commonDims.insert(dim.asSymbol()->name);
@@ -77,7 +77,7 @@ plan::KernelOp KernelTable::intern(ImplicitLocOpBuilder &b,
                                    plan::KernelOp kernel) {
   parameterize(b, kernel);
   SmallVector<plan::KernelOp> &alike = kernels[{
-      kernel.getLayouts(), plan::isOnGpu(kernel), hashOf(kernel.getBody())}];
+      kernel.getLayouts(), plan::deviceOf(kernel), hashOf(kernel.getBody())}];
   for (plan::KernelOp other : alike)
     if (OperationEquivalence::isRegionEquivalentTo(
             &other.getBody(), &kernel.getBody(),

@@ -4,14 +4,15 @@
 
 #include "dialects/Plan/Ops.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "passes/Device.h"
 #include "llvm/ADT/StringSet.h"
 
 namespace onnxc {
 
 class KernelTable {
 public:
-  /// The model still takes tensors.
-  explicit KernelTable(func::FuncOp model);
+  /// The model still takes tensors, and is planned for `device`.
+  KernelTable(func::FuncOp model, const Device &device);
 
   /// Names a new kernel, or erases it and returns an earlier one that is equal.
   /// The steps that must precede its launch are added where `b` is.
@@ -23,7 +24,7 @@ private:
   /// The symbols that kernels have as they are.
   llvm::StringSet<> commonDims;
   /// By their layouts, their device and a hash of their body.
-  DenseMap<std::tuple<Attribute, int, llvm::hash_code>,
+  DenseMap<std::tuple<Attribute, Attribute, llvm::hash_code>,
            SmallVector<plan::KernelOp>>
       kernels;
   int count = 0;

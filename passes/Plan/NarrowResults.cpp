@@ -1,3 +1,4 @@
+#include "passes/Device.h"
 #include "passes/Passes.h"
 
 namespace onnxc {
@@ -5,17 +6,16 @@ namespace onnxc {
 #define GEN_PASS_DEF_NARROWRESULTS
 #include "passes/Passes.h.inc"
 
-/// Whether a group multiplies by this input. Masks keep their range.
-static bool isFactor(OpOperand &use) {
+/// Whether the user of a tensor would round it anyway: it is a factor of a
+/// product, or is copied into a narrow result. Masks keep their range.
+static bool isRoundedBy(OpOperand &use) {
   auto group = dyn_cast<plan::GroupOp>(use.getOwner());
   if (!group)
-    return use.getOwner()->hasAttr(plan::storedAttr);
+    return plan::storedTypeOf(use.getOwner()) != nullptr;
   return llvm::any_of(
       group.getBody().getArgument(use.getOperandNumber()).getUses(),
       [](OpOperand &inner) {
-        return isa<graph::MatMulOp, graph::ConvOp, graph::AttentionOp>(
-                   inner.getOwner()) &&
-               inner.getOperandNumber() < 3;
+        return isFactor(inner) && isUnquantizedProduct(inner.getOwner());
       });
 }
 
@@ -38,20 +38,22 @@ static bool normalizes(Operation *op) {
 
 static bool shouldBeNarrow(Operation *op) {
   Operation *anchor = anchorOfKernel(op);
-  bool isWanted = isa_and_nonnull<graph::MatMulOp, graph::ConvOp>(anchor);
+  bool isWanted = isSingleProduct(anchor) && isUnquantizedProduct(anchor);
   for (SmallVector<Operation *> views{op}; !views.empty();)
     for (OpOperand &use : views.pop_back_val()->getUses()) {
       if (belongsTo<graph::View>(use.getOwner()))
         views.push_back(use.getOwner());
       else if (!isKernel(use.getOwner()) || normalizes(use.getOwner()))
         return false;
-      isWanted |= isFactor(use);
+      isWanted |= isRoundedBy(use);
     }
   return isWanted && !belongsTo<graph::Serial>(anchor);
 }
 
 namespace {
 struct NarrowResults : impl::NarrowResultsBase<NarrowResults> {
+  explicit NarrowResults(const Devices &devices) : devices(devices) {}
+
   void runOnOperation() override {
     for (auto model : getOperation().getOps<func::FuncOp>()) {
       Type half = precisionOf(model);
@@ -59,13 +61,19 @@ struct NarrowResults : impl::NarrowResultsBase<NarrowResults> {
         continue;
       SmallVector<Operation *> ops = tensorOpsIn(model);
       for (Operation *op : llvm::reverse(ops))
-        if (isKernel(op) && plan::isOnGpu(op) &&
+        if (isKernel(op) && devices.of(op).storesResultsAs(half) &&
             typeOf(op->getResult(0)).getElementType().isF32() &&
             shouldBeNarrow(op))
           op->setAttr(plan::storedAttr, TypeAttr::get(half));
     }
   }
+
+  const Devices &devices;
 };
 } // namespace
+
+std::unique_ptr<Pass> createNarrowResults(const Devices &devices) {
+  return std::make_unique<NarrowResults>(devices);
+}
 
 } // namespace onnxc

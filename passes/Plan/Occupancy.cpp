@@ -22,9 +22,9 @@ void Occupancy::eachNode(Lifetimes::Span life,
   descend(descend, 1, 0, std::ssize(nodes) / 2);
 }
 
-static void mergeStretch(std::vector<Stretch> &all, Stretch added) {
+static void mergeRange(std::vector<ByteRange> &all, ByteRange added) {
   auto first = llvm::partition_point(
-      all, [&](const Stretch &other) { return other.second < added.first; });
+      all, [&](const ByteRange &other) { return other.second < added.first; });
   auto end = first;
   for (; end != all.end() && end->first <= added.second; ++end)
     added = {std::min(added.first, end->first),
@@ -32,16 +32,16 @@ static void mergeStretch(std::vector<Stretch> &all, Stretch added) {
   all.insert(all.erase(first, end), added);
 }
 
-void Occupancy::take(Lifetimes::Span life, Stretch stretch) {
+void Occupancy::take(Lifetimes::Span life, ByteRange range) {
   eachNode(life, [&](size_t node, bool isWhole) {
-    mergeStretch(nodes[node].sometime, stretch);
+    mergeRange(nodes[node].sometime, range);
     if (isWhole)
-      mergeStretch(nodes[node].throughout, stretch);
+      mergeRange(nodes[node].throughout, range);
   });
 }
 
-SmallVector<Stretch> Occupancy::during(Lifetimes::Span life) const {
-  SmallVector<Stretch> taken;
+SmallVector<ByteRange> Occupancy::during(Lifetimes::Span life) const {
+  SmallVector<ByteRange> taken;
   eachNode(life, [&](size_t node, bool isWhole) {
     llvm::append_range(taken,
                        isWhole ? nodes[node].sometime : nodes[node].throughout);

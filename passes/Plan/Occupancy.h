@@ -3,23 +3,23 @@
 
 #pragma once
 
-#include "passes/Plan/Lifetimes.h"
+#include "dialects/Plan/Lifetimes.h"
 
 #include <map>
 
 namespace onnxc {
 
 /// From one offset up to another, exclusive.
-using Stretch = std::pair<int64_t, int64_t>;
+using ByteRange = std::pair<int64_t, int64_t>;
 
 /// The bytes that are taken at each step.
 class Occupancy {
 public:
   explicit Occupancy(int64_t steps);
 
-  void take(Lifetimes::Span life, Stretch stretch);
+  void take(Lifetimes::Span life, ByteRange range);
   /// All that is taken at some step of a life, in order. They may overlap.
-  SmallVector<Stretch> during(Lifetimes::Span life) const;
+  SmallVector<ByteRange> during(Lifetimes::Span life) const;
 
 private:
   /// Calls `visit` for the fewest nodes that make up a life, and with `isWhole`
@@ -28,11 +28,11 @@ private:
                 function_ref<void(size_t node, bool isWhole)> visit) const;
 
   /// The steps are the leaves of a binary tree, where node `n` has the children
-  /// `2n` and `2n + 1`. Stretches that touch are merged.
+  /// `2n` and `2n + 1`. Ranges that touch are merged.
   struct Node {
     /// Of the lives that it is one of the nodes of, and of those and the lives
     /// that have a node beneath it.
-    std::vector<Stretch> throughout, sometime;
+    std::vector<ByteRange> throughout, sometime;
   };
   std::vector<Node> nodes;
 };

@@ -4,7 +4,7 @@
 // the peak.
 
 #include "passes/Passes.h"
-#include "passes/Plan/Lifetimes.h"
+#include "passes/Plan/SizeEstimates.h"
 
 namespace onnxc {
 

@@ -1,7 +1,8 @@
 #include "lib/Support/Accountant.h"
 #include "lib/Support/Error.h"
+#include "passes/Device.h"
 #include "passes/Passes.h"
-#include "passes/Plan/Lifetimes.h"
+#include "passes/Plan/SizeEstimates.h"
 
 namespace onnxc {
 
@@ -9,9 +10,6 @@ namespace onnxc {
 #include "passes/Passes.h.inc"
 
 using namespace graph;
-
-/// A kernel's parameters may take 4 KiB.
-constexpr unsigned maxGpuOperands = 200;
 
 static bool isSmall(Value tensor) {
   return provedAtMost(typeOf(tensor).getNumElements(), 64);
@@ -81,23 +79,27 @@ static std::string describeNodes(ArrayRef<Operation *> ops) {
 
 namespace {
 struct PlaceOnDevices : impl::PlaceOnDevicesBase<PlaceOnDevices> {
-  using PlaceOnDevicesBase::PlaceOnDevicesBase;
+  PlaceOnDevices(const Devices &devices, PlaceOnDevicesOptions options)
+      : PlaceOnDevicesBase(options), host(devices.host()),
+        device(devices.preferred()) {}
 
-  /// Marks those that fit, and returns the others.
-  SmallVector<Operation *> fit(ArrayRef<Operation *> ops) const {
+  /// Places the ops that fit the allowance on the device, and returns the
+  /// others.
+  SmallVector<Operation *> placeWhatFits(ArrayRef<Operation *> ops) {
+    plan::DeviceAttr attribute = device.attribute(&getContext());
     Accountant accountant;
     if (allowance >= 0)
-      accountant.setBudget("cuda", allowance);
+      accountant.setBudget(device.name(), allowance);
     SmallVector<Operation *> left;
-    bool hasProduct = false, isOpen = allowance != 0;
+    bool hasProduct = false, isPlacing = allowance != 0;
     for (auto [op, cost] : llvm::zip(ops, estimateCosts(ops))) {
-      bool isProduct = isa<MatMulOp, BlockMatMulOp, ConvOp>(op);
-      isOpen |= isProduct && !hasProduct && allowance != 0;
-      accountant.propose("cuda", cost);
-      isOpen = isOpen && accountant.fits("cuda");
-      if (isOpen) {
+      bool isProduct = isSingleProduct(op);
+      isPlacing |= isProduct && !hasProduct && allowance != 0;
+      accountant.propose(device.name(), cost);
+      isPlacing = isPlacing && accountant.fits(device.name());
+      if (isPlacing) {
         accountant.commit();
-        plan::setOnGpu(op);
+        plan::setDevice(op, attribute);
         hasProduct |= isProduct;
       } else {
         accountant.abandon();
@@ -108,39 +110,46 @@ struct PlaceOnDevices : impl::PlaceOnDevicesBase<PlaceOnDevices> {
   }
 
   void place(func::FuncOp model) {
-    plan::setOnGpu(model);
-    SmallVector<Operation *> ops = tensorOpsIn(model), candidates, serial;
+    plan::setDevice(model, device.attribute(&getContext()));
+    SmallVector<Operation *> ops = tensorOpsIn(model), candidates, refused;
     DenseSet<Operation *> hostWork = findHostWork(ops);
     for (Operation *op : ops) {
       auto call = dyn_cast<CallOp>(op);
-      // A draw only counts, for the kernel that makes the random numbers.
+      // A draw only advances a counter; a kernel makes the random numbers.
       if (hostWork.contains(op) || isa<ConstantOp>(op) ||
           (call && call.getRoutine() == "draw"))
         continue;
-      (call || (isa<MapOp>(op) && op->getNumOperands() > maxGpuOperands)
-           ? serial
-           : candidates)
-          .push_back(op);
+      // Routines are part of the runtime, which is the host's code.
+      (!call && device.canRun(op) ? candidates : refused).push_back(op);
     }
-    if (!serial.empty() && !fallback) {
-      report(serial.front()->getLoc(), Status::Unsupported)
-          << describeNodes(serial)
-          << " cannot run on the GPU, and --no-fallback forbids the CPU";
+    if (!refused.empty() && !fallback) {
+      report(refused.front()->getLoc(), Status::Unsupported)
+          << describeNodes(refused) << " cannot run on the " << device.kind()
+          << ", and --no-fallback forbids the " << host.kind();
       return signalPassFailure();
     }
-    if (!serial.empty())
-      emitWarning(model.getLoc()) << "the CPU runs " << describeNodes(serial)
-                                  << ", which the GPU cannot";
-    if (SmallVector<Operation *> left = fit(candidates); !left.empty())
-      emitWarning(model.getLoc()) << "the CPU runs " << describeNodes(left)
-                                  << ", which the GPU's budget has no room for";
+    auto warnOfFallback = [&](ArrayRef<Operation *> some, StringRef reason) {
+      if (!some.empty())
+        emitWarning(model.getLoc())
+            << "the " << host.kind() << " runs " << describeNodes(some)
+            << ", which the " << device.kind() << reason;
+    };
+    warnOfFallback(refused, " cannot");
+    warnOfFallback(placeWhatFits(candidates), "'s budget has no room for");
   }
 
   void runOnOperation() override {
     for (auto model : getOperation().getOps<func::FuncOp>())
       place(model);
   }
+
+  const Device &host, &device;
 };
 } // namespace
+
+std::unique_ptr<Pass> createPlaceOnDevices(const Devices &devices,
+                                           PlaceOnDevicesOptions options) {
+  return std::make_unique<PlaceOnDevices>(devices, options);
+}
 
 } // namespace onnxc

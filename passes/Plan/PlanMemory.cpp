@@ -4,6 +4,7 @@
 
 #include "passes/Passes.h"
 #include "passes/Plan/Occupancy.h"
+#include "passes/Plan/SizeEstimates.h"
 
 #include <map>
 #include <random>
@@ -14,63 +15,64 @@ namespace onnxc {
 #include "passes/Passes.h.inc"
 
 namespace {
-struct Tenant {
+struct LiveBuffer {
   plan::AllocOp op;
   int64_t bytes;
   Lifetimes::Span life;
   int64_t offset = -1;
   /// The buffers that are alive at some time that it is, unless those are too
   /// many to list.
-  SmallVector<Tenant *> neighbours = {};
+  SmallVector<LiveBuffer *> neighbours = {};
   /// One thread's workspace, which goes on top: at its birth, and at the most.
-  int64_t firstHeadroom = 0, headroom = 0;
+  int64_t firstWorkspace = 0, maxWorkspace = 0;
 
-  int64_t reach() const { return offset + bytes + headroom; }
+  int64_t top() const { return offset + bytes + maxWorkspace; }
 };
 } // namespace
 
 /// Those of the arena, or else those whose size depends on data, by their
 /// birth.
-static std::vector<Tenant> findTenants(func::FuncOp model,
-                                       const Lifetimes &lifetimes, bool gpu,
-                                       bool dynamic) {
-  std::vector<Tenant> tenants;
+static std::vector<LiveBuffer> findBuffers(func::FuncOp model,
+                                           const Lifetimes &lifetimes,
+                                           plan::DeviceAttr memory,
+                                           bool dynamic) {
+  std::vector<LiveBuffer> buffers;
   // Even a buffer that is empty at the expected sizes needs a place in the
   // order.
   for (auto alloc : model.getOps<plan::AllocOp>())
-    if (plan::isOnGpu(alloc.getResult()) == gpu &&
-        plan::isDynamic(alloc) == dynamic)
-      tenants.emplace_back(
+    if (plan::memoryOf(alloc) == memory && plan::isDynamic(alloc) == dynamic)
+      buffers.emplace_back(
           alloc, std::max<int64_t>(expectedBytes(plan::footprint(alloc)), 1),
           lifetimes.of(alloc));
-  llvm::stable_sort(tenants, [](const Tenant &a, const Tenant &b) {
+  llvm::stable_sort(buffers, [](const LiveBuffer &a, const LiveBuffer &b) {
     return a.life.first < b.life.first;
   });
-  return tenants;
+  return buffers;
 }
 
 //===--- The arena --------------------------------------------------------===//
 
-static bool liesLower(const Tenant *a, const Tenant *b) {
+static bool liesLower(const LiveBuffer *a, const LiveBuffer *b) {
   return a->offset < b->offset;
 }
 
-/// Of tenants by their birth: the later ones that are born in the life of one.
-static MutableArrayRef<Tenant> bornDuring(MutableArrayRef<Tenant> tenants,
-                                          size_t index) {
-  MutableArrayRef<Tenant> later = tenants.drop_front(index + 1);
-  return {later.begin(), llvm::partition_point(later, [&](const Tenant &other) {
-            return other.life.first <= tenants[index].life.last;
+/// Of buffers by their birth: the later ones that are born in the life of one.
+static MutableArrayRef<LiveBuffer>
+startingDuring(MutableArrayRef<LiveBuffer> buffers, size_t index) {
+  MutableArrayRef<LiveBuffer> later = buffers.drop_front(index + 1);
+  return {later.begin(),
+          llvm::partition_point(later, [&](const LiveBuffer &other) {
+            return other.life.first <= buffers[index].life.last;
           })};
 }
 
 /// `taken` is sorted by where its stretches start, and they may overlap.
-static int64_t tightestGap(int64_t bytes, ArrayRef<Stretch> taken) {
-  int64_t top = 0, best = -1, bestRoom = INT64_MAX;
+static int64_t tightestGap(int64_t bytes, ArrayRef<ByteRange> taken) {
+  int64_t top = 0, best = -1, bestGap = INT64_MAX;
   for (auto [from, to] : taken) {
-    if (int64_t room = from - top; room >= bytes && room < bestRoom) {
+    if (int64_t gap = from - top; gap >= bytes && gap < bestGap) {
       best = top;
-      bestRoom = room;
+      bestGap = gap;
     }
     top = std::max(top, to);
   }
@@ -78,41 +80,41 @@ static int64_t tightestGap(int64_t bytes, ArrayRef<Stretch> taken) {
 }
 
 /// Returns the one that reaches highest.
-static Tenant *pack(ArrayRef<Tenant *> order) {
-  for (Tenant *tenant : order)
-    tenant->offset = -1;
-  SmallVector<Stretch> taken;
-  for (Tenant *tenant : order) {
-    llvm::stable_sort(tenant->neighbours, liesLower);
+static LiveBuffer *pack(ArrayRef<LiveBuffer *> order) {
+  for (LiveBuffer *buffer : order)
+    buffer->offset = -1;
+  SmallVector<ByteRange> taken;
+  for (LiveBuffer *buffer : order) {
+    llvm::stable_sort(buffer->neighbours, liesLower);
     taken.clear();
-    for (const Tenant *other : tenant->neighbours)
+    for (const LiveBuffer *other : buffer->neighbours)
       if (other->offset >= 0)
         taken.emplace_back(other->offset, other->offset + other->bytes);
-    tenant->offset = tightestGap(tenant->bytes, taken);
+    buffer->offset = tightestGap(buffer->bytes, taken);
   }
-  return *std::ranges::max_element(order, {}, &Tenant::reach);
+  return *std::ranges::max_element(order, {}, &LiveBuffer::top);
 }
 
-/// The same packing, for tenants whose neighbours are not listed.
-static void packCrowd(ArrayRef<Tenant *> order) {
+/// The same packing, for buffers whose neighbours are not listed.
+static void packWithoutNeighbours(ArrayRef<LiveBuffer *> order) {
   int64_t last = 0;
-  for (const Tenant *tenant : order)
-    last = std::max(last, tenant->life.last);
+  for (const LiveBuffer *buffer : order)
+    last = std::max(last, buffer->life.last);
   Occupancy occupancy(last + 1);
-  for (Tenant *tenant : order) {
-    tenant->offset = tightestGap(tenant->bytes, occupancy.during(tenant->life));
-    occupancy.take(tenant->life,
-                   {tenant->offset, tenant->offset + tenant->bytes});
+  for (LiveBuffer *buffer : order) {
+    buffer->offset = tightestGap(buffer->bytes, occupancy.during(buffer->life));
+    occupancy.take(buffer->life,
+                   {buffer->offset, buffer->offset + buffer->bytes});
   }
 }
 
 /// No packing is lower than the bytes that are alive when some buffer is born.
-static int64_t lowerBound(ArrayRef<Tenant *> tenants) {
+static int64_t lowerBound(ArrayRef<LiveBuffer *> buffers) {
   int64_t most = 0;
-  for (const Tenant *tenant : tenants) {
-    int64_t alive = tenant->bytes + tenant->firstHeadroom;
-    for (const Tenant *other : tenant->neighbours)
-      alive += other->life.contains(tenant->life.first) ? other->bytes : 0;
+  for (const LiveBuffer *buffer : buffers) {
+    int64_t alive = buffer->bytes + buffer->firstWorkspace;
+    for (const LiveBuffer *other : buffer->neighbours)
+      alive += other->life.contains(buffer->life.first) ? other->bytes : 0;
     most = std::max(most, alive);
   }
   return most;
@@ -121,128 +123,150 @@ static int64_t lowerBound(ArrayRef<Tenant *> tenants) {
 /// Largest first is often as low as can be. Where it is not, the buffer that
 /// sticks out or one of its neighbours gets its turn earlier, for as long as
 /// that does no harm.
-static void packTightly(SmallVector<Tenant *> order, size_t attempts) {
+static void packTightly(SmallVector<LiveBuffer *> order, size_t attempts) {
   int64_t bound = lowerBound(order);
-  Tenant *highest = pack(order);
-  int64_t top = highest->reach();
+  LiveBuffer *highest = pack(order);
+  int64_t top = highest->top();
 
   std::minstd_rand random;
   for (; attempts > 0 && top > bound + bound / 100; --attempts) {
     size_t choice = random() % (2 * highest->neighbours.size() + 1);
-    SmallVector<Tenant *> other = order;
-    Tenant **moved = llvm::find(other, choice < highest->neighbours.size()
-                                           ? highest->neighbours[choice]
-                                           : highest);
+    SmallVector<LiveBuffer *> other = order;
+    LiveBuffer **moved = llvm::find(other, choice < highest->neighbours.size()
+                                               ? highest->neighbours[choice]
+                                               : highest);
     std::rotate(other.begin() + random() % (moved - other.begin() + 1), moved,
                 moved + 1);
-    if (Tenant *now = pack(other); now->reach() <= top)
-      std::tie(order, highest, top) = std::tuple(other, now, now->reach());
+    if (LiveBuffer *now = pack(other); now->top() <= top)
+      std::tie(order, highest, top) = std::tuple(other, now, now->top());
   }
   pack(order);
 }
 
-static void findHeadroom(func::FuncOp model, const Lifetimes &lifetimes,
-                         MutableArrayRef<Tenant> tenants) {
-  std::map<int64_t, int64_t> bytesAt;
+/// The workspaces of the launches whose buffers lie in this memory.
+static SmallVector<plan::WorkspaceOp> workspacesIn(func::FuncOp model,
+                                                   plan::DeviceAttr memory) {
+  SmallVector<plan::WorkspaceOp> workspaces;
   model.walk([&](plan::WorkspaceOp workspace) {
-    if (!dependsOnData(workspace.getBytes()))
-      bytesAt[lifetimes.stepOf(workspace)] =
-          expectedBytes(workspace.getBytes());
+    if (plan::memoryOf(workspace.getLaunch().getOutput()) == memory)
+      workspaces.push_back(workspace);
   });
-  for (Tenant &tenant : tenants)
+  return workspaces;
+}
+
+static void noteWorkspaces(ArrayRef<plan::WorkspaceOp> workspaces,
+                           const Lifetimes &lifetimes,
+                           MutableArrayRef<LiveBuffer> buffers) {
+  std::map<int64_t, int64_t> bytesAt;
+  for (plan::WorkspaceOp workspace : workspaces)
+    if (!dependsOnData(workspace.getBytes()))
+      bytesAt[lifetimes.stepOf(workspace.getLaunch())] =
+          expectedBytes(workspace.getBytes());
+  for (LiveBuffer &buffer : buffers)
     for (auto [step, bytes] :
-         llvm::make_range(bytesAt.lower_bound(tenant.life.first),
-                          bytesAt.upper_bound(tenant.life.last))) {
-      tenant.headroom = std::max(tenant.headroom, bytes);
-      if (step == tenant.life.first)
-        tenant.firstHeadroom = bytes;
+         llvm::make_range(bytesAt.lower_bound(buffer.life.first),
+                          bytesAt.upper_bound(buffer.life.last))) {
+      buffer.maxWorkspace = std::max(buffer.maxWorkspace, bytes);
+      if (step == buffer.life.first)
+        buffer.firstWorkspace = bytes;
     }
 }
 
 /// The more neighbours there are, the fewer packings are tried.
-static void findOffsets(func::FuncOp model, const Lifetimes &lifetimes,
-                        MutableArrayRef<Tenant> tenants, bool gpu) {
+static void findOffsets(MutableArrayRef<LiveBuffer> buffers,
+                        ArrayRef<plan::WorkspaceOp> workspaces,
+                        const Lifetimes &lifetimes) {
   constexpr size_t effort = 2'000'000, maxAttempts = 2000;
-  auto order = llvm::to_vector(llvm::make_pointer_range(tenants));
-  llvm::stable_sort(order, [](const Tenant *a, const Tenant *b) {
+  auto order = llvm::to_vector(llvm::make_pointer_range(buffers));
+  llvm::stable_sort(order, [](const LiveBuffer *a, const LiveBuffer *b) {
     return a->bytes > b->bytes;
   });
   size_t work = 0;
-  for (size_t index : llvm::seq(tenants.size()))
-    work += 1 + 2 * bornDuring(tenants, index).size();
+  for (size_t index : llvm::seq(buffers.size()))
+    work += 1 + 2 * startingDuring(buffers, index).size();
   if (work > effort)
-    return packCrowd(order);
+    return packWithoutNeighbours(order);
 
-  for (auto [index, tenant] : llvm::enumerate(tenants))
-    for (Tenant &other : bornDuring(tenants, index)) {
-      tenant.neighbours.push_back(&other);
-      other.neighbours.push_back(&tenant);
+  for (auto [index, buffer] : llvm::enumerate(buffers))
+    for (LiveBuffer &other : startingDuring(buffers, index)) {
+      buffer.neighbours.push_back(&other);
+      other.neighbours.push_back(&buffer);
     }
-  if (!gpu)
-    findHeadroom(model, lifetimes, tenants);
+  noteWorkspaces(workspaces, lifetimes, buffers);
   packTightly(order, std::min(effort / work, maxAttempts));
 }
 
 /// Each buffer names only those that it lies directly above at some step. The
 /// rest lie below those.
 static void planArena(func::FuncOp model, const Lifetimes &lifetimes,
-                      bool gpu) {
-  std::vector<Tenant> tenants =
-      findTenants(model, lifetimes, gpu, /*dynamic=*/false);
-  if (tenants.empty())
+                      plan::DeviceAttr memory) {
+  std::vector<LiveBuffer> buffers =
+      findBuffers(model, lifetimes, memory, /*dynamic=*/false);
+  if (buffers.empty())
     return;
-  findOffsets(model, lifetimes, tenants, gpu);
+  SmallVector<plan::WorkspaceOp> workspaces = workspacesIn(model, memory);
+  findOffsets(buffers, workspaces, lifetimes);
 
-  auto order = llvm::to_vector(llvm::make_pointer_range(tenants));
+  auto order = llvm::to_vector(llvm::make_pointer_range(buffers));
   llvm::stable_sort(order, liesLower);
   Skyline skyline;
-  for (Tenant *tenant : order)
-    tenant->op.getBelowMutable().append(
-        skyline.cover(tenant->life, tenant->op.getResult()));
-  for (Tenant *tenant : llvm::reverse(order))
-    tenant->op->moveBefore(&model.front(), model.front().begin());
+  for (LiveBuffer *buffer : order)
+    buffer->op.getBelowMutable().append(
+        skyline.cover(buffer->life, buffer->op.getResult()));
+  for (LiveBuffer *buffer : llvm::reverse(order))
+    buffer->op->moveBefore(&model.front(), model.front().begin());
 
   // Workspace grows with the threads, so it lies above all that is alive.
-  if (!gpu)
-    model.walk([&](plan::WorkspaceOp workspace) {
-      if (Value top = skyline.at(lifetimes.stepOf(workspace)))
-        workspace.getBelowMutable().append(top);
-    });
+  for (plan::WorkspaceOp workspace : workspaces)
+    if (Value top = skyline.at(lifetimes.stepOf(workspace.getLaunch())))
+      workspace.getBelowMutable().append(top);
 }
 
 //===--- Blocks and weights -----------------------------------------------===//
 
-/// A block is as large as its largest tenant, so each takes the free one that
+/// A block is as large as its largest buffer, so each takes the free one that
 /// is nearest to its own size.
 static void planBlocks(func::FuncOp model, const Lifetimes &lifetimes,
-                       bool gpu) {
-  struct Tenancy {
+                       plan::DeviceAttr memory) {
+  struct BlockUse {
     int64_t bytes, last;
   };
-  SmallVector<Tenancy> blocks;
-  for (Tenant &tenant : findTenants(model, lifetimes, gpu, /*dynamic=*/true)) {
-    auto misfit = [&](const Tenancy &block) {
-      return block.last < tenant.life.first
-                 ? std::abs(block.bytes - tenant.bytes)
+  SmallVector<BlockUse> blocks;
+  for (LiveBuffer &buffer :
+       findBuffers(model, lifetimes, memory, /*dynamic=*/true)) {
+    auto misfit = [&](const BlockUse &block) {
+      return block.last < buffer.life.first
+                 ? std::abs(block.bytes - buffer.bytes)
                  : INT64_MAX;
     };
-    Tenancy *best = std::ranges::min_element(blocks, {}, misfit);
-    if (best == blocks.end() || best->last >= tenant.life.first)
+    BlockUse *best = std::ranges::min_element(blocks, {}, misfit);
+    if (best == blocks.end() || best->last >= buffer.life.first)
       best = &blocks.emplace_back();
-    *best = {std::max(best->bytes, tenant.bytes), tenant.life.last};
-    tenant.op.setBlock(best - blocks.begin());
+    *best = {std::max(best->bytes, buffer.bytes), buffer.life.last};
+    buffer.op.setBlock(best - blocks.begin());
   }
 }
 
 /// In the order of first use, so that a run reads them from start to end. Those
-/// of the GPU come last, to be uploaded in one piece.
-static void planWeights(func::FuncOp model) {
+/// of one device lie together, to be uploaded in one piece.
+static void planWeights(func::FuncOp model,
+                        ArrayRef<plan::DeviceAttr> memories) {
   int64_t offset = 0;
-  for (bool gpu : {false, true})
+  for (plan::DeviceAttr memory : memories)
     for (auto weight : model.getOps<plan::WeightOp>())
-      if (plan::isOnGpu(weight.getResult()) == gpu)
+      if (plan::memoryOf(weight) == memory)
         weight.setOffset(std::exchange(
             offset, offset + plan::footprint(weight).constantTerm()));
+}
+
+/// The devices in whose memory the model has buffers, with the host first.
+static SmallVector<plan::DeviceAttr> memoriesOf(func::FuncOp model) {
+  SetVector<plan::DeviceAttr, SmallVector<plan::DeviceAttr>> memories;
+  memories.insert(plan::host);
+  for (Operation &op : model.front())
+    if (isa<plan::AllocOp, plan::WeightOp>(op))
+      memories.insert(plan::memoryOf(op.getResult(0)));
+  return memories.takeVector();
 }
 
 namespace {
@@ -250,11 +274,13 @@ struct PlanMemory : impl::PlanMemoryBase<PlanMemory> {
   void runOnOperation() override {
     for (auto model : getOperation().getOps<func::FuncOp>()) {
       Lifetimes lifetimes(model);
-      for (bool gpu : {false, true}) {
-        planArena(model, lifetimes, gpu);
-        planBlocks(model, lifetimes, gpu);
+      SmallVector<plan::DeviceAttr> memories = memoriesOf(model);
+      for (plan::DeviceAttr memory : memories) {
+        planArena(model, lifetimes, memory);
+        planBlocks(model, lifetimes, memory);
       }
-      planWeights(model);
+      planWeights(model, memories);
+      model->setAttr(plan::memoryPlannedAttr, UnitAttr::get(&getContext()));
     }
   }
 };

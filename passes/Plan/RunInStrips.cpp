@@ -6,7 +6,7 @@
 
 #include "dialects/Graph/Builder.h"
 #include "passes/Passes.h"
-#include "passes/Plan/Lifetimes.h"
+#include "passes/Plan/SizeEstimates.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 #include <set>
@@ -100,8 +100,8 @@ std::optional<Footprint> Chain::footprintOf(Operation *op) const {
       })
       .Case<SoftmaxOp, NormalizeOp>(
           [&](auto rows) { return when(rows.getAxis() != axis); })
-      .Case<MatMulOp, BlockMatMulOp>([&](auto product) {
-        return when(axis == product.getType().getRank() - 2);
+      .Case([&](ProductOpInterface product) {
+        return when(product.getRowAxis() == axis);
       })
       .Default([&](Operation *) { return when(belongsTo<Pointwise>(op)); });
 }
@@ -213,11 +213,8 @@ Expr Chain::build(graph::Builder &b, Rows wanted) const {
 bool Chain::waitsForMemory() const {
   Size products = 0;
   for (Operation *op : members)
-    if (isa<ConvOp, MatMulOp, BlockMatMulOp>(op))
-      products +=
-          typeOf(op->getResult(0)).getNumElements() *
-          (isa<ConvOp>(op) ? product(shapeOf(op->getOperand(1)).drop_front(2))
-                           : shapeOf(op->getOperand(0)).back());
+    if (auto product = dyn_cast<ProductOpInterface>(op))
+      products += product.getNumMultiplyAdds();
   return products.isStatic() && provedAtMost(products, stored * maxIntensity);
 }
 

@@ -23,26 +23,28 @@ bool goesInPanels(Value tensor, const OperandLayout &wish) {
 }
 
 Storage::Storage(ImplicitLocOpBuilder &b, func::FuncOp model, bool streams)
-    : b(b), model(model), streams(streams) {
+    : b(b), model(model), streams(streams),
+      transfersPorts(plan::memoryOf(plan::deviceOf(model)) != plan::host) {
   if (streams)
-    model->setAttr(plan::streamsAttr, b.getUnitAttr());
+    model->setAttr(plan::streamsWeightsAttr, b.getUnitAttr());
 }
 
 Value Storage::weight(Value constant, plan::PackingAttr packing,
-                      ArrayRef<Size> shape, bool gpu) {
+                      ArrayRef<Size> shape, plan::DeviceAttr memory) {
   ElementsAttr value = constant.getDefiningOp<graph::ConstantOp>().getValue();
-  Value &buffer = weights[{value, packing, gpu}];
+  Value &buffer = weights[{value, packing, memory}];
   if (!buffer)
     buffer = declare<plan::WeightOp>(
-        TensorType::get(shape, typeOf(constant).getElementType()), gpu, value,
-        packing);
+        TensorType::get(shape, typeOf(constant).getElementType()), memory,
+        value, packing);
   return buffer;
 }
 
 /// The ports follow the arguments that are still tensors.
-Value Storage::allocate(TensorType type, bool gpu, BlockArgument port) {
+Value Storage::allocate(TensorType type, plan::DeviceAttr memory,
+                        BlockArgument port) {
   return declare<plan::AllocOp>(
-      type, gpu, ValueRange(),
+      type, memory, ValueRange(),
       port ? b.getI64IntegerAttr(port.getArgNumber() - model.getNumArguments())
            : nullptr);
 }
@@ -51,19 +53,15 @@ Value Storage::bufferOf(Value root) {
   if (Value buffer = buffers.lookup(root))
     return buffer;
   TensorType type = typeOf(root);
-  if (auto stored =
-          root.getDefiningOp()
-              ? root.getDefiningOp()->getAttrOfType<TypeAttr>(plan::storedAttr)
-              : nullptr)
-    type = TensorType::get(type.getShape(), stored.getValue());
-  BlockArgument port = outputs.lookup(root);
-  Value buffer =
-      allocate(type, plan::isWrittenOnGpu(root).value_or(false), port);
+  if (Type stored = plan::storedTypeOf(root.getDefiningOp()))
+    type = TensorType::get(type.getShape(), stored);
+  plan::DeviceAttr writer = plan::deviceThatWrites(root).value_or(plan::host);
+  Value buffer = allocate(type, plan::memoryOf(writer), outputs.lookup(root));
   return buffers[root] = buffer;
 }
 
 void Storage::assignOutput(Value root, BlockArgument port) {
-  if (plan::isOnGpu(model))
+  if (transfersPorts)
     outputs[root] = port;
   else
     assign(root, port);
@@ -74,27 +72,27 @@ void Storage::finishOutputs() {
     plan::TransferOp::create(b, bufferOf(root), port);
 }
 
-Value Storage::bring(Value root, bool gpu) {
+Value Storage::bring(Value root, plan::DeviceAttr memory) {
   if (root.getDefiningOp<graph::ConstantOp>())
-    return weight(root, nullptr, shapeOf(root), gpu);
+    return weight(root, nullptr, shapeOf(root), memory);
   Value home = bufferOf(root);
   auto port = dyn_cast<BlockArgument>(home);
-  if (port ? !plan::isOnGpu(model) : plan::isOnGpu(home) == gpu)
+  if (port ? !transfersPorts : plan::memoryOf(home) == memory)
     return home;
   for (Block *block = b.getBlock(); block;
        block = block->getParentOp()->getBlock())
-    if (Value mirror = mirrors.lookup({root, gpu, block}))
+    if (Value mirror = mirrors.lookup({root, memory, block}))
       return mirror;
 
-  // The GPU gets its inputs first, so that its kernels can follow as one graph.
+  // A device gets its inputs first, so that no transfer separates its launches.
   OpBuilder::InsertionGuard guard(b);
-  if (port && gpu)
+  if (port && memory != plan::host)
     b.setInsertionPointToStart(&model.front());
-  Value mirror = allocate(plan::tensorIn(home), gpu, port);
+  Value mirror = allocate(plan::tensorIn(home), memory, port);
   if (plan::isDynamic(mirror))
     plan::ReserveOp::create(b, mirror);
   plan::TransferOp::create(b, home, mirror);
-  return mirrors[{root, gpu, b.getBlock()}] = mirror;
+  return mirrors[{root, memory, b.getBlock()}] = mirror;
 }
 
 Strided Storage::prepare(Value result, bool keeping) {
@@ -118,21 +116,21 @@ Access Storage::write(const Strided &tensor) {
 
 Access Storage::refer(Value tensor) {
   Strided place = plan::layoutOf(tensor);
-  return access(bring(place.root, /*gpu=*/false), place, tensor);
+  return access(bring(place.root, plan::host), place, tensor);
 }
 
 Value Storage::load(Value weight, const Size &offset, const Size &count) {
   auto type = TensorType::get({count}, plan::tensorIn(weight).getElementType());
-  Value copy = allocate(type, /*gpu=*/false);
+  Value copy = allocate(type, plan::host);
   plan::CallOp::create(b, plan::loadRoutine, ValueRange{weight, copy},
                        Shape{offset, 0}, b.getTypeArrayAttr({type, type}),
                        Shape(), StringAttr());
   return copy;
 }
 
-Access Storage::read(Value tensor, bool gpu) {
+Access Storage::read(Value tensor, plan::DeviceAttr memory) {
   Strided place = plan::layoutOf(tensor);
-  Access whole = access(bring(place.root, gpu), place, tensor);
+  Access whole = access(bring(place.root, memory), place, tensor);
   if (!streams || !whole.buffer.getDefiningOp<plan::WeightOp>())
     return whole;
   // Only the stretch that the view covers, where that is known before the run.
@@ -149,8 +147,8 @@ Access Storage::read(Value tensor, bool gpu) {
   return {load(whole.buffer, max(whole.offset, 0), span), 0, whole.layout};
 }
 
-Access Storage::readPacked(Value tensor, const OperandLayout &wish, bool gpu,
-                           bool canFetchPanels) {
+Access Storage::readPacked(Value tensor, const OperandLayout &wish,
+                           plan::DeviceAttr memory, bool canFetchPanels) {
   // An axis that is only broadcast stays so, and is stored once.
   Strided source = plan::layoutOf(tensor);
   SmallVector<int64_t> sizes, steps;
@@ -180,7 +178,7 @@ Access Storage::readPacked(Value tensor, const OperandLayout &wish, bool gpu,
   auto packing = b.getAttr<plan::PackingAttr>(
       source.offset.constantTerm(), b.getDenseI64ArrayAttr(sizes),
       b.getDenseI64ArrayAttr(steps), wish.panelWidth, transform, wish.group);
-  Value buffer = weight(source.root, packing, stored, gpu);
+  Value buffer = weight(source.root, packing, stored, memory);
   bool byPanels = streams && canFetchPanels &&
                   provedAtMost(minBytesByPanels, plan::footprint(buffer));
   auto panels = b.getAttr<plan::PanelsAttr>(

@@ -27,7 +27,8 @@ public:
   /// Where a root that is no constant is written.
   Value bufferOf(Value root);
   void assign(Value root, Value buffer) { buffers[root] = buffer; }
-  Value allocate(TensorType type, bool gpu, BlockArgument port = {});
+  Value allocate(TensorType type, plan::DeviceAttr memory,
+                 BlockArgument port = {});
 
   /// Has a root that is an output written to its port, or on the way there.
   void assignOutput(Value root, BlockArgument port);
@@ -39,38 +40,41 @@ public:
   Access write(const plan::Strided &tensor);
 
   /// A tensor on this device, to which it is first transferred or streamed.
-  Access read(Value tensor, bool gpu);
+  Access read(Value tensor, plan::DeviceAttr memory);
   /// A constant, packed as a strategy wishes.
-  Access readPacked(Value tensor, const OperandLayout &wish, bool gpu,
-                    bool canFetchPanels);
+  Access readPacked(Value tensor, const OperandLayout &wish,
+                    plan::DeviceAttr memory, bool canFetchPanels);
   /// A constant where it lies, even if that is in the weights file.
   Access refer(Value tensor);
 
 private:
   /// Buffers and weights are declared where every branch sees them.
   template <typename Op, typename... Args>
-  Value declare(TensorType type, bool gpu, Args... args) {
+  Value declare(TensorType type, plan::DeviceAttr memory, Args... args) {
     OpBuilder::InsertionGuard guard(b);
     while (b.getBlock() != &model.front())
       b.setInsertionPoint(b.getBlock()->getParentOp());
-    return Op::create(b, plan::BufferType::get(type, gpu), args...,
+    return Op::create(b, plan::BufferType::get(type, memory), args...,
                       IntegerAttr());
   }
   Value weight(Value constant, plan::PackingAttr packing, ArrayRef<Size> shape,
-               bool gpu);
+               plan::DeviceAttr memory);
   Value load(Value weight, const Size &offset, const Size &count);
-  Value bring(Value root, bool gpu);
+  Value bring(Value root, plan::DeviceAttr memory);
   Access access(Value buffer, const plan::Strided &place, Value tensor,
                 plan::PanelsAttr panels = {});
 
   ImplicitLocOpBuilder &b;
   func::FuncOp model;
   bool streams;
+  /// Whether the caller's buffers may lie on either device, so that kernels
+  /// cannot use them directly.
+  bool transfersPorts;
   DenseMap<Value, Value> buffers;
-  DenseMap<std::tuple<Attribute, Attribute, int>, Value> weights;
+  DenseMap<std::tuple<Attribute, Attribute, Attribute>, Value> weights;
   /// By root and device: its copy there, for the steps of a block and those
   /// inside it.
-  DenseMap<std::tuple<Value, int, Block *>, Value> mirrors;
+  DenseMap<std::tuple<Value, Attribute, Block *>, Value> mirrors;
   llvm::MapVector<Value, BlockArgument> outputs;
 };
 

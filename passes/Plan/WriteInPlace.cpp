@@ -1,5 +1,5 @@
+#include "dialects/Plan/Lifetimes.h"
 #include "passes/Passes.h"
-#include "passes/Plan/Lifetimes.h"
 
 namespace onnxc {
 

@@ -22,9 +22,8 @@ static llvm::StringMap<int64_t> symbolsOf(func::FuncOp model) {
   llvm::for_each(signature.dims, add);
   llvm::for_each(signature.repeatedDims, add);
   model.walk([&](Operation *op) {
-    if (auto symbol = op->getAttrOfType<graph::SizeAttr>(
-            isa<plan::LoopOp>(op) ? "index" : "symbol"))
-      add(symbol.getValue());
+    if (std::optional<Size> symbol = plan::symbolDefinedBy(op))
+      add(*symbol);
   });
   return positions;
 }
@@ -101,7 +100,7 @@ static void emitProgram(ModuleOp module, func::FuncOp model,
 
   int64_t blocks = 0, gpuBlocks = 0;
   for (auto alloc : model.getOps<plan::AllocOp>()) {
-    int64_t &count = plan::isOnGpu(alloc.getResult()) ? gpuBlocks : blocks;
+    int64_t &count = plan::memoryOf(alloc) ? gpuBlocks : blocks;
     count = std::max(count,
                      static_cast<int64_t>(alloc.getBlock().value_or(-1)) + 1);
   }

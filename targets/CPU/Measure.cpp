@@ -94,7 +94,7 @@ SlotTable::SlotTable(func::FuncOp model) : context(model.getContext()) {
       for (Operation *user : alloc->getUsers())
         bytes = bytesIfUnchecked(user, bytes);
       SlotTerm end = place(alloc, alloc.getBelow(), bytes, 0,
-                           plan::isOnGpu(alloc.getResult()));
+                           plan::memoryOf(alloc) != plan::host);
       ends.try_emplace(alloc, end);
     }
   model.walk([&](plan::WorkspaceOp workspace) {
@@ -207,7 +207,7 @@ ArenaOffsets emitMeasure(Program &program, func::FuncOp model) {
   for (Operation *launch : plan::launchesIn(model))
     for (Value buffer : isa<plan::CallOp>(launch)
                             ? launch->getOperands()
-                            : launch->getOperands().take_back(1))
+                            : plan::buffersOf(launch).take_back(1))
       if (!plan::isDynamic(buffer) && checked.insert(buffer.getType()).second)
         emitSizeCheck(whole, buffer);
 

@@ -114,7 +114,7 @@ Ptr Part::addressOf(Value buffer, const Size &offset) {
   auto bytesAt = [&](Value address) { return pointer(address, getI8Type()); };
   Ptr ports = pointer(argument(3), pointerType());
   Ptr start;
-  bool gpu = plan::isOnGpu(buffer);
+  bool gpu = plan::memoryOf(buffer) != plan::host;
   auto alloc = buffer.getDefiningOp<plan::AllocOp>();
   if (auto port = dyn_cast<BlockArgument>(buffer))
     start = bytesAt(load(pointerType(), ports + port.getArgNumber()));
@@ -135,10 +135,10 @@ Ptr Part::addressOf(Value buffer, const Size &offset) {
 void Part::emit(plan::LaunchOp op) {
   Emitter &e = *this;
   for (auto [i, buffer, offset] :
-       llvm::enumerate(op.getOperands(), op.getOffsets()))
+       llvm::enumerate(op.getBuffers(), op.getOffsets()))
     store(addressOf(buffer, offset).address, buffers + i);
   const EmittedKernel &kernel = all.kernels.at(op.getKernel());
-  auto workspace = dyn_cast_or_null<plan::WorkspaceOp>(op->getPrevNode());
+  plan::WorkspaceOp workspace = op.getWorkspaceOp();
   Size bytes = workspace ? workspace.getBytes() : 0;
   Value scratch = dependsOnData(bytes)
                       ? callRuntime("workspace", Value(e(bytes)), pointerType())
@@ -173,7 +173,8 @@ void Part::emit(plan::TransferOp op) {
   Emitter &e = *this;
   auto placeOf = [&](Value buffer) {
     auto port = dyn_cast<BlockArgument>(buffer);
-    return e(port ? 2 + port.getArgNumber() : plan::isOnGpu(buffer));
+    return e(port ? 2 + port.getArgNumber()
+                  : plan::memoryOf(buffer) != plan::host);
   };
   callRuntime("transfer",
               {e(all.launchCount++), addressOf(op.getTo(), 0).address,
@@ -244,7 +245,7 @@ void Part::emit(plan::ReserveOp op) {
   Emitter &e = *this;
   auto alloc = op.getBuffer().getDefiningOp<plan::AllocOp>();
   emitSizeCheck(*this, alloc);
-  callRuntime(plan::isOnGpu(op.getBuffer()) ? "gpu_reserve" : "reserve",
+  callRuntime(plan::memoryOf(op.getBuffer()) ? "gpu_reserve" : "reserve",
               {e(alloc.getBlock().value_or(0)), e(plan::footprint(alloc)),
                e(op.getKeeping())});
 }

@@ -4,7 +4,7 @@
 
 #include "mlir/IR/BuiltinOps.h"
 #include "mlir/Pass/Pass.h"
-#include "passes/Strategy.h"
+#include "passes/Device.h"
 #include "targets/CPU/Machine.h"
 #include "targets/Common/Lowering.h"
 
@@ -44,11 +44,15 @@ protected:
 
 using StrategyFactory = std::unique_ptr<CpuStrategy> (*)(const Machine &);
 
-class CpuTarget : public TargetOf<CpuStrategy> {
+class CpuTarget : public DeviceWith<CpuStrategy> {
 public:
   /// An op that is left with no strategy runs in its plain form.
   explicit CpuTarget(Machine machine, Filter isWanted = nullptr,
                      ArrayRef<StrategyFactory> extra = {});
+
+  StringRef name() const override { return plan::hostName; }
+  StringRef kind() const override { return "CPU"; }
+  int64_t cacheBytes() const override { return machine.cacheBytes; }
 
   const Machine machine;
 };

@@ -25,9 +25,9 @@ DeviceCode extractDeviceCode(ModuleOp module, const Gpu &gpu) {
         {function.getName().str(),
          function->getAttrOfType<DenseI32ArrayAttr>(
              NVVM::NVVMDialect::getMaxntidAttrName())[0],
-         function->getAttrOfType<IntegerAttr>(sharedBytesAttr).getInt()});
+         function->getAttrOfType<IntegerAttr>(plan::sharedBytesAttr).getInt()});
   for (StringRef fault : kernels.get()
-                             ->getAttrOfType<ArrayAttr>(faultsAttr)
+                             ->getAttrOfType<ArrayAttr>(plan::faultsAttr)
                              .getAsValueRange<StringAttr>())
     code.faults.push_back(fault.str());
 

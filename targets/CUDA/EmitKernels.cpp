@@ -16,13 +16,13 @@ void registerDialects(DialectRegistry &registry) {
 
 /// Each buffer starts at a multiple of a chunk, so the offsets decide.
 static Guarantees guaranteesOf(ArrayRef<plan::LaunchOp> launches) {
-  Guarantees all{
-      SmallVector<int64_t>(launches.front()->getNumOperands(), chunkBytes)};
+  Guarantees all{SmallVector<int64_t>(plan::buffersOf(launches.front()).size(),
+                                      chunkBytes)};
   for (plan::LaunchOp launch : launches) {
     all.overwritesInput |=
         llvm::is_contained(launch.getInputs(), launch.getOutput());
     for (auto [alignment, buffer, offset] :
-         llvm::zip(all.alignments, launch.getOperands(), launch.getOffsets()))
+         llvm::zip(all.alignments, launch.getBuffers(), launch.getOffsets()))
       while (!provedMultiple(
           offset * byteWidth(plan::tensorIn(buffer).getElementType()),
           alignment))
@@ -45,7 +45,7 @@ static void emitKernels(ModuleOp module, const CudaTarget &target) {
   llvm::MapVector<plan::KernelOp, SmallVector<plan::LaunchOp>> launchesOf;
   module.walk([&](plan::LaunchOp launch) {
     if (auto kernel = symbols.lookup<plan::KernelOp>(launch.getKernel());
-        plan::isOnGpu(kernel))
+        plan::deviceOf(kernel) == target.attribute(module.getContext()))
       launchesOf[kernel].push_back(launch);
   });
 
@@ -73,13 +73,16 @@ static void emitKernels(ModuleOp module, const CudaTarget &target) {
     grid.blocks *= min(typeOf(op.getYielded()).getNumElements(), 1);
     for (plan::LaunchOp launch : launches) {
       b.setInsertionPoint(launch);
-      plan::DispatchOp::create(b, launch.getLoc(), number, launch.getOperands(),
+      plan::DispatchOp::create(b, launch.getLoc(), number, launch.getBuffers(),
                                launch.getOffsets(), k.symbols, grid.blocks);
+      plan::WorkspaceOp unused = launch.getWorkspaceOp();
       launch.erase();
+      if (unused) // A block's scratch memory is its shared memory.
+        unused.erase();
     }
     op.erase();
   }
-  kernels->setAttr(faultsAttr,
+  kernels->setAttr(plan::faultsAttr,
                    b.getStrArrayAttr(llvm::to_vector_of<StringRef>(faults)));
 }
 
@@ -103,8 +106,8 @@ struct EmitKernels : PassWrapper<EmitKernels, OperationPass<ModuleOp>> {
 };
 } // namespace
 
-std::unique_ptr<Pass> createEmitKernels(const CudaTarget &target) {
-  return std::make_unique<EmitKernels>(target);
+std::unique_ptr<Pass> CudaTarget::createEmitPass() const {
+  return std::make_unique<EmitKernels>(*this);
 }
 
 } // namespace onnxc::cuda

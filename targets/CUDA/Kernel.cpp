@@ -56,7 +56,7 @@ void Kernel::finish(const Grid &grid) {
   if (plan::strategyOf(plan::findAnchor(op.getBody())))
     function->setAttr(NVVM::NVVMDialect::getMinctasmAttrName(),
                       getI32IntegerAttr(1));
-  function->setAttr(sharedBytesAttr, getI64IntegerAttr(sharedBytes));
+  function->setAttr(plan::sharedBytesAttr, getI64IntegerAttr(sharedBytes));
 }
 
 /// Where LLVM sees that sizes are small, it divides by them in 32 bits.

@@ -16,4 +16,10 @@ CudaTarget::CudaTarget(Gpu gpu, Filter isWanted,
     add(create(this->gpu), isWanted);
 }
 
+bool CudaTarget::canRun(Operation *op) const {
+  // A kernel's parameters may take 4 KiB.
+  constexpr unsigned maxOperands = 200;
+  return !isa<graph::MapOp>(op) || op->getNumOperands() <= maxOperands;
+}
+
 } // namespace onnxc::cuda

@@ -4,7 +4,7 @@
 
 #include "mlir/IR/BuiltinOps.h"
 #include "mlir/Pass/Pass.h"
-#include "passes/Strategy.h"
+#include "passes/Device.h"
 #include "targets/CUDA/Gpu.h"
 
 namespace onnxc::cuda {
@@ -22,7 +22,6 @@ public:
   CudaStrategy(StringRef name, StringRef opName, int priority, const Gpu &gpu)
       : Strategy(name, opName, priority), gpu(gpu) {}
 
-  bool isForGpu() const final { return true; }
   /// Emits the body of the kernel that has `op` as its anchor.
   virtual Grid emit(Kernel &kernel, Operation *op) const = 0;
 
@@ -32,23 +31,25 @@ protected:
 
 using StrategyFactory = std::unique_ptr<CudaStrategy> (*)(const Gpu &);
 
-class CudaTarget : public TargetOf<CudaStrategy> {
+class CudaTarget : public DeviceWith<CudaStrategy> {
 public:
   explicit CudaTarget(Gpu gpu, Filter isWanted = nullptr,
                       ArrayRef<StrategyFactory> extra = {});
+
+  StringRef name() const override { return "cuda"; }
+  StringRef kind() const override { return "GPU"; }
+  bool canRun(Operation *op) const override;
+  bool sharesHostMemory() const override { return false; }
+  bool roundsFactors() const override { return true; }
+  bool storesResultsAs(Type narrow) const override { return isHalf(narrow); }
+  bool replaysLaunches() const override { return true; }
+  /// Moves the GPU's kernels of a finished plan into a `gpu.module`.
+  std::unique_ptr<Pass> createEmitPass() const override;
 
   const Gpu gpu;
 };
 
 void registerDialects(DialectRegistry &registry);
-
-/// Moves the GPU's kernels of a finished plan into a `gpu.module`, and turns
-/// their launches into dispatches.
-std::unique_ptr<Pass> createEmitKernels(const CudaTarget &target);
-
-/// Set by that on each kernel, and on the `gpu.module`.
-constexpr StringLiteral sharedBytesAttr = "cuda.shared_bytes",
-                        faultsAttr = "cuda.faults";
 
 /// All that the runtime needs to launch the kernels.
 struct DeviceCode {

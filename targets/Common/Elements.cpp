@@ -2,7 +2,6 @@
 // to the loads. Nothing in between is ever stored: this is what fusion comes
 // to.
 
-#include "dialects/Graph/Division.h"
 #include "targets/Common/Math.h"
 #include "targets/Common/Tensors.h"
 #include "llvm/ADT/TypeSwitch.h"

@@ -23,17 +23,8 @@ Product productOfConv(ConvOp op) {
 }
 
 Size flopsOf(Operation *op) {
-  if (auto attention = dyn_cast_or_null<graph::AttentionOp>(op)) {
-    ArrayRef<Size> query = shapeOf(attention.getQuery()),
-                   value = shapeOf(attention.getValue());
-    return product(query.drop_back()) * value.drop_back().back() *
-           (query.back() + value.back()) * 2;
-  }
-  if (!isa_and_nonnull<graph::MatMulOp, graph::BlockMatMulOp, ConvOp>(op))
-    return 0;
-  Product p = isa<ConvOp>(op) ? productOfConv(cast<ConvOp>(op))
-                              : MatMulAxes(op).product;
-  return p.batches * p.rows * p.columns * p.depth * 2;
+  auto product = dyn_cast_or_null<graph::ProductOpInterface>(op);
+  return product ? product.getNumMultiplyAdds() * 2 : 0;
 }
 
 Axes pixelAxes(ConvOp op) {

@@ -45,7 +45,8 @@ static void fuzzModel(StringRef bytes) {
                                std::nullopt, [](StringRef) { return true; });
   MLIRContext context(dialectRegistry(), MLIRContext::Threading::DISABLED);
   ImportedModel model = importModel(context, asFile(bytes, "model.onnx"), {});
-  runPasses(*model.module, graphPasses(environment, /*optimize=*/true), {});
+  runPasses(*model.module, graphPasses(targets, environment, /*optimize=*/true),
+            {});
   runPasses(*model.module, planningPasses(targets, environment), {});
 }
 

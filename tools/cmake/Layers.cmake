@@ -93,6 +93,8 @@ function(onnxc_dialect name)
     Attrs.cpp.inc "-gen-attrdef-defs -attrdefs-dialect=${dialect}"
     Enums.h.inc -gen-enum-decls
     Enums.cpp.inc -gen-enum-defs
+    Interfaces.h.inc -gen-op-interface-decls
+    Interfaces.cpp.inc -gen-op-interface-defs
     Ops.h.inc -gen-op-decls
     Ops.cpp.inc -gen-op-defs)
 endfunction()

@@ -54,11 +54,11 @@ int main(int argc, char **argv) try {
   registerPass([&] { return createGroupKernels(*target); });
   registerPass([] { return createPlanMemory(); });
   registerPass([&] { return cpu::createEmitProgram(&target->cpu); });
-  registerPass([&] { return cuda::createEmitKernels(*target->cuda); });
+  registerPass([&] { return target->cuda->createEmitPass(); });
   registerPass([] { return createChoosePrecision(); });
   registerPass([] { return createNarrowWeights(); });
-  registerPass([] { return createPlaceOnDevices(); });
-  registerPass([] { return createNarrowResults(); });
+  registerPass([&] { return createPlaceOnDevices(*target); });
+  registerPass([&] { return createNarrowResults(*target); });
   registerPass([] { return createLowerToLLVM(); });
 
   DialectRegistry registry = dialectRegistry();

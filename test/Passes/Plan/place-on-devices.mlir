@@ -7,9 +7,9 @@
 
 // SOME: warning: the CPU runs a node, which the GPU's budget has no room for
 // CHECK-LABEL: func.func @the_gpu_takes_one_stretch
-// CHECK: graph.matmul {{.*}} {plan.gpu}
-// ALL: graph.matmul {{.*}} {plan.gpu}
-// SOME-NOT: plan.gpu
+// CHECK: graph.matmul {{.*}} {plan.device = #plan.device<"cuda">}
+// ALL: graph.matmul {{.*}} {plan.device = #plan.device<"cuda">}
+// SOME-NOT: plan.device
 // CHECK: return
 // CHOSEN-COUNT-2: #plan.strategy<"cuda.matmul.tiles", 32, 32>
 func.func @the_gpu_takes_one_stretch(%x: !x) -> !x {

@@ -1,40 +1,10 @@
-#include "passes/Plan/Lifetimes.h"
+#include "dialects/Plan/Lifetimes.h"
 
 namespace onnxc {
 
-/// So that sums of very many cannot overflow.
-static int64_t capped(double bytes) {
-  return static_cast<int64_t>(std::clamp(bytes, 0.0, 0x1p46));
-}
-
-static bool hasBound(const Size::Atom &symbol) {
-  return symbol.bounds.hi < maxDimension;
-}
-
-bool isBounded(const Size &size) {
-  bool all = true;
-  forEachSymbol(size,
-                [&](const Size::Atom &symbol) { all &= hasBound(symbol); });
-  return all;
-}
-
-int64_t budgetedBytes(const Size &size) {
-  auto narrowed = [](const Size::Atom &symbol) {
-    auto lo = static_cast<int64_t>(symbol.bounds.lo),
-         hi = static_cast<int64_t>(symbol.bounds.hi);
-    return hasBound(symbol) ? Size::symbol(symbol.name, lo, hi)
-                            : std::max<int64_t>(lo, 1);
-  };
-  return capped(size.substitute(narrowed).bounds().hi);
-}
-
-int64_t expectedBytes(const Size &size) {
-  return isBounded(size) ? budgetedBytes(size)
-                         : capped(static_cast<double>(size.typical()));
-}
-
-/// An op between two steps counts with the next, so what it reads outlives the
-/// last, and what it readies is not shared with that.
+/// An op between two launches counts as part of the later one. So a buffer that
+/// it reads outlives the earlier launch, and a buffer that it prepares is not
+/// shared with that launch.
 Lifetimes::Lifetimes(func::FuncOp model) {
   int64_t next = 0;
   model.walk([&](Operation *op, const WalkStage &stage) {

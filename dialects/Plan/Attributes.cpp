@@ -1,0 +1,109 @@
+// Verifies the plan dialect's attributes, and where they stand.
+
+#include "dialects/Graph/Verify.h"
+#include "dialects/Plan/Verify.h"
+
+namespace onnxc::plan {
+
+using ErrorEmitter = function_ref<InFlightDiagnostic()>;
+
+LogicalResult PanelsAttr::verify(ErrorEmitter emitError, int64_t, int64_t width,
+                                 int64_t, bool) {
+  if (width < 1)
+    return emitError() << "panels should have a width of at least 1, not "
+                       << width;
+  return success();
+}
+
+LogicalResult LayoutAttr::verify(ErrorEmitter emitError,
+                                 graph::StoredShape strides, PanelsAttr panels,
+                                 Type) {
+  if (panels &&
+      (panels.getAxis() < 0 || panels.getAxis() >= std::ssize(strides)))
+    return emitError() << "a layout of rank " << strides.size()
+                       << " cannot have panels along axis " << panels.getAxis();
+  return success();
+}
+
+LogicalResult PackingAttr::verify(ErrorEmitter emitError, int64_t,
+                                  DenseI64ArrayAttr shape,
+                                  DenseI64ArrayAttr strides, int64_t width,
+                                  DenseF64ArrayAttr, int64_t group) {
+  if (strides.size() != shape.size())
+    return emitError() << "a packing of rank " << shape.size()
+                       << " should have as many strides, not "
+                       << strides.size();
+  if (width < 1 || group < 1)
+    return emitError()
+           << "a packing should have a width and a group of at least 1, not "
+           << width << " and " << group;
+  return success();
+}
+
+static bool isAnyOp(Operation *) { return true; }
+
+static bool isHeavy(Operation *op) { return belongsTo<graph::Heavy>(op); }
+
+static bool writesF32(Operation *op) {
+  auto result = isa<GroupOp, CopyOp, graph::ConcatOp>(op)
+                    ? dyn_cast<TensorType>(op->getResult(0).getType())
+                    : nullptr;
+  return result && result.getElementType().isF32();
+}
+
+static bool isBufferTypeAttr(Attribute value) {
+  auto type = dyn_cast<TypeAttr>(value);
+  return type && isa<BufferType>(type.getValue());
+}
+
+static bool isSymbolTable(Operation *op) {
+  return op->hasTrait<OpTrait::SymbolTable>();
+}
+
+constexpr AttributeRule opRules[] = {
+    {deviceAttr, isAnyOp, "ops", isAttr<DeviceAttr>, "a #plan.device"},
+    {strategyAttr, isHeavy, "heavy ops", isAttr<StrategyAttr>,
+     "a #plan.strategy"},
+    {fastPathAttr, isHeavy, "heavy ops", isAttr<StrategyAttr>,
+     "a #plan.strategy"},
+    {orderAttr, isOp<graph::ConcatOp>, "graph.concat",
+     isAttr<DenseI64ArrayAttr>, "an array of axes"},
+    {storedAttr, writesF32, "groups, copies and concatenations of f32",
+     graph::isHalfTypeAttr, "f16 or bf16"},
+    {roomAttr, isOp<CopyOp, graph::ConcatOp>, "copies and concatenations",
+     isBufferTypeAttr, "a buffer type"},
+    {streamsWeightsAttr, isFunction, "functions", isAttr<UnitAttr>, "no value"},
+    {memoryPlannedAttr, isOp<func::FuncOp>, "func.func", isAttr<UnitAttr>,
+     "no value"},
+    {sharedBytesAttr, isFunction, "functions", isAttr<IntegerAttr>,
+     "an integer"},
+    {faultsAttr, isSymbolTable, "modules", isStringArray,
+     "an array of strings"},
+};
+
+constexpr AttributeRule argumentRules[] = {
+    {outputAttr, isFunction, "functions", isAttr<UnitAttr>, "no value"},
+    {roomAttr, isFunction, "functions", isBufferTypeAttr, "a buffer type"},
+    {beforeAttr, isFunction, "functions", isAttr<graph::SizesAttr>, "sizes"},
+    {afterAttr, isFunction, "functions", isAttr<graph::SizesAttr>, "sizes"},
+    {appendsAttr, isFunction, "functions", isAttr<UnitAttr>, "no value"},
+};
+
+LogicalResult PlanDialect::verifyOperationAttribute(Operation *op,
+                                                    NamedAttribute attribute) {
+  if (failed(verifyAttribute(op, attribute, opRules)))
+    return failure();
+  if (attribute.getName() == orderAttr)
+    return verifyOrder(op, cast<DenseI64ArrayAttr>(attribute.getValue()));
+  if (attribute.getName() == memoryPlannedAttr)
+    return verifyFinishedPlan(cast<func::FuncOp>(op));
+  return success();
+}
+
+LogicalResult PlanDialect::verifyRegionArgAttribute(Operation *op, unsigned,
+                                                    unsigned,
+                                                    NamedAttribute attribute) {
+  return verifyAttribute(op, attribute, argumentRules);
+}
+
+} // namespace onnxc::plan
