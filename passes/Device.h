@@ -62,6 +62,13 @@ class DeviceWith : public Device {
 public:
   ArrayRef<const Strategy *> strategies() const override { return all; }
 
+  /// Null if it has no strategy of this name.
+  const Kind *named(StringRef name) const {
+    auto found = llvm::find_if(
+        all, [&](const Strategy *strategy) { return strategy->name == name; });
+    return found == all.end() ? nullptr : static_cast<const Kind *>(*found);
+  }
+
 protected:
   using Filter = function_ref<bool(StringRef strategy)>;
 

@@ -191,8 +191,8 @@ def ChooseStrategies : DrivenPass<"choose-strategies"> {
   let description = [{
     Of the strategies that can run it, the one with the best measured time wins, or
     else the one of highest priority that expects to gain. One that depends on a
-    size at run time becomes a shortcut beside it. With none, the op is written out
-    in the general primitives.
+    size at run time becomes its fast path. With none, the op is written out in
+    the general primitives.
   }];
   let options = [
     Option<"lean", "lean", "bool", "false", "Prefer less memory to more speed">

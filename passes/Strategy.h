@@ -4,7 +4,6 @@
 
 #include "dialects/Plan/Ops.h"
 #include "mlir/IR/BuiltinOps.h"
-#include "passes/Tuning.h"
 
 namespace onnxc {
 
@@ -37,9 +36,9 @@ public:
   /// Why this strategy cannot run `op`; nothing if it can.
   virtual std::optional<std::string> whyUnsupported(Operation *op) const = 0;
 
-  /// A strategy may be only for ops where some size is small. If the sizes at
-  /// run time decide that, it becomes a shortcut in the kernel of the next
-  /// best, and must make do with that one's layouts.
+  /// A strategy may be only for ops where some size is small. If only the sizes
+  /// at run time decide that, it becomes the fast path in the kernel of the
+  /// next best strategy, and must work with that strategy's layouts.
   struct Limit {
     StringRef name;
     Size size;
@@ -52,11 +51,21 @@ public:
     return std::nullopt;
   }
 
-  /// The parameters that its kernel can be made with: the best by its own
+  /// The variants that its kernel can be generated in: the best by its own
   /// estimate, and then those that are worth measuring.
-  virtual SmallVector<Parameters> variants(Operation *, Goal) const {
-    return {{}};
+  virtual SmallVector<Variant> variants(Operation *, Goal) const {
+    return {Variant()};
   }
+
+  /// Its variant as the fast path of a strategy whose variant is `general`.
+  /// Nothing if it cannot work with the layouts of that variant.
+  virtual std::optional<Variant>
+  fastPathVariant(Operation *op, const Variant & /*general*/, Goal goal) const {
+    return variants(op, goal).front();
+  }
+
+  /// For `--dump strategies`: the microkernel that it runs `op` on, if any.
+  virtual StringRef microkernelNameOf(Operation *) const { return {}; }
 
   /// Readies an op for which it was chosen, as by giving it other operands.
   virtual void adopt(Operation *) const {}
@@ -79,16 +88,27 @@ public:
     return std::nullopt;
   }
 
-  /// The variant that was chosen for `op`.
-  ArrayRef<int64_t> parametersOf(Operation *op) const {
-    plan::StrategyAttr shortcut = plan::fastPathOf(op);
-    return (shortcut && shortcut.getLabel() == name ? shortcut
-                                                    : plan::strategyOf(op))
-        .getParameters();
+  /// The variant that was chosen for `op`, as the strategy's own struct.
+  template <VariantStruct Struct>
+  Struct variantOf(Operation *op) const {
+    plan::StrategyAttr chosen = plan::strategyOf(op);
+    if (chosen.getLabel() != name)
+      chosen = chosen.getFastPath();
+    std::optional<Struct> variant =
+        chosen.getVariants().forCpu(cpuName()).as<Struct>();
+    if (!variant) // Only IR that was written by hand can get here.
+      llvm::reportFatalUsageError("a variant of " + name +
+                                  " must have the form " +
+                                  Variant(Struct()).str());
+    return *variant;
   }
 
   const StringRef name, opName;
   const int priority;
+
+protected:
+  /// The CPU that it generates code for, if it is for one.
+  virtual StringRef cpuName() const { return {}; }
 };
 
 class Target {
@@ -105,14 +125,20 @@ public:
     return find(plan::fastPathOf(op));
   }
 
+  /// `planned`, and what it becomes on each older CPU of the artifact.
+  virtual VariantsByCpu variantsByCpu(Operation *, const Strategy &,
+                                      const Variant &planned) const {
+    return {planned};
+  }
+
   /// For each thread of the kernel around `op`, with or without fetching its
   /// panels from the weights file.
   virtual Size workspaceOf(Operation *op, bool streams) const {
-    const Strategy *usual = strategyOf(op), *shortcut = fastPathOf(op);
+    const Strategy *usual = strategyOf(op), *fastPath = fastPathOf(op);
     Size bytes = !usual    ? 0
                  : streams ? usual->workspaceToStream(op).value_or(0)
                            : usual->workspace(op);
-    return shortcut ? max(bytes, shortcut->workspace(op)) : bytes;
+    return fastPath ? max(bytes, fastPath->workspace(op)) : bytes;
   }
 
   /// What the strategy in a group or kernel asks of an argument of its body.

@@ -7,13 +7,6 @@
 
 namespace onnxc {
 
-std::string Choice::str() const {
-  return parameters.empty()
-             ? strategy
-             : formatv("{0}({1})", strategy,
-                       llvm::make_range(parameters.begin(), parameters.end()));
-}
-
 /// A key has the names that the file gives to dimensions.
 static Shape declared(ArrayRef<Size> sizes) {
   return llvm::map_to_vector(sizes, withDeclaredNames);

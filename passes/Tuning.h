@@ -8,15 +8,12 @@
 
 namespace onnxc {
 
-/// The numbers that a kernel is made with, such as the sides of its tile.
-using Parameters = SmallVector<int64_t>;
-
+/// A strategy and its variant, as a tuning file identifies them.
 struct Choice {
   std::string strategy;
-  Parameters parameters;
+  /// The values of the variant's fields, in their order.
+  SmallVector<int64_t> parameters;
 
-  /// `matmul.tiles(6, 4, 1)`
-  std::string str() const;
   bool operator==(const Choice &) const = default;
   bool operator<(const Choice &other) const {
     return std::tie(strategy, parameters) <

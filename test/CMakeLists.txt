@@ -3,9 +3,10 @@ add_executable(onnxc-unit-tests
   Artifact/PanelsTest.cpp
   Support/AccountantTest.cpp
   Support/ByteSizeTest.cpp
-  Support/SizeTest.cpp)
+  Support/SizeTest.cpp
+  Targets/CPU/MicrokernelTest.cpp)
 onnxc_use_settings(onnxc-unit-tests)
-target_link_libraries(onnxc-unit-tests PRIVATE onnxcArtifact Catch2::Catch2WithMain)
+target_link_libraries(onnxc-unit-tests PRIVATE onnxcArtifact onnxcCPU Catch2::Catch2WithMain)
 add_subdirectory(Fuzz)
 add_subdirectory(StandIn)
 

@@ -64,8 +64,6 @@ constexpr AttributeRule opRules[] = {
     {deviceAttr, isAnyOp, "ops", isAttr<DeviceAttr>, "a #plan.device"},
     {strategyAttr, isHeavy, "heavy ops", isAttr<StrategyAttr>,
      "a #plan.strategy"},
-    {fastPathAttr, isHeavy, "heavy ops", isAttr<StrategyAttr>,
-     "a #plan.strategy"},
     {orderAttr, isOp<graph::ConcatOp>, "graph.concat",
      isAttr<DenseI64ArrayAttr>, "an array of axes"},
     {storedAttr, writesF32, "groups, copies and concatenations of f32",

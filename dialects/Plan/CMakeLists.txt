@@ -5,5 +5,6 @@ onnxc_dialect(Plan USES onnxcGraph SOURCES
   Layout.cpp
   Lifetimes.cpp
   Signature.cpp
+  Variant.cpp
   VerifyOps.cpp
   VerifyPlan.cpp)

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "dialects/Graph/Ops.h"
+#include "dialects/Plan/Variant.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/IR/SymbolTable.h"
 
@@ -20,9 +21,6 @@ namespace onnxc::plan {
 /// On a heavy op: its StrategyAttr.
 constexpr StringLiteral strategyAttr =
     PlanDialect::StrategyAttrHelper::getNameStr();
-/// Beside that: the StrategyAttr of one to take instead if the sizes allow.
-constexpr StringLiteral fastPathAttr =
-    PlanDialect::ShortcutAttrHelper::getNameStr();
 /// On an argument of a planned model: the model writes this buffer.
 constexpr StringLiteral outputAttr =
     PlanDialect::OutputAttrHelper::getNameStr();
@@ -149,7 +147,8 @@ Operation *findAnchor(Region &body);
 /// The strategy of an op; null if it has none, or is null.
 StrategyAttr strategyOf(Operation *op);
 inline StrategyAttr fastPathOf(Operation *op) {
-  return op ? op->getAttrOfType<StrategyAttr>(fastPathAttr) : nullptr;
+  StrategyAttr strategy = strategyOf(op);
+  return strategy ? strategy.getFastPath() : nullptr;
 }
 
 } // namespace onnxc::plan

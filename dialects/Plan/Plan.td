@@ -16,7 +16,6 @@ def Plan_Dialect : Dialect {
   let discardableAttrs = (ins
     "::onnxc::plan::DeviceAttr":$device,
     "::onnxc::plan::StrategyAttr":$strategy,
-    "::onnxc::plan::StrategyAttr":$shortcut,
     "::mlir::DenseI64ArrayAttr":$order,
     "::mlir::TypeAttr":$stored,
     "::mlir::UnitAttr":$output,
@@ -74,12 +73,30 @@ def Workspace : TypeDef<Plan_Dialect, "Workspace"> {
   let description = [{ Scratch memory for each thread of one launch. }];
 }
 
+def VariantsParameter
+    : AttrOrTypeParameter<"::onnxc::VariantsByCpu", "named integers"> {
+  let cppAccessorType = "const ::onnxc::VariantsByCpu &";
+  let parser = "::onnxc::VariantsByCpu::parse($_parser)";
+  let printer = "$_self.print($_printer)";
+}
+
 def StrategyAttr : AttrDef<Plan_Dialect, "Strategy"> {
   let mnemonic = "strategy";
-  let summary = "The strategy chosen for a heavy op, and its parameters";
-  let parameters = (ins StringRefParameter<>:$label,
-                        OptionalArrayRefParameter<"int64_t">:$parameters);
-  let assemblyFormat = "`<` $label (`,` $parameters^)? `>`";
+  let summary = "The strategy chosen for a heavy op, and its variant";
+  let description = [{
+    ```mlir
+    #plan.strategy<"matmul.tiles"(rows = 8, vectors = 2, k_blocks = 1)
+                   for "x86-64-v3"(rows = 2, vectors = 4, k_blocks = 1)
+                   fast_path <"matmul.vector"(rows = 1, vectors = 2, k_blocks = 1)>>
+    ```
+
+    In an artifact for several CPUs, `for` gives the variant of an older CPU
+    where it differs. The kernel takes the `fast_path` strategy instead in runs
+    whose sizes are within that strategy's limit.
+  }];
+  let parameters = (ins StringRefParameter<>:$label, VariantsParameter:$variants,
+                        OptionalParameter<"StrategyAttr">:$fastPath);
+  let assemblyFormat = "`<` $label `` $variants (`fast_path` $fastPath^)? `>`";
 }
 
 def PanelsAttr : AttrDef<Plan_Dialect, "Panels"> {

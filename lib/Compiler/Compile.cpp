@@ -97,7 +97,8 @@ std::optional<CompileResult> runStages(const CompileOptions &options,
                                      provider.backend, processor);
   if (observer.onChange)
     observer.onChange("import", module);
-  if (!runUntilStop(module, graphPasses(targets, environment, options.passes.optimize),
+  if (!runUntilStop(module,
+                    graphPasses(targets, environment, options.passes.optimize),
                     output, observer))
     return std::nullopt;
   int64_t fasterAtLevel4 =

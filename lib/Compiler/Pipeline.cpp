@@ -24,11 +24,20 @@ Targets::Targets(ArrayRef<cpu::Machine> machines, std::optional<cuda::Gpu> gpu,
 
 Size Targets::workspaceOf(Operation *op, bool streams) const {
   Size bytes = Target::workspaceOf(op, streams);
-  for (const cpu::CpuTarget &older : olderCpus) {
-    cpu::Retargeted translated(op, cpu, older);
+  for (const cpu::CpuTarget &older : olderCpus)
     bytes = max(bytes, older.workspaceOf(op, streams));
-  }
   return bytes;
+}
+
+VariantsByCpu Targets::variantsByCpu(Operation *op, const Strategy &strategy,
+                                     const Variant &planned) const {
+  VariantsByCpu variants{planned};
+  for (const cpu::CpuTarget &older : olderCpus)
+    if (const cpu::CpuStrategy *same = older.named(strategy.name))
+      if (Variant own = same->translate(op, planned, cpu.machine);
+          own != planned)
+        variants.older[older.machine.cpu] = own;
+  return variants;
 }
 
 Passes graphPasses(const Devices &devices, const Environment &environment,

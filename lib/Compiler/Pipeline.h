@@ -19,6 +19,8 @@ public:
           function_ref<bool(StringRef strategy)> isWanted = nullptr,
           const Plugin &plugins = {});
   Size workspaceOf(Operation *op, bool streams) const override;
+  VariantsByCpu variantsByCpu(Operation *op, const Strategy &strategy,
+                              const Variant &planned) const override;
 
   /// The plan is made for this one, and the others follow it.
   cpu::CpuTarget cpu;

@@ -5,6 +5,7 @@
 #include "lib/Config/TuningFile.h"
 #include "lib/Import/Import.h"
 #include "passes/Passes.h"
+#include "targets/CPU/Microkernels/Microkernel.h"
 #include "llvm/ADT/StringExtras.h"
 
 namespace onnxc {
@@ -67,12 +68,13 @@ std::vector<cpu::Machine> machinesFor(const TargetOptions &options,
       tiles != provider.options.end()) {
     auto other = cpu::Machine::describe(options.triple, tiles->second);
     for (cpu::Machine &machine : machines) {
-      if (machine.lanes != other.lanes) // An intrinsic cannot be split.
-        machine.bytes = cpu::Machine::Bytes::Plain;
       machine.lanes = other.lanes;
       machine.registers = other.registers;
     }
   }
+  if (auto forced = provider.options.find("microkernel");
+      forced != provider.options.end())
+    cpu::forceMicrokernel(machines.front(), forced->second);
   return machines;
 }
 

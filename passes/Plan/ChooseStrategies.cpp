@@ -11,135 +11,159 @@ namespace onnxc {
 
 namespace {
 
-/// The choice among the strategies for one op.
-class Contest {
+/// The strategies that compete for one op.
+class Candidates {
 public:
-  Contest(Operation *op, const Target &target, Goal goal);
+  /// Picks the winner by priority.
+  Candidates(Operation *op, const Devices &devices, Goal goal);
 
-  /// Settles it by measured times, if there are any for what can run.
-  void consult(const std::map<Choice, double> &times);
-  /// Gives the op the winner. False if there is none.
-  bool award();
+  /// Picks it by measured times instead, if there are any for what can run.
+  void preferMeasured(const std::map<Choice, double> &times);
+  /// Records the winner on the op. False if there is none.
+  bool apply();
   Decision explain(std::string key) const;
 
 private:
-  struct Entrant {
+  struct Candidate {
     const Strategy *strategy;
     /// Empty unless it can run the op at all sizes.
-    SmallVector<Parameters> variants = {};
+    SmallVector<Variant> variants = {};
     /// Why it is not taken, or else why it is.
     std::string reason = {};
-    Parameters chosen = {};
+    Variant chosen = {};
+
+    Choice choiceOf(const Variant &variant) const {
+      return {strategy->name.str(), variant.values()};
+    }
   };
-  plan::StrategyAttr attributeOf(const Entrant &entrant) const {
-    return plan::StrategyAttr::get(op->getContext(), entrant.strategy->name,
-                                   entrant.chosen);
+  plan::StrategyAttr attributeOf(const Candidate &candidate,
+                                 plan::StrategyAttr itsFastPath = {}) const {
+    return plan::StrategyAttr::get(
+        op->getContext(), candidate.strategy->name,
+        devices.variantsByCpu(op, *candidate.strategy, candidate.chosen),
+        itsFastPath);
   }
+  std::string verdictOn(const Candidate &candidate) const;
 
   Operation *op;
+  const Devices &devices;
   Goal goal;
   /// By falling priority.
-  SmallVector<Entrant> entrants;
-  Entrant *winner = nullptr, *shortcut = nullptr;
+  SmallVector<Candidate, 0> all;
+  Candidate *winner = nullptr, *fastPath = nullptr;
 };
 
 } // namespace
 
-Contest::Contest(Operation *op, const Target &target, Goal goal)
-    : op(op), goal(goal) {
-  for (const Strategy *strategy : target.strategies())
+Candidates::Candidates(Operation *op, const Devices &devices, Goal goal)
+    : op(op), devices(devices), goal(goal) {
+  for (const Strategy *strategy : devices.of(op).strategies())
     if (strategy->opName == op->getName().getStringRef())
-      entrants.push_back({strategy});
-  llvm::stable_sort(entrants, [](const Entrant &a, const Entrant &b) {
+      all.push_back({strategy});
+  llvm::stable_sort(all, [](const Candidate &a, const Candidate &b) {
     return a.strategy->priority > b.strategy->priority;
   });
 
-  for (Entrant &entrant : entrants) {
-    const Strategy &strategy = *entrant.strategy;
-    if (std::optional<std::string> whyUnsupported =
-            strategy.whyUnsupported(op)) {
-      entrant.reason = *whyUnsupported;
+  for (Candidate &candidate : all) {
+    const Strategy &strategy = *candidate.strategy;
+    if (std::optional<std::string> reason = strategy.whyUnsupported(op)) {
+      candidate.reason = *reason;
       continue;
     }
     Strategy::Limit limit = strategy.limit(op);
     if (!provedAtMost(limit.size, limit.most)) {
-      entrant.reason = formatv("it needs {0} <= {1}, and that is {2}",
-                               limit.name, limit.most, limit.size);
-      if (!winner && !shortcut && !provedAtMost(limit.most + 1, limit.size))
-        shortcut = &entrant;
+      candidate.reason = formatv("it needs {0} <= {1}, and that is {2}",
+                                 limit.name, limit.most, limit.size);
+      if (!winner && !fastPath && !provedAtMost(limit.most + 1, limit.size))
+        fastPath = &candidate;
       continue;
     }
-    entrant.variants = strategy.variants(op, goal);
-    entrant.reason = strategy.whyUnprofitable(op, goal).value_or(
+    candidate.variants = strategy.variants(op, goal);
+    candidate.reason = strategy.whyUnprofitable(op, goal).value_or(
         winner ? "its priority is lower" : "");
-    if (entrant.reason.empty()) {
-      winner = &entrant;
-      entrant.chosen = entrant.variants.front();
-      entrant.reason = "by priority";
+    if (candidate.reason.empty()) {
+      winner = &candidate;
+      candidate.chosen = candidate.variants.front();
+      candidate.reason = "by priority";
     }
   }
 }
 
-void Contest::consult(const std::map<Choice, double> &times) {
-  Entrant *expected = winner;
+void Candidates::preferMeasured(const std::map<Choice, double> &times) {
+  Candidate *expected = winner;
   double least = HUGE_VAL;
-  for (Entrant &entrant : entrants) {
+  for (Candidate &candidate : all) {
     double own = HUGE_VAL;
-    for (const Parameters &variant : entrant.variants)
-      if (auto time = times.find({entrant.strategy->name.str(), variant});
+    for (const Variant &variant : candidate.variants)
+      if (auto time = times.find(candidate.choiceOf(variant));
           time != times.end() && time->second < own) {
         own = time->second;
-        entrant.chosen = variant;
-        entrant.reason = formatv("measured at {0:F4} ms", own);
+        candidate.chosen = variant;
+        candidate.reason = formatv("measured at {0:F4} ms", own);
       }
     if (own < least)
-      std::tie(least, winner) = std::pair(own, &entrant);
+      std::tie(least, winner) = std::pair(own, &candidate);
   }
   if (expected && expected != winner && expected->reason == "by priority")
     expected->reason = "it has not been measured";
 }
 
-bool Contest::award() {
+bool Candidates::apply() {
   if (!winner) {
-    shortcut = nullptr;
+    fastPath = nullptr;
     return false;
   }
   winner->strategy->adopt(op);
-  op->setAttr(plan::strategyAttr, attributeOf(*winner));
-  if (shortcut) {
-    shortcut->chosen = shortcut->strategy->variants(op, goal).front();
-    op->setAttr(plan::fastPathAttr, attributeOf(*shortcut));
+  plan::StrategyAttr fastPathAttr;
+  if (std::optional<Variant> variant =
+          fastPath
+              ? fastPath->strategy->fastPathVariant(op, winner->chosen, goal)
+              : std::nullopt) {
+    fastPath->chosen = *variant;
+    fastPathAttr = attributeOf(*fastPath);
+  } else {
+    fastPath = nullptr;
   }
+  op->setAttr(plan::strategyAttr, attributeOf(*winner, fastPathAttr));
   return true;
 }
 
-Decision Contest::explain(std::string key) const {
+std::string Candidates::verdictOn(const Candidate &candidate) const {
+  const Strategy &strategy = *candidate.strategy;
+  if (&candidate != winner && &candidate != fastPath)
+    return formatv("not {0}: {1}", strategy.name, candidate.reason);
+
+  std::string taken = "takes " + strategy.name.str() + candidate.chosen.str();
+  if (StringRef microkernel = strategy.microkernelNameOf(op);
+      !microkernel.empty())
+    taken += " on " + microkernel.str();
+  if (&candidate == winner)
+    return taken + ": " + candidate.reason;
+  Strategy::Limit limit = strategy.limit(op);
+  return formatv("{0} at run time if {1} <= {2}", taken, limit.size,
+                 limit.most);
+}
+
+Decision Candidates::explain(std::string key) const {
   Decision decision{std::move(key), {}, {}, {}, {}};
   for (StringRef node : nodeNames(op->getLoc()))
     decision.nodes.push_back(node.str());
-  for (const Entrant &entrant : entrants) {
-    Choice choice{entrant.strategy->name.str(), entrant.chosen};
-    std::string verdict = "not " + choice.strategy + ": " + entrant.reason;
-    if (&entrant == winner) {
-      decision.winner = choice;
-      verdict = "takes " + choice.str() + ": " + entrant.reason;
-    } else if (&entrant == shortcut) {
-      Strategy::Limit limit = entrant.strategy->limit(op);
-      verdict = formatv("takes {0} at run time if {1} <= {2}", choice.str(),
-                        limit.size, limit.most);
-    }
-    decision.verdicts.push_back(verdict);
-  }
-  if (!winner)
+  for (const Candidate &candidate : all)
+    decision.verdicts.push_back(verdictOn(candidate));
+  if (winner)
+    decision.winner = winner->choiceOf(winner->chosen);
+  else
     decision.verdicts.emplace_back("takes its plain form");
 
-  for (size_t rank = 0, before = 1; before != decision.options.size(); ++rank) {
-    before = decision.options.size();
-    for (const Entrant &entrant : entrants)
-      if (rank < entrant.variants.size())
+  // The first variant of each strategy, then the second of each, and so on.
+  size_t most = 0;
+  for (const Candidate &candidate : all)
+    most = std::max(most, candidate.variants.size());
+  for (size_t rank = 0; rank < most; ++rank)
+    for (const Candidate &candidate : all)
+      if (rank < candidate.variants.size())
         decision.options.push_back(
-            {entrant.strategy->name.str(), entrant.variants[rank]});
-  }
+            candidate.choiceOf(candidate.variants[rank]));
   return decision;
 }
 
@@ -158,14 +182,14 @@ struct ChooseStrategies : impl::ChooseStrategiesBase<ChooseStrategies> {
     const Timings &timings = environment.timings;
     std::string key =
         environment.decisions || !timings.empty() ? keyOf(op) : "";
-    Contest contest(op, devices.of(op), lean ? Goal::Memory : Goal::Speed);
+    Candidates candidates(op, devices, lean ? Goal::Memory : Goal::Speed);
     // Times say nothing about memory.
     if (auto times = timings.find(key); times != timings.end() && !lean)
-      contest.consult(times->second);
-    bool isWon = contest.award();
+      candidates.preferMeasured(times->second);
+    bool hasStrategy = candidates.apply();
     if (environment.decisions)
-      environment.decisions->push_back(contest.explain(key));
-    if (!isWon)
+      environment.decisions->push_back(candidates.explain(key));
+    if (!hasStrategy)
       makePlain(op);
   }
 

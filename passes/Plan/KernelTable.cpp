@@ -14,8 +14,9 @@ static std::string describe(plan::KernelOp kernel) {
   Operation *anchor = plan::findAnchor(kernel.getBody());
   if (plan::StrategyAttr strategy = plan::strategyOf(anchor)) {
     std::string name = llvm::join(llvm::split(strategy.getLabel(), '.'), "_");
-    for (auto [index, parameter] : llvm::enumerate(strategy.getParameters()))
-      name += (index ? "x" : "_") + std::to_string(parameter);
+    for (auto [index, value] :
+         llvm::enumerate(strategy.getVariants().planned.values()))
+      name += (index ? "x" : "_") + std::to_string(value);
     return name;
   }
   Operation *last = anchor ? anchor : kernel.getYielded().getDefiningOp();

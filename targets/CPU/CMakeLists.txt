@@ -6,13 +6,20 @@ onnxc_layer(onnxcCPU USES onnxcTargetCommon SOURCES
   Machine.cpp
   Masks.cpp
   Measure.cpp
+  Microkernels/ArmDot.cpp
+  Microkernels/Emit.cpp
+  Microkernels/Fma.cpp
+  Microkernels/Microkernel.cpp
+  Microkernels/Table.cpp
+  Microkernels/WidenedBytes.cpp
+  Microkernels/X86Pmadd.cpp
+  Microkernels/X86Vnni.cpp
   Needs.cpp
   Polls.cpp
   Steps.cpp
   Strategies/AttentionRows.cpp
   Strategies/AttentionTiles.cpp
   Strategies/BlockMatMul.cpp
-  Strategies/ByteProducts.cpp
   Strategies/Conv.cpp
   Strategies/Lines.cpp
   Strategies/Loops.cpp
@@ -22,5 +29,8 @@ onnxc_layer(onnxcCPU USES onnxcTargetCommon SOURCES
   Strategies/Tile.cpp
   Strategies/Tiles.cpp
   Strategies/Transpose.cpp
-  Strategies/Winograd.cpp
+  Strategies/Winograd/Blocking.cpp
+  Strategies/Winograd/Kernel.cpp
+  Strategies/Winograd/Strategy.cpp
+  Strategies/Winograd/Transforms.cpp
   Target.cpp)

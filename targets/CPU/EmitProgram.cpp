@@ -49,14 +49,14 @@ static Size trafficOf(const Kernel &k) {
 
 static Work emitStrategy(Kernel &k, Operation *op, const CpuTarget &target) {
   const auto *usual = static_cast<const CpuStrategy *>(target.strategyOf(op)),
-             *shortcut =
+             *fastPath =
                  static_cast<const CpuStrategy *>(target.fastPathOf(op));
-  if (!shortcut)
+  if (!fastPath)
     return usual->emit(k, op);
-  Strategy::Limit limit = shortcut->limit(op);
+  Strategy::Limit limit = fastPath->limit(op);
   Size isOver = clamp(limit.size - limit.most, 0, 1);
   Work under, over;
-  k.when(equal(k(isOver), 0), [&] { under = shortcut->emit(k, op); });
+  k.when(equal(k(isOver), 0), [&] { under = fastPath->emit(k, op); });
   k.when(equal(k(isOver), 1), [&] { over = usual->emit(k, op); });
   return {under.tasks + isOver * (over.tasks - under.tasks),
           under.cycles + isOver * (over.cycles - under.cycles)};
@@ -85,7 +85,6 @@ static void emitProgram(ModuleOp module, func::FuncOp model,
     program.suffix = suffixFor(index);
     llvm::StringMap<EmittedKernel> kernels;
     for (plan::KernelOp op : ops) {
-      Retargeted anchor(plan::findAnchor(op.getBody()), *targets[0], *target);
       EmittedKernel &kernel = kernels[op.getName()];
       kernel = emitKernel(program, op, *target);
       if (std::optional<plan::Unbroadcast> plain = plan::unbroadcast(op)) {

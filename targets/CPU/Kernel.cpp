@@ -9,7 +9,8 @@ Kernel::Kernel(Program &program, plan::KernelOp op, const Machine &machine)
       workspace(pointer(argument(5), getF32Type())) {
   function.setLinkage(LLVM::Linkage::Internal);
   function.setTargetCpu(machine.cpu);
-  convertsF16 = machine.convertsF16;
+  convertsF16 =
+      machine.has("f16c") || machine.architecture == Architecture::Arm64;
   Ptr buffers = pointer(argument(2), pointerType());
   locate(llvm::map_to_vector(llvm::seq(op.getLayouts().size()),
                              [&](size_t position) {

@@ -25,37 +25,38 @@ static std::string hostFeatures() {
   return llvm::join(features, ",");
 }
 
-bool hasFeature(const llvm::TargetMachine &generator, StringRef feature) {
-  return generator.getMCSubtargetInfo()->checkFeatures(("+" + feature).str());
+/// Asks LLVM which features the machine's CPU has.
+static Machine withFeatures(Machine machine) {
+  auto generator = machine.createCodeGenerator();
+  for (const llvm::SubtargetFeatureKV &feature :
+       generator->getMCSubtargetInfo()->getEnabledProcessorFeatures())
+    machine.allFeatures.insert(feature.Key);
+  return machine;
 }
 
 /// With NEON, which all of them have. The default is the first of the line.
 static Machine describeArm(StringRef cpu) {
   if (!cpu.empty() && !llvm::AArch64::parseCpu(cpu))
     wrongUsage("unknown CPU '{0}'; the names are clang's, as cortex-a76", cpu);
-  Machine machine{.architecture = Architecture::Arm64,
-                  .triple = "aarch64-unknown-linux-gnu",
-                  .cpu = cpu.empty() ? "generic" : cpu.str(),
-                  .features = "",
-                  .lanes = 4,
-                  .registers = 28, // Of 32: LLVM loads several rows ahead.
-                  .cacheBytes = 512 << 10,
-                  .convertsF16 = true};
-  if (hasFeature(*machine.createCodeGenerator(), "dotprod"))
-    machine.bytes = Machine::Bytes::Sdot;
-  return machine;
+  return withFeatures({.architecture = Architecture::Arm64,
+                       .triple = "aarch64-unknown-linux-gnu",
+                       .cpu = cpu.empty() ? "generic" : cpu.str(),
+                       .features = "",
+                       .lanes = 4,
+                       .registers = 28, // Of 32: LLVM loads several rows ahead.
+                       .cacheBytes = 512 << 10});
 }
 
 /// LLVM spreads a vector over four of the 32 registers for floats.
 static Machine describeScalar(Architecture architecture, std::string triple,
                               StringRef cpu, std::string features) {
-  return {.architecture = architecture,
-          .triple = std::move(triple),
-          .cpu = cpu.str(),
-          .features = std::move(features),
-          .lanes = 4,
-          .registers = 7,
-          .cacheBytes = 512 << 10};
+  return withFeatures({.architecture = architecture,
+                       .triple = std::move(triple),
+                       .cpu = cpu.str(),
+                       .features = std::move(features),
+                       .lanes = 4,
+                       .registers = 7,
+                       .cacheBytes = 512 << 10});
 }
 
 static Machine describeRiscV(StringRef cpu) {
@@ -95,7 +96,6 @@ static Machine describeCortexM(const llvm::Triple &triple, StringRef cpu) {
 }
 
 static Machine describeX86(StringRef cpu) {
-  using Bytes = Machine::Bytes;
   bool isHost = cpu.empty() || cpu == "native";
   if (!isHost &&
       llvm::X86::parseArchX86(cpu, /*Only64Bit=*/true) == llvm::X86::CK_None)
@@ -103,24 +103,16 @@ static Machine describeX86(StringRef cpu) {
         "unknown CPU '{0}'; the names are clang's, as x86-64-v3 or znver3",
         cpu);
 
-  Machine machine{Architecture::X86, "x86_64-unknown-linux-gnu",
-                  (isHost ? llvm::sys::getHostCPUName() : cpu).str(),
-                  isHost ? hostFeatures() : ""};
-  auto generator = machine.createCodeGenerator();
-  auto has = [&](StringRef feature) { return hasFeature(*generator, feature); };
-  if (!has("sse4.2"))
+  Machine machine =
+      withFeatures({Architecture::X86, "x86_64-unknown-linux-gnu",
+                    (isHost ? llvm::sys::getHostCPUName() : cpu).str(),
+                    isHost ? hostFeatures() : ""});
+  if (!machine.has("sse4.2"))
     unsupported("the CPU '{0}' is not supported; the oldest is x86-64-v2",
                 machine.cpu);
-  machine.lanes = has("avx512f") ? 16 : has("avx") ? 8 : 4;
-  machine.registers = has("avx512f") ? 32 : 16;
-  machine.cacheBytes = has("avx512f") ? 1 << 20 : 512 << 10;
-  machine.convertsF16 = has("f16c");
-  if (has(machine.lanes == 16  ? "avx512bw"
-          : machine.lanes == 8 ? "avx2"
-                               : "ssse3"))
-    machine.bytes = has(machine.lanes == 16 ? "avx512vnni" : "avxvnni")
-                        ? Bytes::Vnni
-                        : Bytes::Pairs;
+  machine.lanes = machine.has("avx512f") ? 16 : machine.has("avx") ? 8 : 4;
+  machine.registers = machine.has("avx512f") ? 32 : 16;
+  machine.cacheBytes = machine.has("avx512f") ? 1 << 20 : 512 << 10;
   return machine;
 }
 
@@ -168,6 +160,8 @@ std::vector<Machine> Machine::describeAll(StringRef triple, StringRef cpus) {
   // Narrower vectors must cover the same panels, with registers left for rows.
   if (all.front().lanes != all.back().lanes)
     all.front().panelVectors = 2;
+  for (Machine &machine : all)
+    machine.sharesWeights = all.size() > 1;
   return all;
 }
 

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "lib/Support/LLVM.h"
+#include "llvm/ADT/StringSet.h"
 
 #include <memory>
 #include <vector>
@@ -25,6 +26,8 @@ struct Machine {
 
   std::unique_ptr<llvm::TargetMachine> createCodeGenerator() const;
 
+  /// Whether it has a feature, by LLVM's name, such as `avx2`.
+  bool has(StringRef feature) const { return allFeatures.contains(feature); }
   /// Whether this process's processor has all that it needs.
   bool runsHere() const;
   /// Whether it has no operating system and no C library.
@@ -39,7 +42,10 @@ struct Machine {
   SmallVector<Need> needs() const;
 
   Architecture architecture;
+  /// These are given to LLVM. `features` adds to or takes from those of `cpu`.
   std::string triple, cpu, features;
+  /// The features that result, with all that they imply.
+  llvm::StringSet<> allFeatures = {};
 
   // All that the kernel generators know of it.
   int64_t lanes = 0;      ///< The floats in a vector register.
@@ -47,14 +53,11 @@ struct Machine {
   int64_t cacheBytes = 0; ///< The largest cache that a core has to itself.
   /// The most vectors across a panel of weights.
   int64_t panelVectors = INT32_MAX;
-  bool convertsF16 = false;
-  /// How it multiplies bytes: with no help, by x86's sums of pairs, or four at
-  /// a time with VNNI or `sdot`.
-  enum class Bytes : uint8_t { Plain, Pairs, Vnni, Sdot } bytes = Bytes::Plain;
+  /// Whether other CPUs of the artifact read the same packed weights.
+  bool sharesWeights = false;
+  /// For tests: a microkernel to take wherever it applies. May be empty.
+  std::string forcedMicrokernel = {};
 };
-
-/// The feature has LLVM's name, as `avx2`.
-bool hasFeature(const llvm::TargetMachine &generator, StringRef feature);
 
 /// As `--cpu` lists them.
 std::string namesOf(ArrayRef<Machine> machines);

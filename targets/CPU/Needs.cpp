@@ -1,7 +1,6 @@
 // The instructions that code for a machine may use, and how to ask for them.
 
 #include "targets/CPU/Machine.h"
-#include "llvm/Target/TargetMachine.h"
 
 namespace onnxc::cpu {
 
@@ -108,10 +107,9 @@ static ArrayRef<Need> extensionsOf(Architecture architecture) {
 }
 
 SmallVector<Need> Machine::needs() const {
-  auto generator = createCodeGenerator();
   return llvm::filter_to_vector(
       extensionsOf(architecture),
-      [&](const Need &need) { return hasFeature(*generator, need.feature); });
+      [&](const Need &need) { return has(need.feature); });
 }
 
 } // namespace onnxc::cpu

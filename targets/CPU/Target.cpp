@@ -17,23 +17,4 @@ CpuTarget::CpuTarget(Machine machine, Filter isWanted,
     add(create(this->machine), isWanted);
 }
 
-Retargeted::Retargeted(Operation *op, const CpuTarget &planned,
-                       const CpuTarget &target)
-    : op(op), saved(op ? op->getAttrDictionary() : nullptr) {
-  if (&target == &planned)
-    return;
-  for (auto [name, strategy] :
-       {std::pair(plan::strategyAttr, target.strategyOf(op)),
-        {plan::fastPathAttr, target.fastPathOf(op)}})
-    if (const auto *own = static_cast<const CpuStrategy *>(strategy))
-      op->setAttr(name,
-                  plan::StrategyAttr::get(op->getContext(), own->name,
-                                          own->translate(op, planned.machine)));
-}
-
-Retargeted::~Retargeted() {
-  if (op)
-    op->setAttrs(saved);
-}
-
 } // namespace onnxc::cpu

@@ -28,17 +28,21 @@ public:
               const Machine &machine)
       : Strategy(name, opName, priority), machine(machine) {}
 
-  /// Emits the body of the kernel that has `op` as its anchor.
+  /// Emits the body of the kernel that has `op` as its anchor. It may run on
+  /// several threads at once, so it must change nothing but `kernel`.
   virtual Work emit(Kernel &kernel, Operation *op) const = 0;
 
-  /// `op` has parameters for a machine whose vectors are at least as wide.
-  /// These are this machine's, which must do with the layouts that those ask
-  /// for.
-  virtual Parameters translate(Operation *op, const Machine &) const {
+  /// In an artifact for several CPUs, `planned` was chosen for a machine whose
+  /// vectors are at least as wide. Returns this machine's variant, which must
+  /// work with the layouts that `planned` asks for.
+  virtual Variant translate(Operation *op, const Variant & /*planned*/,
+                            const Machine & /*plannedFor*/) const {
     return variants(op, Goal::Speed).front();
   }
 
 protected:
+  StringRef cpuName() const final { return machine.cpu; }
+
   const Machine &machine;
 };
 
@@ -55,20 +59,6 @@ public:
   int64_t cacheBytes() const override { return machine.cacheBytes; }
 
   const Machine machine;
-};
-
-/// While it lives, an op that was planned for one target has the parameters of
-/// another. The op may be null.
-class Retargeted {
-public:
-  Retargeted(Operation *op, const CpuTarget &planned, const CpuTarget &target);
-  Retargeted(const Retargeted &) = delete;
-  Retargeted &operator=(const Retargeted &) = delete;
-  ~Retargeted();
-
-private:
-  Operation *op;
-  DictionaryAttr saved;
 };
 
 /// From a finished plan to loops over vectors, and the functions that

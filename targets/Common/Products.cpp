@@ -51,26 +51,26 @@ bool reachesPadding(ConvOp op, size_t k) {
   return !onlySkips && !provedAtMost(paddedShape(op)[k + 2], size);
 }
 
-Obstacle unlessF32(Operation *op) {
+std::optional<std::string> unlessF32(Operation *op) {
   if (typeOf(op->getResult(0)).getElementType().isF32())
     return std::nullopt;
   return "the type is not f32";
 }
 
-Obstacle unlessDepthwise(Operation *conv) {
+std::optional<std::string> unlessDepthwise(Operation *conv) {
   ArrayRef<Size> filter = shapeOf(conv->getOperand(1));
   if (filter[0] == 1 || filter[1] != 1 || filter[2] != 1)
     return "it is not depthwise";
   return unlessF32(conv);
 }
 
-Obstacle unlessAlongLast(Operation *op, int64_t axis) {
+std::optional<std::string> unlessAlongLast(Operation *op, int64_t axis) {
   if (product(shapeOf(op->getResult(0)).drop_front(axis + 1)) != 1)
     return "the axis is not the last";
   return unlessF32(op);
 }
 
-Obstacle unlessCodesAreConstant(Operation *blockMatMul) {
+std::optional<std::string> unlessCodesAreConstant(Operation *blockMatMul) {
   if (!plan::isPackable(blockMatMul->getOperand(1)))
     return "the weights are not a constant";
   return unlessF32(blockMatMul);

@@ -37,14 +37,12 @@ bool reachesPadding(graph::ConvOp op, size_t k);
 /// The arithmetic of an op's products, done directly; zero if it has none.
 Size flopsOf(Operation *op);
 
-//===--- Obstacles that the targets share ---------------------------------===//
+//===--- Answers to `whyUnsupported` that the targets share ---------------===//
 
-using Obstacle = std::optional<std::string>;
-
-Obstacle unlessF32(Operation *op);
+std::optional<std::string> unlessF32(Operation *op);
 /// Each of these also asks for f32.
-Obstacle unlessDepthwise(Operation *conv);
-Obstacle unlessAlongLast(Operation *op, int64_t axis);
-Obstacle unlessCodesAreConstant(Operation *blockMatMul);
+std::optional<std::string> unlessDepthwise(Operation *conv);
+std::optional<std::string> unlessAlongLast(Operation *op, int64_t axis);
+std::optional<std::string> unlessCodesAreConstant(Operation *blockMatMul);
 
 } // namespace onnxc

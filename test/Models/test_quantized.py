@@ -1,7 +1,6 @@
-"""Products of bytes and of weights in blocks, on each kind of instructions that multiply bytes."""
+"""Products of bytes and of weights in blocks. test_microkernels.py has each CPU's instructions."""
 
 import json
-from pathlib import Path
 
 import ml_dtypes
 import numpy as np
@@ -9,25 +8,16 @@ import onnx.reference
 import pytest
 
 import onnxc
-from emulated import TRIPLE, EmulatedSession
-from harness import assert_same, graph, node, noise, reference, runnable_cpus
+from harness import assert_same, graph, node, noise, reference
 from quantizing import bytes_of, matmul_n_bits
 
-HAS_VNNI = {"avx512_vnni", "avx_vnni"} & set(Path("/proc/cpuinfo").read_text().split())
-MACHINES = {cpu: [f"--cpu={cpu}"] for cpu in runnable_cpus() + ["native"] * bool(HAS_VNNI)} | {
-    "neon": [f"--triple={TRIPLE}"],
-    "sdot": [f"--triple={TRIPLE}", "--cpu=cortex-a76"],
-}
-every_machine = pytest.mark.parametrize("machine", MACHINES)
 
-
-def build(shop, machine, model, strategy, *flags):
+def build(shop, model, strategy, *flags):
     """A session on three threads, and the report."""
-    artifact = shop.compile(model, *MACHINES.get(machine, []), "--report=r.json", *flags)
+    artifact = shop.compile(model, "--report=r.json", *flags)
     report = json.loads((shop.folder / "r.json").read_text())
     assert strategy in [kernel["strategy"] for kernel in report["kernels"]]
-    runner = EmulatedSession if machine in ("neon", "sdot") else onnxc.Session
-    return runner(artifact, threads=3), report
+    return onnxc.Session(artifact, threads=3), report
 
 
 def exactly(model, feeds):
@@ -35,12 +25,11 @@ def exactly(model, feeds):
     return onnx.reference.ReferenceEvaluator(model).run(None, feeds)
 
 
-@every_machine
 @pytest.mark.parametrize(
     ("types", "k", "n", "bound"),
     [("Bb", 131, 70, 64), ("Bb", 64, 33, 128), ("bB", 3, 200, 256), ("bb", 130, 17, 128)],
 )
-def test_matmul_of_bytes_is_exact(shop, machine, types, k, n, bound):
+def test_matmul_of_bytes_is_exact(shop, types, k, n, bound):
     feeds = [
         {"x": bytes_of(types[0], 2, rows, k), "a": bytes_of(types[0], 1)[0, ...]}
         for rows in (1, 19, 150)
@@ -51,12 +40,11 @@ def test_matmul_of_bytes_is_exact(shop, machine, types, k, n, bound):
     constants = {"w": weights, "b": bytes_of(types[1], n)}
     body = "y = MatMulInteger (x, w, a, b)"
     model = graph(body, feeds[0], free={"x": ". rows"}, **constants)
-    session, _ = build(shop, machine, model, "matmul.bytes")
+    session, _ = build(shop, model, "matmul.bytes")
     for feed in feeds:
         assert_same(session.run(None, feed), exactly(model, feed))
 
 
-@every_machine
 @pytest.mark.parametrize(
     ("x", "w", "zeros", "attributes"),
     [
@@ -65,29 +53,20 @@ def test_matmul_of_bytes_is_exact(shop, machine, types, k, n, bound):
         ((1, 12, 30), (34, 6, 3), (200, -5), {"group": 2, "dilations": [2], "pads": [3, 1]}),
     ],
 )
-def test_convolution_of_bytes_is_exact(shop, machine, x, w, zeros, attributes):
+def test_convolution_of_bytes_is_exact(shop, x, w, zeros, attributes):
     feeds = {"x": bytes_of("B", *x)}
     constants = {"w": bytes_of("b", *w), "a": np.uint8(zeros[0]), "b": np.int8(zeros[1])}
     model = node("ConvInteger", feeds, constants=constants, **attributes)
-    session, _ = build(shop, machine, model, "conv.bytes")
+    session, _ = build(shop, model, "conv.bytes")
     assert_same(session.run(None, feeds), exactly(model, feeds))
 
 
-@pytest.mark.parametrize(
-    ("cpu", "instruction", "bound"),
-    [
-        ("icelake-server", "vpdpbusd", 128),
-        ("alderlake", "vpdpbusd", 128),
-        ("x86-64-v3", "vpmaddubsw", 64),
-        ("x86-64-v3", "vpmaddwd", 128),
-    ],
-)
-def test_the_instructions_follow_the_cpu_and_the_weights(shop, cpu, instruction, bound):
+@pytest.mark.parametrize(("bound", "microkernel"), [(64, "pmaddubsw"), (65, "pmaddwd")])
+def test_weights_of_seven_bits_take_fewer_instructions(shop, bound, microkernel):
     weights = bytes_of("b", 64, 64, bound=bound)
     model = graph("y = MatMulInteger (x, w)", {"x": bytes_of("B", 8, 64)}, w=weights)
-    code = shop.compile(model, f"--cpu={cpu}", "--emit=asm", suffix=".s").read_text()
-    assert instruction in code
-    assert ("vpmaddubsw" in code) == (instruction == "vpmaddubsw")
+    dump = shop.refusal(model, "--cpu=x86-64-v3", "--dump=strategies", status=0)
+    assert f" on x86.{microkernel}.256" in dump
 
 
 @pytest.mark.parametrize(
@@ -102,7 +81,7 @@ def test_short_sums_that_have_no_kernel_for_bytes_are_exact_in_floats(
 ):
     feeds = {"x": bytes_of("B", *x), "w": bytes_of("b", *w)}
     model = node(op, feeds, constants={"a": np.uint8(255), "b": np.int8(127)}, **attributes)
-    assert_same(build(shop, None, model, strategy)[0].run(None, feeds), exactly(model, feeds))
+    assert_same(build(shop, model, strategy)[0].run(None, feeds), exactly(model, feeds))
 
 
 @pytest.mark.quick
@@ -127,7 +106,7 @@ def test_a_q_dq_network_runs_on_its_bytes(shop, kind):
         g=bytes_of("b", 70, 80 * 49, bound=64),
         gs=abs(noise(70)) / 50 + 0.01,
     )
-    session, report = build(shop, None, model, "conv.bytes")
+    session, report = build(shop, model, "conv.bytes")
     assert "matmul.bytes" in [kernel["strategy"] for kernel in report["kernels"]]
     assert report["memory"]["cpu"]["weights"] < 1.3 * 80 * (72 + 70 * 49)
     # A tie that rounds the other way moves one of 3,920 terms by a step.
@@ -163,7 +142,6 @@ def test_a_pool_behind_a_negative_scale_stays_in_floats(shop):
     shop.check(model, feeds)
 
 
-@every_machine
 @pytest.mark.parametrize(
     ("bits", "block", "k", "n", "zeros", "level"),
     [
@@ -174,9 +152,9 @@ def test_a_pool_behind_a_negative_scale_stays_in_floats(shop):
         (2, 32, 160, 20, "codes", 4),
     ],
 )
-def test_matmul_n_bits(shop, machine, bits, block, k, n, zeros, level):
+def test_matmul_n_bits(shop, bits, block, k, n, zeros, level):
     model, expect = matmul_n_bits(k, n, bits, block, zeros, level)
-    session, _ = build(shop, machine, model, "block_matmul.tiles")
+    session, _ = build(shop, model, "block_matmul.tiles")
     for rows in 1, 7, 300:
         x = noise(2, rows, k)
         assert_same(session.run(None, {"x": x}), [expect(x, rounds=level == 4)], 1e-4)
@@ -235,7 +213,7 @@ def test_rounded_rows_keep_nan_and_zero(shop):
 def test_matmul_n_bits_in_half_precision_and_without_the_fused_op(shop):
     model, expect = matmul_n_bits(1024, 600, 4, 32, "codes", level=1, dtype=np.float16)
     x = noise(2, 3, 1024).astype(np.float16)
-    session, report = build(shop, None, model, "block_matmul.tiles")
+    session, report = build(shop, model, "block_matmul.tiles")
     assert report["memory"]["cpu"]["weights"] < 0.62 * 1024 * 600
     for built in session, shop.session(model, "--ep=portable"):
         assert_same(built.run(None, {"x": x}), [expect(x)], 2e-3)
@@ -294,7 +272,7 @@ def test_dequantized_weights_stay_small(shop, dtype, block, has_zeros, transpose
     body = f"d = DequantizeLinear <{attributes}> ({', '.join(constants)})"
     model = graph(f"{body}  y = Gemm <transB = {int(transposed)}> (x, d)", feeds, **constants)
     exact = shop.provider(accuracy_level=1)
-    session, report = build(shop, None, model, "block_matmul.tiles", exact)
+    session, report = build(shop, model, "block_matmul.tiles", exact)
     assert report["memory"]["cpu"]["weights"] < 1.4 * k * n
     assert_same(session.run(None, feeds), reference(model, feeds))
 

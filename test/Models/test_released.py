@@ -63,7 +63,7 @@ def test_its_ep_file_keeps_every_field(shop, release):
 def test_its_tuning_file_and_memory_profile_are_heeded(shop, release):
     flags = [f"--tuning={release}/tuning.json", f"--memory-profile={release}/memory-profile.json"]
     said = compile_anew(shop, release, *flags, "--dump=strategies,memory")
-    assert "takes matmul.vector(1, 1, 1): measured" in said
+    assert "takes matmul.vector(rows = 1, vectors = 1, k_blocks = 1) on fma: measured" in said
     assert "profile" in said
 
 

@@ -73,11 +73,11 @@ def test_a_constant_that_is_broadcast_to_a_free_number_of_columns(shop, cpu):
         ("Conv", (1, 1200, 2, 19), (70, 1200, 1, 6)),
     ],
 )
-def test_a_deep_product_goes_in_slices(shop, cpu, op, x, w):
+def test_a_long_k_is_cut_into_blocks(shop, cpu, op, x, w):
     feeds = {"x": noise(*x)}
     model = graph(f"p = {op} (x, w)  y = Relu (p)", feeds, w=noise(*w))
     dump = shop.refusal(model, target(cpu), "--dump=strategies", status=0)
-    assert int(re.findall(r"takes \w+.tiles\(\d+, \d+, (\d+)\)", dump)[0]) > 1
+    assert int(re.findall(r"takes \w+.tiles\(.*k_blocks = (\d+)\)", dump)[0]) > 1
     check(shop, cpu, model, f"{op.lower()}.tiles", feeds)
 
 
@@ -105,7 +105,7 @@ def test_matmul_with_any_number_of_rows(shop, cpu):
     feeds = [{"x": noise(b, s, 40)} for b, s in [(1, s) for s in range(1, 18)] + [(3, 131), (2, 0)]]
     model = graph("y = MatMul (x, w)", feeds[0], free={"x": "batch seq"}, w=noise(40, 75))
     dump = shop.refusal(model, target(cpu), "--dump=strategies", status=0)
-    assert re.search(r"takes matmul.vector\(.*\) at run time if batch.*seq.* <= 1", dump)
+    assert re.search(r"takes matmul.vector.* at run time if batch.*seq.* <= 1", dump)
     check(shop, cpu, model, "matmul.tiles", *feeds)
 
 

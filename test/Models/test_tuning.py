@@ -34,8 +34,17 @@ def read(shop, name):
     return json.loads((shop.folder / name).read_text())["records"]
 
 
+# A tuning file lists a variant's values in this order, as release 0.1.0 did.
+FIELDS = {
+    "matmul.tiles": ["rows", "vectors", "k_blocks"],
+    "conv.tiles": ["rows", "vectors", "k_blocks"],
+    "conv.winograd": ["output_tile", "rows", "vectors", "tiles_per_block"],
+}
+
+
 def spelled(record):
-    return f"{record['strategy']}({', '.join(map(str, record['parameters']))})"
+    fields = zip(FIELDS[record["strategy"]], record["parameters"], strict=True)
+    return f"{record['strategy']}({', '.join(f'{name} = {value}' for name, value in fields)})"
 
 
 @pytest.mark.quick
@@ -46,7 +55,9 @@ def test_the_dump_gives_the_losers_with_their_reasons(shop):
     assert "conv(float[1, 8, 9, 9], const float[1, 5, 8, 3, 3]) -> float[1, 5, 4, 4]" in text
     assert "not conv.depthwise: it is not depthwise" in text
     assert "not conv.winograd: it is not 3 x 3 with one group and steps of one" in text
-    assert re.search(r"takes conv.tiles\(\d+, \d+, 1\): by priority", text)
+    assert re.search(
+        r"takes conv.tiles\(rows = \d+, vectors = \d+, k_blocks = 1\) on fma: by priority", text
+    )
     assert "not softmax.rows: the axis is not the last\n  takes its plain form" in text
 
 
@@ -60,7 +71,7 @@ def test_each_variant_that_tuning_tries_is_right_and_can_be_chosen(shop):
     taken = re.search(r"takes .*: measured at (\S+) ms", dump(shop, CONV, "--tuning=all.json"))
     assert float(taken[1]) == pytest.approx(best["ms"], abs=1e-4)
     for record in records:
-        assert f"takes {spelled(record)}: measured" in dump(
+        assert f"takes {spelled(record)} on fma: measured" in dump(
             shop, CONV, write(shop, "1.json", record)
         )
         artifact = (shop.folder / "refused.so").rename(shop.folder / f"{spelled(record)}.so")
@@ -182,7 +193,9 @@ def test_the_profile_has_rates_and_a_trace_of_each_trip(shop):
 )
 def test_the_inner_loop_keeps_its_tile_in_registers(shop, flag, fma):
     model = graph("y = MatMul (x, w)", {"x": noise(168, 64)}, w=noise(64, 960))
-    [tile] = re.findall(r"takes matmul.tiles\((\d+), (\d+)", dump(shop, model, flag))
+    [tile] = re.findall(
+        r"takes matmul.tiles\(rows = (\d+), vectors = (\d+)", dump(shop, model, flag)
+    )
     text = shop.compile(model, flag, "--emit=asm", suffix=".s").read_text()
     loops = re.findall(r"^(\.LBB\w+):((?:(?!^\.LBB).)*?)\s\1$", text, re.MULTILINE | re.DOTALL)
     body = max((body for _, body in loops), key=lambda body: len(re.findall(fma, body)))

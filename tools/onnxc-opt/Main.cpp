@@ -4,6 +4,7 @@
 #include "lib/Compiler/Setup.h"
 #include "mlir/Tools/mlir-opt/MlirOptMain.h"
 #include "passes/Passes.h"
+#include "targets/CPU/Microkernels/Microkernel.h"
 #include "llvm/Support/CommandLine.h"
 
 using namespace onnxc;
@@ -26,12 +27,14 @@ int main(int argc, char **argv) try {
   cl::opt<std::string> role("role", cl::desc("The model's role"));
   cl::opt<bool> traces("trace",
                        cl::desc("Print what the rules did to standard error"));
+  cl::opt<bool> listsMicrokernels(
+      "list-microkernels", cl::desc("Print the table of microkernels as JSON"));
 
   // The passes are registered before the flags are read, and made after.
   Environment environment;
   std::optional<Targets> target;
   auto describeTargets = [&] {
-    target.emplace(cpu::Machine::describe("", options.cpu),
+    target.emplace(cpu::Machine::describeAll("", options.cpu),
                    cuda::Gpu::describe(options.gpu));
   };
   describeTargets();
@@ -64,6 +67,10 @@ int main(int argc, char **argv) try {
   DialectRegistry registry = dialectRegistry();
   auto [input, output] =
       registerAndParseCLIOptions(argc, argv, "The passes of onnxc\n", registry);
+  if (listsMicrokernels) {
+    cpu::listMicrokernels(llvm::outs());
+    return 0;
+  }
   FileClaims claims;
   claims.read({input, options.providerFile});
   if (output != "-")

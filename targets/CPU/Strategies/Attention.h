@@ -88,6 +88,10 @@ public:
     return unlessF32(op);
   }
 
+  StringRef microkernelNameOf(Operation *) const override {
+    return chooseFloatMicrokernel(machine)->name;
+  }
+
   OperandLayout layoutOf(OpOperand &operand) const override {
     if (operand != cast<AttentionOp>(operand.getOwner()).getValueMutable())
       return {};

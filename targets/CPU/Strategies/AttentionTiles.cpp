@@ -16,12 +16,20 @@ namespace onnxc::cpu {
 
 namespace {
 
+struct AttentionVariant {
+  int64_t queryVectors = 1, keysPerBlock = 1;
+
+  void forEachField(auto visit) {
+    visit("query_vectors", queryVectors);
+    visit("keys_per_block", keysPerBlock);
+  }
+};
+
 /// The workspace is lines of `width` floats, one for each query. These are the
 /// first lines of its parts.
 struct AttentionLines {
-  /// The parameters are the vectors of queries, and the keys in a block.
-  AttentionLines(AttentionOp op, ArrayRef<int64_t> parameters, int64_t lanes)
-      : width(parameters[0] * lanes), block(parameters[1]),
+  AttentionLines(AttentionOp op, const AttentionVariant &variant, int64_t lanes)
+      : width(variant.queryVectors * lanes), block(variant.keysPerBlock),
         keepAt(scoresAt + block), biasAt(keepAt + (op.getKeep() ? block : 0)),
         resultAt(biasAt + (op.getBias() ? block : 0)),
         valuePitch(
@@ -267,9 +275,13 @@ public:
   explicit AttentionTiles(const Machine &machine)
       : AttentionStrategy("attention.tiles", /*priority=*/10, machine) {}
 
-  SmallVector<Parameters> variants(Operation *, Goal) const override {
+  SmallVector<Variant> variants(Operation *, Goal) const override {
     int64_t most = std::max<int64_t>(machine.registers / 8, 1);
-    return {{most, 48}, {most, 24}, {most, 96}, {(most + 1) / 2, 96}};
+    return {
+        AttentionVariant{.queryVectors = most, .keysPerBlock = 48},
+        AttentionVariant{.queryVectors = most, .keysPerBlock = 24},
+        AttentionVariant{.queryVectors = most, .keysPerBlock = 96},
+        AttentionVariant{.queryVectors = (most + 1) / 2, .keysPerBlock = 96}};
   }
 
   Size workspace(Operation *op) const override {
@@ -285,7 +297,7 @@ public:
     // The last queries get just their vectors, or if those are not known, one
     // at a time.
     Size needed = ceilDiv(queries, machine.lanes);
-    int64_t most = parametersOf(op)[0];
+    int64_t most = variantOf<AttentionVariant>(op).queryVectors;
     Size whole = floorDiv(needed, most) * most;
     int64_t rest = (needed - whole).asStatic().value_or(1);
     k.loop(k.begin, k.end, 1, [&](Int task) {
@@ -307,7 +319,8 @@ public:
 
 private:
   AttentionLines linesOf(Operation *op) const {
-    return {cast<AttentionOp>(op), parametersOf(op), machine.lanes};
+    return {cast<AttentionOp>(op), variantOf<AttentionVariant>(op),
+            machine.lanes};
   }
 };
 

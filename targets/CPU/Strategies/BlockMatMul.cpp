@@ -28,15 +28,26 @@ static bool roundsRows(BlockMatMulOp op) {
   return op.getAccuracy() == 4 && canRoundRows(op);
 }
 
+/// Codes are packed in words of so many bytes.
+constexpr int64_t bytesPerWord = 4;
+
+/// The microkernel for rows that are rounded to bytes. The codes are unsigned.
+static MicrokernelChoice byteMicrokernelOf(BlockMatMulOp op,
+                                           const Machine &machine) {
+  Factors factors{.lhs = {ONNXC_INT8, INT8_MAX},
+                  .rhs = {ONNXC_UINT8, (int64_t{1} << op.getBits()) - 1}};
+  return *chooseMicrokernel(machine, factors, /*kStep=*/bytesPerWord);
+}
+
 bool isFasterRounded(BlockMatMulOp op, const Machine &machine) {
-  return machine.bytes != Machine::Bytes::Plain && canRoundRows(op) &&
+  return !byteMicrokernelOf(op, machine)->isPortable() && canRoundRows(op) &&
          !unlessCodesAreConstant(op);
 }
 
 namespace {
 
 /// A block of rows as bytes in the workspace, behind a line that says which.
-/// Each block of the depth is followed by its scale and the sum of its bytes.
+/// Each block along K is followed by its scale and the sum of its bytes.
 class RoundedRows {
 public:
   RoundedRows(Kernel &k, BlockMatMulOp op) : k(k), op(op) {}
@@ -130,24 +141,33 @@ public:
   }
 
   /// Decoding is for each vector, so a tile is tall.
-  SmallVector<Parameters> variants(Operation *op, Goal) const override {
-    SmallVector<Parameters> all;
+  SmallVector<Variant> variants(Operation *op, Goal) const override {
+    SmallVector<Variant> all;
     int64_t usual = machine.registers > 16 ? 2 : 1;
     for (int64_t vectors : {usual, usual + 1}) {
-      int64_t rows = std::clamp<int64_t>(productOf(op).rows.typical(), 1, 8);
-      while (rows > 1 && !fits(op, rows, vectors))
-        --rows;
-      all.push_back({rows, vectors, 1});
+      TileVariant tile{
+          .rows = std::clamp<int64_t>(productOf(op).rows.typical(), 1, 8),
+          .vectors = vectors};
+      while (tile.rows > 1 && !fits(op, tile))
+        --tile.rows;
+      all.push_back(tile);
     }
     return all;
+  }
+
+  StringRef microkernelNameOf(Operation *anchor) const override {
+    auto op = cast<BlockMatMulOp>(anchor);
+    return (roundsRows(op) ? byteMicrokernelOf(op, machine) : microkernelOf(op))
+        ->name;
   }
 
   OperandLayout layoutOf(OpOperand &operand) const override {
     if (operand.getOperandNumber() == 0)
       return {};
-    if (operand.getOperandNumber() == 1)
-      return panelsIn(operand.getOwner(), {0, 1});
-    return {{0, 1}, panelWidth(operand.getOwner())};
+    bool isCodes = operand.getOperandNumber() == 1;
+    return {.order = {0, 1},
+            .panelWidth = panelWidth(operand.getOwner()),
+            .group = isCodes ? bytesPerWord : 1};
   }
 
   int64_t vectorAxis(Operation *op) const override {
@@ -166,18 +186,20 @@ public:
   }
 
 private:
+  /// The tile's own sums are f32, even if each block is summed in integers.
+  MicrokernelChoice microkernelOf(Operation *) const override {
+    return chooseFloatMicrokernel(machine);
+  }
   /// With bytes each sum needs a second register, for the block under way.
-  bool fits(Operation *op, int64_t rows, int64_t vectors) const override {
+  bool fits(Operation *op, const TileVariant &tile) const override {
     return (roundsRows(cast<BlockMatMulOp>(op))
-                ? 2 * (rows + 1) * vectors + 4
-                : (rows + 4) * vectors + 2) <= machine.registers;
+                ? 2 * (tile.rows + 1) * tile.vectors + 4
+                : (tile.rows + 4) * tile.vectors + 2) <= machine.registers;
   }
   Product productOf(Operation *op) const override {
     return MatMulAxes(op).product;
   }
-  Size outerDepthOf(Operation *op) const override {
-    return productOf(op).depth;
-  }
+  Size outerKOf(Operation *op) const override { return productOf(op).depth; }
   Point panelOf(Operation *, Int, Int column) const override {
     return {{{1}, column}};
   }
@@ -217,16 +239,14 @@ void BlockMatMulTiles::addAsFloats(BlockMatMulOp op, Tile &tile,
   tile.loop(0, op.getBlockSize() / perWord, [&](Int word) {
     SmallVector<Value> codes = words(word);
     Int first = block * op.getBlockSize() + word * perWord;
-    for (int64_t i = 0; i < perWord; ++i)
-      for (auto [v, own] : llvm::enumerate(weights)) {
-        Formula weight = own.decode(codes[v], i);
-        for (int64_t r = 0; r < tile.height; ++r) {
-          Ptr x = lhs.at({{axes.rows, place.row + r}, {{axes.column}, first}}) +
-                  lhs.stride(axes.column) * i;
-          tile.sum(r, v) = k.fma(k.vector.spread(k.load(k.getF32Type(), x)),
-                                 weight, tile.sum(r, v));
-        }
-      }
+    auto element = [&](int64_t i, int64_t r) {
+      Ptr row = lhs.at({{axes.rows, place.row + r}, {{axes.column}, first}});
+      return k.load(k.getF32Type(), row + lhs.stride(axes.column) * i);
+    };
+    auto decoded = [&](int64_t i, int64_t v) -> Value {
+      return weights[v].decode(codes[v], i);
+    };
+    tile.accumulate({perWord, element, decoded});
   });
 }
 
@@ -239,32 +259,31 @@ void BlockMatMulTiles::addAsBytes(BlockMatMulOp op, Tile &tile,
   RoundedRows rows(k, op);
   int64_t bits = op.getBits(), perWord = BlockWeights::perWord(op),
           vectors = tile.vectorCount(), largest = (1 << bits) - 1;
-  ByteProducts products(machine, largest, INT8_MAX, &k);
+  MicrokernelChoice choice = byteMicrokernelOf(op, machine);
   Int firstRow = place.row - place.blockStart;
 
-  // The sums of so many words, from `first` on, in registers.
+  // The sums of so many words, from `first` on. A step takes one code from each
+  // byte of a word.
+  int64_t stepsPerWord = 8 / bits;
   auto multiplyWords = [&](Int first, int64_t count) {
-    SmallVector<ByteProducts::Sum> sums(tile.height * vectors);
-    for (int64_t word = 0; word < count; ++word) {
-      SmallVector<Value> codes = words(first + word);
-      for (int64_t plane = 0; plane < 8 / bits; ++plane) {
-        auto planes = llvm::map_to_vector(codes, [&](Value code) {
-          return products.unsignedIn(Formula(k, code) >> plane * bits &
-                                     largest * 0x01010101);
-        });
-        for (int64_t r = 0; r < tile.height; ++r) {
-          Ptr four =
-              rows.bytesOf(firstRow, block) + first * perWord +
-              (r * RoundedRows::bytesPerRow(op) + word * perWord + plane * 4);
-          ByteProducts::Bytes x =
-              products.signedIn(k.vector.spread(k.load(k.getI32Type(), four)));
-          for (int64_t v = 0; v < vectors; ++v)
-            products.add(sums[r * vectors + v], planes[v], x);
-        }
-      }
-    }
-    return llvm::map_to_vector(sums,
-                               [&](auto &sum) { return products.finish(sum); });
+    auto fourBytes = [&](int64_t step, int64_t r) {
+      Ptr start = rows.bytesOf(firstRow, block) + first * perWord;
+      return k.load(k.getI32Type(), start + (r * RoundedRows::bytesPerRow(op) +
+                                             step * bytesPerWord));
+    };
+    SmallVector<SmallVector<Value>> loaded(count);
+    auto fourCodes = [&](int64_t step, int64_t v) -> Value {
+      int64_t word = step / stepsPerWord;
+      if (loaded[word].empty())
+        loaded[word] = words(first + word);
+      return Formula(k, loaded[word][v]) >> step % stepsPerWord * bits &
+             largest * 0x01010101;
+    };
+    Accumulators sums(k, choice, tile.height, vectors);
+    sums.start();
+    sums.add({count * stepsPerWord, fourBytes, fourCodes});
+    sums.finish();
+    return sums.values;
   };
   int64_t unrolled = std::gcd<int64_t>(op.getBlockSize(), 32) / perWord;
   State totals(tile.height * vectors,
@@ -284,8 +303,8 @@ void BlockMatMulTiles::addAsBytes(BlockMatMulOp op, Tile &tile,
     for (auto [v, own] : llvm::enumerate(weights)) {
       Formula sum = Formula(k, totals[r * vectors + v])
                         .to<arith::SIToFPOp>(k.getF32Type());
-      Formula centered =
-          (own.zero.like(products.lowering) - own.zero).fma(number(1), sum);
+      Formula centered = (own.zero.like(choice->unsignedRhsOffset) - own.zero)
+                             .fma(number(1), sum);
       tile.sum(r, v) =
           (centered * number(0)).fma(own.scale, Formula(k, tile.sum(r, v)));
     }

@@ -1,6 +1,6 @@
 // A convolution as a matrix product that is never written out. The rows are the
-// pixels of the result, the columns its channels, the batch the groups, and the
-// depth runs over the taps of the window and the channels under each. A tap
+// pixels of the result, the columns its channels, the batch the groups, and K
+// runs over the taps of the window and the channels under each. A tap
 // that falls in the padding points at a row of zeros.
 
 #include "dialects/Graph/Builder.h"
@@ -23,9 +23,9 @@ static bool hasFewChannels(ConvOp op) {
   return provedAtMost(shapeOf(op.getInput())[1], 4);
 }
 
-/// The first axis of the window that has several taps, or else one past them
-/// for the channels.
-static size_t slicedAxis(ConvOp op) {
+/// The axis that K blocks divide: the first of the window that has several
+/// taps, or else one past the window, for the channels.
+static size_t kBlockAxis(ConvOp op) {
   return op.getWindow()
       .take_while([](const Size &taps) { return taps == 1; })
       .size();
@@ -78,9 +78,9 @@ private:
     return productOfConv(cast<ConvOp>(op));
   }
 
-  Size outerDepthOf(Operation *anchor) const override {
+  Size outerKOf(Operation *anchor) const override {
     auto op = cast<ConvOp>(anchor);
-    size_t axis = slicedAxis(op);
+    size_t axis = kBlockAxis(op);
     return axis < op.getWindow().size() ? op.getWindow()[axis]
                                         : shapeOf(op.getFilter())[2];
   }
@@ -141,10 +141,10 @@ void ConvTiles::multiply(Operation *anchor, Tile &tile, const Place &place,
   SmallVector<Window> windows;
   for (int64_t r = 0; r < tile.height; ++r)
     windows.push_back(windowOf(k, op, place.batch, place.row + r));
-  // The start and the length of this slice's part of a loop over the depth.
+  // The start and the length of this K block's part of a loop over K.
   auto share = [&](size_t d, const Size &whole) {
-    Size length = d == slicedAxis(op) ? floorDiv(whole, place.slices) : whole;
-    return std::pair(length == whole ? k(0) : place.slice * length, length);
+    Size length = d == kBlockAxis(op) ? floorDiv(whole, place.kBlocks) : whole;
+    return std::pair(length == whole ? k(0) : place.kBlock * length, length);
   };
 
   // Loops over axis `d` of the window and those after it.
@@ -176,7 +176,9 @@ void ConvTiles::multiply(Operation *anchor, Tile &tile, const Place &place,
            weights + tap * filter.stride(d + 3), stillInside);
     });
   };
-  taps(taps, 0, k(0), panel, SmallVector<Int>(tile.height, k.truth()));
+  tile.accumulateAll([&] {
+    taps(taps, 0, k(0), panel, SmallVector<Int>(tile.height, k.truth()));
+  });
 }
 
 std::unique_ptr<CpuStrategy> createConvTiles(const Machine &machine) {

@@ -209,6 +209,12 @@ void Line<Op>::emit(int64_t tileWidth) {
 
 namespace {
 
+struct LineVariant {
+  int64_t pixelsPerTile = 1;
+
+  void forEachField(auto visit) { visit("pixels_per_tile", pixelsPerTile); }
+};
+
 template <typename Op>
 class LineStrategy : public CpuStrategy {
 public:
@@ -217,7 +223,7 @@ public:
 
   std::optional<std::string> whyUnsupported(Operation *op) const override {
     Shape window(cast<Op>(op).getWindow());
-    if (Obstacle other = isa<ConvOp>(op) ? unlessDepthwise(op) : unlessF32(op))
+    if (auto other = isa<ConvOp>(op) ? unlessDepthwise(op) : unlessF32(op))
       return other;
     if (!asStatic(window) || !provedAtMost(window.back(), 32) ||
         (isa<ConvOp>(op) && !asStatic(shapeOf(op->getOperand(1)))))
@@ -235,17 +241,17 @@ public:
 
   /// The pixels in a tile: half the registers, spread evenly over a line. A
   /// pool needs one for each column of its input.
-  SmallVector<Parameters> variants(Operation *op, Goal) const override {
+  SmallVector<Variant> variants(Operation *op, Goal) const override {
     int64_t length =
         std::max<int64_t>(shapeOf(op->getResult(0)).back().typical(), 1);
     int64_t perPixel = isa<PoolOp>(op) ? cast<Op>(op).getStrides().back() : 1;
-    SmallVector<Parameters> all;
+    SmallVector<Variant> all;
     for (int64_t eighths : {4, 2, 6}) {
       int64_t tiles = llvm::divideCeilSigned(
           length,
           llvm::divideCeilSigned(machine.registers * eighths / 8, perPixel));
-      if (Parameters variant{llvm::divideCeilSigned(length, tiles)};
-          !llvm::is_contained(all, variant))
+      Variant variant = LineVariant{llvm::divideCeilSigned(length, tiles)};
+      if (!llvm::is_contained(all, variant))
         all.push_back(variant);
     }
     return all;
@@ -262,8 +268,9 @@ public:
 
   Work emit(Kernel &k, Operation *anchor) const override {
     auto op = cast<Op>(anchor);
+    int64_t pixels = variantOf<LineVariant>(op).pixelsPerTile;
     k.loop(k.begin, k.end, 1,
-           [&](Int index) { Line(k, op, index).emit(parametersOf(op)[0]); });
+           [&](Int index) { Line(k, op, index).emit(pixels); });
     return {product(pick(shapeOf(op), lineAxes(op))),
             floorDiv(product(shapeOf(op)) * product(op.getWindow()),
                      machine.lanes)};

@@ -30,9 +30,7 @@ protected:
     return MatMulAxes(op).product;
   }
 
-  Size outerDepthOf(Operation *op) const override {
-    return productOf(op).depth;
-  }
+  Size outerKOf(Operation *op) const override { return productOf(op).depth; }
 
   Point panelOf(Operation *op, Int batch, Int column) const override {
     MatMulAxes axes(op);
@@ -41,8 +39,8 @@ protected:
 
   void multiply(Operation *op, Tile &tile, const Place &place,
                 Ptr panel) const override {
-    Size depth = floorDiv(productOf(op).depth, place.slices);
-    addSteps(op, tile, place, panel, place.slice * depth, depth);
+    Size count = floorDiv(productOf(op).depth, place.kBlocks);
+    addSteps(op, tile, place, panel, place.kBlock * count, count);
   }
 
   static void addSteps(Operation *op, Tile &tile, const Place &place, Ptr panel,
@@ -67,7 +65,7 @@ protected:
 };
 
 /// Each weight is used once, so the time is that of reading them. Memory gives
-/// more to several streams than to one, and so parts of the depth go side by
+/// more to several streams than to one, and so parts of K go side by
 /// side.
 class MatMulVector : public MatMulTiles {
 public:
@@ -78,16 +76,22 @@ public:
     return {"rows", productOf(op).rows, 1};
   }
 
-  SmallVector<Parameters> variants(Operation *op, Goal goal) const override {
-    // As a shortcut, it has the panels of the other strategy.
-    if (plan::StrategyAttr other = plan::strategyOf(op))
-      return {{1, other.getParameters()[1], 1}};
-    int64_t most =
-        std::clamp<int64_t>(machine.registers / 8, 2, machine.panelVectors);
+  SmallVector<Variant> variants(Operation *op, Goal goal) const override {
     if (goal == Goal::Memory ||
         provedAtMost(productOf(op).columns, machine.lanes))
-      return {{1, 1, 1}};
-    return {{1, most, 1}, {1, most / 2, 1}, {1, most * 2, 1}};
+      return {TileVariant{.vectors = 1}};
+    int64_t usual =
+        std::clamp<int64_t>(machine.registers / 8, 2, machine.panelVectors);
+    return {TileVariant{.vectors = usual}, TileVariant{.vectors = usual / 2},
+            TileVariant{.vectors = usual * 2}};
+  }
+
+  /// As the fast path of another kernel, reuse that kernel's weight packing.
+  std::optional<Variant> fastPathVariant(Operation *, const Variant &general,
+                                         Goal) const override {
+    if (std::optional<TileVariant> tile = general.as<TileVariant>())
+      return TileVariant{.vectors = tile->vectors};
+    return std::nullopt;
   }
 
 private:
@@ -97,14 +101,16 @@ private:
     int64_t vectors = tile.vectorCount();
     int64_t streams =
         std::clamp<int64_t>((machine.registers - 4) / vectors, 1, 4);
-    Size depth = productOf(op).depth, length = floorDiv(depth, streams);
+    int64_t kStep = microkernelOf(op)->kStep;
+    Size count = productOf(op).depth, steps = floorDiv(count, streams * kStep),
+         length = steps * kStep;
     State sums(streams * vectors, tile.sum(0, 0));
-    k.loop(0, length, 1, sums, [&](Int step) {
+    k.loop(0, steps, 1, sums, [&](Int step) {
       for (int64_t stream = 0; stream < streams; ++stream) {
         Tile part = tile;
         MutableArrayRef<Value> own(&sums[stream * vectors], vectors);
         llvm::copy(own, &part.sum(0, 0));
-        addSteps(op, part, place, panel, step + length * stream, 1);
+        addSteps(op, part, place, panel, step * kStep + length * stream, kStep);
         std::copy_n(&part.sum(0, 0), vectors, own.begin());
       }
     });
@@ -114,7 +120,7 @@ private:
               ? sum
               : k.make<arith::AddFOp>(tile.sum(0, index % vectors), sum);
     addSteps(op, tile, place, panel, k(length * streams),
-             depth - length * streams);
+             count - length * streams);
   }
 };
 

@@ -1,90 +1,90 @@
-// The one microkernel behind matrix products, convolutions and attention.
+// The register tile behind matrix products, convolutions and attention.
 //
 // A tile of the result, some rows by some vectors, stays in registers while
 //
-//   for k in depth:
+//   for k in K:
 //     for each row r and vector v:  sums[r][v] += broadcast(a[r][k]) * b[k][v]
 //
 // Each row of `a` has its own pointer and is read in place, so a row can be a
 // token or the pixel under one tap of a filter. `b` is read from a panel that
-// is as wide as the tile. For bytes, a step is four of them in each lane.
+// is as wide as the tile. The tile emits the loop over K, its loads and its
+// prefetches; a microkernel emits the arithmetic.
 
 #pragma once
 
-#include "targets/CPU/Strategies/ByteProducts.h"
+#include "targets/CPU/Microkernels/Microkernel.h"
 
 namespace onnxc::cpu {
+
+struct TileShape {
+  int64_t rows, vectors;
+};
+
+/// The shapes that fit the registers and are worth choosing from.
+SmallVector<TileShape> tileShapes(const Machine &machine,
+                                  const Microkernel &microkernel,
+                                  int64_t maxRows);
+/// The estimated cycles of one step along K.
+double stepCycles(TileShape shape, const Machine &machine);
 
 class Tile {
 public:
   /// The spans say how much of each vector the panel has.
-  Tile(Kernel &k, int64_t height, ArrayRef<Span> vectors);
+  Tile(Kernel &k, const MicrokernelChoice &choice, int64_t height,
+       ArrayRef<Span> vectors);
+  /// These make a tile of f32.
+  Tile(Kernel &k, int64_t height, ArrayRef<Span> vectors)
+      : Tile(k, chooseFloatMicrokernel(k.machine), height, vectors) {}
   Tile(Kernel &k, int64_t height, int64_t vectors)
       : Tile(k, height, SmallVector<Span>(vectors, k.vector)) {}
 
-  /// Makes it a tile of i32, of products of bytes. It must come first.
-  void takeBytes(const ByteProducts &products);
+  Value &sum(int64_t r, int64_t vector) { return sums.at(r, vector); }
+  int64_t vectorCount() const { return sums.vectors; }
 
-  Value &sum(int64_t r, size_t vector) {
-    return sums[r * vectors.size() + vector];
-  }
-
-  /// That sum, once all steps have been added.
-  Value result(int64_t r, size_t vector);
-
-  int64_t vectorCount() const { return std::ssize(vectors); }
-
-  /// Adds `depth` products, each a stride further in `rows` and in `panel`.
+  /// Adds `count` products along K, each a stride further in `rows` and in
+  /// `panel`. The count must be static if a word has several factors.
   void accumulate(ArrayRef<Ptr> rows, const Size &rowStride, Ptr panel,
-                  const Size &panelStride, const Size &depth);
+                  const Size &panelStride, const Size &count);
+  /// Adds steps whose factors the caller makes.
+  void accumulate(const Steps &steps);
+  /// Leaves the sums in the microkernel's own form across all calls of
+  /// `accumulate` in `body`, which must not use them otherwise.
+  void accumulateAll(function_ref<void()> body);
+
   /// Has each later step fetch so many further bytes into the cache, or with
   /// `isSparse` only the first line of them.
   void prefetch(Ptr from, const Size &bytesPerStep, bool isSparse = false);
-  /// Whether the panel is too large to stay in the nearest cache. Each step
-  /// then asks for what a later one needs.
+  /// Whether the panel is too large to stay in the L1 cache. Each step then
+  /// prefetches what a later one needs.
   bool readsAhead = false;
-  static constexpr int64_t nearBytes = 24 << 10;
-  /// Does that fetching for a step, which reads this line of a panel.
+  static constexpr int64_t l1Bytes = 24 << 10;
+  /// Emits both kinds of prefetch for the step that reads this line of a panel.
   void lookAhead(Ptr line, const Size &stepStride);
 
-  /// The sums, as whole vectors, in rows that lie `pitch` floats apart.
+  /// The sums, as whole vectors, in rows that lie `pitch` elements apart.
   void load(Ptr from, int64_t pitch);
   void store(Ptr to, int64_t pitch);
 
   /// Control flow that may change the sums.
   void loop(const IntOperand &from, const IntOperand &to, Emitter::Body body) {
-    k.loop(from, to, 1, sums, body);
+    k.loop(from, to, 1, sums.values, body);
   }
   /// The same, and `others` too.
   void loop(const IntOperand &from, const IntOperand &to, State &others,
             Emitter::Body body);
   void when(Value condition, function_ref<void()> body) {
-    k.when(condition, sums, body);
+    k.when(condition, sums.values, body);
   }
-
-  /// The cycles of one step of a tile.
-  static double stepCycles(int64_t rows, int64_t vectors,
-                           const Machine &machine);
-  /// Beside the sums, the registers hold the factors of the shorter side, and
-  /// one of the other.
-  static bool fits(const Machine &machine, int64_t rows, int64_t vectors) {
-    return rows * vectors + std::min(rows, vectors) + 1 <= machine.registers;
-  }
-  /// The rows and the vectors of each tile that is worth choosing.
-  static SmallVector<std::pair<int64_t, int64_t>> shapes(const Machine &machine,
-                                                         int64_t maxRows);
 
   Kernel &k;
   const int64_t height;
 
 private:
-  void accumulateBytes(ArrayRef<Ptr> rows, const Size &rowStride, Ptr panel,
-                       const Size &panelStride, int64_t depth);
-
   SmallVector<Span> vectors;
-  const ByteProducts *bytes = nullptr;
-  /// The sums by row and vector. While prefetching, then its address.
-  State sums;
+  /// While prefetching, the next address follows the sums in `sums.values`, so
+  /// that loops carry it too.
+  Accumulators sums;
+  bool isAccumulating = false;
   Size prefetchStep;
   int64_t prefetchLines = 0;
 };
@@ -92,7 +92,7 @@ private:
 constexpr int64_t cacheLine = 64;
 
 /// Asks for the line at this address, in the largest cache that a core has to
-/// itself or, if urgent, in the nearest.
+/// itself or, if urgent, in the L1 cache.
 void prefetchLine(Kernel &k, Ptr address, bool isUrgent = false);
 
 } // namespace onnxc::cpu

@@ -11,59 +11,93 @@ namespace onnxc::cpu {
 /// Each row may need a general register for its pointer.
 constexpr int64_t maxTileRows = 8;
 
-/// The cycles of one step of a whole product, with its edges.
-static double stepCycles(const Product &product, int64_t rows, int64_t vectors,
+/// The cycles of one step along K of a whole product, with its edges.
+static double stepCycles(const Product &product, TileShape tile,
                          const Machine &machine) {
   int64_t m = product.rows.typical();
   int64_t n = llvm::divideCeilSigned(product.columns.typical(), machine.lanes);
-  auto panel = [&](int64_t width) {
-    int64_t whole = m / rows;
-    return static_cast<double>(whole) * Tile::stepCycles(rows, width, machine) +
-           Tile::stepCycles(m % rows, width, machine);
+  auto panel = [&](int64_t vectors) {
+    int64_t whole = m / tile.rows;
+    return static_cast<double>(whole) *
+               stepCycles({tile.rows, vectors}, machine) +
+           stepCycles({m % tile.rows, vectors}, machine);
   };
-  int64_t whole = n / vectors;
-  return static_cast<double>(whole) * panel(vectors) + panel(n % vectors);
+  int64_t whole = n / tile.vectors;
+  return static_cast<double>(whole) * panel(tile.vectors) +
+         panel(n % tile.vectors);
 }
 
-static auto fastestTilesFirst(const Product &product, const Machine &machine) {
-  auto tiles = Tile::shapes(machine, maxTileRows);
-  llvm::stable_sort(tiles, [&](auto a, auto b) {
-    return stepCycles(product, a.first, a.second, machine) <
-           stepCycles(product, b.first, b.second, machine);
+static SmallVector<TileShape> fastestTilesFirst(const Product &product,
+                                                const Microkernel &microkernel,
+                                                const Machine &machine) {
+  SmallVector<TileShape> tiles = tileShapes(machine, microkernel, maxTileRows);
+  llvm::stable_sort(tiles, [&](TileShape a, TileShape b) {
+    return stepCycles(product, a, machine) < stepCycles(product, b, machine);
   });
   return tiles;
 }
 
 double cyclesInTiles(const Product &product, const Machine &machine) {
-  auto [rows, vectors] = fastestTilesFirst(product, machine).front();
-  return stepCycles(product, rows, vectors, machine) *
+  TileShape best =
+      fastestTilesFirst(product, *chooseFloatMicrokernel(machine), machine)
+          .front();
+  return stepCycles(product, best, machine) *
          static_cast<double>((product.batches * product.depth).typical());
 }
 
-/// The fewest that leave a slice of a panel with no more than these bytes.
-int64_t TiledStrategy::slicesFor(Operation *op, int64_t vectors,
-                                 int64_t sliceBytes) const {
+/// The fewest K blocks that leave no more than these bytes of a panel in each.
+int64_t TiledStrategy::kBlocksFor(Operation *op, const Microkernel &microkernel,
+                                  int64_t vectors, int64_t blockBytes) const {
   Product product = productOf(op);
-  std::optional<int64_t> outer = outerDepthOf(op).asStatic();
+  std::optional<int64_t> outer = outerKOf(op).asStatic();
   if (!outer || product.rows.typical() <= maxTileRows)
     return 1;
-  int64_t wanted = llvm::divideCeilSigned(
-      (product.depth * vectors * machine.lanes * sizeof(float)).typical(),
-      sliceBytes);
-  for (int64_t slices = std::max<int64_t>(std::min(wanted, *outer), 1);
-       slices <= 2 * wanted; ++slices)
-    if (*outer % slices == 0)
-      return slices;
+  Size panelBytes = ceilDiv(product.depth, microkernel.kStep) * vectors *
+                    machine.lanes * microkernel.wordBytes();
+  int64_t wanted = llvm::divideCeilSigned(panelBytes.typical(), blockBytes);
+  for (int64_t blocks = std::max<int64_t>(std::min(wanted, *outer), 1);
+       blocks <= 2 * wanted; ++blocks)
+    if (*outer % (blocks * microkernel.kStep) == 0)
+      return blocks;
   return 1;
 }
 
+static const ElementType &elementTypeOf(Value tensor) {
+  return *ElementType::find(typeOf(tensor).getElementType());
+}
+
+/// The microkernel for the types of an op's operands. In a product of bytes the
+/// rows are unsigned and the weights signed.
+static std::optional<MicrokernelChoice>
+microkernelFor(Operation *op, const Machine &machine,
+               std::optional<int64_t> weightBound = std::nullopt) {
+  auto typeCode = [&](unsigned operand) {
+    return static_cast<onnxc_type>(elementTypeOf(op->getOperand(operand)).code);
+  };
+  Factors factors{{typeCode(0)}, {typeCode(1)}};
+  if (multipliesBytes(op)) {
+    factors.lhs.bound = UINT8_MAX;
+    factors.rhs.bound = weightBound.value_or(-INT8_MIN);
+  }
+  return chooseMicrokernel(machine, factors);
+}
+
+MicrokernelChoice TiledStrategy::microkernelOf(Operation *op) const {
+  return *microkernelFor(op, machine, tileOf(op).weightBound);
+}
+
 std::optional<std::string> TiledStrategy::whyUnsupported(Operation *op) const {
-  if (!takesBytes)
-    return unlessF32(op);
-  if (!multipliesBytes(op))
-    return "the operands are not bytes";
-  if (!plan::isPackable(op->getOperand(1)) || !productOf(op).depth.isStatic() ||
-      !asStatic(shapeOf(op->getOperand(1))))
+  if (multipliesBytes(op) != takesBytes)
+    return takesBytes ? "the operands are not bytes" : "the operands are bytes";
+  std::optional<MicrokernelChoice> choice = microkernelFor(op, machine);
+  if (!choice)
+    return formatv("no microkernel multiplies {0} by {1}",
+                   elementTypeOf(op->getOperand(0)).name,
+                   elementTypeOf(op->getOperand(1)).name);
+  // Only packing can put the factors of a word side by side.
+  if ((*choice)->kStep > 1 && (!plan::isPackable(op->getOperand(1)) ||
+                               !productOf(op).depth.isStatic() ||
+                               !asStatic(shapeOf(op->getOperand(1)))))
     return "the weights are not a constant";
   return std::nullopt;
 }
@@ -80,66 +114,74 @@ static int64_t boundOnWeights(Operation *op) {
              : 128;
 }
 
-SmallVector<Parameters> TiledStrategy::variants(Operation *op,
-                                                Goal goal) const {
+SmallVector<Variant> TiledStrategy::variants(Operation *op, Goal goal) const {
   Product product = productOf(op);
-  uint64_t needed = std::max<int64_t>(
-      llvm::divideCeilSigned(product.columns.typical(), machine.lanes), 1);
-  auto tiles = fastestTilesFirst(product, machine);
-  int64_t bound = takesBytes ? boundOnWeights(op) : 0;
-  llvm::erase_if(tiles, [&](std::pair<int64_t, uint64_t> tile) {
-    if (takesBytes && !ByteProducts(machine, UINT8_MAX, bound)
-                           .fits(tile.first, static_cast<int64_t>(tile.second)))
-      return true;
-    // The last panel is padded to the width of the tile.
-    return tile.first > std::max<int64_t>(product.rows.typical(), 1) ||
-           tile.second > needed ||
-           (goal == Goal::Memory &&
-            llvm::alignTo(needed, tile.second) > needed + needed / 32);
-  });
+  std::optional<int64_t> weightBound;
   if (takesBytes)
-    return llvm::map_to_vector(ArrayRef(tiles).take_front(4), [&](auto tile) {
-      return Parameters{tile.first, tile.second, 1, bound};
-    });
-  if (goal == Goal::Memory)
-    return {{tiles.front().first, tiles.front().second, 1}};
+    weightBound = boundOnWeights(op);
+  const Microkernel &microkernel = **microkernelFor(op, machine, weightBound);
 
-  SmallVector<Parameters> all;
-  auto add = [&](std::pair<int64_t, int64_t> tile, int64_t sliceBytes) {
-    Parameters variant{tile.first, tile.second,
-                       slicesFor(op, tile.second, sliceBytes)};
+  SmallVector<TileShape> tiles =
+      fastestTilesFirst(product, microkernel, machine);
+  int64_t needed = std::max<int64_t>(
+      llvm::divideCeilSigned(product.columns.typical(), machine.lanes), 1);
+  llvm::erase_if(tiles, [&](TileShape tile) {
+    // The last panel is padded to the width of the tile.
+    int64_t padded =
+        llvm::divideCeilSigned(needed, tile.vectors) * tile.vectors;
+    return tile.rows > std::max<int64_t>(product.rows.typical(), 1) ||
+           tile.vectors > needed ||
+           (goal == Goal::Memory && padded > needed + needed / 32);
+  });
+
+  SmallVector<Variant> all;
+  auto add = [&](TileShape tile, std::optional<int64_t> blockBytes = {}) {
+    Variant variant = TileVariant{
+        .rows = tile.rows,
+        .vectors = tile.vectors,
+        .kBlocks = blockBytes
+                       ? kBlocksFor(op, microkernel, tile.vectors, *blockBytes)
+                       : 1,
+        .weightBound = weightBound};
     if (!llvm::is_contained(all, variant))
       all.push_back(variant);
   };
-  // The cache is for this slice, the next, and the rows, and another thread of
-  // the core may have half of it.
-  for (int64_t sliceBytes :
-       {machine.cacheBytes / 8, machine.cacheBytes / 3, INT64_MAX / 2})
-    add(tiles.front(), sliceBytes);
-  for (auto tile : ArrayRef(tiles).take_front(6))
-    add(tile, machine.cacheBytes / 8);
+  if (takesBytes) {
+    for (TileShape tile : ArrayRef(tiles).take_front(4))
+      add(tile);
+  } else if (goal == Goal::Memory) {
+    add(tiles.front());
+  } else {
+    // The cache holds this K block, the next one and the rows, and another
+    // thread of the core may have half of it.
+    add(tiles.front(), machine.cacheBytes / 8);
+    add(tiles.front(), machine.cacheBytes / 3);
+    add(tiles.front());
+    for (TileShape tile : ArrayRef(tiles).take_front(6))
+      add(tile, machine.cacheBytes / 8);
+  }
   return all;
 }
 
-bool TiledStrategy::fits(Operation *op, int64_t rows, int64_t vectors) const {
-  return takesBytes ? ByteProducts(machine, UINT8_MAX, parametersOf(op)[3])
-                          .fits(rows, vectors)
-                    : Tile::fits(machine, rows, vectors);
+bool TiledStrategy::fits(Operation *op, const TileVariant &variant) const {
+  return (*microkernelFor(op, machine, variant.weightBound))
+      ->fits(machine, variant.rows, variant.vectors);
 }
 
-Parameters TiledStrategy::translate(Operation *op, const Machine &other) const {
-  Parameters own(parametersOf(op));
-  own[1] = own[1] * other.lanes / machine.lanes;
-  while (own[0] > 1 && !fits(op, own[0], own[1]))
-    --own[0];
+/// The tile covers the same panel, with as many of its rows as fit.
+Variant TiledStrategy::translate(Operation *op, const Variant &planned,
+                                 const Machine &plannedFor) const {
+  TileVariant own = *planned.as<TileVariant>();
+  own.vectors = own.vectors * plannedFor.lanes / machine.lanes;
+  while (own.rows > 1 && !fits(op, own))
+    --own.rows;
   return own;
 }
 
 OperandLayout TiledStrategy::panelsIn(Operation *op, Axes order) const {
-  bool isBytes = typeOf(op->getOperand(1)).getElementType().isInteger(8);
   return {.order = std::move(order),
           .panelWidth = panelWidth(op),
-          .group = isBytes ? ByteProducts::perLane : 1};
+          .group = microkernelOf(op)->kStep};
 }
 
 Size TiledStrategy::linesOf(Operation *op) const {
@@ -159,14 +201,15 @@ int64_t TiledStrategy::rowsPerBlock(Operation *op) const {
   return static_cast<int64_t>(llvm::alignTo(
       std::clamp<int64_t>(machine.cacheBytes / 4 / (rowBytes.typical() + 1), 56,
                           256),
-      parametersOf(op)[0]));
+      tileOf(op).rows));
 }
 
-/// Between slices, the sums of a block wait there.
+/// The workspace holds the sums of a block of rows between K blocks.
 Size TiledStrategy::workspace(Operation *op) const {
-  return parametersOf(op)[2] == 1 ? 0
-                                  : min(productOf(op).rows, rowsPerBlock(op)) *
-                                        panelWidth(op) * sizeof(float);
+  if (tileOf(op).kBlocks == 1)
+    return 0;
+  return min(productOf(op).rows, rowsPerBlock(op)) * panelWidth(op) *
+         microkernelOf(op)->sumBytes();
 }
 
 //===--- The loops --------------------------------------------------------===//
@@ -192,78 +235,77 @@ static SmallVector<int64_t> edgeHeights(const Size &rows, int64_t height) {
 void TiledStrategy::emitStrip(Kernel &k, Operation *op, const Strip &strip,
                               Int column, ArrayRef<Span> vectors) const {
   Product product = productOf(op);
-  int64_t height = parametersOf(op)[0], slices = parametersOf(op)[2],
+  int64_t height = tileOf(op).rows, kBlocks = tileOf(op).kBlocks,
           width = panelWidth(op);
-  Size depth = floorDiv(linesOf(op), slices);
+  MicrokernelChoice choice = microkernelOf(op);
+  Size lines = floorDiv(linesOf(op), kBlocks);
   const Memory &weights = k.memoryOf(op->getOperand(1));
   int64_t lineBytes = width * byteWidth(weights.base.element) *
                       layoutOf(op->getOpOperand(1)).group;
-  std::optional<ByteProducts> bytes;
-  if (takesBytes)
-    bytes.emplace(machine, UINT8_MAX, parametersOf(op)[3], &k);
   plan::PanelsAttr panels = weights.layout.getPanels();
-  Ptr panel = weights.at(panelOf(op, strip.batch, column)),
-      waiting = k.workspace;
+  Ptr panel = weights.at(panelOf(op, strip.batch, column));
+  Ptr partialSums =
+      k.pointer(k.workspace.address,
+                ElementType::find(choice->sumType)->get(k.getContext()));
   bool isStreamed = panels && panels.getStreamed();
   if (isStreamed) {
     panel.address = k.callRuntime(
         "panel",
         {k.workspace.address, panel.address, k(linesOf(op) * lineBytes)},
         k.pointerType());
-    waiting = waiting + floorDiv(streamedBytes(op), sizeof(float));
+    partialSums = partialSums + floorDiv(streamedBytes(op), choice->sumBytes());
   }
 
-  auto emitTile = [&](Int slice, Int row, int64_t rows) {
+  auto emitTile = [&](Int kBlock, Int row, int64_t rows) {
     // A packed panel is padded.
-    Tile tile =
-        panels ? Tile(k, rows, std::ssize(vectors)) : Tile(k, rows, vectors);
-    if (bytes)
-      tile.takeBytes(*bytes);
-    Ptr own = waiting + (row - strip.blockStart) * width;
-    tile.when(slice > 0, [&] { tile.load(own, width); });
-    // Weights come from far away. The tiles of a block each fetch their share
-    // of the next slice, or panel.
+    SmallVector<Span> whole(vectors.size(), k.vector);
+    Tile tile(k, choice, rows, panels ? whole : vectors);
+    Ptr own = partialSums + (row - strip.blockStart) * width;
+    tile.when(kBlock > 0, [&] { tile.load(own, width); });
+    // Weights come from main memory. The tiles of a block each prefetch their
+    // share of the next K block, or of the next panel.
     if (panels && !isStreamed && rows == height && height > 1 &&
         strip.tilesPerBlock != 1) {
       Size step = ceilDiv(lineBytes, strip.tilesPerBlock);
-      Ptr next = panel + k.wrap(k.select(slice < slices - 1,
-                                         (slice + 1) * (depth * width),
+      Ptr next = panel + k.wrap(k.select(kBlock < kBlocks - 1,
+                                         (kBlock + 1) * (lines * width),
                                          k(panels.getStride())));
       tile.prefetch(k.pointer(next.address, k.getI8Type()) +
-                        (row - strip.blockStart) / height * (step * depth),
+                        (row - strip.blockStart) / height * (step * lines),
                     step);
     } else if (panels && !isStreamed && rows == 1 &&
                weights.base.element.isInteger(8)) {
-      // One row alone has so much to do that it would not keep memory busy.
+      // Bytes take so much arithmetic that the loads of a single row would not
+      // keep memory busy.
       constexpr int64_t bytesAhead = 4 << 10;
       tile.prefetch(panel + bytesAhead, lineBytes);
     }
-    tile.readsAhead = rows > 1 && depth.typical() * lineBytes > Tile::nearBytes;
+    tile.readsAhead = rows > 1 && lines.typical() * lineBytes > Tile::l1Bytes;
     multiply(op, tile,
-             {strip.batch, row, column, strip.blockStart, slice, slices},
+             {strip.batch, row, column, strip.blockStart, kBlock, kBlocks},
              panel);
 
-    k.when(slice < slices - 1, [&] { tile.store(own, width); });
-    k.when(equal(slice, slices - 1), [&] {
+    k.when(kBlock < kBlocks - 1, [&] { tile.store(own, width); });
+    k.when(equal(kBlock, kBlocks - 1), [&] {
       std::vector<Kernel::Piece> pieces;
       for (int64_t r = 0; r < rows; ++r)
         for (auto [v, span] : llvm::enumerate(vectors))
           pieces.push_back(
-              {tile.result(r, v),
+              {tile.sum(r, v),
                locate(op, strip.batch, row + r, column + v * span.width),
                span});
       k.finishPieces(pieces);
     });
   };
 
-  k.loop(0, slices, 1, [&](Int slice) {
+  k.loop(0, kBlocks, 1, [&](Int kBlock) {
     State next{strip.to - (strip.to - strip.from) % height};
     k.loop(strip.from, k.wrap(next[0]), height,
-           [&](Int row) { emitTile(slice, row, height); });
+           [&](Int row) { emitTile(kBlock, row, height); });
     for (int64_t rows : edgeHeights(product.rows, height)) {
       Int row = k.wrap(next[0]);
       k.when(row + rows <= strip.to, next, [&] {
-        emitTile(slice, row, rows);
+        emitTile(kBlock, row, rows);
         next[0] = row + rows;
       });
     }
@@ -274,7 +316,7 @@ void TiledStrategy::emitStrip(Kernel &k, Operation *op, const Strip &strip,
 /// panel stays in cache for a block, and a block for all panels.
 Work TiledStrategy::emit(Kernel &k, Operation *op) const {
   Product product = productOf(op);
-  int64_t height = parametersOf(op)[0], vectors = parametersOf(op)[1],
+  int64_t height = tileOf(op).rows, vectors = tileOf(op).vectors,
           width = panelWidth(op);
   Size tiles = ceilDiv(product.rows, height);
   Size blocks = ceilDiv(tiles, rowsPerBlock(op) / height);
@@ -314,8 +356,7 @@ Work TiledStrategy::emit(Kernel &k, Operation *op) const {
     });
   });
 
-  auto cycles =
-      static_cast<int64_t>(Tile::stepCycles(height, vectors, machine));
+  auto cycles = static_cast<int64_t>(stepCycles({height, vectors}, machine));
   return {product.batches * blocks * panels * perBlock,
           product.batches * tiles * panels * (product.depth + 4) * cycles};
 }

@@ -7,9 +7,22 @@
 
 namespace onnxc::cpu {
 
-/// A strategy for an op that is a Product, with operand 1 as the panels. Its
-/// parameters are the rows and the vectors of its tile, and the slices that the
-/// depth is cut into. For bytes, a bound on the weights' magnitude follows.
+struct TileVariant {
+  int64_t rows = 1, vectors = 1;
+  /// K is cut into so many blocks, so that a block of a panel fits the cache.
+  int64_t kBlocks = 1;
+  /// For bytes, the largest magnitude that a weight may have.
+  std::optional<int64_t> weightBound = {};
+
+  void forEachField(auto visit) {
+    visit("rows", rows);
+    visit("vectors", vectors);
+    visit("k_blocks", kBlocks);
+    visit("weight_bound", weightBound);
+  }
+};
+
+/// A strategy for an op that is a Product, with operand 1 as the panels.
 class TiledStrategy : public CpuStrategy {
 public:
   TiledStrategy(StringRef name, StringRef opName, int priority,
@@ -17,8 +30,12 @@ public:
       : CpuStrategy(name, opName, priority, machine), takesBytes(takesBytes) {}
 
   std::optional<std::string> whyUnsupported(Operation *op) const override;
-  SmallVector<Parameters> variants(Operation *op, Goal goal) const override;
-  Parameters translate(Operation *op, const Machine &other) const override;
+  SmallVector<Variant> variants(Operation *op, Goal goal) const override;
+  Variant translate(Operation *op, const Variant &planned,
+                    const Machine &plannedFor) const override;
+  StringRef microkernelNameOf(Operation *op) const override {
+    return microkernelOf(op)->name;
+  }
   Size workspace(Operation *op) const override;
   std::optional<Size> workspaceToStream(Operation *op) const override {
     return streamedBytes(op) + workspace(op);
@@ -26,50 +43,55 @@ public:
   Work emit(Kernel &k, Operation *op) const final;
 
 protected:
-  /// Where a tile starts, and which slice of the depth it is to add.
+  /// Where a tile starts, and which of the K blocks it is to add.
   struct Place {
-    Int batch, row, column, blockStart, slice;
-    int64_t slices;
+    Int batch, row, column, blockStart, kBlock;
+    int64_t kBlocks;
   };
 
   virtual Product productOf(Operation *op) const = 0;
-  /// The length of the outermost loop over the depth, which slices divide.
-  virtual Size outerDepthOf(Operation *op) const = 0;
+  /// The length of the outermost loop over K, which the K blocks divide.
+  virtual Size outerKOf(Operation *op) const = 0;
   /// The first element of the panel that a tile multiplies by.
   virtual Point panelOf(Operation *op, Int batch, Int column) const = 0;
   virtual void multiply(Operation *op, Tile &tile, const Place &place,
                         Ptr panel) const = 0;
   /// Where an element of the product lies in the op's result.
   virtual Point locate(Operation *op, Int batch, Int row, Int column) const = 0;
-  /// Whether the registers hold a tile.
-  virtual bool fits(Operation *op, int64_t rows, int64_t vectors) const;
+  /// The microkernel of the tiles.
+  virtual MicrokernelChoice microkernelOf(Operation *op) const;
+  /// Whether the registers hold the tile of a variant.
+  virtual bool fits(Operation *op, const TileVariant &variant) const;
   /// Comes before the tiles of these rows, each time with another panel.
   virtual void beginBlock(Kernel &, Operation *, Int, Int) const {}
 
+  TileVariant tileOf(Operation *op) const { return variantOf<TileVariant>(op); }
   int64_t panelWidth(Operation *op) const {
-    return parametersOf(op)[1] * machine.lanes;
+    return tileOf(op).vectors * machine.lanes;
   }
-  /// The weights, with the columns last in `order` and the depth before them.
+  /// The weights, with the columns last in `order` and K before them.
   OperandLayout panelsIn(Operation *op, Axes order) const;
   int64_t rowsPerBlock(Operation *op) const;
 
-  const bool takesBytes;
-
 private:
-  /// The lines of a panel, each with one lane for each column.
+  /// The lines of a panel, each with one word for each column.
   Size linesOf(Operation *op) const;
   /// A panel, behind the line that `onnxc_runtime_panel` expects.
   Size streamedBytes(Operation *op) const {
-    return cacheLine + linesOf(op) * panelWidth(op) * sizeof(float);
+    return cacheLine +
+           linesOf(op) * panelWidth(op) * microkernelOf(op)->wordBytes();
   }
-  int64_t slicesFor(Operation *op, int64_t vectors, int64_t sliceBytes) const;
+  int64_t kBlocksFor(Operation *op, const Microkernel &microkernel,
+                     int64_t vectors, int64_t blockBytes) const;
 
   struct Strip;
   void emitStrip(Kernel &k, Operation *op, const Strip &strip, Int column,
                  ArrayRef<Span> vectors) const;
+
+  const bool takesBytes;
 };
 
-/// The cycles that such a product takes in its best tile, with all in the
+/// The cycles that a product of f32 takes in its best tile, with all in the
 /// cache.
 double cyclesInTiles(const Product &product, const Machine &machine);
 

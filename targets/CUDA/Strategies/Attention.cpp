@@ -32,7 +32,7 @@ namespace {
 class QueryBlock {
 public:
   QueryBlock(Kernel &k, AttentionOp op, Int head, Int firstQuery);
-  void emit();
+  void emit(int64_t keysPerTile);
 
 private:
   Point ofQuery(Int query, Lanes column) const {
@@ -150,20 +150,20 @@ void QueryBlock::finish(ArrayRef<Value> totals) {
   });
 }
 
-void QueryBlock::emit() {
+void QueryBlock::emit(int64_t keysPerTile) {
   constexpr int64_t threads = attentionWarps * warpSize;
-  int64_t tile = plan::strategyOf(op).getParameters()[0],
-          depth = paddedSizeOf(op.getQuery());
+  int64_t depth = paddedSizeOf(op.getQuery());
   Type staged = stagedType(factorType);
   Factor query = factorOf(op.getQuery(), false),
          key = factorOf(op.getKey(), false),
          value = factorOf(op.getValue(), true);
   SharedMatrix queryTile(k, staged, queriesPerBlock, depth,
                          query.hasDepthInnermost(k)),
-      keyTile(k, staged, tile, depth, key.hasDepthInnermost(k)),
-      valueTile(k, staged, paddedSizeOf(op.getValue()), tile,
+      keyTile(k, staged, keysPerTile, depth, key.hasDepthInnermost(k)),
+      valueTile(k, staged, paddedSizeOf(op.getValue()), keysPerTile,
                 value.hasDepthInnermost(k)),
-      weights(k, staged, queriesPerBlock, tile, /*hasDepthInnermost=*/true);
+      weights(k, staged, queriesPerBlock, keysPerTile,
+              /*hasDepthInnermost=*/true);
   queryTile.fill(query, firstQuery, k(0), threads);
   commitCopies(k);
 
@@ -174,7 +174,7 @@ void QueryBlock::emit() {
   State carried{lowest, lowest, zero, zero};
   llvm::append_range(carried, result.sums);
   auto sums = [&] { return MutableArrayRef<Value>(carried).drop_front(4); };
-  k.loop(0, keys, tile, carried, [&](Int firstKey) {
+  k.loop(0, keys, keysPerTile, carried, [&](Int firstKey) {
     llvm::copy(sums(), result.sums.begin());
     k.barrier();
     keyTile.fill(key, firstKey, k(0), threads);
@@ -183,7 +183,8 @@ void QueryBlock::emit() {
     commitCopies(k);
 
     awaitCopies(k, 1);
-    Fragments scores(k, factorType, queriesPerBlock, tile, attentionWarps, 1);
+    Fragments scores(k, factorType, queriesPerBlock, keysPerTile,
+                     attentionWarps, 1);
     scores.multiply(queryTile, keyTile);
     for (int64_t half : {0, 1})
       weigh(scores, firstKey, half, weights, carried[half], carried[2 + half]);
@@ -197,6 +198,12 @@ void QueryBlock::emit() {
 }
 
 namespace {
+
+struct AttentionVariant {
+  int64_t keysPerTile = 16;
+
+  void forEachField(auto visit) { visit("keys_per_tile", keysPerTile); }
+};
 
 class AttentionTiles : public CudaStrategy {
 public:
@@ -213,9 +220,8 @@ public:
     return unlessF32(op);
   }
 
-  /// The keys in a tile: as many as shared memory and the registers have room
-  /// for.
-  SmallVector<Parameters> variants(Operation *anchor, Goal) const override {
+  /// A tile has as many keys as shared memory and the registers have room for.
+  SmallVector<Variant> variants(Operation *anchor, Goal) const override {
     auto op = cast<AttentionOp>(anchor);
     Type staged = stagedType(factorTypeOf(op, gpu));
     int64_t depth = paddedSizeOf(op.getQuery()),
@@ -229,7 +235,7 @@ public:
     int64_t tile = isHalf(staged) && size <= 64 ? 64 : 32;
     while (tile > 16 && bytesFor(tile) > gpu.sharedBytes())
       tile /= 2;
-    return {{tile}};
+    return {AttentionVariant{.keysPerTile = tile}};
   }
 
   int64_t vectorAxis(Operation *op) const override {
@@ -241,7 +247,7 @@ public:
     ArrayRef<Size> shape = shapeOf(op.getQuery());
     Size blocks = ceilDiv(shape.drop_back().back(), queriesPerBlock);
     QueryBlock(k, op, k.block / blocks, k.block % blocks * queriesPerBlock)
-        .emit();
+        .emit(variantOf<AttentionVariant>(op).keysPerTile);
     return {product(shape.drop_back(2)) * blocks, attentionWarps * warpSize};
   }
 };

@@ -88,7 +88,7 @@ public:
                        BlockMatMulOp::getOperationName(), gpu) {}
 
   std::optional<std::string> whyUnsupported(Operation *op) const override {
-    Obstacle rows = VectorStrategy::whyUnsupported(op);
+    std::optional<std::string> rows = VectorStrategy::whyUnsupported(op);
     return rows ? rows : unlessCodesAreConstant(op);
   }
   OperandLayout layoutOf(OpOperand &operand) const override {

@@ -123,6 +123,12 @@ static void compute(RowShare &row, graph::NormalizeOp op) {
 
 namespace {
 
+struct RowVariant {
+  int64_t threadsPerRow = warpSize;
+
+  void forEachField(auto visit) { visit("threads_per_row", threadsPerRow); }
+};
+
 template <typename Op>
 class Rows : public CudaStrategy {
 public:
@@ -133,11 +139,9 @@ public:
     return unlessAlongLast(op, vectorAxis(op));
   }
 
-  /// The threads of a team.
-  SmallVector<Parameters> variants(Operation *op, Goal) const override {
-    return {{shapeOf(op->getResult(0))[vectorAxis(op)].typical() > 1024
-                 ? Team::wholeBlock
-                 : warpSize}};
+  SmallVector<Variant> variants(Operation *op, Goal) const override {
+    bool isLong = shapeOf(op->getResult(0))[vectorAxis(op)].typical() > 1024;
+    return {RowVariant{.threadsPerRow = isLong ? Team::wholeBlock : warpSize}};
   }
 
   bool takesPrologue() const override { return true; }
@@ -147,7 +151,7 @@ public:
 
   Grid emit(Kernel &k, Operation *anchor) const override {
     auto op = cast<Op>(anchor);
-    Team team(k, plan::strategyOf(op).getParameters()[0]);
+    Team team(k, variantOf<RowVariant>(op).threadsPerRow);
     return team.each(
         product(shapeOf(op).take_front(op.getAxis())), [&](Int index) {
           RowShare row(k, team, op.getInput(), op.getAxis(), index);

@@ -11,27 +11,27 @@ OperandLayout constantInOrder(Value operand, Axes order) {
 
 /// The largest tile that gives each multiprocessor of a large GPU a block, and
 /// is not mostly beyond the edge.
-SmallVector<Parameters> TiledStrategy::variants(Operation *op, Goal) const {
+SmallVector<Variant> TiledStrategy::variants(Operation *op, Goal) const {
   constexpr int64_t enoughBlocks = 100;
   Product product = productOf(op);
   int64_t m = product.rows.typical(), n = product.columns.typical();
-  for (auto [rows, columns] :
-       {std::pair<int64_t, int64_t>{128, 128}, {128, 64}, {64, 64}, {64, 32}})
-    if (2 * m > rows && 2 * n > columns &&
-        product.batches.typical() * llvm::divideCeilSigned(m, rows) *
-                llvm::divideCeilSigned(n, columns) >=
+  for (TileVariant tile :
+       {TileVariant{128, 128}, {128, 64}, {64, 64}, {64, 32}})
+    if (2 * m > tile.rows && 2 * n > tile.columns &&
+        product.batches.typical() * llvm::divideCeilSigned(m, tile.rows) *
+                llvm::divideCeilSigned(n, tile.columns) >=
             enoughBlocks)
-      return {{rows, columns}};
-  return {{32, 32}};
+      return {tile};
+  return {TileVariant{.rows = 32, .columns = 32}};
 }
 
 static Factor bounded(Factor factor, const Size &rows, int64_t tileRows,
-                      const Size &depth, int64_t slice) {
+                      const Size &depth, int64_t kBlockSize) {
   factor.locate = [=, locate = factor.locate](Int row, Int step) {
     Factor::Place place = locate(row, step);
     if (!provedMultiple(rows, tileRows))
       place.exists = place.exists & (row < rows);
-    if (!provedMultiple(depth, slice))
+    if (!provedMultiple(depth, kBlockSize))
       place.exists = place.exists & (step < depth);
     return place;
   };
@@ -40,38 +40,38 @@ static Factor bounded(Factor factor, const Size &rows, int64_t tileRows,
 
 Grid TiledStrategy::emit(Kernel &k, Operation *op) const {
   Product product = productOf(op);
-  int64_t rows = plan::strategyOf(op).getParameters()[0],
-          columns = plan::strategyOf(op).getParameters()[1];
+  auto [rows, columns] = variantOf<TileVariant>(op);
   int64_t warpsDown = 2, warpsAcross = columns == 128 ? 4 : 2,
           threads = warpsDown * warpsAcross * warpSize;
   Type factorType = factorTypeOf(op, gpu), staged = stagedType(factorType);
-  // Small tiles come with few blocks, which only deeper slices keep busy.
-  int64_t slice = (isHalf(staged) ? 32 : 16) *
-                  (rows <= 64 && product.depth.typical() >= 256 ? 2 : 1);
+  // Small tiles come with few blocks, which only longer K blocks keep busy.
+  int64_t kBlockSize = (isHalf(staged) ? 32 : 16) *
+                       (rows <= 64 && product.depth.typical() >= 256 ? 2 : 1);
   int64_t stages = gpu.hasAmpereFeatures() ? 3 : 2;
 
   Size down = ceilDiv(product.rows, rows),
        across = ceilDiv(product.columns, columns),
-       slices = ceilDiv(product.depth, slice);
+       kBlocks = ceilDiv(product.depth, kBlockSize);
   Int firstColumn = k.block % across * columns,
       firstRow = k.block / across % down * rows;
   Int batch = product.batches == 1 ? k(0) : k.block / across / down;
   auto [lhs, rhs] = factorsOf(k, op, batch);
-  lhs = bounded(lhs, product.rows, rows, product.depth, slice);
-  rhs = bounded(rhs, product.columns, columns, product.depth, slice);
-  SharedMatrix a(k, staged, rows, slice, lhs.hasDepthInnermost(k), stages),
-      b(k, staged, columns, slice, rhs.hasDepthInnermost(k), stages);
+  lhs = bounded(lhs, product.rows, rows, product.depth, kBlockSize);
+  rhs = bounded(rhs, product.columns, columns, product.depth, kBlockSize);
+  SharedMatrix a(k, staged, rows, kBlockSize, lhs.hasDepthInnermost(k), stages),
+      b(k, staged, columns, kBlockSize, rhs.hasDepthInnermost(k), stages);
 
   auto fetch = [&](Int index) {
-    k.when(index < slices, [&] {
-      a.stage(index % stages).fill(lhs, firstRow, index * slice, threads);
-      b.stage(index % stages).fill(rhs, firstColumn, index * slice, threads);
+    k.when(index < kBlocks, [&] {
+      a.stage(index % stages).fill(lhs, firstRow, index * kBlockSize, threads);
+      b.stage(index % stages)
+          .fill(rhs, firstColumn, index * kBlockSize, threads);
     });
     commitCopies(k);
   };
   Fragments tile(k, factorType, rows, columns, warpsDown, warpsAcross);
   k.loop(0, stages - 1, 1, fetch);
-  k.loop(0, slices, 1, tile.sums, [&](Int index) {
+  k.loop(0, kBlocks, 1, tile.sums, [&](Int index) {
     // Past the barrier, all are done with the stage that is filled next.
     awaitCopies(k, stages - 2);
     fetch(index + (stages - 1));

@@ -1,7 +1,7 @@
 // The one kernel behind matrix products and convolutions.
 //
-// A block computes one tile of the result. It walks the depth a slice at a
-// time, and copies the next slices of both factors to shared memory while it
+// A block computes one tile of the result. It walks K a block at a time, and
+// copies the next K blocks of both factors to shared memory while it
 // multiplies this one.
 
 #pragma once
@@ -11,13 +11,21 @@
 
 namespace onnxc::cuda {
 
-/// A strategy for an op that is a Product. Its parameters are the rows and the
-/// columns of its tile.
+struct TileVariant {
+  int64_t rows = 32, columns = 32;
+
+  void forEachField(auto visit) {
+    visit("rows", rows);
+    visit("columns", columns);
+  }
+};
+
+/// A strategy for an op that is a Product.
 class TiledStrategy : public CudaStrategy {
 public:
   using CudaStrategy::CudaStrategy;
 
-  SmallVector<Parameters> variants(Operation *op, Goal) const override;
+  SmallVector<Variant> variants(Operation *op, Goal) const override;
   Grid emit(Kernel &k, Operation *op) const final;
 
 protected:

@@ -5,8 +5,8 @@
 !w = !graph.tensor<[768, 768], f32>
 
 // CHECK-LABEL: @the_tile_follows_the_registers
-// AVX2: #plan.strategy<"matmul.tiles", 4, 3, 2>
-// AVX512: #plan.strategy<"matmul.tiles", 8, 3, 2>
+// AVX2: #plan.strategy<"matmul.tiles"(rows = 4, vectors = 3, k_blocks = 2)>
+// AVX512: #plan.strategy<"matmul.tiles"(rows = 8, vectors = 3, k_blocks = 2)>
 func.func @the_tile_follows_the_registers(%x: !x, %w: !w) -> !x {
   %y = graph.matmul %x, %w : (!x, !w) -> !x
   return %y : !x

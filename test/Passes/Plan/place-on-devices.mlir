@@ -11,7 +11,7 @@
 // ALL: graph.matmul {{.*}} {plan.device = #plan.device<"cuda">}
 // SOME-NOT: plan.device
 // CHECK: return
-// CHOSEN-COUNT-2: #plan.strategy<"cuda.matmul.tiles", 32, 32>
+// CHOSEN-COUNT-2: #plan.strategy<"cuda.matmul.tiles"(rows = 32, columns = 32)>
 func.func @the_gpu_takes_one_stretch(%x: !x) -> !x {
   %u = graph.constant dense<1.0> : tensor<64x64xf32> -> !w
   %v = graph.constant dense<2.0> : tensor<64x64xf32> -> !w

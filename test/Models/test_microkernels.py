@@ -1,0 +1,165 @@
+"""Each row of the compiler's table of microkernels, against the plain lowering.
+
+The rows come from `onnxc-opt --list-microkernels`, so a new row is tested with no change here. Only
+a new pair of factor types needs an entry in PRODUCTS.
+"""
+
+import functools
+import json
+import subprocess
+
+import numpy as np
+import onnx.compose
+import pytest
+
+import onnxc
+from emulated import TRIPLE, EmulatedSession
+from harness import BUILD, TOOLS, Workshop, assert_same, graph, node, noise
+from quantizing import bytes_of, matmul_n_bits
+
+TABLE = json.loads(subprocess.check_output([BUILD / "bin/onnxc-opt", "--list-microkernels"]))
+# Products have a free number of rows: one, whole tiles with a rest, and several blocks of tiles.
+ROWS = (1, 19, 150)
+
+
+def byte_matmul(k, n, bound):
+    def feed(rows):
+        x = bytes_of("B", 2, rows, k)
+        x[0] = 255
+        return {"x": x}
+
+    # With those rows, the first column has the largest products there are, side by side.
+    weights = bytes_of("b", k, n, bound=bound)
+    weights[:, 0] = -bound
+    return node("MatMulInteger", feed(1), free={"x": ". rows"}, constants={"w": weights}), feed
+
+
+def block_matmul(bits, block, k, n, zeros, level):
+    def feed(rows):
+        """A block is whole numbers up to 127 times a power of two, which round exactly."""
+        x = bytes_of("b", 2, rows, k, bound=127).astype(np.float32)
+        x[..., ::block] = 127
+        return {"x": x * np.exp2(np.arange(k) // block % 3, dtype=np.float32)}
+
+    return matmul_n_bits(k, n, bits, block, zeros, level)[0], feed
+
+
+def convolution(op, x, w, **attributes):
+    return node(op, {"x": x}, constants={"w": w}, **attributes), lambda _: {"x": x}
+
+
+def float_matmul(k, n):
+    def feed(rows):
+        return {"x": noise(2, rows, k)}
+
+    return node("MatMul", feed(1), free={"x": ". rows"}, constants={"w": noise(k, n)}), feed
+
+
+def attention(size):
+    def feed(rows):
+        return {"q": noise(1, 2, rows, size), "k": noise(1, 2, size, 53), "v": noise(1, 2, 53, 21)}
+
+    body = "s = MatMul (q, k)  p = Softmax (s)  y = MatMul (p, v)"
+    return graph(body, feed(1), free={"q": ". . rows"}), feed
+
+
+def byte_products():
+    return [
+        byte_matmul(131, 70, bound=64),
+        byte_matmul(66, 33, bound=128),
+        byte_matmul(1, 17, bound=64),
+        convolution(
+            "ConvInteger", bytes_of("B", 2, 18, 5, 7), bytes_of("b", 40, 18, 3, 3), pads=[1] * 4
+        ),
+        convolution("ConvInteger", bytes_of("B", 1, 3, 9, 8), bytes_of("b", 20, 3, 5, 2, bound=64)),
+        block_matmul(2, 32, 160, 20, "codes", level=4),
+        block_matmul(4, 16, 70, 33, None, level=4),
+        block_matmul(8, 64, 128, 35, "codes", level=4),
+    ]
+
+
+def float_products():
+    return [
+        float_matmul(131, 70),
+        convolution("Conv", noise(2, 9, 7, 7), noise(20, 9, 3, 2), pads=[1] * 4),
+        convolution("Conv", noise(1, 64, 19, 21), noise(70, 64, 3, 3)),  # For Winograd.
+        attention(13),
+        block_matmul(4, 128, 256, 40, "floats", level=1),
+    ]
+
+
+# Each product is a model, and a function from a number of rows to its inputs.
+PRODUCTS = {("uint8", "int8"): byte_products, ("float", "float"): float_products}
+
+
+def side_by_side(products):
+    """One model that has all the products, and its inputs for each number of rows."""
+    whole, feeds = None, [{} for _ in ROWS]
+    for number, (model, feed) in enumerate(products):
+        part = onnx.compose.add_prefix(model, f"p{number}_")
+        for rows, inputs in zip(ROWS, feeds, strict=True):
+            inputs |= {f"p{number}_{name}": value for name, value in feed(rows).items()}
+        if whole is None:
+            whole = part
+            continue
+        whole.graph.MergeFrom(part.graph)
+        whole.opset_import.extend(s for s in part.opset_import if s not in whole.opset_import)
+    return whole, feeds
+
+
+@pytest.fixture(scope="module")
+def cases(tmp_path_factory):
+    """For a pair of factor types: the model, its inputs, and the plain lowering's results."""
+
+    @functools.cache
+    def make(factors):
+        model, feeds = side_by_side(PRODUCTS[factors]())
+        plain = Workshop(tmp_path_factory.mktemp("plain")).session(model, "-O0")
+        return model, feeds, [plain.run(None, feed) for feed in feeds]
+
+    return make
+
+
+def machines_for(row):
+    """The triple, the CPU, and whether that runs here. A portable row gets two architectures."""
+    if "test_cpu" in row:
+        return [(row["test_triple"], row["test_cpu"], row["runs_here"])]
+    return [("x86_64-linux-gnu", "x86-64-v2", True), (TRIPLE, "generic", False)]
+
+
+@pytest.mark.parametrize(
+    ("row", "triple", "cpu", "runs_here"),
+    [
+        pytest.param(row, *machine, id=f"{row['name']}-{machine[1]}")
+        for row in TABLE
+        for machine in machines_for(row)
+    ],
+)
+def test_a_microkernel_gives_the_sums_of_the_plain_lowering(
+    shop, cases, row, triple, cpu, runs_here
+):
+    model, feeds, expected = cases(tuple(row["factors"]))
+    forced = shop.provider(options={"microkernel": row["name"]})
+    flags = [f"--triple={triple}", f"--cpu={cpu}", forced, "--dump=strategies"]
+    assert f" on {row['name']}: " in shop.cli("compile", shop.save(model), "-o", "m.so", *flags)
+    artifact = shop.folder / "m.so"
+    if row["instruction"]:
+        disassemble = [TOOLS / "llvm-objdump", "--disassemble", artifact]
+        assert row["instruction"] in subprocess.check_output(disassemble, text=True)
+
+    if runs_here:
+        session = onnxc.Session(artifact, threads=3)
+    elif triple == TRIPLE:
+        session = EmulatedSession(artifact, threads=3)
+    else:
+        pytest.skip(
+            f"{row['instruction']} is in the code, but neither this CPU nor qemu can run it"
+        )
+    for feed, results in zip(feeds, expected, strict=True):
+        assert_same(session.run(None, feed), results)
+
+
+def test_a_microkernel_that_the_cpu_lacks_cannot_be_forced(shop):
+    forced = shop.provider(options={"microkernel": "x86.vnni.512"})
+    said = shop.refusal(float_matmul(3, 3)[0], "--cpu=x86-64-v3", forced, status=2)
+    assert "x86-64-v3 has no microkernel 'x86.vnni.512'; it has: fma, " in said
