@@ -16,8 +16,8 @@ namespace onnxc::plan {
 
 void PlanDialect::initialize() {
   addTypes<BufferType, WorkspaceType>();
-  addAttributes<DeviceAttr, StrategyAttr, PanelsAttr, LayoutAttr,
-                PackingAttr>();
+  addAttributes<DeviceAttr, StrategyAttr, PanelsAttr, LayoutAttr, PackingAttr,
+                EntryAttr>();
   addOperations<
 #define GET_OP_LIST
 #include "dialects/Plan/Ops.cpp.inc"

@@ -147,6 +147,22 @@ def PackingAttr : AttrDef<Plan_Dialect, "Packing"> {
   let genVerifyDecl = 1;
 }
 
+def EntryAttr : AttrDef<Plan_Dialect, "Entry"> {
+  let mnemonic = "entry";
+  let summary = "A function that was generated for a kernel, and its work";
+  let description = [{
+    `cpu` is a position in the artifact's list of CPUs. The work divides into
+    `tasks`, and `cycles` estimates all of it. `flops` and `bytes` are for
+    profiles. An entry with `unless` is a fast path: it runs in place of the
+    general one where that size is zero.
+  }];
+  let parameters = (ins "int64_t":$cpu, StringRefParameter<>:$function,
+                        SizeParameter:$tasks, SizeParameter:$cycles,
+                        SizeParameter:$flops, SizeParameter:$bytes,
+                        OptionalParameter<"::onnxc::graph::SizeAttr">:$unless);
+  let assemblyFormat = "`<` struct(params) `>`";
+}
+
 class PlanOp<string mnemonic, list<Trait> traits = []>
     : Op<Plan_Dialect, mnemonic, traits> {
   let hasVerifier = 1;
@@ -195,10 +211,11 @@ def KernelOp : PlanOp<"kernel", [Symbol, IsolatedFromAbove]> {
   let summary = "A group with its layouts fixed; equal groups share one";
   let description = [{
     `layouts` has an entry for each argument of the body, then one for the
-    result.
+    result. `emit-cpu` adds the `entries`.
   }];
   let arguments = (ins SymbolNameAttr:$sym_name,
-                       TypedArrayAttrBase<LayoutAttr, "layouts">:$layouts);
+                       TypedArrayAttrBase<LayoutAttr, "layouts">:$layouts,
+                       OptionalAttr<TypedArrayAttrBase<EntryAttr, "entries">>:$entries);
   let regions = (region SizedRegion<1>:$body);
   let assemblyFormat = "$sym_name $layouts $body attr-dict";
   let extraClassDeclaration = [{

@@ -1,18 +1,15 @@
-// Makes a generated program into a whole artifact.
+// The `onnxc_model` of include/onnxc/runtime.h, which describes an artifact to
+// the program that uses it.
 
 #pragma once
 
+#include "lib/Artifact/ConstantData.h"
 #include "lib/Report/Summary.h"
-#include "targets/CPU/Target.h"
+#include "targets/CPU/Machine.h"
 
 namespace onnxc {
 
-/// Translates the llvm dialect, and adds the `onnxc_model` that describes it,
-/// an empty section for its weights and the runtime. Only `NAME_model` stays
-/// visible.
-std::unique_ptr<llvm::Module> completeProgram(ModuleOp module, StringRef name,
-                                              const Summary &summary,
-                                              ArrayRef<cpu::Machine> machines,
-                                              llvm::LLVMContext &context);
+Datum describeModel(ConstantData &data, StringRef name, const Summary &summary,
+                    ArrayRef<cpu::Machine> machines);
 
 } // namespace onnxc

@@ -1,5 +1,7 @@
 #include "lib/Artifact/Embedded.h"
 
+#include <algorithm>
+
 namespace onnxc {
 
 template <size_t size>
@@ -7,23 +9,10 @@ static std::string_view asView(const unsigned char (&bytes)[size]) {
   return {reinterpret_cast<const char *>(bytes), size};
 }
 
-std::string_view runtimeBitcode(std::string_view triple) {
-  alignas(8) static constexpr unsigned char intel[] = {
-#embed "lib/Runtime/x86_64.bc"
-  };
-  alignas(8) static constexpr unsigned char arm[] = {
-#embed "lib/Runtime/aarch64.bc"
-  };
-  alignas(8) static constexpr unsigned char riscv[] = {
-#embed "lib/Runtime/riscv64.bc"
-  };
-  alignas(8) static constexpr unsigned char cortex[] = {
-#embed "lib/Runtime/thumbv7m.bc"
-  };
-  return triple.starts_with("aarch64")   ? asView(arm)
-         : triple.starts_with("riscv64") ? asView(riscv)
-         : triple.starts_with("thumb")   ? asView(cortex)
-                                         : asView(intel);
+const RuntimeFiles &runtimeFiles(std::string_view name) {
+// It defines `all`, from the rows of lib/Runtime/CMakeLists.txt.
+#include "lib/Runtime/Runtimes.inc"
+  return *std::ranges::find(all, name, &RuntimeFiles::name);
 }
 
 std::string_view runtimeHeader() {

@@ -6,8 +6,20 @@
 
 namespace onnxc {
 
-/// lib/Runtime, as bitcode.
-std::string_view runtimeBitcode(std::string_view triple);
+/// lib/Runtime, as it was built for one triple.
+struct RuntimeFiles {
+  std::string_view name;
+  /// All of it, optimized.
+  std::string_view bitcode;
+  /// The same as machine code. It is empty where that depends on `--cpu`.
+  std::string_view object;
+  /// The bitcode of Layouts.c.
+  std::string_view layouts;
+};
+
+/// The name is a row of lib/Runtime/CMakeLists.txt.
+const RuntimeFiles &runtimeFiles(std::string_view name);
+
 /// include/onnxc/runtime.h
 std::string_view runtimeHeader();
 

@@ -65,11 +65,11 @@ void checkValues(const CompileOptions &options) {
 }
 
 static void checkForGpu(const CompileOptions &options, const cuda::Gpu &gpu,
-                        const cpu::Machine &host) {
+                        const Platform &platform) {
   if (options.import.findsState || !options.import.state.empty())
     unsupported("--state is not implemented for the cuda back end, whose past "
                 "and present can stay on the GPU as the caller's buffers");
-  if (host.isBare())
+  if (!platform.loadsLibraries())
     wrongUsage("{0} has no operating system, and so no GPU",
                options.target.triple);
   if (options.passes.precision == "tf32" && !gpu.hasAmpereFeatures())
@@ -86,10 +86,10 @@ static void refuseGpuOptions(const CompileOptions &options) {
       wrongUsage("{0} is for the cuda back end, as with --ep cuda", flag);
 }
 
-void checkAgainstTargets(const CompileOptions &options,
-                         const Targets &targets) {
+void checkAgainstTargets(const CompileOptions &options, const Targets &targets,
+                         const Platform &platform) {
   if (targets.cuda)
-    checkForGpu(options, targets.cuda->gpu, targets.cpu.machine);
+    checkForGpu(options, targets.cuda->gpu, platform);
   else
     refuseGpuOptions(options);
 }

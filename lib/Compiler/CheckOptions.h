@@ -3,6 +3,7 @@
 
 #pragma once
 
+#include "lib/Artifact/Platform.h"
 #include "lib/Compiler/Pipeline.h"
 #include "onnxc/options.h"
 
@@ -24,6 +25,7 @@ bool isIdentifier(StringRef text);
 void checkValues(const CompileOptions &options);
 
 /// Checks the options against the targets that they have chosen.
-void checkAgainstTargets(const CompileOptions &options, const Targets &targets);
+void checkAgainstTargets(const CompileOptions &options, const Targets &targets,
+                         const Platform &platform);
 
 } // namespace onnxc

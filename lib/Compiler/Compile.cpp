@@ -57,17 +57,19 @@ std::optional<CompileResult> runStages(const CompileOptions &options,
 
   // 1. Find what the options name, and check them.
   checkValues(options);
+  std::unique_ptr<Platform> platform = Platform::create(options.target.triple);
   Plugin plugins = loadPlugins(options.plugins);
   Environment environment =
       environmentFor(options.passes, options.target, plugins);
   environment.keepsState =
       options.import.findsState || !options.import.state.empty();
   const Provider &provider = environment.provider;
-  std::vector<cpu::Machine> machines = machinesFor(options.target, provider);
+  std::vector<cpu::Machine> machines =
+      machinesFor(*platform, options.target.cpu, provider);
   Targets targets =
       targetsFor(machines, options.target.gpu, environment, plugins);
-  checkAgainstTargets(options, targets);
-  checkOutputs(output, machines.front());
+  checkAgainstTargets(options, targets, *platform);
+  checkOutputs(output, *platform);
   checkStopAfter(output.stopAfter, targets, environment,
                  options.passes.optimize);
   if (options.check == CompileOptions::Check::Options)
@@ -125,7 +127,7 @@ std::optional<CompileResult> runStages(const CompileOptions &options,
     warnOfDenormalWeights(planned.summary, jobs, observer);
 
   // 5. Generate the code, and write the files.
-  if (!emitFiles(planned, targets, machines, output, jobs, observer))
+  if (!emitFiles(planned, targets, machines, *platform, output, jobs, observer))
     return std::nullopt;
   return resultOf(planned.summary, processor, fasterAtLevel4);
 }

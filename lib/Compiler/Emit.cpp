@@ -1,22 +1,18 @@
 #include "lib/Compiler/Emit.h"
 
+#include "lib/Artifact/Code.h"
 #include "lib/Artifact/Cubin.h"
 #include "lib/Artifact/Depfile.h"
-#include "lib/Artifact/Descriptor.h"
-#include "lib/Artifact/Elf.h"
 #include "lib/Artifact/Header.h"
-#include "lib/Artifact/Link.h"
 #include "lib/Artifact/Output.h"
 #include "lib/Artifact/Packing.h"
 #include "lib/Artifact/WeightsFile.h"
 #include "lib/Compiler/CheckOptions.h"
 #include "lib/Compiler/StopAfter.h"
-#include "lib/Import/File.h"
 #include "lib/Report/Report.h"
 #include "lib/Support/ByteSize.h"
-#include "llvm/IR/LLVMContext.h"
-#include "llvm/IR/Module.h"
 #include "llvm/Support/Path.h"
+#include "llvm/Support/ThreadPool.h"
 
 namespace onnxc {
 
@@ -47,11 +43,10 @@ static bool writesArtifact(const OutputOptions &options) {
   return options.emit == Emit::Artifact && options.stopAfter.empty();
 }
 
-void checkOutputs(const OutputOptions &options, const cpu::Machine &machine) {
-  if (writesArtifact(options) &&
-      !llvm::is_contained({".so", ".a", ".o"}, path::extension(options.file)))
-    wrongUsage("the output '{0}' must end in .so, .a or .o", options.file);
-  if (!options.links.empty() && !options.file.ends_with(".so"))
+void checkOutputs(const OutputOptions &options, const Platform &platform) {
+  bool isShared = writesArtifact(options) &&
+                  platform.kindOf(options.file) == OutputKind::SharedLibrary;
+  if (!options.links.empty() && !isShared)
     wrongUsage("--link is for a .so; link those files into the program that "
                "uses '{0}'",
                options.file);
@@ -60,10 +55,6 @@ void checkOutputs(const OutputOptions &options, const cpu::Machine &machine) {
         !report.ends_with_insensitive(".html"))
       wrongUsage("the report '{0}' must end in .json or .html", report);
   symbolPrefix(options);
-  if (machine.isBare() && options.file.ends_with(".so"))
-    wrongUsage("{0} has no operating system, and so no shared library; its "
-               "output is a .o or a .a",
-               machine.triple);
 }
 
 void claimOutputs(const OutputOptions &options, bool hasExternalWeights,
@@ -82,12 +73,35 @@ void claimOutputs(const OutputOptions &options, bool hasExternalWeights,
                         ("^" + weightsMagic).str());
 }
 
+namespace {
+/// While it lives, the passes on a context use several threads. The earlier
+/// stages are serial, and run faster without MLIR's locks.
+class Multithreading {
+public:
+  Multithreading(MLIRContext &context, Jobs jobs)
+      : context(context), pool(llvm::hardware_concurrency(jobs.count())) {
+    if (jobs.count() > 1)
+      context.setThreadPool(pool);
+  }
+  Multithreading(const Multithreading &) = delete;
+  Multithreading &operator=(const Multithreading &) = delete;
+  ~Multithreading() { context.disableMultithreading(); }
+
+private:
+  MLIRContext &context;
+  llvm::DefaultThreadPool pool;
+};
+} // namespace
+
 /// They come before the code, which holds their hashes.
-static void addWeights(Outputs &outputs, const OutputOptions &options,
-                       Summary &summary, Jobs jobs) {
+static void addExternalWeights(Outputs &outputs, const OutputOptions &options,
+                               const PackedWeights &weights, Jobs jobs,
+                               Summary &summary) {
+  summary.weightsFile = withExtension(path::filename(options.file), ".weights");
+  summary.weightsIdentity = weights.identity(jobs);
   auto write = [&](raw_ostream &os) {
-    summary.weightsHashes = writeWeightsFile(PackedWeights(summary),
-                                             summary.weightsIdentity, os, jobs);
+    summary.weightsHashes =
+        writeWeightsFile(weights, summary.weightsIdentity, os, jobs);
   };
   if (writesArtifact(options))
     outputs.addStaged(withExtension(options.file, ".weights"),
@@ -96,33 +110,20 @@ static void addWeights(Outputs &outputs, const OutputOptions &options,
     write(llvm::nulls());
 }
 
-/// Returns the bytes of code.
+/// Adds the artifact and its header. Returns the bytes of code.
 static int64_t addArtifact(Outputs &outputs, const OutputOptions &options,
-                           StringRef name, std::string object,
-                           const Summary &summary, const cpu::Machine &machine,
-                           Jobs jobs) {
-  checkSelfContained(object, machine, summary.customFunctions);
-  StringRef output = options.file;
-  std::string entry = (name + "_model").str();
-  bool isShared = output.ends_with(".so");
-  if (isShared) {
-    TemporaryFolder folder;
-    linkShared(machine.triple, folder.write("model.o", object), entry,
-               folder.path("model.so"), path::filename(output),
-               !summary.customFunctions.empty(), options.links);
-    object = asText(readFile(folder.path("model.so")));
-  }
-  int64_t codeBytes = std::ssize(object);
-  auto write = [&](raw_ostream &os) {
-    if (output.ends_with(".a"))
-      writeArchive(std::move(object), entry, summary, os, jobs);
-    else
-      writeWithWeights(std::move(object), summary, os, jobs);
-  };
-  outputs.add(output, write, /*executable=*/isShared);
-
-  outputs.add(withExtension(output, ".h"), generateHeader(name, summary));
-  return codeBytes;
+                           const Program &program, Jobs jobs) {
+  OutputKind kind = program.platform.kindOf(options.file);
+  LinkedProgram linked(program, {.kind = kind,
+                                 .fileName = path::filename(options.file).str(),
+                                 .libraries = options.links,
+                                 .jobs = jobs});
+  outputs.add(
+      options.file, [&](raw_ostream &os) { linked.writeTo(os); },
+      /*executable=*/kind == OutputKind::SharedLibrary);
+  outputs.add(withExtension(options.file, ".h"),
+              generateHeader(program.name, program.summary));
+  return linked.codeBytes();
 }
 
 static cuda::DeviceCode compileKernels(ModuleOp module, const cuda::Gpu &gpu,
@@ -139,53 +140,52 @@ static cuda::DeviceCode compileKernels(ModuleOp module, const cuda::Gpu &gpu,
 }
 
 bool emitFiles(PlannedModel &plan, const Targets &targets,
-               ArrayRef<cpu::Machine> machines, const OutputOptions &options,
-               Jobs jobs, const Observer &observer) {
+               ArrayRef<cpu::Machine> machines, const Platform &platform,
+               const OutputOptions &options, Jobs jobs,
+               const Observer &observer) {
   ModuleOp module = plan.module;
   Summary &summary = plan.summary;
-  std::string name = symbolPrefix(options);
-  cpu::Machine machine = cpu::Machine::commonTo(machines);
-  Outputs outputs;
   summary.flushesDenormals = options.flushesDenormals;
-  if (plan.hasExternalWeights) {
-    summary.weightsFile =
-        withExtension(path::filename(options.file), ".weights");
-    summary.weightsIdentity = PackedWeights(summary).identity(jobs);
-  }
-  if (summary.embeddedBytes() > INT32_MAX)
+  if (!plan.hasExternalWeights && summary.weightBytes > INT32_MAX)
     unsupported(
         "the weights take {0}; above 2 GiB they need --weights external",
         formatByteSize(summary.weightBytes));
+
+  Multithreading threads(*module.getContext(), jobs);
   if (!runUntilStop(module, emissionPasses(targets), options, observer))
     return false;
   if (!options.stopAfter.empty())
     wrongUsage("--stop-after: the budget did not need the pass '{0}'",
                options.stopAfter);
+
+  Outputs outputs;
+  PackedWeights weights(summary);
   if (plan.hasExternalWeights) {
     observer.onStage("write the weights");
-    addWeights(outputs, options, summary, jobs);
+    addExternalWeights(outputs, options, weights, jobs, summary);
   }
   observer.onStage("generate code");
   if (summary.gpu && targets.cuda)
     summary.gpu->code =
         compileKernels(module, targets.cuda->gpu, options, observer);
-  llvm::LLVMContext llvmContext;
-  std::unique_ptr<llvm::Module> program =
-      completeProgram(module, name, summary, machines, llvmContext);
+  std::string name = symbolPrefix(options);
+  Program program{.plan = module,
+                  .summary = summary,
+                  .name = name,
+                  .platform = platform,
+                  .machines = machines,
+                  .embeddedWeights =
+                      plan.hasExternalWeights ? nullptr : &weights};
 
   Report report{plan.fileName, namesOf(machines), summary, plan.tradeoffs};
   if (options.emit == Emit::Ptx && summary.gpu)
     outputs.add(options.file, summary.gpu->code.ptx);
   else if (options.emit == Emit::LLVM)
-    outputs.add(options.file, [&](raw_ostream &os) { os << *program; });
+    outputs.add(options.file, printLLVM(program));
   else if (options.emit == Emit::Assembly)
-    outputs.add(options.file,
-                cpu::generateCode(*program, machine, cpu::CodeForm::Assembly));
+    outputs.add(options.file, printAssembly(program));
   else
-    report.codeBytes =
-        addArtifact(outputs, options, name,
-                    cpu::generateCode(*program, machine, cpu::CodeForm::Object),
-                    summary, machine, jobs);
+    report.codeBytes = addArtifact(outputs, options, program, jobs);
   if (observer.onMemory)
     observer.onMemory(report.asText());
   for (StringRef file : options.reports)

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "lib/Artifact/FileClaims.h"
+#include "lib/Artifact/Platform.h"
 #include "lib/Compiler/Pipeline.h"
 #include "lib/Report/Summary.h"
 #include "lib/Support/Parallel.h"
@@ -22,8 +23,8 @@ struct PlannedModel {
   std::vector<std::string> sources;
 };
 
-/// Throws if the options ask for files that cannot be made for the machine.
-void checkOutputs(const OutputOptions &options, const cpu::Machine &machine);
+/// Throws if the options ask for files that cannot be made for the system.
+void checkOutputs(const OutputOptions &options, const Platform &platform);
 
 /// Claims each file that `emitFiles` will write.
 void claimOutputs(const OutputOptions &options, bool hasExternalWeights,
@@ -32,7 +33,8 @@ void claimOutputs(const OutputOptions &options, bool hasExternalWeights,
 /// Generates the code, and writes all the files or none. Returns false if it
 /// has stopped at the pass of `--stop-after`.
 bool emitFiles(PlannedModel &plan, const Targets &targets,
-               ArrayRef<cpu::Machine> machines, const OutputOptions &options,
-               Jobs jobs, const Observer &observer);
+               ArrayRef<cpu::Machine> machines, const Platform &platform,
+               const OutputOptions &options, Jobs jobs,
+               const Observer &observer);
 
 } // namespace onnxc

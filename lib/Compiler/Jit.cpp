@@ -1,11 +1,9 @@
 #include "lib/Compiler/Jit.h"
 
-#include "lib/Artifact/Descriptor.h"
-#include "lib/Artifact/Elf.h"
+#include "lib/Artifact/Code.h"
 #include "lib/Compiler/Pipeline.h"
 #include "lib/Session/Session.h"
 #include "llvm/ExecutionEngine/Orc/LLJIT.h"
-#include "llvm/IR/Module.h"
 
 namespace onnxc {
 
@@ -20,26 +18,26 @@ static T orCannotFold(llvm::Expected<T> value) {
 
 std::vector<OwnedBytes> evaluateWithJit(ModuleOp module,
                                         ArrayRef<ElementsAttr> arguments) {
-  Targets targets(cpu::Machine::describe("", "x86-64-v2"), std::nullopt,
-                  [](StringRef) { return false; });
+  std::unique_ptr<Platform> host = Platform::create("");
+  Targets targets(cpu::Machine::describe(host->triple.str(), "x86-64-v2"),
+                  std::nullopt, [](StringRef) { return false; });
   Environment plain;
   runPasses(module, planningPasses(targets, plain), {});
   Summary summary(module);
   runPasses(module, emissionPasses(targets), {});
-  llvm::LLVMContext context;
-  auto program =
-      completeProgram(module, "fold", summary, targets.cpu.machine, context);
+  PackedWeights weights(summary);
+  Program program{module,  summary, "fold", *host, targets.cpu.machine,
+                  &weights};
   std::string object;
   llvm::raw_string_ostream os(object);
-  writeWithWeights(
-      cpu::generateCode(*program, targets.cpu.machine, cpu::CodeForm::Object),
-      summary, os, Jobs{1});
+  LinkedProgram(program, {.kind = OutputKind::Object, .jobs = Jobs{1}})
+      .writeTo(os);
 
   auto jit = orCannotFold(llvm::orc::LLJITBuilder().create());
   llvm::cantFail(
       jit->addObjectFile(llvm::MemoryBuffer::getMemBufferCopy(object)));
   auto entry =
-      orCannotFold(jit->lookup("fold_model")).toPtr<const onnxc_model *()>();
+      orCannotFold(jit->lookup(program.entry())).toPtr<const onnxc_model *()>();
 
   std::vector<HostValue> inputs;
   for (ElementsAttr argument : arguments)

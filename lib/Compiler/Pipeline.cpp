@@ -8,6 +8,7 @@
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/Pass/PassManager.h"
 #include "passes/Passes.h"
+#include "targets/Common/Lowering.h"
 #include "llvm/ADT/StringExtras.h"
 
 namespace onnxc {
@@ -111,7 +112,7 @@ Passes emissionPasses(const Targets &targets) {
       passes.push_back(std::move(emit));
   SmallVector<const cpu::CpuTarget *> cpus{&targets.cpu};
   llvm::append_range(cpus, llvm::make_pointer_range(targets.olderCpus));
-  passes.push_back(cpu::createEmitProgram(cpus));
+  passes.push_back(cpu::createEmitKernels(cpus));
   passes.push_back(createLowerToLLVM());
   return passes;
 }

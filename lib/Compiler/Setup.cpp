@@ -59,14 +59,15 @@ Environment environmentFor(const PassOptions &options,
   return environment;
 }
 
-std::vector<cpu::Machine> machinesFor(const TargetOptions &options,
+std::vector<cpu::Machine> machinesFor(const Platform &platform, StringRef cpus,
                                       const Provider &provider) {
-  auto machines = cpu::Machine::describeAll(options.triple, options.cpu);
+  const std::string &triple = platform.triple.str();
+  auto machines = cpu::Machine::describeAll(triple, cpus);
   // LLVM splits vectors that are wider than the CPU's, so any machine can test
   // the tiles of a wider one.
   if (auto tiles = provider.options.find("tiles_of");
       tiles != provider.options.end()) {
-    auto other = cpu::Machine::describe(options.triple, tiles->second);
+    auto other = cpu::Machine::describe(triple, tiles->second);
     for (cpu::Machine &machine : machines) {
       machine.lanes = other.lanes;
       machine.registers = other.registers;

@@ -3,6 +3,7 @@
 
 #pragma once
 
+#include "lib/Artifact/Platform.h"
 #include "lib/Compiler/Pipeline.h"
 #include "onnxc/options.h"
 
@@ -14,7 +15,7 @@ Environment environmentFor(const PassOptions &options,
                            const Plugin &plugins = {});
 
 /// The CPUs to compile for, the newest first.
-std::vector<cpu::Machine> machinesFor(const TargetOptions &options,
+std::vector<cpu::Machine> machinesFor(const Platform &platform, StringRef cpus,
                                       const Provider &provider);
 
 /// Those CPUs and the provider's GPU, with the strategies that are not

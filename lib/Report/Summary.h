@@ -36,9 +36,6 @@ struct Summary {
   uint64_t weightBytes = 0;
   /// The name of the weights file; empty if they are embedded.
   std::string weightsFile;
-  uint64_t embeddedBytes() const {
-    return weightsFile.empty() ? weightBytes : 0;
-  }
   /// A hash of the content of that file.
   uint64_t weightsIdentity = 0;
   /// And one of each of its blocks.

@@ -43,7 +43,7 @@ bool reserve(onnxc_context *context, uint64_t arena_bytes,
 
   // Keep what earlier runs needed, unless that breaks the budget, or may take
   // room from what this run has yet to ask for.
-  bool may_grow = onnxc_program_counts[ONNXC_COUNT_GROWS];
+  bool may_grow = onnxc_program.dynamic.may_grow;
   uint64_t kept_arena = larger(arena_bytes, context->arena.bytes);
   uint64_t kept_held = larger(held_bytes, context->held_outputs.bytes);
   context->planned_bytes = needed;
@@ -61,16 +61,9 @@ bool reserve(onnxc_context *context, uint64_t arena_bytes,
          resize(context, &context->held_outputs, held_bytes);
 }
 
-void onnxc_runtime_too_large(onnxc_context *context, const char *node) {
-  bool has_budget = context->options.memory_budget > 0;
-  fail(context, has_budget ? ONNXC_OVER_BUDGET : ONNXC_INVALID_INPUT,
-       "node '%s': its result is too large%s", node,
-       has_budget ? " for any budget" : "");
-}
-
 static uint64_t arena_bound(int32_t threads) {
   uint64_t bytes = 0;
-  for (const onnxc_top *top = onnxc_program_tops;; ++top) {
+  for (const onnxc_arena_top *top = onnxc_program.arena_tops;; ++top) {
     bytes = larger(bytes, top->offset + threads * top->bytes);
     if (top->bytes == 0)
       return bytes;
@@ -79,7 +72,7 @@ static uint64_t arena_bound(int32_t threads) {
 
 // A thread of an executor has a share in the context, and no more.
 static uint64_t fixed_bytes(const onnxc_context *context, int32_t threads) {
-  const onnxc_model *model = &onnxc_program_model;
+  const onnxc_model *model = &onnxc_program.model;
   return model->fixed_bytes +
          (threads - 1) *
              (context->options.executor ? sizeof(share) : model->thread_bytes);
@@ -92,7 +85,7 @@ void fit_threads(onnxc_context *context) {
         options->executor ? options->executor->threads : system_cpu_count();
     while (threads > 1 && options->memory_budget &&
            fixed_bytes(context, threads) + arena_bound(threads) +
-                   onnxc_program_unplanned_bytes >
+                   onnxc_program.dynamic.expected_bytes >
                options->memory_budget)
       --threads;
     options->threads = threads;
@@ -103,7 +96,7 @@ void fit_threads(onnxc_context *context) {
 // Smaller inputs may fit where the largest do not, so only fixed shapes can
 // fail.
 void reserve_ahead(onnxc_context *context) {
-  const onnxc_model *model = &onnxc_program_model;
+  const onnxc_model *model = &onnxc_program.model;
   if (model->activation_bytes != ONNXC_UNBOUNDED &&
       (reserve(context, arena_bound(context->options.threads), 0) ||
        model->dim_count == 0))

@@ -19,19 +19,19 @@ static bool read_options(onnxc_context *context, const onnxc_options *given) {
   if (options->keep_denormals && options->flush_denormals)
     return fail(context, ONNXC_INVALID_ARGUMENT,
                 "both keep_denormals and flush_denormals are set");
-  if (onnxc_program_flushes_denormals && !options->keep_denormals)
+  if (onnxc_program.flushes_denormals && !options->keep_denormals)
     options->flush_denormals = true;
   if (options->memory_budget == 0)
-    options->memory_budget = onnxc_program_model.memory_budget;
+    options->memory_budget = onnxc_program.model.memory_budget;
   fit_threads(context);
   if (options->threads < 1 || options->threads > MAX_THREADS)
     return fail(context, ONNXC_INVALID_ARGUMENT,
                 "the number of threads is %d, and must be from 1 to %d",
                 (int64_t)options->threads, (int64_t)MAX_THREADS);
-  if ((uintptr_t)options->arena % onnxc_program_model.arena_alignment != 0)
+  if ((uintptr_t)options->arena % onnxc_program.model.arena_alignment != 0)
     return fail(context, ONNXC_INVALID_ARGUMENT,
                 "the arena is not aligned to %d bytes",
-                onnxc_program_model.arena_alignment);
+                onnxc_program.model.arena_alignment);
   if (!options->allocator)
     options->allocator = &system_allocator;
   context->arena.memory = options->arena;
@@ -40,16 +40,16 @@ static bool read_options(onnxc_context *context, const onnxc_options *given) {
 
 // Moves the context to the heap, with its arrays and its pool behind it.
 static onnxc_context *settle(onnxc_context *draft) {
-  const onnxc_model *model = &onnxc_program_model;
+  const onnxc_model *model = &onnxc_program.model;
   int32_t threads = draft->options.threads;
   bool needs_pool = threads > 1 && !draft->options.executor;
   size_t shares = align_up(sizeof *draft);
   size_t pool = shares + threads * sizeof(share);
   size_t dims = pool + (needs_pool ? pool_bytes(threads) : 0);
-  const int64_t *counts = onnxc_program_counts;
-  size_t slots = dims + counts[ONNXC_COUNT_SYMBOLS] * sizeof(int64_t);
-  size_t blocks = slots + counts[ONNXC_COUNT_SLOTS] * sizeof(int64_t);
-  size_t ports = blocks + (counts[ONNXC_COUNT_BLOCKS] + 1) * sizeof(block);
+  size_t slots = dims + onnxc_program.symbol_count * sizeof(int64_t);
+  size_t blocks = slots + onnxc_program.slot_count * sizeof(int64_t);
+  size_t ports =
+      blocks + (onnxc_program.dynamic.block_count + 1) * sizeof(block);
   size_t kept = ports + (model->input_count + model->output_count +
                          2 * model->state_count) *
                             sizeof(void *);
@@ -84,8 +84,8 @@ static onnxc_context *settle(onnxc_context *draft) {
 static void destroy(onnxc_context *context) {
   await_context(context, /*cancels=*/true);
   onnxc_options options = context->options;
-  if (onnxc_program_gpu)
-    onnxc_program_gpu->hooks->close(context);
+  if (onnxc_program.gpu)
+    onnxc_program.gpu->hooks->close(context);
   if (context->pool)
     stop_pool(context->pool);
   if (!options.arena)
@@ -99,15 +99,15 @@ static void destroy(onnxc_context *context) {
 
 static onnxc_status create(const onnxc_options *options,
                            onnxc_context **result) {
-  const onnxc_model *model = &onnxc_program_model;
+  const onnxc_model *model = &onnxc_program.model;
   onnxc_context draft = {.model = model, .weights_file = -1};
   onnxc_context *context =
       read_options(&draft, options) && choose_variant(&draft) ? settle(&draft)
                                                               : NULL;
   if (context && !stopped(context) && open_weights(context))
     reserve_ahead(context);
-  if (context && !stopped(context) && open_state(context) && onnxc_program_gpu)
-    onnxc_program_gpu->hooks->open(context);
+  if (context && !stopped(context) && open_state(context) && onnxc_program.gpu)
+    onnxc_program.gpu->hooks->open(context);
 
   const onnxc_context *outcome = context ? context : &draft;
   onnxc_status status = (onnxc_status)outcome->status;

@@ -45,8 +45,8 @@ static void give_back(onnxc_context *context, block *block) {
   *block = (struct block){0};
 }
 
-void onnxc_runtime_reserve(onnxc_context *context, int64_t index, int64_t bytes,
-                           int64_t keeping) {
+void reserve_block(onnxc_context *context, int64_t index, int64_t bytes,
+                   bool keeping) {
   block *old = &context->blocks[index];
   if (stopped(context) || (uint64_t)bytes <= old->bytes)
     return;
@@ -62,13 +62,9 @@ void onnxc_runtime_reserve(onnxc_context *context, int64_t index, int64_t bytes,
   *old = larger;
 }
 
-char *onnxc_runtime_block(onnxc_context *context, int64_t index) {
-  return context->blocks[index].memory;
-}
-
-char *onnxc_runtime_workspace(onnxc_context *context, int64_t bytes) {
-  int64_t last = onnxc_program_counts[ONNXC_COUNT_BLOCKS];
-  onnxc_runtime_reserve(context, last, bytes * context->options.threads, false);
+char *reserve_workspace(onnxc_context *context, int64_t bytes) {
+  int64_t last = onnxc_program.dynamic.block_count;
+  reserve_block(context, last, bytes * context->options.threads, false);
   return context->blocks[last].memory;
 }
 
@@ -109,7 +105,7 @@ void empty_heap(onnxc_context *context) {
 }
 
 void release_dynamic(onnxc_context *context) {
-  for (int64_t i = 0; i <= onnxc_program_counts[ONNXC_COUNT_BLOCKS]; ++i)
+  for (int64_t i = 0; i <= onnxc_program.dynamic.block_count; ++i)
     give_back(context, &context->blocks[i]);
   while (context->heap) {
     chunk *first = context->heap;

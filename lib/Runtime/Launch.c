@@ -6,9 +6,10 @@
 
 #include "Processor.h"
 #include "Routines.h"
+#include "Sizes.h"
 
 // Below this much work, waking another thread costs more than it saves.
-enum { CYCLES_PER_THREAD = 5000, BITES_PER_SHARE = 32 };
+enum { CYCLES_PER_THREAD = 5000, CHUNKS_PER_SHARE = 32 };
 
 uint32_t enter_float_mode(const onnxc_context *context) {
   uint32_t saved = get_float_mode();
@@ -21,12 +22,12 @@ void leave_float_mode(uint32_t saved) { set_float_mode(saved); }
 
 typedef struct launch {
   onnxc_context *context;
-  onnxc_kernel *kernel;
+  onnxc_kernel_function *kernel;
   void *const *buffers;
   char *workspace;
   int64_t workspace_bytes; // For each thread.
   int32_t threads;
-  int64_t bite; // The tasks that a thread takes at a time.
+  int64_t chunk; // The tasks that a thread takes at a time.
 } launch;
 
 static void do_tasks(const launch *launch, int32_t thread, int64_t begin,
@@ -50,11 +51,11 @@ static void work(void *argument, int32_t thread) {
   for (int32_t i = 0; i < launch->threads; ++i) {
     share *share = &launch->context->shares[(thread + i) % launch->threads];
     while (!stopped(launch->context)) {
-      int64_t begin = atomic_fetch_add_explicit(&share->next, launch->bite,
+      int64_t begin = atomic_fetch_add_explicit(&share->next, launch->chunk,
                                                 memory_order_relaxed);
       if (begin >= share->end)
         break;
-      int64_t end = begin + launch->bite;
+      int64_t end = begin + launch->chunk;
       do_tasks(launch, thread, begin, end < share->end ? end : share->end);
     }
   }
@@ -83,25 +84,33 @@ void end_event(onnxc_context *context, onnxc_event *event) {
   }
 }
 
-void onnxc_runtime_launch(onnxc_context *context, int64_t index,
-                          onnxc_kernel *kernel, void *const *buffers,
-                          int64_t tasks, int64_t cycles, char *workspace,
-                          int64_t bytes, int64_t flops, int64_t traffic) {
-  launch launch = {context, kernel, buffers, workspace, bytes, 0, 0};
+void launch_kernel(onnxc_context *context, int32_t index,
+                   const onnxc_kernel *kernel, void *const *buffers,
+                   char *workspace, int64_t workspace_bytes) {
+  int64_t tasks = evaluate(&kernel->tasks, context->dims);
   if (tasks <= 0 || stopped(context))
     return;
   onnxc_event event = begin_event(context, index);
 
-  int64_t worthwhile = smaller(tasks, cycles / CYCLES_PER_THREAD);
+  int64_t worthwhile =
+      context->options.threads == 1
+          ? 1
+          : smaller(tasks, evaluate(&kernel->cycles, context->dims) /
+                               CYCLES_PER_THREAD);
   int32_t threads = (int32_t)smaller(context->options.threads, worthwhile);
-  launch.threads = threads;
+  launch launch = {.context = context,
+                   .kernel = kernel->function,
+                   .buffers = buffers,
+                   .workspace = workspace,
+                   .workspace_bytes = workspace_bytes,
+                   .threads = threads};
   if (threads <= 1) {
     begin_tasks(&launch, 0);
     do_tasks(&launch, 0, 0, tasks);
   } else {
-    int64_t bites = smaller(worthwhile, (int64_t)threads * BITES_PER_SHARE);
+    int64_t chunks = smaller(worthwhile, (int64_t)threads * CHUNKS_PER_SHARE);
     event.threads = threads;
-    launch.bite = tasks / bites;
+    launch.chunk = tasks / chunks;
     for (int32_t i = 0; i < threads; ++i) {
       atomic_store_explicit(&context->shares[i].next, tasks * i / threads,
                             memory_order_relaxed);
@@ -110,21 +119,10 @@ void onnxc_runtime_launch(onnxc_context *context, int64_t index,
     onnxc_executor *executor = context->options.executor;
     executor->parallel_for(executor, work, &launch, threads);
   }
-  event.flops = flops;
-  event.bytes = traffic;
-  end_event(context, &event);
-}
-
-void onnxc_runtime_call(onnxc_context *context, int64_t index,
-                        onnxc_routine *routine, const onnxc_tensor *tensors,
-                        const int64_t *parameters, onnxc_custom_op *function) {
-  if (stopped(context))
-    return;
-  onnxc_event event = begin_event(context, index);
-  const onnxc_launch *described = onnxc_program_model.launches[index];
-  routine(
-      &(routine_call){context, tensors, parameters, function,
-                      described->node_count > 0 ? described->nodes[0] : ""});
+  if (context->tracer) {
+    event.flops = evaluate(&kernel->flops, context->dims);
+    event.bytes = evaluate(&kernel->bytes, context->dims);
+  }
   end_event(context, &event);
 }
 
@@ -142,12 +140,4 @@ void copy_elements(const onnxc_context *context, void *to, const void *from,
   for (uint64_t done = 0; done < bytes && !stopped(context); done += PIECE)
     copy_bytes((char *)to + done, (const char *)from + done,
                bytes - done < PIECE ? bytes - done : PIECE);
-}
-
-int64_t onnxc_runtime_integer(onnxc_context *context, const int64_t *integer) {
-  return stopped(context) ? 0 : *integer;
-}
-
-int64_t onnxc_runtime_flag(onnxc_context *context, const char *flag) {
-  return !stopped(context) && (!flag || *flag);
 }

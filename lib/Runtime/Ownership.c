@@ -18,7 +18,7 @@ claim_result claim_ownership(_Atomic thread_id *owner) {
 static void abandon_scratch(onnxc_context *context) {
   context->arena = (block){context->options.arena, 0};
   context->held_outputs = (block){0};
-  for (int64_t i = 0; i <= onnxc_program_counts[ONNXC_COUNT_BLOCKS]; ++i)
+  for (int64_t i = 0; i <= onnxc_program.dynamic.block_count; ++i)
     context->blocks[i] = (block){0};
   context->heap = context->heap_top = NULL;
   context->dynamic_bytes = 0;

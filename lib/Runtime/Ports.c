@@ -64,7 +64,7 @@ static void take_in(onnxc_context *context, const char *name,
 void onnxc_routine_receive(const routine_call *call) {
   onnxc_context *context = call->context;
   int64_t position = call->parameters[0];
-  const onnxc_port *port = onnxc_program_model.inputs[position];
+  const onnxc_port *port = onnxc_program.model.inputs[position];
   const onnxc_value *input = &context->inputs[position];
   const tensor *to = &call->tensors[0];
   if (port->rank < 0) // It is given by a handle, like an item.
@@ -110,7 +110,7 @@ static void hand_out(onnxc_context *context, const onnxc_port *port,
 
 void onnxc_routine_deliver(const routine_call *call) {
   onnxc_context *context = call->context;
-  const onnxc_port *port = onnxc_program_model.outputs[call->parameters[0]];
+  const onnxc_port *port = onnxc_program.model.outputs[call->parameters[0]];
   onnxc_value *output = &context->outputs[call->parameters[0]];
   tensor x = call->tensors[0];
   if (port->rank < 0) {

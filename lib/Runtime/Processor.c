@@ -67,7 +67,7 @@ static void read_words(const uint64_t words[WORDS]) { (void)words; }
 bool choose_variant(onnxc_context *context) {
   uint64_t words[WORDS] = {0};
   read_words(words);
-  for (const onnxc_variant *variant = onnxc_program_variants;; ++variant) {
+  for (const onnxc_variant *variant = onnxc_program.variants;; ++variant) {
     const onnxc_need *need = variant->needs;
     while (need->feature && (words[need->word] >> need->bit & 1))
       ++need;

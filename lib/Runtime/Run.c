@@ -1,8 +1,8 @@
 // One run: check the inputs, work out the sizes, find the memory, and go.
 
-#include "Runtime.h"
+#include "Steps.h"
 
-// Generated code has checked that no such product overflows.
+// The size steps have checked that no such product overflows.
 static uint64_t tensor_bytes(const onnxc_value *tensor) {
   uint64_t bytes = type_bytes(tensor->type);
   for (int32_t axis = 0; axis < tensor->rank; ++axis)
@@ -42,7 +42,7 @@ static bool bind_count(onnxc_context *context, const onnxc_port *port,
 }
 
 static bool can_be_on(int32_t device, const onnxc_port *port) {
-  return device == ONNXC_CPU || (device == ONNXC_CUDA && onnxc_program_gpu &&
+  return device == ONNXC_CPU || (device == ONNXC_CUDA && onnxc_program.gpu &&
                                  port->kind == ONNXC_TENSOR &&
                                  port->type != ONNXC_STRING && port->rank >= 0);
 }
@@ -91,7 +91,7 @@ static bool bind_input(onnxc_context *context, const onnxc_port *port,
 // Adds the size of each dimension to a message, and then those of the same name
 // that differ from it.
 static void append_dims(onnxc_context *context, const onnxc_value *inputs) {
-  const onnxc_model *model = &onnxc_program_model;
+  const onnxc_model *model = &onnxc_program.model;
   for (int32_t i = 0; i < model->dim_count; ++i)
     append(context, "%s %s = %d", i ? "," : ", with", model->dims[i].name,
            context->dims[i]);
@@ -109,13 +109,13 @@ static void append_dims(onnxc_context *context, const onnxc_value *inputs) {
 
 // Starts a call: binds the dimensions, and works out all sizes from them.
 static bool bind_sizes(onnxc_context *context, const onnxc_value *inputs) {
-  const onnxc_model *model = &onnxc_program_model;
+  const onnxc_model *model = &onnxc_program.model;
   forget_failure(context);
   if (!inputs && model->input_count > 0)
     return fail(context, ONNXC_INVALID_ARGUMENT, "the inputs are NULL");
-  for (int64_t i = 0; i < onnxc_program_input_symbol_count; ++i)
+  for (int64_t i = 0; i < onnxc_program.input_symbol_count; ++i)
     context->dims[i] = model->state_count ? context->kept_dims[i] : -1;
-  const int64_t *symbols = onnxc_program_input_symbols;
+  const int64_t *symbols = onnxc_program.input_symbols;
   for (int32_t i = 0; i < model->input_count; ++i) {
     if (!bind_input(context, model->inputs[i], symbols, &inputs[i]))
       return false;
@@ -123,8 +123,7 @@ static bool bind_sizes(onnxc_context *context, const onnxc_value *inputs) {
       symbols += model->inputs[i]->rank;
   }
 
-  onnxc_program_measure(context, context->dims, context->slots,
-                        context->options.threads);
+  compute_sizes(context);
   if (context->status == ONNXC_OK)
     return true;
   append_dims(context, inputs);
@@ -134,8 +133,8 @@ static bool bind_sizes(onnxc_context *context, const onnxc_value *inputs) {
 static void describe_outputs(const onnxc_context *context,
                              onnxc_value *outputs) {
   const int64_t *shape = &context->slots[ONNXC_SLOT_OUTPUT_SHAPES];
-  for (int32_t i = 0; i < onnxc_program_model.output_count; ++i) {
-    const onnxc_port *port = onnxc_program_model.outputs[i];
+  for (int32_t i = 0; i < onnxc_program.model.output_count; ++i) {
+    const onnxc_port *port = onnxc_program.model.outputs[i];
     outputs[i].kind = port->kind;
     outputs[i].type = port->type;
     outputs[i].rank = port->rank;
@@ -156,7 +155,7 @@ static bool is_direct(const onnxc_value *output) {
 
 static bool bind_buffers(onnxc_context *context, const onnxc_value *inputs,
                          onnxc_value *outputs) {
-  const onnxc_model *model = &onnxc_program_model;
+  const onnxc_model *model = &onnxc_program.model;
   context->inputs = inputs;
   context->outputs = outputs;
   for (int32_t i = 0; i < model->input_count; ++i) {
@@ -225,12 +224,10 @@ onnxc_status run(onnxc_context *context, const onnxc_value *inputs,
       bind_buffers(context, inputs, outputs) &&
       check_weights_before_run(context)) {
     uint32_t saved = enter_float_mode(context);
-    if (onnxc_program_gpu)
-      onnxc_program_gpu->hooks->run(context);
+    if (onnxc_program.gpu)
+      onnxc_program.gpu->hooks->run(context);
     else
-      context->variant->run(context, context->dims, context->slots,
-                            context->ports, context->arena.memory,
-                            context->weights, NULL, NULL);
+      run_steps(context, NULL);
     leave_float_mode(saved);
     check_weights_after_run(context);
   }

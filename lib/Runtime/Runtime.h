@@ -1,7 +1,8 @@
 // What the files of the runtime share.
 //
-// They read `onnxc_program_model` by name rather than through a context. It is
-// a constant once they are linked, so what a model has no use for drops out.
+// They read `onnxc_program` by name rather than through a context. In firmware
+// it is a constant while they are compiled, so what a model has no use for
+// drops out.
 
 #ifndef ONNXC_RUNTIME_INTERNAL_H
 #define ONNXC_RUNTIME_INTERNAL_H
@@ -36,7 +37,7 @@ typedef struct share {
 
 struct onnxc_context {
   const onnxc_model *model; // First, as onnxc_model_of expects.
-  _Atomic int status;       // Second, as targets/CPU/Polls.cpp expects.
+  _Atomic int status;       // Kernels poll it.
   onnxc_options options;    // With threads, executor and allocator filled in.
   const onnxc_variant *variant;
   void *pool;           // The memory of an executor that is the context's.
@@ -81,7 +82,7 @@ typedef struct gpu_hooks {
   bool (*open)(onnxc_context *context);
   // Also after `open` has failed.
   void (*close)(onnxc_context *context);
-  // Does what a variant's `run` does, and all that must surround it.
+  // Runs the steps, with all that must surround them.
   void (*run)(onnxc_context *context);
 } gpu_hooks;
 extern const gpu_hooks onnxc_runtime_gpu_hooks;
@@ -103,6 +104,11 @@ void release(const onnxc_options *options, void *memory);
 // allocations: of that surplus, no more than half of what the budget has left.
 uint64_t with_surplus(uint64_t needed, uint64_t wished, uint64_t taken,
                       uint64_t budget);
+// Makes a block at least this large. With `keeping`, its content survives.
+void reserve_block(onnxc_context *context, int64_t index, int64_t bytes,
+                   bool keeping);
+// Workspace whose size for each thread depends on data.
+char *reserve_workspace(onnxc_context *context, int64_t bytes);
 // Memory that lasts until the next run begins. NULL if this one has failed.
 void *heap_extend(onnxc_context *context, uint64_t bytes);
 bool heap_contains(const onnxc_context *context, const void *memory);
@@ -145,6 +151,9 @@ bool choose_variant(onnxc_context *context);
 
 bool open_weights(onnxc_context *context);
 void close_weights(onnxc_context *context);
+// Comes before each step that reads these weights. If they are external and
+// damaged, it fails the run.
+void check_weights_range(onnxc_context *context, int64_t offset, int64_t bytes);
 // These surround a run, and fail it if the file of weights has become another.
 bool check_weights_before_run(onnxc_context *context);
 void check_weights_after_run(onnxc_context *context);
@@ -167,7 +176,7 @@ static inline int64_t size_in(const int64_t *dims, const onnxc_dim *dim) {
 }
 // Where a tensor of the state is now.
 static inline char *room_of(const onnxc_context *context, int32_t i) {
-  return context->state + onnxc_program_rooms[i].offsets[context->turn];
+  return context->state + onnxc_program.state.buffers[i].offsets[context->turn];
 }
 
 //===--- SavedState.c -----------------------------------------------------===//
@@ -198,6 +207,11 @@ onnxc_status memory_needed(onnxc_context *context, const onnxc_value *inputs,
 static inline bool is_timed(const onnxc_context *context) {
   return context->profile || context->tracer;
 }
+// Each thread gets so many bytes of the workspace. Their first word is zero at
+// the thread's first call: a kernel can note there what it leaves for the next.
+void launch_kernel(onnxc_context *context, int32_t index,
+                   const onnxc_kernel *kernel, void *const *buffers,
+                   char *workspace, int64_t workspace_bytes);
 // An event that starts now, and its end: it is added to the profiles that were
 // asked for.
 onnxc_event begin_event(const onnxc_context *context, int64_t launch);

@@ -50,8 +50,8 @@ static void exchange_elements(cursor *at, const onnxc_port *port,
 // One model can be compiled to keep different tensors of equal shapes.
 static int64_t hash_of_names(void) {
   uint64_t hash = 0;
-  for (int32_t i = 0; i < onnxc_program_model.state_count; ++i)
-    for (const char *at = onnxc_program_model.state[i]->name;; ++at) {
+  for (int32_t i = 0; i < onnxc_program.model.state_count; ++i)
+    for (const char *at = onnxc_program.model.state[i]->name;; ++at) {
       hash = hash_byte(hash, *at);
       if (!*at)
         break;
@@ -60,14 +60,14 @@ static int64_t hash_of_names(void) {
 }
 
 static void write_state(const onnxc_context *context, cursor *at) {
-  int32_t count = context->is_state_new ? 0 : onnxc_program_model.state_count;
+  int32_t count = context->is_state_new ? 0 : onnxc_program.model.state_count;
   exchange(at, (void *)magic, sizeof magic);
   exchange_number(at, VERSION);
-  exchange_number(at, (int64_t)onnxc_program_model_identity);
+  exchange_number(at, (int64_t)onnxc_program.state.model_identity);
   exchange_number(at, hash_of_names());
   exchange_number(at, count);
   for (int32_t i = 0; i < count; ++i) {
-    const onnxc_port *port = onnxc_program_model.state[i];
+    const onnxc_port *port = onnxc_program.model.state[i];
     exchange_number(at, port->type);
     exchange_number(at, port->rank);
     for (int32_t axis = 0; axis < port->rank; ++axis)
@@ -79,7 +79,7 @@ static void write_state(const onnxc_context *context, cursor *at) {
 onnxc_status save_state(onnxc_context *context, void *buffer, size_t capacity,
                         size_t *bytes) {
   forget_failure(context);
-  if (onnxc_program_model.state_count == 0)
+  if (onnxc_program.model.state_count == 0)
     return lack_state(context);
   cursor at = {buffer, 0, capacity, true};
   write_state(context, &at);
@@ -129,7 +129,7 @@ static bool read_shape(onnxc_context *context, cursor *at,
 
 // Without `copies` it only checks.
 static bool read_tensors(onnxc_context *context, cursor at, bool copies) {
-  const onnxc_model *model = &onnxc_program_model;
+  const onnxc_model *model = &onnxc_program.model;
   for (int32_t i = 0; i < model->dim_count; ++i)
     context->dims[i] = -1;
   for (int32_t i = 0; i < model->state_count; ++i) {
@@ -150,7 +150,7 @@ static bool check_origin(onnxc_context *context, cursor *at) {
   int64_t identity = exchange_number(at, 0), names = exchange_number(at, 0);
   if (is_cut_off(context, at))
     return false;
-  if (identity != (int64_t)onnxc_program_model_identity)
+  if (identity != (int64_t)onnxc_program.state.model_identity)
     return fail(context, ONNXC_INVALID_INPUT,
                 "the state was saved by another model, or by this one with "
                 "other weights");
@@ -161,7 +161,7 @@ static bool check_origin(onnxc_context *context, cursor *at) {
 }
 
 static bool read_state(onnxc_context *context, cursor at) {
-  const onnxc_model *model = &onnxc_program_model;
+  const onnxc_model *model = &onnxc_program.model;
   int64_t expected = 0, start = exchange_number(&at, 0),
           version = exchange_number(&at, 0);
   copy_bytes(&expected, magic, sizeof magic);
@@ -196,7 +196,7 @@ static bool read_state(onnxc_context *context, cursor at) {
 onnxc_status restore_state(onnxc_context *context, const void *saved,
                            size_t bytes) {
   forget_failure(context);
-  if (onnxc_program_model.state_count == 0)
+  if (onnxc_program.model.state_count == 0)
     return lack_state(context);
   return read_state(context, (cursor){(char *)saved, 0, bytes, false})
              ? ONNXC_OK

@@ -7,14 +7,15 @@
 #include "Runtime.h"
 
 static bool is_appended(int32_t i) {
-  return onnxc_program_rooms[i].offsets[0] == onnxc_program_rooms[i].offsets[1];
+  return onnxc_program.state.buffers[i].offsets[0] ==
+         onnxc_program.state.buffers[i].offsets[1];
 }
 
 static void reset(onnxc_context *context) {
-  const onnxc_model *model = &onnxc_program_model;
+  const onnxc_model *model = &onnxc_program.model;
   for (int32_t i = 0; i < model->dim_count; ++i)
     context->kept_dims[i] =
-        onnxc_program_is_length[i] ? model->dims[i].min : -1;
+        onnxc_program.state.is_length[i] ? model->dims[i].min : -1;
   context->is_state_new = true;
   for (int32_t i = 0; i < model->state_count; ++i) {
     const onnxc_port *port = model->state[i];
@@ -29,7 +30,7 @@ static void reset(onnxc_context *context) {
 }
 
 bool open_state(onnxc_context *context) {
-  const onnxc_model *model = &onnxc_program_model;
+  const onnxc_model *model = &onnxc_program.model;
   if (model->state_count == 0)
     return true;
   context->state =
@@ -43,14 +44,14 @@ bool open_state(onnxc_context *context) {
 
 static const int64_t *dims_after(const onnxc_context *context) {
   const int64_t *slot = &context->slots[ONNXC_SLOT_OUTPUT_SHAPES];
-  for (int32_t i = 0; i < onnxc_program_model.output_count; ++i)
-    if (onnxc_program_model.outputs[i]->rank > 0)
-      slot += onnxc_program_model.outputs[i]->rank;
+  for (int32_t i = 0; i < onnxc_program.model.output_count; ++i)
+    if (onnxc_program.model.outputs[i]->rank > 0)
+      slot += onnxc_program.model.outputs[i]->rank;
   return slot;
 }
 
 bool bind_state(onnxc_context *context) {
-  const onnxc_model *model = &onnxc_program_model;
+  const onnxc_model *model = &onnxc_program.model;
   if (model->state_count == 0)
     return true;
   const int64_t *after = dims_after(context);
@@ -69,13 +70,14 @@ bool bind_state(onnxc_context *context) {
   for (int32_t i = 0; i < model->state_count; ++i) {
     *port++ = room_of(context, i);
     if (!is_appended(i))
-      *port++ = context->state + onnxc_program_rooms[i].offsets[!context->turn];
+      *port++ = context->state +
+                onnxc_program.state.buffers[i].offsets[!context->turn];
   }
   return true;
 }
 
 void advance_state(onnxc_context *context) {
-  const onnxc_model *model = &onnxc_program_model;
+  const onnxc_model *model = &onnxc_program.model;
   for (int32_t i = 0; i < model->state_count; ++i)
     for (int32_t axis = 0; axis < model->state[i]->rank; ++axis) {
       int64_t index = model->state[i]->shape[axis].index;
@@ -87,17 +89,17 @@ void advance_state(onnxc_context *context) {
 }
 
 int64_t state_length(const onnxc_context *context) {
-  if (onnxc_program_model.state_count == 0)
+  if (onnxc_program.model.state_count == 0)
     return -1;
   int64_t length = 0;
-  for (int32_t i = 0; i < onnxc_program_model.dim_count; ++i)
-    if (onnxc_program_is_length[i] && context->kept_dims[i] > length)
+  for (int32_t i = 0; i < onnxc_program.model.dim_count; ++i)
+    if (onnxc_program.state.is_length[i] && context->kept_dims[i] > length)
       length = context->kept_dims[i];
   return length;
 }
 
 static bool cut_back(onnxc_context *context, int64_t length) {
-  const onnxc_model *model = &onnxc_program_model;
+  const onnxc_model *model = &onnxc_program.model;
   int64_t now = state_length(context);
   if (length < 0 || length > now)
     return fail(context, ONNXC_INVALID_ARGUMENT,
@@ -108,19 +110,19 @@ static bool cut_back(onnxc_context *context, int64_t length) {
                   "each run replaces the state '%s', so it cannot be cut back",
                   model->state[i]->name);
   for (int32_t i = 0; i < model->dim_count; ++i)
-    if (onnxc_program_is_length[i] &&
+    if (onnxc_program.state.is_length[i] &&
         context->kept_dims[i] - (now - length) < model->dims[i].min)
       return fail(context, ONNXC_INVALID_ARGUMENT,
                   "the state's %s is too short to lose %d", model->dims[i].name,
                   now - length);
   for (int32_t i = 0; i < model->dim_count; ++i)
-    context->kept_dims[i] -= onnxc_program_is_length[i] * (now - length);
+    context->kept_dims[i] -= onnxc_program.state.is_length[i] * (now - length);
   return true;
 }
 
 onnxc_status rewind_state(onnxc_context *context, int64_t length) {
   forget_failure(context);
-  if (onnxc_program_model.state_count == 0)
+  if (onnxc_program.model.state_count == 0)
     return lack_state(context);
   if (length == 0)
     reset(context);

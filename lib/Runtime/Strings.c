@@ -34,11 +34,12 @@ static struct string_entry *entry_for(string_table *table, uint64_t number) {
 static onnxc_string find_text(const onnxc_context *context, uint64_t number) {
   if (number == 0)
     return (onnxc_string){"", 0};
-  for (int64_t lo = 0, hi = onnxc_program_string_count; lo < hi;) {
+  for (int64_t lo = 0, hi = onnxc_program.strings.count; lo < hi;) {
     int64_t middle = (lo + hi) / 2;
-    const onnxc_known_string *known = &onnxc_program_strings[middle];
+    const onnxc_known_string *known = &onnxc_program.strings.by_number[middle];
     if (known->number == number)
-      return (onnxc_string){onnxc_program_text + known->offset, known->length};
+      return (onnxc_string){onnxc_program.strings.text + known->offset,
+                            known->length};
     if (known->number < number)
       lo = middle + 1;
     else

@@ -1,5 +1,5 @@
 // Weights that are not in the artifact: mapped from their file, given by the
-// caller, or streamed. Generated code adds a weight's offset to
+// caller, or streamed. A step adds a weight's offset to
 // `context->weights`. For streamed weights that is NULL, so such a weight's
 // address is its offset.
 
@@ -8,8 +8,8 @@
 
 bool open_weights(onnxc_context *context) {
   const onnxc_options *options = &context->options;
-  context->weights = onnxc_program_weights;
-  if (!onnxc_program_model.weights_file)
+  context->weights = onnxc_program.weights.embedded;
+  if (!onnxc_program.model.weights_file)
     return (!options->weights && !options->weights_path) ||
            fail(
                context, ONNXC_INVALID_ARGUMENT,
@@ -27,16 +27,16 @@ bool open_weights(onnxc_context *context) {
 void close_weights(onnxc_context *context) {
   if (context->mapping)
     system_unmap(context->mapping,
-                 HEADER_BYTES + onnxc_program_model.weights_bytes);
+                 HEADER_BYTES + onnxc_program.model.weights_bytes);
   if (context->weights_file >= 0)
     system_close(context->weights_file);
   release(&context->options, context->weights_checks);
 }
 
 // Streamed weights are checked as they are fetched.
-void onnxc_runtime_use_weights(onnxc_context *context, int64_t offset,
-                               int64_t bytes) {
-  if (onnxc_program_model.weights_file && !onnxc_program_streams_weights)
+void check_weights_range(onnxc_context *context, int64_t offset,
+                         int64_t bytes) {
+  if (onnxc_program.model.weights_file && !onnxc_program.weights.are_streamed)
     check_blocks(context, context->weights + offset, offset, bytes);
 }
 

@@ -18,7 +18,7 @@ typedef struct weights_checks {
 } weights_checks;
 
 static inline uint64_t block_words(void) {
-  return onnxc_program_model.weights_bytes / onnxc_program_weights_block_bytes /
+  return onnxc_program.model.weights_bytes / onnxc_program.weights.block_bytes /
              32 +
          1;
 }

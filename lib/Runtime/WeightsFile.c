@@ -11,7 +11,7 @@ enum { WEIGHTS_VERSION = 1 };
 
 static bool check_header(onnxc_context *context, const char *name,
                          const weights_header *header, uint64_t size) {
-  uint64_t needed = HEADER_BYTES + onnxc_program_model.weights_bytes;
+  uint64_t needed = HEADER_BYTES + onnxc_program.model.weights_bytes;
   for (size_t i = 0; i < sizeof header->magic; ++i)
     if (header->magic[i] != "onnxcwts"[i])
       return fail(context, ONNXC_INVALID_ARGUMENT,
@@ -21,8 +21,8 @@ static bool check_header(onnxc_context *context, const char *name,
                 "'%s' has version %d, and this artifact knows up to %d", name,
                 header->version, (int64_t)WEIGHTS_VERSION);
   if (size >= sizeof *header &&
-      (header->identity != onnxc_program_weights_identity ||
-       header->bytes != onnxc_program_model.weights_bytes))
+      (header->identity != onnxc_program.weights.identity ||
+       header->bytes != onnxc_program.model.weights_bytes))
     return fail(context, ONNXC_INVALID_ARGUMENT,
                 "'%s' has the weights of another model, or of another compile",
                 name);
@@ -50,21 +50,21 @@ static int64_t open_staged_or_final(const char *path) {
   copy_bytes(staged + length, suffix, sizeof suffix);
   for (int i = 0; i < 16; ++i)
     staged[length + 16 - i] =
-        digits[onnxc_program_weights_identity >> 4 * i & 15];
+        digits[onnxc_program.weights.identity >> 4 * i & 15];
   int64_t file = system_open(staged);
   return file >= 0 ? file : system_open(path);
 }
 
 // The first place that has these weights, or else one that has others.
 static const char *find_file(char room[MAX_PATH]) {
-  const char *name = onnxc_program_model.weights_file, *path = NULL;
+  const char *name = onnxc_program.model.weights_file, *path = NULL;
   int32_t foreign = -1;
   for (int32_t place = 0; (path = system_path_beside_code(room, name, place));
        ++place) {
     int64_t file = open_staged_or_final(path);
     if (file < 0)
       continue;
-    bool is_ours = header_of(file).identity == onnxc_program_weights_identity;
+    bool is_ours = header_of(file).identity == onnxc_program.weights.identity;
     system_close(file);
     if (is_ours)
       return path;
@@ -117,10 +117,10 @@ bool open_weights_file(onnxc_context *context) {
   if (context->weights_file < 0)
     return fail(context, ONNXC_INVALID_ARGUMENT,
                 "cannot open the weights file '%s'", path);
-  if (!check_file(context, path) || onnxc_program_streams_weights)
+  if (!check_file(context, path) || onnxc_program.weights.are_streamed)
     return !stopped(context);
   context->mapping = system_map(
-      context->weights_file, HEADER_BYTES + onnxc_program_model.weights_bytes);
+      context->weights_file, HEADER_BYTES + onnxc_program.model.weights_bytes);
   if (!context->mapping)
     return fail(context, ONNXC_OUT_OF_RESOURCES,
                 "cannot map the weights file '%s'", path);
@@ -138,7 +138,7 @@ bool open_weights_in_memory(onnxc_context *context) {
   if ((uintptr_t)options->weights % sizeof(uint64_t) != 0)
     return fail(context, ONNXC_INVALID_ARGUMENT,
                 "the weights are not aligned to 8 bytes");
-  if (!onnxc_program_streams_weights)
+  if (!onnxc_program.weights.are_streamed)
     context->weights = (const char *)options->weights + HEADER_BYTES;
   return check_header(context, context->weights_checks->name, &header,
                       options->weights_bytes);
@@ -157,7 +157,7 @@ bool read_weights(onnxc_context *context, void *to, uint64_t offset,
 }
 
 static bool has_file(const onnxc_context *context) {
-  return onnxc_program_model.weights_file && context->weights_file >= 0;
+  return onnxc_program.model.weights_file && context->weights_file >= 0;
 }
 
 bool check_weights_before_run(onnxc_context *context) {

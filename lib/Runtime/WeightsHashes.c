@@ -49,20 +49,20 @@ static uint64_t least(uint64_t a, uint64_t b) { return a < b ? a : b; }
 // Streamed weights are in memory only from `begin` to `end`.
 static void check_block(onnxc_context *context, uint64_t block,
                         const char *content, uint64_t begin, uint64_t end) {
-  uint64_t first = block * onnxc_program_weights_block_bytes,
-           last = least(first + onnxc_program_weights_block_bytes,
-                        onnxc_program_model.weights_bytes),
+  uint64_t first = block * onnxc_program.weights.block_bytes,
+           last = least(first + onnxc_program.weights.block_bytes,
+                        onnxc_program.model.weights_bytes),
            hash = 0;
   for (uint64_t at = first; at < last; at += PAGE_BYTES) {
     uint64_t bytes = least(PAGE_BYTES, last - at);
-    bool is_at_hand =
-        !onnxc_program_streams_weights || (begin <= at && at + bytes <= end);
+    bool is_at_hand = !onnxc_program.weights.are_streamed ||
+                      (begin <= at && at + bytes <= end);
     hash = hash * prime1 +
            (is_at_hand ? hash_page(content + (int64_t)(at - begin), bytes)
                        : hash_stored_page(context, at, bytes));
   }
   weights_checks *checks = context->weights_checks;
-  if (hash == onnxc_program_weights_hashes[block])
+  if (hash == onnxc_program.weights.hashes[block])
     atomic_fetch_or_explicit(&checks->is_block_sound[block / 32],
                              1U << block % 32, memory_order_relaxed);
   else
@@ -73,8 +73,8 @@ static void check_block(onnxc_context *context, uint64_t block,
 
 void check_blocks(onnxc_context *context, const char *content, uint64_t offset,
                   uint64_t bytes) {
-  uint64_t size = onnxc_program_weights_block_bytes,
-           end = least(offset + bytes, onnxc_program_model.weights_bytes);
+  uint64_t size = onnxc_program.weights.block_bytes,
+           end = least(offset + bytes, onnxc_program.model.weights_bytes);
   for (uint64_t block = offset / size;
        offset < end && block * size < end && !stopped(context); ++block) {
     uint32_t word = atomic_load_explicit(

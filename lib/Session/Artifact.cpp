@@ -1,7 +1,7 @@
 #include "lib/Session/Artifact.h"
 
-#include "lib/Artifact/Link.h"
 #include "lib/Artifact/Output.h"
+#include "lib/Artifact/Platform.h"
 #include "lib/Import/File.h"
 #include "lib/Support/Error.h"
 #include "llvm/BinaryFormat/Magic.h"
@@ -85,9 +85,11 @@ Artifact::Artifact(StringRef path) : ownPath(path) {
     std::ignore = llvm::sys::fs::make_absolute(shared);
   } else {
     shared = folder.emplace().path("model.so");
-    linkShared(/*triple=*/"", path, findEntry(asText(file), path), shared,
-               "model.so",
-               /*hasCustomOps=*/false);
+    Platform::create("")->link({.kind = OutputKind::SharedLibrary,
+                                .inputs = {path.str()},
+                                .entry = findEntry(asText(file), path),
+                                .libraryName = "model.so",
+                                .output = std::string(shared)});
   }
 
   void *handle = dlopen(shared.c_str(), RTLD_NOW | RTLD_LOCAL);

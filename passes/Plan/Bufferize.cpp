@@ -105,8 +105,8 @@ void Bufferizer::launch(Region &body, ArrayRef<Access> accesses,
   });
   Size bytes = devices.workspaceOf(plan::findAnchor(body), streams);
   OpBuilder outside(model);
-  auto kernel =
-      plan::KernelOp::create(outside, b.getLoc(), "", b.getArrayAttr(layouts));
+  auto kernel = plan::KernelOp::create(
+      outside, b.getLoc(), "", b.getArrayAttr(layouts), /*entries=*/nullptr);
   kernel.getBody().takeBody(body);
   plan::setDevice(kernel, device);
   if (Type precision = precisionOf(model))

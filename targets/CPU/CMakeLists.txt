@@ -1,11 +1,10 @@
 onnxc_layer(onnxcCPU USES onnxcTargetCommon SOURCES
   Codegen.cpp
-  EmitProgram.cpp
+  EmitKernels.cpp
   Function.cpp
   Kernel.cpp
   Machine.cpp
   Masks.cpp
-  Measure.cpp
   Microkernels/ArmDot.cpp
   Microkernels/Emit.cpp
   Microkernels/Fma.cpp
@@ -16,7 +15,6 @@ onnxc_layer(onnxcCPU USES onnxcTargetCommon SOURCES
   Microkernels/X86Vnni.cpp
   Needs.cpp
   Polls.cpp
-  Steps.cpp
   Strategies/AttentionRows.cpp
   Strategies/AttentionTiles.cpp
   Strategies/BlockMatMul.cpp

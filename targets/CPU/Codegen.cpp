@@ -1,4 +1,4 @@
-// From the llvm dialect to machine code.
+#include "targets/CPU/Codegen.h"
 
 #include "lib/Support/Error.h"
 #include "mlir/Target/LLVMIR/Dialect/Builtin/BuiltinToLLVMIRTranslation.h"
@@ -6,26 +6,30 @@
 #include "mlir/Target/LLVMIR/Export.h"
 #include "targets/CPU/Masks.h"
 #include "targets/CPU/Polls.h"
-#include "targets/CPU/Target.h"
+#include "targets/Common/Lowering.h"
 #include "llvm/IR/Module.h"
 #include "llvm/Target/TargetMachine.h"
 
 namespace onnxc::cpu {
 
+void registerTranslations(MLIRContext &context) {
+  registerBuiltinDialectTranslation(context);
+  registerLLVMDialectTranslation(context);
+}
+
 std::unique_ptr<llvm::Module> translate(ModuleOp module, const Machine &machine,
+                                        uint64_t statusOffset,
                                         llvm::LLVMContext &context) {
-  registerBuiltinDialectTranslation(*module.getContext());
-  registerLLVMDialectTranslation(*module.getContext());
   std::unique_ptr<llvm::Module> result =
-      translateModuleToLLVMIR(module, context, "model");
+      translateModuleToLLVMIR(module, context, "kernels");
   if (!result)
-    invalid("internal error: the program cannot be translated to LLVM");
-  adopt(*result, machine);
-  expandPolls(*result);
+    invalid("internal error: the kernels cannot be translated to LLVM");
+  retarget(*result, machine);
+  expandPolls(*result, statusOffset);
   return result;
 }
 
-void adopt(llvm::Module &module, const Machine &machine) {
+void retarget(llvm::Module &module, const Machine &machine) {
   module.setTargetTriple(llvm::Triple(machine.triple));
   module.setDataLayout(machine.createCodeGenerator()->createDataLayout());
   for (llvm::Function &function : module) {

@@ -1,35 +1,36 @@
 #include "targets/CPU/Function.h"
 
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/Support/BLAKE3.h"
+
 namespace onnxc::cpu {
 
-LLVM::LLVMFuncOp Program::declare(StringRef name, StringRef signature,
-                                  Type result) {
-  LLVM::LLVMFuncOp &function = functions[name];
-  if (function)
+LLVM::LLVMFuncOp KernelModule::declare(StringRef name, StringRef signature,
+                                       Type result) {
+  if (auto function = op->lookupSymbol<LLVM::LLVMFuncOp>(name))
     return function;
-  auto b = ImplicitLocOpBuilder::atBlockEnd(module.getLoc(), module.getBody());
+  auto b = ImplicitLocOpBuilder::atBlockEnd(op->getLoc(), op->getBody());
   auto parameters = llvm::map_to_vector(signature, [&](char kind) -> Type {
     return kind == 'p' ? Type(b.getType<LLVM::LLVMPointerType>())
                        : b.getI64Type();
   });
-  function = LLVM::LLVMFuncOp::create(
+  return LLVM::LLVMFuncOp::create(
       b, name,
       LLVM::LLVMFunctionType::get(
           result ? result : b.getType<LLVM::LLVMVoidType>(), parameters));
-  return function;
 }
 
-LLVM::GlobalOp Program::constant(StringRef bytes) {
-  LLVM::GlobalOp &global = constants[bytes];
-  if (global)
+LLVM::GlobalOp KernelModule::constant(StringRef bytes) {
+  std::string name =
+      "constant." +
+      llvm::toHex(llvm::BLAKE3::hash<16>(llvm::arrayRefFromStringRef(bytes)));
+  if (auto global = op->lookupSymbol<LLVM::GlobalOp>(name))
     return global;
-  auto b = ImplicitLocOpBuilder::atBlockEnd(module.getLoc(), module.getBody());
-  global = LLVM::GlobalOp::create(
+  auto b = ImplicitLocOpBuilder::atBlockEnd(op->getLoc(), op->getBody());
+  return LLVM::GlobalOp::create(
       b, LLVM::LLVMArrayType::get(b.getI8Type(), bytes.size()),
-      /*isConstant=*/true, LLVM::Linkage::Private,
-      formatv("constant{0}", constants.size()).str(), b.getStringAttr(bytes),
+      /*isConstant=*/true, LLVM::Linkage::Private, name, b.getStringAttr(bytes),
       /*alignment=*/sizeof(float));
-  return global;
 }
 
 static Block *addEntry(LLVM::LLVMFuncOp function) {
@@ -37,19 +38,13 @@ static Block *addEntry(LLVM::LLVMFuncOp function) {
   return function.addEntryBlock(b);
 }
 
-Function::Function(Program &program, LLVM::LLVMFuncOp function)
+Function::Function(KernelModule &module, LLVM::LLVMFuncOp function)
     : Emitter(function.getLoc(), addEntry(function)), function(function),
-      program(program) {}
+      module(module) {}
 
-Ptr Function::addressOfSymbol(const Size::Atom &symbol) {
-  return pointer(argument(1), getI64Type()) +
-         program.symbols.lookup(symbol.name);
-}
-
-void Function::setSymbol(const Size &symbol, Int value) {
-  auto [lo, hi] = symbol.bounds();
-  store(min(max(value, static_cast<int64_t>(lo)), static_cast<int64_t>(hi)),
-        addressOfSymbol(*symbol.asSymbol()));
+Value Function::valueOf(const Size::Atom &symbol) {
+  return load(getI64Type(), pointer(argument(1), getI64Type()) +
+                                module.symbols.lookup(symbol.name));
 }
 
 Value Function::callRuntime(StringRef name, ValueRange arguments, Type result) {
@@ -58,10 +53,10 @@ Value Function::callRuntime(StringRef name, ValueRange arguments, Type result) {
   std::string signature;
   for (Value value : all)
     signature += value.getType() == pointerType() ? 'p' : 'i';
-  return LLVM::CallOp::create(*this,
-                              program.declare(("onnxc_runtime_" + name).str(),
-                                              signature, result),
-                              all)
+  return LLVM::CallOp::create(
+             *this,
+             module.declare(("onnxc_runtime_" + name).str(), signature, result),
+             all)
       .getResult();
 }
 
@@ -72,12 +67,12 @@ void Function::reject(StringRef node, StringRef message, Int first,
 
 Value Function::text(StringRef content) {
   return LLVM::AddressOfOp::create(*this,
-                                   program.constant(content.str() + '\0'));
+                                   module.constant(content.str() + '\0'));
 }
 
 Ptr Function::zeros(int64_t count) {
   std::string bytes(llvm::PowerOf2Ceil(count + 1) * sizeof(float), 0);
-  return pointer(LLVM::AddressOfOp::create(*this, program.constant(bytes)),
+  return pointer(LLVM::AddressOfOp::create(*this, module.constant(bytes)),
                  getF32Type());
 }
 

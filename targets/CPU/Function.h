@@ -1,4 +1,4 @@
-// A function of the generated program, and its calls into the runtime.
+// A generated function, and its calls into the runtime.
 
 #pragma once
 
@@ -8,35 +8,30 @@
 
 namespace onnxc::cpu {
 
-/// What all functions of one program share.
-class Program {
+/// The module that a kernel is emitted into. Each kernel has its own, so that
+/// several threads can emit at once.
+class KernelModule {
 public:
-  Program(ModuleOp module, llvm::StringMap<int64_t> symbols)
-      : module(module), symbols(std::move(symbols)) {}
+  KernelModule(Location location, const llvm::StringMap<int64_t> &symbols)
+      : op(ModuleOp::create(location)), symbols(symbols) {}
 
   /// Adds a function. In `signature`, each `p` is a pointer and each `i` an
   /// i64.
   LLVM::LLVMFuncOp declare(StringRef name, StringRef signature,
                            Type result = {});
-  /// A constant array with these bytes.
+  /// A constant array with these bytes, which are all that its name depends on.
   LLVM::GlobalOp constant(StringRef bytes);
 
-  ModuleOp module;
-  /// Where the value of each lies among the dimensions of a run.
-  const llvm::StringMap<int64_t> symbols;
-  /// Ends the name of each kernel, and of each part of a run.
-  std::string suffix;
-
-private:
-  llvm::StringMap<LLVM::LLVMFuncOp> functions;
-  llvm::StringMap<LLVM::GlobalOp> constants;
+  OwningOpRef<ModuleOp> op;
+  /// Where the value of each lies among the symbols of a run.
+  const llvm::StringMap<int64_t> &symbols;
 };
 
-/// Each function takes the context and the dimensions first.
+/// Each function takes the context and the symbols first.
 class Function : public Emitter {
 public:
-  Function(Program &program, StringRef name, StringRef signature)
-      : Function(program, program.declare(name, signature)) {}
+  Function(KernelModule &module, StringRef name, StringRef signature)
+      : Function(module, module.declare(name, signature)) {}
 
   Value argument(unsigned position) { return function.getArgument(position); }
   Type pointerType() { return getType<LLVM::LLVMPointerType>(); }
@@ -50,23 +45,15 @@ public:
   /// As many floats that are all zero.
   Ptr zeros(int64_t count);
 
-  /// Stores the value, within the symbol's bounds. Sizes that have been
-  /// evaluated keep the old one until `forgetSizes`.
-  void setSymbol(const Size &symbol, Int value);
-  using Emitter::forgetSizes;
-
   void finish() { LLVM::ReturnOp::create(*this, ValueRange()); }
 
   LLVM::LLVMFuncOp function;
 
 private:
-  Ptr addressOfSymbol(const Size::Atom &symbol);
-  Value valueOf(const Size::Atom &symbol) override {
-    return load(getI64Type(), addressOfSymbol(symbol));
-  }
-  Function(Program &program, LLVM::LLVMFuncOp function);
+  Value valueOf(const Size::Atom &symbol) override;
+  Function(KernelModule &module, LLVM::LLVMFuncOp function);
 
-  Program &program;
+  KernelModule &module;
 };
 
 } // namespace onnxc::cpu

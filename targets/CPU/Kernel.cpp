@@ -2,12 +2,12 @@
 
 namespace onnxc::cpu {
 
-Kernel::Kernel(Program &program, plan::KernelOp op, const Machine &machine)
-    : Function(program, op.getName().str() + program.suffix, "pppiip"),
-      Tensors(*this, op, machine.lanes), machine(machine),
-      begin(wrap(argument(3))), end(wrap(argument(4))),
+Kernel::Kernel(KernelModule &module, StringRef name, plan::KernelOp op,
+               const Machine &machine)
+    : Function(module, name, "pppiip"), Tensors(*this, op, machine.lanes),
+      machine(machine), begin(wrap(argument(3))), end(wrap(argument(4))),
       workspace(pointer(argument(5), getF32Type())) {
-  function.setLinkage(LLVM::Linkage::Internal);
+  function.setVisibility_(LLVM::Visibility::Hidden);
   function.setTargetCpu(machine.cpu);
   convertsF16 =
       machine.has("f16c") || machine.architecture == Architecture::Arm64;

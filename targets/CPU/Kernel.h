@@ -1,4 +1,4 @@
-// A function of type `onnxc_kernel`, being emitted.
+// A function of type `onnxc_kernel_function`, being emitted.
 
 #pragma once
 
@@ -10,7 +10,8 @@ namespace onnxc::cpu {
 
 class Kernel : public Function, public Tensors {
 public:
-  Kernel(Program &program, plan::KernelOp op, const Machine &machine);
+  Kernel(KernelModule &module, StringRef name, plan::KernelOp op,
+         const Machine &machine);
 
   const Machine &machine;
   /// The tasks to do, and this thread's scratch memory.

@@ -35,11 +35,11 @@ static Machine withFeatures(Machine machine) {
 }
 
 /// With NEON, which all of them have. The default is the first of the line.
-static Machine describeArm(StringRef cpu) {
+static Machine describeArm(StringRef triple, StringRef cpu) {
   if (!cpu.empty() && !llvm::AArch64::parseCpu(cpu))
     wrongUsage("unknown CPU '{0}'; the names are clang's, as cortex-a76", cpu);
   return withFeatures({.architecture = Architecture::Arm64,
-                       .triple = "aarch64-unknown-linux-gnu",
+                       .triple = triple.str(),
                        .cpu = cpu.empty() ? "generic" : cpu.str(),
                        .features = "",
                        .lanes = 4,
@@ -59,11 +59,11 @@ static Machine describeScalar(Architecture architecture, std::string triple,
                        .cacheBytes = 512 << 10});
 }
 
-static Machine describeRiscV(StringRef cpu) {
+static Machine describeRiscV(StringRef triple, StringRef cpu) {
   cpu = cpu.empty() ? "generic-rv64" : cpu;
   if (!llvm::RISCV::parseCPU(cpu, /*IsRV64=*/true))
     wrongUsage("unknown CPU '{0}'; the names are clang's, as sifive-u74", cpu);
-  return describeScalar(Architecture::RiscV, "riscv64-unknown-linux-gnu", cpu,
+  return describeScalar(Architecture::RiscV, triple.str(), cpu,
                         "+m,+a,+f,+d,+c");
 }
 
@@ -95,7 +95,7 @@ static Machine describeCortexM(const llvm::Triple &triple, StringRef cpu) {
                         cpu, isHard ? "-mve" : "+soft-float,-fpregs");
 }
 
-static Machine describeX86(StringRef cpu) {
+static Machine describeX86(StringRef triple, StringRef cpu) {
   bool isHost = cpu.empty() || cpu == "native";
   if (!isHost &&
       llvm::X86::parseArchX86(cpu, /*Only64Bit=*/true) == llvm::X86::CK_None)
@@ -104,7 +104,7 @@ static Machine describeX86(StringRef cpu) {
         cpu);
 
   Machine machine =
-      withFeatures({Architecture::X86, "x86_64-unknown-linux-gnu",
+      withFeatures({Architecture::X86, triple.str(),
                     (isHost ? llvm::sys::getHostCPUName() : cpu).str(),
                     isHost ? hostFeatures() : ""});
   if (!machine.has("sse4.2"))
@@ -120,25 +120,19 @@ Machine Machine::describe(StringRef triple, StringRef cpu) {
   using llvm::Triple;
   Triple parsed(Triple::normalize(triple.empty() ? llvm::sys::getProcessTriple()
                                                  : triple));
-  if (parsed.isOSLinux() &&
-      llvm::is_contained({Triple::GNU, Triple::UnknownEnvironment},
-                         parsed.getEnvironment())) {
-    if (parsed.getArch() == Triple::x86_64)
-      return describeX86(cpu);
-    if (parsed.getArch() == Triple::aarch64)
-      return describeArm(cpu);
-    if (parsed.getArch() == Triple::riscv64)
-      return describeRiscV(cpu);
-  }
-  if (llvm::is_contained({Triple::arm, Triple::thumb}, parsed.getArch()) &&
-      parsed.isOSUnknown() &&
-      llvm::is_contained({Triple::EABI, Triple::EABIHF},
-                         parsed.getEnvironment()))
+  switch (parsed.getArch()) {
+  case Triple::x86_64:
+    return describeX86(parsed.str(), cpu);
+  case Triple::aarch64:
+    return describeArm(parsed.str(), cpu);
+  case Triple::riscv64:
+    return describeRiscV(parsed.str(), cpu);
+  case Triple::arm:
+  case Triple::thumb:
     return describeCortexM(parsed, cpu);
-  unsupported("the triple '{0}' is not supported; x86_64-linux-gnu, "
-              "aarch64-linux-gnu, riscv64-linux-gnu, arm-none-eabi and "
-              "arm-none-eabihf are",
-              triple);
+  default:
+    unsupported("the processor of the triple '{0}' is not supported", triple);
+  }
 }
 
 std::vector<Machine> Machine::describeAll(StringRef triple, StringRef cpus) {

@@ -41,8 +41,8 @@ namespace {
 /// it runs. That is infinite for a loop that polls.
 class PollInserter {
 public:
-  PollInserter(Program &program, LLVM::LLVMFuncOp kernel)
-      : program(program), context(kernel.getArgument(0)),
+  PollInserter(KernelModule &module, LLVM::LLVMFuncOp kernel)
+      : module(module), context(kernel.getArgument(0)),
         b(kernel.getLoc(), kernel.getContext()) {}
 
   double visitRegions(Operation *op) {
@@ -58,11 +58,11 @@ private:
   double visit(Operation *op);
   void pollAtStartOf(Block *block) {
     b.setInsertionPointToStart(block);
-    LLVM::CallOp::create(b, program.declare(pollPlaceholder, "p"), context);
+    LLVM::CallOp::create(b, module.declare(pollPlaceholder, "p"), context);
   }
   Block *stripMine(scf::ForOp loop, int64_t length);
 
-  Program &program;
+  KernelModule &module;
   Value context;
   ImplicitLocOpBuilder b;
 };
@@ -114,11 +114,11 @@ Block *PollInserter::stripMine(scf::ForOp loop, int64_t length) {
   return outer.getBody();
 }
 
-void insertPolls(Program &program, LLVM::LLVMFuncOp kernel) {
-  PollInserter(program, kernel).visitRegions(kernel);
+void insertPolls(KernelModule &module, LLVM::LLVMFuncOp kernel) {
+  PollInserter(module, kernel).visitRegions(kernel);
 }
 
-void expandPolls(llvm::Module &module) {
+void expandPolls(llvm::Module &module, uint64_t statusOffset) {
   llvm::Function *placeholder = module.getFunction(pollPlaceholder);
   if (!placeholder)
     return;
@@ -127,10 +127,10 @@ void expandPolls(llvm::Module &module) {
   while (!placeholder->use_empty()) {
     auto *call = cast<llvm::CallInst>(placeholder->user_back());
     llvm::IRBuilder<> b(call);
-    // In the context, the status follows one pointer.
-    llvm::LoadInst *status = b.CreateLoad(
-        b.getInt32Ty(),
-        b.CreateConstGEP1_32(b.getPtrTy(), call->getArgOperand(0), 1));
+    llvm::LoadInst *status =
+        b.CreateLoad(b.getInt32Ty(),
+                     b.CreateConstGEP1_64(b.getInt8Ty(), call->getArgOperand(0),
+                                          statusOffset));
     status->setAtomic(llvm::AtomicOrdering::Monotonic);
     llvm::ReplaceInstWithInst(
         llvm::SplitBlockAndInsertIfThen(b.CreateIsNotNull(status),

@@ -18,9 +18,10 @@ namespace onnxc::cpu {
 /// Adds polls to the loops of a finished kernel, so that at most a few hundred
 /// thousand ops lie between two. Loops that are proved shorter stay as they
 /// are.
-void insertPolls(Program &program, LLVM::LLVMFuncOp kernel);
+void insertPolls(KernelModule &module, LLVM::LLVMFuncOp kernel);
 
-/// Replaces the placeholders by a load and a branch.
-void expandPolls(llvm::Module &module);
+/// Replaces the placeholders by a load from this offset in the context, and a
+/// branch.
+void expandPolls(llvm::Module &module, uint64_t statusOffset);
 
 } // namespace onnxc::cpu

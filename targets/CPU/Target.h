@@ -2,16 +2,11 @@
 
 #pragma once
 
+#include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/IR/BuiltinOps.h"
 #include "mlir/Pass/Pass.h"
 #include "passes/Device.h"
 #include "targets/CPU/Machine.h"
-#include "targets/Common/Lowering.h"
-
-namespace llvm {
-class LLVMContext;
-class Module;
-} // namespace llvm
 
 namespace onnxc::cpu {
 
@@ -61,31 +56,13 @@ public:
   const Machine machine;
 };
 
-/// From a finished plan to loops over vectors, and the functions that
-/// lib/Runtime/Program.h expects. The plan is for the first target, and each
-/// gets its own kernels.
-std::unique_ptr<Pass> createEmitProgram(ArrayRef<const CpuTarget *> targets);
+/// Generates the kernels of a finished plan as loops over vectors, in nested
+/// modules that LLVM can compile apart from each other. The plan is for the
+/// first target, and each target gets its own code.
+std::unique_ptr<Pass> createEmitKernels(ArrayRef<const CpuTarget *> targets);
 
-/// The function that launches the kernels. For each target but the first, its
-/// name and theirs have a suffix.
-constexpr StringLiteral runFunction = "onnxc_program_run";
-inline std::string suffixFor(size_t target) {
-  return target == 0 ? "" : "." + std::to_string(target);
-}
-
-/// Set by that on the module: the array `onnxc_program_counts`.
-constexpr StringLiteral countsAttr = "cpu.counts";
-/// Keeps the function of a custom op apart from the runtime's, until those have
-/// been made internal.
-constexpr StringLiteral customOpPrefix = "onnxc.custom.";
-
-std::unique_ptr<llvm::Module> translate(ModuleOp module, const Machine &machine,
-                                        llvm::LLVMContext &context);
-/// Has the functions of a module compiled for this machine.
-void adopt(llvm::Module &module, const Machine &machine);
-void optimize(llvm::Module &module, const Machine &machine);
-enum class CodeForm : uint8_t { Object, Assembly };
-std::string generateCode(llvm::Module &module, const Machine &machine,
-                         CodeForm form);
+/// Where the value of each symbol lies among those of a run: first the model's
+/// dimensions, and then the symbols that steps give values to.
+llvm::StringMap<int64_t> symbolPositions(func::FuncOp model);
 
 } // namespace onnxc::cpu

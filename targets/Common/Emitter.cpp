@@ -56,7 +56,7 @@ Int max(In a, In b) { return Int::apply<arith::MaxSIOp>(a, b); }
 Emitter::Emitter(Location location, Block *entry)
     : ImplicitLocOpBuilder(location, entry, entry->end()), preamble(entry) {
   Block *body = &entry->getParent()->emplaceBlock();
-  sizesBefore = LLVM::BrOp::create(*this, body);
+  LLVM::BrOp::create(*this, body);
   setInsertionPointToEnd(body);
 }
 
@@ -66,7 +66,7 @@ Int Emitter::operator()(const IntOperand &operand) {
   if (auto found = sizes.find(operand.size); found != sizes.end())
     return found->second;
   InsertionGuard guard(*this);
-  setInsertionPoint(sizesBefore);
+  setInsertionPoint(preamble->getTerminator());
   Int value = evaluate(operand.size);
   return sizes[operand.size] = value;
 }
@@ -74,11 +74,6 @@ Int Emitter::operator()(const IntOperand &operand) {
 std::string Emitter::rejectionFormat(StringRef node, StringRef message) {
   return formatv("node '{0}': {1}", llvm::join(llvm::split(node, '{'), "{{"),
                  message);
-}
-
-void Emitter::forgetSizes() {
-  sizes.clear();
-  sizesBefore = LLVM::UndefOp::create(*this, getI64Type());
 }
 
 Int Emitter::evaluate(const Size &size) {

@@ -91,6 +91,8 @@ public:
   /// values.
   virtual void reject(StringRef node, StringRef message, Int first,
                       Int second) = 0;
+  /// What `onnxc_runtime_reject` takes for such a failure.
+  static std::string rejectionFormat(StringRef node, StringRef message);
 
   template <typename Op, typename... Args>
   Value make(Args &&...args) {
@@ -139,10 +141,6 @@ public:
 
 protected:
   virtual Value valueOf(const Size::Atom &symbol) = 0;
-  /// What `onnxc_runtime_reject` takes for such a failure.
-  static std::string rejectionFormat(StringRef node, StringRef message);
-  /// For when a symbol has changed: sizes are computed anew, and from here on.
-  void forgetSizes();
 
 private:
   Int evaluate(const Size &size);
@@ -150,7 +148,6 @@ private:
 
   /// Sizes are computed once, in a block that comes before all else.
   Block *preamble;
-  Operation *sizesBefore;
   struct Hash {
     size_t operator()(const Size &size) const { return hash_value(size); }
   };

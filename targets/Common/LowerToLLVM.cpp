@@ -11,6 +11,7 @@
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/Dialect/Vector/Transforms/LoweringPatterns.h"
 #include "mlir/IR/Dominance.h"
+#include "mlir/IR/Threading.h"
 #include "mlir/Transforms/CSE.h"
 #include "mlir/Transforms/DialectConversion.h"
 #include "targets/Common/Lowering.h"
@@ -32,14 +33,6 @@ struct LowerToLLVM : PassWrapper<LowerToLLVM, OperationPass<ModuleOp>> {
   }
 
   void runOnOperation() override {
-    ModuleOp module = getOperation();
-    if (failed(expandMath(module)))
-      return signalPassFailure();
-    // Generators repeat themselves freely, and conversion is dear for each op.
-    IRRewriter rewriter(&getContext());
-    DominanceInfo dominance(module);
-    eliminateCommonSubExpressions(rewriter, dominance, module);
-
     LLVMTypeConverter types(&getContext());
     RewritePatternSet patterns(&getContext());
     populateSCFToControlFlowConversionPatterns(patterns);
@@ -49,10 +42,26 @@ struct LowerToLLVM : PassWrapper<LowerToLLVM, OperationPass<ModuleOp>> {
     vector::populateVectorBroadcastLoweringPatterns(patterns);
     populateVectorToLLVMConversionPatterns(types, patterns);
     ub::populateUBToLLVMConversionPatterns(types, patterns);
+    FrozenRewritePatternSet conversions(std::move(patterns));
     LLVMConversionTarget target(getContext());
-    target.addLegalOp<ModuleOp>();
     target.addLegalDialect("gpu", "nvvm");
-    if (failed(applyFullConversion(module, target, std::move(patterns))))
+
+    SmallVector<Operation *> functions;
+    getOperation().walk<WalkOrder::PreOrder>([&](LLVM::LLVMFuncOp function) {
+      functions.push_back(function);
+      return WalkResult::skip();
+    });
+    auto lower = [&](Operation *function) {
+      if (failed(expandMath(function)))
+        return failure();
+      // Generators repeat themselves freely, and conversion is dear for each
+      // op.
+      IRRewriter rewriter(&getContext());
+      DominanceInfo dominance(function);
+      eliminateCommonSubExpressions(rewriter, dominance, function);
+      return applyFullConversion(function, target, conversions);
+    };
+    if (failed(failableParallelForEach(&getContext(), functions, lower)))
       signalPassFailure();
   }
 };

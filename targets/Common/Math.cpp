@@ -250,13 +250,13 @@ Value emitCombine(Emitter &e, Combiner combiner, Type element, Value a,
   llvm_unreachable("unknown combiner");
 }
 
-LogicalResult expandMath(ModuleOp module) {
-  RewritePatternSet patterns(module.getContext());
+LogicalResult expandMath(Operation *root) {
+  RewritePatternSet patterns(root->getContext());
   populateMathPolynomialApproximationPatterns(patterns, [](StringRef name) {
     return llvm::is_contained({"log", "tanh", "erf"}, name.rsplit('.').second);
   });
   SmallVector<Operation *> functions;
-  module.walk([&](Operation *op) {
+  root->walk([&](Operation *op) {
     if (isa<math::MathDialect>(op->getDialect()))
       functions.push_back(op);
   });
@@ -267,7 +267,7 @@ LogicalResult expandMath(ModuleOp module) {
     return failure();
 
   // A strict fma would call the C library on a machine that lacks one.
-  module.walk([](math::FmaOp op) {
+  root->walk([](math::FmaOp op) {
     OpBuilder b(op);
     op->replaceAllUsesWith(LLVM::FMulAddOp::create(b, op.getLoc(), op.getA(),
                                                    op.getB(), op.getC()));

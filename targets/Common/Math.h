@@ -24,6 +24,6 @@ Value emitCombine(Emitter &e, graph::Combiner combiner, Type element, Value a,
                   Value b);
 
 /// Replaces the elementary functions of the math dialect by polynomials.
-LogicalResult expandMath(ModuleOp module);
+LogicalResult expandMath(Operation *root);
 
 } // namespace onnxc

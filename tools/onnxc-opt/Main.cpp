@@ -5,6 +5,7 @@
 #include "mlir/Tools/mlir-opt/MlirOptMain.h"
 #include "passes/Passes.h"
 #include "targets/CPU/Microkernels/Microkernel.h"
+#include "targets/Common/Lowering.h"
 #include "llvm/Support/CommandLine.h"
 
 using namespace onnxc;
@@ -56,7 +57,7 @@ int main(int argc, char **argv) try {
   registerPass([] { return createHoistPointwise(); });
   registerPass([&] { return createGroupKernels(*target); });
   registerPass([] { return createPlanMemory(); });
-  registerPass([&] { return cpu::createEmitProgram(&target->cpu); });
+  registerPass([&] { return cpu::createEmitKernels(&target->cpu); });
   registerPass([&] { return target->cuda->createEmitPass(); });
   registerPass([] { return createChoosePrecision(); });
   registerPass([] { return createNarrowWeights(); });

@@ -16,22 +16,21 @@ static void leave(onnxc_context *context) {
 }
 
 static void release_blocks(onnxc_context *context) {
-  for (int64_t i = 0; i < onnxc_program_counts[ONNXC_COUNT_GPU_BLOCKS]; ++i)
+  for (int64_t i = 0; i < onnxc_program.dynamic.gpu_block_count; ++i)
     resize_on_gpu(context, &context->gpu->blocks[i], 0);
 }
 
 static bool fits(const onnxc_context *context, uint64_t arena_bytes) {
   uint64_t budget = context->options.cuda_memory_budget;
   return !budget ||
-         onnxc_program_model.cuda_fixed_bytes + arena_bytes <= budget;
+         onnxc_program.model.cuda_fixed_bytes + arena_bytes <= budget;
 }
 
 static bool open_gpu(onnxc_context *context) {
-  const onnxc_model *model = &onnxc_program_model;
+  const onnxc_model *model = &onnxc_program.model;
   onnxc_options *options = &context->options;
   size_t signature =
-      sizeof(gpu) +
-      onnxc_program_counts[ONNXC_COUNT_GPU_BLOCKS] * sizeof(block);
+      sizeof(gpu) + onnxc_program.dynamic.gpu_block_count * sizeof(block);
   size_t bytes = signature + (1 + model->dim_count + model->input_count +
                               model->output_count) *
                                  sizeof(uint64_t);
@@ -88,7 +87,7 @@ static bool make_room(onnxc_context *context) {
   gpu *gpu = context->gpu;
   uint64_t needed = RECORD_BYTES + context->slots[ONNXC_SLOT_GPU_ARENA];
   bool starts_afresh = context->options.cuda_memory_budget &&
-                       onnxc_program_counts[ONNXC_COUNT_GPU_BLOCKS] > 0;
+                       onnxc_program.dynamic.gpu_block_count > 0;
   if (starts_afresh)
     release_blocks(context);
   return !stopped(context) && ((needed <= gpu->arena.bytes && !starts_afresh) ||
@@ -96,7 +95,7 @@ static bool make_room(onnxc_context *context) {
 }
 
 static void run_on_gpu(onnxc_context *context) {
-  const onnxc_gpu_program *program = onnxc_program_gpu;
+  const onnxc_gpu_program *program = onnxc_program.gpu;
   gpu *gpu = context->gpu;
   fault_record fault = {0};
   if (!enter(context))
@@ -104,16 +103,7 @@ static void run_on_gpu(onnxc_context *context) {
   if (make_room(context) &&
       (!program->faults ||
        CALL(context, fill, gpu->arena.memory, 0, sizeof fault, gpu->stream))) {
-    // Generated code adds a weight's offset among all the weights.
-    uintptr_t weights =
-        (uintptr_t)gpu->residents->weights - program->weights_offset;
-    choose_mode(context);
-    context->variant->run(
-        context, context->dims, context->slots, context->ports,
-        context->arena.memory, context->weights,
-        gpu->arena.memory + RECORD_BYTES,
-        (const void *)weights); // NOLINT(performance-no-int-to-ptr)
-    end_capture(context);
+    run_steps_with_gpu(context);
     if (program->faults)
       CALL(context, download, &fault, gpu->arena.memory, sizeof fault,
            gpu->stream);

@@ -96,9 +96,7 @@ void leave_residents(onnxc_context *context);
 
 // Gives a block on the device this size, within the budget.
 bool resize_on_gpu(onnxc_context *context, block *block, uint64_t bytes);
-// Decides whether the run's kernels are launched, captured or replayed.
-void choose_mode(onnxc_context *context);
-// Submits what has been captured, if anything has.
-void end_capture(onnxc_context *context);
+// Runs the model's steps, and leaves their work in the stream.
+void run_steps_with_gpu(onnxc_context *context);
 
 #endif

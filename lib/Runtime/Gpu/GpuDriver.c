@@ -30,7 +30,7 @@ bool succeeded(onnxc_context *context, int result, const char *symbol) {
   if (result == ERROR_NEWER_PTX)
     return fail(context, ONNXC_UNSUPPORTED,
                 "the NVIDIA driver is too old for code for %s",
-                onnxc_program_model.gpu);
+                onnxc_program.model.gpu);
   context->gpu->driver.error_name(result, &name);
   return fail(context,
               result == ERROR_OUT_OF_MEMORY ? ONNXC_OUT_OF_RESOURCES
@@ -70,18 +70,18 @@ bool connect(onnxc_context *context) {
       !CALL(context, get_attribute, &major, CAPABILITY_MAJOR, gpu->device) ||
       !CALL(context, get_attribute, &minor, CAPABILITY_MINOR, gpu->device))
     return false;
-  if (10 * major + minor < onnxc_program_gpu->architecture)
+  if (10 * major + minor < onnxc_program.gpu->architecture)
     return fail(
         context, ONNXC_UNSUPPORTED,
         "the model was compiled for %s, and the GPU is the older sm_%d%d",
-        onnxc_program_model.gpu, (int64_t)major, (int64_t)minor);
+        onnxc_program.model.gpu, (int64_t)major, (int64_t)minor);
   return CALL(context, retain, &gpu->primary, gpu->device);
 }
 
 // A cubin runs only on its own generation of GPUs, and with a driver as new as
 // its ptxas.
 static bool load_kernels(onnxc_context *context, residents *own) {
-  const onnxc_gpu_program *program = onnxc_program_gpu;
+  const onnxc_gpu_program *program = onnxc_program.gpu;
   const driver *driver = &context->gpu->driver;
   if (program->kernel_count == 0)
     return true;
@@ -112,14 +112,14 @@ static bool load_kernels(onnxc_context *context, residents *own) {
 // stay resident.
 static bool upload_weights(onnxc_context *context, residents *own) {
   enum { PIECE = 2 << 20 };
-  uint64_t start = onnxc_program_gpu->weights_offset,
-           bytes = onnxc_program_model.weights_bytes - start;
+  uint64_t start = onnxc_program.gpu->weights_offset,
+           bytes = onnxc_program.model.weights_bytes - start;
   if (bytes > 0 && !CALL(context, allocate, &own->weights, bytes))
     return false;
   for (uint64_t done = 0; done < bytes && !stopped(context); done += PIECE) {
     uint64_t piece = bytes - done < PIECE ? bytes - done : PIECE;
     const char *from = context->weights + start + done;
-    onnxc_runtime_use_weights(context, (int64_t)(start + done), (int64_t)piece);
+    check_weights_range(context, (int64_t)(start + done), (int64_t)piece);
     CALL(context, upload, own->weights + done, from, piece,
          context->gpu->stream);
     if (context->options.memory_budget && !context->options.weights)

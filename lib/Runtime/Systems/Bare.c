@@ -11,11 +11,11 @@ static size_t taken_bytes, taken_count;
 static void *take(void *user, size_t bytes, size_t alignment) {
   (void)user;
   size_t start = (taken_bytes + alignment - 1) / alignment * alignment;
-  if (start + (uint64_t)bytes > onnxc_program_reserve_bytes)
+  if (start + (uint64_t)bytes > onnxc_program.static_heap.bytes)
     return NULL;
   taken_bytes = start + bytes;
   ++taken_count;
-  return onnxc_program_reserve + start;
+  return onnxc_program.static_heap.memory + start;
 }
 
 static void give_back(void *user, void *memory) {

@@ -130,7 +130,7 @@ static void rename_last(char *path, const char *limit, const char *name) {
 // The path that the loader was given, with so many links followed.
 static bool find_own_link(char path[MAX_PATH], int32_t links) {
   code_origin origin = {0};
-  dladdr(&onnxc_program_model, &origin);
+  dladdr(&onnxc_program.model, &origin);
   const char *slash = origin.path ? origin.path : "";
   while (*slash && *slash != '/')
     ++slash;

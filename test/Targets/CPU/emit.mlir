@@ -6,17 +6,19 @@
 !ids = !graph.tensor<[n], i64>
 !y = !graph.tensor<[n, 64], f32>
 
+// The plan stays, and its kernel names the function and says how the work divides.
+// CHECK: plan.kernel @k0_exp
+// CHECK: entries = [#plan.entry<cpu = 0, function = "k0_exp", tasks = {{.*}}n{{.*}}>]
+
 // An embedding reads one id, and then whole vectors of its row. Only the loop
 // over the rows can be long, and polls for a cancel.
-// CHECK-LABEL: llvm.func internal @k0_exp
+// CHECK-LABEL: llvm.func hidden @k0_exp
 // CHECK: scf.for
 // CHECK-NEXT: llvm.call @onnxc.poll
 // CHECK-NOT: {{gather|poll}}
 // CHECK: llvm.call @onnxc_runtime_reject
 // CHECK: llvm.load {{.*}} -> vector<8xf32>
 // CHECK-NOT: {{gather|call @onnxc.poll}}
-// CHECK: llvm.func @onnxc_program_measure
-// CHECK: llvm.func @onnxc_program_run
 
 // The exponential is a polynomial, and no call.
 // LLVM-NOT: llvm.intr.exp

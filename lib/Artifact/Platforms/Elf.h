@@ -1,0 +1,35 @@
+// What the systems that use ELF have in common.
+
+#pragma once
+
+#include "lib/Artifact/Platform.h"
+
+namespace onnxc::elf {
+
+/// Runs lld in this process. Throws if it fails.
+void runLinker(ArrayRef<std::string> arguments);
+
+/// Links the job's inputs to one object, without the code that its entry does
+/// not reach. Hidden symbols become local, so that a program can link several
+/// models.
+void linkObject(const LinkJob &job);
+
+// The assembler and the linker would each hold two copies of the weights. So
+// both see only an empty section of the right size, and the bytes are appended
+// to the finished file.
+
+/// Linkers keep `.lrodata` out of the 2 GiB that code must be able to reach.
+constexpr StringLiteral weightsSection = ".lrodata.onnxc";
+
+llvm::Constant *addWeightsSection(llvm::Module &module,
+                                  const llvm::Triple &triple, uint64_t bytes);
+
+/// Pads a 64-bit file to a whole page, and points that section at what follows.
+void openWeightsSection(std::string &file, const llvm::Triple &triple);
+
+/// Writes the start of an archive with one member, which defines `symbol`.
+/// LLVM's archive writer would want the whole member in memory.
+void writeArchiveHeader(StringRef symbol, uint64_t memberBytes,
+                        raw_ostream &os);
+
+} // namespace onnxc::elf

@@ -1,0 +1,247 @@
+#include "Steps.h"
+
+#include "Routines.h"
+#include "Sizes.h"
+
+// One walk over the steps.
+typedef struct walk {
+  onnxc_context *context;
+  const device *device;
+} walk;
+
+static void walk_steps(const walk *walk, const onnxc_steps *steps);
+
+static int64_t size_of(const walk *walk, const onnxc_size *size) {
+  return evaluate(size, walk->context->dims);
+}
+
+static void set_symbol(const walk *walk, const onnxc_symbol *symbol,
+                       int64_t value) {
+  walk->context->dims[symbol->position] = value < symbol->min   ? symbol->min
+                                          : value > symbol->max ? symbol->max
+                                                                : value;
+}
+
+//===--- Operands ---------------------------------------------------------===//
+
+// These are integers, since an address may be on a GPU, or be the offset of a
+// streamed weight.
+static uintptr_t in_arena(const walk *walk, const onnxc_operand *operand) {
+  const onnxc_context *context = walk->context;
+  const char *arena = operand->device == ONNXC_CPU ? context->arena.memory
+                                                   : walk->device->arena;
+  return (uintptr_t)arena + operand->start +
+         (operand->slot < 0 ? 0 : context->slots[operand->slot]);
+}
+
+// NOLINTBEGIN(performance-no-int-to-ptr)
+static uintptr_t start_of(const walk *walk, const onnxc_operand *operand) {
+  onnxc_context *context = walk->context;
+  bool is_on_cpu = operand->device == ONNXC_CPU;
+  switch (operand->storage) {
+  case ONNXC_IN_ARENA:
+    return in_arena(walk, operand);
+  case ONNXC_IN_WEIGHTS:
+    // A device's weights are checked as they are uploaded.
+    if (!is_on_cpu)
+      return (uintptr_t)walk->device->weights + operand->start;
+    if (onnxc_program.model.weights_file)
+      check_weights_range(context, operand->start, operand->bytes);
+    return (uintptr_t)context->weights + operand->start;
+  case ONNXC_IN_PORT:
+    return (uintptr_t)context->ports[operand->index];
+  case ONNXC_IN_BLOCK:
+    return (uintptr_t)(is_on_cpu ? context->blocks
+                                 : walk->device->blocks)[operand->index]
+        .memory;
+  case ONNXC_IN_PORT_OR_ARENA:
+    return (uintptr_t)walk->device->port(context, operand->index,
+                                         operand->device,
+                                         (void *)in_arena(walk, operand));
+  default:
+    return 0;
+  }
+}
+
+static void *address_of(const walk *walk, const onnxc_operand *operand) {
+  return (void *)(start_of(walk, operand) + size_of(walk, &operand->offset));
+}
+// NOLINTEND(performance-no-int-to-ptr)
+
+static bool is_set(const walk *walk, const onnxc_operand *flag) {
+  const char *address = address_of(walk, flag);
+  return !stopped(walk->context) && *address;
+}
+
+//===--- Steps that take time ---------------------------------------------===//
+
+static void launch(const walk *walk, const onnxc_launch_step *step) {
+  onnxc_context *context = walk->context;
+  const onnxc_kernel *kernel = &context->variant->kernels[step->kernel];
+  if (kernel->fast_path && size_of(walk, &kernel->mismatch) == 0)
+    kernel = kernel->fast_path;
+  void *buffers[step->operand_count];
+  for (int32_t i = 0; i < step->operand_count; ++i)
+    buffers[i] = address_of(walk, &step->operands[i]);
+  int64_t bytes = size_of(walk, &step->workspace_bytes);
+  char *workspace = step->workspace.storage == ONNXC_IN_BLOCK
+                        ? reserve_workspace(context, bytes)
+                        : address_of(walk, &step->workspace);
+  launch_kernel(context, step->launch, kernel, buffers, workspace, bytes);
+}
+
+static void dispatch(const walk *walk, const onnxc_dispatch_step *step) {
+  uint64_t arguments[step->operand_count + step->symbol_count];
+  uint64_t *next = arguments;
+  for (int32_t i = 0; i < step->operand_count; ++i)
+    *next++ = (uintptr_t)address_of(walk, &step->operands[i]);
+  for (int32_t i = 0; i < step->symbol_count; ++i)
+    *next++ = size_of(walk, &step->symbols[i]);
+  walk->device->dispatch(walk->context, step, arguments,
+                         size_of(walk, &step->blocks));
+}
+
+static void transfer(const walk *walk, const onnxc_transfer_step *step) {
+  walk->device->transfer(
+      walk->context, step, address_of(walk, &step->operands[0]),
+      address_of(walk, &step->operands[1]), size_of(walk, &step->bytes));
+}
+
+static void call(const walk *walk, const onnxc_call_step *step) {
+  // C has no empty arrays.
+  tensor tensors[step->tensor_count + 1];
+  int64_t parameters[step->parameter_count + 1], sizes[step->total_rank + 1];
+  int64_t *shape = sizes;
+  for (int32_t i = 0; i < step->tensor_count; ++i) {
+    const onnxc_tensor_operand *operand = &step->tensors[i];
+    uint64_t count = 1;
+    for (int32_t axis = 0; axis < operand->rank; ++axis)
+      count *= shape[axis] = size_of(walk, &operand->shape[axis]);
+    tensors[i] = (tensor){.data = address_of(walk, &operand->data),
+                          .shape = shape,
+                          .type = operand->type,
+                          .rank = operand->rank,
+                          .count = (int64_t)count};
+    shape += operand->rank;
+  }
+  for (int32_t i = 0; i < step->parameter_count; ++i)
+    parameters[i] = size_of(walk, &step->parameters[i]);
+
+  onnxc_context *context = walk->context;
+  if (stopped(context))
+    return;
+  const onnxc_launch *described = onnxc_program.model.launches[step->launch];
+  onnxc_event event = begin_event(context, step->launch);
+  step->routine(
+      &(routine_call){context, tensors, parameters, step->function,
+                      described->node_count > 0 ? described->nodes[0] : ""});
+  end_event(context, &event);
+}
+
+//===--- Control, memory and sizes ----------------------------------------===//
+
+static void branch(const walk *walk, const onnxc_branch_step *step) {
+  walk_steps(walk,
+             is_set(walk, &step->condition) ? &step->if_true : &step->if_false);
+}
+
+static void loop(const walk *walk, const onnxc_loop_step *step) {
+  int64_t limit = size_of(walk, &step->limit);
+  for (int64_t index = 0; index < limit && !stopped(walk->context) &&
+                          (!step->condition || is_set(walk, step->condition));
+       ++index) {
+    set_symbol(walk, &step->index, index);
+    walk_steps(walk, &step->body);
+  }
+}
+
+static void grow(const walk *walk, const onnxc_reserve_step *step) {
+  (step->device == ONNXC_CPU ? reserve_block : walk->device->reserve)(
+      walk->context, step->block, size_of(walk, &step->bytes),
+      step->keeps_content);
+}
+
+static void bind(const walk *walk, const onnxc_bind_step *step) {
+  const int64_t *value = address_of(walk, &step->value);
+  if (!stopped(walk->context))
+    set_symbol(walk, &step->symbol, *value);
+}
+
+static void require(const walk *walk, const onnxc_require_step *step) {
+  int64_t lhs = size_of(walk, &step->lhs), rhs = size_of(walk, &step->rhs);
+  bool holds = lhs == rhs || (step->relation == ONNXC_AT_MOST && lhs < rhs) ||
+               (step->relation == ONNXC_EQUAL_OR_ONE && lhs == 1);
+  if (!holds)
+    onnxc_runtime_reject(walk->context, step->message, lhs, rhs);
+}
+
+static void limit(const walk *walk, const onnxc_limit_step *step) {
+  uint64_t elements = 1;
+  for (int32_t axis = 0; axis < step->rank; ++axis) {
+    int64_t size = size_of(walk, &step->shape[axis]);
+    if (__builtin_mul_overflow(
+            elements, size < 0 ? -(uint64_t)size : (uint64_t)size, &elements))
+      elements = UINT64_MAX;
+  }
+  if (elements <= step->most_elements)
+    return;
+  bool has_budget = walk->context->options.memory_budget > 0;
+  fail(walk->context, has_budget ? ONNXC_OVER_BUDGET : ONNXC_INVALID_INPUT,
+       "node '%s': its result is too large%s", step->node,
+       has_budget ? " for any budget" : "");
+}
+
+//===--- The walk ---------------------------------------------------------===//
+
+static void walk_steps(const walk *walk, const onnxc_steps *steps) {
+  for (int32_t i = 0; i < steps->count && !stopped(walk->context); ++i) {
+    const onnxc_step *step = &steps->first[i];
+    switch (step->kind) {
+    case ONNXC_STEP_LAUNCH:
+      launch(walk, &step->as.launch);
+      break;
+    case ONNXC_STEP_DISPATCH:
+      dispatch(walk, &step->as.dispatch);
+      break;
+    case ONNXC_STEP_TRANSFER:
+      transfer(walk, &step->as.transfer);
+      break;
+    case ONNXC_STEP_CALL:
+      call(walk, &step->as.call);
+      break;
+    case ONNXC_STEP_BRANCH:
+      branch(walk, &step->as.branch);
+      break;
+    case ONNXC_STEP_LOOP:
+      loop(walk, &step->as.loop);
+      break;
+    case ONNXC_STEP_RESERVE:
+      grow(walk, &step->as.reserve);
+      break;
+    case ONNXC_STEP_BIND:
+      bind(walk, &step->as.bind);
+      break;
+    case ONNXC_STEP_ASSIGN:
+      set_symbol(walk, &step->as.assign.symbol,
+                 size_of(walk, &step->as.assign.value));
+      break;
+    case ONNXC_STEP_REQUIRE:
+      require(walk, &step->as.require);
+      break;
+    case ONNXC_STEP_LIMIT:
+      limit(walk, &step->as.limit);
+      break;
+    }
+  }
+}
+
+void compute_sizes(onnxc_context *context) {
+  walk_steps(&(walk){context, NULL}, &onnxc_program.size_steps);
+  fill_slots(context->slots, onnxc_program.slot_terms,
+             onnxc_program.slot_term_count, context->dims,
+             context->options.threads);
+}
+
+void run_steps(onnxc_context *context, const device *device) {
+  walk_steps(&(walk){context, device}, &onnxc_program.run_steps);
+}
