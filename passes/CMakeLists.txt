@@ -63,6 +63,7 @@ onnxc_layer(onnxcPasses USES onnxcOnnx onnxcPlan SOURCES
   Optimize/Activations.cpp
   Optimize/Attention.cpp
   Optimize/CleanUp.cpp
+  Optimize/ConstantConcat.cpp
   Optimize/FoldConstants.cpp
   Optimize/HoistPointwise.cpp
   Optimize/IndexArithmetic.cpp

@@ -73,19 +73,16 @@ Expr Builder::evaluateOrKeep(Operation *op) {
 
 void Builder::require(const Size &lhs, Relation relation, const Size &rhs,
                       StringRef message) {
-  bool holds = lhs == rhs, fails = provedDifferent(lhs, rhs);
-  if (relation == Relation::AtMost) {
-    holds = provedAtMost(lhs, rhs);
-    fails = provedLess(rhs, lhs);
-  } else if (relation == Relation::Broadcasts) {
-    holds |= lhs == 1;
-    fails &= provedDifferent(lhs, 1);
-  }
-  if (fails)
+  bool isOrder = relation == Relation::AtMost,
+       allowsOne = relation == Relation::Broadcasts;
+  if (isOrder ? provedAtMost(lhs, rhs) : lhs == rhs || (allowsOne && lhs == 1))
+    return;
+  if (isOrder ? provedLess(rhs, lhs)
+              : provedDifferent(lhs, rhs) &&
+                    (!allowsOne || provedDifferent(lhs, 1)))
     throw Error(Status::Invalid,
                 formatv(/*Validate=*/false, message.str().c_str(), lhs, rhs));
-  if (!holds)
-    RequireOp::create(*this, relation, lhs, rhs, message);
+  RequireOp::create(*this, relation, lhs, rhs, message);
 }
 
 Shape Builder::broadcastShapes(ArrayRef<Size> a, ArrayRef<Size> b) {
@@ -93,8 +90,8 @@ Shape Builder::broadcastShapes(ArrayRef<Size> a, ArrayRef<Size> b) {
     std::swap(a, b);
   Shape shape(a);
   for (auto [size, other] : llvm::zip(llvm::reverse(shape), llvm::reverse(b))) {
-    if (provedDifferent(size, other) && provedDifferent(size, 1) &&
-        provedDifferent(other, 1))
+    if (provedDifferent(size, 1) && provedDifferent(other, 1) &&
+        provedDifferent(size, other))
       invalid("shapes {0} and {1} do not broadcast", toString(a), toString(b));
     size = broadcast(size, other);
   }

@@ -60,12 +60,32 @@ static bool hasKind(Attribute value, AttributeProto::AttributeType kind) {
   }
 }
 
+/// The standard's definitions of an op, the oldest first. Each node asks a
+/// dozen times, and libonnx's registry is slow to search.
+static ArrayRef<const OpSchema *> historyOf(StringRef domain,
+                                            StringRef opType) {
+  thread_local llvm::StringMap<llvm::StringMap<std::vector<const OpSchema *>>>
+      byDomain;
+  auto [entry, isNew] = byDomain[domain].try_emplace(opType);
+  std::vector<const OpSchema *> &history = entry->second;
+  if (!isNew)
+    return history;
+  for (int opset = INT_MAX; opset > 0;) {
+    const OpSchema *schema =
+        Registry::Schema(opType.str(), opset, domain.str());
+    if (!schema)
+      break;
+    history.insert(history.begin(), schema);
+    opset = schema->since_version() - 1;
+  }
+  return history;
+}
+
 std::optional<Schema> Schema::find(StringRef domain, StringRef opType,
                                    int64_t version) {
-  int opset = static_cast<int>(std::min<int64_t>(version, INT_MAX));
-  const OpSchema *schema = Registry::Schema(opType.str(), opset, domain.str());
-  if (schema)
-    return Schema(schema);
+  for (const OpSchema *schema : llvm::reverse(historyOf(domain, opType)))
+    if (schema->since_version() <= version)
+      return Schema(schema);
   for (const OpSchema &extension : extensionSchemas())
     if (extension.Name() == opType && extension.domain() == domain)
       return Schema(&extension);
@@ -116,11 +136,9 @@ Attribute Schema::defaultOf(StringRef name, MLIRContext *context) const {
 }
 
 std::optional<Schema> Schema::next() const {
-  for (int64_t opset = since() + 1; opset <= newestOpset(schema->domain());
-       ++opset)
-    if (auto later = find(schema->domain(), schema->Name(), opset);
-        later && later->schema != schema)
-      return later;
+  for (const OpSchema *later : historyOf(domain(), name()))
+    if (later->since_version() > since())
+      return Schema(later);
   return std::nullopt;
 }
 
@@ -198,7 +216,7 @@ static std::string spellType(Type type) {
     return ElementType::find(innermostElement(of))->name;
   };
   if (!container)
-    return formatv("tensor({0})", element(type));
+    return ("tensor(" + element(type) + ")").str();
   std::string item = spellType(container.getItem());
   if (container.getKey())
     return formatv("map({0},{1})", element(container.getKey()), item);
@@ -208,23 +226,25 @@ static std::string spellType(Type type) {
 }
 
 void Schema::checkTypes(ArrayRef<Type> types) const {
-  llvm::StringMap<std::string> bound;
+  auto nameOf = [](Type type) {
+    return isa<graph::ContainerType>(type) ? spellType(type)
+                                           : describeType(type);
+  };
+  llvm::SmallDenseMap<StringRef, Type> bound;
   for (auto [index, type] : llvm::enumerate(types)) {
     if (!type)
       continue;
     const auto &parameter = parameterAt(schema->inputs(), index);
     std::string spelled = spellType(type);
-    std::string name =
-        isa<graph::ContainerType>(type) ? spelled : describeType(type);
     if (llvm::none_of(parameter.GetTypes(),
                       [&](const std::string *t) { return *t == spelled; }))
       invalid("its input '{0}' cannot be of type {1}", parameter.GetName(),
-              name);
-    StringRef other =
-        bound.try_emplace(parameter.GetTypeStr(), name).first->second;
-    if (other != name && parameter.GetIsHomogeneous())
+              nameOf(type));
+    Type other = bound.try_emplace(parameter.GetTypeStr(), type).first->second;
+    if (other != type && nameOf(other) != nameOf(type) &&
+        parameter.GetIsHomogeneous())
       invalid("its input '{0}' is {1}, and must be {2} like an earlier one",
-              parameter.GetName(), name, other);
+              parameter.GetName(), nameOf(type), nameOf(other));
   }
 }
 

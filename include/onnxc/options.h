@@ -126,6 +126,8 @@ struct DumpOptions {
   bool trace = false, strategies = false, memory = false, ir = false;
   /// `--dump-dir`. If it is empty, the dumps go to Listener::onDump.
   std::string folder;
+  /// `--verify-each`
+  bool verifiesEachPass = false;
 };
 
 struct CompileOptions {

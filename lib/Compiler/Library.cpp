@@ -21,6 +21,7 @@ std::optional<CompileResult> compile(const CompileOptions &options,
   Observer observer;
   observer.onStage = forwardTo(listener.onStage);
   observer.onWarning = forwardTo(listener.onWarning);
+  observer.verifiesEachPass = options.dump.verifiesEachPass;
   Dumps dumps(options.dump, claims, forwardTo(listener.onDump));
   dumps.attachTo(observer);
 

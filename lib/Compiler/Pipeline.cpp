@@ -134,6 +134,12 @@ std::string printWithoutWeights(ModuleOp module) {
   return text;
 }
 
+/// Verifying takes longer than most passes do. But the graph and the plan are
+/// always verified once, so that no model makes a later pass meet invalid IR.
+static bool endsStage(StringRef pass) {
+  return pass == "lower-onnx" || pass == "plan-memory";
+}
+
 void runPasses(ModuleOp module, Passes passes, const Observer &observer) {
   SmallVector<std::string> lines;
   Status status = Status::Unsupported;
@@ -155,6 +161,7 @@ void runPasses(ModuleOp module, Passes passes, const Observer &observer) {
     if (observer.trace)
       observer.trace->beginStage(name, module);
     PassManager manager(module.getContext());
+    manager.enableVerifier(observer.verifiesEachPass || endsStage(name));
     manager.addPass(std::move(pass));
     if (failed(manager.run(module)))
       throw Error(status, llvm::join(lines, "\n"));

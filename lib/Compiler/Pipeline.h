@@ -62,6 +62,7 @@ struct Observer {
   std::function<void(ArrayRef<Decision>)> onDecisions;
   std::function<void(const cuda::DeviceCode &)> onDeviceCode;
   Trace *trace = nullptr;
+  bool verifiesEachPass = false;
 };
 
 /// Runs passes in order. If one fails, throws an Error that has a line for each

@@ -1,4 +1,5 @@
 onnxc_layer(onnxcImport USES onnxcOnnx SOURCES
+  BinaryModel.cpp
   Dataflow.cpp
   Duplicates.cpp
   File.cpp

@@ -1,5 +1,6 @@
 #include "lib/Import/ModelFile.h"
 
+#include "lib/Import/BinaryModel.h"
 #include "lib/Import/File.h"
 #include "lib/Import/Import.h"
 #include "lib/Support/Error.h"
@@ -9,9 +10,7 @@
 #include "llvm/Support/LEB128.h"
 #include "llvm/Support/Path.h"
 
-#include <fstream>
 #include <google/protobuf/io/tokenizer.h>
-#include <google/protobuf/io/zero_copy_stream_impl.h>
 #include <google/protobuf/text_format.h>
 #include <google/protobuf/util/json_util.h>
 #include <onnx/defs/parser.h>
@@ -90,20 +89,13 @@ static std::string whyNotBinary(StringRef path, StringRef file) {
 
 static std::string parseBinary(StringRef path, StringRef file,
                                ModelProto &model) {
-  auto parse = [&](protobuf::io::ZeroCopyInputStream &&source) {
-    protobuf::io::CodedInputStream coded(&source);
-    coded.SetRecursionLimit(maxSyntaxNesting);
-    return model.ParseFromCodedStream(&coded) && coded.ConsumedEntireMessage();
-  };
-  bool isParsed = false;
-  if (llvm::sys::fs::is_regular_file(path)) {
-    // Parsing the mapping would keep the weights resident twice.
-    std::ifstream stream(path.str(), std::ios::binary);
-    isParsed = parse(protobuf::io::IstreamInputStream(&stream));
-  } else if (file.size() <= INT32_MAX) {
-    isParsed = parse(protobuf::io::ArrayInputStream(
-        file.data(), static_cast<int>(file.size())));
-  }
+  // A pipe cannot be read again, so its tensors are copied.
+  bool isParsed =
+      parseBinaryModel(file,
+                       llvm::sys::fs::is_regular_file(path)
+                           ? std::optional(llvm::sys::path::filename(path))
+                           : std::nullopt,
+                       model);
   return isParsed ? "" : whyNotBinary(path, file);
 }
 

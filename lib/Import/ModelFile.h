@@ -10,7 +10,8 @@
 namespace onnxc {
 
 /// The extension picks the format: `.onnxtxt` is ONNX's own syntax, `.txtpb`
-/// and `.json` are protobuf's text forms, and all else is binary.
+/// and `.json` are protobuf's text forms, and all else is binary. The large
+/// tensors of a binary file stay in it, as external data.
 ::onnx::ModelProto readModelFile(StringRef path);
 
 Metadata metadataOf(const ::onnx::ModelProto &model);

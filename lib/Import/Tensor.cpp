@@ -33,11 +33,17 @@ static bool liesIn(StringRef file, StringRef folder) {
   return !folder.empty() && file.starts_with((folder.rtrim('/') + "/").str());
 }
 
+bool ExternalData::isModelItself(StringRef location) const {
+  return !model.empty() && location == llvm::sys::path::filename(model);
+}
+
 /// A download cache links a model and its data into one folder of blobs, so the
 /// folder that the model really lies in counts as its own too.
 const OwnedBytes &ExternalData::open(StringRef location) {
   if (auto known = files.find(location); known != files.end())
     return known->second;
+  if (isModelItself(location))
+    return files.try_emplace(location, readFile(model)).first->second;
   namespace path = llvm::sys::path;
   if (location.empty() || path::is_absolute(location) ||
       std::find(path::begin(location), path::end(location), "..") !=
@@ -70,7 +76,7 @@ OwnedBytes ExternalData::read(const TensorProto &tensor, uint64_t bytes) {
              (entry.key() == "length" && value.getAsInteger(10, length)))
       invalid("the {0} of its external data is '{1}'", entry.key(), value);
   }
-  if (length != bytes)
+  if (length != bytes && !isModelItself(location))
     invalid("its external data has {0} bytes, and its shape needs {1}", length,
             bytes);
 

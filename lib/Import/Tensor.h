@@ -43,6 +43,7 @@ public:
   ArrayRef<std::string> paths() const { return opened; }
 
 private:
+  bool isModelItself(StringRef location) const;
   const OwnedBytes &open(StringRef location);
 
   std::string model;

@@ -91,6 +91,7 @@ void launch_kernel(onnxc_context *context, int32_t index,
   if (tasks <= 0 || stopped(context))
     return;
   onnxc_event event = begin_event(context, index);
+  context->launch = index;
 
   int64_t worthwhile =
       context->options.threads == 1

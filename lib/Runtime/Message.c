@@ -76,11 +76,8 @@ void append_shape(onnxc_context *context, int64_t rank, const int64_t *shape) {
   append(context, "]");
 }
 
-__attribute__((cold, noinline)) void
-onnxc_runtime_reject(onnxc_context *context, const char *format, int64_t first,
-                     int64_t second) {
-  if (!claim(context, ONNXC_INVALID_INPUT))
-    return;
+static void append_rejection(onnxc_context *context, const char *format,
+                             int64_t first, int64_t second) {
   writer out = open_message(context);
   for (; *format; ++format) {
     if (*format != '{') {
@@ -92,4 +89,22 @@ onnxc_runtime_reject(onnxc_context *context, const char *format, int64_t first,
       format += 2;
     }
   }
+}
+
+__attribute__((cold, noinline)) void
+onnxc_runtime_reject(onnxc_context *context, const char *format, int64_t first,
+                     int64_t second) {
+  if (claim(context, ONNXC_INVALID_INPUT))
+    append_rejection(context, format, first, second);
+}
+
+__attribute__((cold, noinline)) void
+onnxc_runtime_reject_node(onnxc_context *context, int64_t position,
+                          const char *format, int64_t first, int64_t second) {
+  if (!claim(context, ONNXC_INVALID_INPUT))
+    return;
+  const onnxc_launch *launch = onnxc_program.model.launches[context->launch];
+  append(context, "node '%s': ",
+         position < launch->node_count ? launch->nodes[position] : "");
+  append_rejection(context, format, first, second);
 }

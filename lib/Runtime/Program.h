@@ -142,5 +142,9 @@ char *onnxc_runtime_panel(onnxc_context *context, char *workspace,
 // and `second`, and {{ for a brace. Any thread may call it.
 void onnxc_runtime_reject(onnxc_context *context, const char *format,
                           int64_t first, int64_t second);
+// Likewise, in the name of the running launch's node at this position.
+void onnxc_runtime_reject_node(onnxc_context *context, int64_t position,
+                               const char *format, int64_t first,
+                               int64_t second);
 
 #endif

@@ -67,6 +67,7 @@ struct onnxc_context {
   uint64_t dynamic_peak, profiled_peak;
 
   // The run in progress. The arrays follow the struct in its allocation.
+  int64_t launch; // Whose kernel runs, or ran last.
   share *shares;
   int64_t *dims, *slots;
   void **ports;

@@ -19,6 +19,10 @@ Status statusOf(Diagnostic &diagnostic) {
 }
 
 SmallVector<StringRef> nodeNames(Location location) {
+  // The usual case needs no walk, which is slow to set up.
+  if (auto named = dyn_cast<NameLoc>(location);
+      named && isa<UnknownLoc>(named.getChildLoc()))
+    return {named.getName().getValue()};
   llvm::SmallSetVector<StringRef, 4> names;
   location->walk([&](Location part) {
     if (auto named = dyn_cast<NameLoc>(part))

@@ -26,9 +26,10 @@ static std::strong_ordering compareAtoms(const Size::AtomRef &a,
                                          const Size::AtomRef &b) {
   if (a == b)
     return std::strong_ordering::equal;
-  if (auto order = std::tie(a->kind, a->name) <=> std::tie(b->kind, b->name);
-      order != 0)
-    return order;
+  if (a->kind != b->kind)
+    return a->kind <=> b->kind;
+  if (a->kind == Atom::Kind::Symbol)
+    return a->name <=> b->name;
   if (auto order = compare(a->lhs, b->lhs); order != 0)
     return order;
   return compare(a->rhs, b->rhs);
@@ -44,7 +45,14 @@ static std::strong_ordering compareFactors(const Term &a, const Term &b) {
       compareAtoms);
 }
 
+/// Copies of a size share its terms, and so do sums of it and a constant.
+static bool shareTerms(const Size &a, const Size &b) {
+  return a.terms().data() == b.terms().data();
+}
+
 static std::strong_ordering compare(const Size &a, const Size &b) {
+  if (shareTerms(a, b))
+    return a.constantTerm() <=> b.constantTerm();
   auto order = std::lexicographical_compare_three_way(
       a.terms().begin(), a.terms().end(), b.terms().begin(), b.terms().end(),
       [](const Term &x, const Term &y) {
@@ -56,25 +64,46 @@ static std::strong_ordering compare(const Size &a, const Size &b) {
 
 /// The only maker of sizes that have terms.
 struct SizeAlgebra {
+  /// The terms are sorted and distinct, and each has a factor.
+  static Size ofSorted(std::vector<Term> terms, int64_t constant) {
+    Size result = constant;
+    std::erase_if(terms, [](const Term &t) { return t.coefficient == 0; });
+    if (!terms.empty())
+      result.variable = std::make_shared<std::vector<Term>>(std::move(terms));
+    return result;
+  }
+
   static Size sum(std::vector<Term> terms) {
     llvm::sort(terms, [](const Term &a, const Term &b) {
       return compareFactors(a, b) < 0;
     });
-    Size result;
+    int64_t constant = 0;
     std::vector<Term> merged;
+    merged.reserve(terms.size());
     for (Term &term : terms) {
       if (term.factors.empty())
-        result.offset = wrappingAdd(result.offset, term.coefficient);
+        constant = wrappingAdd(constant, term.coefficient);
       else if (!merged.empty() && compareFactors(merged.back(), term) == 0)
         merged.back().coefficient =
             wrappingAdd(merged.back().coefficient, term.coefficient);
       else
         merged.push_back(std::move(term));
     }
-    std::erase_if(merged, [](const Term &t) { return t.coefficient == 0; });
-    if (!merged.empty())
-      result.variable = std::make_shared<std::vector<Term>>(std::move(merged));
-    return result;
+    return ofSorted(std::move(merged), constant);
+  }
+
+  static Size shifted(Size size, int64_t amount) {
+    size.offset = wrappingAdd(size.offset, amount);
+    return size;
+  }
+
+  static Size scaled(const Size &size, int64_t factor) {
+    if (factor == 1)
+      return size;
+    std::vector<Term> terms = size.terms().vec();
+    for (Term &term : terms)
+      term.coefficient = wrappingMul(term.coefficient, factor);
+    return ofSorted(std::move(terms), wrappingMul(size.offset, factor));
   }
 };
 
@@ -90,7 +119,9 @@ static Size fromAtom(Atom atom) {
   constexpr double exactLimit = 0x1p53;
   if (atom.bounds.lo == atom.bounds.hi && std::abs(atom.bounds.lo) < exactLimit)
     return static_cast<int64_t>(atom.bounds.lo);
-  return SizeAlgebra::sum({{1, {std::make_shared<Atom>(std::move(atom))}}});
+  std::vector<Term> terms(1, {1, {}});
+  terms[0].factors.push_back(std::make_shared<Atom>(std::move(atom)));
+  return SizeAlgebra::ofSorted(std::move(terms), 0);
 }
 
 static Size commutativeAtom(Atom::Kind kind, const Size &a, const Size &b,
@@ -123,33 +154,51 @@ int64_t Size::length() const {
   return atoms;
 }
 
-bool operator==(const Size &a, const Size &b) { return compare(a, b) == 0; }
+bool operator==(const Size &a, const Size &b) {
+  return a.offset == b.offset && compare(a, b) == 0;
+}
 
 llvm::hash_code hash_value(const Size &size) {
-  llvm::hash_code hash = llvm::hash_value(size.constantTerm());
-  for (const Term &term : size.terms())
-    for (const Size::AtomRef &atom : term.factors)
-      hash = llvm::hash_combine(hash, term.coefficient, atom->kind, atom->name,
-                                atom->lhs, atom->rhs);
-  return hash;
+  constexpr uint64_t prime = 0x9E3779B185EBCA87;
+  uint64_t hash = size.constantTerm();
+  auto mix = [&](uint64_t part) { hash = llvm::rotl(hash * prime, 31) + part; };
+  for (const Term &term : size.terms()) {
+    mix(term.coefficient);
+    for (const Size::AtomRef &atom : term.factors) {
+      if (atom->kind == Atom::Kind::Symbol) {
+        mix(llvm::hash_value(atom->name));
+      } else {
+        mix(hash_value(atom->lhs) + llvm::to_underlying(atom->kind));
+        mix(hash_value(atom->rhs));
+      }
+    }
+  }
+  return llvm::hash_value(hash);
 }
 
 //===--- Arithmetic -------------------------------------------------------===//
 
 Size operator+(const Size &a, const Size &b) {
-  if (a.isStatic() && b.isStatic())
-    return wrappingAdd(a.offset, b.offset);
-  std::vector<Term> terms = allTerms(a);
-  llvm::append_range(terms, allTerms(b));
-  return SizeAlgebra::sum(std::move(terms));
+  if (a.isStatic() || b.isStatic())
+    return a.isStatic() ? SizeAlgebra::shifted(b, a.offset)
+                        : SizeAlgebra::shifted(a, b.offset);
+  std::vector<Term> terms;
+  terms.reserve(a.terms().size() + b.terms().size());
+  llvm::append_range(terms, a.terms());
+  llvm::append_range(terms, b.terms());
+  return SizeAlgebra::sum(std::move(terms)) + wrappingAdd(a.offset, b.offset);
 }
 
 Size operator*(const Size &a, const Size &b) {
   if (a.isStatic() && b.isStatic())
     return wrappingMul(a.offset, b.offset);
-  std::vector<Term> terms;
-  for (const Term &x : allTerms(a))
-    for (const Term &y : allTerms(b)) {
+  if (a.isStatic() || b.isStatic())
+    return a.isStatic() ? SizeAlgebra::scaled(b, a.offset)
+                        : SizeAlgebra::scaled(a, b.offset);
+  std::vector<Term> left = allTerms(a), right = allTerms(b), terms;
+  terms.reserve(left.size() * right.size());
+  for (const Term &x : left)
+    for (const Term &y : right) {
       Term &term = terms.emplace_back();
       term.coefficient = wrappingMul(x.coefficient, y.coefficient);
       std::ranges::merge(x.factors, y.factors, std::back_inserter(term.factors),
@@ -377,16 +426,19 @@ Bounds Size::bounds() const {
   return sum;
 }
 
+/// Whether a term is a multiple of one minimum or maximum.
+static bool hasCases(const Term &term) {
+  Atom::Kind kind = term.factors[0]->kind;
+  return term.factors.size() == 1 &&
+         (kind == Atom::Kind::Min || kind == Atom::Kind::Max);
+}
+
 /// Bounds alone miss that `n - min(n, 4)` is never negative, so this also
 /// splits up to `splits` minima and maxima into their two cases.
 static bool provedNonNegative(const Size &size, int splits) {
   if (size.bounds().lo >= 0)
     return true;
-  const auto *term = llvm::find_if(size.terms(), [](const Term &t) {
-    Atom::Kind kind = t.factors[0]->kind;
-    return t.factors.size() == 1 &&
-           (kind == Atom::Kind::Min || kind == Atom::Kind::Max);
-  });
+  const Term *term = llvm::find_if(size.terms(), hasCases);
   if (splits == 0 || term == size.terms().end())
     return false;
   const Atom &atom = *term->factors[0];
@@ -404,10 +456,17 @@ bool provedAtMost(const Size &a, const Size &b) {
     return a.constantTerm() <= b.constantTerm();
   if (a.bounds().hi <= b.bounds().lo)
     return true;
+  // Against a constant no term cancels, so only cases can prove more.
+  if ((a.isStatic() || b.isStatic()) &&
+      llvm::none_of((a.isStatic() ? b : a).terms(), hasCases))
+    return false;
   auto couldWrap = [](const Size &size) {
     return std::abs(static_cast<double>(size.constantTerm())) >= 0x1p62;
   };
-  return !couldWrap(a) && !couldWrap(b) && provedNonNegative(b - a, 4);
+  if (couldWrap(a) || couldWrap(b))
+    return false;
+  return shareTerms(a, b) ? a.constantTerm() <= b.constantTerm()
+                          : provedNonNegative(b - a, 4);
 }
 
 //===--- Shapes -----------------------------------------------------------===//
@@ -415,10 +474,12 @@ bool provedAtMost(const Size &a, const Size &b) {
 void forEachSymbol(const Size &size, function_ref<void(const Atom &)> visit) {
   for (const Term &term : size.terms())
     for (const Size::AtomRef &atom : term.factors) {
-      if (atom->kind == Atom::Kind::Symbol)
+      if (atom->kind == Atom::Kind::Symbol) {
         visit(*atom);
-      forEachSymbol(atom->lhs, visit);
-      forEachSymbol(atom->rhs, visit);
+      } else {
+        forEachSymbol(atom->lhs, visit);
+        forEachSymbol(atom->rhs, visit);
+      }
     }
 }
 

@@ -9,6 +9,7 @@
 
 #include <atomic>
 #include <fcntl.h>
+#include <sys/mman.h>
 
 namespace onnxc {
 
@@ -37,6 +38,16 @@ static std::shared_ptr<char[]> allocateInFile(size_t bytes) {
   return error ? nullptr : std::shared_ptr<char[]>(region, region->data());
 }
 
+/// A fault for each small page would take longer than filling the tensor does.
+static void preferHugePages([[maybe_unused]] void *memory,
+                            [[maybe_unused]] size_t bytes) {
+#ifdef MADV_HUGEPAGE
+  constexpr size_t hugePage = 2 << 20;
+  if (std::align(hugePage, hugePage, memory, bytes))
+    madvise(memory, bytes / hugePage * hugePage, MADV_HUGEPAGE);
+#endif
+}
+
 std::shared_ptr<char[]> allocateTensor(size_t bytes) {
   constexpr size_t mostInHeap = 384 << 20, leastInFile = 1 << 20;
   static std::atomic<size_t> inHeap;
@@ -44,10 +55,24 @@ std::shared_ptr<char[]> allocateTensor(size_t bytes) {
     if (std::shared_ptr<char[]> mapped = allocateInFile(bytes))
       return mapped;
   inHeap += bytes;
-  return {new (std::nothrow) char[bytes], [bytes](const char *memory) {
-            inHeap -= bytes;
-            delete[] memory;
-          }};
+  std::shared_ptr<char[]> tensor(new (std::nothrow) char[bytes],
+                                 [bytes](const char *memory) {
+                                   inHeap -= bytes;
+                                   delete[] memory;
+                                 });
+  if (tensor)
+    preferHugePages(tensor.get(), bytes);
+  return tensor;
+}
+
+static uint64_t hashOfAll(ArrayRef<char> bytes) {
+  return llvm::xxh3_64bits(StringRef(bytes.data(), bytes.size()));
+}
+
+static uint64_t hashOfEnds(ArrayRef<char> bytes) {
+  constexpr size_t endBytes = 1024;
+  return hashOfAll(bytes.take_front(endBytes)) * bytes.size() +
+         hashOfAll(bytes.take_back(endBytes));
 }
 
 ElementsAttr storeConstant(ArrayRef<int64_t> shape, Type elementType,
@@ -60,16 +85,20 @@ ElementsAttr storeConstant(ArrayRef<int64_t> shape, Type elementType,
   if (type.getNumElements() <= maxInlineElements)
     return DenseElementsAttr::getFromRawBuffer(type, bytes.data);
 
-  std::string name = formatv(
-      "w{0:x-16}",
-      llvm::xxh3_64bits(StringRef(bytes.data.data(), bytes.data.size())));
+  // Most weights differ in their ends already, and then need not be read.
   MLIRContext *context = type.getContext();
   auto &manager = DenseResourceElementsHandle::getManagerInterface(context);
-  auto *known = manager.getBlobManager().lookup(name);
-  if (known && known->getBlob() && known->getBlob()->getData() == bytes.data)
-    return DenseResourceElementsAttr::get(
-        type, DenseResourceElementsHandle(
-                  known, context->getLoadedDialect<BuiltinDialect>()));
+  std::string name;
+  for (auto hash : {hashOfEnds, hashOfAll}) {
+    name = formatv("w{0:x-16}", hash(bytes.data));
+    auto *known = manager.getBlobManager().lookup(name);
+    if (!known)
+      break;
+    if (known->getBlob() && known->getBlob()->getData() == bytes.data)
+      return DenseResourceElementsAttr::get(
+          type, DenseResourceElementsHandle(
+                    known, context->getLoadedDialect<BuiltinDialect>()));
+  }
 
   auto release = [owner = std::move(bytes.owner)](void *, size_t, size_t) {};
   return DenseResourceElementsAttr::get(

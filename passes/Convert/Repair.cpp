@@ -65,7 +65,8 @@ void repair(onnx::NodeOp node) {
       options.push_back(given);
   if (schema->defaultOf("auto_pad", node.getContext()))
     repairWindow(node, options);
-  node.setOptionsAttr(options.getDictionary(node.getContext()));
+  if (options.getAttrs().size() < node.getOptions().size())
+    node.setOptionsAttr(options.getDictionary(node.getContext()));
 }
 
 } // namespace onnxc::convert

@@ -10,8 +10,10 @@ static int64_t newestOpset() {
 Attribute Upgrade::take(StringRef name) {
   NamedAttrList options(node.getOptions());
   Attribute value = options.erase(name);
+  if (!value)
+    return from.defaultOf(name, b.getContext());
   node.setOptionsAttr(options.getDictionary(b.getContext()));
-  return value ? value : from.defaultOf(name, b.getContext());
+  return value;
 }
 
 void Upgrade::set(StringRef name, Attribute value) {

@@ -24,6 +24,13 @@ static SmallVector<std::pair<Size, Size>> namesakesIn(ArrayRef<Size> sizes) {
 //===--- Replacing dimensions ---------------------------------------------===//
 
 Size KnownDims::simplify(const Size &size) const {
+  bool hasValues = false, hasLeaders = false;
+  forEachSymbol(size, [&](const Size::Atom &symbol) {
+    hasValues |= values.contains(symbol.name);
+    hasLeaders |= leaders.contains(symbol.name);
+  });
+  if (!hasValues && !hasLeaders)
+    return size;
   if (Shape all = broadcastOperands(size); all.size() > 1) {
     for (Size &operand : all)
       operand = simplify(operand);
@@ -34,11 +41,7 @@ Size KnownDims::simplify(const Size &size) const {
         result = broadcast(result, operand);
     return result;
   }
-  bool changes = false;
-  forEachSymbol(size, [&](const Size::Atom &symbol) {
-    changes |= values.contains(symbol.name);
-  });
-  if (!changes)
+  if (!hasValues)
     return size;
   return size.substitute([&](const Size::Atom &symbol) {
     auto known = values.find(symbol.name);
@@ -259,8 +262,8 @@ void KnownDims::learnFromCheck(graph::RequireOp check) {
   noteTies(check);
   Size size = simplify(check.getLhs()), leader = simplify(check.getRhs());
   // Leaders follow none, so that two symbols cannot drop each other.
-  if (size != leader && llvm::is_contained(*dims, size) &&
-      llvm::is_contained(*dims, leader) &&
+  if (size != leader && size.asSymbol() && leader.asSymbol() &&
+      llvm::is_contained(*dims, size) && llvm::is_contained(*dims, leader) &&
       !leaders.contains(leader.asSymbol()->name))
     leaders.try_emplace(size.asSymbol()->name, leader);
 }

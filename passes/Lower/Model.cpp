@@ -86,14 +86,20 @@ LogicalResult Walk::run() {
 }
 
 void Walk::mergeInputDims() {
+  // Each dimension becomes the first of its name that it is known to equal.
+  llvm::StringMap<Shape> byName;
   llvm::StringMap<Size> merged;
-  for (const Size &dim : inputDims)
-    merged[dim.asSymbol()->name] =
-        *llvm::find_if(inputDims, [&](const Size &first) {
-          return firstOccurrence(first.asSymbol()->name) ==
-                     firstOccurrence(dim.asSymbol()->name) &&
-                 dims.simplify(first) == dims.simplify(dim);
-        });
+  for (const Size &dim : inputDims) {
+    StringRef name = dim.asSymbol()->name;
+    Shape &distinct = byName[firstOccurrence(name)];
+    const Size *first = llvm::find_if(distinct, [&](const Size &earlier) {
+      return dims.simplify(earlier) == dims.simplify(dim);
+    });
+    if (first == distinct.end())
+      distinct.push_back(dim);
+    else
+      merged[name] = *first;
+  }
   auto merge = [&](const Size &size) {
     return size.substitute([&](const Size::Atom &symbol) {
       auto found = merged.find(symbol.name);
@@ -112,6 +118,8 @@ void Walk::mergeInputDims() {
   });
   addChecks(OpBuilder::atBlockBegin(&model.front()), reasons);
 
+  if (merged.empty())
+    return;
   AttrTypeReplacer replacer;
   replacer.addReplacement([&](TensorType type) {
     Shape shape = llvm::map_to_vector(type.getShape(), merge);

@@ -137,7 +137,7 @@ Subject Walk::subjectOf(onnx::NodeOp node) {
       firstVersions.try_emplace(node, node.getVersionAttr().getInt())
           .first->second;
   return {node.getLoc(), "node", nameAt(node.getLoc()),
-          formatv("{0}, opset {1}", node.getQualifiedName(), version)};
+          node.getQualifiedName() + ", opset " + std::to_string(version)};
 }
 
 /// Many passes follow a view back to its root, so a long chain ends in a copy.

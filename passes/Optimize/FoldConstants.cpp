@@ -1,10 +1,12 @@
 // Small tensors were evaluated as they were built. Those that are left here are
 // gathered into one function, which the environment compiles and runs, so an op
-// means the same whether it is folded or not.
+// means the same whether it is folded or not. Only concatenations of weights,
+// which most transformers have, are copied here without compiling anything.
 
 #include "lib/Support/ElementType.h"
 #include "lib/Support/Error.h"
 #include "mlir/IR/IRMapping.h"
+#include "passes/Optimize/ConstantConcat.h"
 #include "passes/Optimize/Rule.h"
 #include "passes/Passes.h"
 #include "llvm/ADT/TypeSwitch.h"
@@ -273,6 +275,14 @@ void Folder::run() {
     noteIfKnown(op);
   choose();
   applyLimits();
+  SmallVector<ConcatOp> copied;
+  chosen.remove_if([&](Operation *op) {
+    auto concat = dyn_cast<ConcatOp>(op);
+    bool isCopied = concat && joinsConstants(concat);
+    if (isCopied)
+      copied.push_back(concat);
+    return isCopied;
+  });
   try {
     fold();
   } catch (const Error &error) {
@@ -284,6 +294,11 @@ void Folder::run() {
       throw;
     fold();
     record.refuse(where, error.what());
+  }
+  for (ConcatOp concat : copied) {
+    concat.replaceAllUsesWith(
+        Value(graph::Builder(concat).constant(joinConstants(concat))));
+    ++record.matches;
   }
 }
 

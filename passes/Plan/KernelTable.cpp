@@ -1,11 +1,11 @@
 #include "passes/Plan/KernelTable.h"
 
 #include "dialects/Plan/KernelSizes.h"
+#include "dialects/Plan/LaunchNodes.h"
+#include "lib/Support/Error.h"
 #include "lib/Support/Symbols.h"
 #include "passes/RegionHash.h"
 #include "llvm/ADT/StringExtras.h"
-
-#include <map>
 
 namespace onnxc {
 
@@ -26,57 +26,136 @@ static std::string describe(plan::KernelOp kernel) {
 /// A model with few dimensions has them all in its kernels. One with a
 /// dimension for each layer would have no two kernels equal, so only the first
 /// stay.
-KernelTable::KernelTable(func::FuncOp model, const Device &device) {
+KernelTable::KernelTable(func::FuncOp model, const Device &device)
+    : assignsFreely(!device.replaysLaunches()) {
   constexpr size_t few = 8, first = 4;
   Shape sizes;
   for (Value input : model.getArguments())
     llvm::append_range(sizes, shapeOf(input));
   Shape dims = symbolsIn(sizes);
-  // The host assigns the others between launches, which a replay cannot do.
-  if (dims.size() > few && !device.replaysLaunches())
+  if (dims.size() > few && assignsFreely)
     dims.truncate(first);
   for (const Size &dim : dims)
     commonDims.insert(dim.asSymbol()->name);
 }
 
-/// Most symbols occur in few kernels, which would then all differ. A kernel
-/// therefore speaks of parameters instead, which are assigned before each
-/// launch. They have the order and the bounds of the symbols, so the same can
-/// be proved of them.
-void KernelTable::parameterize(ImplicitLocOpBuilder &b,
-                               plan::KernelOp kernel) const {
-  std::map<std::string, Size> symbols;
-  plan::replaceSizes(kernel, [&](const Size &size) {
-    forEachSymbol(size, [&](const Size::Atom &symbol) {
-      if (!commonDims.contains(symbol.name))
-        symbols[symbol.name] = toSize(symbol);
-    });
-    return size;
-  });
-  if (symbols.empty())
-    return;
+/// Whether an atom is a broadcast of which a kernel needs only the value. It
+/// can have a fast path for a broadcast of a few symbols: see `unbroadcast`.
+static bool isOpaqueBroadcast(const Size::Atom &atom) {
+  constexpr int64_t mostForFastPath = 7; // Four symbols and three broadcasts.
+  return atom.kind == Size::Atom::Kind::Broadcast &&
+         atom.length > mostForFastPath && atom.bounds.lo >= -maxElements &&
+         atom.bounds.hi <= maxElements;
+}
 
-  for (auto [position, symbol] :
-       llvm::enumerate(llvm::make_second_range(symbols))) {
-    // Symbols of one name are taken to have the same bounds.
-    auto [lo, hi] = symbol.bounds();
-    Size parameter =
-        toSize(*symbol.asSymbol(), formatv("{0}p{1}_{2:F0}_{3:F0}", runTimeMark,
-                                           position, 0 - lo, hi)
-                                       .str());
-    graph::AssignOp::create(b, parameter, std::exchange(symbol, parameter));
+namespace {
+/// Replaces atoms by parameters, which are numbered as they first occur, and
+/// assigned where the builder is. Each has the bounds of its atom.
+class Parameters {
+public:
+  Parameters(ImplicitLocOpBuilder &b,
+             function_ref<bool(const Size::Atom &)> isReplaced)
+      : b(b), isReplaced(isReplaced) {}
+
+  Size replaceIn(const Size &size);
+
+private:
+  bool changes(const Size &size) const;
+  Size replace(const Size::Atom &atom);
+  Size parameterFor(const Size &value);
+
+  ImplicitLocOpBuilder &b;
+  function_ref<bool(const Size::Atom &)> isReplaced;
+  Shape values, parameters;
+};
+} // namespace
+
+bool Parameters::changes(const Size &size) const {
+  for (const Size::Term &term : size.terms())
+    for (const Size::AtomRef &atom : term.factors)
+      if (isReplaced(*atom) || changes(atom->lhs) || changes(atom->rhs))
+        return true;
+  return false;
+}
+
+Size Parameters::replaceIn(const Size &size) {
+  if (!changes(size))
+    return size;
+  Size sum = size.constantTerm();
+  for (const Size::Term &term : size.terms()) {
+    Size value = term.coefficient;
+    for (const Size::AtomRef &atom : term.factors)
+      value *= replace(*atom);
+    sum += value;
   }
-  plan::replaceSizes(kernel, [&](const Size &size) {
-    return size.substitute([&](const Size::Atom &symbol) {
-      auto parameter = symbols.find(symbol.name);
-      return parameter == symbols.end() ? toSize(symbol) : parameter->second;
-    });
+  return sum;
+}
+
+Size Parameters::replace(const Size::Atom &atom) {
+  if (isReplaced(atom))
+    return parameterFor(atom.kind == Size::Atom::Kind::Symbol
+                            ? toSize(atom)
+                            : apply(atom.kind, atom.lhs, atom.rhs));
+  if (atom.kind == Size::Atom::Kind::Symbol)
+    return toSize(atom);
+  // In this order, whichever the compiler would choose for arguments.
+  Size lhs = replaceIn(atom.lhs), rhs = replaceIn(atom.rhs);
+  return apply(atom.kind, lhs, rhs);
+}
+
+Size Parameters::parameterFor(const Size &value) {
+  if (const Size *known = llvm::find(values, value); known != values.end())
+    return parameters[known - values.begin()];
+  // Symbols of one name are taken to have the same bounds.
+  auto lo = static_cast<int64_t>(value.bounds().lo),
+       hi = static_cast<int64_t>(value.bounds().hi);
+  std::string name =
+      formatv("{0}p{1}_{2}_{3}", runTimeMark, values.size(), -lo, hi);
+  values.push_back(value);
+  parameters.push_back(Size::symbol(name, lo, hi));
+  graph::AssignOp::create(b, parameters.back(), value);
+  return parameters.back();
+}
+
+/// Most symbols and long formulas occur in few kernels, which would then all
+/// differ. A kernel therefore has parameters in their place.
+void KernelTable::parameterizeSizes(ImplicitLocOpBuilder &b,
+                                    plan::KernelOp kernel) const {
+  // A product's tiles and workspace follow the typical values of its formulas.
+  Operation *anchor = plan::findAnchor(kernel.getBody());
+  bool keepsFormulas = !assignsFreely || (belongsTo<graph::Heavy>(anchor) &&
+                                          !isa<graph::PoolOp>(anchor));
+  auto isReplaced = [&](const Size::Atom &atom) {
+    if (atom.kind == Size::Atom::Kind::Symbol)
+      return !commonDims.contains(atom.name);
+    return !keepsFormulas && isOpaqueBroadcast(atom);
+  };
+  Parameters parameters(b, isReplaced);
+  // The order of the axes does not depend on names, as that of terms does.
+  for (Value operand : kernel.getBody().getArguments())
+    for (const Size &size : shapeOf(operand))
+      parameters.replaceIn(size);
+  plan::replaceSizes(
+      kernel, [&](const Size &size) { return parameters.replaceIn(size); });
+}
+
+/// Kernels would differ in the nodes that their index checks name in a failure.
+static void parameterizeNodes(plan::KernelOp kernel, Location launch) {
+  std::optional<SmallVector<StringRef>> nodes;
+  kernel.walk([&](graph::CheckedIndexOp check) {
+    if (!nodes)
+      nodes = nodeNames(launch);
+    if (auto *node = llvm::find(*nodes, check.getNode()); node != nodes->end())
+      check.setNode(plan::referToLaunchNode(node - nodes->begin()));
   });
 }
 
 plan::KernelOp KernelTable::intern(ImplicitLocOpBuilder &b,
                                    plan::KernelOp kernel) {
-  parameterize(b, kernel);
+  parameterizeSizes(b, kernel);
+  // An accelerator's failure is seen only after later launches have started.
+  if (plan::deviceOf(kernel) == plan::host)
+    parameterizeNodes(kernel, b.getLoc());
   SmallVector<plan::KernelOp> &alike = kernels[{
       kernel.getLayouts(), plan::deviceOf(kernel), hashOf(kernel.getBody())}];
   for (plan::KernelOp other : alike)

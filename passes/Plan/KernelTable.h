@@ -1,4 +1,8 @@
 // The kernels of a plan, for the pass `bufferize`. Equal ones become one.
+//
+// Compile time follows the number of kernels, so what need not be in the code
+// is taken out before they are compared: the names of sizes, long formulas, and
+// the names of nodes.
 
 #pragma once
 
@@ -19,8 +23,11 @@ public:
   plan::KernelOp intern(ImplicitLocOpBuilder &b, plan::KernelOp kernel);
 
 private:
-  void parameterize(ImplicitLocOpBuilder &b, plan::KernelOp kernel) const;
+  void parameterizeSizes(ImplicitLocOpBuilder &b, plan::KernelOp kernel) const;
 
+  /// The host assigns parameters between launches. A GPU that replays its
+  /// launches as one graph is better served by kernels that need none.
+  bool assignsFreely;
   /// The symbols that kernels have as they are.
   llvm::StringSet<> commonDims;
   /// By their layouts, their device and a hash of their body.

@@ -250,6 +250,10 @@ struct RunInStrips : impl::RunInStripsBase<RunInStrips> {
     for (auto model : getOperation().getOps<func::FuncOp>()) {
       DenseSet<Operation *> erased, passedOver;
       SmallVector<Operation *> ops = tensorOpsIn(model);
+      if (llvm::none_of(ops, [&](Operation *op) {
+            return op->getNumResults() == 1 && bytesOf(op) > above;
+          }))
+        continue;
       for (Operation *op : llvm::reverse(ops)) {
         if (!erased.contains(op) && !passedOver.contains(op) &&
             (belongsTo<Pointwise>(op) || belongsTo<Heavy>(op)) && above > 0) {

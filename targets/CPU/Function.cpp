@@ -1,5 +1,6 @@
 #include "targets/CPU/Function.h"
 
+#include "dialects/Plan/LaunchNodes.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/BLAKE3.h"
 
@@ -62,7 +63,12 @@ Value Function::callRuntime(StringRef name, ValueRange arguments, Type result) {
 
 void Function::reject(StringRef node, StringRef message, Int first,
                       Int second) {
-  callRuntime("reject", {text(rejectionFormat(node, message)), first, second});
+  if (std::optional<int64_t> position = plan::launchNodePosition(node))
+    callRuntime("reject_node",
+                {(*this)(*position), text(message), first, second});
+  else
+    callRuntime("reject",
+                {text(rejectionFormat(node, message)), first, second});
 }
 
 Value Function::text(StringRef content) {

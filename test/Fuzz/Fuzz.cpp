@@ -45,9 +45,11 @@ static void fuzzModel(StringRef bytes) {
                                std::nullopt, [](StringRef) { return true; });
   MLIRContext context(dialectRegistry(), MLIRContext::Threading::DISABLED);
   ImportedModel model = importModel(context, asFile(bytes, "model.onnx"), {});
+  Observer strict;
+  strict.verifiesEachPass = true;
   runPasses(*model.module, graphPasses(targets, environment, /*optimize=*/true),
-            {});
-  runPasses(*model.module, planningPasses(targets, environment), {});
+            strict);
+  runPasses(*model.module, planningPasses(targets, environment), strict);
 }
 
 /// What onnxc writes back, it must read again as the same.

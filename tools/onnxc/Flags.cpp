@@ -199,6 +199,9 @@ static void addOutputFlags(CLI::App &app, OutputOptions &options) {
 }
 
 static void addDumpFlags(CLI::App &app, DumpOptions &options) {
+  app.add_flag("--verify-each", options.verifiesEachPass,
+               "Verify the IR after each pass, to debug a pass or a plug-in")
+      ->envname("ONNXC_VERIFY_EACH");
   addChoice(app, "--dump",
             "Show what the rules did, how kernels were chosen, the memory "
             "plan, or the IR after each pass",
