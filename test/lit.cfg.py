@@ -6,7 +6,7 @@ config.name = "onnxc"
 config.test_format = lit.formats.ShTest()
 config.suffixes = [".mlir", ".onnxtxt"]
 # The models in these folders are inputs of other tests.
-config.excludes = ["Released", "Runtime"]
+config.excludes = ["Models", "Released", "Runtime"]
 config.test_source_root = os.path.dirname(__file__)
 config.environment["PATH"] = os.pathsep.join([*config.tool_folders, config.environment["PATH"]])
 
