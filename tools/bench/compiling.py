@@ -18,11 +18,13 @@ LAYERS = 32
 HEADER = '<ir_version: 10, opset_import: ["" : 18, "l" : 1]>'
 
 
-def compile_model(path: Path, artifact: Path, flags: Sequence[str] = ()) -> tuple[float, int]:
+def compile_model(
+    path: Path, artifact: Path, flags: Sequence[str] = (), compiler: Path = ONNXC
+) -> tuple[float, int]:
     """The seconds that it takes, and its peak of resident bytes."""
     start = time.perf_counter()
     process = subprocess.Popen(
-        [ONNXC, "compile", path, "-o", artifact, *flags], stdout=subprocess.DEVNULL
+        [compiler, "compile", path, "-o", artifact, *flags], stdout=subprocess.DEVNULL
     )
     _, status, usage = os.wait4(process.pid, 0)
     if status != 0:

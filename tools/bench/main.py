@@ -14,17 +14,17 @@ import compilers
 import decoding
 import memory
 import reference
+from against import LEAST_ROUNDS, print_against
+from catalog import MODELS
+from compile_time import DEFAULT_MODELS, print_compile_times
 from compiling import compile_model, print_scaling
 from models import SUITE, Feeds
-from more_models import MORE_MODELS
-from quantized import PROMPTS, QUANTIZED_SUITE
-from real_files import REAL_FILES
+from quantized import QUANTIZED_SUITE
 from systems import SYSTEMS, build_probe
 from tables import MIB, milliseconds, print_table
 from worker import PROCESSES, Worker
 
 PEERS = [system for system in SYSTEMS if system != "onnxc"]
-MODELS = SUITE | QUANTIZED_SUITE | PROMPTS | MORE_MODELS | REAL_FILES
 
 
 @dataclass(frozen=True)
@@ -132,6 +132,17 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--compilers", action="store_true", help="time IREE and TVM instead")
     parser.add_argument("--scaling", action="store_true", help="compile growing graphs instead")
     parser.add_argument(
+        "--compile-time",
+        action="store_true",
+        help="time compiling beside ONNX Runtime's loading instead",
+    )
+    parser.add_argument(
+        "--against",
+        type=Path,
+        metavar="ONNXC",
+        help="time against the artifacts of this other executable instead",
+    )
+    parser.add_argument(
         "--exported",
         nargs="*",
         metavar="PATTERN",
@@ -142,11 +153,23 @@ def parse_options() -> argparse.Namespace:
     known = SUITE if options.memory or options.compilers else MODELS
     if unknown := [name for name in options.models if name not in known]:
         parser.error(f"unknown model {unknown[0]}; there are: {', '.join(known)}")
+    if options.against and options.rounds < LEAST_ROUNDS:
+        parser.error(f"--against needs at least {LEAST_ROUNDS} rounds for its intervals")
     return options
 
 
 def main(folder: Path) -> None:
     options = parse_options()
+    flags = ["--cpu", options.cpu] if options.cpu else []
+    if options.compile_time:
+        print_compile_times(folder, options.models or DEFAULT_MODELS, flags, options.rounds)
+        return
+    if options.against:
+        names, seconds = options.models or list(MODELS), options.rounds * options.seconds
+        print_against(
+            folder, options.against, names, flags, options.threads, options.rounds, seconds
+        )
+        return
     if options.exported is not None:
         from exported.report import print_comparison  # It loads ONNX Runtime and its tools.
 
@@ -180,7 +203,6 @@ def main(folder: Path) -> None:
         peers = PEERS if name in SUITE else PEERS[:1]
         blanks = [""] * (len(PEERS) - len(peers))
         files = {"onnxc": folder / "model.so"} | dict.fromkeys(peers, path)
-        flags = ["--cpu", options.cpu] if options.cpu else []
         seconds, held = compile_model(path, files["onnxc"], flags)
         size = path.stat().st_size
         compiles.append([path.stem, f"{size / MIB:.1f}", f"{seconds:.1f}", f"{held / MIB:.0f}"])

@@ -43,9 +43,13 @@ class Model:
             self, name=name, write=lambda path: path.hardlink_to(self.file()), feeds=feeds
         )
 
+    @property
+    def path(self) -> Path:
+        return cache_folder() / f"{self.name}.onnx"
+
     def file(self) -> Path:
         """The ONNX file, made on first use."""
-        path = cache_folder() / f"{self.name}.onnx"
+        path = self.path
         if not path.exists():
             path.parent.mkdir(parents=True, exist_ok=True)
             self.write(path.with_suffix(".part"))

@@ -34,12 +34,13 @@ def serve(
     del outputs
 
     is_slow = system in COMPILERS and first > SLOW_SECONDS
-    while seconds := pipe.recv():
-        if not is_slow:
+    while request := pipe.recv():
+        seconds, is_brief = request[0], request[1] or is_slow
+        if not is_brief:
             run(feeds)  # The others have had the caches.
         times: list[float] = []
         deadline = time.perf_counter() + seconds
-        while (start := time.perf_counter()) < deadline or len(times) < (1 if is_slow else 3):
+        while (start := time.perf_counter()) < deadline or len(times) < (1 if is_brief else 3):
             run(feeds)
             times.append(time.perf_counter() - start)
         pipe.send(statistics.median(times))
@@ -69,18 +70,22 @@ class Worker:
         self._signal(signal.SIGSTOP)
         return answer
 
-    def _ask(self, seconds: float) -> Any:
+    def _ask(self, request: tuple[float, bool] | None) -> Any:
         self._signal(signal.SIGCONT)
-        self._pipe.send(seconds)
+        self._pipe.send(request)
         return self._answer()
 
     def time_round(self, seconds: float) -> float:
         """The median time of a run, over about this long."""
-        return float(self._ask(seconds))
+        return float(self._ask((seconds, False)))
+
+    def time_turn(self, seconds: float) -> float:
+        """Likewise, but with no run to warm up, and with only one run if that takes so long."""
+        return float(self._ask((seconds, True)))
 
     def finish(self) -> int:
         """Returns the process's peak resident memory, mapped pages included."""
-        return int(self._ask(0))
+        return int(self._ask(None))
 
     def close(self) -> None:
         self._process.kill()
