@@ -1,9 +1,14 @@
+import os
+
 import numpy as np
 import pytest
 
 from harness import Workshop, graph
 from pairwise import beyond_pairs
 from stand_in import GpuWorkshop
+
+# Each compile checks the IR after every pass.
+os.environ["ONNXC_VERIFY_EACH"] = "1"
 
 
 @pytest.hookimpl(tryfirst=True)

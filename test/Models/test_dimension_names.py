@@ -60,7 +60,7 @@ def test_sizes_that_agree_take_a_kernel_with_no_gathers(shop):
     [fast] = [
         function
         for function in (shop.folder / "ir.mlir").read_text().split("llvm.func ")
-        if function.startswith("internal @k0_sub_unbroadcast")
+        if function.startswith("hidden @k0_sub_unbroadcast")
     ]
     assert "gather" not in fast
 

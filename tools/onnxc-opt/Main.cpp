@@ -85,7 +85,8 @@ int main(int argc, char **argv) try {
   environment.trace = traces ? &trace : nullptr;
 
   LogicalResult result = MlirOptMain(argc, argv, input, output, registry);
-  if (traces)
+  // The linker resets LLVM's options when it links folded constants.
+  if (environment.trace)
     trace.print(llvm::errs());
   return asMainReturnCode(result);
 } catch (const std::exception &error) {
