@@ -82,6 +82,7 @@ onnxc_layer(onnxcPasses USES onnxcOnnx onnxcPlan SOURCES
   Optimize/Stages.cpp
   Plan/AssignLayouts.cpp
   Plan/Bufferize.cpp
+  Plan/CacheUpdate.cpp
   Plan/ChooseStrategies.cpp
   Plan/GatherRows.cpp
   Plan/GroupKernels.cpp

@@ -27,6 +27,9 @@ public:
   /// and weights of its own, and tensors are transferred to and from it.
   virtual bool sharesHostMemory() const { return true; }
 
+  /// Whether a context can keep a model's state where its kernels reach it.
+  virtual bool canKeepState() const { return sharesHostMemory(); }
+
   /// Whether its products can round their f32 factors to a model's precision.
   virtual bool roundsFactors() const { return false; }
   /// Whether its kernels should keep the f32 tensors between products in this

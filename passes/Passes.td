@@ -135,15 +135,25 @@ def KeepLastToken : ModelPass<"keep-last-token"> {
 }
 
 def KeepState : ModelPass<"keep-state"> {
-  let summary = "Give each tensor that is kept between runs its room in the context";
+  let summary = "Turn the inputs and outputs that --state pairs into state ops";
   let description = [{
-    If its next value is a concatenation that starts with it, both lie in one room,
-    and a run writes only what it appends. Any other gets a second room. Either way
-    a run that fails has changed nothing.
+    A state whose next value is a concatenation that starts with it is a cache:
+
+    ```mlir
+    %present = graph.concat %past, %new along 2
+    ```
+    becomes
+    ```mlir
+    %present = plan.state_append #state with %new
+    ```
+
+    The concatenation may be in a branch. Another branch may give the new elements
+    alone, and then requires that the cache is empty. Any other state is read by
+    `plan.state_read`, and updated by `plan.state_replace`.
   }];
   let options = [
     Option<"stored", "stored", "std::string", [{""}],
-           "f16 or bf16, for floats that are appended to">
+           "f16 or bf16, to store caches of f32 in it">
   ];
   let dependentDialects = ["::onnxc::plan::PlanDialect"];
 }
@@ -239,7 +249,8 @@ def Bufferize : DrivenPass<"bufferize"> {
     strategies ask, results become arguments, and equal kernels become one.
     A kernel takes the sizes that depend on data as symbols of its own, such as
     `#p0_0_64`, which are assigned before each launch. A group that only a
-    concatenation uses is written straight into that.
+    concatenation or an append uses is written straight into that. The buffers of
+    the state become the last arguments.
   }];
   let options = [
     Option<"streams", "streams", "bool", "false",

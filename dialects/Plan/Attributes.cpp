@@ -51,11 +51,6 @@ static bool writesF32(Operation *op) {
   return result && result.getElementType().isF32();
 }
 
-static bool isBufferTypeAttr(Attribute value) {
-  auto type = dyn_cast<TypeAttr>(value);
-  return type && isa<BufferType>(type.getValue());
-}
-
 static bool isSymbolTable(Operation *op) {
   return op->hasTrait<OpTrait::SymbolTable>();
 }
@@ -68,8 +63,6 @@ constexpr AttributeRule opRules[] = {
      isAttr<DenseI64ArrayAttr>, "an array of axes"},
     {storedAttr, writesF32, "groups, copies and concatenations of f32",
      graph::isHalfTypeAttr, "f16 or bf16"},
-    {roomAttr, isOp<CopyOp, graph::ConcatOp>, "copies and concatenations",
-     isBufferTypeAttr, "a buffer type"},
     {streamsWeightsAttr, isFunction, "functions", isAttr<UnitAttr>, "no value"},
     {memoryPlannedAttr, isOp<func::FuncOp>, "func.func", isAttr<UnitAttr>,
      "no value"},
@@ -81,10 +74,8 @@ constexpr AttributeRule opRules[] = {
 
 constexpr AttributeRule argumentRules[] = {
     {outputAttr, isFunction, "functions", isAttr<UnitAttr>, "no value"},
-    {roomAttr, isFunction, "functions", isBufferTypeAttr, "a buffer type"},
-    {beforeAttr, isFunction, "functions", isAttr<graph::SizesAttr>, "sizes"},
-    {afterAttr, isFunction, "functions", isAttr<graph::SizesAttr>, "sizes"},
-    {appendsAttr, isFunction, "functions", isAttr<UnitAttr>, "no value"},
+    {stateBufferAttr, isFunction, "functions", isAttr<StateAttr>,
+     "a #plan.state"},
 };
 
 LogicalResult PlanDialect::verifyOperationAttribute(Operation *op,
@@ -99,9 +90,13 @@ LogicalResult PlanDialect::verifyOperationAttribute(Operation *op,
 }
 
 LogicalResult PlanDialect::verifyRegionArgAttribute(Operation *op, unsigned,
-                                                    unsigned,
+                                                    unsigned position,
                                                     NamedAttribute attribute) {
-  return verifyAttribute(op, attribute, argumentRules);
+  if (failed(verifyAttribute(op, attribute, argumentRules)))
+    return failure();
+  if (attribute.getName() == stateBufferAttr)
+    return verifyStateBuffer(cast<FunctionOpInterface>(op), position);
+  return success();
 }
 
 } // namespace onnxc::plan

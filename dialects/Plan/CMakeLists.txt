@@ -5,6 +5,7 @@ onnxc_dialect(Plan USES onnxcGraph SOURCES
   Layout.cpp
   Lifetimes.cpp
   Signature.cpp
+  State.cpp
   Variant.cpp
   VerifyOps.cpp
   VerifyPlan.cpp)

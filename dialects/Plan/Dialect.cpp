@@ -1,7 +1,6 @@
 #include "dialects/Plan/Ops.h"
 
 #include "mlir/IR/DialectImplementation.h"
-#include "mlir/Interfaces/FunctionInterfaces.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 #include "dialects/Plan/Dialect.cpp.inc"
@@ -17,22 +16,11 @@ namespace onnxc::plan {
 void PlanDialect::initialize() {
   addTypes<BufferType, WorkspaceType>();
   addAttributes<DeviceAttr, StrategyAttr, PanelsAttr, LayoutAttr, PackingAttr,
-                EntryAttr>();
+                EntryAttr, StateAttr>();
   addOperations<
 #define GET_OP_LIST
 #include "dialects/Plan/Ops.cpp.inc"
       >();
-}
-
-BufferType roomOf(Value root) {
-  TypeAttr room;
-  if (Operation *maker = root.getDefiningOp())
-    room = maker->getAttrOfType<TypeAttr>(roomAttr);
-  else if (nextValueOf(root))
-    room = cast<FunctionOpInterface>(root.getParentBlock()->getParentOp())
-               .getArgAttrOfType<TypeAttr>(
-                   cast<BlockArgument>(root).getArgNumber(), roomAttr);
-  return room ? cast<BufferType>(room.getValue()) : nullptr;
 }
 
 Size footprint(Value buffer) {
@@ -64,7 +52,7 @@ std::optional<DeviceAttr> deviceThatWrites(Value root) {
   Operation *producer = root.getDefiningOp();
   if (!producer)
     producer = dyn_cast<graph::LoopOp>(root.getParentBlock()->getParentOp());
-  if (!producer || isa<graph::ConstantOp>(producer))
+  if (!producer || isa<graph::ConstantOp, StateReadOp>(producer))
     return std::nullopt;
   return deviceOf(producer);
 }

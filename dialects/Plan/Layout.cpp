@@ -1,5 +1,7 @@
 #include "dialects/Plan/Layout.h"
 
+#include "dialects/Plan/State.h"
+
 namespace onnxc::plan {
 
 static Strided withIdleAxesZeroed(Strided layout, ArrayRef<Size> shape) {
@@ -92,10 +94,11 @@ std::optional<Strided> Strided::through(Operation *view) const {
 }
 
 bool Strided::isContiguous(Value tensor) const {
-  BufferType room = roomOf(root);
+  StateAttr state = stateHolding(root);
   return strides == rowMajor(tensor).strides &&
          typeOf(tensor).getElementType() ==
-             (room ? room.getElementType() : typeOf(root).getElementType());
+             (state ? state.getBuffer().getElementType()
+                    : typeOf(root).getElementType());
 }
 
 bool Strided::isRowMajor(Value tensor) const {
@@ -112,9 +115,10 @@ std::optional<Strided> findLayout(Value tensor) {
   DenseI64ArrayAttr order = resultOrderOf(tensor.getDefiningOp());
   std::optional<Strided> layout =
       order ? Strided::dense(tensor, order) : Strided::rowMajor(tensor);
-  if (BufferType room = roomOf(tensor))
-    layout = withIdleAxesZeroed({tensor, 0, rowMajorStrides(room.getShape())},
-                                shapeOf(tensor));
+  if (StateAttr state = stateHolding(tensor))
+    layout = withIdleAxesZeroed(
+        {tensor, 0, rowMajorStrides(state.getBuffer().getShape())},
+        shapeOf(tensor));
   for (Operation *view : llvm::reverse(views))
     layout = layout ? layout->through(view) : std::nullopt;
   return layout;

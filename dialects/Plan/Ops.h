@@ -7,6 +7,10 @@
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/IR/SymbolTable.h"
 
+namespace onnxc::plan {
+class BufferType;
+} // namespace onnxc::plan
+
 #define GET_ATTRDEF_CLASSES
 #include "dialects/Plan/Attrs.h.inc"
 #define GET_TYPEDEF_CLASSES
@@ -24,20 +28,10 @@ constexpr StringLiteral strategyAttr =
 /// On an argument of a planned model: the model writes this buffer.
 constexpr StringLiteral outputAttr =
     PlanDialect::OutputAttrHelper::getNameStr();
-
-/// On an argument or an op whose tensor lies in the context's state: the
-/// BufferType that has room for it at its largest, and holds it in one corner.
-constexpr StringLiteral roomAttr = PlanDialect::RoomAttrHelper::getNameStr();
-/// Null for any other root.
-BufferType roomOf(Value root);
-/// On the argument of a planned model that is such a room: the sizes of its
-/// tensor before a run and after it. If the run does not append to it, the next
-/// argument is another room, for the new value.
-constexpr StringLiteral beforeAttr =
-    PlanDialect::BeforeAttrHelper::getNameStr();
-constexpr StringLiteral afterAttr = PlanDialect::AfterAttrHelper::getNameStr();
-constexpr StringLiteral appendsAttr =
-    PlanDialect::AppendsAttrHelper::getNameStr();
+/// On an argument of a planned model: the StateAttr whose buffer it is. Of two
+/// buffers, a run reads the first and writes the second.
+constexpr StringLiteral stateBufferAttr =
+    PlanDialect::StateBufferAttrHelper::getNameStr();
 
 /// On an op or a kernel: the device that runs it, where its results then lie.
 /// On a model: the device that it is planned for.
@@ -73,8 +67,8 @@ inline DeviceAttr deviceOf(Operation *op) {
   return cast_or_null<DeviceAttr>(op->getDiscardableAttr(deviceAttr));
 }
 void setDevice(Operation *op, DeviceAttr device);
-/// The device that computes a tensor which is no view. None for an input or a
-/// constant.
+/// The device that computes a tensor which is no view. None for an input, a
+/// constant or a state that is read.
 std::optional<DeviceAttr> deviceThatWrites(Value root);
 
 /// The device in whose memory the kernels of `device` find their buffers.

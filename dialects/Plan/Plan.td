@@ -19,10 +19,7 @@ def Plan_Dialect : Dialect {
     "::mlir::DenseI64ArrayAttr":$order,
     "::mlir::TypeAttr":$stored,
     "::mlir::UnitAttr":$output,
-    "::mlir::TypeAttr":$room,
-    "::onnxc::graph::SizesAttr":$before,
-    "::onnxc::graph::SizesAttr":$after,
-    "::mlir::UnitAttr":$appends,
+    "::onnxc::plan::StateAttr":$state_buffer,
     "::mlir::UnitAttr":$streams_weights,
     "::mlir::UnitAttr":$memory_planned,
     "::mlir::IntegerAttr":$shared_bytes,
@@ -163,6 +160,40 @@ def EntryAttr : AttrDef<Plan_Dialect, "Entry"> {
   let assemblyFormat = "`<` struct(params) `>`";
 }
 
+def StateAttr : AttrDef<Plan_Dialect, "State"> {
+  let mnemonic = "state";
+  let summary = "A tensor that a context keeps from one run to the next";
+  let description = [{
+    ```mlir
+    #plan.state<"past.key": [1, 2, past, 16] to [1, 2, past + seq, 16]
+                in !plan.buffer<[1, 2, 2048, 16], f16> along 2>
+    ```
+
+    It has the name of the model's input, and its shapes before a run and after
+    it. The buffer's type gives its capacity, the type that it is stored in, and
+    the device whose memory holds it. The tensor has the strides of the whole
+    buffer, so its elements stay in place as it grows.
+
+    A state with an axis is a cache, which runs only append to. Any other has two
+    buffers: a run reads one and writes the other, and then they swap.
+  }];
+  let parameters = (ins StringRefParameter<>:$label, ShapeParameter:$before,
+                        ShapeParameter:$after, "BufferType":$buffer,
+                        OptionalParameter<"std::optional<int64_t>">:$axis);
+  let assemblyFormat = [{
+    `<` $label `` `:` $before `to` $after `in` qualified($buffer)
+    (`along` $axis^)? `>`
+  }];
+  let genVerifyDecl = 1;
+  let genMnemonicAlias = 1;
+  let extraClassDeclaration = [{
+    bool isCache() const { return getAxis().has_value(); }
+    int64_t getNumBuffers() const;
+    /// The bytes of one buffer, with the padding that aligns the next.
+    int64_t getBufferBytes() const;
+  }];
+}
+
 class PlanOp<string mnemonic, list<Trait> traits = []>
     : Op<Plan_Dialect, mnemonic, traits> {
   let hasVerifier = 1;
@@ -203,6 +234,54 @@ def YieldOp : PlanOp<"yield", [Pure, Terminator,
   let arguments = (ins Tensor:$value);
   let assemblyFormat = "$value attr-dict `:` qualified(type($value))";
   let hasVerifier = 0;
+}
+
+//===--- State: see State.h -----------------------------------------------===//
+
+def StateReadOp : PlanOp<"state_read", [Pure]> {
+  let summary = "The value that a state has when the run starts";
+  let description = [{ It copies nothing: kernels read the state's buffer. }];
+  let arguments = (ins StateAttr:$state);
+  let results = (outs Tensor:$result);
+  let assemblyFormat = "qualified($state) attr-dict `->` qualified(type($result))";
+}
+
+def StateAppendOp : PlanOp<"state_append", [Pure, AttrSizedOperandSegments]> {
+  let summary = "A cache, followed along its axis by the inputs";
+  let description = [{
+    Only the inputs are written, and the result lies in the cache's buffer.
+
+    With `starts`, each sequence along axis 0 has a length of its own, and its
+    inputs go to that position. The cache's shape is then that of the longest,
+    and the lengths are a state too. `bufferize` does not implement this form.
+  }];
+  let arguments = (ins StateAttr:$state, Variadic<Tensor>:$inputs,
+                       Optional<Tensor>:$starts);
+  let results = (outs Tensor:$result);
+  let assemblyFormat = [{
+    qualified($state) `with` $inputs (`at` $starts^)? attr-dict
+    `:` functional-type(operands, results)
+  }];
+  let extraClassDeclaration = [{ int64_t getAxis(); }];
+}
+
+def StateReplaceOp
+    : PlanOp<"state_replace", [Pure, AllTypesMatch<["input", "result"]>]> {
+  let summary = "The input, copied to the second buffer of a state";
+  let arguments = (ins StateAttr:$state, Tensor:$input);
+  let results = (outs Tensor:$result);
+  let assemblyFormat =
+      "qualified($state) `with` $input attr-dict `:` qualified(type($result))";
+}
+
+def StateCommitOp : PlanOp<"state_commit", [MemoryEffects<[MemWrite]>, InModel]> {
+  let summary = "Makes these the values of the states, if the run succeeds";
+  let description = [{
+    It has one operand for each state of the model: the result of an append or a
+    replacement, or of a `graph.if` whose branches each give such a result.
+  }];
+  let arguments = (ins Variadic<Tensor>:$values);
+  let assemblyFormat = "$values attr-dict `:` type($values)";
 }
 
 //===--- On buffers -------------------------------------------------------===//

@@ -1,4 +1,5 @@
 #include "dialects/Plan/Signature.h"
+#include "dialects/Plan/State.h"
 #include "lib/Support/ElementType.h"
 #include "lib/Support/Symbols.h"
 
@@ -19,22 +20,20 @@ bool Port::isDirect() const {
          !dependsOnData(type.getShape());
 }
 
-Signature::Signature(func::FuncOp model) {
+Port portOf(StateAttr state) {
+  Port port(
+      TensorType::get(state.getBefore(), state.getBuffer().getElementType()),
+      {});
+  port.name = state.getLabel();
+  return port;
+}
+
+Signature::Signature(func::FuncOp model) : states(statesOf(model)) {
   for (BlockArgument buffer : model.getArguments()) {
-    NamedAttrList attributes(model.getArgAttrDict(buffer.getArgNumber()));
-    auto sizes = [&](StringRef name) {
-      return dyn_cast_or_null<graph::SizesAttr>(attributes.get(name));
-    };
-    Port port(tensorIn(buffer), attributes.getDictionary(model.getContext()));
-    if (sizes(beforeAttr) && sizes(afterAttr)) {
-      port.type = TensorType::get(sizes(beforeAttr).getValue(),
-                                  port.type.getElementType());
-      state.push_back({port, Shape(sizes(afterAttr).getValue()),
-                       cast<BufferType>(buffer.getType()),
-                       attributes.get(appendsAttr) != nullptr});
-    } else if (state.empty()) {
-      (attributes.get(outputAttr) ? outputs : inputs).push_back(port);
-    }
+    unsigned position = buffer.getArgNumber();
+    if (!model.getArgAttr(position, stateBufferAttr))
+      (model.getArgAttr(position, outputAttr) ? outputs : inputs)
+          .emplace_back(tensorIn(buffer), model.getArgAttrDict(position));
   }
   auto addDims = [&](const Port &port) {
     for (const Size &size : port.type.getShape()) {
@@ -48,12 +47,12 @@ Signature::Signature(func::FuncOp model) {
   };
   llvm::for_each(inputs, addDims);
   inputDimCount = dims.size();
-  llvm::for_each(state, addDims);
+  llvm::for_each(llvm::map_range(states, portOf), addDims);
 }
 
 Size Signature::after(const Size &dim) const {
-  for (const KeptTensor &kept : state)
-    for (auto [before, next] : llvm::zip(kept.type.getShape(), kept.after))
+  for (StateAttr state : states)
+    for (auto [before, next] : llvm::zip(state.getBefore(), state.getAfter()))
       if (before == dim && next != dim)
         return next;
   return dim;
@@ -61,8 +60,8 @@ Size Signature::after(const Size &dim) const {
 
 int64_t Signature::stateBytes() const {
   int64_t bytes = 0;
-  for (const KeptTensor &kept : state)
-    bytes += kept.roomBytes() * (kept.isAppended ? 1 : 2);
+  for (StateAttr state : states)
+    bytes += state.getBufferBytes() * state.getNumBuffers();
   return bytes;
 }
 

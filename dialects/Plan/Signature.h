@@ -23,25 +23,14 @@ struct Port {
   bool isDirect() const;
 };
 
-/// A tensor that the context keeps between runs. Its type is that before one.
-struct KeptTensor : Port {
-  Shape after;
-  BufferType room;
-  /// Whether a run only adds to it. Otherwise it has two rooms, which take
-  /// turns.
-  bool isAppended;
-
-  int64_t roomBytes() const {
-    return llvm::alignTo(room.getTensor().getNumBytes().constantTerm(),
-                         bufferAlignment);
-  }
-};
+/// A state as its buffer holds it before a run.
+Port portOf(StateAttr state);
 
 struct Signature {
   explicit Signature(func::FuncOp model);
 
   SmallVector<Port> inputs, outputs;
-  SmallVector<KeptTensor> state;
+  SmallVector<StateAttr> states;
   /// The free dimensions, in the order that the inputs first name them. Those
   /// of the state alone follow.
   Shape dims;

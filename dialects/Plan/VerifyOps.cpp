@@ -25,7 +25,8 @@ static LogicalResult verifyBody(Operation *op) {
            << anchors;
   for (Operation &inner : body)
     if (belongsTo<graph::View>(&inner) ||
-        isa<graph::ConcatOp, graph::ConstantOp>(inner))
+        isa<graph::ConcatOp, graph::ConstantOp, StateReadOp, StateAppendOp,
+            StateReplaceOp>(inner))
       return op->emitOpError("cannot hold ") << inner.getName();
   return success();
 }

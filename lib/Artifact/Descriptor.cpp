@@ -146,8 +146,9 @@ Datum describeModel(ConstantData &data, StringRef name, const Summary &summary,
                             : gpu->memory.isArenaBounded
                                 ? gpu->memory.activations
                                 : ONNXC_UNBOUNDED},
-       {"state_count", signature.state.size()},
-       {"state", data.array(signature.state, port)},
+       {"state_count", signature.states.size()},
+       {"state",
+        data.array(llvm::map_to_vector(signature.states, plan::portOf), port)},
        {"state_bytes", memory.state},
        {"metadata", describeMetadata(data, summary.metadata)}});
 }

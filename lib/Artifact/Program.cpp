@@ -112,10 +112,10 @@ static Address describeInputSymbols(ConstantData &data, const SizeTable &sizes,
 static Datum describeState(ConstantData &data, const Summary &summary) {
   const plan::Signature &signature = summary.signature;
   int64_t offset = 0;
-  auto buffer = [&](const plan::KeptTensor &kept) {
+  auto buffer = [&](plan::StateAttr state) {
     int64_t first = offset,
-            second = first + (kept.isAppended ? 0 : kept.roomBytes());
-    offset = second + kept.roomBytes();
+            second = first + (state.isCache() ? 0 : state.getBufferBytes());
+    offset = second + state.getBufferBytes();
     return data.record(
         "onnxc_state_buffer",
         {{"offsets", ConstantData::join({ConstantData::int64(first),
@@ -125,7 +125,7 @@ static Datum describeState(ConstantData &data, const Summary &summary) {
     return ConstantData::int64(signature.after(dim) != dim);
   };
   return data.record("onnxc_state_layout",
-                     {{"buffers", data.array(signature.state, buffer)},
+                     {{"buffers", data.array(signature.states, buffer)},
                       {"is_length", data.array(signature.dims, isLength)},
                       {"model_identity", summary.modelIdentity}});
 }

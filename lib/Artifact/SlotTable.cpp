@@ -18,7 +18,7 @@ SlotTable::SlotTable(func::FuncOp model) : context(model.getContext()) {
   for (const plan::Port &output : signature.outputs)
     for (const Size &size : output.type.getShape())
       addSlot(dependsOnData(size) ? -1 : size);
-  if (!signature.state.empty())
+  if (!signature.states.empty())
     for (const Size &dim : signature.dims)
       addSlot(signature.after(dim));
 

@@ -66,9 +66,6 @@ void checkValues(const CompileOptions &options) {
 
 static void checkForGpu(const CompileOptions &options, const cuda::Gpu &gpu,
                         const Platform &platform) {
-  if (options.import.findsState || !options.import.state.empty())
-    unsupported("--state is not implemented for the cuda back end, whose past "
-                "and present can stay on the GPU as the caller's buffers");
   if (!platform.loadsLibraries())
     wrongUsage("{0} has no operating system, and so no GPU",
                options.target.triple);
@@ -88,6 +85,12 @@ static void refuseGpuOptions(const CompileOptions &options) {
 
 void checkAgainstTargets(const CompileOptions &options, const Targets &targets,
                          const Platform &platform) {
+  if (const Device &device = targets.preferred();
+      (options.import.findsState || !options.import.state.empty()) &&
+      !device.canKeepState())
+    unsupported("--state is not implemented for the {0} back end, whose past "
+                "and present can stay on the {1} as the caller's buffers",
+                device.name(), device.kind());
   if (targets.cuda)
     checkForGpu(options, targets.cuda->gpu, platform);
   else

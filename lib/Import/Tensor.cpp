@@ -118,14 +118,14 @@ static OwnedBytes takeInlineData(TensorProto &proto, unsigned width) {
 
 /// Files have several of the narrowest elements in a byte, the first lowest.
 static OwnedBytes unpack(ArrayRef<char> packed, int64_t count, unsigned bits) {
-  std::shared_ptr<char[]> room = allocateTensor(count);
-  if (!room)
+  std::shared_ptr<char[]> buffer = allocateTensor(count);
+  if (!buffer)
     invalid("there is no memory for its {0} elements", count);
-  MutableArrayRef<char> bytes(room.get(), count);
+  MutableArrayRef<char> bytes(buffer.get(), count);
   for (auto [index, byte] : llvm::enumerate(bytes))
     byte = static_cast<char>(packed[index * bits / 8] >> index * bits % 8 &
                              llvm::maxUIntN(bits));
-  return {bytes, room};
+  return {bytes, buffer};
 }
 
 HostValue takeTensor(TensorProto &proto, ExternalData &external) {

@@ -18,8 +18,8 @@ static int64_t contextBytesOf(func::FuncOp model) {
   int64_t words = 0, copies = plan::deviceOf(model) ? 2 : 1;
   for (Value port : model.getArguments())
     words += 1 + plan::tensorIn(port).getRank();
-  if (plan::Signature signature(model); !signature.state.empty())
-    words += 2 * std::ssize(signature.dims) + std::ssize(signature.state);
+  if (plan::Signature signature(model); !signature.states.empty())
+    words += 2 * std::ssize(signature.dims) + std::ssize(signature.states);
   model.walk([&](Operation *op) {
     words += isa<plan::AllocOp>(op)
                  ? 2

@@ -50,11 +50,11 @@ static onnxc_context *settle(onnxc_context *draft) {
   size_t blocks = slots + onnxc_program.slot_count * sizeof(int64_t);
   size_t ports =
       blocks + (onnxc_program.dynamic.block_count + 1) * sizeof(block);
-  size_t kept = ports + (model->input_count + model->output_count +
-                         2 * model->state_count) *
-                            sizeof(void *);
-  size_t bytes =
-      kept + (model->state_count ? model->dim_count : 0) * sizeof(int64_t);
+  size_t state_dims = ports + (model->input_count + model->output_count +
+                               2 * model->state_count) *
+                                  sizeof(void *);
+  size_t bytes = state_dims +
+                 (model->state_count ? model->dim_count : 0) * sizeof(int64_t);
 
   char *memory = allocate(&draft->options, bytes);
   if (!memory) {
@@ -68,7 +68,7 @@ static onnxc_context *settle(onnxc_context *draft) {
   context->slots = (int64_t *)(memory + slots);
   context->blocks = (block *)(memory + blocks);
   context->ports = (void **)(memory + ports);
-  context->kept_dims = (int64_t *)(memory + kept);
+  context->state_dims = (int64_t *)(memory + state_dims);
   for (size_t at = dims; at < bytes; ++at)
     memory[at] = 0;
   if (needs_pool) {
@@ -112,9 +112,9 @@ static onnxc_status create(const onnxc_options *options,
   const onnxc_context *outcome = context ? context : &draft;
   onnxc_status status = (onnxc_status)outcome->status;
   char *message = draft.options.message;
-  for (size_t i = 0, room = message ? draft.options.message_capacity : 0;
-       i < room; ++i) {
-    message[i] = i + 1 < room ? outcome->message[i] : (char)0;
+  for (size_t i = 0, capacity = message ? draft.options.message_capacity : 0;
+       i < capacity; ++i) {
+    message[i] = i + 1 < capacity ? outcome->message[i] : (char)0;
     if (!message[i])
       break;
   }

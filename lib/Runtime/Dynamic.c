@@ -6,7 +6,7 @@
 
 typedef struct chunk {
   _Alignas(CACHE_LINE) struct chunk *next;
-  uint64_t room, used; // Of the bytes that follow.
+  uint64_t capacity, used; // Of the bytes that follow.
 } chunk;
 
 uint64_t with_surplus(uint64_t needed, uint64_t wished, uint64_t taken,
@@ -72,17 +72,17 @@ void *heap_extend(onnxc_context *context, uint64_t bytes) {
   enum { ALIGNMENT = 16, SMALLEST = 4096 };
   bytes = (bytes + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT;
   chunk *top = context->heap_top;
-  while (top && top->room - top->used < bytes && top->next)
+  while (top && top->capacity - top->used < bytes && top->next)
     top = top->next;
-  if (!top || top->room - top->used < bytes) {
+  if (!top || top->capacity - top->used < bytes) {
     bool doubles = top && !context->options.memory_budget;
     block fresh = acquire(context, sizeof(chunk) + bytes,
-                          doubles ? 2 * top->room : SMALLEST);
+                          doubles ? 2 * top->capacity : SMALLEST);
     if (!fresh.memory)
       return NULL;
     chunk **link = top ? &top->next : &context->heap;
     top = *link = (chunk *)fresh.memory;
-    *top = (chunk){.room = fresh.bytes - sizeof(chunk)};
+    *top = (chunk){.capacity = fresh.bytes - sizeof(chunk)};
   }
   context->heap_top = top;
   top->used += bytes;
@@ -110,7 +110,8 @@ void release_dynamic(onnxc_context *context) {
   while (context->heap) {
     chunk *first = context->heap;
     context->heap = first->next;
-    give_back(context, &(block){(char *)first, sizeof(chunk) + first->room});
+    give_back(context,
+              &(block){(char *)first, sizeof(chunk) + first->capacity});
   }
   context->heap_top = NULL;
 }

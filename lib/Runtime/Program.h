@@ -86,7 +86,8 @@ typedef struct onnxc_known_strings {
 } onnxc_known_strings;
 
 // Where a tensor lies in the context's state, with the strides of its largest
-// shape. The two offsets take turns, and are equal if runs only append to it.
+// shape. The two buffers swap after each run. A cache has one, so its offsets
+// are equal.
 typedef struct onnxc_state_buffer {
   uint64_t offsets[2];
 } onnxc_state_buffer;

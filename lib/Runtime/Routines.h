@@ -68,7 +68,8 @@ tensor *new_tensor(onnxc_context *context, int64_t type, int64_t rank,
 // each row, in order. Keys are i64 or strings; equal ones keep their order.
 onnxc_routine onnxc_routine_sort;
 // suppress(corners[batch, n, 4], keys[batch, classes, n], passes[batch,
-// classes, n], overlap) -> picks[room, 3], count, scratch[n] [most per class]
+// classes, n], overlap) -> picks[capacity, 3], count, scratch[n] [most per
+// class]
 onnxc_routine onnxc_routine_suppress;
 // determinant(f64[batch, n, n]) -> f64[batch], scratch[n, n]
 onnxc_routine onnxc_routine_determinant;

@@ -114,7 +114,7 @@ static bool bind_sizes(onnxc_context *context, const onnxc_value *inputs) {
   if (!inputs && model->input_count > 0)
     return fail(context, ONNXC_INVALID_ARGUMENT, "the inputs are NULL");
   for (int64_t i = 0; i < onnxc_program.input_symbol_count; ++i)
-    context->dims[i] = model->state_count ? context->kept_dims[i] : -1;
+    context->dims[i] = model->state_count ? context->state_dims[i] : -1;
   const int64_t *symbols = onnxc_program.input_symbols;
   for (int32_t i = 0; i < model->input_count; ++i) {
     if (!bind_input(context, model->inputs[i], symbols, &inputs[i]))
@@ -233,7 +233,7 @@ onnxc_status run(onnxc_context *context, const onnxc_value *inputs,
   }
   onnxc_status status = finish(context);
   if (status == ONNXC_OK)
-    advance_state(context);
+    commit_state(context);
   return status;
 }
 

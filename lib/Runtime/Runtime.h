@@ -50,10 +50,12 @@ struct onnxc_context {
   // The thread that is in a call, and the last that was turned away; or zero.
   _Atomic thread_id owner, refused;
 
-  // The state, and each dimension that it has settled; the others are negative.
+  // The buffers of the state, and the size of each dimension in it. That is
+  // negative for a dimension that the state does not have, or not yet.
   char *state;
-  int64_t *kept_dims;
-  bool is_state_new, turn;
+  int64_t *state_dims;
+  bool is_state_new;
+  bool current_buffer; // Which of a state's two buffers holds its value.
 
   struct gpu *gpu;
   const char *weights, *mapping;
@@ -162,12 +164,13 @@ void check_weights_after_run(onnxc_context *context);
 //===--- State.c ----------------------------------------------------------===//
 
 bool open_state(onnxc_context *context);
-// Before a run: points the ports to the rooms, if those can take what it adds.
+// Before a run: checks that the state has the capacity for it, and points the
+// ports to its buffers.
 bool bind_state(onnxc_context *context);
 // After a run that has not failed.
-void advance_state(onnxc_context *context);
+void commit_state(onnxc_context *context);
 // Fails a call that needs a state, where the model has none.
-onnxc_status lack_state(onnxc_context *context);
+onnxc_status fail_for_no_state(onnxc_context *context);
 int64_t state_length(const onnxc_context *context);
 onnxc_status rewind_state(onnxc_context *context, int64_t length);
 
@@ -175,9 +178,10 @@ onnxc_status rewind_state(onnxc_context *context, int64_t length);
 static inline int64_t size_in(const int64_t *dims, const onnxc_dim *dim) {
   return dim->index < 0 || dims[dim->index] < 0 ? dim->min : dims[dim->index];
 }
-// Where a tensor of the state is now.
-static inline char *room_of(const onnxc_context *context, int32_t i) {
-  return context->state + onnxc_program.state.buffers[i].offsets[context->turn];
+// The buffer that holds the current value of a tensor of the state.
+static inline char *state_buffer(const onnxc_context *context, int32_t i) {
+  return context->state +
+         onnxc_program.state.buffers[i].offsets[context->current_buffer];
 }
 
 //===--- SavedState.c -----------------------------------------------------===//
@@ -279,7 +283,7 @@ bool system_stamp(int64_t file, file_stamp *stamp);
 bool system_is_settled(const file_stamp *stamp);
 // The path of `name` in a folder that holds this code. Place 0 is that of the
 // file itself, and those of the links to it follow. After the last it is NULL.
-const char *system_path_beside_code(char room[MAX_PATH], const char *name,
+const char *system_path_beside_code(char buffer[MAX_PATH], const char *name,
                                     int32_t place);
 // Gives each line of a text file to `visit`, until that returns true. A line is
 // cut off if it does not fit `line`.

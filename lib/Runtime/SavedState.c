@@ -33,7 +33,7 @@ static int64_t exchange_number(cursor *at, int64_t number) {
 
 // The part of a tensor from `axis` on.
 static void exchange_elements(cursor *at, const onnxc_port *port,
-                              const int64_t *dims, int32_t axis, char *room) {
+                              const int64_t *dims, int32_t axis, char *buffer) {
   uint64_t stride = type_bytes(port->type);
   bool is_dense = true;
   for (int32_t inner = axis + 1; inner < port->rank; ++inner) {
@@ -42,9 +42,9 @@ static void exchange_elements(cursor *at, const onnxc_port *port,
   }
   int64_t count = axis < port->rank ? size_in(dims, &port->shape[axis]) : 1;
   if (is_dense)
-    exchange(at, room, count * stride);
+    exchange(at, buffer, count * stride);
   for (int64_t i = 0; i < count && !is_dense; ++i)
-    exchange_elements(at, port, dims, axis + 1, room + i * stride);
+    exchange_elements(at, port, dims, axis + 1, buffer + i * stride);
 }
 
 // One model can be compiled to keep different tensors of equal shapes.
@@ -71,8 +71,9 @@ static void write_state(const onnxc_context *context, cursor *at) {
     exchange_number(at, port->type);
     exchange_number(at, port->rank);
     for (int32_t axis = 0; axis < port->rank; ++axis)
-      exchange_number(at, size_in(context->kept_dims, &port->shape[axis]));
-    exchange_elements(at, port, context->kept_dims, 0, room_of(context, i));
+      exchange_number(at, size_in(context->state_dims, &port->shape[axis]));
+    exchange_elements(at, port, context->state_dims, 0,
+                      state_buffer(context, i));
   }
 }
 
@@ -80,7 +81,7 @@ onnxc_status save_state(onnxc_context *context, void *buffer, size_t capacity,
                         size_t *bytes) {
   forget_failure(context);
   if (onnxc_program.model.state_count == 0)
-    return lack_state(context);
+    return fail_for_no_state(context);
   cursor at = {buffer, 0, capacity, true};
   write_state(context, &at);
   if (bytes)
@@ -137,7 +138,7 @@ static bool read_tensors(onnxc_context *context, cursor at, bool copies) {
       return false;
     cursor elements = {copies ? at.data : NULL, at.position, at.end, false};
     exchange_elements(&elements, model->state[i], context->dims, 0,
-                      room_of(context, i));
+                      state_buffer(context, i));
     at.position = elements.position;
   }
   return !is_cut_off(context, &at) &&
@@ -187,7 +188,7 @@ static bool read_state(onnxc_context *context, cursor at) {
                 (int64_t)model->state_count);
   if (!read_tensors(context, at, false) || !read_tensors(context, at, true))
     return false;
-  copy_bytes(context->kept_dims, context->dims,
+  copy_bytes(context->state_dims, context->dims,
              model->dim_count * sizeof(int64_t));
   context->is_state_new = false;
   return true;
@@ -197,7 +198,7 @@ onnxc_status restore_state(onnxc_context *context, const void *saved,
                            size_t bytes) {
   forget_failure(context);
   if (onnxc_program.model.state_count == 0)
-    return lack_state(context);
+    return fail_for_no_state(context);
   return read_state(context, (cursor){(char *)saved, 0, bytes, false})
              ? ONNXC_OK
              : (onnxc_status)context->status;

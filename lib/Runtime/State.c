@@ -1,12 +1,12 @@
 // What a context keeps between runs.
 //
-// A run writes only beyond the end of a cache, or to a tensor's other room. So
-// it changes nothing until it has succeeded, and the sizes and the turn move
-// on.
+// A run writes only past the end of a cache, or to the second buffer of any
+// other state. So a run that fails has changed nothing. One that succeeds
+// commits: the state takes its new sizes, and each pair of buffers swaps.
 
 #include "Runtime.h"
 
-static bool is_appended(int32_t i) {
+static bool is_cache(int32_t i) {
   return onnxc_program.state.buffers[i].offsets[0] ==
          onnxc_program.state.buffers[i].offsets[1];
 }
@@ -14,7 +14,7 @@ static bool is_appended(int32_t i) {
 static void reset(onnxc_context *context) {
   const onnxc_model *model = &onnxc_program.model;
   for (int32_t i = 0; i < model->dim_count; ++i)
-    context->kept_dims[i] =
+    context->state_dims[i] =
         onnxc_program.state.is_length[i] ? model->dims[i].min : -1;
   context->is_state_new = true;
   for (int32_t i = 0; i < model->state_count; ++i) {
@@ -22,10 +22,10 @@ static void reset(onnxc_context *context) {
     uint64_t bytes = type_bytes(port->type);
     for (int32_t axis = 0; axis < port->rank; ++axis) {
       const onnxc_dim *dim = &port->shape[axis];
-      bool is_empty = dim->index >= 0 && context->kept_dims[dim->index] == 0;
+      bool is_empty = dim->index >= 0 && context->state_dims[dim->index] == 0;
       bytes *= is_empty ? 0 : dim->max;
     }
-    __builtin_memset(room_of(context, i), 0, bytes);
+    __builtin_memset(state_buffer(context, i), 0, bytes);
   }
 }
 
@@ -68,23 +68,24 @@ bool bind_state(onnxc_context *context) {
   }
   void **port = &context->ports[model->input_count + model->output_count];
   for (int32_t i = 0; i < model->state_count; ++i) {
-    *port++ = room_of(context, i);
-    if (!is_appended(i))
-      *port++ = context->state +
-                onnxc_program.state.buffers[i].offsets[!context->turn];
+    *port++ = state_buffer(context, i);
+    if (!is_cache(i))
+      *port++ =
+          context->state +
+          onnxc_program.state.buffers[i].offsets[!context->current_buffer];
   }
   return true;
 }
 
-void advance_state(onnxc_context *context) {
+void commit_state(onnxc_context *context) {
   const onnxc_model *model = &onnxc_program.model;
   for (int32_t i = 0; i < model->state_count; ++i)
     for (int32_t axis = 0; axis < model->state[i]->rank; ++axis) {
       int64_t index = model->state[i]->shape[axis].index;
       if (index >= 0)
-        context->kept_dims[index] = dims_after(context)[index];
+        context->state_dims[index] = dims_after(context)[index];
     }
-  context->turn = !context->turn;
+  context->current_buffer = !context->current_buffer;
   context->is_state_new = false;
 }
 
@@ -93,45 +94,45 @@ int64_t state_length(const onnxc_context *context) {
     return -1;
   int64_t length = 0;
   for (int32_t i = 0; i < onnxc_program.model.dim_count; ++i)
-    if (onnxc_program.state.is_length[i] && context->kept_dims[i] > length)
-      length = context->kept_dims[i];
+    if (onnxc_program.state.is_length[i] && context->state_dims[i] > length)
+      length = context->state_dims[i];
   return length;
 }
 
-static bool cut_back(onnxc_context *context, int64_t length) {
+static bool truncate_caches(onnxc_context *context, int64_t length) {
   const onnxc_model *model = &onnxc_program.model;
   int64_t now = state_length(context);
   if (length < 0 || length > now)
     return fail(context, ONNXC_INVALID_ARGUMENT,
                 "a state of length %d cannot be cut back to %d", now, length);
   for (int32_t i = 0; i < model->state_count && length < now; ++i)
-    if (!is_appended(i))
+    if (!is_cache(i))
       return fail(context, ONNXC_UNSUPPORTED,
                   "each run replaces the state '%s', so it cannot be cut back",
                   model->state[i]->name);
   for (int32_t i = 0; i < model->dim_count; ++i)
     if (onnxc_program.state.is_length[i] &&
-        context->kept_dims[i] - (now - length) < model->dims[i].min)
+        context->state_dims[i] - (now - length) < model->dims[i].min)
       return fail(context, ONNXC_INVALID_ARGUMENT,
                   "the state's %s is too short to lose %d", model->dims[i].name,
                   now - length);
   for (int32_t i = 0; i < model->dim_count; ++i)
-    context->kept_dims[i] -= onnxc_program.state.is_length[i] * (now - length);
+    context->state_dims[i] -= onnxc_program.state.is_length[i] * (now - length);
   return true;
 }
 
 onnxc_status rewind_state(onnxc_context *context, int64_t length) {
   forget_failure(context);
   if (onnxc_program.model.state_count == 0)
-    return lack_state(context);
+    return fail_for_no_state(context);
   if (length == 0)
     reset(context);
-  return length == 0 || cut_back(context, length)
+  return length == 0 || truncate_caches(context, length)
              ? ONNXC_OK
              : (onnxc_status)context->status;
 }
 
-onnxc_status lack_state(onnxc_context *context) {
+onnxc_status fail_for_no_state(onnxc_context *context) {
   fail(context, ONNXC_INVALID_ARGUMENT,
        "the model was compiled without --state");
   return ONNXC_INVALID_ARGUMENT;

@@ -19,7 +19,7 @@ static void put_text(const routine_call *call, int position, int64_t index,
       number_string(call->context, (onnxc_string){data, length});
 }
 
-// Makes room for a text that is being put together. False if the run has
+// Allocates memory for a text that is being put together. False if the run has
 // failed.
 static bool make_draft(const routine_call *call, block *draft, uint64_t bytes) {
   if (bytes >= draft->bytes)
@@ -52,9 +52,9 @@ static bool is_delimiter(const char *at, const char *end,
          compare_texts((onnxc_string){at, delimiter.length}, delimiter) == 0;
 }
 
-// Counts the parts of element `i`, and stores the first `room` of them.
+// Counts the parts of element `i`, and stores the first `capacity` of them.
 static int64_t split_element(const routine_call *call, int64_t i,
-                             int64_t room) {
+                             int64_t capacity) {
   onnxc_string text = text_at(call, 0, i), delimiter = text_at(call, 1, 0);
   const char *at = text.data, *end = at + text.length;
   for (int64_t count = 0;; ++count) {
@@ -66,8 +66,8 @@ static int64_t split_element(const routine_call *call, int64_t i,
     while (at < end && !stopped(call->context) &&
            (count == call->parameters[0] || !is_delimiter(at, end, delimiter)))
       ++at;
-    if (count < room)
-      put_text(call, 2, i * room + count, start, at - start);
+    if (count < capacity)
+      put_text(call, 2, i * capacity + count, start, at - start);
     if (at == end || stopped(call->context))
       return count + 1;
     at += delimiter.length;
@@ -81,10 +81,11 @@ void onnxc_routine_count_parts(const routine_call *call) {
 
 void onnxc_routine_split(const routine_call *call) {
   const tensor *parts = &call->tensors[2];
-  int64_t room = parts->shape[parts->rank - 1];
+  int64_t capacity = parts->shape[parts->rank - 1];
   for (int64_t i = 0; reaches(call, i, call->tensors[0].count); ++i)
-    for (int64_t k = split_element(call, i, room); reaches(call, k, room); ++k)
-      put_text(call, 2, i * room + k, "", 0);
+    for (int64_t k = split_element(call, i, capacity);
+         reaches(call, k, capacity); ++k)
+      put_text(call, 2, i * capacity + k, "", 0);
 }
 
 //===--- Code points ------------------------------------------------------===//
@@ -300,13 +301,13 @@ static const char *format_integer(char text[32], uint64_t bits, bool has_sign) {
 void onnxc_routine_format(const routine_call *call) {
   const tensor *x = &call->tensors[0];
   for (int64_t i = 0; reaches(call, i, x->count); ++i) {
-    char room[32];
+    char digits[32];
     const char *text =
         x->type == ONNXC_FLOAT
-            ? format_real(room, ((const float *)x->data)[i], true)
+            ? format_real(digits, ((const float *)x->data)[i], true)
         : x->type == ONNXC_DOUBLE
-            ? format_real(room, ((const double *)x->data)[i], false)
-            : format_integer(room, ((const uint64_t *)x->data)[i],
+            ? format_real(digits, ((const double *)x->data)[i], false)
+            : format_integer(digits, ((const uint64_t *)x->data)[i],
                              x->type == ONNXC_INT64);
     size_t length = 0;
     while (text[length])

@@ -56,10 +56,10 @@ static int64_t open_staged_or_final(const char *path) {
 }
 
 // The first place that has these weights, or else one that has others.
-static const char *find_file(char room[MAX_PATH]) {
+static const char *find_file(char buffer[MAX_PATH]) {
   const char *name = onnxc_program.model.weights_file, *path = NULL;
   int32_t foreign = -1;
-  for (int32_t place = 0; (path = system_path_beside_code(room, name, place));
+  for (int32_t place = 0; (path = system_path_beside_code(buffer, name, place));
        ++place) {
     int64_t file = open_staged_or_final(path);
     if (file < 0)
@@ -70,7 +70,7 @@ static const char *find_file(char room[MAX_PATH]) {
       return path;
     foreign = foreign < 0 ? place : foreign;
   }
-  path = system_path_beside_code(room, name, foreign < 0 ? 0 : foreign);
+  path = system_path_beside_code(buffer, name, foreign < 0 ? 0 : foreign);
   return path ? path : name;
 }
 
@@ -109,9 +109,9 @@ static bool check_file(onnxc_context *context, const char *name) {
 }
 
 bool open_weights_file(onnxc_context *context) {
-  char room[MAX_PATH];
+  char buffer[MAX_PATH];
   const char *path = context->options.weights_path;
-  path = path ? path : find_file(room);
+  path = path ? path : find_file(buffer);
   remember_name(context->weights_checks, path);
   context->weights_file = open_staged_or_final(path);
   if (context->weights_file < 0)

@@ -72,6 +72,12 @@ Expr readTable(const Node &n, Expr table, Expr positions, Expr otherwise);
 /// The first input as a batch of square matrices of f64, `[count, n, n]`.
 Expr squareMatrices(const Node &n);
 
+//===--- Model.cpp --------------------------------------------------------===//
+
+/// Whether `--state` pairs any input of the model that `op` is or lies in.
+/// False for null.
+bool hasState(Operation *op);
+
 //===--- ML/LinearModels.cpp ----------------------------------------------===//
 
 /// Features as `[samples, features]`.

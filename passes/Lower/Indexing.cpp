@@ -199,23 +199,23 @@ static Results lowerTensorScatter(Node &n) {
   if (axis == 0)
     invalid("its axis cannot be that of the batch");
   Shape shape(past.shape());
-  Size room = std::exchange(shape[axis], update.dim(axis));
+  Size capacity = std::exchange(shape[axis], update.dim(axis));
   for (auto [size, expected] : llvm::zip(update.shape(), shape))
     n.b.require(size, Relation::Equal, expected,
                 "its update has a dimension of {0} where its cache has {1}");
-  n.b.require(shape[axis], Relation::AtMost, room,
+  n.b.require(shape[axis], Relation::AtMost, capacity,
               "its update has a length of {0}, and its cache of {1}");
   Expr starts = n[2] ? n[2].reshape(past.dim(0))
                      : n.b.zeros(past.dim(0), n.b.getI64Type());
   bool wraps = n.string("mode") == "circular";
   if (!wraps && n[2])
-    n.requireAll((starts >= 0) & (starts <= room - shape[axis]),
+    n.requireAll((starts >= 0) & (starts <= capacity - shape[axis]),
                  "{0} of its updates do not fit into the cache");
   return n.b.map(past.shape(), [&](Indices i) {
     SmallVector<Expr> from(i);
     from[axis] = i[axis] - starts.read(i[0]);
     if (wraps)
-      from[axis] = foldInto(from[axis], room, "wrap");
+      from[axis] = foldInto(from[axis], capacity, "wrap");
     Expr isNew = (from[axis] >= 0) & (from[axis] < shape[axis]);
     return select(isNew, update.read(from, isNew), past.read(i));
   });

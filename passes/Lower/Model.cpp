@@ -7,6 +7,14 @@
 
 namespace onnxc::lower {
 
+bool hasState(Operation *op) {
+  while (op && !isa<func::FuncOp>(op))
+    op = op->getParentOp();
+  return op && llvm::any_of(op->getRegion(0).getArguments(), [](Value input) {
+           return nextValueOf(input).has_value();
+         });
+}
+
 static Shape dimsOfInputs(func::FuncOp model) {
   Shape sizes;
   for (Type type : model.getArgumentTypes())
@@ -56,8 +64,7 @@ LogicalResult Walk::run() {
                                                       graph::nameAttr))};
   };
   // A state is laid out by the dimensions that its input has.
-  if (llvm::none_of(model.getArguments(),
-                    [](Value input) { return nextValueOf(input).has_value(); }))
+  if (!hasState(model))
     inputDims = dimsOfInputs(model);
   for (BlockArgument input : model.getArguments())
     attempt(subjectOfInput(input), [&] { visitInput(input); });

@@ -137,16 +137,16 @@ static Results lowerNonMaxSuppression(Node &n) {
   Expr overlap = n[3] ? n.scalar(3) : n.number(b.getF32Type(), 0.0);
 
   Size most = n[2] ? clamp(n.size(2), 0, length) : 0,
-       room = scores.dim(0) * scores.dim(1) * most;
+       capacity = scores.dim(0) * scores.dim(1) * most;
   Type index = b.getI64Type();
   SmallVector<Expr> results =
       b.call(Purity::Operands, "suppress",
              {b.concat({min(p, q), max(p, q)}, 2), sortKeys(b, scores) ^ -1,
               passes, overlap},
-             {TensorType::get({room, 3}, index), TensorType::get({}, index),
+             {TensorType::get({capacity, 3}, index), TensorType::get({}, index),
               TensorType::get(length, index)},
              most);
-  return results[0].slice(0, 0, b.countOf(results[1], room));
+  return results[0].slice(0, 0, b.countOf(results[1], capacity));
 }
 
 static constexpr Rule selectionRules[] = {

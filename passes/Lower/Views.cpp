@@ -1,6 +1,5 @@
 // Ops that rearrange elements in ways that strides can express.
 
-#include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "passes/Lower/Families.h"
 #include "passes/Lower/OpenRank.h"
 
@@ -216,14 +215,6 @@ static Results lowerSplit(Node &n) {
   return results;
 }
 
-static bool keepsState(Operation *node) {
-  auto model = node ? node->getParentOfType<func::FuncOp>() : nullptr;
-  return model &&
-         llvm::any_of(llvm::seq(model.getNumArguments()), [&](unsigned input) {
-           return model.getArgAttr(input, graph::stateAttr);
-         });
-}
-
 /// A part that adds nothing along the axis may have any other sizes: callers
 /// pass such a placeholder for the first cache, and loops start from one. The
 /// result has those of the part that is least likely to be a placeholder. A
@@ -239,7 +230,7 @@ static Results lowerConcat(Node &n) {
   if (llvm::any_of(parts, [&](Expr x) { return x.rank() != n[0].rank(); }) ||
       llvm::all_of(parts,
                    [&](Expr x) { return across(x, 0) == across(n[0], 0); }) ||
-      keepsState(n.origin))
+      hasState(n.origin))
     return n.b.concat(parts, axis);
 
   auto weight = [&](Expr part) {

@@ -5,6 +5,7 @@
 
 #include "dialects/Plan/Layout.h"
 #include "dialects/Plan/Signature.h"
+#include "dialects/Plan/State.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 #include "passes/Passes.h"
 #include "passes/Plan/Storage.h"
@@ -182,8 +183,6 @@ private:
     DenseSet<Value> taken;
     for (OpOperand &output : outputs->getOpOperands()) {
       Value value = output.get();
-      if (model.getResultAttr(output.getOperandNumber(), graph::stateAttr))
-        continue;
       if (!plan::Port(typeOf(value),
                       model.getResultAttrDict(output.getOperandNumber()))
                .isDirect()) {
@@ -195,7 +194,8 @@ private:
           isa_and_nonnull<plan::GroupOp, plan::CopyOp, graph::ConcatOp,
                           graph::IfOp, graph::LoopOp, graph::CallOp>(
               layout.root.getDefiningOp()) &&
-          !dependsOnData(shapeOf(layout.root)) && !plan::roomOf(layout.root);
+          !dependsOnData(shapeOf(layout.root)) &&
+          !plan::stateHolding(layout.root);
       if (!isWritten || !layout.isRowMajor(value) ||
           !taken.insert(layout.root).second)
         output.set(newCopy(output, rowMajorOrder(value)));

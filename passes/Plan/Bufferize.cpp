@@ -1,5 +1,7 @@
 #include "dialects/Plan/Layout.h"
 #include "dialects/Plan/Signature.h"
+#include "dialects/Plan/State.h"
+#include "lib/Support/Error.h"
 #include "passes/Device.h"
 #include "passes/Passes.h"
 #include "passes/Plan/KernelTable.h"
@@ -14,6 +16,24 @@ using plan::Strided;
 
 namespace {
 
+/// A concatenation or an append to a cache: its inputs lie one after the other
+/// along an axis of its result, from the position `start` on.
+struct Join {
+  Value result;
+  OperandRange inputs;
+  int64_t axis;
+  Size start;
+
+  static std::optional<Join> of(Operation *op) {
+    if (auto concat = dyn_cast<graph::ConcatOp>(op))
+      return Join{concat, concat.getInputs(), concat.getAxis(), 0};
+    if (auto append = dyn_cast<plan::StateAppendOp>(op))
+      return Join{append, append.getInputs(), append.getAxis(),
+                  append.getState().getBefore()[append.getAxis()]};
+    return std::nullopt;
+  }
+};
+
 class Bufferizer {
 public:
   Bufferizer(func::FuncOp model, const Devices &devices, bool streams)
@@ -23,17 +43,16 @@ public:
   void run();
 
 private:
-  void addState(BlockArgument before, Value after,
-                SmallVectorImpl<DictionaryAttr> &attributes);
+  void addStateBuffers(SmallVectorImpl<DictionaryAttr> &attributes);
   void visit(Operation *op);
   void visitBranches(graph::IfOp op);
   void visitLoop(graph::LoopOp op);
   void collectGarbage(plan::LoopOp loop, ValueRange results);
   void call(StringRef routine, ValueRange inputs, ValueRange results,
             ArrayRef<Size> parameters, StringAttr function = {});
-  ArrayRef<Strided> partsOf(graph::ConcatOp concat);
-  std::optional<Strided> placeInConcat(Value tensor);
-  void visitConcat(graph::ConcatOp op);
+  ArrayRef<Strided> partsOf(const Join &join);
+  std::optional<Strided> placeInJoin(Value tensor);
+  void visitJoin(const Join &join);
   void visitGroup(plan::GroupOp op);
   Strided prepare(Value result, bool keeping = false) {
     return storage.prepare(result, keeping);
@@ -46,42 +65,43 @@ private:
   ImplicitLocOpBuilder b;
   Storage storage;
   KernelTable kernels;
-  /// The inputs of concatenations that are in their places already.
+  /// The inputs of joins that are in their places already.
   DenseSet<Value> written;
-  /// Where each input of a concatenation lies in its result.
-  DenseMap<Operation *, SmallVector<Strided>> concatParts;
+  /// Where each input of a join lies in its result.
+  DenseMap<Value, SmallVector<Strided>> joinParts;
 };
 
 } // namespace
 
-ArrayRef<Strided> Bufferizer::partsOf(graph::ConcatOp concat) {
-  SmallVector<Strided> &parts = concatParts[concat];
+ArrayRef<Strided> Bufferizer::partsOf(const Join &join) {
+  SmallVector<Strided> &parts = joinParts[join.result];
   if (!parts.empty())
     return parts;
-  Strided part = plan::layoutOf(concat);
-  for (Value input : concat.getInputs()) {
+  Strided part = plan::layoutOf(join.result);
+  part.offset += join.start * part.strides[join.axis];
+  for (Value input : join.inputs) {
     for (auto [stride, size] :
          llvm::zip(parts.emplace_back(part).strides, shapeOf(input)))
       stride = size == 1 ? 0 : stride;
-    part.offset +=
-        shapeOf(input)[concat.getAxis()] * part.strides[concat.getAxis()];
+    part.offset += shapeOf(input)[join.axis] * part.strides[join.axis];
   }
   return parts;
 }
 
-/// A group can write into the concatenation that alone uses it, if what it
+/// A group can write into the join that alone uses it, if what it
 /// writes as vectors stays contiguous there.
-std::optional<Strided> Bufferizer::placeInConcat(Value tensor) {
+std::optional<Strided> Bufferizer::placeInJoin(Value tensor) {
   auto group = tensor.getDefiningOp<plan::GroupOp>();
-  auto concat = group && tensor.hasOneUse()
-                    ? dyn_cast<graph::ConcatOp>(*tensor.user_begin())
-                    : nullptr;
-  if (!concat || plan::deviceOf(concat) != plan::deviceOf(group) ||
-      concat->getBlock() != group->getBlock() ||
-      dependsOnData(shapeOf(concat)) ||
+  if (!group || !tensor.hasOneUse())
+    return std::nullopt;
+  Operation *user = *tensor.user_begin();
+  std::optional<Join> join = Join::of(user);
+  if (!join || plan::deviceOf(user) != plan::deviceOf(group) ||
+      user->getBlock() != group->getBlock() ||
+      dependsOnData(shapeOf(join->result)) ||
       belongsTo<graph::Serial>(plan::findAnchor(group.getBody())))
     return std::nullopt;
-  Strided part = partsOf(concat)[tensor.use_begin()->getOperandNumber()];
+  Strided part = partsOf(*join)[tensor.use_begin()->getOperandNumber()];
   for (auto [own, there] :
        llvm::zip(plan::layoutOf(tensor).strides, part.strides))
     if (own == 1 && there != 1)
@@ -227,6 +247,7 @@ void Bufferizer::collectGarbage(plan::LoopOp loop, ValueRange results) {
 }
 
 /// Each branch ends by copying what it gives into the buffers of the results.
+/// The next value of a state is in its buffer already.
 void Bufferizer::visitBranches(graph::IfOp op) {
   Access condition = storage.read(op.getCondition(), plan::host);
   auto branches = plan::BranchOp::create(b, condition.buffer, condition.offset);
@@ -238,17 +259,14 @@ void Bufferizer::visitBranches(graph::IfOp op) {
     b.setLoc(op.getLoc());
     for (auto [value, result] : llvm::zip(
              from.front().getTerminator()->getOperands(), op.getResults()))
-      launchCopy(value, prepare(result));
+      if (!plan::stateUpdatedBy(result))
+        launchCopy(value, prepare(result));
   }
 }
 
-void Bufferizer::visitConcat(graph::ConcatOp op) {
-  prepare(op);
-  // A state that is appended to is there already.
-  auto parts = partsOf(op);
-  size_t kept = plan::roomOf(op) ? 1 : 0;
-  for (auto [input, part] : llvm::zip(op.getInputs().drop_front(kept),
-                                      llvm::drop_begin(parts, kept)))
+void Bufferizer::visitJoin(const Join &join) {
+  prepare(join.result);
+  for (auto [input, part] : llvm::zip(join.inputs, partsOf(join)))
     if (!written.contains(input))
       launchCopy(input, part);
 }
@@ -267,7 +285,7 @@ void Bufferizer::visitGroup(plan::GroupOp op) {
                                                     .has_value())
                            : storage.read(input, memory));
   }
-  std::optional<Strided> part = placeInConcat(op);
+  std::optional<Strided> part = placeInJoin(op);
   if (part)
     written.insert(op);
   accesses.push_back(storage.write(part ? *part : prepare(op)));
@@ -291,33 +309,23 @@ void Bufferizer::visit(Operation *op) {
     visitLoop(loop);
   } else if (auto choice = dyn_cast<graph::IfOp>(op)) {
     visitBranches(choice);
-  } else if (auto copy = dyn_cast<plan::CopyOp>(op)) {
-    launchCopy(copy.getInput(), prepare(copy));
-  } else if (auto concat = dyn_cast<graph::ConcatOp>(op)) {
-    visitConcat(concat);
+  } else if (isa<plan::CopyOp, plan::StateReplaceOp>(op)) {
+    launchCopy(op->getOperand(0), prepare(op->getResult(0)));
+  } else if (std::optional<Join> join = Join::of(op)) {
+    visitJoin(*join);
   } else if (auto group = dyn_cast<plan::GroupOp>(op)) {
     visitGroup(group);
   }
 }
 
-/// Its rooms become arguments.
-void Bufferizer::addState(BlockArgument before, Value after,
-                          SmallVectorImpl<DictionaryAttr> &attributes) {
-  auto addRoom = [&](const NamedAttrList &list) {
-    attributes.push_back(list.getDictionary(b.getContext()));
-    return model.front().addArgument(plan::roomOf(before), before.getLoc());
-  };
-  bool appends = after.getDefiningOp<graph::ConcatOp>();
-  NamedAttrList list;
-  list.set(graph::nameAttr,
-           model.getArgAttr(before.getArgNumber(), graph::nameAttr));
-  list.set(plan::beforeAttr, b.getAttr<graph::SizesAttr>(shapeOf(before)));
-  list.set(plan::afterAttr, b.getAttr<graph::SizesAttr>(shapeOf(after)));
-  if (appends)
-    list.set(plan::appendsAttr, b.getUnitAttr());
-  Value room = addRoom(list);
-  storage.assign(before, room);
-  storage.assign(after, appends ? room : addRoom({}));
+void Bufferizer::addStateBuffers(SmallVectorImpl<DictionaryAttr> &attributes) {
+  for (plan::StateAttr state : plan::statesOf(model))
+    for (int64_t k = 0; k < state.getNumBuffers(); ++k) {
+      attributes.push_back(
+          b.getDictionaryAttr(b.getNamedAttr(plan::stateBufferAttr, state)));
+      storage.addStateBuffer(
+          state, model.front().addArgument(state.getBuffer(), model.getLoc()));
+    }
 }
 
 void Bufferizer::run() {
@@ -338,31 +346,22 @@ void Bufferizer::run() {
   unsigned inputCount = body.getNumArguments();
   for (unsigned position : llvm::seq(inputCount)) {
     Value input = body.getArgument(position);
-    if (plan::roomOf(input))
-      continue;
     if (Value port = addPort(input, model.getArgAttrDict(position)))
       storage.assign(input, port);
     else
       call("receive", {}, input, Size(std::ssize(attributes) - 1));
   }
-  int64_t firstOutput = std::ssize(attributes);
   SmallVector<std::pair<Value, int64_t>> delivered;
   for (auto [position, output] : llvm::enumerate(outputs->getOperands())) {
     NamedAttrList list(model.getResultAttrDict(position));
-    if (list.get(graph::stateAttr))
-      continue;
     list.set(plan::outputAttr, b.getUnitAttr());
     if (BlockArgument port =
             addPort(output, list.getDictionary(b.getContext())))
       storage.assignOutput(rootOf(output), port);
     else
-      delivered.emplace_back(output, std::ssize(attributes) - 1 - firstOutput);
+      delivered.emplace_back(output, position);
   }
-  for (unsigned position : llvm::seq(inputCount))
-    if (std::optional<int64_t> next = nextValueOf(body.getArgument(position));
-        next && plan::roomOf(body.getArgument(position)))
-      addState(body.getArgument(position), outputs->getOperand(*next),
-               attributes);
+  addStateBuffers(attributes);
 
   for (Operation *op : tensorOps)
     visit(op);
@@ -380,14 +379,32 @@ void Bufferizer::run() {
   model.removeResAttrsAttr();
 }
 
+/// Refuses what the state ops can say, and a plan cannot do.
+static LogicalResult checkStateIsSupported(func::FuncOp model,
+                                           const Device &device) {
+  for (Operation *op : tensorOpsIn(model)) {
+    if (isa<plan::StateCommitOp>(op) && !device.canKeepState())
+      return report(op->getLoc(), Status::Unsupported)
+             << "state is not implemented for the " << device.kind();
+    if (auto append = dyn_cast<plan::StateAppendOp>(op);
+        append && append.getStarts())
+      return report(op->getLoc(), Status::Unsupported)
+             << "a cache with a length for each sequence is not implemented";
+  }
+  return success();
+}
+
 namespace {
 struct Bufferize : impl::BufferizeBase<Bufferize> {
   Bufferize(const Devices &devices, BufferizeOptions options)
       : BufferizeBase(options), devices(devices) {}
 
   void runOnOperation() override {
-    for (auto model : getOperation().getOps<func::FuncOp>())
+    for (auto model : getOperation().getOps<func::FuncOp>()) {
+      if (failed(checkStateIsSupported(model, devices.of(model))))
+        return signalPassFailure();
       Bufferizer(model, devices, streams).run();
+    }
   }
 
   const Devices &devices;

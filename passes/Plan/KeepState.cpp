@@ -1,8 +1,13 @@
+// Turns the inputs and outputs that `--state` pairs into state ops.
+
 #include "dialects/Graph/Builder.h"
 #include "dialects/Plan/Signature.h"
 #include "lib/Support/Error.h"
+#include "passes/Optimize/Rule.h"
 #include "passes/Passes.h"
+#include "passes/Plan/CacheUpdate.h"
 #include "passes/Plan/SizeEstimates.h"
+#include "llvm/ADT/BitVector.h"
 
 namespace onnxc {
 
@@ -11,43 +16,46 @@ namespace onnxc {
 
 using namespace graph;
 
-/// A model in half precision widens its cache to compute with it.
-static Value beforeConversion(Value tensor) {
-  Operation *op = tensor.getDefiningOp();
-  if (!isa_and_nonnull<CastOp, WidenOp>(op))
-    return tensor;
-  Type from = typeOf(op->getOperand(0)).getElementType(),
-       to = typeOf(tensor).getElementType();
-  return (isHalf(from) && to.isF32()) || (from.isF32() && isHalf(to))
-             ? op->getOperand(0)
-             : tensor;
-}
-
-/// The concatenation that makes `after` by appending to `before`, or null.
-static ConcatOp findAppend(Value before, Value after) {
-  auto concat = beforeConversion(after).getDefiningOp<ConcatOp>();
-  if (!concat || plan::roomOf(concat))
-    return nullptr;
-  Value first = concat.getInputs().front();
-  bool isWidened = isHalf(typeOf(before).getElementType()) &&
-                   beforeConversion(first) == before;
-  return first == before || isWidened ? concat : nullptr;
+/// The largest shape that a state can have.
+static Shape capacityOf(TensorType type) {
+  Shape capacity;
+  for (const Size &size : type.getShape()) {
+    if (!isBounded(size))
+      wrongUsage("its dimension '{0}' needs a bound, as with --dim {0}=0..2048 "
+                 "or --dim {0}=1",
+                 size.asSymbol()->name);
+    capacity.push_back(budgetedBytes(size));
+  }
+  if (isAbsurd(capacity))
+    wrongUsage("its capacity of {0} is too large", toString(capacity));
+  return capacity;
 }
 
 namespace {
 
 class StateKeeper {
 public:
-  StateKeeper(func::FuncOp model, Type half)
+  /// `cacheType` is f16 or bf16 to store caches of f32 in it, and else null.
+  StateKeeper(func::FuncOp model, Type cacheType)
       : model(model), outputs(model.front().getTerminator()), b(outputs),
-        half(half) {}
+        cacheType(cacheType) {}
 
   void run();
 
 private:
-  void keep(BlockArgument before, OpOperand &after);
-  Shape settleSizes(Value before, Value after, int64_t appendedAxis);
-  bool isFed(const Size &dim) {
+  /// Calls `visit` with each state's input and output, and adds the state's
+  /// name to an error that it throws.
+  void forEachState(function_ref<void(BlockArgument, OpOperand &)> visit);
+  void convert(BlockArgument input, OpOperand &next);
+  Shape reconcileSizes(ArrayRef<Size> before, ArrayRef<Size> after,
+                       std::optional<int64_t> cacheAxis);
+  void checkSizesAreDecided(Value input);
+  void commitAndRemovePorts();
+  plan::Port portOf(BlockArgument input) {
+    return {typeOf(input), model.getArgAttrDict(input.getArgNumber())};
+  }
+  /// Whether the caller gives a dimension, by an input that is not state.
+  bool isGivenByCaller(const Size &dim) {
     return llvm::any_of(model.getArguments(), [&](Value input) {
       return !nextValueOf(input) && llvm::is_contained(shapeOf(input), dim);
     });
@@ -56,29 +64,38 @@ private:
   func::FuncOp model;
   Operation *outputs;
   graph::Builder b;
-  Type half;
+  Type cacheType;
   /// The dimensions that a run changes, and to what.
   SmallVector<std::pair<Size, Size>> lengths;
 };
 
 } // namespace
 
-/// Returns the shape of `after`, in the sizes of `before` where it must keep
-/// those.
-Shape StateKeeper::settleSizes(Value before, Value after,
-                               int64_t appendedAxis) {
-  if (typeOf(before).getRank() != typeOf(after).getRank() ||
-      typeOf(before).getElementType() != typeOf(after).getElementType())
-    wrongUsage("it is {0}, and its output {1}", describeType(before.getType()),
-               describeType(after.getType()));
-  if (dependsOnData(shapeOf(after)))
+void StateKeeper::forEachState(
+    function_ref<void(BlockArgument, OpOperand &)> visit) {
+  for (BlockArgument input : model.getArguments())
+    if (std::optional<int64_t> next = nextValueOf(input))
+      try {
+        b.setLoc(input.getLoc());
+        visit(input, outputs->getOpOperand(*next));
+      } catch (const Error &error) {
+        throw Error(error.status, formatv("--state: '{0}': {1}",
+                                          portOf(input).name, error.what()));
+      }
+}
+
+/// Returns `after`, with the sizes of `before` where a run may not change them,
+/// and adds the checks that it does not.
+Shape StateKeeper::reconcileSizes(ArrayRef<Size> before, ArrayRef<Size> after,
+                                  std::optional<int64_t> cacheAxis) {
+  if (dependsOnData(after))
     unsupported("the size of its output depends on data");
-  Shape shape(shapeOf(after));
-  for (auto [axis, old, next] : llvm::enumerate(shapeOf(before), shape)) {
+  Shape shape(after);
+  for (auto [axis, old, next] : llvm::enumerate(before, shape)) {
     if (old == next)
       continue;
     if (!old.asSymbol() ||
-        (std::cmp_not_equal(axis, appendedAxis) && isFed(old))) {
+        (cacheAxis != static_cast<int64_t>(axis) && isGivenByCaller(old))) {
       if (provedDifferent(old, next))
         wrongUsage("its dimension {0} would become {1}; give that a range, as "
                    "with --dim past=0..2048",
@@ -97,64 +114,75 @@ Shape StateKeeper::settleSizes(Value before, Value after,
   return shape;
 }
 
-void StateKeeper::keep(BlockArgument before, OpOperand &after) {
-  TensorType type = typeOf(before);
-  if (!plan::Port(type, model.getArgAttrDict(before.getArgNumber())).isDirect())
+void StateKeeper::convert(BlockArgument input, OpOperand &next) {
+  plan::Port port = portOf(input);
+  TensorType type = port.type, nextType = typeOf(next.get());
+  if (!port.isDirect())
     unsupported("it is not a tensor of numbers");
-  Shape capacity;
-  for (const Size &size : type.getShape()) {
-    if (!isBounded(size))
-      wrongUsage("its dimension '{0}' needs a bound, as with --dim {0}=0..2048 "
-                 "or --dim {0}=1",
-                 size.asSymbol()->name);
-    capacity.push_back(budgetedBytes(size));
-  }
-  if (isAbsurd(capacity))
-    wrongUsage("its capacity of {0} is too large", toString(capacity));
-
-  ConcatOp append = findAppend(before, after.get());
-  Shape shape =
-      settleSizes(before, after.get(), append ? append.getAxis() : -1);
+  Shape capacity = capacityOf(type);
   Type element = type.getElementType();
-  Operation *maker = append;
-  if (append) {
-    element = half && element.isF32() ? half : element;
+  if (type.getRank() != nextType.getRank() ||
+      element != nextType.getElementType())
+    wrongUsage("it is {0}, and its output {1}", describeType(type),
+               describeType(nextType));
+  auto describe = [&](ArrayRef<Size> after, Type stored,
+                      std::optional<int64_t> axis) {
+    return b.getAttr<plan::StateAttr>(
+        port.name, type.getShape(), after,
+        plan::BufferType::get(TensorType::get(capacity, stored)), axis);
+  };
+
+  plan::StateAttr state;
+  if (std::optional<CacheUpdate> cache = CacheUpdate::match(input, next)) {
+    ArrayRef<Size> after = cache->type().getShape();
+    reconcileSizes(type.getShape(), after, cache->axis());
+    state = describe(after, cacheType && element.isF32() ? cacheType : element,
+                     cache->axis());
+    cache->rewrite(state);
   } else {
-    maker = plan::CopyOp::create(b, b(after.get()).reshape(shape),
-                                 axesBetween(0, type.getRank()));
+    Shape after = reconcileSizes(type.getShape(), nextType.getShape(), {});
+    state = describe(after, element, {});
+    next.set(
+        plan::StateReplaceOp::create(b, state, b(next.get()).reshape(after)));
   }
-  auto room =
-      TypeAttr::get(plan::BufferType::get(TensorType::get(capacity, element)));
-  maker->setAttr(plan::roomAttr, room);
-  model.setArgAttr(before.getArgNumber(), plan::roomAttr, room);
-  after.set(maker->getResult(0));
+  auto start = OpBuilder::atBlockBegin(&model.front());
+  input.replaceAllUsesWith(
+      plan::StateReadOp::create(start, input.getLoc(), type, state));
+}
+
+void StateKeeper::checkSizesAreDecided(Value input) {
+  for (const Size &size : shapeOf(input))
+    if (size.asSymbol() && !isGivenByCaller(size) &&
+        !llvm::is_contained(llvm::make_first_range(lengths), size))
+      wrongUsage("nothing decides its dimension '{0}'; pin it with --dim",
+                 size.asSymbol()->name);
+}
+
+void StateKeeper::commitAndRemovePorts() {
+  llvm::BitVector isStateInput(model.getNumArguments()),
+      isStateOutput(model.getNumResults());
+  SmallVector<Value> nextValues;
+  forEachState([&](BlockArgument input, OpOperand &next) {
+    isStateInput.set(input.getArgNumber());
+    isStateOutput.set(next.getOperandNumber());
+    nextValues.push_back(next.get());
+  });
+  if (nextValues.empty())
+    return;
+  plan::StateCommitOp::create(b, model.getLoc(), nextValues);
+  outputs->eraseOperands(isStateOutput);
+  if (failed(model.eraseResults(isStateOutput)) ||
+      failed(model.eraseArguments(isStateInput)))
+    llvm::reportFatalInternalError("a model cannot lose the ports of a state");
+  optimize::removeDeadCode(model);
 }
 
 void StateKeeper::run() {
-  auto eachState = [&](function_ref<void(BlockArgument, int64_t)> visit) {
-    for (BlockArgument input : model.getArguments())
-      if (std::optional<int64_t> next = nextValueOf(input))
-        try {
-          b.setLoc(input.getLoc());
-          visit(input, *next);
-        } catch (const Error &error) {
-          throw Error(error.status,
-                      formatv("--state: '{0}': {1}",
-                              nodeNames(input.getLoc()).front(), error.what()));
-        }
-  };
-  eachState([&](BlockArgument input, int64_t next) {
-    keep(input, outputs->getOpOperand(next));
-  });
-  eachState([&](BlockArgument input, int64_t) {
-    for (const Size &size : shapeOf(input))
-      if (size.asSymbol() && !isFed(size) &&
-          !llvm::is_contained(llvm::make_first_range(lengths), size))
-        wrongUsage("nothing decides its dimension '{0}'; pin it with --dim",
-                   size.asSymbol()->name);
-  });
-  model.setType(
-      b.getFunctionType(model.getArgumentTypes(), outputs->getOperandTypes()));
+  forEachState(
+      [&](BlockArgument input, OpOperand &next) { convert(input, next); });
+  forEachState(
+      [&](BlockArgument input, OpOperand &) { checkSizesAreDecided(input); });
+  commitAndRemovePorts();
 }
 
 namespace {
@@ -163,12 +191,12 @@ struct KeepState : impl::KeepStateBase<KeepState> {
 
   void runOnOperation() override {
     OpBuilder b(&getContext());
-    Type half = stored == "f16"    ? Type(b.getF16Type())
-                : stored == "bf16" ? b.getBF16Type()
-                                   : nullptr;
+    Type cacheType = stored == "f16"    ? Type(b.getF16Type())
+                     : stored == "bf16" ? b.getBF16Type()
+                                        : nullptr;
     for (auto model : getOperation().getOps<func::FuncOp>())
       try {
-        StateKeeper(model, half).run();
+        StateKeeper(model, cacheType).run();
       } catch (const Error &error) {
         report(model.getLoc(), error.status) << error.what();
         return signalPassFailure();

@@ -2,6 +2,7 @@
 
 #include "dialects/Plan/KernelSizes.h"
 #include "dialects/Plan/LaunchNodes.h"
+#include "dialects/Plan/State.h"
 #include "lib/Support/Error.h"
 #include "lib/Support/Symbols.h"
 #include "passes/RegionHash.h"
@@ -32,6 +33,8 @@ KernelTable::KernelTable(func::FuncOp model, const Device &device)
   Shape sizes;
   for (Value input : model.getArguments())
     llvm::append_range(sizes, shapeOf(input));
+  for (plan::StateAttr state : plan::statesOf(model))
+    llvm::append_range(sizes, state.getBefore());
   Shape dims = symbolsIn(sizes);
   if (dims.size() > few && assignsFreely)
     dims.truncate(first);

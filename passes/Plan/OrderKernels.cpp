@@ -15,7 +15,8 @@ using Ops = SmallVector<Operation *>;
 
 static int64_t bytesMadeBy(Operation *op) {
   int64_t bytes = 0;
-  if (op && !belongsTo<graph::View>(op) && !isa<graph::ConstantOp>(op))
+  if (op && !belongsTo<graph::View>(op) &&
+      !isa<graph::ConstantOp, plan::StateReadOp>(op))
     for (Value result : op->getResults())
       bytes += expectedBytes(typeOf(result).getNumBytes());
   return bytes;

@@ -1,5 +1,7 @@
 #include "passes/Plan/Storage.h"
 
+#include "dialects/Plan/State.h"
+
 namespace onnxc {
 
 using plan::Strided;
@@ -52,6 +54,10 @@ Value Storage::allocate(TensorType type, plan::DeviceAttr memory,
 Value Storage::bufferOf(Value root) {
   if (Value buffer = buffers.lookup(root))
     return buffer;
+  if (auto read = root.getDefiningOp<plan::StateReadOp>())
+    return stateBuffers.at(read.getState()).front();
+  if (plan::StateAttr state = plan::stateUpdatedBy(root))
+    return stateBuffers.at(state).back();
   TensorType type = typeOf(root);
   if (Type stored = plan::storedTypeOf(root.getDefiningOp()))
     type = TensorType::get(type.getShape(), stored);

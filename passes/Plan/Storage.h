@@ -27,6 +27,10 @@ public:
   /// Where a root that is no constant is written.
   Value bufferOf(Value root);
   void assign(Value root, Value buffer) { buffers[root] = buffer; }
+  /// Adds the next buffer of a state.
+  void addStateBuffer(plan::StateAttr state, Value buffer) {
+    stateBuffers[state].push_back(buffer);
+  }
   Value allocate(TensorType type, plan::DeviceAttr memory,
                  BlockArgument port = {});
 
@@ -71,6 +75,8 @@ private:
   /// cannot use them directly.
   bool transfersPorts;
   DenseMap<Value, Value> buffers;
+  /// A run reads the first and writes the last, which may be the same.
+  DenseMap<plan::StateAttr, SmallVector<Value, 2>> stateBuffers;
   DenseMap<std::tuple<Attribute, Attribute, Attribute>, Value> weights;
   /// By root and device: its copy there, for the steps of a block and those
   /// inside it.

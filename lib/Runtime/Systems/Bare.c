@@ -53,7 +53,7 @@ const char *system_map(int64_t file, uint64_t bytes) { return NULL; }
 void system_unmap(const char *memory, uint64_t bytes) {}
 bool system_stamp(int64_t file, file_stamp *stamp) { return false; }
 bool system_is_settled(const file_stamp *stamp) { return false; }
-const char *system_path_beside_code(char room[MAX_PATH], const char *name,
+const char *system_path_beside_code(char buffer[MAX_PATH], const char *name,
                                     int32_t place) {
   return place == 0 ? name : NULL;
 }

@@ -150,17 +150,17 @@ static bool find_own_link(char path[MAX_PATH], int32_t links) {
   return true;
 }
 
-const char *system_path_beside_code(char room[MAX_PATH], const char *name,
+const char *system_path_beside_code(char buffer[MAX_PATH], const char *name,
                                     int32_t place) {
-  char *path = room;
+  char *path = buffer;
   if (place == 0) {
-    if (!find_own_mapping(room))
+    if (!find_own_mapping(buffer))
       return name;
     while (*path && *path != '/')
       ++path;
-  } else if (place > MAX_LINKS || !find_own_link(room, place - 1)) {
+  } else if (place > MAX_LINKS || !find_own_link(buffer, place - 1)) {
     return NULL;
   }
-  rename_last(path, room + MAX_PATH, name);
+  rename_last(path, buffer + MAX_PATH, name);
   return path;
 }

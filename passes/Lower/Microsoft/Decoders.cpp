@@ -235,7 +235,7 @@ void GroupQueryAttention::locate() {
 }
 
 /// How many of its first tokens a cache has dropped at these lengths. A full
-/// one makes all the room that it can, which leaves it just the window.
+/// one drops as many as it can, which leaves it just the window.
 Expr GroupQueryAttention::evictedFrom(Expr lengths) const {
   if (!slides)
     return b.zeros(lengths.shape(), b.getI64Type());

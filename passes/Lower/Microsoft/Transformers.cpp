@@ -267,13 +267,13 @@ static Expr withoutPadding(Node &n, Expr x, Expr offsets, const Size &count) {
 static Expr withPadding(Node &n, Expr x, Expr offsets) {
   expectRankAtLeast(x, 2);
   expectRank(offsets, 2);
-  Size room = product(offsets.shape());
-  n.b.require(x.dim(0), Relation::AtMost, room,
+  Size capacity = product(offsets.shape());
+  n.b.require(x.dim(0), Relation::AtMost, capacity,
               "it has {0} tokens, and {1} offsets");
   Expr all = offsets.flatten();
-  Expr rows = n.b.map(x.dim(0),
-                      [&](Indices i) { return n.checked(all.read(i), room); });
-  return n.b.zeros({room, product(x.shape().drop_front())}, x.elementType())
+  Expr rows = n.b.map(
+      x.dim(0), [&](Indices i) { return n.checked(all.read(i), capacity); });
+  return n.b.zeros({capacity, product(x.shape().drop_front())}, x.elementType())
       .scatter(rows, x)
       .reshape(joined(offsets.shape(), x.shape().drop_front()));
 }

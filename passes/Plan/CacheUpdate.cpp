@@ -1,0 +1,174 @@
+#include "passes/Plan/CacheUpdate.h"
+
+#include "dialects/Graph/Builder.h"
+
+namespace onnxc {
+
+//===--- Matching ---------------------------------------------------------===//
+
+/// A model in half precision widens its cache to compute with it.
+static Value beforeConversion(Value tensor) {
+  Operation *op = tensor.getDefiningOp();
+  if (!isa_and_nonnull<graph::CastOp, graph::WidenOp>(op))
+    return tensor;
+  Type from = typeOf(op->getOperand(0)).getElementType(),
+       to = typeOf(tensor).getElementType();
+  return (isHalf(from) && to.isF32()) || (from.isF32() && isHalf(to))
+             ? op->getOperand(0)
+             : tensor;
+}
+
+/// Where two branches give different sizes, each assigns its own to a common
+/// symbol, and reshapes its result to that.
+static Value beforeRenaming(Value tensor) {
+  auto reshape = tensor.getDefiningOp<graph::ReshapeOp>();
+  if (!reshape || !dependsOnData(shapeOf(tensor)))
+    return tensor;
+  auto isSame = [&](const Size &own, const Size &common) {
+    return own == common ||
+           llvm::any_of(reshape->getBlock()->getOps<graph::AssignOp>(),
+                        [&](graph::AssignOp assign) {
+                          return assign.getSymbol() == common &&
+                                 assign.getValue() == own;
+                        });
+  };
+  Value input = reshape.getInput();
+  return llvm::equal(shapeOf(input), shapeOf(tensor), isSame) ? input : tensor;
+}
+
+/// Null unless `tensor` is a concatenation that starts with `past`.
+static graph::ConcatOp asExtensionOf(Value past, Value tensor) {
+  auto concat = tensor.getDefiningOp<graph::ConcatOp>();
+  if (!concat)
+    return nullptr;
+  Value first = concat.getInputs().front();
+  bool isWidened =
+      isHalf(typeOf(past).getElementType()) && beforeConversion(first) == past;
+  return first == past || isWidened ? concat : nullptr;
+}
+
+bool CacheUpdate::trace(Value past, OpOperand &use) {
+  Value given = beforeRenaming(use.get()),
+        value = beforeRenaming(beforeConversion(given));
+  if (auto choice = value.getDefiningOp<graph::IfOp>();
+      choice && choice->getBlock() == use.getOwner()->getBlock()) {
+    size_t earlier = sources.size();
+    bool extends = false;
+    for (Region *branch : choice.getRegions())
+      extends |= trace(past, branch->front().getTerminator()->getOpOperand(
+                                 cast<OpResult>(value).getResultNumber()));
+    if (extends) {
+      merges.push_back({&use, value});
+      return true;
+    }
+    sources.truncate(earlier);
+  }
+  graph::ConcatOp concat = asExtensionOf(past, value);
+  sources.push_back({&use, concat ? value : given, concat});
+  return concat != nullptr;
+}
+
+/// Whether a tensor can have the shape of the elements that a run appends.
+static bool canFill(ArrayRef<Size> shape, ArrayRef<Size> added, int64_t axis) {
+  return llvm::equal(shape, added,
+                     [](const Size &a, const Size &b) {
+                       return !provedDifferent(a, b);
+                     }) &&
+         shape[axis] == added[axis];
+}
+
+std::optional<CacheUpdate> CacheUpdate::match(Value past, OpOperand &next) {
+  CacheUpdate update;
+  if (!update.trace(past, next))
+    return std::nullopt;
+  graph::ConcatOp first = llvm::find_if(update.sources, [](const Source &each) {
+                            return each.concat != nullptr;
+                          })->concat;
+  int64_t axis = update.grownAxis = first.getAxis();
+  update.grownType = first.getType();
+  update.added = Shape(shapeOf(first));
+  update.added[axis] = update.added[axis] - shapeOf(past)[axis];
+
+  // The runtime needs the new length before it knows which path a run takes.
+  for (Source source : update.sources)
+    if (source.concat ? source.concat.getType() != first.getType() ||
+                            source.concat.getAxis() != axis
+                      : !canFill(shapeOf(source.value), update.added, axis))
+      return std::nullopt;
+  return update;
+}
+
+//===--- Rewriting --------------------------------------------------------===//
+
+/// A concatenation outside the branch stays for its other users, because it is
+/// computed on the other paths too.
+void CacheUpdate::appendConcatenated(const Source &source,
+                                     plan::StateAttr state) const {
+  graph::ConcatOp concat = source.concat;
+  Operation *user = source.use->getOwner();
+  bool isLocal = concat->getBlock() == user->getBlock();
+  OpBuilder b(isLocal ? concat : user);
+  Value append = plan::StateAppendOp::create(
+      b, concat.getLoc(), grownType, state, concat.getInputs().drop_front(),
+      /*starts=*/Value());
+  source.use->set(append);
+  if (isLocal) {
+    concat.replaceAllUsesWith(append);
+    concat.erase();
+  }
+}
+
+/// A branch that ignores the past may not overwrite it, since the run can still
+/// fail. So it requires that there is none.
+void CacheUpdate::appendFirst(const Source &source,
+                              plan::StateAttr state) const {
+  Operation *end = source.use->getOwner();
+  graph::Builder b(end->getParentOp());
+  b.setInsertionPointToStart(end->getBlock());
+  b.require(state.getBefore()[grownAxis], graph::Relation::Equal, 0,
+            "the run takes the branch that starts the cache, which has the "
+            "length {0}; rewind it first");
+
+  b.setInsertionPoint(end);
+  for (auto [size, expected] : llvm::zip(shapeOf(source.value), added))
+    b.require(size, graph::Relation::Equal, expected,
+              "a dimension of the state would be {0}, and must stay {1}");
+  Type element = grownType.getElementType();
+  Value elements = typeOf(source.value).getElementType() == element
+                       ? source.value
+                       : beforeConversion(source.value);
+  elements = b(elements).cast(element).reshape(added);
+  source.use->set(plan::StateAppendOp::create(b, grownType, state, elements,
+                                              /*starts=*/Value()));
+}
+
+/// The result becomes the cache itself. Its other users get a view of that, in
+/// the sizes that they know it by.
+void CacheUpdate::passThrough(const Merge &merge) const {
+  Value result = merge.result;
+  TensorType old = typeOf(result);
+  auto uses = llvm::to_vector(llvm::make_pointer_range(result.getUses()));
+  result.setType(grownType);
+
+  graph::Builder b(result.getDefiningOp());
+  b.setInsertionPointAfterValue(result);
+  graph::Expr view = b(result);
+  for (int64_t axis : llvm::seq(old.getRank()))
+    view = view.slice(axis, 0, old.getShape()[axis]);
+  view = view.cast(old.getElementType());
+  for (OpOperand *use : uses)
+    use->set(view);
+  merge.use->set(result);
+}
+
+void CacheUpdate::rewrite(plan::StateAttr state) const {
+  for (const Source &source : sources)
+    if (source.concat)
+      appendConcatenated(source, state);
+    else
+      appendFirst(source, state);
+  for (const Merge &merge : merges)
+    passThrough(merge);
+}
+
+} // namespace onnxc
