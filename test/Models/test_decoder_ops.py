@@ -10,13 +10,13 @@ from microsoft import i32
 from quantizing import bytes_of
 
 
-def grouped(length, lasts, room, packed=False, extra=None, **attributes):
-    """A node on heads of 32, and its feeds. `room` is that of the past, if there is one."""
+def grouped(length, lasts, capacity, packed=False, extra=None, **attributes):
+    """A node on heads of 32, and its feeds. `capacity` is that of the past, if there is one."""
     batch, total = len(lasts), max(max(lasts) + 1, length)
     widths = {"q": 256} if packed else {"q": 128, "k": 64, "v": 64}
     feeds = {name: noise(batch, length, w, seed=ord(name)) for name, w in widths.items()}
-    if room is not None:
-        feeds |= {name: noise(batch, 2, room, 32, seed=ord(name[1])) for name in ("pk", "pv")}
+    if capacity is not None:
+        feeds |= {name: noise(batch, 2, capacity, 32, seed=ord(name[1])) for name in ("pk", "pv")}
     feeds |= {"lasts": i32(*lasts), "total": np.array(total, np.int32)} | (extra or {})
     names = ["q", "k", "v", "pk", "pv", "lasts", "total"]
     names += ["cos", "sin", "positions", "bias", "sinks"]
@@ -31,7 +31,7 @@ def angles(pairs):
 
 
 @pytest.mark.parametrize(
-    ("length", "lasts", "room", "options"),
+    ("length", "lasts", "capacity", "options"),
     [
         (21, [20, 20], None, {}),
         (1, [9, 4], 9, {"packed": True, "scale": 0.3}),
@@ -43,8 +43,8 @@ def angles(pairs):
         (3, [7], 5, {"do_rotary": 1, "extra": angles(16) | {"positions": ints(9, 2, 30)[None]}}),
     ],
 )
-def test_group_query_attention(shop, length, lasts, room, options):
-    model, feeds = grouped(length, lasts, room, **options)
+def test_group_query_attention(shop, length, lasts, capacity, options):
+    model, feeds = grouped(length, lasts, capacity, **options)
     artifact = shop.check(model, feeds)
     assert any(name.startswith("attention") for name in shop.strategies(artifact, feeds))
 

@@ -66,6 +66,73 @@ def test_a_model_in_half_precision_appends_too(shop, spelling):
     session.rewind(3)
 
 
+def merged_decoder(attends_inside, dtype=np.float32):
+    """A model for the prompt and one for later tokens, in the branches of an If."""
+
+    def attention(p):
+        return f"""{p}t = Transpose <perm = [0, 1, 3, 2]> ({p}key)  {p}s = MatMul (x, {p}t)
+            {p}w = Softmax ({p}s)  {p}y = MatMul ({p}w, {p}value)"""
+
+    def branch(p, caches):
+        results = f"{p}key, {p}value" + (f", {p}y" if attends_inside else "")
+        return f"""{p} () => ({results}) {{
+            {p}k = MatMul (x, wk)  {p}v = MatMul (x, wv)  {caches}
+            {attention(p) if attends_inside else ""} }}"""
+
+    later = "akey = Concat <axis = 2> (past_key, ak)  avalue = Concat <axis = 2> (past_value, av)"
+    first = "bkey = Identity (bk)  bvalue = Identity (bv)"
+    branches = f"<then_branch = {branch('a', later)}, else_branch = {branch('b', first)}>"
+    body = f"key, value, y = If {branches} (has_past)"
+    if not attends_inside:
+        body = f"key, value = If {branches} (has_past)  {attention('')}"
+    empty = np.zeros((1, 2, 0, 16), dtype)
+    feeds = {"x": noise(1, 2, 1, 16).astype(dtype), "has_past": np.array([True])}
+    return graph(
+        body,
+        feeds | {"past_key": empty, "past_value": empty},
+        outputs="y key value",
+        free={"x": "batch . seq", "past_key": "batch . past", "past_value": "batch . past"},
+        wk=(noise(16, 16) / 16).astype(dtype),
+        wv=(noise(16, 16, seed=1) / 4).astype(dtype),
+    )
+
+
+@pytest.mark.parametrize(
+    ("attends_inside", "dtype", "flags", "tolerance"),
+    [
+        (True, np.float32, [], 1e-5),
+        (True, np.float32, ["--state-type=f16"], 1e-3),
+        (True, np.float16, ["-O0"], 1e-2),
+        (False, np.float32, [], 1e-5),
+        (False, np.float16, [], 1e-2),
+    ],
+)
+def test_a_cache_inside_an_if_grows_in_place(shop, attends_inside, dtype, flags, tolerance):
+    model = merged_decoder(attends_inside, dtype)
+    pairs = ["--state=past_key=key", "--state=past_value=value"]
+    session = shop.session(model, *pairs, *STATE[1:], "--report=r.json", *flags)
+    memory = json.loads((shop.folder / "r.json").read_text())["memory"]["cpu"]
+    element_bytes = 2 if "--state-type=f16" in flags else np.dtype(dtype).itemsize
+    assert memory["state"] == 2 * (3 * 2 * 40 * 16) * element_bytes  # One buffer for each.
+
+    for batch, pieces in (2, [5, 1, 3]), (1, [1, 1]):
+        session.rewind()
+        key = value = np.zeros((batch, 2, 0, 16), dtype)
+        for count, length in enumerate(pieces):
+            x = noise(batch, 2, length, 16, seed=count).astype(dtype)
+            feeds = {"x": x, "has_past": np.array([count > 0])}
+            y, key, value = reference(model, feeds | {"past_key": key, "past_value": value})
+            assert_same(session.run(None, feeds), [y], tolerance)
+            assert session.state_length == key.shape[2]
+
+    saved = session.save_state()
+    with pytest.raises(onnxc.InvalidError, match="starts the cache, which has the length 2"):
+        session.run(None, feeds | {"has_past": np.array([False])})
+    assert session.save_state() == saved
+    session.rewind(1)
+    assert_same(session.run(None, feeds), [y], tolerance)
+
+
 @pytest.fixture
 def chat(shop):
     """A session with 12 tokens in its cache, and what the next token gives."""
