@@ -31,4 +31,5 @@ onnxc_layer(onnxcCPU USES onnxcTargetCommon SOURCES
   Strategies/Winograd/Kernel.cpp
   Strategies/Winograd/Strategy.cpp
   Strategies/Winograd/Transforms.cpp
+  StrengthReduction.cpp
   Target.cpp)

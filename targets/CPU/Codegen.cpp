@@ -6,6 +6,7 @@
 #include "mlir/Target/LLVMIR/Export.h"
 #include "targets/CPU/Masks.h"
 #include "targets/CPU/Polls.h"
+#include "targets/CPU/StrengthReduction.h"
 #include "targets/Common/Lowering.h"
 #include "llvm/IR/Module.h"
 #include "llvm/Target/TargetMachine.h"
@@ -63,10 +64,20 @@ std::string generateCode(llvm::Module &module, const Machine &machine,
                          CodeForm form) {
   auto generator = machine.createCodeGenerator();
   selectMaskedMoves(module, *generator);
+  llvm::ModulePassManager passes;
+  passes.addPass(llvm::createModuleToFunctionPassAdaptor(
+      llvm::createFunctionToLoopPassAdaptor(StrengthReduction())));
+  runLLVMPasses(module, *generator, passes);
+
+  SmallVector<StringRef> skipped{"canon-freeze", "loop-reduce"};
+  // Every x86 CPU reorders instructions itself.
+  if (machine.architecture == Architecture::X86)
+    skipped.push_back("post-RA-sched");
   return runCodeGenerator(module, *generator,
                           form == CodeForm::Object
                               ? llvm::CodeGenFileType::ObjectFile
-                              : llvm::CodeGenFileType::AssemblyFile);
+                              : llvm::CodeGenFileType::AssemblyFile,
+                          skipped);
 }
 
 } // namespace onnxc::cpu

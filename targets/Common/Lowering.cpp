@@ -2,6 +2,8 @@
 
 #include "llvm/IR/LegacyPassManager.h"
 #include "llvm/IR/Module.h"
+#include "llvm/Pass.h"
+#include "llvm/PassInfo.h"
 #include "llvm/Passes/PassBuilder.h"
 #include "llvm/Target/TargetMachine.h"
 
@@ -9,6 +11,14 @@ namespace onnxc {
 
 void runLLVMPasses(llvm::Module &module, llvm::TargetMachine &generator,
                    StringRef pipeline) {
+  llvm::ModulePassManager passes;
+  llvm::cantFail(
+      llvm::PassBuilder(&generator).parsePassPipeline(passes, pipeline));
+  runLLVMPasses(module, generator, passes);
+}
+
+void runLLVMPasses(llvm::Module &module, llvm::TargetMachine &generator,
+                   llvm::ModulePassManager &passes) {
   llvm::LoopAnalysisManager loops;
   llvm::FunctionAnalysisManager functions;
   llvm::CGSCCAnalysisManager calls;
@@ -19,18 +29,33 @@ void runLLVMPasses(llvm::Module &module, llvm::TargetMachine &generator,
   builder.registerFunctionAnalyses(functions);
   builder.registerLoopAnalyses(loops);
   builder.crossRegisterProxies(loops, functions, calls, modules);
-
-  llvm::ModulePassManager passes;
-  llvm::cantFail(builder.parsePassPipeline(passes, pipeline));
   passes.run(module, modules);
 }
 
+namespace {
+/// LLVM's own switches for leaving out a pass are global to the process.
+struct SkippingPassManager : llvm::legacy::PassManager {
+  explicit SkippingPassManager(ArrayRef<StringRef> skipped)
+      : skipped(skipped) {}
+
+  void add(llvm::Pass *pass) override {
+    std::unique_ptr<llvm::Pass> owned(pass);
+    const llvm::PassInfo *info = llvm::Pass::lookupPassInfo(pass->getPassID());
+    if (!info || !llvm::is_contained(skipped, info->getPassArgument()))
+      PassManager::add(owned.release());
+  }
+
+  ArrayRef<StringRef> skipped;
+};
+} // namespace
+
 std::string runCodeGenerator(llvm::Module &module,
                              llvm::TargetMachine &generator,
-                             llvm::CodeGenFileType type) {
+                             llvm::CodeGenFileType type,
+                             ArrayRef<StringRef> skipped) {
   SmallString<0> code;
   llvm::raw_svector_ostream stream(code);
-  llvm::legacy::PassManager passes;
+  SkippingPassManager passes(skipped);
   generator.addPassesToEmitFile(passes, stream, nullptr, type);
   passes.run(module);
   return std::string(code);

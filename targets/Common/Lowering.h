@@ -4,6 +4,7 @@
 
 #include "lib/Support/LLVM.h"
 #include "mlir/Pass/Pass.h"
+#include "llvm/IR/PassManager.h"
 #include "llvm/Support/CodeGen.h"
 
 namespace llvm {
@@ -19,8 +20,13 @@ std::unique_ptr<Pass> createLowerToLLVM();
 /// The pipeline is written as for LLVM's `opt`.
 void runLLVMPasses(llvm::Module &module, llvm::TargetMachine &generator,
                    StringRef pipeline);
+void runLLVMPasses(llvm::Module &module, llvm::TargetMachine &generator,
+                   llvm::ModulePassManager &passes);
+
+/// `skipped` names passes of LLVM's pipeline that are not to run.
 std::string runCodeGenerator(llvm::Module &module,
                              llvm::TargetMachine &generator,
-                             llvm::CodeGenFileType type);
+                             llvm::CodeGenFileType type,
+                             ArrayRef<StringRef> skipped = {});
 
 } // namespace onnxc
