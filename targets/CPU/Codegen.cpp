@@ -54,9 +54,8 @@ void retarget(llvm::Module &module, const Machine &machine) {
 void optimize(llvm::Module &module, const Machine &machine) {
   constexpr StringLiteral pipeline =
       "globaldce,function(early-cse,instcombine<no-verify-fixpoint>,"
-      "simplifycfg,"
-      "loop-mssa(loop-rotate,licm),loop(indvars),early-cse<memssa>,"
-      "instcombine<no-verify-fixpoint>,simplifycfg),globaldce";
+      "simplifycfg,loop-mssa(loop-rotate,licm),early-cse<memssa>,simplifycfg),"
+      "globaldce";
   runLLVMPasses(module, *machine.createCodeGenerator(), pipeline);
 }
 

@@ -4,6 +4,7 @@
 #include "llvm/Analysis/TargetTransformInfo.h"
 #include "llvm/Analysis/ValueTracking.h"
 #include "llvm/IR/IRBuilder.h"
+#include "llvm/Transforms/Scalar/IndVarSimplify.h"
 #include "llvm/Transforms/Scalar/LoopStrengthReduce.h"
 #include "llvm/Transforms/Utils/BasicBlockUtils.h"
 #include "llvm/Transforms/Utils/Local.h"
@@ -197,7 +198,12 @@ StrengthReduction::run(llvm::Loop &loop, llvm::LoopAnalysisManager &manager,
     rewriter.rewrite();
     return llvm::getLoopPassPreservedAnalyses();
   }
-  return llvm::LoopStrengthReducePass().run(loop, manager, results, updater);
+  // The first gives the loop an exit test that the second can rewrite.
+  llvm::PreservedAnalyses preserved =
+      llvm::IndVarSimplifyPass().run(loop, manager, results, updater);
+  preserved.intersect(
+      llvm::LoopStrengthReducePass().run(loop, manager, results, updater));
+  return preserved;
 }
 
 } // namespace onnxc::cpu
