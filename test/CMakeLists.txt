@@ -1,10 +1,12 @@
 find_package(Catch2 3 REQUIRED CONFIG)
 add_executable(onnxc-unit-tests
+  Artifact/ConstantDataTest.cpp
   Artifact/PanelsTest.cpp
   Support/AccountantTest.cpp
   Support/ByteSizeTest.cpp
   Support/SizeTest.cpp
-  Targets/CPU/MicrokernelTest.cpp)
+  Targets/CPU/MicrokernelTest.cpp
+  Targets/CPU/StrengthReductionTest.cpp)
 onnxc_use_settings(onnxc-unit-tests)
 target_link_libraries(onnxc-unit-tests PRIVATE onnxcArtifact onnxcCPU Catch2::Catch2WithMain)
 add_subdirectory(Fuzz)

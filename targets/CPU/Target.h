@@ -1,4 +1,4 @@
-// The CPU back end, as the Driver sees it.
+// The CPU back end, as lib/Compiler sees it.
 
 #pragma once
 

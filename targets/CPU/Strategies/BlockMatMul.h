@@ -1,4 +1,4 @@
-// What the Driver asks about the kernel for weights that are quantized in
+// What lib/Compiler asks about the kernel for weights that are quantized in
 // blocks.
 
 #pragma once
