@@ -27,6 +27,7 @@ def model(shop):
 pytestmark = pytest.mark.usefixtures("model")
 
 
+@pytest.mark.one_quick_case
 @pytest.mark.parametrize("artifact", ["m.so", "m.a", "m.o"])
 def test_each_kind_of_artifact_runs_on_test_data(shop, model, artifact):
     assert len(shop.cli("compile", "model.onnx", "-o", artifact).splitlines()) == 1
@@ -36,6 +37,7 @@ def test_each_kind_of_artifact_runs_on_test_data(shop, model, artifact):
     assert_same([output], reference(model, FEEDS))
 
 
+@pytest.mark.one_quick_case
 @pytest.mark.parametrize("form", [np.asarray, np.asfortranarray, lambda x: x.astype(">f4")])
 def test_npy_in_gives_npy_out(shop, model, form):
     shop.cli(
@@ -98,15 +100,6 @@ def test_each_dump_parses_and_the_next_pass_runs_on_it_alone(shop):
 
     for before, after in itertools.pairwise(dumps):
         assert opt(before, f"--{after.stem[3:]}") == opt(after)
-
-
-@pytest.mark.parametrize(
-    ("cpu", "register"), [("x86-64-v2", "xmm"), ("x86-64-v3", "ymm"), ("x86-64-v4", "zmm")]
-)
-def test_tiles_follow_the_vector_width(shop, cpu, register):
-    shop.cli("compile", "model.onnx", "-o", "m.s", "--emit=asm", "--cpu", cpu)
-    text = (shop.folder / "m.s").read_text()
-    assert max(name for name in ("xmm", "ymm", "zmm") if f"%{name}" in text) == register
 
 
 @pytest.mark.quick

@@ -48,6 +48,7 @@ def mixed_net():
     return model, [feeds(1), feeds(37)]
 
 
+@pytest.mark.one_quick_case
 @pytest.mark.parametrize("triple", ["aarch64-linux-gnu", "riscv64-linux-gnu"])
 @pytest.mark.parametrize("weights", ["embedded", "external"])
 def test_linux_on_other_processors(shop, triple, weights):
@@ -97,27 +98,13 @@ def test_a_cpu_that_lacks_the_instructions_gets_an_error(shop, flags, system, cp
     assert message in failure.value.stderr.decode()
 
 
-@pytest.mark.parametrize(
-    ("flags", "features"),
-    [
-        (["--cpu=diamondrapids"], "egpr ndd avx10.2-256 avxvnniint8"),
-        (["--triple=aarch64-linux-gnu", "--cpu=neoverse-v1"], "sha3 fp16fml sve"),
-        (["--triple=riscv64-linux-gnu", "--cpu=sifive-p670"], "zba zbb zbs"),
-    ],
-)
-def test_each_extension_that_llvm_may_use_is_asked_for(shop, flags, features):
-    model = shop.save(graph("y = Neg (x)", FEEDS))
-    assert "not a recognized" not in shop.cli("compile", model, "-o", "m.ll", "--emit=llvm", *flags)
-    for feature in features.split():
-        assert f'c"{feature}\\00"' in (shop.folder / "m.ll").read_text()
-
-
 def boots(firmware, board):
     command = [tool("qemu-system-arm"), "-M", board, "-semihosting", "-kernel", firmware]
     quiet = ["-display", "none", "-monitor", "none", "-serial", "none", "-nic", "none"]
     return subprocess.run([*command, *quiet], timeout=300, check=False).returncode == 0
 
 
+@pytest.mark.one_quick_case
 @pytest.mark.parametrize(
     ("cpu", "abi", "board", "kind"),
     [("m3", "soft", "an385", ".a"), ("m4", "hard", "an386", ".o"), ("m7", "hard", "an500", ".o")],

@@ -23,7 +23,7 @@ func.func @the_product_is_folded_and_the_view_stays(%x: !t) -> !t {
 
 // CHECK-LABEL: @a_result_far_larger_than_its_sources_stays
 // CHECK: graph.exp
-// TRACE: larger than
+// TRACE: the result is larger than what it is made of
 func.func @a_result_far_larger_than_its_sources_stays() -> !large {
   %row = graph.constant dense<1.0> : tensor<1x4000xf32> -> !row
   %rows = graph.broadcast %row : (!row) -> !large
@@ -39,5 +39,20 @@ func.func @too_much_work_is_left_to_the_run() -> !one {
   %rows = graph.broadcast %row : (!row) -> !large
   %square = graph.matmul %rows, %rows : (!large, !large) -> !large
   %y = graph.reduce max %square over [0, 1] : (!large) -> !one
+  return %y : !one
+}
+
+// Each sum takes 64 MB, and two of them fit the limit.
+// CHECK-LABEL: @too_much_memory_is_left_to_the_run
+// CHECK-COUNT-4: graph.add
+// TRACE: it is past the limit on memory
+func.func @too_much_memory_is_left_to_the_run() -> !one {
+  %row = graph.constant dense<1.0> : tensor<1x4000xf32> -> !row
+  %rows = graph.broadcast %row : (!row) -> !large
+  %a = graph.add %rows, %rows : !large
+  %b = graph.add %a, %a : !large
+  %c = graph.add %b, %b : !large
+  %d = graph.add %c, %c : !large
+  %y = graph.reduce max %d over [0, 1] : (!large) -> !one
   return %y : !one
 }
