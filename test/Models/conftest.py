@@ -1,4 +1,5 @@
 import os
+from collections import defaultdict
 
 import numpy as np
 import pytest
@@ -16,6 +17,12 @@ def pytest_collection_modifyitems(items):
     """Runs before `-m` selects, so that the option sees these marks."""
     for item in beyond_pairs(item for item in items if item.get_closest_marker("pairwise")):
         item.add_marker("sweep")
+    tests = defaultdict(list)
+    for item in items:
+        if item.get_closest_marker("one_quick_case") and not item.get_closest_marker("sweep"):
+            tests[item.function].append(item)
+    for cases in tests.values():
+        cases[(len(cases) - 1) // 2].add_marker("quick")  # The first is often a trivial case.
 
 
 @pytest.fixture

@@ -93,15 +93,16 @@ def side_by_side(cases):
     """Joins independent models, so that they share one compile.
 
     A case is a model and then its feeds, and so is the result. The names of case 3 get the prefix
-    `case3_`. All cases must have the same opsets, and equally many feeds.
+    `case3_`. The cases must agree on the opset of each domain, and have equally many feeds.
     """
     models, *runs = zip(*cases, strict=True)
     whole = onnx.ModelProto()
     whole.CopyFrom(models[0])
     whole.ClearField("graph")
     for k, model in enumerate(models):
-        assert model.opset_import == whole.opset_import
+        whole.opset_import.extend(s for s in model.opset_import if s not in whole.opset_import)
         whole.graph.MergeFrom(onnx.compose.add_prefix_graph(model.graph, f"case{k}_"))
+    assert len({opset.domain for opset in whole.opset_import}) == len(whole.opset_import)
     return whole, *(
         {f"case{k}_{name}": value for k, feeds in enumerate(run) for name, value in feeds.items()}
         for run in runs

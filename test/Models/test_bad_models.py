@@ -14,6 +14,7 @@ def linear():
     return graph("p = MatMul (x, w)  y = Relu (p)", X, w=noise(3, 400))
 
 
+@pytest.mark.one_quick_case
 @pytest.mark.parametrize(
     ("body", "cause"),
     [
@@ -31,6 +32,7 @@ def test_a_tensor_with_too_little_data(shop):
     assert "tensor 'w': it has 4 bytes of data" in shop.refusal(model, status=1)
 
 
+@pytest.mark.quick
 def test_all_unsupported_nodes_are_listed_in_one_run(shop):
     body = """
         [first] a = acme.Frobnicate (x)

@@ -53,6 +53,7 @@ def causal(length, total, window=1000):
     return (age >= 0) & (age < window)
 
 
+@pytest.mark.one_quick_case
 @pytest.mark.parametrize("is_causal", [0, 1])
 def test_no_query_sees_the_padding_of_a_prompt(shop, is_causal):
     q, k, v = history(2, 5, 5)
@@ -128,6 +129,7 @@ def test_the_scores_as_an_output(shop, stage):
     check(shop, GQA, operands(q, k, v, [3]), expected, qk_output=stage, **GROUPS)
 
 
+@pytest.mark.one_quick_case
 @pytest.mark.parametrize(("bits", "kind"), [(8, "PER_CHANNEL"), (4, "PER_TENSOR")])
 def test_a_quantized_cache(shop, bits, kind):
     q, k, v = history(1, 2, 6)

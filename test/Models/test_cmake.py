@@ -35,6 +35,7 @@ def program(project, name):
     return found
 
 
+@pytest.mark.one_quick_case
 @pytest.mark.parametrize("example", ["demo", "two_models"])
 def test_the_examples(tmp_path, example):
     project = Project.example(example, tmp_path)

@@ -7,6 +7,8 @@ import pytest
 import onnxc
 from harness import assert_same, floats, graph, ints, noise, parse, texts
 
+pytestmark = pytest.mark.one_quick_case
+
 YES, NO = np.array(True), np.array(False)
 
 
@@ -14,7 +16,6 @@ def trips(*counts, **others):
     return [{"m": np.array(count), **others} for count in counts]
 
 
-@pytest.mark.quick
 def test_branches_may_give_different_sizes(shop):
     body = """
         t = If (c) <
@@ -87,7 +88,6 @@ def test_what_the_first_trip_would_decide_is_not_taken_for_all(shop):
     shop.check(graph(body, feeds[0], three=np.array(3)), *feeds)
 
 
-@pytest.mark.quick
 def test_loops_nest_and_see_outer_values_in_every_trip(shop):
     body = """
         e = Exp (x)
@@ -128,7 +128,6 @@ def test_a_failure_ends_an_endless_loop(shop):
         shop.session(graph(body, {"x": floats(0)}, table=noise(5))).run(None, {"x": floats(0)})
 
 
-@pytest.mark.quick
 def test_scan_along_any_axis_in_either_direction(shop):
     body = """
         last, ys, zs = Scan (s, a, b) <num_scan_inputs = 2, scan_input_axes = [1, 0],
@@ -173,7 +172,6 @@ def test_a_sequence_that_is_only_taken_apart_costs_nothing(shop):
     assert "routine" not in shop.strategies(artifact, feeds)
 
 
-@pytest.mark.quick
 def test_a_sequence_built_in_a_loop_is_joined(shop):
     body = """
         empty = SequenceEmpty ()

@@ -81,6 +81,7 @@ def test_runs_with_equal_shapes_replay_a_graph_where_the_ep_asks(gpu, captures):
     assert replays == [False, False, captures, False, False, captures, False]
 
 
+@pytest.mark.one_quick_case
 @pytest.mark.parametrize("offset", [0, 8])
 def test_the_callers_stream_and_device_pointers(gpu, offset):
     ids, y = OnDevice(FEEDS["ids"], offset), OnDevice(np.zeros((5, 64), np.float32), offset)
@@ -119,6 +120,7 @@ def test_a_bad_index_fails_the_run_by_name_and_the_next_one_works(gpu):
         assert_same(session.run(None, FEEDS), reference(layers(), FEEDS))
 
 
+@pytest.mark.quick
 def test_no_driver_no_device_and_an_old_gpu_are_named(gpu):
     artifact, flags = gpu.compile(layers(), "--gpu=sm_90"), gpu.input_flags(FEEDS)
     assert "sm_90 or later" in gpu.cli("inspect", artifact)

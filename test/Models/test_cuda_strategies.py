@@ -48,6 +48,7 @@ def check_all(gpu, cases, strategy, mode="f32"):
     check(gpu, model, strategy, *feeds, mode=mode, launches=len(cases))
 
 
+@pytest.mark.one_quick_case
 @every_mode
 def test_matmul_on_weights_with_an_epilogue(gpu, mode):
     body, cases = "t = Tanh (x)  p = Gemm (t, w, b)  q = Relu (p)  y = Add (q, r)", []
@@ -92,6 +93,7 @@ def test_matmul_on_a_slice_that_is_not_aligned(gpu, mode):
     check(gpu, model, "cuda.matmul.tiles", feeds, mode=mode)
 
 
+@pytest.mark.one_quick_case
 @pytest.mark.parametrize("mode", ["f32", "f16"])
 def test_matrix_vector_products(gpu, mode):
     body, cases = "p = Gemm (x, w, b)  y = Relu (p)", []
@@ -126,6 +128,7 @@ def test_convolution_with_a_free_size_and_a_fed_filter(gpu):
     check(gpu, model, "cuda.conv.tiles", *feeds)
 
 
+@pytest.mark.one_quick_case
 @pytest.mark.parametrize("mode", ["f32", "f16"])
 @pytest.mark.parametrize(("channels", "stride"), [(24, 1), (7, 2)])
 def test_depthwise_convolution(gpu, mode, channels, stride):
@@ -136,6 +139,7 @@ def test_depthwise_convolution(gpu, mode, channels, stride):
     check(gpu, model, "cuda.conv.depthwise", feeds, mode=mode)
 
 
+@pytest.mark.one_quick_case
 @every_mode
 @pytest.mark.parametrize(
     ("size", "value_size", "kv_heads"), [(32, 32, 2), (10, 7, 1), (128, 128, 2)]
@@ -167,6 +171,7 @@ def test_attention_with_a_row_that_sees_no_key(gpu):
     check(gpu, node("Attention", feeds, opset=23), "cuda.attention.tiles", feeds)
 
 
+@pytest.mark.one_quick_case
 @pytest.mark.parametrize("free", [None, {"x": "m n"}], ids=["fixed", "free"])
 @pytest.mark.parametrize("op", ["Softmax", "LogSoftmax", "LayerNormalization", "RMSNormalization"])
 def test_rows(gpu, op, free):
@@ -180,6 +185,7 @@ def test_rows(gpu, op, free):
         check_all(gpu, [(graph(body, feed, opset=23), feed) for feed in feeds], strategy)
 
 
+@pytest.mark.one_quick_case
 @pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int64, np.uint8])
 def test_reductions_by_a_thread_a_warp_and_a_block(gpu, dtype):
     op, cases = "ReduceMax" if dtype == np.uint8 else "ReduceSum", []
@@ -233,6 +239,7 @@ def test_a_model_in_f16_fuses_and_runs_on_tensor_cores(gpu):
         assert instruction in ptx
 
 
+@pytest.mark.one_quick_case
 @pytest.mark.pairwise
 @pytest.mark.parametrize("mode", ["f32", "f16", "turing-f32"])
 @pytest.mark.parametrize(

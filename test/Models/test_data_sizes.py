@@ -9,6 +9,8 @@ import pytest
 import onnxc
 from harness import floats, graph, ints, noise
 
+pytestmark = pytest.mark.one_quick_case
+
 X = noise(4, 1, 5, 6)
 
 
@@ -75,7 +77,6 @@ def test_a_bad_operand_fails_the_run_and_the_next_one_works(shop, op, good, bad,
     assert session.run(None, {"x": X, "k": ints(*good)})[0].size == X.size
 
 
-@pytest.mark.quick
 def test_tuned_kernels_run_on_a_length_that_came_from_data(shop):
     body = """
         keep = Greater (gate, zero)
@@ -129,7 +130,6 @@ def test_top_k_keeps_equal_elements_in_order(shop, dtype):
     shop.check(graph(body, feeds[0], outputs="y i z j"), *feeds)
 
 
-@pytest.mark.quick
 def test_suppression_of_many_boxes(shop):
     fixed = {"boxes": np.abs(noise(2, 300, 4)) * 3, "scores": noise(2, 3, 300)}
     feeds = [

@@ -18,6 +18,7 @@ def chain():
     return graph(body, FEEDS, w=noise(64, 64, 3, 3))
 
 
+@pytest.mark.quick
 def test_any_tensor_can_be_an_output(shop):
     session = shop.session(chain(), *(f"--expose={name}" for name in ("b", "y", "w", "x", "b")))
     assert [port.name for port in session.get_outputs()] == ["y", "b", "w", "x"]
@@ -42,6 +43,7 @@ def test_verify_says_when_no_optimization_is_to_blame(shop):
     assert "the same at -O0" in shop.cli("verify", shop.save(chain()), "--data=.", status=1)
 
 
+@pytest.mark.one_quick_case
 @pytest.mark.parametrize(
     "flags",
     [

@@ -9,6 +9,8 @@ from harness import assert_same, graph, ints, node, noise, reference
 from microsoft import i32
 from quantizing import bytes_of
 
+pytestmark = pytest.mark.one_quick_case
+
 
 def grouped(length, lasts, capacity, packed=False, extra=None, **attributes):
     """A node on heads of 32, and its feeds. `capacity` is that of the past, if there is one."""
@@ -77,7 +79,6 @@ def test_rotary_embedding(shop, shape, positions, pairs, attributes):
     shop.check(node(op, feeds, constants=angles(pairs), **attributes), feeds)
 
 
-@pytest.mark.quick
 def test_the_standard_ops_share_the_kernels(shop):
     feeds = {
         "x": noise(1, 4, 20, 16),

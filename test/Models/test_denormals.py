@@ -59,6 +59,7 @@ def flushes(session):
     return bool(np.isinf(session.run(None, TINY)[0]).all())
 
 
+@pytest.mark.quick
 def test_python_can_flush_in_a_compile_or_in_a_session(shop):
     keeping, flushing = shop.compile(guarded_log(TINY)), shop.folder / "flushing.so"
     onnxc.compile(keeping.with_suffix(".onnx"), flushing, flush_denormals=True)

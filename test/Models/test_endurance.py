@@ -22,6 +22,7 @@ def build_and_run(shop, cc, part, *inputs):
     assert (result.returncode, result.stderr.decode()) == (0, "")
 
 
+@pytest.mark.one_quick_case
 @pytest.mark.parametrize("part", ["together", "runs", "lives", "refusals"])
 def test_contexts_under_strain(shop, part):
     shop.cli(*COMPILE, "-o", "busy.a", "--weights=external")

@@ -6,6 +6,8 @@ import pytest
 import onnxc
 from harness import floats, graph, ints, node, noise
 
+pytestmark = pytest.mark.one_quick_case
+
 UNBIND = """
     parts = SplitToSequence <axis = 1, keepdims = 0> (x, split)
     y = ConcatFromSequence <axis = 0, new_axis = 1> (parts)

@@ -45,6 +45,7 @@ def test_a_missing_file(shop):
     assert "cannot read 'no.onnx': No such file" in compile_file(shop, "no.onnx", status=1)
 
 
+@pytest.mark.one_quick_case
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
@@ -236,6 +237,7 @@ def earlier(shop):
     return command, contents(shop.folder / "out")
 
 
+@pytest.mark.quick
 def test_a_model_that_is_refused_leaves_earlier_outputs(shop, earlier):
     command, before = earlier
     shop.cli("compile", shop.save(graph("y = MatMul (x, x)", X)), *command[3:], status=1)

@@ -57,6 +57,7 @@ def test_a_huge_constant_of_shape_stays_lazy(shop):
     assert "arena        0 B" in shop.cli("inspect", "m.so")
 
 
+@pytest.mark.one_quick_case
 @pytest.mark.parametrize(
     ("body", "constants"),
     [
@@ -82,6 +83,7 @@ def test_dead_constants_go_and_equal_ones_are_stored_once(shop):
     assert shop.compile(model).stat().st_size < 1.2 * big.nbytes
 
 
+@pytest.mark.quick
 def test_bind_makes_an_input_a_constant_and_pins_its_dimensions(shop):
     feeds = {"x": noise(5, 20), "w": noise(20, 30), "to": ints(10, -1)}
     model = graph(

@@ -134,6 +134,7 @@ def test_calls_that_double_at_each_level_are_refused_at_once(shop):
     )
 
 
+@pytest.mark.one_quick_case
 @pytest.mark.parametrize(
     ("body", "opset", "constants"),
     [
@@ -176,6 +177,7 @@ BRANCHES = """
 """
 
 
+@pytest.mark.quick
 def test_if_runs_only_its_branch_and_checks_only_that(shop):
     def feed(rows, c, d):
         return {"x": noise(rows, 4), "c": np.array(c), "d": np.array([d])}
@@ -201,6 +203,7 @@ def test_an_if_on_a_known_condition_is_its_branch(shop):
     assert shop.strategies(artifact, X) == ["loops"]
 
 
+@pytest.mark.quick
 def test_hundreds_of_launches_run_in_order(shop):
     steps = " ".join(f"v{i + 1} = l.step (v{i})" for i in range(150))
     step = function("step (a) => (b) { t = Softmax <axis = -1> (a)  b = Add (a, t) }")

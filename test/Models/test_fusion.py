@@ -9,6 +9,8 @@ import pytest
 
 from harness import assert_same, graph, ints, noise, reference, side_by_side
 
+pytestmark = pytest.mark.one_quick_case
+
 EVERYTHING = {"skip_normalization": True, "fused_matmul": True}
 
 INPUTS = {

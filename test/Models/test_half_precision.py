@@ -25,6 +25,7 @@ def rms_norm(x):
     return (x / np.sqrt((x * x).mean(-1, keepdims=True))).astype(np.float16)
 
 
+@pytest.mark.one_quick_case
 @pytest.mark.parametrize(
     "between",
     [
@@ -54,6 +55,7 @@ def test_on_the_gpu_a_norm_takes_a_product_that_is_past_the_range(gpu):
     assert_same([y], [rms_norm(LARGE.astype(float) @ w.astype(float))], 2e-3)
 
 
+@pytest.mark.one_quick_case
 @pytest.mark.parametrize(
     ("body", "x"),
     [

@@ -168,6 +168,7 @@ SLOW = {
 }
 
 
+@pytest.mark.one_quick_case
 @pytest.mark.parametrize("name", SLOW)
 def test_cancel_ends_any_kernel_also_on_one_thread(shop, name):
     body, feeds = SLOW[name][0], SLOW[name][1]()

@@ -31,6 +31,7 @@ def recur(q, k, v, state, decay=None, beta=None):
     return np.array(outputs) / np.sqrt(k.shape[2]), state
 
 
+@pytest.mark.one_quick_case
 @pytest.mark.parametrize(
     ("rule", "queries", "keys", "decays"),
     [("linear", 4, 2, 0), ("gated", 1, 1, 16), ("delta", 2, 2, 0), ("gated_delta", 4, 1, 2)],
@@ -103,6 +104,7 @@ def convolve(x, w, bias, past, dilation):
     return y * sigmoid(y), both[..., length:]
 
 
+@pytest.mark.one_quick_case
 @pytest.mark.parametrize(("length", "channels_last"), [(1, 0), (7, 0), (7, 1)])
 def test_causal_convolution(shop, length, channels_last):
     x, w, bias, past = noise(2, 6, length), noise(6, 1, 3), noise(6), noise(2, 6, 4)

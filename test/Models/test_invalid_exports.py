@@ -7,6 +7,8 @@ import pytest
 import onnxc
 from harness import assert_same, floats, graph, ints, node, noise, reference
 
+pytestmark = pytest.mark.one_quick_case
+
 IMAGE = {"x": noise(2, 3, 5, 4)}
 FREE = {"x": "batch . height width"}
 

@@ -97,6 +97,7 @@ def test_loops_whose_shapes_grow_nest_8_deep(shop):
     assert "change nest more than 8 deep" in shop.refusal(loops(25), status=UNSUPPORTED)
 
 
+@pytest.mark.quick
 def test_a_tensor_has_up_to_32_axes(shop):
     feeds = {"x": noise(2, *[1] * 30, 3)}
     assert_same(shop.session(graph("y = Transpose (x)", feeds)).run(None, feeds), [feeds["x"].T])
@@ -128,6 +129,7 @@ def test_a_size_that_would_wrap_is_too_large(shop, body):
     assert "too " in shop.refusal(model, status=INVALID)
 
 
+@pytest.mark.quick
 def test_a_size_that_would_wrap_in_a_run_fails_it(shop):
     body = "s = Shape (x)  t = Mul (s, s)  y = ConstantOfShape (t)"
     session = shop.session(graph(body, {"x": noise(1, 1)}, free={"x": "n m"}))

@@ -8,6 +8,8 @@ import pytest
 import onnxc
 from harness import assert_same, floats, graph, ints, node, noise, side_by_side
 
+pytestmark = pytest.mark.one_quick_case
+
 
 @pytest.mark.parametrize(("op", "gates"), [("RNN", 1), ("GRU", 3), ("LSTM", 4)])
 @pytest.mark.parametrize("direction", ["forward", "reverse", "bidirectional"])

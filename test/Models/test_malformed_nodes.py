@@ -10,6 +10,8 @@ import pytest
 import onnxc
 from harness import graph, node, noise, parse
 
+pytestmark = pytest.mark.one_quick_case
+
 
 def test_an_optional_cannot_bring_in_a_type_that_is_not_implemented(shop):
     model = node("Optional", {}, type=onnx.helper.make_tensor_type_proto(14, [2]))

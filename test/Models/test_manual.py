@@ -75,6 +75,7 @@ def test_commands(shop, page):
         assert names["outputs"][0].shape == (1, 8, 8, 8)
 
 
+@pytest.mark.quick
 @each_page
 def test_links(page):
     for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
@@ -85,12 +86,14 @@ def test_links(page):
             assert anchor in [re.sub(r"[^\w -]", "", h).replace(" ", "-").lower() for h in headings]
 
 
+@pytest.mark.quick
 def test_the_index_lists_every_page():
     index = (ROOT / "docs/README.md").read_text()
     pages = {page.name for page in PAGES} - {"README.md"}
     assert {page for page in pages if f"]({page})" not in index} == set()
 
 
+@pytest.mark.quick
 @pytest.mark.parametrize("command", ["compile", "run", "bench", "verify", "tune", "inspect", "eps"])
 def test_the_reference_has_every_flag(shop, command):
     def flags(text):

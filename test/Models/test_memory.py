@@ -60,6 +60,7 @@ def test_a_crowd_of_live_buffers_stays_apart_at_any_size(shop):
         assert_same(session.run(None, {"u0": rows}), [rows * ((count + 1) * (count + 2) // 2)])
 
 
+@pytest.mark.one_quick_case
 @pytest.mark.parametrize("seed", [*range(8), *sweep(range(8, 24))])
 def test_random_graphs_keep_their_budgets(shop, seed):
     network, choose = Network(seed), random.Random(seed)
@@ -82,6 +83,7 @@ def test_random_graphs_keep_their_budgets(shop, seed):
         assert_same(session.run(None, feeds), expected, 1e-4)
 
 
+@pytest.mark.one_quick_case
 @pytest.mark.pairwise
 @pytest.mark.parametrize("weights", ["embedded", "external"])
 @pytest.mark.parametrize("batch", ["1", "1..3"])
@@ -148,6 +150,7 @@ def test_weights_can_be_left_out(shop):
     shop.check(model, feeds, flags=["--memory-budget=64KiB", "--budget-excludes-weights"])
 
 
+@pytest.mark.quick
 def test_an_oversized_input_is_refused_with_what_it_needs(shop):
     artifact = shop.compile(bottleneck({"x": "n"}), "--memory-budget=8MiB")
     session, large = onnxc.Session(artifact, threads=1), {"x": noise(3, 8, 64, 64)}

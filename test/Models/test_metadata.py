@@ -9,6 +9,8 @@ import pytest
 import onnxc
 from harness import BUILD, ROOT, STRICT, compiler, graph, noise
 
+pytestmark = pytest.mark.one_quick_case
+
 PROPERTIES = {
     "": "",
     "names": "{0: 'person', 1: \"café\"} */ %s {0}",

@@ -9,12 +9,11 @@ import json
 import subprocess
 
 import numpy as np
-import onnx.compose
 import pytest
 
 import onnxc
 from emulated import TRIPLE, EmulatedSession
-from harness import BUILD, TOOLS, Workshop, assert_same, graph, node, noise
+from harness import BUILD, TOOLS, Workshop, assert_same, graph, node, noise, side_by_side
 from quantizing import bytes_of, matmul_n_bits
 
 TABLE = json.loads(subprocess.check_output([BUILD / "bin/onnxc-opt", "--list-microkernels"]))
@@ -92,28 +91,13 @@ def float_products():
 PRODUCTS = {("uint8", "int8"): byte_products, ("float", "float"): float_products}
 
 
-def side_by_side(products):
-    """One model that has all the products, and its inputs for each number of rows."""
-    whole, feeds = None, [{} for _ in ROWS]
-    for number, (model, feed) in enumerate(products):
-        part = onnx.compose.add_prefix(model, f"p{number}_")
-        for rows, inputs in zip(ROWS, feeds, strict=True):
-            inputs |= {f"p{number}_{name}": value for name, value in feed(rows).items()}
-        if whole is None:
-            whole = part
-            continue
-        whole.graph.MergeFrom(part.graph)
-        whole.opset_import.extend(s for s in part.opset_import if s not in whole.opset_import)
-    return whole, feeds
-
-
 @pytest.fixture(scope="module")
 def cases(tmp_path_factory):
     """For a pair of factor types: the model, its inputs, and the plain lowering's results."""
 
     @functools.cache
     def make(factors):
-        model, feeds = side_by_side(PRODUCTS[factors]())
+        model, *feeds = side_by_side((part, *map(feed, ROWS)) for part, feed in PRODUCTS[factors]())
         plain = Workshop(tmp_path_factory.mktemp("plain")).session(model, "-O0")
         return model, feeds, [plain.run(None, feed) for feed in feeds]
 
@@ -127,6 +111,7 @@ def machines_for(row):
     return [("x86_64-linux-gnu", "x86-64-v2", True), (TRIPLE, "generic", False)]
 
 
+@pytest.mark.one_quick_case
 @pytest.mark.parametrize(
     ("row", "triple", "cpu", "runs_here"),
     [

@@ -36,6 +36,7 @@ FUSED_OPS = [
 ]
 
 
+@pytest.mark.quick
 def test_fused_ops(shop):
     cases = []
     for op, shapes, attributes in FUSED_OPS:
@@ -98,6 +99,7 @@ def test_attention_that_looks_back_at_a_past(shop):
     shop.check(model, feeds)
 
 
+@pytest.mark.one_quick_case
 @pytest.mark.parametrize(
     ("shapes", "inputs", "outputs"),
     [

@@ -59,6 +59,7 @@ def test_trees_with_every_test_and_missing_values(shop, dtype):
     shop.check(*side_by_side((model, {"x": x}, {"x": x[:1]}) for model in models))
 
 
+@pytest.mark.one_quick_case
 @pytest.mark.parametrize("transform", TRANSFORMS)
 def test_trees_that_classify(shop, transform):
     x, forest = samples(np.int64), trees("class", lambda tree: [tree % 3])
@@ -115,6 +116,7 @@ def test_a_broken_tree_is_refused(shop, name, value, message):
     assert message in shop.refusal(model, status=1)
 
 
+@pytest.mark.quick
 def test_linear_models(shop):
     x, weights = noise(9, 4), {"coefficients": noise(12), "intercepts": noise(3)}
     models = [

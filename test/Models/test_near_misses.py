@@ -8,6 +8,8 @@ import pytest
 
 from harness import floats, graph, ints, noise, parse
 
+pytestmark = pytest.mark.one_quick_case
+
 INVALID, UNSUPPORTED = 1, 3
 
 

@@ -10,6 +10,8 @@ import pytest
 import onnxc
 from harness import assert_same, graph, ints, noise, runnable_cpus
 
+pytestmark = pytest.mark.one_quick_case
+
 FUNCTIONS = {
     "Exp": np.exp,
     "Log": np.log,

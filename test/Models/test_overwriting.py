@@ -51,6 +51,7 @@ def assert_refused(shop, commands, cause):
         assert contents(shop.folder) == before, command
 
 
+@pytest.mark.one_quick_case
 @pytest.mark.usefixtures("files")
 def test_a_file_that_is_read(shop):
     spellings = "x.npy ./x.npy here/x.npy link.npy twin.npy new/../here/x.npy m.so m.weights"

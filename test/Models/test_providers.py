@@ -6,6 +6,8 @@ import pytest
 
 from harness import graph, noise
 
+pytestmark = pytest.mark.one_quick_case
+
 X = {"x": noise(2, 8)}
 MODEL = graph("s = Add (x, x)  n = LayerNormalization (s, g)  y = Gelu (n)", X, g=noise(8))
 

@@ -11,6 +11,8 @@ import onnxc
 from harness import assert_same, graph, node, noise, reference
 from quantizing import bytes_of, matmul_n_bits
 
+pytestmark = pytest.mark.one_quick_case
+
 
 def build(shop, model, strategy, *flags):
     """A session on three threads, and the report."""
@@ -84,7 +86,6 @@ def test_short_sums_that_have_no_kernel_for_bytes_are_exact_in_floats(
     assert_same(build(shop, model, strategy)[0].run(None, feeds), exactly(model, feeds))
 
 
-@pytest.mark.quick
 @pytest.mark.parametrize("kind", ["B", "b"])
 def test_a_q_dq_network_runs_on_its_bytes(shop, kind):
     feeds, low = {"x": noise(1, 8, 14, 14)}, np.iinfo(kind).min
@@ -228,7 +229,6 @@ def test_matmul_n_bits_with_group_indices(shop):
     shop.check(node(op, feeds, inputs=inputs, constants=constants, **attributes), feeds)
 
 
-@pytest.mark.quick
 def test_three_quantized_projections_become_one(shop):
     feeds = {"x": noise(5, 64)}
     constants, body = {}, ""

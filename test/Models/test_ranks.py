@@ -28,6 +28,7 @@ def without_ranks(model, *names):
 # ---- If
 
 
+@pytest.mark.one_quick_case
 @pytest.mark.parametrize(
     "user",
     [

@@ -5,6 +5,8 @@ import pytest
 
 from harness import assert_same, floats, graph, ints, noise, side_by_side
 
+pytestmark = pytest.mark.one_quick_case
+
 INT64_MAX, INT64_MIN = 2**63 - 1, -(2**63)
 
 

@@ -9,6 +9,8 @@ import pytest
 import onnxc
 from harness import assert_same, graph, ints, noise
 
+pytestmark = pytest.mark.one_quick_case
+
 FEEDS = {"ids": ints([0, 1], [-1, 2]), "scale": noise(2, 1, 1)}
 TABLE = noise(10, 33)
 
@@ -34,7 +36,6 @@ def test_the_signature_is_described(session):
     assert session.get_outputs()[1] == onnxc.Port("rows", ["batch", "seq", 33], "tensor(float)")
 
 
-@pytest.mark.quick
 def test_outputs_are_picked_by_name_and_outlive_later_runs(session):
     picked = session.run(["rows", "y"], FEEDS)
     session.run(None, FEEDS | {"ids": ints([3], [4])})
@@ -99,7 +100,6 @@ def test_a_budget_refuses_only_the_runs_that_exceed_it(shop):
     assert session.run(None, {"x": noise(5, 10)})[0].shape == (5, 33)
 
 
-@pytest.mark.quick
 def test_threads_can_share_a_session(session):
     feeds = [FEEDS | {"ids": np.full((2, 50 * n), n)} for n in range(10)] * 20
     with ThreadPoolExecutor(4) as pool:

@@ -6,6 +6,8 @@ import pytest
 import onnxc
 from harness import floats, graph, ints, noise
 
+pytestmark = pytest.mark.one_quick_case
+
 NUMBERS = {"zero": ints(0), "one": ints(1), "open": ints(-1), "four": ints(4)}
 
 

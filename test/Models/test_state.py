@@ -27,6 +27,7 @@ def follow(session, model, pieces=PIECES, batch=1, tolerance=1e-5, dtype=np.floa
         assert session.state_length == past
 
 
+@pytest.mark.one_quick_case
 @pytest.mark.parametrize("flags", [[], ["-O0"], ["--ep=portable"]])
 @pytest.mark.parametrize("spelling", ATTENTION)
 def test_a_cache_in_place_matches_one_that_is_fed_back(shop, spelling, flags):
@@ -242,6 +243,7 @@ def test_a_state_is_for_its_own_model_however_that_was_stored_and_compiled(shop)
                 other.restore_state(foreign)
 
 
+@pytest.mark.one_quick_case
 @pytest.mark.parametrize("flags", [[], ["-O0"]])
 def test_a_state_that_each_run_replaces(shop, flags):
     feeds = {"h": noise(1, 2, 8), "x": noise(3, 2, 5), "count": np.array(0)}
@@ -279,6 +281,7 @@ def test_a_window_that_slides_cannot_be_cut_back(shop):
         session.rewind(2)
 
 
+@pytest.mark.quick
 def test_a_static_cache_of_tensor_scatter(shop):
     body = "next = TensorScatter (cache, x, at)  y = ReduceSum <keepdims = 0> (next)"
     feeds = {"cache": noise(1, 6, 2), "x": noise(1, 2, 2), "at": ints(0)}
@@ -338,6 +341,7 @@ def test_a_model_without_a_state(shop):
         shop.session(model).rewind()
 
 
+@pytest.mark.one_quick_case
 @pytest.mark.parametrize("flags", [[], ["-O0"]])
 def test_logits_for_the_last_token_alone(shop, flags):
     model, feeds = decoder("grouped"), step(0, 7, batch=2) | empty_cache(2)

@@ -13,7 +13,11 @@ from harness import ROOT, assert_same, graph, ints, node, noise, reference, runn
 
 # Where the machine lacks AVX-512, its tiles run as pairs of narrower vectors.
 CPUS = [*runnable_cpus(), "neon"] + ["wide"] * ("x86-64-v4" not in runnable_cpus())
-pytestmark = [pytest.mark.parametrize("cpu", CPUS), pytest.mark.pairwise]
+pytestmark = [
+    pytest.mark.parametrize("cpu", CPUS),
+    pytest.mark.pairwise,
+    pytest.mark.one_quick_case,
+]
 
 
 def target(cpu):

@@ -6,6 +6,8 @@ import pytest
 import onnxc
 from harness import assert_same, graph, ints, noise, reference
 
+pytestmark = pytest.mark.one_quick_case
+
 ATTENTION = """
     shape = Shape (x)
     lead = Slice (shape, zero, two)
@@ -27,7 +29,6 @@ def attention(feeds):
     return graph(ATTENTION, feeds, free={"x": "batch seq"}, **constants)
 
 
-@pytest.mark.quick
 def test_attention_runs_at_every_batch_and_length(shop):
     feeds = [{"x": noise(b, s, 24)} for b, s in [(1, 1), (3, 50), (2, 7), (1, 300), (4, 16)]]
     shop.check(attention(feeds[0]), *feeds)

@@ -93,6 +93,7 @@ def test_an_interrupted_tuning_keeps_its_records_and_goes_on_from_them(shop):
     assert ": 0 of 0 rounds" in shop.cli(*command)
 
 
+@pytest.mark.quick
 def test_files_merge_and_what_does_not_apply_is_ignored(shop):
     shop.cli("tune", shop.save(PRODUCT), "-o", "t.json")
     a, b, *_ = read(shop, "t.json")

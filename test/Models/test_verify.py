@@ -26,6 +26,7 @@ def test_outputs_that_are_all_zero_or_not_finite_get_one_warning_each(shop):
     assert said.count("warning") == 2
 
 
+@pytest.mark.one_quick_case
 @pytest.mark.parametrize("name", ["m.onnx", "m.onnxtxt"])
 def test_onnx_runtime_is_the_reference(shop, name):
     model = graph("p = MatMul (x, w)  y = Add (p, b)", X | {"b": noise(7)}, w=noise(20, 7))
