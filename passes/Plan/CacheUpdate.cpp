@@ -1,6 +1,7 @@
 #include "passes/Plan/CacheUpdate.h"
 
 #include "dialects/Graph/Builder.h"
+#include "lib/Support/Symbols.h"
 
 namespace onnxc {
 
@@ -68,13 +69,15 @@ bool CacheUpdate::trace(Value past, OpOperand &use) {
   return concat != nullptr;
 }
 
-/// Whether a tensor can have the shape of the elements that a run appends.
-static bool canFill(ArrayRef<Size> shape, ArrayRef<Size> added, int64_t axis) {
-  return llvm::equal(shape, added,
-                     [](const Size &a, const Size &b) {
-                       return !provedDifferent(a, b);
-                     }) &&
-         shape[axis] == added[axis];
+/// Whether a tensor can have the shape of the new elements. If its length
+/// follows from that of the past, it is taken to hold old elements too.
+bool CacheUpdate::canStartCache(Value past, Value tensor) const {
+  auto canEqual = [](const Size &a, const Size &b) {
+    return !provedDifferent(a, b);
+  };
+  return llvm::equal(shapeOf(tensor), added, canEqual) &&
+         !llvm::is_contained(symbolsIn(shapeOf(tensor)[grownAxis]),
+                             shapeOf(past)[grownAxis]);
 }
 
 std::optional<CacheUpdate> CacheUpdate::match(Value past, OpOperand &next) {
@@ -93,7 +96,7 @@ std::optional<CacheUpdate> CacheUpdate::match(Value past, OpOperand &next) {
   for (Source source : update.sources)
     if (source.concat ? source.concat.getType() != first.getType() ||
                             source.concat.getAxis() != axis
-                      : !canFill(shapeOf(source.value), update.added, axis))
+                      : !update.canStartCache(past, source.value))
       return std::nullopt;
   return update;
 }
@@ -132,7 +135,8 @@ void CacheUpdate::appendFirst(const Source &source,
   b.setInsertionPoint(end);
   for (auto [size, expected] : llvm::zip(shapeOf(source.value), added))
     b.require(size, graph::Relation::Equal, expected,
-              "a dimension of the state would be {0}, and must stay {1}");
+              "the branch that starts the cache gives a dimension of {0}, and "
+              "the other appends {1}");
   Type element = grownType.getElementType();
   Value elements = typeOf(source.value).getElementType() == element
                        ? source.value

@@ -48,6 +48,7 @@ private:
 
   /// Returns whether any path from `use` ends in a concatenation.
   bool trace(Value past, OpOperand &use);
+  bool canStartCache(Value past, Value tensor) const;
   void appendConcatenated(const Source &source, plan::StateAttr state) const;
   void appendFirst(const Source &source, plan::StateAttr state) const;
   void passThrough(const Merge &merge) const;

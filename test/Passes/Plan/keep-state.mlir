@@ -148,3 +148,34 @@ func.func @one_branch_rewrites(%c: !bool, %new: !new, %past: !past {graph.name =
   } : (!bool) -> !all
   return %new, %present : !new, !all
 }
+
+// -----
+
+!bool = !graph.tensor<[], i1>
+!new = !graph.tensor<[seq[1, 8]], f32>
+!prompt = !graph.tensor<[total[1, 40]], f32>
+!past = !graph.tensor<[past[0, 32]], f32>
+!all = !graph.tensor<[past[0, 32] + seq[1, 8]], f32>
+!either = !graph.tensor<["#1"[0, 40]], f32>
+
+// The branch for the prompt may know its length by another name.
+// CHECK-LABEL: @another_name_for_the_length
+// CHECK: } else {
+// CHECK: graph.require equal <total[1, 40]>, <seq[1, 8]>
+// CHECK: %[[FIRST:.*]] = graph.reshape %arg2
+// CHECK-NEXT: plan.state_append #state with %[[FIRST]]
+func.func @another_name_for_the_length(%has_past: !bool, %new: !new, %prompt: !prompt,
+                                       %past: !past {graph.name = "k", graph.state = 1})
+    -> (!new, !either {graph.state = 1}) {
+  %present = graph.if %has_past {
+    %all = graph.concat %past, %new along 0 : (!past, !new) -> !all
+    graph.assign <"#1"[0, 40]> = <past[0, 32] + seq[1, 8]>
+    %0 = graph.reshape %all : (!all) -> !either
+    graph.results %0 : !either
+  } else {
+    graph.assign <"#1"[0, 40]> = <total[1, 40]>
+    %0 = graph.reshape %prompt : (!prompt) -> !either
+    graph.results %0 : !either
+  } : (!bool) -> !either
+  return %new, %present : !new, !either
+}
