@@ -103,7 +103,8 @@ public:
     return *variant;
   }
 
-  const StringRef name, opName;
+  const std::string name;
+  const StringRef opName;
   const int priority;
 
 protected:

@@ -10,9 +10,10 @@ CpuTarget::CpuTarget(Machine machine, Filter isWanted,
   for (auto create : {createMatMulTiles, createMatMulVector, createMatMulBytes,
                       createBlockMatMulTiles, createConvTiles, createConvBytes,
                       createConvWinograd, createConvDepthwise, createPoolLines,
-                      createAttentionTiles, createAttentionRows,
-                      createSoftmaxRows, createNormalizeRows})
+                      createAttentionTiles, createAttentionRows})
     add(create(this->machine), isWanted);
+  for (const RowAlgorithm &algorithm : rowAlgorithms())
+    add(createRows(algorithm, this->machine), isWanted);
   for (StrategyFactory create : extra)
     add(create(this->machine), isWanted);
 }

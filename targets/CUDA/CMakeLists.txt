@@ -15,4 +15,4 @@ onnxc_layer(onnxcCUDA USES onnxcTargetCommon SOURCES
   Strategies/Tiles.cpp
   Strategies/Vector.cpp
   Target.cpp
-  Team.cpp)
+  ThreadTeam.cpp)

@@ -112,12 +112,11 @@ bool Kernel::liesInChunks(Value tensor, ArrayRef<int64_t> axes,
          });
 }
 
-Value Kernel::approximateExp(Value x) {
+Value Kernel::fastExp(Value x, Value gain) {
   Value exponent = Formula(*this, x) * std::numbers::log2e;
-  return LLVM::CallIntrinsicOp::create(*this, x.getType(),
-                                       getStringAttr("llvm.nvvm.ex2.approx.f"),
-                                       exponent)
-      .getResult(0);
+  auto power = LLVM::CallIntrinsicOp::create(
+      *this, x.getType(), getStringAttr("llvm.nvvm.ex2.approx.f"), exponent);
+  return make<arith::MulFOp>(power.getResult(0), gain);
 }
 
 /// The first thread to fail leaves the number of its message, and the two

@@ -42,8 +42,10 @@ public:
   /// argument, from a multiple of that count, can be read as one aligned piece.
   bool liesInChunks(Value tensor, ArrayRef<int64_t> axes, int64_t count) const;
 
-  /// Quick, and off by a few places at most.
-  Value approximateExp(Value x);
+  Value fastExp(Value x, Value gain) override;
+  Value fastMax(Value a, Value b) override {
+    return make<arith::MaxNumFOp>(a, b);
+  }
 
   Value i32(const IntOperand &integer) {
     return make<arith::TruncIOp>(getI32Type(), (*this)(integer));

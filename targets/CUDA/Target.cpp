@@ -10,8 +10,10 @@ CudaTarget::CudaTarget(Gpu gpu, Filter isWanted,
   for (auto create :
        {createMatMulTiles, createMatMulVector, createBlockMatMulTiles,
         createBlockMatMulVector, createConvTiles, createConvDepthwise,
-        createAttentionTiles, createSoftmaxRows, createNormalizeRows})
+        createAttentionTiles})
     add(create(this->gpu), isWanted);
+  for (const RowAlgorithm &algorithm : rowAlgorithms())
+    add(createRows(algorithm, this->gpu), isWanted);
   for (StrategyFactory create : extra)
     add(create(this->gpu), isWanted);
 }

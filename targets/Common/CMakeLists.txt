@@ -1,4 +1,5 @@
 onnxc_layer(onnxcTargetCommon USES onnxcPasses SOURCES
+  Attention.cpp
   BlockWeights.cpp
   Elementary.cpp
   Elements.cpp
@@ -9,4 +10,8 @@ onnxc_layer(onnxcTargetCommon USES onnxcPasses SOURCES
   Math.cpp
   NarrowFloats.cpp
   Products.cpp
+  Row.cpp
+  RowAlgorithms.cpp
+  Serial.cpp
+  Team.cpp
   Tensors.cpp)

@@ -77,7 +77,7 @@ Formula exponential(Formula x) {
 /// 2^(t + boost) for t <= 0, to 1e-7 by a minimax fit, and zero instead of a
 /// denormal. The sum rounds t, and leaves the bits of its exponent in the
 /// lowest places.
-static Formula halvings(Formula t, int boost = 0) {
+static Formula exp2OfNegative(Formula t, int boost = 0) {
   double shift = 0x1.8p23 + 127 + boost;
   t = t.unless(t < -127 - boost, -127 - boost);
   Formula rounded = t + shift;
@@ -88,16 +88,17 @@ static Formula halvings(Formula t, int boost = 0) {
 }
 
 /// The boost makes a normal number of any exp(x) that f32 can hold.
-Formula decay(Formula x, Formula gain) {
-  return halvings(x * std::numbers::log2e, /*boost=*/24) * (gain * 0x1p-24);
+Formula exponentialOfNegative(Formula x, Formula gain) {
+  return exp2OfNegative(x * std::numbers::log2e, /*boost=*/24) *
+         (gain * 0x1p-24);
 }
 
 /// The polynomial is a minimax fit to the logarithm of the normal
 /// distribution's tail, which it gives to 3e-8, and it keeps falling where that
 /// is negligible.
-Formula gaussianUnit(Formula x) {
+Formula fastGelu(Formula x) {
   Formula a = x.abs().unless(x.abs() > 14, 14);
-  Formula tail = halvings(polynomial(
+  Formula tail = exp2OfNegative(polynomial(
       a, {-1, -1.15110743, -0.459181964, -0.0525964461, 0.00723610073,
           -0.000288472511, -0.000116416391, 2.34676663e-05, -1.42947431e-06}));
   return (-a).fma(tail, x.unless(x < 0, 0));

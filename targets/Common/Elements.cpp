@@ -34,11 +34,6 @@ private:
   Lanes reduce(ReduceOp op);
   Lanes run(Block &body);
 
-  /// The identity of a combiner, in as many lanes as `lanes` has.
-  Value identity(Combiner combiner, Type element, const Span &lanes) {
-    return lanes.fill(emitNumber(k, identityOf(combiner, element), element));
-  }
-
   Tensors &tensors;
   Emitter &k;
   Point point;
@@ -135,20 +130,17 @@ Lanes Evaluator::map(MapOp op) {
 
 Lanes Evaluator::fold(FoldOp op) {
   Block &body = op.getBody().front();
-  State total{identity(op.getCombiner(), op.getType(), span)};
+  Reduction total(span, op.getCombiner(), op.getType());
   auto nest = [&](auto &self, size_t depth) -> void {
-    if (depth == op.getExtents().size()) {
-      total[0] = emitCombine(k, op.getCombiner(), op.getType(), total[0],
-                             span.fill(run(body)));
-      return;
-    }
-    k.loop(0, op.getExtents()[depth], 1, total, [&](Int i) {
+    if (depth == op.getExtents().size())
+      return total.add(run(body));
+    k.loop(0, op.getExtents()[depth], 1, total.state, [&](Int i) {
       define(body.getArgument(depth), i);
       self(self, depth + 1);
     });
   };
   nest(nest, 0);
-  return total[0];
+  return total.partial();
 }
 
 /// The lanes go on together until the last of them has arrived.
@@ -212,37 +204,18 @@ Lanes Evaluator::checkedIndex(CheckedIndexOp op) {
   return k.select(isBad, zero, wrapped);
 }
 
-/// With lanes along a kept axis, each sums for itself. Without, the lanes are
-/// free to run along the reduced axes, and are combined at the end.
+/// If the lanes run along an axis of the result, each reduces its own elements.
+/// Otherwise they are free to share the elements of one.
 Lanes Evaluator::reduce(ReduceOp op) {
   Value input = op.getInput();
-  Type element = op.getType().getElementType();
   Axes order =
       llvm::filter_to_vector(tensors.naturalOrder(input), [&](int64_t axis) {
         return llvm::is_contained(op.getAxes(), axis);
       });
-  auto [outer, inner] = tensors.traverse(input, order);
-  Size length = product(pick(shapeOf(input), inner));
-
-  const Span &lanes = span.width > 1 ? span : tensors.vector;
-  Value none = identity(op.getCombiner(), element, lanes);
-  State total{none};
-  k.loop(0, product(pick(shapeOf(input), outer)), 1, total, [&](Int i) {
-    auto take = [&](Lanes j, const Span &some) {
-      Point at = point;
-      at.append({{outer, i}, {inner, j}});
-      Value x =
-          some.orElse(some.spread(tensors.element(input, at, some)), none);
-      total[0] = emitCombine(k, op.getCombiner(), element, total[0], x);
-    };
-    if (span.width > 1)
-      k.loop(0, length, 1, total, [&](Int j) { take(j, span); });
-    else
-      lanes.each(0, length, total,
-                 [&](Int j, const Span &some) { take({j, 1}, some); });
-  });
-  return span.width > 1 ? total[0]
-                        : lanes.across(op.getCombiner(), element, total[0]);
+  Tensors::Traversal axes = tensors.traverse(input, order);
+  return span.width > 1
+             ? tensors.reduce(op, point, axes, SingleLane(span))
+             : tensors.reduce(op, point, axes, VectorTeam(tensors.vector));
 }
 
 Lanes Tensors::element(Value tensor, const Point &point, const Span &span) {

@@ -175,6 +175,14 @@ Value Emitter::fma(Value a, Value b, Value c) {
   return LLVM::FMulAddOp::create(*this, a, b, c);
 }
 
+Value Emitter::fastExp(Value x, Value gain) {
+  return exponentialOfNegative({*this, x}, {*this, gain});
+}
+
+Value Emitter::fastMax(Value a, Value b) {
+  return select(Formula(*this, b) > Formula(*this, a), b, a);
+}
+
 //===--- Control flow -----------------------------------------------------===//
 
 void Emitter::loop(In from, In to, int64_t step, Body body) {

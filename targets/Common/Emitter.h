@@ -117,6 +117,12 @@ public:
   /// a * b + c, fused where the machine can.
   Value fma(Value a, Value b, Value c);
 
+  /// The quickest forms that the machine has, for the inner loop of attention.
+  /// gain * exp(x) for an f32 x <= 0, off by a few units in the last place.
+  virtual Value fastExp(Value x, Value gain);
+  /// The larger of two floats, or `a` if `b` is NaN. `a` must not be NaN.
+  virtual Value fastMax(Value a, Value b);
+
   using Body = function_ref<void(Int)>;
   void loop(const IntOperand &from, const IntOperand &to, int64_t step,
             Body body);

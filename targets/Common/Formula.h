@@ -62,6 +62,10 @@ public:
   Formula abs() const { return with<math::AbsFOp>(); }
   Formula floor() const { return with<math::FloorOp>(); }
   Formula round() const { return with<math::RoundEvenOp>(); }
+  Formula sqrt() const { return with<math::SqrtOp>(); }
+  Formula reciprocal() const { return like(1.0) / *this; }
+  /// gain * exp(this); see Emitter::fastExp.
+  Formula fastExp(Formula gain) const { return {*e, e->fastExp(value, gain)}; }
   Formula withSignOf(Formula b) const { return with<math::CopySignOp>(b); }
   /// this * b + c
   Formula fma(auto b, auto c) const {
@@ -113,19 +117,16 @@ private:
 //===--- Elementary.cpp: of f32 and f64 -----------------------------------===//
 
 Formula exponential(Formula x);
-/// In f32 and in few steps: gain * exp(x) for x <= 0, and x * Phi(x).
-Formula decay(Formula x, Formula gain);
-Formula gaussianUnit(Formula x);
+/// gain * exp(x) for an f32 x <= 0, in fewer steps than `exponential` takes.
+Formula exponentialOfNegative(Formula x, Formula gain);
+/// x * Phi(x) in f32, where Phi is the normal distribution function.
+Formula fastGelu(Formula x);
 Formula logarithm(Formula x);
 Formula sine(Formula x);
 Formula cosine(Formula x);
 Formula arctangent(Formula x);
 Formula hyperbolicTangent(Formula x);
 Formula errorFunction(Formula x);
-/// cap * tanh(x / cap); with a cap of zero, x.
-inline Formula softlyCapped(Formula x, double cap) {
-  return cap == 0 ? x : hyperbolicTangent(x * (1 / cap)) * cap;
-}
 /// As C's pow and fmod.
 Formula power(Formula x, Formula y);
 Formula exactRemainder(Formula x, Formula y);

@@ -87,6 +87,8 @@ public:
   Lanes load(const Memory &memory, const Point &point, Lanes guard = {}) const;
   void store(Lanes value, const Memory &memory, const Point &point) const;
 
+  Emitter &emitter() const { return *e; }
+
   int64_t width;
   Value mask; ///< Null if all lanes take part.
 

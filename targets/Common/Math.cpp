@@ -75,7 +75,7 @@ static Formula activated(Activation function, Formula x) {
   if (function == Activation::Silu)
     return x / (exponential(-x) + 1);
   if (function == Activation::Gelu)
-    return x.width() == 32 ? gaussianUnit(x)
+    return x.width() == 32 ? fastGelu(x)
                            : x * errorFunction(x * (1 / sqrt2)).fma(0.5, 0.5);
   return x * hyperbolicTangent(x * (x * x).fma(slope * 0.044715, slope))
                  .fma(0.5, 0.5);
@@ -228,6 +228,10 @@ Value emitPointwise(Emitter &e, Operation *op, ValueRange x) {
   return isa<FloatType>(element)
              ? onFloats(e, op, x.front(), x.back())
              : onIntegers(e, op, element, x.front(), x.back());
+}
+
+Value emitIdentity(Emitter &e, Combiner combiner, Type element) {
+  return emitNumber(e, identityOf(combiner, element), element);
 }
 
 Value emitCombine(Emitter &e, Combiner combiner, Type element, Value a,

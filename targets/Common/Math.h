@@ -20,6 +20,8 @@ Type shapedLike(Type scalar, Value like);
 
 Value emitNumber(Emitter &e, const graph::Number &number, Type element);
 Value emitPointwise(Emitter &e, Operation *op, ValueRange operands);
+/// The value that changes nothing when it is combined with another.
+Value emitIdentity(Emitter &e, graph::Combiner combiner, Type element);
 Value emitCombine(Emitter &e, graph::Combiner combiner, Type element, Value a,
                   Value b);
 

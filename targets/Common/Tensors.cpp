@@ -32,6 +32,22 @@ void Tensors::finishPieces(ArrayRef<Piece> pieces) {
     piece.span.store(result, output(), piece.point);
 }
 
+Value Tensors::reduce(graph::ReduceOp op, const Point &point,
+                      const Traversal &axes, const Team &team) {
+  Value input = op.getInput();
+  Size rows = product(pick(shapeOf(input), axes.outer)),
+       length = product(pick(shapeOf(input), axes.inner));
+  Reduction total(team.span, op.getCombiner(), op.getType().getElementType());
+  emitter.loop(0, rows, 1, total.state, [&](Int row) {
+    team.forEach(length, total.state, [&](Lanes position, const Span &active) {
+      Point at = point;
+      at.append({{axes.outer, row}, {axes.inner, position}});
+      total.add(element(input, at, active), active);
+    });
+  });
+  return team.finish(total);
+}
+
 /// The arguments, maps and lists of sizes that `tensor` is computed from.
 static SmallVector<Value> sourcesOf(Value tensor) {
   SetVector<Value> reached;

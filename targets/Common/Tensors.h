@@ -3,7 +3,7 @@
 
 #pragma once
 
-#include "targets/Common/Lanes.h"
+#include "targets/Common/Team.h"
 
 namespace onnxc {
 
@@ -44,6 +44,11 @@ public:
                      const Memory *destination = nullptr) const;
   /// The order in which the largest source of `tensor` lies in memory.
   Axes naturalOrder(Value tensor) const;
+
+  /// The element of a reduction at `point`. The team shares the inner run of
+  /// the reduced `axes`.
+  Value reduce(graph::ReduceOp op, const Point &point, const Traversal &axes,
+               const Team &team);
 
   plan::KernelOp op;
   Emitter &emitter;

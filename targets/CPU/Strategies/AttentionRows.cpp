@@ -1,15 +1,15 @@
-// Attention for a few queries, as in decoding. A task is a team of queries that
-// see the same keys and values, and go through them together, so that each is
-// read from memory once, where it lies.
+// Attention for a few queries, as in decoding. A task is a group of queries
+// that see the same keys and values, and go through them together, so that each
+// is read from memory once, where it lies.
 
 #include "targets/CPU/Strategies/Attention.h"
-#include "targets/CPU/Strategies/Row.h"
 #include "targets/CPU/Strategies/Transpose.h"
+#include "targets/CPU/Strategies/WorkspaceRow.h"
 
 namespace onnxc::cpu {
 
-/// Larger teams would leave too few tasks for the threads.
-constexpr int64_t maxTeam = 4;
+/// Larger groups would leave too few tasks for the threads.
+constexpr int64_t maxGroupSize = 4;
 
 /// The number of consecutive queries, of one head or several, that see the same
 /// keys.
@@ -33,7 +33,7 @@ class Query : public Head {
 public:
   Query(const Head &head, Int query, Ptr space)
       : Head(head), query(query), total(space), sums(total + k.vector.width),
-        row{k, sums + llvm::alignTo(size, k.vector.width), keys} {}
+        scores(sums + llvm::alignTo(size, k.vector.width)) {}
 
   void score(Int firstKey, const Span &span);
   void weigh(Formula gain);
@@ -48,13 +48,12 @@ private:
   void eachTile(function_ref<void(Int, ArrayRef<Span>)> body);
 
   Int query;
-  Ptr total, sums;
-  Row row;
+  Ptr total, sums, scores;
 };
 
-class Team {
+class QueryGroup {
 public:
-  Team(Kernel &k, AttentionOp op, Int first, Int end)
+  QueryGroup(Kernel &k, AttentionOp op, Int first, Int end)
       : k(k), op(op), first(first), end(end),
         head(k, op, first / shapeOf(op.getQuery()).drop_back().back()) {}
 
@@ -96,24 +95,19 @@ Formula Query::productsFrom(Int firstKey) {
 }
 
 void Query::score(Int firstKey, const Span &span) {
-  auto maskOf = [&](Value mask) {
+  auto readMask = [&](Value mask) {
     return Formula(
         k, span.spread(k.element(mask, ofQuery(query, {firstKey, 1}), span)));
   };
-  Formula x =
-      softlyCapped(productsFrom(firstKey) * op.getScale(), op.getSoftcap());
-  if (op.getKeep())
-    x = number(op.getFill()).unless(maskOf(op.getKeep()), x);
-  k.vector.store(op.getBias() ? x + maskOf(op.getBias()) : x,
-                 row.start + firstKey);
+  k.vector.store(scoreOf(scaled(productsFrom(firstKey)), readMask),
+                 scores + firstKey);
 }
 
+/// Turns the scores into weights, and clears the sums of values.
 void Query::weigh(Formula gain) {
-  Formula top(k, row.reduce(graph::Combiner::Max, [](Value x) { return x; }));
-  k.vector.store(row.reduce(
-                     graph::Combiner::Sum,
-                     [&](Value x) { return decay(Formula(k, x) - top, gain); },
-                     /*keep=*/true),
+  VectorTeam team(k.vector);
+  WorkspaceRow row(team, scores, keys);
+  k.vector.store(exponentiate(row, [=](Formula x) { return x.fastExp(gain); }),
                  total);
   k.loop(0, size, k.vector.width,
          [&](Int column) { k.vector.store(number(0), sums + column); });
@@ -140,8 +134,8 @@ void Query::mix(Int firstKey, Int endKey) {
     Ptr values = value.at(ofKey(k(0), column));
     tile.load(sums + column, 0);
     tile.loop(firstKey, endKey, [&](Int key) {
-      tile.accumulate(row.start + key, 0, values + key * value.stride(rank - 2),
-                      0, 1);
+      tile.accumulate(scores + key, 0, values + key * value.stride(rank - 2), 0,
+                      1);
     });
     tile.store(sums + column, 0);
   });
@@ -153,14 +147,15 @@ void Query::finish() {
     std::vector<Kernel::Piece> pieces;
     for (auto [v, span] : llvm::enumerate(spans)) {
       Int column = first + v * span.width;
-      pieces.push_back({normalized(k.vector.load(sums + column), weights),
+      pieces.push_back({resultOf({k, k.vector.load(sums + column)}, weights),
                         ofQuery(query, {column, 1}), span});
     }
     k.finishPieces(pieces);
   });
 }
 
-void Team::eachQuery(State &state, function_ref<void(Query &, Int)> body) {
+void QueryGroup::eachQuery(State &state,
+                           function_ref<void(Query &, Int)> body) {
   k.loop(first, end, 1, state, [&](Int index) {
     Int member = index - first;
     Query query({k, op, index / head.queries}, index % head.queries,
@@ -171,7 +166,7 @@ void Team::eachQuery(State &state, function_ref<void(Query &, Int)> body) {
 
 /// Each member asks for its share of a later block of keys or values, so that
 /// memory stays busy while all of them compute.
-void Team::fetchAhead(Value tensor, Int firstKey, Int member) {
+void QueryGroup::fetchAhead(Value tensor, Int firstKey, Int member) {
   constexpr int64_t blocksAhead = 2;
   const Memory &memory = k.memoryOf(tensor);
   std::optional<int64_t> length = shapeOf(tensor).back().asStatic();
@@ -188,7 +183,7 @@ void Team::fetchAhead(Value tensor, Int firstKey, Int member) {
 }
 
 /// Returns whether a sum has overflowed.
-Value Team::attend(Formula gain) {
+Value QueryGroup::attend(Formula gain) {
   State none;
   k.vector.each(0, head.keys, none, [&](Int key, const Span &span) {
     eachQuery([&](Query &query, Int member) {
@@ -210,7 +205,7 @@ Value Team::attend(Formula gain) {
   return any[0];
 }
 
-void Team::emit() {
+void QueryGroup::emit() {
   head.withGain([&](Formula gain) { return attend(gain); });
   eachQuery([](Query &query, Int) { query.finish(); });
 }
@@ -229,20 +224,21 @@ public:
 
   Size workspace(Operation *anchor) const override {
     auto op = cast<AttentionOp>(anchor);
-    return min(sharersOf(op), maxTeam) * floatsPerQuery(op, machine.lanes) *
-           sizeof(float);
+    return min(sharersOf(op), maxGroupSize) *
+           floatsPerQuery(op, machine.lanes) * sizeof(float);
   }
 
   Work emit(Kernel &k, Operation *anchor) const override {
     auto op = cast<AttentionOp>(anchor);
-    Size sharers = sharersOf(op), teams = ceilDiv(sharers, maxTeam);
+    Size sharers = sharersOf(op), groups = ceilDiv(sharers, maxGroupSize);
     k.loop(k.begin, k.end, 1, [&](Int task) {
-      Int start = task / teams * sharers,
-          first = start + task % teams * maxTeam;
-      Team(k, op, first, min(first + maxTeam, start + sharers)).emit();
+      Int start = task / groups * sharers,
+          first = start + task % groups * maxGroupSize;
+      QueryGroup(k, op, first, min(first + maxGroupSize, start + sharers))
+          .emit();
     });
     ArrayRef<Size> batch = shapeOf(op.getQuery()).drop_back(3);
-    return {product(batch) * shapeOf(op.getKey())[batch.size()] * teams,
+    return {product(batch) * shapeOf(op.getKey())[batch.size()] * groups,
             floorDiv(flopsOf(op), machine.lanes)};
   }
 };

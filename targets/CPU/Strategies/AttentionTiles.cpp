@@ -105,11 +105,9 @@ void QueryVectors::bringIn(const Size &count, int64_t line,
   });
 }
 
-/// A boolean becomes zero or one.
 Formula QueryVectors::maskAt(Value mask, Int query, Lanes key,
                              const Span &span) {
-  Formula value(k, span.spread(k.element(mask, ofQuery(query, key), span)));
-  return value.element().isF32() ? value : number(0).unless(value, 1);
+  return {k, span.spread(k.element(mask, ofQuery(query, key), span))};
 }
 
 /// Covers the rows with tiles. What is left gets an exact one if it is static.
@@ -132,7 +130,9 @@ void QueryVectors::score(Int firstKey, const Size &count) {
                             {op.getBias(), biasAt}})
     if (differsByQuery(mask))
       bringIn(count, line, [&](Int query, Int key, const Span &span) {
-        return maskAt(mask, query, {firstKey + key, 1}, span);
+        // The workspace holds floats, so a boolean becomes zero or one.
+        Formula x = maskAt(mask, query, {firstKey + key, 1}, span);
+        return x.element().isF32() ? x : number(0).unless(x, 1);
       });
 
   const Memory &memory = k.memoryOf(op.getKey());
@@ -145,18 +145,15 @@ void QueryVectors::score(Int firstKey, const Size &count) {
     for (int64_t v = 0; v < vectors; ++v) {
       Formula top = get(topAt, v);
       for (int64_t r = 0; r < tile.height; ++r) {
-        auto maskOf = [&](Value mask, int64_t line) {
-          return differsByQuery(mask)
-                     ? get(line + row + r, v)
-                     : maskAt(mask, first, firstKey + row + r, k.vector);
+        auto readMask = [&](Value mask) {
+          if (!differsByQuery(mask))
+            return maskAt(mask, first, firstKey + row + r, k.vector);
+          return mask == op.getKeep() ? get(keepAt + row + r, v) > 0
+                                      : get(biasAt + row + r, v);
         };
-        Formula x = softlyCapped({k, tile.sum(r, v)}, op.getSoftcap());
-        if (op.getKeep())
-          x = x.unless(maskOf(op.getKeep(), keepAt).equals(0), op.getFill());
-        if (op.getBias())
-          x = x + maskOf(op.getBias(), biasAt);
+        Formula x = scoreOf({k, tile.sum(r, v)}, readMask);
         set(scoresAt + row + r, v, x);
-        top = top.unless(x > top, x);
+        top = OnlineSoftmaxStep::maxWith(top, x);
       }
       set(topAt, v, top);
     }
@@ -166,15 +163,14 @@ void QueryVectors::score(Int firstKey, const Size &count) {
 /// This has loads and stores to spare, so it also copies the block's values
 /// together: where they lie, they may well share a few sets of the cache.
 void QueryVectors::weigh(Int firstKey, const Size &count, Formula gain) {
-  SmallVector<Formula> shifts;
+  SmallVector<OnlineSoftmaxStep> steps;
   State totals;
   for (int64_t v = 0; v < vectors; ++v) {
-    // While all keys are masked, there is no highest to subtract.
-    Formula top = get(topAt, v);
-    shifts.push_back(top.unless(top.equals(-HUGE_VAL), 0));
-    set(correctionAt, v, decay(get(oldTopAt, v) - shifts.back(), number(1)));
-    set(oldTopAt, v, top);
-    totals.push_back(get(totalAt, v) * get(correctionAt, v));
+    const OnlineSoftmaxStep &step = steps.emplace_back(
+        SingleLane(k.vector), get(oldTopAt, v), get(topAt, v), gain);
+    set(correctionAt, v, step.correction());
+    set(oldTopAt, v, step.max());
+    totals.push_back(get(totalAt, v) * step.correction());
   }
   k.loop(0, count, 1, totals, [&](Int key) {
     State none;
@@ -184,7 +180,7 @@ void QueryVectors::weigh(Int firstKey, const Size &count, Formula gain) {
           at(valuesAt) + key * valuePitch + d);
     });
     k.interleave(vectors, [&](size_t v) {
-      Formula weight = decay(get(scoresAt + key, v) - shifts[v], gain);
+      Formula weight = steps[v].weightOf(get(scoresAt + key, v));
       set(scoresAt + key, v, weight);
       totals[v] = weight + Formula(k, totals[v]);
     });
@@ -229,9 +225,7 @@ void QueryVectors::finish() {
           size % k.vector.width ? k.vector.first(size - column) : k.vector;
       transposeBlock(
           k, k.getF32Type(), size - column,
-          [&](Int i) {
-            return normalized(get(resultAt + column + i, v), total);
-          },
+          [&](Int i) { return resultOf(get(resultAt + column + i, v), total); },
           queries - query,
           [&](Int i, Value value) {
             k.finishPieces({{value, ofQuery(query + i, {column, 1}), span}});
@@ -243,12 +237,12 @@ void QueryVectors::finish() {
 void QueryVectors::emit() {
   bringIn(depth, queriesAt, [&](Int query, Int d, const Span &span) {
     Lanes elements = k.element(op.getQuery(), ofQuery(query, {d, 1}), span);
-    return Formula(k, span.spread(elements)) * op.getScale();
+    return scaled({k, span.spread(elements)});
   });
   withGain([&](Formula gain) {
     for (int64_t v = 0; v < vectors; ++v) {
-      set(topAt, v, number(-HUGE_VAL));
-      set(oldTopAt, v, number(-HUGE_VAL));
+      set(topAt, v, number(OnlineSoftmaxStep::initialMax));
+      set(oldTopAt, v, number(OnlineSoftmaxStep::initialMax));
       set(totalAt, v, number(0));
       k.loop(0, size, 1, [&](Int d) { set(resultAt + d, v, number(0)); });
     }

@@ -146,8 +146,7 @@ State Line<PoolOp>::compute(const Stretch &stretch) {
     for (auto [index, pixel] : llvm::enumerate(pixels))
       columns[columnOf(index, tap)].push_back(&pixel);
 
-  Value none = k.vector.spread(
-      emitNumber(k, graph::identityOf(op.getCombiner(), type), type));
+  Value none = k.vector.spread(emitIdentity(k, op.getCombiner(), type));
   State totals(columns.size(), none);
   eachInputLine(stretch, totals, [&](Ptr line, ArrayRef<Int>) {
     for (auto [column, total] : llvm::zip(columns, totals))

@@ -4,6 +4,7 @@
 
 #include "targets/CPU/Target.h"
 #include "targets/Common/Products.h"
+#include "targets/Common/RowAlgorithms.h"
 
 namespace onnxc::cpu {
 
@@ -18,8 +19,8 @@ std::unique_ptr<CpuStrategy> createConvDepthwise(const Machine &machine);
 std::unique_ptr<CpuStrategy> createPoolLines(const Machine &machine);
 std::unique_ptr<CpuStrategy> createAttentionTiles(const Machine &machine);
 std::unique_ptr<CpuStrategy> createAttentionRows(const Machine &machine);
-std::unique_ptr<CpuStrategy> createSoftmaxRows(const Machine &machine);
-std::unique_ptr<CpuStrategy> createNormalizeRows(const Machine &machine);
+std::unique_ptr<CpuStrategy> createRows(const RowAlgorithm &algorithm,
+                                        const Machine &machine);
 
 /// The kernel for a body of general primitives alone.
 Work emitLoops(Kernel &kernel);

@@ -7,10 +7,10 @@
 //
 // so neither the scores nor the weights ever reach global memory.
 
+#include "targets/Common/Attention.h"
 #include "targets/CUDA/Strategies/Fragments.h"
 #include "targets/CUDA/Strategies/Strategies.h"
-#include "targets/CUDA/Team.h"
-#include "targets/Common/Formula.h"
+#include "targets/CUDA/ThreadTeam.h"
 
 namespace onnxc::cuda {
 
@@ -29,28 +29,22 @@ static int64_t paddedSizeOf(Value tensor) {
 
 namespace {
 
-class QueryBlock {
+class QueryBlock : AttentionHead {
 public:
   QueryBlock(Kernel &k, AttentionOp op, Int head, Int firstQuery);
   void emit(int64_t keysPerTile);
 
 private:
-  Point ofQuery(Int query, Lanes column) const {
-    return {{axesBetween(0, rank - 2), head},
-            {{rank - 2}, query},
-            {{rank - 1}, column}};
-  }
   Factor factorOf(Value tensor, bool isTransposed);
-  Value masked(Value score, Int query, Int key);
+  Formula scoreAt(Value product, Int query, Int key);
   void weigh(Fragments &scores, Int firstKey, int64_t half,
-             const SharedMatrix &weights, Value &top, Value &total);
+             const SharedMatrix &weights, Value &max, Value &total);
   void finish(ArrayRef<Value> totals);
 
   Kernel &k;
-  AttentionOp op;
-  Int head, firstQuery;
-  int64_t rank;
-  Size queries, keys;
+  Int firstQuery;
+  /// The four threads that hold the sums of one row of a fragment.
+  ThreadTeam rowTeam;
   Type factorType;
   Fragments result;
 };
@@ -58,50 +52,40 @@ private:
 } // namespace
 
 QueryBlock::QueryBlock(Kernel &k, AttentionOp op, Int head, Int firstQuery)
-    : k(k), op(op), head(head), firstQuery(firstQuery),
-      rank(op.getResult().getType().getRank()),
-      queries(shapeOf(op.getQuery())[rank - 2]),
-      keys(shapeOf(op.getKey())[rank - 2]), factorType(factorTypeOf(op, k.gpu)),
+    : AttentionHead(k, op, head), k(k), firstQuery(firstQuery), rowTeam(k, 4),
+      factorType(factorTypeOf(op, k.gpu)),
       result(k, factorType, queriesPerBlock, paddedSizeOf(op.getValue()),
              attentionWarps, 1) {}
 
 /// Tokens by features, or if transposed the other way round.
 Factor QueryBlock::factorOf(Value tensor, bool isTransposed) {
-  ArrayRef<Size> shape = shapeOf(tensor);
-  Size heads = shapeOf(op.getQuery())[rank - 3];
-  Int own =
-      shape[rank - 3] == heads ? head : head / floorDiv(heads, shape[rank - 3]);
-  int64_t rowAxis = isTransposed ? rank - 1 : rank - 2,
-          depthAxis = isTransposed ? rank - 2 : rank - 1;
-  return {tensor, {rowAxis}, {depthAxis}, [=, this](Int row, Int step) {
-            return Factor::Place{{{axesBetween(0, rank - 2), own},
-                                  {{rowAxis}, row},
-                                  {{depthAxis}, step}},
-                                 (row < shape[rowAxis]) &
-                                     (step < shape[depthAxis])};
-          }};
-}
-
-Value QueryBlock::masked(Value score, Int query, Int key) {
-  auto maskOf = [&](Value mask) {
-    return Formula(
-        k, k.element(mask, ofQuery(min(query, queries - 1), min(key, keys - 1)),
-                     k.vector)
-               .value);
+  int64_t tokenAxis = rank - 2, featureAxis = rank - 1;
+  auto locate = [=, this](Int row, Int step) {
+    Int token = isTransposed ? step : row, feature = isTransposed ? row : step;
+    return Factor::Place{tensor == op.getQuery() ? ofQuery(token, feature)
+                                                 : ofKey(token, feature),
+                         (token < shapeOf(tensor)[tokenAxis]) &
+                             (feature < shapeOf(tensor)[featureAxis])};
   };
-  Formula x = softlyCapped(Formula(k, score) * op.getScale(), op.getSoftcap());
-  if (op.getKeep())
-    x = x.like(op.getFill()).unless(maskOf(op.getKeep()), x);
-  if (op.getBias())
-    x = x + maskOf(op.getBias());
-  return k.select(key < keys, x, x.like(-HUGE_VAL));
+  return isTransposed ? Factor{tensor, {featureAxis}, {tokenAxis}, locate}
+                      : Factor{tensor, {tokenAxis}, {featureAxis}, locate};
 }
 
-/// For one of the thread's two rows, which it shares with three other lanes.
-/// The total is of its own weights alone.
+/// A tile may reach past the last query and the last key. Such keys get no
+/// weight.
+Formula QueryBlock::scoreAt(Value product, Int query, Int key) {
+  auto readMask = [&](Value mask) {
+    Point point = ofQuery(min(query, queries - 1), min(key, keys - 1));
+    return Formula(k, k.element(mask, point, k.vector).value);
+  };
+  Formula x = scoreOf(scaled({k, product}), readMask);
+  return {k, k.select(key < keys, x, x.like(-HUGE_VAL))};
+}
+
+/// One step of the online softmax, for one of the thread's two rows. `total` is
+/// the sum of this thread's own weights.
 void QueryBlock::weigh(Fragments &scores, Int firstKey, int64_t half,
-                       const SharedMatrix &weights, Value &top, Value &total) {
-  Type real = k.getF32Type();
+                       const SharedMatrix &weights, Value &max, Value &total) {
   auto eachOf = [&](Fragments &tile,
                     function_ref<void(Value &, Int column)> body) {
     for (int64_t n = 0; n < tile.width; ++n)
@@ -109,20 +93,20 @@ void QueryBlock::weigh(Fragments &scores, Int firstKey, int64_t half,
         body(tile.sum(0, n, i), tile.columnOf(n, i));
   };
   Int row = scores.rowOf(0, 2 * half);
-  Formula old(k, top);
+  Formula previousMax(k, max), ownMax = previousMax;
   eachOf(scores, [&](Value &score, Int column) {
-    score = masked(score, firstQuery + row, firstKey + column);
-    top = k.make<arith::MaxNumFOp>(top, score);
+    score = scoreAt(score, firstQuery + row, firstKey + column);
+    ownMax = OnlineSoftmaxStep::maxWith(ownMax, {k, score});
   });
-  top = acrossLanes(k, Combiner::Max, real, top, 4);
 
-  // While all keys are masked, there is no highest to subtract.
-  Formula shift = Formula(k, top).unless(Formula(k, top).equals(-HUGE_VAL), 0);
-  Formula correction(k, k.approximateExp(old - shift));
-  total = correction * Formula(k, total);
-  eachOf(result, [&](Value &sum, Int) { sum = correction * Formula(k, sum); });
+  OnlineSoftmaxStep step(rowTeam, previousMax, ownMax,
+                         /*gain=*/ownMax.like(1.0));
+  max = step.max();
+  total = step.correction() * Formula(k, total);
+  eachOf(result,
+         [&](Value &sum, Int) { sum = step.correction() * Formula(k, sum); });
   eachOf(scores, [&](Value &score, Int column) {
-    Formula weight(k, k.approximateExp(Formula(k, score) - shift));
+    Formula weight = step.weightOf({k, score});
     total = weight + Formula(k, total);
     k.store(weight, weights.at(row, column));
   });
@@ -130,15 +114,11 @@ void QueryBlock::weigh(Fragments &scores, Int firstKey, int64_t half,
 
 void QueryBlock::finish(ArrayRef<Value> totals) {
   for (int64_t half : {0, 1}) {
-    // It is at least one, unless a score is NaN or no key counts.
     Formula total(
-        k, acrossLanes(k, Combiner::Sum, k.getF32Type(), totals[half], 4));
-    Formula scale = total.like(1.0) / total;
-    Value isKept = op.getZeroesNaN() ? Value(total > 0.5) : k(keys) > 0;
+        k, rowTeam.allReduce(Combiner::Sum, k.getF32Type(), totals[half]));
     for (int64_t n = 0; n < result.width; ++n)
       for (int64_t i : {2 * half, 2 * half + 1})
-        result.sum(0, n, i) = k.select(
-            isKept, scale * Formula(k, result.sum(0, n, i)), total.like(0.0));
+        result.sum(0, n, i) = resultOf({k, result.sum(0, n, i)}, total);
   }
   Size size = shapeOf(op.getValue()).back();
   Span span(k, provedMultiple(size, 4) ? 4 : 1);
@@ -169,7 +149,7 @@ void QueryBlock::emit(int64_t keysPerTile) {
 
   // The loop carries the highest score and the total of both rows, and the
   // result.
-  Value lowest = k.real(k.getF32Type(), -HUGE_VAL),
+  Value lowest = k.real(k.getF32Type(), OnlineSoftmaxStep::initialMax),
         zero = k.real(k.getF32Type(), 0);
   State carried{lowest, lowest, zero, zero};
   llvm::append_range(carried, result.sums);

@@ -4,8 +4,7 @@
 #include "dialects/Plan/Layout.h"
 #include "lib/Support/ElementType.h"
 #include "targets/CUDA/Strategies/Strategies.h"
-#include "targets/CUDA/Team.h"
-#include "targets/Common/Math.h"
+#include "targets/CUDA/ThreadTeam.h"
 
 namespace onnxc::cuda {
 
@@ -37,15 +36,14 @@ Grid emitLoops(Kernel &k) {
 
 /// A team shares a reduction where that makes its reads coalesce, or where
 /// there are too few results to keep the GPU busy.
-static int64_t teamFor(int64_t results, int64_t length, bool isContiguous) {
+static int64_t teamSizeFor(int64_t results, int64_t length, bool isContiguous) {
   if (length < 16 || (!isContiguous && results >= 8192))
     return 1;
-  return length > 2048 && results < 1024 ? Team::wholeBlock : warpSize;
+  return length > 2048 && results < 1024 ? ThreadTeam::wholeBlock : warpSize;
 }
 
 Grid emitReduce(Kernel &k, graph::ReduceOp op) {
   Value input = op.getInput();
-  Type element = op.getType().getElementType();
   Axes order = k.naturalOrder(input), reduced, kept;
   llvm::erase_if(order,
                  [&](int64_t axis) { return shapeOf(input)[axis] == 1; });
@@ -54,18 +52,14 @@ Grid emitReduce(Kernel &k, graph::ReduceOp op) {
   Size length = product(pick(shapeOf(input), reduced)),
        results = product(shapeOf(op));
 
-  Team team(k, teamFor(results.typical(), length.typical(),
-                       !reduced.empty() && reduced.back() == order.back()));
-  return team.each(results, [&](Int task) {
-    State total{emitNumber(k, identityOf(op.getCombiner(), element), element)};
-    k.loop(team.member, length, team.size, total, [&](Int i) {
-      Value x = k.vector.fill(
-          k.element(input, {{kept, task}, {reduced, i}}, k.vector));
-      total[0] = emitCombine(k, op.getCombiner(), element, total[0], x);
-    });
-    Value all = team.across(op.getCombiner(), element, total[0]);
-    k.when(equal(team.member, 0),
-           [&] { k.finishPieces({{all, {{kept, task}}, k.vector}}); });
+  ThreadTeam team(
+      k, teamSizeFor(results.typical(), length.typical(),
+                     !reduced.empty() && reduced.back() == order.back()));
+  return team.forEachTask(results, [&](Int task) {
+    Point point{{kept, task}};
+    Value total = k.reduce(op, point, {.outer = {}, .inner = reduced}, team);
+    k.when(equal(team.rank, 0),
+           [&] { k.finishPieces({{total, point, k.vector}}); });
   });
 }
 

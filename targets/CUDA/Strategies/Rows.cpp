@@ -1,127 +1,79 @@
-// Softmax and normalization, with a team for each row.
+// The row algorithms on a GPU. A warp or a block takes each row.
 
 #include "targets/CUDA/Strategies/Strategies.h"
-#include "targets/CUDA/Team.h"
-#include "targets/Common/Formula.h"
+#include "targets/CUDA/ThreadTeam.h"
+#include "targets/Common/RowStrategy.h"
 
 namespace onnxc::cuda {
 
-using graph::Combiner;
-
 namespace {
 
-/// The part of a row that one member of a team has. If that is short it is kept
-/// in registers, and else computed again for each pass.
-class RowShare {
+/// A long row, which each pass computes again from global memory.
+class RecomputedRow : public Row {
 public:
-  RowShare(Kernel &k, Team &team, Value input, int64_t axis, Int index);
+  RecomputedRow(const ThreadTeam &team, const Size &length, Source source)
+      : Row(team, length), source(std::move(source)) {}
 
-  using Function = function_ref<Value(Formula)>;
-  /// Combines `f` of all the row's elements, and gives that in each lane.
-  Formula reduce(Combiner combiner, Function f);
-  /// Makes `f` of each element the op's result.
-  void finish(Function f);
-
-  Formula first() {
-    return {k, span.fill(k.element(input, at(k(0)), k.vector))};
+  Formula front() override {
+    Emitter &e = team.span.emitter();
+    return {e, team.span.fill(Value(source(e(0), Span(e, 1))))};
   }
-  Formula count() {
-    return {k, span.fill(k.make<arith::SIToFPOp>(k.getF32Type(), k(length)))};
+
+protected:
+  Source source;
+
+private:
+  void emitPass(const Function &update, State &state, Visitor visit) override {
+    if (update)
+      source = [update, earlier = source](Lanes position, const Span &active) {
+        return update(earlier(position, active));
+      };
+    team.forEach(length, state, [&](Lanes position, const Span &active) {
+      visit(source(position, active), position, active);
+    });
+  }
+};
+
+/// A row that is short enough for each thread to keep its part in registers.
+/// Registers cannot be indexed, so the passes are unrolled. Only `front`, which
+/// another thread holds, is computed again.
+class RegisterRow : public RecomputedRow {
+public:
+  static constexpr int64_t maxPerThread = 32;
+
+  RegisterRow(const ThreadTeam &team, const Size &length, const Source &source)
+      : RecomputedRow(team, length, source), e(team.span.emitter()) {
+    const Span &span = team.span;
+    for (int64_t start = 0; !provedAtMost(length, start);
+         start += team.threads * span.width) {
+      Int position = team.rank * span.width + start;
+      State x{span.fill(e.real(e.getF32Type(), 0))};
+      e.when(position < length, x,
+             [&] { x[0] = source(span.from(position), span); });
+      chunks.push_back({position, x[0]});
+    }
   }
 
 private:
-  Point at(Lanes position) const {
-    return {{axesBetween(0, axis), index}, {{axis}, position}};
+  void emitPass(const Function &update, State &state, Visitor visit) override {
+    for (Chunk &chunk : chunks) {
+      state.push_back(chunk.elements);
+      e.when(chunk.position < length, state, [&] {
+        if (update)
+          state.back() = update({e, state.back()});
+        visit({e, state.back()}, team.span.from(chunk.position), team.span);
+      });
+      chunk.elements = state.pop_back_val();
+    }
   }
-  Value compute(Int position) {
-    return span.fill(k.element(input, at(span.from(position)), span));
-  }
-  void each(State &state, function_ref<void(Int position, Formula x)> body);
 
-  Kernel &k;
-  Team &team;
-  Value input;
-  int64_t axis;
-  Int index;
-  Size length;
-  Span span;
-  SmallVector<std::pair<Int, Value>> held;
+  struct Chunk {
+    Int position;
+    Value elements;
+  };
+  Emitter &e;
+  SmallVector<Chunk> chunks;
 };
-
-} // namespace
-
-RowShare::RowShare(Kernel &k, Team &team, Value input, int64_t axis, Int index)
-    : k(k), team(team), input(input), axis(axis), index(index),
-      length(shapeOf(input)[axis]),
-      span(k, provedMultiple(length, 4) && length.typical() >= 4 * team.size
-                  ? 4
-                  : 1) {
-  constexpr int64_t maxHeld = 32;
-  if (!provedAtMost(length, maxHeld * team.size))
-    return;
-  for (int64_t start = 0; !provedAtMost(length, start);
-       start += team.size * span.width) {
-    Int position = team.member * span.width + start;
-    State x{span.fill(k.real(k.getF32Type(), 0))};
-    k.when(position < length, x, [&] { x[0] = compute(position); });
-    held.emplace_back(position, x[0]);
-  }
-}
-
-void RowShare::each(State &state, function_ref<void(Int, Formula)> body) {
-  if (held.empty())
-    k.loop(team.member * span.width, length, team.size * span.width, state,
-           [&](Int position) { body(position, {k, compute(position)}); });
-  for (auto [position, x] : held)
-    k.when(position < length, state, [&] { body(position, {k, x}); });
-}
-
-Formula RowShare::reduce(Combiner combiner, Function f) {
-  Type real = k.getF32Type();
-  State total{span.fill(emitNumber(k, identityOf(combiner, real), real))};
-  each(total, [&](Int, Formula x) {
-    total[0] = emitCombine(k, combiner, real, total[0], f(x));
-  });
-  return {k, span.fill(team.across(combiner, real,
-                                   span.across(combiner, real, total[0])))};
-}
-
-void RowShare::finish(Function f) {
-  State none;
-  each(none, [&](Int position, Formula x) {
-    k.finishPieces({{f(x), at(span.from(position)), span}});
-  });
-}
-
-static void compute(RowShare &row, graph::SoftmaxOp op) {
-  Formula top = row.reduce(Combiner::Max, [](Formula x) { return x; });
-  Formula total = row.reduce(Combiner::Sum,
-                             [&](Formula x) { return exponential(x - top); });
-  Formula last = op.getLog() ? logarithm(total) : total.like(1.0) / total;
-  row.finish([&](Formula x) {
-    return op.getLog() ? x - top - last : exponential(x - top) * last;
-  });
-}
-
-/// Measuring from the row's first element keeps the digits that a large mean
-/// would take.
-static void compute(RowShare &row, graph::NormalizeOp op) {
-  Formula count = row.count(), origin = count.like(0.0), center = origin;
-  if (!op.getRms()) {
-    origin = row.first();
-    center = row.reduce(Combiner::Sum, [&](Formula x) { return x - origin; }) /
-             count;
-  }
-  auto centered = [&](Formula x) { return x - origin - center; };
-  Formula variance = row.reduce(Combiner::Sum, [&](Formula x) {
-    return centered(x) * centered(x);
-  }) / count;
-  Formula scale =
-      count.like(1.0) / (variance + op.getEpsilon()).with<math::SqrtOp>();
-  row.finish([&](Formula x) { return centered(x) * scale; });
-}
-
-namespace {
 
 struct RowVariant {
   int64_t threadsPerRow = warpSize;
@@ -129,45 +81,40 @@ struct RowVariant {
   void forEachField(auto visit) { visit("threads_per_row", threadsPerRow); }
 };
 
-template <typename Op>
-class Rows : public CudaStrategy {
+class Rows : public RowStrategy<CudaStrategy> {
 public:
-  Rows(StringRef name, const Gpu &gpu)
-      : CudaStrategy(name, Op::getOperationName(), /*priority=*/10, gpu) {}
-
-  std::optional<std::string> whyUnsupported(Operation *op) const override {
-    return unlessAlongLast(op, vectorAxis(op));
-  }
+  Rows(const RowAlgorithm &algorithm, const Gpu &gpu)
+      : RowStrategy(/*namePrefix=*/"cuda.", algorithm, gpu) {}
 
   SmallVector<Variant> variants(Operation *op, Goal) const override {
-    bool isLong = shapeOf(op->getResult(0))[vectorAxis(op)].typical() > 1024;
-    return {RowVariant{.threadsPerRow = isLong ? Team::wholeBlock : warpSize}};
+    bool isLong = rowLength(op).typical() > 1024;
+    return {RowVariant{.threadsPerRow =
+                           isLong ? ThreadTeam::wholeBlock : warpSize}};
   }
 
-  bool takesPrologue() const override { return true; }
-  int64_t vectorAxis(Operation *op) const override {
-    return cast<Op>(op).getAxis();
-  }
-
-  Grid emit(Kernel &k, Operation *anchor) const override {
-    auto op = cast<Op>(anchor);
-    Team team(k, variantOf<RowVariant>(op).threadsPerRow);
-    return team.each(
-        product(shapeOf(op).take_front(op.getAxis())), [&](Int index) {
-          RowShare row(k, team, op.getInput(), op.getAxis(), index);
-          compute(row, op);
-        });
+  Grid emit(Kernel &k, Operation *op) const override {
+    Size length = rowLength(op);
+    int64_t threads = variantOf<RowVariant>(op).threadsPerRow;
+    bool takesFour =
+        provedMultiple(length, 4) && length.typical() >= 4 * threads;
+    ThreadTeam team(k, threads, takesFour ? 4 : 1);
+    return team.forEachTask(rowCount(op), [&](Int index) {
+      if (provedAtMost(length, RegisterRow::maxPerThread * threads)) {
+        RegisterRow row(team, length, inputRow(k, op, index));
+        emitRow(k, op, index, row);
+      } else {
+        RecomputedRow row(team, length, inputRow(k, op, index));
+        emitRow(k, op, index, row);
+      }
+    });
   }
 };
 
 } // namespace
 
-std::unique_ptr<CudaStrategy> createSoftmaxRows(const Gpu &gpu) {
-  return std::make_unique<Rows<graph::SoftmaxOp>>("cuda.softmax.rows", gpu);
-}
-
-std::unique_ptr<CudaStrategy> createNormalizeRows(const Gpu &gpu) {
-  return std::make_unique<Rows<graph::NormalizeOp>>("cuda.normalize.rows", gpu);
+std::unique_ptr<CudaStrategy> createRows(const RowAlgorithm &algorithm,
+                                         const Gpu &gpu) {
+  return std::make_unique<Rows>(algorithm, gpu);
 }
 
 } // namespace onnxc::cuda

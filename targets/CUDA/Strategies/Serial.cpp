@@ -1,70 +1,63 @@
-// The kernels of `graph.scan` and `graph.scatter`, which must keep an order.
+// How a GPU divides `graph.scan` and `graph.scatter` among its threads.
 
+#include "targets/Common/Serial.h"
 #include "targets/CUDA/Strategies/Strategies.h"
-#include "targets/CUDA/Team.h"
+#include "targets/CUDA/ThreadTeam.h"
 #include "targets/Common/Math.h"
 
 namespace onnxc::cuda {
 
-/// With many columns a thread walks each. With few, a warp scans a stretch at a
-/// time.
-static Grid emitScan(Kernel &k, graph::ScanOp op) {
+/// A warp scans 32 elements of a row at a time with shuffles, and carries their
+/// total to the next 32.
+static Grid emitWarpScan(Kernel &k, graph::ScanOp op) {
   ArrayRef<Size> shape = shapeOf(op);
+  graph::Combiner combiner = op.getCombiner();
   Type element = op.getType().getElementType();
-  auto combine = [&](Value a, Value b) {
-    return emitCombine(k, op.getCombiner(), element, a, b);
-  };
-  Team team(k, shape[2].typical() < warpSize ? warpSize : 1);
-  return team.each(shape[0] * shape[2], [&](Int task) {
-    Value none = emitNumber(k, identityOf(op.getCombiner(), element), element);
-    State before{none};
-    k.loop(0, shape[1], team.size, before, [&](Int first) {
-      Int i = first + team.member;
-      Point point{{{0, 2}, task}, {{1}, i}};
-      State own{none};
-      k.when(i < shape[1], own,
-             [&] { own[0] = k.element(op.getInput(), point, k.vector).value; });
-      Value x = own[0];
-      for (int64_t distance = 1; distance < team.size; distance *= 2)
-        x = k.select(team.member >= distance,
-                     combine(fromLowerLane(k, x, distance), x), x);
-      x = combine(before[0], x);
-      k.when(i < shape[1], [&] { k.vector.store(x, k.output(), point); });
-      before[0] =
-          team.across(op.getCombiner(), element,
-                      k.select(equal(team.member, team.size - 1), x, none));
+  ThreadTeam warp(k, warpSize);
+  return warp.forEachTask(shape[0] * shape[2], [&](Int row) {
+    Value identity = emitIdentity(k, combiner, element);
+    State carry{identity};
+    k.loop(0, shape[1], warpSize, carry, [&](Int first) {
+      Int i = first + warp.rank;
+      Point point{{{0, 2}, row}, {{1}, i}};
+      State x{identity};
+      k.when(i < shape[1], x,
+             [&] { x[0] = k.element(op.getInput(), point, k.vector).value; });
+      Value total = emitCombine(k, combiner, element, carry[0],
+                                warp.inclusiveScan(combiner, element, x[0]));
+      k.when(i < shape[1], [&] { k.vector.store(total, k.output(), point); });
+      Int isLast = equal(warp.rank, warpSize - 1);
+      carry[0] =
+          warp.allReduce(combiner, element, k.select(isLast, total, identity));
     });
   });
 }
 
-/// A thread owns some rows of one column. It copies those, and then looks
-/// through all the updates for its own, so the result is that of the order
-/// given.
+/// With enough columns for a warp's accesses to coalesce, a thread scans each.
+static Grid emitScan(Kernel &k, graph::ScanOp op) {
+  ArrayRef<Size> shape = shapeOf(op);
+  if (shape[2].typical() < warpSize)
+    return emitWarpScan(k, op);
+  return k.eachThread(shape[0] * shape[2], [&](Int row) {
+    emitScanOfRows(k, op, {{{0, 2}, row}}, k.vector);
+  });
+}
+
+/// A thread takes some rows of one column.
 static Grid emitScatter(Kernel &k, graph::ScatterOp op) {
   constexpr int64_t enoughThreads = 16384;
   Size height = shapeOf(op)[0], width = shapeOf(op)[1];
-  auto owners = static_cast<int64_t>(llvm::bit_ceil<uint64_t>(
+  auto threadsPerColumn = static_cast<int64_t>(llvm::bit_ceil<uint64_t>(
       std::min(height.typical(),
                enoughThreads / std::max<int64_t>(width.typical(), 1))));
-  return k.eachThread(width * owners, [&](Int task) {
-    Int owner = task / width;
-    auto at = [&](Int row) -> Point {
-      return {{{0}, row}, {{1}, task % width}};
+  return k.eachThread(width * threadsPerColumn, [&](Int task) {
+    auto oneColumn = [&](ScatterPart::ColumnBody body) {
+      body(task % width, k.vector);
     };
-    k.loop(owner, height, owners, [&](Int row) {
-      k.vector.store(k.element(op.getInput(), at(row), k.vector), k.output(),
-                     at(row));
-    });
-    k.loop(0, shapeOf(op.getRows())[0], 1, [&](Int i) {
-      Int row = k.wrap(k.element(op.getRows(), {{{0}, i}}, k.vector).value);
-      k.when(within(row, height) & equal(row % owners, owner), [&] {
-        Value x = k.element(op.getUpdates(), at(i), k.vector).value;
-        if (std::optional<graph::Combiner> combiner = op.getCombiner())
-          x = emitCombine(k, *combiner, op.getType().getElementType(),
-                          k.vector.load(k.output(), at(row)).value, x);
-        k.vector.store(x, k.output(), at(row));
-      });
-    });
+    emitScatterOfPart(k, op,
+                      {.firstRow = task / width,
+                       .rowStep = threadsPerColumn,
+                       .forEachColumn = oneColumn});
   });
 }
 

@@ -4,6 +4,7 @@
 
 #include "targets/CUDA/Target.h"
 #include "targets/Common/Products.h"
+#include "targets/Common/RowAlgorithms.h"
 
 namespace onnxc::cuda {
 
@@ -14,8 +15,8 @@ std::unique_ptr<CudaStrategy> createBlockMatMulVector(const Gpu &gpu);
 std::unique_ptr<CudaStrategy> createConvTiles(const Gpu &gpu);
 std::unique_ptr<CudaStrategy> createConvDepthwise(const Gpu &gpu);
 std::unique_ptr<CudaStrategy> createAttentionTiles(const Gpu &gpu);
-std::unique_ptr<CudaStrategy> createSoftmaxRows(const Gpu &gpu);
-std::unique_ptr<CudaStrategy> createNormalizeRows(const Gpu &gpu);
+std::unique_ptr<CudaStrategy> createRows(const RowAlgorithm &algorithm,
+                                         const Gpu &gpu);
 
 /// The kernels of the general primitives: with no anchor, with a reduction, and
 /// with an op of the family graph::Serial.

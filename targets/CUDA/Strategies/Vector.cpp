@@ -1,6 +1,6 @@
 #include "targets/CUDA/Strategies/Vector.h"
 
-#include "targets/CUDA/Team.h"
+#include "targets/CUDA/ThreadTeam.h"
 
 namespace onnxc::cuda {
 
@@ -18,11 +18,11 @@ Grid VectorStrategy::emit(Kernel &k, Operation *op) const {
   MatMulAxes axes(op);
   Value lhs = op->getOperand(0);
   Type real = k.getF32Type();
-  Span span(k, stepOf(k, op));
-  Team team(k, warpSize);
-  return team.each(axes.product.columns, [&](Int column) {
+  ThreadTeam team(k, warpSize, stepOf(k, op));
+  const Span &span = team.span;
+  return team.forEachTask(axes.product.columns, [&](Int column) {
     State sums(axes.product.rows.constantTerm(), span.fill(k.real(real, 0)));
-    k.loop(team.member * span.width, axes.product.depth, warpSize * span.width,
+    k.loop(team.rank * span.width, axes.product.depth, warpSize * span.width,
            sums, [&](Int step) {
              Value weights = weightsAt(k, op, column, step, span);
              for (auto [row, sum] : llvm::enumerate(sums))
@@ -33,17 +33,14 @@ Grid VectorStrategy::emit(Kernel &k, Operation *op) const {
                                              span)),
                          weights, sum);
            });
-    // Member `r` finishes row `r`.
+    // Thread `r` finishes row `r`.
     Value own = k.real(real, 0);
     for (auto [row, sum] : llvm::enumerate(sums))
-      own = k.select(equal(team.member, row),
-                     team.across(graph::Combiner::Sum, real,
-                                 span.across(graph::Combiner::Sum, real, sum)),
-                     own);
-    k.when(team.member < axes.product.rows, [&] {
-      k.finishPieces({{own,
-                       {{axes.rows, team.member}, {{axes.column}, column}},
-                       k.vector}});
+      own = k.select(equal(team.rank, row),
+                     team.allReduce(graph::Combiner::Sum, real, sum), own);
+    k.when(team.rank < axes.product.rows, [&] {
+      k.finishPieces(
+          {{own, {{axes.rows, team.rank}, {{axes.column}, column}}, k.vector}});
     });
   });
 }
