@@ -97,7 +97,7 @@ public:
     std::optional<Struct> variant =
         chosen.getVariants().forCpu(cpuName()).as<Struct>();
     if (!variant) // Only IR that was written by hand can get here.
-      llvm::reportFatalUsageError("a variant of " + name +
+      llvm::reportFatalUsageError(Twine("a variant of ") + name +
                                   " must have the form " +
                                   Variant(Struct()).str());
     return *variant;

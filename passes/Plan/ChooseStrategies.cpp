@@ -33,7 +33,7 @@ private:
     Variant chosen = {};
 
     Choice choiceOf(const Variant &variant) const {
-      return {strategy->name.str(), variant.values()};
+      return {strategy->name, variant.values()};
     }
   };
   plan::StrategyAttr attributeOf(const Candidate &candidate,
@@ -133,7 +133,7 @@ std::string Candidates::verdictOn(const Candidate &candidate) const {
   if (&candidate != winner && &candidate != fastPath)
     return formatv("not {0}: {1}", strategy.name, candidate.reason);
 
-  std::string taken = "takes " + strategy.name.str() + candidate.chosen.str();
+  std::string taken = "takes " + strategy.name + candidate.chosen.str();
   if (StringRef microkernel = strategy.microkernelNameOf(op);
       !microkernel.empty())
     taken += " on " + microkernel.str();

@@ -12,10 +12,10 @@ Kernel::Kernel(KernelModule &module, StringRef name, plan::KernelOp op,
   convertsF16 =
       machine.has("f16c") || machine.architecture == Architecture::Arm64;
   Ptr buffers = pointer(argument(2), pointerType());
-  locate(llvm::map_to_vector(llvm::seq(op.getLayouts().size()),
-                             [&](size_t position) {
-                               return load(pointerType(), buffers + position);
-                             }));
+  bindAddresses(llvm::map_to_vector(
+      llvm::seq(op.getLayouts().size()), [&](size_t position) {
+        return load(pointerType(), buffers + position);
+      }));
 }
 
 } // namespace onnxc::cpu

@@ -39,16 +39,18 @@ DeviceCode extractDeviceCode(ModuleOp module, const Gpu &gpu) {
       translateModuleToLLVMIR(kernels.get(), context, "kernels");
   if (!program)
     invalid("internal error: the kernels cannot be translated to LLVM");
-  std::unique_ptr<llvm::TargetMachine> generator = gpu.createCodeGenerator();
-  program->setTargetTriple(generator->getTargetTriple());
-  program->setDataLayout(generator->createDataLayout());
+  std::unique_ptr<llvm::TargetMachine> targetMachine =
+      gpu.createTargetMachine();
+  program->setTargetTriple(targetMachine->getTargetTriple());
+  program->setDataLayout(targetMachine->createDataLayout());
 
-  // A thread has no masked accesses, and their scalar form is worth optimizing.
-  runLLVMPasses(*program, *generator,
+  // PTX has no masked loads or stores. Scalarize them early, so that O2 can
+  // optimize the result.
+  runLLVMPasses(*program, *targetMachine,
                 "function(instcombine<no-verify-fixpoint>,scalarize-masked-mem-"
                 "intrin),default<O2>");
   llvm::raw_string_ostream(code.ir) << *program;
-  code.ptx = runCodeGenerator(*program, *generator,
+  code.ptx = runCodeGenerator(*program, *targetMachine,
                               llvm::CodeGenFileType::AssemblyFile);
   return code;
 }

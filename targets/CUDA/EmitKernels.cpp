@@ -14,10 +14,11 @@ void registerDialects(DialectRegistry &registry) {
   registry.insert<gpu::GPUDialect, NVVM::NVVMDialect>();
 }
 
-/// Each buffer starts at a multiple of a chunk, so the offsets decide.
-static Guarantees guaranteesOf(ArrayRef<plan::LaunchOp> launches) {
-  Guarantees all{SmallVector<int64_t>(plan::buffersOf(launches.front()).size(),
-                                      chunkBytes)};
+/// Each buffer is aligned to `maxAccessBytes`, so only the offsets limit the
+/// alignment of a tensor.
+static LaunchFacts factsOf(ArrayRef<plan::LaunchOp> launches) {
+  LaunchFacts all{SmallVector<int64_t>(plan::buffersOf(launches.front()).size(),
+                                       maxAccessBytes)};
   for (plan::LaunchOp launch : launches) {
     all.overwritesInput |=
         llvm::is_contained(launch.getInputs(), launch.getOutput());
@@ -60,13 +61,14 @@ static void emitKernels(ModuleOp module, const CudaTarget &target) {
   b.setInsertionPointToEnd(kernels.getBody());
   LLVM::GlobalOp::create(b, LLVM::LLVMArrayType::get(b.getI8Type(), 0),
                          /*isConstant=*/false, LLVM::Linkage::External,
-                         sharedArray, Attribute(), chunkBytes, sharedSpace);
+                         sharedArray, Attribute(), maxAccessBytes,
+                         sharedAddressSpace);
 
   SmallVector<std::string> faults;
   for (auto [number, entry] : llvm::enumerate(launchesOf)) {
     auto &[op, launches] = entry;
-    Guarantees guarantees = guaranteesOf(launches);
-    Kernel k(*kernels.getBody(), op, target.gpu, guarantees, faults);
+    LaunchFacts facts = factsOf(launches);
+    Kernel k(*kernels.getBody(), op, target.gpu, facts, faults);
     Grid grid = emitBody(k, target);
     k.finish(grid);
     // A result with no elements has no blocks, however they are counted.

@@ -22,7 +22,7 @@ Gpu Gpu::describe(StringRef name) {
   return gpu;
 }
 
-std::unique_ptr<llvm::TargetMachine> Gpu::createCodeGenerator() const {
+std::unique_ptr<llvm::TargetMachine> Gpu::createTargetMachine() const {
   llvm::Triple triple("nvptx64-nvidia-cuda");
   static const llvm::Target *target = [&] {
     LLVMInitializeNVPTXTargetInfo();

@@ -18,17 +18,17 @@ struct Gpu {
   /// An empty name means sm_80. Throws for one that is not supported.
   static Gpu describe(StringRef name);
 
-  std::unique_ptr<llvm::TargetMachine> createCodeGenerator() const;
+  std::unique_ptr<llvm::TargetMachine> createTargetMachine() const;
 
   std::string name() const { return "sm_" + std::to_string(architecture); }
-  /// The oldest version of PTX that has all we use, so that old drivers take
-  /// it.
+  /// The oldest version of PTX that has all instructions that kernels use, so
+  /// that old drivers accept it.
   std::string features() const { return architecture <= 90 ? "+ptx78" : ""; }
 
   /// `cp.async`, and tensor cores for bf16 and TF32.
   bool hasAmpereFeatures() const { return architecture >= 80; }
-  /// What a block may have on this GPU and on every later one, which runs its
-  /// PTX too.
+  /// The shared memory that a block may use on this GPU, and on each later one
+  /// that runs its PTX.
   int64_t sharedBytes() const {
     return hasAmpereFeatures() ? 99 << 10 : 64 << 10;
   }

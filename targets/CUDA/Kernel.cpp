@@ -11,8 +11,9 @@ namespace onnxc::cuda {
 
 LLVM::LLVMFuncOp Kernel::declare(Block &module, plan::KernelOp op) {
   auto b = ImplicitLocOpBuilder::atBlockEnd(op.getLoc(), &module);
-  SmallVector<Type> parameters(1 + op.getLayouts().size(),
-                               b.getType<LLVM::LLVMPointerType>(globalSpace));
+  SmallVector<Type> parameters(
+      1 + op.getLayouts().size(),
+      b.getType<LLVM::LLVMPointerType>(globalAddressSpace));
   auto function = LLVM::LLVMFuncOp::create(
       b, op.getName(),
       LLVM::LLVMFunctionType::get(b.getType<LLVM::LLVMVoidType>(), parameters));
@@ -23,12 +24,12 @@ LLVM::LLVMFuncOp Kernel::declare(Block &module, plan::KernelOp op) {
 }
 
 Kernel::Kernel(LLVM::LLVMFuncOp function, plan::KernelOp op, const Gpu &gpu,
-               const Guarantees &guarantees,
-               SmallVectorImpl<std::string> &faults)
+               const LaunchFacts &facts, SmallVectorImpl<std::string> &faults)
     : Emitter(op.getLoc(), &function.front()), Tensors(*this, op, /*lanes=*/1),
-      gpu(gpu), function(function), guarantees(guarantees), faults(faults) {
+      gpu(gpu), function(function), facts(facts), faults(faults) {
   convertsF16 = true;
-  locate(llvm::to_vector_of<Value>(function.getArguments().drop_front()));
+  bindAddresses(
+      llvm::to_vector_of<Value>(function.getArguments().drop_front()));
   thread = wrap(make<arith::ExtUIOp>(getI64Type(),
                                      make<NVVM::ThreadIdXOp>(getI32Type())));
   block = wrap(
@@ -43,23 +44,23 @@ void Kernel::finish(const Grid &grid) {
   function.setFunctionType(LLVM::LLVMFunctionType::get(
       getType<LLVM::LLVMVoidType>(),
       llvm::to_vector(function.front().getArgumentTypes())));
-  for (auto [position, alignment] : llvm::enumerate(guarantees.alignments)) {
+  for (auto [position, alignment] : llvm::enumerate(facts.alignments)) {
     function.setArgAttr(1 + position, LLVM::LLVMDialect::getAlignAttrName(),
                         getI64IntegerAttr(alignment));
-    if (!guarantees.overwritesInput)
+    if (!facts.overwritesInput)
       function.setArgAttr(1 + position, LLVM::LLVMDialect::getNoAliasAttrName(),
                           getUnitAttr());
   }
   function->setAttr(NVVM::NVVMDialect::getMaxntidAttrName(),
                     getDenseI32ArrayAttr(static_cast<int32_t>(grid.threads)));
-  // Left to guess how many blocks should share the registers, ptxas spills.
+  // Without this bound, ptxas spills registers to fit more blocks.
   if (plan::strategyOf(plan::findAnchor(op.getBody())))
     function->setAttr(NVVM::NVVMDialect::getMinctasmAttrName(),
                       getI32IntegerAttr(1));
   function->setAttr(plan::sharedBytesAttr, getI64IntegerAttr(sharedBytes));
 }
 
-/// Where LLVM sees that sizes are small, it divides by them in 32 bits.
+/// The mask tells LLVM that a size is small, so that it divides in 32 bits.
 Value Kernel::valueOf(const Size::Atom &symbol) {
   auto [lo, hi] = symbol.bounds;
   Size size = Size::symbol(symbol.name, static_cast<int64_t>(lo),
@@ -75,36 +76,37 @@ Value Kernel::valueOf(const Size::Atom &symbol) {
   return lo >= 0 && hi <= INT32_MAX ? wrap(value) & INT32_MAX : value;
 }
 
-Grid Kernel::eachThread(const Size &tasks, Body body) {
+Grid Kernel::forEachThread(const Size &tasks, Body body) {
   constexpr int64_t threads = 128;
   Int task = block * threads + thread;
   when(task < tasks, [&] { body(task); });
   return {ceilDiv(tasks, threads), threads};
 }
 
-Ptr Kernel::shared(Type element, int64_t count) {
+Ptr Kernel::allocateShared(Type element, int64_t count) {
   Value array = LLVM::AddressOfOp::create(
-      *this, getType<LLVM::LLVMPointerType>(sharedSpace), sharedArray);
-  Ptr start = pointer(array, getI8Type()) + sharedTop;
-  sharedTop += llvm::divideCeilSigned(count * byteWidth(element), chunkBytes) *
-               chunkBytes;
-  sharedBytes = std::max(sharedBytes, sharedTop);
+      *this, getType<LLVM::LLVMPointerType>(sharedAddressSpace), sharedArray);
+  Ptr start = pointer(array, getI8Type()) + sharedOffset;
+  sharedOffset +=
+      llvm::divideCeilSigned(count * byteWidth(element), maxAccessBytes) *
+      maxAccessBytes;
+  sharedBytes = std::max(sharedBytes, sharedOffset);
   return pointer(start.address, element);
 }
 
 void Kernel::barrier() { NVVM::Barrier0Op::create(*this); }
 
-bool Kernel::liesInChunks(Value tensor, ArrayRef<int64_t> axes,
-                          int64_t count) const {
+bool Kernel::canLoadVectors(Value tensor, ArrayRef<int64_t> axes,
+                            int64_t count) const {
   const Memory &memory = memoryOf(tensor);
   ArrayRef<Size> shape = memory.type.getShape(),
                  strides = memory.layout.getStrides();
   while (!axes.empty() && plan::commonStride(shape, strides, axes) != 1)
     axes = axes.drop_front();
   int64_t bytes =
-      std::min<int64_t>(count * byteWidth(memory.base.element), chunkBytes);
+      std::min<int64_t>(count * byteWidth(memory.base.element), maxAccessBytes);
   return !axes.empty() && provedMultiple(product(pick(shape, axes)), count) &&
-         guarantees.alignments[cast<BlockArgument>(tensor).getArgNumber()] >=
+         facts.alignments[cast<BlockArgument>(tensor).getArgNumber()] >=
              bytes &&
          llvm::all_of(llvm::seq(memory.type.getRank()), [&](int64_t axis) {
            return llvm::is_contained(axes, axis) ||
@@ -119,7 +121,7 @@ Value Kernel::fastExp(Value x, Value gain) {
   return make<arith::MulFOp>(power.getResult(0), gain);
 }
 
-/// The first thread to fail leaves the number of its message, and the two
+/// The first thread to fail records the number of its message, and the two
 /// values.
 void Kernel::reject(StringRef node, StringRef message, Int first, Int second) {
   faults.push_back(rejectionFormat(node, message));

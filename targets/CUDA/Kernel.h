@@ -1,7 +1,7 @@
-// A kernel of the GPU, being emitted from the view of one thread.
+// Emits a GPU kernel, as the code of one thread.
 //
-// It takes the address where it can report a fault, those of its tensors, and
-// the values of the symbols that it turns out to use.
+// The parameters are the address of the fault record, the addresses of the
+// tensors, and the values of the symbolic sizes that the code uses.
 
 #pragma once
 
@@ -12,11 +12,11 @@
 namespace onnxc::cuda {
 
 /// The widest access to memory, and the alignment that it needs.
-constexpr int64_t chunkBytes = 16;
+constexpr int64_t maxAccessBytes = 16;
 
 /// What holds for all launches of a kernel.
-struct Guarantees {
-  /// For each tensor, a power of two up to `chunkBytes`.
+struct LaunchFacts {
+  /// For each tensor, its alignment: a power of two up to `maxAccessBytes`.
   SmallVector<int64_t> alignments;
   bool overwritesInput = false;
 };
@@ -25,22 +25,23 @@ class Kernel : public Emitter, public Tensors {
 public:
   /// Adds the function at the end of `module`, and its messages to `faults`.
   Kernel(Block &module, plan::KernelOp op, const Gpu &gpu,
-         const Guarantees &guarantees, SmallVectorImpl<std::string> &faults)
-      : Kernel(declare(module, op), op, gpu, guarantees, faults) {}
+         const LaunchFacts &facts, SmallVectorImpl<std::string> &faults)
+      : Kernel(declare(module, op), op, gpu, facts, faults) {}
   void finish(const Grid &grid);
 
   /// Runs `body` in one thread for each task.
-  Grid eachThread(const Size &tasks, Body body);
+  Grid forEachThread(const Size &tasks, Body body);
 
   /// An array in the block's shared memory.
-  Ptr shared(Type element, int64_t count);
-  /// Lets later arrays take the place of all so far, once no thread uses those.
-  void reuseShared() { sharedTop = 0; }
+  Ptr allocateShared(Type element, int64_t count);
+  /// Lets later arrays overlap all earlier ones, which no thread may still use.
+  void releaseShared() { sharedOffset = 0; }
   void barrier();
 
-  /// Whether `count` elements that follow each other along these axes of an
-  /// argument, from a multiple of that count, can be read as one aligned piece.
-  bool liesInChunks(Value tensor, ArrayRef<int64_t> axes, int64_t count) const;
+  /// Whether `count` consecutive elements along these axes of an argument,
+  /// starting at a multiple of that count, can be read by an aligned load.
+  bool canLoadVectors(Value tensor, ArrayRef<int64_t> axes,
+                      int64_t count) const;
 
   Value fastExp(Value x, Value gain) override;
   Value fastMax(Value a, Value b) override {
@@ -55,24 +56,24 @@ public:
 
   const Gpu &gpu;
   LLVM::LLVMFuncOp function;
-  /// Within its block, within its warp, and the block within the grid.
+  /// The thread's index in its block and in its warp, and the block's index.
   Int thread, lane, block;
-  /// The last parameters.
+  /// The symbolic sizes that the kernel takes as its last parameters.
   Shape symbols;
 
 private:
   Kernel(LLVM::LLVMFuncOp function, plan::KernelOp op, const Gpu &gpu,
-         const Guarantees &guarantees, SmallVectorImpl<std::string> &faults);
+         const LaunchFacts &facts, SmallVectorImpl<std::string> &faults);
   static LLVM::LLVMFuncOp declare(Block &module, plan::KernelOp op);
   Value valueOf(const Size::Atom &symbol) override;
 
-  const Guarantees &guarantees;
+  const LaunchFacts &facts;
   SmallVectorImpl<std::string> &faults;
-  int64_t sharedTop = 0, sharedBytes = 0;
+  int64_t sharedOffset = 0, sharedBytes = 0;
 };
 
-/// The array that all of a block's shared memory is.
+/// The name of the one array that holds all of a block's shared memory.
 constexpr StringLiteral sharedArray = "shared_memory";
-constexpr unsigned globalSpace = 1, sharedSpace = 3;
+constexpr unsigned globalAddressSpace = 1, sharedAddressSpace = 3;
 
 } // namespace onnxc::cuda

@@ -1,4 +1,4 @@
-// The CUDA back end, as the Driver sees it.
+// The CUDA back end, as the rest of the compiler sees it.
 
 #pragma once
 
@@ -11,7 +11,7 @@ namespace onnxc::cuda {
 
 class Kernel;
 
-/// A kernel runs as a line of equal blocks.
+/// A one-dimensional grid of blocks, and the threads of each.
 struct Grid {
   Size blocks;
   int64_t threads;
@@ -62,7 +62,7 @@ struct DeviceCode {
   std::vector<std::string> faults;
   /// The LLVM IR that the PTX was generated from.
   std::string ir, ptx;
-  /// Empty unless it is assembled.
+  /// Empty unless ptxas has assembled the PTX.
   std::string cubin;
   Gpu gpu;
 };

@@ -65,7 +65,7 @@ Value ThreadTeam::allReduce(graph::Combiner combiner, Type element,
     return value;
   int64_t warps = threads / warpSize;
   Formula word = asWord({k, value});
-  Ptr partial = k.shared(word.element(), warps);
+  Ptr partial = k.allocateShared(word.element(), warps);
   k.when(equal(k.lane, 0), [&] { k.store(word, partial + rank / warpSize); });
   k.barrier();
   value = fromWord({k, k.load(word.element(), partial + k.lane % warps)},

@@ -3,8 +3,8 @@
 namespace onnxc {
 
 /// A packed panel is padded, and so needs no mask.
-static Formula rowOf(Tensors &k, Value tensor, Int row, Int column,
-                     const Span &span) {
+static Formula loadRow(Tensors &k, Value tensor, Int row, Int column,
+                       const Span &span) {
   const Memory &memory = k.memoryOf(tensor);
   if (memory.layout.getPanels())
     return {k.emitter, Span(k.emitter, span.width)
@@ -13,30 +13,31 @@ static Formula rowOf(Tensors &k, Value tensor, Int row, Int column,
           span.fill(span.load(memory, {{{0}, row}, {{1}, span.from(column)}}))};
 }
 
-static Formula zeroOf(Tensors &k, graph::BlockMatMulOp op, Int block,
-                      Int column, const Span &span) {
+static Formula loadZeroPoint(Tensors &k, graph::BlockMatMulOp op, Int block,
+                             Int column, const Span &span) {
   Emitter &e = k.emitter;
   int64_t bits = op.getBits(), perByte = 8 / bits;
   if (!op.getZeros())
     return {e, span.fill(e.real(e.getF32Type(), 1 << (bits - 1)))};
   if (isa<FloatType>(op.getZeros().getType().getElementType()))
-    return rowOf(k, op.getZeros(), block, column, span);
-  Formula bytes = rowOf(k, op.getZeros(), block / perByte, column, span)
+    return loadRow(k, op.getZeros(), block, column, span);
+  Formula bytes = loadRow(k, op.getZeros(), block / perByte, column, span)
                       .to<arith::ExtUIOp>(e.getI32Type());
-  Value place = e.make<arith::TruncIOp>(e.getI32Type(), block % perByte * bits);
-  Formula shift(e, span.fill(place));
+  Value position =
+      e.make<arith::TruncIOp>(e.getI32Type(), block % perByte * bits);
+  Formula shift(e, span.fill(position));
   return (bytes >> shift & ((1 << bits) - 1))
       .to<arith::SIToFPOp>(e.getF32Type());
 }
 
 BlockWeights::BlockWeights(Tensors &k, graph::BlockMatMulOp op, Int block,
                            Int column, const Span &span)
-    : scale(rowOf(k, op.getScales(), block, column, span)),
-      zero(zeroOf(k, op, block, column, span)), bits(op.getBits()) {}
+    : scale(loadRow(k, op.getScales(), block, column, span)),
+      zero(loadZeroPoint(k, op, block, column, span)), bits(op.getBits()) {}
 
-Formula BlockWeights::decode(Value words, int64_t place) const {
+Formula BlockWeights::decode(Value words, int64_t position) const {
   Emitter &e = scale.emitter();
-  Formula code = Formula(e, words) >> place * bits & ((1 << bits) - 1);
+  Formula code = Formula(e, words) >> position * bits & ((1 << bits) - 1);
   return code.to<arith::SIToFPOp>(e.getF32Type()).fma(scale, -zero * scale);
 }
 

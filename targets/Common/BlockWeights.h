@@ -13,10 +13,12 @@ public:
   BlockWeights(Tensors &k, graph::BlockMatMulOp op, Int block, Int column,
                const Span &span);
 
-  /// The weight at this place in a word of each column.
-  Formula decode(Value words, int64_t place) const;
+  /// Dequantizes the code at this position in the 32-bit word of each column.
+  Formula decode(Value words, int64_t position) const;
 
-  static int64_t perWord(graph::BlockMatMulOp op) { return 32 / op.getBits(); }
+  static int64_t codesPerWord(graph::BlockMatMulOp op) {
+    return 32 / op.getBits();
+  }
 
   Formula scale, zero;
 

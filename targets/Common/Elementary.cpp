@@ -1,6 +1,6 @@
-// The elementary functions. Each brings its argument near zero, and sums a
-// series there. For f32, MLIR's shorter polynomials serve where they are good
-// to a few units in the last place.
+// The elementary functions, by range reduction and a series. For f32, MLIR's
+// shorter polynomials are used where they are accurate to a few units in the
+// last place.
 
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
@@ -13,9 +13,9 @@ namespace onnxc {
 
 using std::numbers::pi;
 
-static bool isSingle(Formula x) { return x.width() == 32; }
+static bool isF32(Formula x) { return x.width() == 32; }
 
-/// With the coefficients from the constant up.
+/// Horner's scheme. The constant term comes first.
 static Formula polynomial(Formula x, ArrayRef<double> coefficients) {
   Formula sum = x.like(coefficients.back());
   for (double coefficient : llvm::reverse(coefficients.drop_back()))
@@ -40,46 +40,47 @@ static Formula oddSeries(Formula x, int terms) {
 /// ln 2 in two parts, the first of which is short enough to multiply exactly.
 constexpr double ln2High = 0x1.62e42feep-1, ln2Low = 0x1.a39ef35793c76p-33;
 
-/// exp(r) * 2^k, with Cephes' polynomial. The sum rounds k, and leaves it in
-/// the lowest places, plus the bias of two exponents. With 2^k in two factors
-/// the result can be denormal. Where it is less still, both factors are zero,
-/// which spares the processor an underflow.
-static Formula singleExponential(Formula x) {
+/// exp(r) * 2^k, with Cephes' polynomial. Adding `shift` rounds k to an
+/// integer, and leaves it in the low mantissa bits, plus twice the exponent
+/// bias. 2^k is split into two factors so that the result can be denormal.
+/// Below the denormals both factors are zero, which avoids a slow underflow.
+static Formula exponentialF32(Formula x) {
   constexpr double shift = 0x1.8p23 + 2 * 127;
   x = x.unless(x > 89, 89).unless(x < -104, -176);
   Formula rounded = x.fma(std::numbers::log2e, shift), k = rounded - shift;
   Formula r = k.fma(2.12194440e-4, k.fma(-0.693359375, x));
   Formula half = rounded.bits() >> 1 << 23,
           rest = (rounded.bits() << 23) - half;
-  Formula curve =
+  Formula correction =
       polynomial(r, {5.0000001201e-1, 1.6666665459e-1, 4.1665795894e-2,
                      8.3334519073e-3, 1.3981999507e-3, 1.9875691500e-4});
-  return (curve.fma(r * r, r) + 1) * half.to<arith::BitcastOp>(x.element()) *
+  return (correction.fma(r * r, r) + 1) *
+         half.to<arith::BitcastOp>(x.element()) *
          rest.to<arith::BitcastOp>(x.element());
 }
 
 Formula exponential(Formula x) {
-  if (isSingle(x))
-    return singleExponential(x);
+  if (isF32(x))
+    return exponentialF32(x);
   x = x.clamp(-750, 710);
   Formula k = (x * std::numbers::log2e).round();
   Formula rest = k.fma(-ln2Low, k.fma(-ln2High, x));
-  auto twoTo = [&](Formula n) {
+  auto powerOfTwo = [&](Formula n) {
     return ((n + (0x1p52 + 1023)).bits() << 52)
         .to<arith::BitcastOp>(x.element());
   };
   // In two factors, because 2^k itself may be out of range.
   Formula half = (k * 0.5).floor();
-  return series(rest, 14, [](double n) { return 1 / n; }) * twoTo(half) *
-         twoTo(k - half);
+  return series(rest, 14, [](double n) { return 1 / n; }) * powerOfTwo(half) *
+         powerOfTwo(k - half);
 }
 
-/// 2^(t + boost) for t <= 0, to 1e-7 by a minimax fit, and zero instead of a
-/// denormal. The sum rounds t, and leaves the bits of its exponent in the
-/// lowest places.
-static Formula exp2OfNegative(Formula t, int boost = 0) {
-  double shift = 0x1.8p23 + 127 + boost;
-  t = t.unless(t < -127 - boost, -127 - boost);
+/// 2^(t + bias) for t <= 0, to 1e-7 by a minimax fit, and zero instead of a
+/// denormal. Adding `shift` rounds t to an integer, and leaves the exponent of
+/// the result in the low mantissa bits.
+static Formula exp2OfNegative(Formula t, int bias = 0) {
+  double shift = 0x1.8p23 + 127 + bias;
+  t = t.unless(t < -127 - bias, -127 - bias);
   Formula rounded = t + shift;
   return polynomial(t - (rounded - shift),
                     {1, 0.693146978, 0.24022242, 0.0555073377, 0.00967151753,
@@ -87,9 +88,9 @@ static Formula exp2OfNegative(Formula t, int boost = 0) {
          (rounded.bits() << 23).to<arith::BitcastOp>(t.element());
 }
 
-/// The boost makes a normal number of any exp(x) that f32 can hold.
+/// Scaling by 2^24 makes a normal number of any exp(x) that f32 can hold.
 Formula exponentialOfNegative(Formula x, Formula gain) {
-  return exp2OfNegative(x * std::numbers::log2e, /*boost=*/24) *
+  return exp2OfNegative(x * std::numbers::log2e, /*bias=*/24) *
          (gain * 0x1p-24);
 }
 
@@ -106,7 +107,7 @@ Formula fastGelu(Formula x) {
 
 /// log(m * 2^k) = k ln 2 + 2 atanh((m - 1) / (m + 1))
 Formula logarithm(Formula x) {
-  if (isSingle(x)) { // MLIR's takes a denormal for the least normal number.
+  if (isF32(x)) { // MLIR's takes a denormal for the least normal number.
     Formula isTiny = x < 0x1p-126;
     return x.unless(isTiny, x * 0x1p23).with<math::LogOp>() -
            x.like(0.0).unless(isTiny, 23 * std::numbers::ln2);
@@ -144,9 +145,10 @@ constexpr int32_t twoOverPi[] = {
     0xf17b3d, 0x0739f7, 0x8a5292, 0xea6bfb, 0x5fb11f, 0x8d5d08};
 
 /// Payne and Hanek's reduction of an f64 of any size: x = k * pi / 2 + rest.
-/// Half of x times a digit of 2 / pi is exact, and so is taking the whole
-/// quarter turns off that. The products come by falling size, so their sum is
-/// exact for as long as they can still cancel.
+/// x is split into a high and a low half. The product of a half and a digit of
+/// 2 / pi is exact, and so is removing its whole quarter turns. The products
+/// are added from the largest down, so the sum is exact while they can still
+/// cancel.
 static std::pair<Formula, Formula> reduceLargeAngle(Formula x,
                                                     ArrayRef<int32_t> digits) {
   Emitter &e = x.emitter();
@@ -154,11 +156,11 @@ static std::pair<Formula, Formula> reduceLargeAngle(Formula x,
   Formula upper =
       (x.bits() & -(int64_t{1} << 27)).to<arith::BitcastOp>(x.element());
   Formula zero = x.like(0.0);
-  enum : uint8_t { Turns, Fraction, High, Low, Waiting };
+  enum : uint8_t { Turns, Fraction, High, Low, Deferred };
   State state{zero, zero, upper, x - upper, zero};
   auto get = [&](size_t part) { return Formula(e, state[part]); };
   e.loop(0, digits.size(), 1, state, [&](Int place) {
-    auto takeOffTurns = [&](Formula sum) {
+    auto removeQuarterTurns = [&](Formula sum) {
       state[Turns] = get(Turns) + moduloFour(sum.round());
       return sum - sum.round();
     };
@@ -168,10 +170,11 @@ static std::pair<Formula, Formula> reduceLargeAngle(Formula x,
       digit = e.make<vector::BroadcastOp>(lanes, digit);
     for (size_t half : {High, Low})
       state[half] = get(half) * 0x1p-24;
-    // The product of the low half is smaller, and waits for the next place.
-    for (Formula product : {get(High) * Formula(e, digit), get(Waiting)})
-      state[Fraction] = takeOffTurns(takeOffTurns(product) + get(Fraction));
-    state[Waiting] = get(Low) * Formula(e, digit);
+    // The product of the low half is smaller, and is added with the next digit.
+    for (Formula product : {get(High) * Formula(e, digit), get(Deferred)})
+      state[Fraction] =
+          removeQuarterTurns(removeQuarterTurns(product) + get(Fraction));
+    state[Deferred] = get(Low) * Formula(e, digit);
   });
   return {get(Turns), get(Fraction) * (pi / 2)};
 }
@@ -189,14 +192,14 @@ static Formula shiftedSine(Formula x, int quarters) {
   Formula isLarge = x.abs() > 0x1p20;
   e.when(e.anyOf(isLarge), reduced, [&] {
     auto [turns, remainder] = reduceLargeAngle(
-        angle, ArrayRef(twoOverPi).take_front(isSingle(x) ? 8 : 48));
+        angle, ArrayRef(twoOverPi).take_front(isF32(x) ? 8 : 48));
     reduced = {k.unless(isLarge, turns), rest.unless(isLarge, remainder)};
   });
   Formula quadrant = moduloFour(Formula(e, reduced[0]) + quarters)
                          .to<arith::TruncFOp>(x.element());
   Formula r = Formula(e, reduced[1]).to<arith::TruncFOp>(x.element());
 
-  int terms = isSingle(x) ? 5 : 9;
+  int terms = isF32(x) ? 5 : 9;
   Formula odd = r * series(r * r, terms,
                            [](double n) { return -1 / (2 * n * (2 * n + 1)); });
   Formula even = series(r * r, terms + 1,
@@ -208,22 +211,22 @@ static Formula shiftedSine(Formula x, int quarters) {
 Formula sine(Formula x) { return shiftedSine(x, 0); }
 Formula cosine(Formula x) { return shiftedSine(x, 1); }
 
-/// atan(t) = pi / 2 - atan(1 / t) = pi / 6 + atan((t sqrt 3 - 1) / (t + sqrt
-/// 3))
+/// atan(t) = pi / 2 - atan(1 / t)
+///         = pi / 6 + atan((t sqrt 3 - 1) / (t + sqrt 3))
 Formula arctangent(Formula x) {
   using std::numbers::sqrt3;
   Formula t = x.abs(), isSteep = t > 1;
   t = t.unless(isSteep, x.like(1.0) / t);
   Formula isFar = t > 2 - sqrt3;
   t = t.unless(isFar, t.fma(sqrt3, -1) / (t + sqrt3));
-  Formula angle = t * oddSeries(-(t * t), isSingle(x) ? 7 : 14);
+  Formula angle = t * oddSeries(-(t * t), isF32(x) ? 7 : 14);
   angle = angle.unless(isFar, angle + pi / 6);
   return angle.unless(isSteep, -angle + pi / 2).withSignOf(x);
 }
 
 /// g / (g + 2), where g = exp(2|x|) - 1
 Formula hyperbolicTangent(Formula x) {
-  if (isSingle(x))
+  if (isF32(x))
     return x.with<math::TanhOp>();
   Formula y = (x.abs() * 2).clamp(0, 50);
   Formula g =
@@ -236,16 +239,16 @@ Formula hyperbolicTangent(Formula x) {
 /// Near zero, a series with no cancellation; further out, the continued
 /// fraction of the complement.
 Formula errorFunction(Formula x) {
-  if (isSingle(x))
+  if (isF32(x))
     return x.with<math::ErfOp>();
   Formula a = x.abs().clamp(0, 6);
-  Formula bell = exponential(-(a * a)) * std::numbers::inv_sqrtpi;
-  Formula near = bell * a * 2 *
+  Formula gaussian = exponential(-(a * a)) * std::numbers::inv_sqrtpi;
+  Formula near = gaussian * a * 2 *
                  series(a * a, 46, [](double n) { return 2 / (2 * n + 1); });
   Formula fraction = a;
   for (int n = 24; n > 0; --n)
     fraction = a + a.like(n / 2.0) / fraction;
-  return near.unless(a > 3, -(bell / fraction) + 1).withSignOf(x);
+  return near.unless(a > 3, -(gaussian / fraction) + 1).withSignOf(x);
 }
 
 /// exp(y * log|x|), with the signs and the special cases.

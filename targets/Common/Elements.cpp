@@ -1,6 +1,5 @@
-// Computes the elements of a kernel's tensors on demand, from the result back
-// to the loads. Nothing in between is ever stored: this is what fusion comes
-// to.
+// Implements fusion: computes the elements of a kernel's tensors on demand,
+// from the result back to the loads, and stores no intermediate tensor.
 
 #include "targets/Common/Math.h"
 #include "targets/Common/Tensors.h"
@@ -32,7 +31,7 @@ private:
   Lanes read(ReadOp op);
   Lanes checkedIndex(CheckedIndexOp op);
   Lanes reduce(ReduceOp op);
-  Lanes run(Block &body);
+  Lanes emitBlock(Block &body);
 
   Tensors &tensors;
   Emitter &k;
@@ -83,7 +82,7 @@ Lanes Evaluator::pointwise(Operation *op) {
                        }));
 }
 
-/// Lanes that do not take part have loaded zeros, and do not count.
+/// Inactive lanes have loaded zeros, and must not fail the check.
 void Evaluator::checkDivisor(Lanes divisor, StringRef node) {
   Value value = divisor.isUniform() ? divisor.value : span.spread(divisor);
   Value isZero = k.make<arith::CmpIOp>(arith::CmpIPredicate::eq, value,
@@ -115,8 +114,9 @@ Lanes Evaluator::sizes(SizesOp op) {
                                   : k.make<arith::TruncIOp>(type, result);
 }
 
-/// In order, so that each value is made outside the loops that only use it.
-Lanes Evaluator::run(Block &body) {
+/// Emits the ops in order, so that a value is not computed inside a later loop
+/// that only uses it.
+Lanes Evaluator::emitBlock(Block &body) {
   for (Operation &op : body.without_terminator())
     (*this)(op.getResult(0));
   return (*this)(body.getTerminator()->getOperand(0));
@@ -125,7 +125,7 @@ Lanes Evaluator::run(Block &body) {
 Lanes Evaluator::map(MapOp op) {
   for (auto [axis, index] : llvm::enumerate(op.getIndices()))
     define(index, span.index(point, shapeOf(op), axis));
-  return run(op.getBody().front());
+  return emitBlock(op.getBody().front());
 }
 
 Lanes Evaluator::fold(FoldOp op) {
@@ -133,7 +133,7 @@ Lanes Evaluator::fold(FoldOp op) {
   Reduction total(span, op.getCombiner(), op.getType());
   auto nest = [&](auto &self, size_t depth) -> void {
     if (depth == op.getExtents().size())
-      return total.add(run(body));
+      return total.add(emitBlock(body));
     k.loop(0, op.getExtents()[depth], 1, total.state, [&](Int i) {
       define(body.getArgument(depth), i);
       self(self, depth + 1);
@@ -143,18 +143,18 @@ Lanes Evaluator::fold(FoldOp op) {
   return total.partial();
 }
 
-/// The lanes go on together until the last of them has arrived.
+/// All lanes iterate until none of them changes.
 Lanes Evaluator::fixpoint(FixpointOp op) {
   Block &body = op.getBody().front();
-  State place{span.fill((*this)(op.getInitial()))};
-  k.repeat(place, [&] {
-    define(body.getArgument(0), place[0]);
-    Value old = std::exchange(place[0], span.fill(run(body)));
-    Value moved =
-        k.make<arith::CmpIOp>(arith::CmpIPredicate::ne, old, place[0]);
-    return k.anyOf(span.mask ? span.where(moved).mask : moved);
+  State current{span.fill((*this)(op.getInitial()))};
+  k.repeat(current, [&] {
+    define(body.getArgument(0), current[0]);
+    Value old = std::exchange(current[0], span.fill(emitBlock(body)));
+    Value changed =
+        k.make<arith::CmpIOp>(arith::CmpIPredicate::ne, old, current[0]);
+    return k.anyOf(span.mask ? span.where(changed).mask : changed);
   });
-  return place[0];
+  return current[0];
 }
 
 Lanes Evaluator::read(ReadOp op) {
@@ -177,31 +177,33 @@ Lanes Evaluator::read(ReadOp op) {
 }
 
 Lanes Evaluator::checkedIndex(CheckedIndexOp op) {
-  using Test = arith::CmpIPredicate;
   Lanes given = (*this)(op.getIndex());
-  auto alike = [&](Lanes lanes) {
+  auto shapedLikeIndex = [&](Lanes lanes) {
     return given.isUniform() ? lanes.value : span.spread(lanes);
   };
-  Value index = alike(given), zero = alike(k(0)),
-        extent = alike(k(op.getExtent()));
-  Value wrapped = k.select(k.make<arith::CmpIOp>(Test::slt, index, zero),
-                           k.make<arith::AddIOp>(index, extent), index);
-  Value isBad = k.make<arith::CmpIOp>(Test::uge, wrapped, extent);
+  Value index = shapedLikeIndex(given), zero = shapedLikeIndex(k(0)),
+        extent = shapedLikeIndex(k(op.getExtent()));
+  Value wrapped =
+      k.select(k.make<arith::CmpIOp>(arith::CmpIPredicate::slt, index, zero),
+               k.make<arith::AddIOp>(index, extent), index);
+  Value isOutOfRange =
+      k.make<arith::CmpIOp>(arith::CmpIPredicate::uge, wrapped, extent);
 
-  Value counts = given.isUniform() ? isBad : span.where(isBad).mask;
-  Value anyBad = given.isUniform()
-                     ? isBad
-                     : span.across(Combiner::Max, k.getI1Type(), counts);
-  k.when(anyBad, [&] {
-    Value culprit =
-        given.isUniform()
-            ? index
-            : span.across(Combiner::Max, k.getI64Type(),
-                          k.select(counts, index, alike(k(INT64_MIN))));
+  Value badLanes =
+      given.isUniform() ? isOutOfRange : span.where(isOutOfRange).mask;
+  Value anyOutOfRange =
+      given.isUniform() ? isOutOfRange
+                        : span.across(Combiner::Max, k.getI1Type(), badLanes);
+  k.when(anyOutOfRange, [&] {
+    Value badIndex = given.isUniform()
+                         ? index
+                         : span.across(Combiner::Max, k.getI64Type(),
+                                       k.select(badLanes, index,
+                                                shapedLikeIndex(k(INT64_MIN))));
     k.reject(op.getNode(), "index {0} is out of range for a dimension of {1}",
-             k.wrap(culprit), k(op.getExtent()));
+             k.wrap(badIndex), k(op.getExtent()));
   });
-  return k.select(isBad, zero, wrapped);
+  return k.select(isOutOfRange, zero, wrapped);
 }
 
 /// If the lanes run along an axis of the result, each reduces its own elements.
@@ -209,7 +211,7 @@ Lanes Evaluator::checkedIndex(CheckedIndexOp op) {
 Lanes Evaluator::reduce(ReduceOp op) {
   Value input = op.getInput();
   Axes order =
-      llvm::filter_to_vector(tensors.naturalOrder(input), [&](int64_t axis) {
+      llvm::filter_to_vector(tensors.memoryOrder(input), [&](int64_t axis) {
         return llvm::is_contained(op.getAxes(), axis);
       });
   Tensors::Traversal axes = tensors.traverse(input, order);

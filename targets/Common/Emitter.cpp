@@ -99,8 +99,8 @@ Int Emitter::evaluate(const Size::Atom &atom) {
   Int divisor = max(b, 1);
   if (provedAtMost(0, atom.lhs))
     return a / divisor;
-  Int flipped = -1 - (-1 - a) / divisor;
-  return wrap(select(a < 0, flipped, a / divisor));
+  Int floorOfNegative = -1 - (-1 - a) / divisor;
+  return wrap(select(a < 0, floorOfNegative, a / divisor));
 }
 
 //===--- Values and memory ------------------------------------------------===//
@@ -192,9 +192,9 @@ void Emitter::loop(In from, In to, int64_t step, Body body) {
 
 void Emitter::loop(In from, In to, int64_t step, State &state, Body body) {
   Int first = (*this)(from), last = (*this)(to);
-  if (std::optional<int64_t> span = (last - first).known();
-      span && *span <= step) {
-    if (*span > 0)
+  if (std::optional<int64_t> length = (last - first).known();
+      length && *length <= step) {
+    if (*length > 0)
       body(first);
     return;
   }
@@ -210,14 +210,14 @@ void Emitter::loop(In from, In to, int64_t step, State &state, Body body) {
 
 void Emitter::unrolled(const Size &count, int64_t factor, State &state,
                        Body body) {
-  Size whole = floorDiv(count, factor) * factor;
-  loop(0, whole, factor, state, [&](Int first) {
+  Size unrolledEnd = floorDiv(count, factor) * factor;
+  loop(0, unrolledEnd, factor, state, [&](Int first) {
     for (int64_t i = 0; i < factor; ++i)
       body(first + i);
   });
   if (!count.isStatic())
-    return loop(whole, count, 1, state, body);
-  for (int64_t i = whole.constantTerm(); i < count.constantTerm(); ++i)
+    return loop(unrolledEnd, count, 1, state, body);
+  for (int64_t i = unrolledEnd.constantTerm(); i < count.constantTerm(); ++i)
     body((*this)(i));
 }
 

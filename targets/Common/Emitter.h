@@ -22,14 +22,15 @@ namespace onnxc {
 class Emitter;
 struct IntOperand;
 
-/// An i64, or the i1 that comparing two gives. Division is for those that are
-/// not negative.
+/// An i64, or the i1 result of a comparison. `/` and `%` are unsigned, so their
+/// operands must not be negative.
 class Int {
 public:
   Int() = default;
   Int(Emitter &emitter, Value value) : emitter(&emitter), value(value) {}
 
   operator Value() const { return value; }
+  /// Its value, if it is a constant.
   std::optional<int64_t> known() const;
 
 private:
@@ -54,6 +55,7 @@ private:
       min(In a, In b), max(In a, In b);
 };
 
+/// Anything that can stand for an integer: an Int, a Size or a constant.
 struct IntOperand {
   IntOperand(Int value) : value(value) {}
   IntOperand(const Size &size) : size(size) {}
@@ -63,13 +65,14 @@ struct IntOperand {
   Size size;
 };
 
-/// A pointer that steps by elements. One to f16 or bf16 loads and stores f32.
+/// A pointer whose offsets count elements. A pointer to f16 or bf16 converts,
+/// so that it loads and stores f32.
 struct Ptr {
   Ptr operator+(const IntOperand &offset) const;
 
-  /// The same address, with halves as the integers that they are stored as.
+  /// The same address without that conversion: f16 and bf16 are i16.
   Ptr raw() const;
-  /// These convert between what that holds and what this loads and stores.
+  /// Convert between the values of `raw()` and the values of this pointer.
   Value fromRaw(Value bits) const;
   Value toRaw(Value value) const;
 
@@ -78,7 +81,7 @@ struct Ptr {
   Type element;
 };
 
-/// The values that a loop carries. Its body changes them in place.
+/// The values that a loop carries. Its body assigns their next values.
 using State = SmallVector<Value>;
 
 class Emitter : public ImplicitLocOpBuilder {
@@ -91,7 +94,7 @@ public:
   /// values.
   virtual void reject(StringRef node, StringRef message, Int first,
                       Int second) = 0;
-  /// What `onnxc_runtime_reject` takes for such a failure.
+  /// The format string that `onnxc_runtime_reject` takes for such a failure.
   static std::string rejectionFormat(StringRef node, StringRef message);
 
   template <typename Op, typename... Args>
@@ -100,7 +103,7 @@ public:
   }
 
   Int operator()(const IntOperand &operand);
-  Int truth() { return wrap(integer(getI1Type(), 1)); }
+  Int trueValue() { return wrap(integer(getI1Type(), 1)); }
   Int wrap(Value integer) { return {*this, integer}; }
   Ptr pointer(Value address, Type element) { return {this, address, element}; }
 
@@ -117,7 +120,7 @@ public:
   /// a * b + c, fused where the machine can.
   Value fma(Value a, Value b, Value c);
 
-  /// The quickest forms that the machine has, for the inner loop of attention.
+  /// The target's fastest exponential, for the inner loop of attention:
   /// gain * exp(x) for an f32 x <= 0, off by a few units in the last place.
   virtual Value fastExp(Value x, Value gain);
   /// The larger of two floats, or `a` if `b` is NaN. `a` must not be NaN.
@@ -128,11 +131,11 @@ public:
             Body body);
   void loop(const IntOperand &from, const IntOperand &to, int64_t step,
             State &state, Body body);
-  /// A loop from zero that does `factor` steps a trip.
+  /// A loop from zero to `count`, unrolled `factor` times.
   void unrolled(const Size &count, int64_t factor, State &state, Body body);
 
-  /// Emits parts that do not depend on each other with their ops taking turns,
-  /// so that a processor works on one while it waits in another.
+  /// Emits independent parts with their ops interleaved, so that a processor
+  /// can work on one during the latency of another.
   void interleave(size_t parts, function_ref<void(size_t)> emitPart);
 
   /// Runs `body` until it returns false.
@@ -142,7 +145,7 @@ public:
   void when(Value condition, function_ref<void()> body);
   void when(Value condition, State &state, function_ref<void()> body);
 
-  /// Whether the processor has instructions for that.
+  /// Whether the processor has instructions that convert between f16 and f32.
   bool convertsF16 = false;
 
 protected:
@@ -152,7 +155,7 @@ private:
   Int evaluate(const Size &size);
   Int evaluate(const Size::Atom &atom);
 
-  /// Sizes are computed once, in a block that comes before all else.
+  /// The function's entry block, in which each Size is computed once.
   Block *preamble;
   struct Hash {
     size_t operator()(const Size &size) const { return hash_value(size); }

@@ -1,4 +1,4 @@
-// Arithmetic on a scalar or a vector in a register, written as arithmetic.
+// Operators for a scalar or a vector, so that `x * 2 + y` emits that formula.
 
 #pragma once
 
@@ -8,7 +8,8 @@
 
 namespace onnxc {
 
-/// Floats, or integers without a sign. A number beside one takes its type.
+/// A float or an unsigned integer, or a vector of them. A C++ number that is
+/// the other operand becomes a constant of the same type.
 class Formula {
 public:
   Formula(Emitter &e, Value value) : e(&e), value(value) {}
@@ -18,6 +19,7 @@ public:
   Type element() const { return getElementTypeOrSelf(value); }
   unsigned width() const { return element().getIntOrFloatBitWidth(); }
 
+  /// A constant of this type. A Formula is returned unchanged.
   Formula like(Formula same) const { return same; }
   Formula like(double real) const {
     return {*e, e->real(value.getType(), real)};
@@ -28,6 +30,7 @@ public:
                : Formula(*e, e->integer(value.getType(), integer));
   }
 
+  /// Emits `Op` with this as its first operand.
   template <typename Op, typename... Rest>
   Formula with(const Rest &...rest) const {
     return {*e, e->make<Op>(value, like(rest).value...)};
@@ -44,13 +47,13 @@ public:
   }
 
   Formula operator+(auto b) const {
-    return either<arith::AddFOp, arith::AddIOp>(b);
+    return floatOrInteger<arith::AddFOp, arith::AddIOp>(b);
   }
   Formula operator-(auto b) const {
-    return either<arith::SubFOp, arith::SubIOp>(b);
+    return floatOrInteger<arith::SubFOp, arith::SubIOp>(b);
   }
   Formula operator*(auto b) const {
-    return either<arith::MulFOp, arith::MulIOp>(b);
+    return floatOrInteger<arith::MulFOp, arith::MulIOp>(b);
   }
   Formula operator/(auto b) const { return with<arith::DivFOp>(b); }
   Formula operator&(auto b) const { return with<arith::AndIOp>(b); }
@@ -74,36 +77,38 @@ public:
 
   /// Comparisons are false for NaN.
   Formula operator<(auto b) const {
-    return compare(FloatTest::OLT, IntTest::ult, b);
+    return compare(FloatPredicate::OLT, IntPredicate::ult, b);
   }
   Formula operator>(auto b) const {
-    return compare(FloatTest::OGT, IntTest::ugt, b);
+    return compare(FloatPredicate::OGT, IntPredicate::ugt, b);
   }
   Formula operator>=(auto b) const {
-    return compare(FloatTest::OGE, IntTest::uge, b);
+    return compare(FloatPredicate::OGE, IntPredicate::uge, b);
   }
   Formula equals(auto b) const {
-    return compare(FloatTest::OEQ, IntTest::eq, b);
+    return compare(FloatPredicate::OEQ, IntPredicate::eq, b);
   }
-  Formula isNaN() const { return compare(FloatTest::UNO, IntTest::ne, *this); }
-  /// This, but `other` where the condition holds.
+  Formula isNaN() const {
+    return compare(FloatPredicate::UNO, IntPredicate::ne, *this);
+  }
+  /// condition ? other : this
   Formula unless(Formula condition, auto other) const {
     return {*e, e->select(condition, like(other), value)};
   }
-  /// NaN stays.
+  /// NaN is passed through.
   Formula clamp(double lo, double hi) const {
     return unless(*this < lo, lo).unless(*this > hi, hi);
   }
 
 private:
-  using FloatTest = arith::CmpFPredicate;
-  using IntTest = arith::CmpIPredicate;
+  using FloatPredicate = arith::CmpFPredicate;
+  using IntPredicate = arith::CmpIPredicate;
 
   template <typename FloatOp, typename IntOp>
-  Formula either(auto b) const {
+  Formula floatOrInteger(auto b) const {
     return isa<FloatType>(element()) ? with<FloatOp>(b) : with<IntOp>(b);
   }
-  Formula compare(FloatTest floats, IntTest integers, auto b) const {
+  Formula compare(FloatPredicate floats, IntPredicate integers, auto b) const {
     Value other = like(b);
     return {*e, isa<FloatType>(element())
                     ? e->make<arith::CmpFOp>(floats, value, other)

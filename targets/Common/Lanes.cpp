@@ -79,14 +79,14 @@ Value Span::across(graph::Combiner combiner, Type element, Value vector) const {
 }
 
 template <typename Op>
-Lanes Span::onBoth(Lanes a, Lanes b) const {
+Lanes Span::binary(Lanes a, Lanes b) const {
   return a.isUniform() && b.isUniform() ? e->make<Op>(a.value, b.value)
                                         : e->make<Op>(spread(a), spread(b));
 }
 
 Lanes Span::add(Lanes a, Lanes b) const {
   if (a.isVarying() || b.isVarying())
-    return onBoth<arith::AddIOp>(a, b);
+    return binary<arith::AddIOp>(a, b);
   return {e->wrap(a.value) + e->wrap(b.value),
           (Size(a.step) + b.step).constantTerm()};
 }
@@ -99,7 +99,7 @@ Lanes Span::multiply(Lanes a, Lanes b) const {
   if (factor == 0)
     return b;
   if (!factor || a.isVarying())
-    return onBoth<arith::MulIOp>(a, b);
+    return binary<arith::MulIOp>(a, b);
   return {e->wrap(a.value) * *factor, (Size(a.step) * *factor).constantTerm()};
 }
 
@@ -115,9 +115,9 @@ Lanes Span::index(const Point &point, ArrayRef<Size> shape,
     Size inner = product(pick(shape, ArrayRef(place + 1, run.axes.end())));
     Lanes index = inner == 1
                       ? run.position
-                      : onBoth<arith::DivUIOp>(run.position, (*e)(inner));
+                      : binary<arith::DivUIOp>(run.position, (*e)(inner));
     return outer == 1 ? index
-                      : onBoth<arith::RemUIOp>(index, (*e)(shape[axis]));
+                      : binary<arith::RemUIOp>(index, (*e)(shape[axis]));
   }
   return (*e)(0);
 }
@@ -206,16 +206,16 @@ Lanes Span::load(const Memory &memory, const Point &point, Lanes guard) const {
   if (memory.type.getElementType().isInteger(1))
     return e->make<arith::CmpIOp>(arith::CmpIPredicate::ne, value,
                                   zero(value.getType()));
-  Type held = registerType(memory.type.getElementType());
-  return held == stored
+  Type inRegister = registerType(memory.type.getElementType());
+  return inRegister == stored
              ? value
-             : e->make<arith::TruncIOp>(shapedLike(held, value), value);
+             : e->make<arith::TruncIOp>(shapedLike(inRegister, value), value);
 }
 
 void Span::store(Lanes value, const Memory &memory, const Point &point) const {
   Lanes offsets = offset(memory, point);
   Type stored = memory.base.raw().element;
-  // With a uniform offset the axis of the lanes has size one.
+  // A uniform offset means that the vector's axis has size one.
   Value data = !offsets.isUniform() ? spread(value)
                : value.isVarying()
                    ? vector::ExtractOp::create(*e, value.value, 0)

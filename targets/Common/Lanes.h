@@ -30,13 +30,14 @@ struct Lanes {
   int64_t step = 0;
 };
 
-/// A position in a tensor. Each run of axes is walked like an odometer by one
-/// flat position, which is split into indices only where strides demand it.
-/// Axes of size one may be left out.
+/// Some axes of a tensor, flattened in row-major order, and a position in them.
+/// The position is split into one index for each axis only if the strides
+/// require it.
 struct Run {
   Axes axes;
   Lanes position;
 };
+/// A position in a tensor. Axes of size one may be left out.
 using Point = SmallVector<Run, 4>;
 
 /// A tensor in memory.
@@ -50,38 +51,41 @@ struct Memory {
   Ptr at(const Point &point) const;
 };
 
-/// The lanes that take part in a computation. At least one does.
+/// A vector's width, and a mask of its active lanes. At least one is active.
 class Span {
 public:
-  /// All `width` of them.
+  /// All `width` lanes are active.
   Span(Emitter &e, int64_t width) : width(width), e(&e) {}
-  /// The first `count`, or all if there are no more.
+  /// Only the first `count` lanes, or all if `count` is at least the width.
   Span first(const IntOperand &count) const;
-  /// Those of these for which `condition` holds, which may be none.
+  /// Only the lanes in which `condition` holds, which may be none.
   Span where(Lanes condition) const;
 
-  /// Calls `body` for each vector of positions from `from` to `to`.
+  /// Emits a loop over the positions from `from` to `to`, a vector at a time,
+  /// and a masked vector for the remainder.
   void each(const IntOperand &from, const IntOperand &to, State &state,
             function_ref<void(Int, const Span &)> body) const;
 
   /// The positions of the lanes, if the first is at `first`.
   Lanes from(Int first) const { return {first, width > 1}; }
+  /// Makes a vector of any form, by broadcasting if it is not one.
   Value spread(Lanes lanes) const;
-  /// The same, but a single lane stays a scalar.
+  /// Like `spread`, but gives a scalar if the width is one.
   Value fill(Lanes lanes) const {
     return width > 1 ? spread(lanes) : lanes.value;
   }
-  /// `value` in these lanes, and `otherwise` in the rest.
+  /// `value` in the active lanes, and `otherwise` in the rest.
   Value orElse(Value value, Lanes otherwise) const;
-  /// Combines all lanes of a vector into a scalar.
+  /// A horizontal reduction: combines all lanes of a vector into a scalar.
   Value across(graph::Combiner combiner, Type element, Value vector) const;
 
+  /// Index arithmetic, which keeps values uniform or linear where it can.
   Lanes add(Lanes a, Lanes b) const;
   Lanes multiply(Lanes a, Lanes b) const;
   Lanes index(const Point &point, ArrayRef<Size> shape, int64_t axis) const;
   Lanes offset(const Memory &memory, const Point &point) const;
 
-  /// Lanes that do not take part load zero, and store nothing.
+  /// Inactive lanes load zero, and store nothing.
   Value load(Ptr from) const;
   void store(Value vector, Ptr to) const;
   Lanes load(const Memory &memory, const Point &point, Lanes guard = {}) const;
@@ -90,11 +94,11 @@ public:
   Emitter &emitter() const { return *e; }
 
   int64_t width;
-  Value mask; ///< Null if all lanes take part.
+  Value mask; ///< Null if all lanes are active.
 
 private:
   template <typename Op>
-  Lanes onBoth(Lanes a, Lanes b) const;
+  Lanes binary(Lanes a, Lanes b) const;
   Value addresses(Ptr base, Lanes offsets) const;
   Value fullMask() const;
 

@@ -54,8 +54,8 @@ struct LowerToLLVM : PassWrapper<LowerToLLVM, OperationPass<ModuleOp>> {
     auto lower = [&](Operation *function) {
       if (failed(expandMath(function)))
         return failure();
-      // Generators repeat themselves freely, and conversion is dear for each
-      // op.
+      // Generators emit many duplicates, and converting an op costs more than
+      // eliminating it.
       IRRewriter rewriter(&getContext());
       DominanceInfo dominance(function);
       eliminateCommonSubExpressions(rewriter, dominance, function);

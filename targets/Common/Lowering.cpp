@@ -9,21 +9,21 @@
 
 namespace onnxc {
 
-void runLLVMPasses(llvm::Module &module, llvm::TargetMachine &generator,
+void runLLVMPasses(llvm::Module &module, llvm::TargetMachine &targetMachine,
                    StringRef pipeline) {
   llvm::ModulePassManager passes;
   llvm::cantFail(
-      llvm::PassBuilder(&generator).parsePassPipeline(passes, pipeline));
-  runLLVMPasses(module, generator, passes);
+      llvm::PassBuilder(&targetMachine).parsePassPipeline(passes, pipeline));
+  runLLVMPasses(module, targetMachine, passes);
 }
 
-void runLLVMPasses(llvm::Module &module, llvm::TargetMachine &generator,
+void runLLVMPasses(llvm::Module &module, llvm::TargetMachine &targetMachine,
                    llvm::ModulePassManager &passes) {
   llvm::LoopAnalysisManager loops;
   llvm::FunctionAnalysisManager functions;
   llvm::CGSCCAnalysisManager calls;
   llvm::ModuleAnalysisManager modules;
-  llvm::PassBuilder builder(&generator);
+  llvm::PassBuilder builder(&targetMachine);
   builder.registerModuleAnalyses(modules);
   builder.registerCGSCCAnalyses(calls);
   builder.registerFunctionAnalyses(functions);
@@ -50,13 +50,13 @@ struct SkippingPassManager : llvm::legacy::PassManager {
 } // namespace
 
 std::string runCodeGenerator(llvm::Module &module,
-                             llvm::TargetMachine &generator,
+                             llvm::TargetMachine &targetMachine,
                              llvm::CodeGenFileType type,
                              ArrayRef<StringRef> skipped) {
   SmallString<0> code;
   llvm::raw_svector_ostream stream(code);
   SkippingPassManager passes(skipped);
-  generator.addPassesToEmitFile(passes, stream, nullptr, type);
+  targetMachine.addPassesToEmitFile(passes, stream, nullptr, type);
   passes.run(module);
   return std::string(code);
 }

@@ -14,18 +14,18 @@ class TargetMachine;
 
 namespace onnxc {
 
-/// To the llvm and nvvm dialects alone.
+/// Leaves only ops of the llvm and nvvm dialects in each function.
 std::unique_ptr<Pass> createLowerToLLVM();
 
 /// The pipeline is written as for LLVM's `opt`.
-void runLLVMPasses(llvm::Module &module, llvm::TargetMachine &generator,
+void runLLVMPasses(llvm::Module &module, llvm::TargetMachine &targetMachine,
                    StringRef pipeline);
-void runLLVMPasses(llvm::Module &module, llvm::TargetMachine &generator,
+void runLLVMPasses(llvm::Module &module, llvm::TargetMachine &targetMachine,
                    llvm::ModulePassManager &passes);
 
 /// `skipped` names passes of LLVM's pipeline that are not to run.
 std::string runCodeGenerator(llvm::Module &module,
-                             llvm::TargetMachine &generator,
+                             llvm::TargetMachine &targetMachine,
                              llvm::CodeGenFileType type,
                              ArrayRef<StringRef> skipped = {});
 

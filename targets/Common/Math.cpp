@@ -6,16 +6,16 @@
 #include "mlir/Dialect/Math/Transforms/Passes.h"
 #include "mlir/IR/TypeUtilities.h"
 #include "mlir/Transforms/GreedyPatternRewriteDriver.h"
+#include "targets/Common/Formula.h"
 #include "llvm/ADT/TypeSwitch.h"
 
-#include "targets/Common/Formula.h"
 #include <numbers>
 
 namespace onnxc {
 
 using namespace graph;
-using FloatTest = arith::CmpFPredicate;
-using IntTest = arith::CmpIPredicate;
+using FloatPredicate = arith::CmpFPredicate;
+using IntPredicate = arith::CmpIPredicate;
 
 Type registerType(Type element) {
   if (element.isF32() || element.isF64())
@@ -52,24 +52,27 @@ static bool isSigned(Type element) {
 
 //===--- Floats -----------------------------------------------------------===//
 
-static Value test(Emitter &e, FloatTest predicate, Value a, Value b) {
+static Value compareFloats(Emitter &e, FloatPredicate predicate, Value a,
+                           Value b) {
   return e.make<arith::CmpFOp>(predicate, a, b);
 }
 
-/// `b` if it beats `a` or is NaN. For a constant `b` that is one instruction.
-static Value extremum(Emitter &e, FloatTest beats, Value a, Value b) {
-  return e.select(test(e, FloatTest::UNO, b, b), b,
-                  e.select(test(e, beats, b, a), b, a));
+/// `b` if it is NaN or `predicate(b, a)` holds, and otherwise `a`. For a
+/// constant `b` this is one instruction.
+static Value extremum(Emitter &e, FloatPredicate predicate, Value a, Value b) {
+  return e.select(compareFloats(e, FloatPredicate::UNO, b, b), b,
+                  e.select(compareFloats(e, predicate, b, a), b, a));
 }
 
-/// Far below zero it is exp(x) to the last place. So the exponential never
-/// overflows, and a result can be denormal.
+/// Below -40 the sigmoid equals exp(x) to the last place. Using that, the
+/// exponential never overflows, and the result can be denormal.
 static Formula logistic(Formula x) {
-  Formula isFar = x < -40, power = exponential((-x).unless(isFar, x));
-  return (x.like(1.0) / (power + 1)).unless(isFar, power);
+  Formula isVeryNegative = x < -40,
+          power = exponential((-x).unless(isVeryNegative, x));
+  return (x.like(1.0) / (power + 1)).unless(isVeryNegative, power);
 }
 
-static Formula activated(Activation function, Formula x) {
+static Formula applyActivation(Activation function, Formula x) {
   using std::numbers::inv_sqrtpi, std::numbers::sqrt2;
   constexpr double slope = sqrt2 * inv_sqrtpi;
   if (function == Activation::Silu)
@@ -81,14 +84,14 @@ static Formula activated(Activation function, Formula x) {
                  .fma(0.5, 0.5);
 }
 
-static Value activate(Emitter &e, ActivateOp op, ValueRange operands) {
+static Value emitActivation(Emitter &e, ActivateOp op, ValueRange operands) {
   Formula x(e, operands[0]);
-  x = activated(op.getFunction(),
-                op.getBias() ? x + Formula(e, operands[1]) : x);
+  x = applyActivation(op.getFunction(),
+                      op.getBias() ? x + Formula(e, operands[1]) : x);
   return op.getFactor() ? x * Formula(e, operands.back()) : x;
 }
 
-static Value onFloats(Emitter &e, Operation *op, Value a, Value b) {
+static Value emitFloatOp(Emitter &e, Operation *op, Value a, Value b) {
   Formula x(e, a), y(e, b);
   return TypeSwitch<Operation *, Value>(op)
       .Case([&](AddOp) { return e.make<arith::AddFOp>(a, b); })
@@ -97,8 +100,8 @@ static Value onFloats(Emitter &e, Operation *op, Value a, Value b) {
       .Case([&](DivOp) { return e.make<arith::DivFOp>(a, b); })
       .Case([&](RemOp) { return exactRemainder(x, y); })
       .Case([&](PowOp) { return power(x, y); })
-      .Case([&](MinOp) { return extremum(e, FloatTest::OLT, a, b); })
-      .Case([&](MaxOp) { return extremum(e, FloatTest::OGT, a, b); })
+      .Case([&](MinOp) { return extremum(e, FloatPredicate::OLT, a, b); })
+      .Case([&](MaxOp) { return extremum(e, FloatPredicate::OGT, a, b); })
       .Case([&](NegOp) { return e.make<arith::NegFOp>(a); })
       .Case([&](AbsOp) { return e.make<math::AbsFOp>(a); })
       .Case([&](FloorOp) { return e.make<math::FloorOp>(a); })
@@ -113,9 +116,12 @@ static Value onFloats(Emitter &e, Operation *op, Value a, Value b) {
       .Case([&](TanhOp) { return hyperbolicTangent(x); })
       .Case([&](ErfOp) { return errorFunction(x); })
       .Case([&](SigmoidOp) { return logistic(x); })
-      .Case([&](EqualOp) { return test(e, FloatTest::OEQ, a, b); })
-      .Case([&](LessOp) { return test(e, FloatTest::OLT, a, b); })
-      .Case([&](AtMostOp) { return test(e, FloatTest::OLE, a, b); });
+      .Case(
+          [&](EqualOp) { return compareFloats(e, FloatPredicate::OEQ, a, b); })
+      .Case([&](LessOp) { return compareFloats(e, FloatPredicate::OLT, a, b); })
+      .Case([&](AtMostOp) {
+        return compareFloats(e, FloatPredicate::OLE, a, b);
+      });
 }
 
 //===--- Integers ---------------------------------------------------------===//
@@ -125,7 +131,7 @@ static Value divide(Emitter &e, Value a, Value b, bool hasSign,
                     bool remainder) {
   auto number = [&](int64_t value) { return e.integer(a.getType(), value); };
   auto divisorIs = [&](int64_t value) {
-    return e.make<arith::CmpIOp>(IntTest::eq, b, number(value));
+    return e.make<arith::CmpIOp>(IntPredicate::eq, b, number(value));
   };
   Value safe = e.select(divisorIs(0), number(1), b);
   if (hasSign)
@@ -140,14 +146,14 @@ static Value divide(Emitter &e, Value a, Value b, bool hasSign,
   return e.select(divisorIs(0), number(0), quotient);
 }
 
-static Value onIntegers(Emitter &e, Operation *op, Type element, Value a,
-                        Value b) {
+static Value emitIntegerOp(Emitter &e, Operation *op, Type element, Value a,
+                           Value b) {
   bool hasSign = isSigned(element);
-  auto compare = [&](IntTest withSign, IntTest without) {
+  auto compare = [&](IntPredicate withSign, IntPredicate without) {
     return e.make<arith::CmpIOp>(hasSign ? withSign : without, a, b);
   };
   Formula x(e, a), y(e, b);
-  auto shifted = [&](Formula result) {
+  auto zeroIfShiftedOut = [&](Formula result) {
     return result.unless(y >= x.width(), 0);
   };
   return TypeSwitch<Operation *, Value>(op)
@@ -162,15 +168,19 @@ static Value onIntegers(Emitter &e, Operation *op, Type element, Value a,
       .Case([&](AndOp) { return e.make<arith::AndIOp>(a, b); })
       .Case([&](OrOp) { return e.make<arith::OrIOp>(a, b); })
       .Case([&](XorOp) { return e.make<arith::XOrIOp>(a, b); })
-      .Case([&](ShiftLeftOp) { return shifted(x << y); })
-      .Case([&](ShiftRightOp) { return shifted(x >> y); })
+      .Case([&](ShiftLeftOp) { return zeroIfShiftedOut(x << y); })
+      .Case([&](ShiftRightOp) { return zeroIfShiftedOut(x >> y); })
       .Case([&](NegOp) {
         return e.make<arith::SubIOp>(e.integer(a.getType(), 0), a);
       })
       .Case([&](AbsOp) { return hasSign ? e.make<math::AbsIOp>(a) : a; })
-      .Case([&](EqualOp) { return compare(IntTest::eq, IntTest::eq); })
-      .Case([&](LessOp) { return compare(IntTest::slt, IntTest::ult); })
-      .Case([&](AtMostOp) { return compare(IntTest::sle, IntTest::ule); });
+      .Case(
+          [&](EqualOp) { return compare(IntPredicate::eq, IntPredicate::eq); })
+      .Case(
+          [&](LessOp) { return compare(IntPredicate::slt, IntPredicate::ult); })
+      .Case([&](AtMostOp) {
+        return compare(IntPredicate::sle, IntPredicate::ule);
+      });
 }
 
 //===--- Any type ---------------------------------------------------------===//
@@ -180,7 +190,7 @@ static Value convert(Emitter &e, Value x, Type from, Type to) {
     return convert(e, widenFloat({e, x}, cast<FloatType>(from)), e.getF32Type(),
                    to);
   if (isNarrowFloat(to)) {
-    // By way of a type that holds the number exactly, to round only once.
+    // Go through a type that holds the number exactly, to round only once.
     Type exact = from.isF32() || from.getIntOrFloatBitWidth() < 32
                      ? e.getF32Type()
                      : e.getF64Type();
@@ -192,19 +202,20 @@ static Value convert(Emitter &e, Value x, Type from, Type to) {
     return x;
   if (isa<FloatType>(from)) {
     if (to.isInteger(1))
-      return test(e, FloatTest::UNE, x, e.real(x.getType(), 0));
+      return compareFloats(e, FloatPredicate::UNE, x, e.real(x.getType(), 0));
     if (isa<FloatType>(to))
       return widens ? e.make<arith::ExtFOp>(type, x)
                     : e.make<arith::TruncFOp>(type, x);
     if (to.getIntOrFloatBitWidth() < 32)
       return e.make<arith::TruncIOp>(type, convert(e, x, from, e.getI32Type()));
-    // Out of range the result is unspecified, but it must be some one number.
+    // Out of range the result is unspecified, but it must not be poison.
     return LLVM::FreezeOp::create(e, isSigned(to)
                                          ? e.make<arith::FPToSIOp>(type, x)
                                          : e.make<arith::FPToUIOp>(type, x));
   }
   if (to.isInteger(1))
-    return e.make<arith::CmpIOp>(IntTest::ne, x, e.integer(x.getType(), 0));
+    return e.make<arith::CmpIOp>(IntPredicate::ne, x,
+                                 e.integer(x.getType(), 0));
   if (isa<FloatType>(to))
     return isSigned(from) ? e.make<arith::SIToFPOp>(type, x)
                           : e.make<arith::UIToFPOp>(type, x);
@@ -219,15 +230,15 @@ Value emitPointwise(Emitter &e, Operation *op, ValueRange x) {
   if (isa<SelectOp>(op))
     return e.select(x[0], x[1], x[2]);
   if (auto activation = dyn_cast<ActivateOp>(op))
-    return activate(e, activation, x);
+    return emitActivation(e, activation, x);
   if (auto cast = dyn_cast<CastOp>(op))
     return convert(e, x[0], element, elementTypeOf(cast.getType()));
   if (auto cast = dyn_cast<BitcastOp>(op))
     return Formula(e, x[0]).to<arith::BitcastOp>(
         registerType(elementTypeOf(cast.getType())));
   return isa<FloatType>(element)
-             ? onFloats(e, op, x.front(), x.back())
-             : onIntegers(e, op, element, x.front(), x.back());
+             ? emitFloatOp(e, op, x.front(), x.back())
+             : emitIntegerOp(e, op, element, x.front(), x.back());
 }
 
 Value emitIdentity(Emitter &e, Combiner combiner, Type element) {
@@ -243,11 +254,11 @@ Value emitCombine(Emitter &e, Combiner combiner, Type element, Value a,
   case Combiner::Product:
     return isFloat ? e.make<arith::MulFOp>(a, b) : e.make<arith::MulIOp>(a, b);
   case Combiner::Min:
-    return isFloat             ? extremum(e, FloatTest::OLT, a, b)
+    return isFloat             ? extremum(e, FloatPredicate::OLT, a, b)
            : isSigned(element) ? e.make<arith::MinSIOp>(a, b)
                                : e.make<arith::MinUIOp>(a, b);
   case Combiner::Max:
-    return isFloat             ? extremum(e, FloatTest::OGT, a, b)
+    return isFloat             ? extremum(e, FloatPredicate::OGT, a, b)
            : isSigned(element) ? e.make<arith::MaxSIOp>(a, b)
                                : e.make<arith::MaxUIOp>(a, b);
   }

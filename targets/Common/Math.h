@@ -9,13 +9,13 @@
 
 namespace onnxc {
 
-/// An element type as registers hold it, which is without a sign. A narrow
-/// float is its bits.
+/// The type of an element in a register: integers are signless, and a float of
+/// fewer than 32 bits is held as an integer.
 Type registerType(Type element);
-/// And as memory holds it, in whole bytes.
+/// The type of an element in memory, where it takes at least a byte.
 Type memoryType(Type element);
 
-/// `scalar`, or as many of them as `like` has.
+/// `scalar`, or a vector of it if `like` is a vector.
 Type shapedLike(Type scalar, Value like);
 
 Value emitNumber(Emitter &e, const graph::Number &number, Type element);

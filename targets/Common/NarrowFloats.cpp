@@ -73,18 +73,19 @@ Formula narrowFloat(Formula x, FloatType to) {
   Formula bits = x.bits(), magnitude = bits & (wide.sign - 1);
 
   // A carry out of the mantissa goes into the exponent, as it should.
-  int dropped = wide.mantissa - narrow.mantissa;
-  Formula roundsUp = ((magnitude >> dropped) & 1) + llvm::maxUIntN(dropped - 1);
-  Formula code = ((magnitude + roundsUp) >> dropped) -
+  int droppedBits = wide.mantissa - narrow.mantissa;
+  Formula roundingBias =
+      ((magnitude >> droppedBits) & 1) + llvm::maxUIntN(droppedBits - 1);
+  Formula code = ((magnitude + roundingBias) >> droppedBits) -
                  (int64_t{wide.bias - narrow.bias} << narrow.mantissa);
   if (wide.bias != narrow.bias) {
-    // Beside a number whose last place is the smallest denormal, an addition
-    // rounds to a count of those.
-    Formula anchor = x.like(std::ldexp(1.0, 1 - narrow.bias + dropped));
+    // Adding a number whose last place is the smallest denormal rounds x to a
+    // multiple of that denormal.
+    Formula magic = x.like(std::ldexp(1.0, 1 - narrow.bias + droppedBits));
     code = code.unless(x.abs() < std::ldexp(1.0, 1 - narrow.bias),
-                       (x.abs() + anchor).bits() - anchor.bits());
+                       (x.abs() + magic).bits() - magic.bits());
   }
-  // With no NaN to give, the standard's tests expect -0.
+  // For a format without NaN, the standard's tests expect -0.
   code = code.unless(code > narrow.largest, narrow.overflow)
              .unless(x.isNaN(),
                      narrow.nan == narrow.largest ? narrow.sign : narrow.nan);

@@ -44,11 +44,11 @@ Shape paddedShape(ConvOp op) {
 bool reachesPadding(ConvOp op, size_t k) {
   if (op.getPads()[k] != 0)
     return true;
-  // The last window of one tap starts in the input, whatever the sizes are.
+  // A window of size one always lies inside the input, whatever the stride.
   Size size = shapeOf(op.getInput())[k + 2];
-  bool onlySkips = op.getWindow()[k] == 1 &&
-                   shapeOf(op)[k + 2] == ceilDiv(size, op.getStrides()[k]);
-  return !onlySkips && !provedAtMost(paddedShape(op)[k + 2], size);
+  bool isSubsampling = op.getWindow()[k] == 1 &&
+                       shapeOf(op)[k + 2] == ceilDiv(size, op.getStrides()[k]);
+  return !isSubsampling && !provedAtMost(paddedShape(op)[k + 2], size);
 }
 
 std::optional<std::string> unlessF32(Operation *op) {
@@ -62,12 +62,6 @@ std::optional<std::string> unlessDepthwise(Operation *conv) {
   if (filter[0] == 1 || filter[1] != 1 || filter[2] != 1)
     return "it is not depthwise";
   return unlessF32(conv);
-}
-
-std::optional<std::string> unlessAlongLast(Operation *op, int64_t axis) {
-  if (product(shapeOf(op->getResult(0)).drop_front(axis + 1)) != 1)
-    return "the axis is not the last";
-  return unlessF32(op);
 }
 
 std::optional<std::string> unlessCodesAreConstant(Operation *blockMatMul) {

@@ -7,7 +7,8 @@
 
 namespace onnxc {
 
-/// `batches` independent products of [rows, depth] by [depth, columns].
+/// `batches` independent products of [rows, depth] by [depth, columns]. In the
+/// terms of BLAS, the rows are M, the columns N and the depth K.
 struct Product {
   Size batches, rows, columns, depth;
 };
@@ -19,7 +20,7 @@ struct MatMulAxes {
   explicit MatMulAxes(Operation *op);
 
   int64_t column;
-  int64_t depth; ///< In the right-hand operand, where the column follows it.
+  int64_t depth; ///< The K axis of the right-hand operand. N is the next axis.
   Axes batch, rows;
   Product product;
 };
@@ -34,15 +35,15 @@ Shape paddedShape(graph::ConvOp op);
 /// Whether a window may lie partly outside the input, along its axis `k`.
 bool reachesPadding(graph::ConvOp op, size_t k);
 
-/// The arithmetic of an op's products, done directly; zero if it has none.
+/// The floating-point operations of an op's products, by the direct algorithm.
+/// Zero for an op that is no product.
 Size flopsOf(Operation *op);
 
 //===--- Answers to `whyUnsupported` that the targets share ---------------===//
 
 std::optional<std::string> unlessF32(Operation *op);
-/// Each of these also asks for f32.
+/// Each of these also requires f32.
 std::optional<std::string> unlessDepthwise(Operation *conv);
-std::optional<std::string> unlessAlongLast(Operation *op, int64_t axis);
 std::optional<std::string> unlessCodesAreConstant(Operation *blockMatMul);
 
 } // namespace onnxc

@@ -20,7 +20,9 @@ public:
         algorithm(algorithm) {}
 
   std::optional<std::string> whyUnsupported(Operation *op) const override {
-    return unlessAlongLast(op, vectorAxis(op));
+    if (product(shapeOf(op->getOperand(0)).drop_front(vectorAxis(op) + 1)) != 1)
+      return "the axis is not the last";
+    return unlessF32(op);
   }
   bool takesPrologue() const override { return true; }
   int64_t vectorAxis(Operation *op) const override {

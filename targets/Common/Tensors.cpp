@@ -6,7 +6,7 @@
 
 namespace onnxc {
 
-void Tensors::locate(ArrayRef<Value> addresses) {
+void Tensors::bindAddresses(ArrayRef<Value> addresses) {
   SmallVector<Value> tensors(op.getBody().getArguments());
   tensors.push_back(op.getYielded());
   for (auto [position, tensor, address] : llvm::enumerate(tensors, addresses)) {
@@ -20,11 +20,11 @@ void Tensors::locate(ArrayRef<Value> addresses) {
 }
 
 void Tensors::finishPieces(ArrayRef<Piece> pieces) {
-  constexpr size_t together = 4;
+  constexpr size_t interleaved = 4;
   SmallVector<Lanes> results;
-  for (size_t first = 0; first < pieces.size(); first += together)
+  for (size_t first = 0; first < pieces.size(); first += interleaved)
     emitter.interleave(
-        std::min(together, pieces.size() - first), [&](size_t i) {
+        std::min(interleaved, pieces.size() - first), [&](size_t i) {
           const Piece &piece = pieces[first + i];
           results.push_back(epilogue(piece.value, piece.point, piece.span));
         });
@@ -66,28 +66,29 @@ static SmallVector<Value> sourcesOf(Value tensor) {
 Tensors::Traversal Tensors::traverse(Value tensor, ArrayRef<int64_t> order,
                                      const Memory *destination) const {
   SmallVector<Value> sources = sourcesOf(tensor);
-  auto isRegular = [&](ArrayRef<int64_t> axes) {
-    auto steps = [&](const Memory &memory) {
+  auto canFlatten = [&](ArrayRef<int64_t> axes) {
+    auto hasOneStride = [&](const Memory &memory) {
       return plan::commonStride(memory.type.getShape(),
                                 memory.layout.getStrides(), axes)
           .has_value();
     };
-    return (!destination || steps(*destination)) &&
+    return (!destination || hasOneStride(*destination)) &&
            llvm::all_of(sources, [&](Value source) {
-             return isa<BlockArgument>(source) && steps(memoryOf(source));
+             return isa<BlockArgument>(source) &&
+                    hasOneStride(memoryOf(source));
            });
   };
-  Axes moving = llvm::filter_to_vector(
+  Axes nonUnitAxes = llvm::filter_to_vector(
       order, [&](int64_t axis) { return shapeOf(tensor)[axis] != 1; });
-  size_t count = std::min<size_t>(moving.size(), 1);
-  while (count < moving.size() &&
-         isRegular(ArrayRef(moving).take_back(count + 1)))
+  size_t count = std::min<size_t>(nonUnitAxes.size(), 1);
+  while (count < nonUnitAxes.size() &&
+         canFlatten(ArrayRef(nonUnitAxes).take_back(count + 1)))
     ++count;
-  return {Axes(ArrayRef(moving).drop_back(count)),
-          Axes(ArrayRef(moving).take_back(count))};
+  return {Axes(ArrayRef(nonUnitAxes).drop_back(count)),
+          Axes(ArrayRef(nonUnitAxes).take_back(count))};
 }
 
-Axes Tensors::naturalOrder(Value tensor) const {
+Axes Tensors::memoryOrder(Value tensor) const {
   SmallVector<Shape> candidates;
   for (Value source : sourcesOf(tensor))
     if (isa<BlockArgument>(source))

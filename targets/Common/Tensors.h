@@ -1,5 +1,7 @@
-// What a kernel generator works with on any device: the tensors in memory, and
-// the ops around its anchor, which it can have computed at any position.
+// The tensors of one kernel, on any device. A generator emits the kernel's
+// anchor (its one matmul, reduction or other op that is not pointwise), and
+// calls this class for the fused ops: `element` for the prologue,
+// `finishPieces` for the epilogue.
 
 #pragma once
 
@@ -12,7 +14,7 @@ public:
   Tensors(Emitter &emitter, plan::KernelOp op, int64_t lanes)
       : op(op), emitter(emitter), vector(emitter, lanes) {}
 
-  /// Of an argument of the body.
+  /// Where an argument of the kernel's body is stored.
   const Memory &memoryOf(Value tensor) const {
     return memories[cast<BlockArgument>(tensor).getArgNumber()];
   }
@@ -24,7 +26,7 @@ public:
   /// The kernel's result, from the anchor's at the same point.
   Lanes epilogue(Value anchorValue, const Point &point, const Span &span);
 
-  /// The result of a heavy anchor at one vector of positions.
+  /// The result of the anchor at one vector of positions.
   struct Piece {
     Value value;
     Point point;
@@ -34,19 +36,22 @@ public:
   /// what they share is loaded once.
   void finishPieces(ArrayRef<Piece> pieces);
 
-  /// How to walk some axes of a tensor: the inner ones as one run of vectors.
+  /// A loop nest over some axes of a tensor. The inner axes are flattened into
+  /// one vectorized loop.
   struct Traversal {
     Axes outer, inner;
   };
-  /// `order` is from outermost to innermost. The inner run is as long as all
-  /// that `tensor` is computed from, and `destination` if given, are regular.
+  /// `order` is from outermost to innermost. As many axes become inner ones as
+  /// can be walked with a single stride, in `destination` and in each tensor
+  /// that `tensor` is computed from.
   Traversal traverse(Value tensor, ArrayRef<int64_t> order,
                      const Memory *destination = nullptr) const;
-  /// The order in which the largest source of `tensor` lies in memory.
-  Axes naturalOrder(Value tensor) const;
+  /// The order of the axes in memory, in the largest argument that `tensor` is
+  /// computed from.
+  Axes memoryOrder(Value tensor) const;
 
-  /// The element of a reduction at `point`. The team shares the inner run of
-  /// the reduced `axes`.
+  /// The element of a reduction at `point`. The team shares the inner loop
+  /// over the reduced `axes`.
   Value reduce(graph::ReduceOp op, const Point &point, const Traversal &axes,
                const Team &team);
 
@@ -57,7 +62,7 @@ public:
 
 protected:
   /// Takes the addresses of the body's arguments, and then that of its result.
-  void locate(ArrayRef<Value> addresses);
+  void bindAddresses(ArrayRef<Value> addresses);
 
 private:
   SmallVector<Memory> memories;

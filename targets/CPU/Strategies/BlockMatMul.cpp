@@ -97,7 +97,7 @@ void RoundedRows::round(Int row, Int place, Int block) {
           .to<arith::BitcastOp>(real);
   Formula inverse = (top.like(127.0) / top).unless(top < 1e-30, 0);
 
-  int64_t perByte = 8 / op.getBits(), perWord = BlockWeights::perWord(op);
+  int64_t perByte = 8 / op.getBits(), perWord = BlockWeights::codesPerWord(op);
   auto order = llvm::map_to_vector(llvm::seq(span.width), [&](int64_t i) {
     return i / perWord * perWord + i % 4 * perByte + i % perWord / 4;
   });
@@ -235,7 +235,7 @@ void BlockMatMulTiles::addAsFloats(BlockMatMulOp op, Tile &tile,
   Kernel &k = tile.k;
   MatMulAxes axes(op);
   const Memory &lhs = k.memoryOf(op.getLhs());
-  int64_t perWord = BlockWeights::perWord(op);
+  int64_t perWord = BlockWeights::codesPerWord(op);
   tile.loop(0, op.getBlockSize() / perWord, [&](Int word) {
     SmallVector<Value> codes = words(word);
     Int first = block * op.getBlockSize() + word * perWord;
@@ -257,7 +257,7 @@ void BlockMatMulTiles::addAsBytes(BlockMatMulOp op, Tile &tile,
                                   Words words) const {
   Kernel &k = tile.k;
   RoundedRows rows(k, op);
-  int64_t bits = op.getBits(), perWord = BlockWeights::perWord(op),
+  int64_t bits = op.getBits(), perWord = BlockWeights::codesPerWord(op),
           vectors = tile.vectorCount(), largest = (1 << bits) - 1;
   MicrokernelChoice choice = byteMicrokernelOf(op, machine);
   Int firstRow = place.row - place.blockStart;
@@ -315,7 +315,7 @@ void BlockMatMulTiles::multiply(Operation *anchor, Tile &tile,
                                 const Place &place, Ptr panel) const {
   auto op = cast<BlockMatMulOp>(anchor);
   Kernel &k = tile.k;
-  int64_t wordsPerBlock = op.getBlockSize() / BlockWeights::perWord(op);
+  int64_t wordsPerBlock = op.getBlockSize() / BlockWeights::codesPerWord(op);
   tile.loop(0, op.getBlocks(), [&](Int block) {
     SmallVector<BlockWeights> weights;
     for (int64_t v = 0; v < tile.vectorCount(); ++v) {

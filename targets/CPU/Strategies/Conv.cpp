@@ -177,7 +177,7 @@ void ConvTiles::multiply(Operation *anchor, Tile &tile, const Place &place,
     });
   };
   tile.accumulateAll([&] {
-    taps(taps, 0, k(0), panel, SmallVector<Int>(tile.height, k.truth()));
+    taps(taps, 0, k(0), panel, SmallVector<Int>(tile.height, k.trueValue()));
   });
 }
 

@@ -30,7 +30,7 @@ static bool reducesContiguous(Kernel &k) {
   if (!reduce)
     return false;
   Axes inner =
-      k.traverse(reduce.getInput(), k.naturalOrder(reduce.getInput())).inner;
+      k.traverse(reduce.getInput(), k.memoryOrder(reduce.getInput())).inner;
   return !inner.empty() && llvm::is_contained(reduce.getAxes(), inner.back());
 }
 
@@ -54,7 +54,7 @@ static Axes axesToTranspose(Kernel &k, ArrayRef<int64_t> written) {
                              isa<graph::LiteralOp>(op);
                     }))
     return {};
-  Axes read = k.traverse(result, k.naturalOrder(result)).inner;
+  Axes read = k.traverse(result, k.memoryOrder(result)).inner;
   while (llvm::any_of(
       read, [&](int64_t axis) { return llvm::is_contained(written, axis); }))
     read.erase(read.begin());

@@ -2,7 +2,7 @@
 // each warp, and walks the keys a tile at a time:
 //
 //   scores = queries x keys                     in registers
-//   weights = exp(scores - the highest so far)  into shared memory
+//   weights = exp(scores - running maximum)     into shared memory
 //   result = result * correction + weights x values
 //
 // so neither the scores nor the weights ever reach global memory.
@@ -19,7 +19,7 @@ using graph::AttentionOp, graph::Combiner;
 constexpr int64_t attentionWarps = 4, queriesPerBlock = 16 * attentionWarps,
                   maxHeadSize = 128;
 
-/// The size of a head, in whole steps of a tensor core.
+/// The size of a head, rounded up to the K of an `mma`.
 static int64_t paddedSizeOf(Value tensor) {
   return std::max<int64_t>(
              llvm::divideCeilSigned(shapeOf(tensor).back().constantTerm(), 16),
@@ -37,9 +37,9 @@ public:
 private:
   Factor factorOf(Value tensor, bool isTransposed);
   Formula scoreAt(Value product, Int query, Int key);
-  void weigh(Fragments &scores, Int firstKey, int64_t half,
-             const SharedMatrix &weights, Value &max, Value &total);
-  void finish(ArrayRef<Value> totals);
+  void softmaxStep(Fragments &scores, Int firstKey, int64_t half,
+                   const SharedMatrix &weights, Value &max, Value &weightSum);
+  void finish(ArrayRef<Value> weightSums);
 
   Kernel &k;
   Int firstQuery;
@@ -57,15 +57,15 @@ QueryBlock::QueryBlock(Kernel &k, AttentionOp op, Int head, Int firstQuery)
       result(k, factorType, queriesPerBlock, paddedSizeOf(op.getValue()),
              attentionWarps, 1) {}
 
-/// Tokens by features, or if transposed the other way round.
+/// The rows are the tokens and K is the features, or the reverse if transposed.
 Factor QueryBlock::factorOf(Value tensor, bool isTransposed) {
   int64_t tokenAxis = rank - 2, featureAxis = rank - 1;
   auto locate = [=, this](Int row, Int step) {
     Int token = isTransposed ? step : row, feature = isTransposed ? row : step;
-    return Factor::Place{tensor == op.getQuery() ? ofQuery(token, feature)
-                                                 : ofKey(token, feature),
-                         (token < shapeOf(tensor)[tokenAxis]) &
-                             (feature < shapeOf(tensor)[featureAxis])};
+    return Factor::Element{tensor == op.getQuery() ? ofQuery(token, feature)
+                                                   : ofKey(token, feature),
+                           (token < shapeOf(tensor)[tokenAxis]) &
+                               (feature < shapeOf(tensor)[featureAxis])};
   };
   return isTransposed ? Factor{tensor, {featureAxis}, {tokenAxis}, locate}
                       : Factor{tensor, {tokenAxis}, {featureAxis}, locate};
@@ -82,47 +82,49 @@ Formula QueryBlock::scoreAt(Value product, Int query, Int key) {
   return {k, k.select(key < keys, x, x.like(-HUGE_VAL))};
 }
 
-/// One step of the online softmax, for one of the thread's two rows. `total` is
-/// the sum of this thread's own weights.
-void QueryBlock::weigh(Fragments &scores, Int firstKey, int64_t half,
-                       const SharedMatrix &weights, Value &max, Value &total) {
-  auto eachOf = [&](Fragments &tile,
-                    function_ref<void(Value &, Int column)> body) {
+/// One step of the online softmax, for one of the thread's two rows.
+/// `weightSum` is the sum of this thread's own weights.
+void QueryBlock::softmaxStep(Fragments &scores, Int firstKey, int64_t half,
+                             const SharedMatrix &weights, Value &max,
+                             Value &weightSum) {
+  auto forEachInRow = [&](Fragments &tile,
+                          function_ref<void(Value &, Int column)> body) {
     for (int64_t n = 0; n < tile.width; ++n)
       for (int64_t i : {2 * half, 2 * half + 1})
         body(tile.sum(0, n, i), tile.columnOf(n, i));
   };
   Int row = scores.rowOf(0, 2 * half);
-  Formula previousMax(k, max), ownMax = previousMax;
-  eachOf(scores, [&](Value &score, Int column) {
+  Formula previousMax(k, max), laneMax = previousMax;
+  forEachInRow(scores, [&](Value &score, Int column) {
     score = scoreAt(score, firstQuery + row, firstKey + column);
-    ownMax = OnlineSoftmaxStep::maxWith(ownMax, {k, score});
+    laneMax = OnlineSoftmaxStep::maxWith(laneMax, {k, score});
   });
 
-  OnlineSoftmaxStep step(rowTeam, previousMax, ownMax,
-                         /*gain=*/ownMax.like(1.0));
+  OnlineSoftmaxStep step(rowTeam, previousMax, laneMax,
+                         /*gain=*/laneMax.like(1.0));
   max = step.max();
-  total = step.correction() * Formula(k, total);
-  eachOf(result,
-         [&](Value &sum, Int) { sum = step.correction() * Formula(k, sum); });
-  eachOf(scores, [&](Value &score, Int column) {
+  weightSum = step.correction() * Formula(k, weightSum);
+  forEachInRow(result, [&](Value &sum, Int) {
+    sum = step.correction() * Formula(k, sum);
+  });
+  forEachInRow(scores, [&](Value &score, Int column) {
     Formula weight = step.weightOf({k, score});
-    total = weight + Formula(k, total);
+    weightSum = weight + Formula(k, weightSum);
     k.store(weight, weights.at(row, column));
   });
 }
 
-void QueryBlock::finish(ArrayRef<Value> totals) {
+void QueryBlock::finish(ArrayRef<Value> weightSums) {
   for (int64_t half : {0, 1}) {
-    Formula total(
-        k, rowTeam.allReduce(Combiner::Sum, k.getF32Type(), totals[half]));
+    Formula weightSum(
+        k, rowTeam.allReduce(Combiner::Sum, k.getF32Type(), weightSums[half]));
     for (int64_t n = 0; n < result.width; ++n)
       for (int64_t i : {2 * half, 2 * half + 1})
-        result.sum(0, n, i) = resultOf({k, result.sum(0, n, i)}, total);
+        result.sum(0, n, i) = resultOf({k, result.sum(0, n, i)}, weightSum);
   }
   Size size = shapeOf(op.getValue()).back();
   Span span(k, provedMultiple(size, 4) ? 4 : 1);
-  result.drain(span, [&](Int row, Int column, Value sums) {
+  result.forEachResult(span, [&](Int row, Int column, Value sums) {
     k.when((firstQuery + row < queries) & (column < size), [&] {
       k.finishPieces(
           {{sums, ofQuery(firstQuery + row, span.from(column)), span}});
@@ -133,22 +135,22 @@ void QueryBlock::finish(ArrayRef<Value> totals) {
 void QueryBlock::emit(int64_t keysPerTile) {
   constexpr int64_t threads = attentionWarps * warpSize;
   int64_t depth = paddedSizeOf(op.getQuery());
-  Type staged = stagedType(factorType);
+  Type sharedType = sharedTypeOf(factorType);
   Factor query = factorOf(op.getQuery(), false),
          key = factorOf(op.getKey(), false),
          value = factorOf(op.getValue(), true);
-  SharedMatrix queryTile(k, staged, queriesPerBlock, depth,
-                         query.hasDepthInnermost(k)),
-      keyTile(k, staged, keysPerTile, depth, key.hasDepthInnermost(k)),
-      valueTile(k, staged, paddedSizeOf(op.getValue()), keysPerTile,
-                value.hasDepthInnermost(k)),
-      weights(k, staged, queriesPerBlock, keysPerTile,
-              /*hasDepthInnermost=*/true);
+  SharedMatrix queryTile(k, sharedType, queriesPerBlock, depth,
+                         query.isKContiguous(k)),
+      keyTile(k, sharedType, keysPerTile, depth, key.isKContiguous(k)),
+      valueTile(k, sharedType, paddedSizeOf(op.getValue()), keysPerTile,
+                value.isKContiguous(k)),
+      weights(k, sharedType, queriesPerBlock, keysPerTile,
+              /*isKContiguous=*/true);
   queryTile.fill(query, firstQuery, k(0), threads);
   commitCopies(k);
 
-  // The loop carries the highest score and the total of both rows, and the
-  // result.
+  // The loop carries the maximum and the sum of weights for each of the
+  // thread's two rows, and then the result.
   Value lowest = k.real(k.getF32Type(), OnlineSoftmaxStep::initialMax),
         zero = k.real(k.getF32Type(), 0);
   State carried{lowest, lowest, zero, zero};
@@ -162,17 +164,18 @@ void QueryBlock::emit(int64_t keysPerTile) {
     valueTile.fill(value, k(0), firstKey, threads);
     commitCopies(k);
 
-    awaitCopies(k, 1);
+    waitForCopies(k, 1);
     Fragments scores(k, factorType, queriesPerBlock, keysPerTile,
                      attentionWarps, 1);
     scores.multiply(queryTile, keyTile);
     for (int64_t half : {0, 1})
-      weigh(scores, firstKey, half, weights, carried[half], carried[2 + half]);
-    awaitCopies(k, 0);
+      softmaxStep(scores, firstKey, half, weights, carried[half],
+                  carried[2 + half]);
+    waitForCopies(k, 0);
     result.multiply(weights, valueTile);
     llvm::copy(result.sums, sums().begin());
   });
-  awaitCopies(k, 0); // With no keys, the queries are still on their way.
+  waitForCopies(k, 0); // With no keys, the queries may still be in flight.
   llvm::copy(sums(), result.sums.begin());
   finish(ArrayRef(carried).slice(2, 2));
 }
@@ -200,19 +203,19 @@ public:
     return unlessF32(op);
   }
 
-  /// A tile has as many keys as shared memory and the registers have room for.
+  /// A tile has as many keys as shared memory and the registers can hold.
   SmallVector<Variant> variants(Operation *anchor, Goal) const override {
     auto op = cast<AttentionOp>(anchor);
-    Type staged = stagedType(factorTypeOf(op, gpu));
+    Type sharedType = sharedTypeOf(factorTypeOf(op, gpu));
     int64_t depth = paddedSizeOf(op.getQuery()),
             size = paddedSizeOf(op.getValue());
     auto bytesFor = [&](int64_t tile) {
-      return SharedMatrix::bytesFor(staged, queriesPerBlock, depth) +
-             SharedMatrix::bytesFor(staged, tile, depth) +
-             SharedMatrix::bytesFor(staged, size, tile) +
-             SharedMatrix::bytesFor(staged, queriesPerBlock, tile);
+      return SharedMatrix::bytesFor(sharedType, queriesPerBlock, depth) +
+             SharedMatrix::bytesFor(sharedType, tile, depth) +
+             SharedMatrix::bytesFor(sharedType, size, tile) +
+             SharedMatrix::bytesFor(sharedType, queriesPerBlock, tile);
     };
-    int64_t tile = isHalf(staged) && size <= 64 ? 64 : 32;
+    int64_t tile = isHalf(sharedType) && size <= 64 ? 64 : 32;
     while (tile > 16 && bytesFor(tile) > gpu.sharedBytes())
       tile /= 2;
     return {AttentionVariant{.keysPerTile = tile}};

@@ -1,6 +1,5 @@
-// Products by weights of a few bits, which a thread decodes a word at a time:
-// on their way to a tile in shared memory, or for a few rows straight into
-// sums.
+// Products by quantized weights, which a thread decodes 32 bits at a time: into
+// a tile in shared memory, or for a few rows into registers.
 
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "targets/CUDA/Strategies/Strategies.h"
@@ -12,14 +11,14 @@ namespace onnxc::cuda {
 
 using graph::BlockMatMulOp;
 
-/// The codes, the scales and the zeros of a column each lie together.
+/// The codes, the scales and the zero points are each stored column by column.
 static OperandLayout layoutOfCodes(OpOperand &operand) {
   return operand.getOperandNumber() == 0
              ? OperandLayout()
              : constantInOrder(operand.get(), {1, 0});
 }
 
-/// The weights of the word that starts at this step of the depth.
+/// The weights of the word that starts at this step of K.
 static SmallVector<Value> decodeWord(Kernel &k, BlockMatMulOp op, Int column,
                                      Int step) {
   Ptr bytes = k.memoryOf(op.getCodes())
@@ -27,7 +26,7 @@ static SmallVector<Value> decodeWord(Kernel &k, BlockMatMulOp op, Int column,
   Value word = k.load(k.getI32Type(), k.pointer(bytes.address, k.getI32Type()));
   BlockWeights weights(k, op, step / op.getBlockSize(), column, k.vector);
   return llvm::map_to_vector(
-      llvm::seq(BlockWeights::perWord(op)),
+      llvm::seq(BlockWeights::codesPerWord(op)),
       [&](int64_t i) -> Value { return weights.decode(word, i); });
 }
 
@@ -59,8 +58,8 @@ private:
                                   Int) const override {
     auto op = cast<BlockMatMulOp>(anchor);
     MatMulAxes axes(op);
-    auto locate = [=, always = k.truth()](Int row, Int step) {
-      return Factor::Place{{{axes.rows, row}, {{axes.column}, step}}, always};
+    auto locate = [=, always = k.trueValue()](Int row, Int step) {
+      return Factor::Element{{{axes.rows, row}, {{axes.column}, step}}, always};
     };
     auto decode = [&k, op](Int column, Int step) {
       return decodeWord(k, op, column, step);
@@ -71,7 +70,7 @@ private:
                    {0},
                    locate,
                    decode,
-                   BlockWeights::perWord(op)}};
+                   BlockWeights::codesPerWord(op)}};
   }
 
   Point locate(Operation *op, Int, Int row, Int column,
@@ -96,8 +95,8 @@ public:
   }
 
 private:
-  int64_t stepOf(Kernel &, Operation *op) const override {
-    return BlockWeights::perWord(cast<BlockMatMulOp>(op));
+  int64_t vectorWidthOf(Kernel &, Operation *op) const override {
+    return BlockWeights::codesPerWord(cast<BlockMatMulOp>(op));
   }
   Value weightsAt(Kernel &k, Operation *op, Int column, Int step,
                   const Span &span) const override {

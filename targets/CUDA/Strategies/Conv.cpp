@@ -1,7 +1,6 @@
-// A convolution as a matrix product that is never written out: the rows are the
-// pixels of the result, and the depth runs over the taps of the window and the
-// channels under each. A depthwise one has no such product, and gets a thread
-// for a pixel's channels.
+// A convolution as an implicit GEMM: M is the pixels of the result, and K runs
+// over the taps of the window and the input channels. In a depthwise
+// convolution, a thread computes a few channels of one pixel.
 
 #include "dialects/Plan/Layout.h"
 #include "targets/CUDA/Strategies/Strategies.h"
@@ -11,19 +10,19 @@ namespace onnxc::cuda {
 
 using graph::ConvOp;
 
-/// Of the filter.
+/// The filter's spatial axes.
 static Axes windowAxes(ConvOp op) {
   return axesBetween(3, op.getFilter().getType().getRank());
 }
 
 /// The element of the input under one tap of one pixel's window.
-static Factor::Place underTap(Kernel &k, ConvOp op, Int pixel, Int tap,
-                              Lanes channel) {
+static Factor::Element inputAt(Kernel &k, ConvOp op, Int pixel, Int tap,
+                               Lanes channel) {
   auto ofPixel = [&](int64_t axis) {
     return k.wrap(
         k.vector.index({{pixelAxes(op), pixel}}, shapeOf(op), axis).value);
   };
-  Factor::Place place{{{{0}, ofPixel(0)}, {{1}, channel}}, k.truth()};
+  Factor::Element place{{{{0}, ofPixel(0)}, {{1}, channel}}, k.trueValue()};
   for (auto [d, axis] :
        llvm::enumerate(axesBetween(2, op.getType().getRank()))) {
     Int shift = k.wrap(
@@ -34,8 +33,8 @@ static Factor::Place underTap(Kernel &k, ConvOp op, Int pixel, Int tap,
                    shift * op.getDilations()[d] - op.getPads()[d];
     place.point.push_back({{axis}, position});
     if (reachesPadding(op, d))
-      place.exists =
-          place.exists & within(position, shapeOf(op.getInput())[axis]);
+      place.inBounds =
+          place.inBounds & within(position, shapeOf(op.getInput())[axis]);
   }
   return place;
 }
@@ -56,7 +55,7 @@ public:
     return unlessF32(op);
   }
 
-  /// An image's few channels make no chunk, and are read as they lie.
+  /// The few channels of an image do not fill a vector, so it keeps its layout.
   OperandLayout layoutOf(OpOperand &operand) const override {
     auto op = cast<ConvOp>(operand.getOwner());
     if (operand == op.getInputMutable())
@@ -81,20 +80,20 @@ private:
     Size channels = shapeOf(op.getFilter())[2];
     Axes depth = windowAxes(op);
     depth.push_back(2);
-    // A chunk must not reach into the next group.
-    bool isWhole =
+    // A vector load must not reach into the next group.
+    bool isGroupAligned =
         shapeOf(op.getFilter())[0] == 1 || provedMultiple(channels, 8);
     return {Factor{op.getInput(),
                    {},
-                   isWhole ? Axes{1} : Axes(),
+                   isGroupAligned ? Axes{1} : Axes(),
                    [=, &k](Int pixel, Int step) {
-                     return underTap(k, op, pixel, step / channels,
-                                     group * channels + step % channels);
+                     return inputAt(k, op, pixel, step / channels,
+                                    group * channels + step % channels);
                    }},
             Factor{op.getFilter(), {1}, depth, [=, &k](Int column, Int step) {
-                     return Factor::Place{
+                     return Factor::Element{
                          {{{0}, group}, {{1}, column}, {depth, step}},
-                         k.truth()};
+                         k.trueValue()};
                    }}};
   }
 
@@ -128,13 +127,13 @@ public:
     auto op = cast<ConvOp>(anchor);
     Span span(k, provedMultiple(shapeOf(op)[1], 4) ? 4 : 1);
     Size vectors = floorDiv(shapeOf(op)[1], span.width);
-    return k.eachThread(productOfConv(op).rows * vectors, [&](Int task) {
+    return k.forEachThread(productOfConv(op).rows * vectors, [&](Int task) {
       Int pixel = task / vectors;
       Lanes channel = span.from(task % vectors * span.width);
       State sum{span.fill(k.real(k.getF32Type(), 0))};
       k.loop(0, product(op.getWindow()), 1, sum, [&](Int tap) {
-        auto [point, exists] = underTap(k, op, pixel, tap, channel);
-        k.when(exists, sum, [&] {
+        auto [point, inBounds] = inputAt(k, op, pixel, tap, channel);
+        k.when(inBounds, sum, [&] {
           Lanes weights = k.element(
               op.getFilter(), {{{0}, channel}, {windowAxes(op), tap}}, span);
           sum[0] = k.fma(span.fill(k.element(op.getInput(), point, span)),

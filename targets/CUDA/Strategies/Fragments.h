@@ -17,52 +17,53 @@ namespace onnxc::cuda {
 
 /// What the factors of an op are rounded to: f16, bf16, TF32, or else f32.
 Type factorTypeOf(Operation *op, const Gpu &gpu);
-/// The same as shared memory holds them.
-Type stagedType(Type factorType);
+/// The type that such factors have in shared memory.
+Type sharedTypeOf(Type factorType);
 
 class Fragments {
 public:
-  /// The block has `down` by `across` warps. A warp has every `down`-th band of
-  /// 16 rows, and a stretch of the columns that is a multiple of 16.
+  /// The block has `warpsDown` by `warpsAcross` warps. The warps take turns
+  /// with the rows, 16 at a time, and each has a range of the columns whose
+  /// length is a multiple of 16.
   Fragments(Kernel &k, Type factorType, int64_t rows, int64_t columns,
-            int64_t down, int64_t across);
+            int64_t warpsDown, int64_t warpsAcross);
 
   /// Adds the product of `a` and the transpose of `b`.
   void multiply(const SharedMatrix &a, const SharedMatrix &b);
 
-  /// One of this thread's sums: in its band `m` and fragment `n`, as numbered
-  /// above.
+  /// This thread's sum `i`, as numbered above, in the fragment at row `m` and
+  /// column `n` of its warp's fragments.
   Value &sum(int64_t m, int64_t n, int64_t i) {
     return sums[(m * width + n) * 4 + i];
   }
   Int rowOf(int64_t m, int64_t i) const {
-    return firstRow + (m * down * 16 + i / 2 * 8) + k.lane / 4;
+    return firstRow + (m * warpsDown * 16 + i / 2 * 8) + k.lane / 4;
   }
   Int columnOf(int64_t n, int64_t i) const {
     return firstColumn + (n * 8 + i % 2) + k.lane % 4 * 2;
   }
 
-  /// Hands all sums to `body`, by way of shared memory that nothing else may be
-  /// using. So the epilogue is emitted once, and neighbouring threads store
-  /// along a row.
-  void drain(const Span &span,
-             function_ref<void(Int row, Int column, Value sums)> body);
+  /// Passes all sums to `body` through shared memory, which nothing else may be
+  /// using. That way the epilogue is emitted once, and neighbouring threads
+  /// store neighbouring elements of a row.
+  void forEachResult(const Span &span,
+                     function_ref<void(Int row, Int column, Value sums)> body);
 
-  /// The bands and the fragments of one warp.
+  /// The rows and columns of one warp's fragments.
   const int64_t height, width;
   State sums;
 
 private:
-  SmallVector<Value> loadQuarters(const SharedMatrix &matrix, Int row, Int step,
+  SmallVector<Value> loadMatrixX4(const SharedMatrix &matrix, Int row, Int step,
                                   bool rowsFirst);
-  void onTensorCores(int64_t m, int64_t n, ValueRange a, ValueRange b);
-  void stepHalves(const SharedMatrix &a, const SharedMatrix &b, Int step);
+  void emitMma(int64_t m, int64_t n, ValueRange a, ValueRange b);
+  void stepHalf(const SharedMatrix &a, const SharedMatrix &b, Int step);
   void stepTf32(const SharedMatrix &a, const SharedMatrix &b, Int step);
-  void stepPlain(const SharedMatrix &a, const SharedMatrix &b, Int step);
+  void stepF32(const SharedMatrix &a, const SharedMatrix &b, Int step);
 
   Kernel &k;
   Type factorType;
-  int64_t down, across;
+  int64_t warpsDown, warpsAcross;
   Int firstRow, firstColumn;
 };
 

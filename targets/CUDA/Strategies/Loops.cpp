@@ -8,12 +8,12 @@
 
 namespace onnxc::cuda {
 
-/// A formula of indices gains nothing from vectors.
+/// A `graph.map` computes its own indices, and gains nothing from vectors.
 static int64_t vectorWidthFor(Kernel &k, const Size &length) {
   if (!k.op.getOps<graph::MapOp>().empty())
     return 1;
   int64_t width =
-      std::min<int64_t>(chunkBytes / byteWidth(k.output().base.element), 8);
+      std::min<int64_t>(maxAccessBytes / byteWidth(k.output().base.element), 8);
   while (!provedMultiple(length, width))
     width /= 2;
   return width;
@@ -27,7 +27,7 @@ Grid emitLoops(Kernel &k) {
   Size length = product(pick(shape, inner));
   Span span(k, vectorWidthFor(k, length));
   Size vectors = floorDiv(length, span.width);
-  return k.eachThread(product(pick(shape, outer)) * vectors, [&](Int task) {
+  return k.forEachThread(product(pick(shape, outer)) * vectors, [&](Int task) {
     Point point{{outer, task / vectors},
                 {inner, span.from(task % vectors * span.width)}};
     span.store(k.element(result, point, span), k.output(), point);
@@ -44,7 +44,7 @@ static int64_t teamSizeFor(int64_t results, int64_t length, bool isContiguous) {
 
 Grid emitReduce(Kernel &k, graph::ReduceOp op) {
   Value input = op.getInput();
-  Axes order = k.naturalOrder(input), reduced, kept;
+  Axes order = k.memoryOrder(input), reduced, kept;
   llvm::erase_if(order,
                  [&](int64_t axis) { return shapeOf(input)[axis] == 1; });
   for (int64_t axis : order)

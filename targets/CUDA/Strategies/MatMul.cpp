@@ -7,7 +7,7 @@
 
 namespace onnxc::cuda {
 
-/// Weights lie with the depth innermost.
+/// Constant factors are stored with K innermost.
 static OperandLayout layoutOfFactor(OpOperand &operand) {
   int64_t rank = typeOf(operand.get()).getRank();
   Axes order = axesBetween(0, rank);
@@ -43,11 +43,14 @@ private:
                                   Int batch) const override {
     MatMulAxes axes(op);
     auto factor = [&](Value tensor, const Axes &rows, int64_t depth) {
-      return Factor{
-          tensor, rows, {depth}, [=, always = k.truth()](Int row, Int step) {
-            return Factor::Place{
-                {{axes.batch, batch}, {rows, row}, {{depth}, step}}, always};
-          }};
+      return Factor{tensor,
+                    rows,
+                    {depth},
+                    [=, always = k.trueValue()](Int row, Int step) {
+                      return Factor::Element{
+                          {{axes.batch, batch}, {rows, row}, {{depth}, step}},
+                          always};
+                    }};
     };
     return {factor(op->getOperand(0), axes.rows, axes.column),
             factor(op->getOperand(1), {axes.depth + 1}, axes.depth)};
@@ -73,10 +76,10 @@ public:
   }
 
 private:
-  int64_t stepOf(Kernel &k, Operation *op) const override {
-    int64_t chunk =
-        chunkBytes / byteWidth(k.memoryOf(op->getOperand(1)).base.element);
-    return provedMultiple(MatMulAxes(op).product.depth, chunk) ? chunk : 1;
+  int64_t vectorWidthOf(Kernel &k, Operation *op) const override {
+    int64_t width =
+        maxAccessBytes / byteWidth(k.memoryOf(op->getOperand(1)).base.element);
+    return provedMultiple(MatMulAxes(op).product.depth, width) ? width : 1;
   }
   Value weightsAt(Kernel &k, Operation *op, Int column, Int step,
                   const Span &span) const override {

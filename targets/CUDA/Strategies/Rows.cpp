@@ -95,9 +95,9 @@ public:
   Grid emit(Kernel &k, Operation *op) const override {
     Size length = rowLength(op);
     int64_t threads = variantOf<RowVariant>(op).threadsPerRow;
-    bool takesFour =
+    bool isVectorized =
         provedMultiple(length, 4) && length.typical() >= 4 * threads;
-    ThreadTeam team(k, threads, takesFour ? 4 : 1);
+    ThreadTeam team(k, threads, isVectorized ? 4 : 1);
     return team.forEachTask(rowCount(op), [&](Int index) {
       if (provedAtMost(length, RegisterRow::maxPerThread * threads)) {
         RegisterRow row(team, length, inputRow(k, op, index));

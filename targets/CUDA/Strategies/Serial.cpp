@@ -38,7 +38,7 @@ static Grid emitScan(Kernel &k, graph::ScanOp op) {
   ArrayRef<Size> shape = shapeOf(op);
   if (shape[2].typical() < warpSize)
     return emitWarpScan(k, op);
-  return k.eachThread(shape[0] * shape[2], [&](Int row) {
+  return k.forEachThread(shape[0] * shape[2], [&](Int row) {
     emitScanOfRows(k, op, {{{0, 2}, row}}, k.vector);
   });
 }
@@ -50,7 +50,7 @@ static Grid emitScatter(Kernel &k, graph::ScatterOp op) {
   auto threadsPerColumn = static_cast<int64_t>(llvm::bit_ceil<uint64_t>(
       std::min(height.typical(),
                enoughThreads / std::max<int64_t>(width.typical(), 1))));
-  return k.eachThread(width * threadsPerColumn, [&](Int task) {
+  return k.forEachThread(width * threadsPerColumn, [&](Int task) {
     auto oneColumn = [&](ScatterPart::ColumnBody body) {
       body(task % width, k.vector);
     };

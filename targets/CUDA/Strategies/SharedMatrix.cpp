@@ -5,13 +5,12 @@
 
 namespace onnxc::cuda {
 
-/// Lines are this many elements longer than they need be, which sends the reads
-/// of a warp to different banks.
-static int64_t paddingOf(Type element, bool hasDepthInnermost) {
-  return hasDepthInnermost ? chunkBytes / byteWidth(element) : 8;
+/// The elements of padding after each line, which avoid bank conflicts.
+static int64_t paddingOf(Type element, bool isKContiguous) {
+  return isKContiguous ? maxAccessBytes / byteWidth(element) : 8;
 }
 
-bool Factor::hasDepthInnermost(const Kernel &k) const {
+bool Factor::isKContiguous(const Kernel &k) const {
   auto isContiguous = [&](int64_t axis) {
     return k.memoryOf(tensor).stride(axis) == 1;
   };
@@ -20,12 +19,11 @@ bool Factor::hasDepthInnermost(const Kernel &k) const {
 }
 
 SharedMatrix::SharedMatrix(Kernel &k, Type element, int64_t rows, int64_t depth,
-                           bool hasDepthInnermost, int64_t stages)
-    : rows(rows), depth(depth), hasDepthInnermost(hasDepthInnermost), k(&k),
-      pitch((hasDepthInnermost ? depth : rows) +
-            paddingOf(element, hasDepthInnermost)),
-      stageSize(pitch * (hasDepthInnermost ? rows : depth)),
-      start(k.shared(element, stages * stageSize)) {}
+                           bool isKContiguous, int64_t stages)
+    : rows(rows), depth(depth), isKContiguous(isKContiguous), k(&k),
+      pitch((isKContiguous ? depth : rows) + paddingOf(element, isKContiguous)),
+      stageSize(pitch * (isKContiguous ? rows : depth)),
+      start(k.allocateShared(element, stages * stageSize)) {}
 
 int64_t SharedMatrix::bytesFor(Type element, int64_t rows, int64_t depth) {
   return byteWidth(element) *
@@ -40,16 +38,16 @@ SharedMatrix SharedMatrix::stage(const IntOperand &index) const {
 }
 
 Ptr SharedMatrix::at(const IntOperand &row, const IntOperand &step) const {
-  return start + (*k)(hasDepthInnermost ? row : step) * pitch +
-         (hasDepthInnermost ? step : row);
+  return start + (*k)(isKContiguous ? row : step) * pitch +
+         (isKContiguous ? step : row);
 }
 
 /// Copies `count` elements, or zeros.
-static void copyToShared(Kernel &k, Ptr from, Int exists, Ptr to,
+static void copyToShared(Kernel &k, Ptr from, Int inBounds, Ptr to,
                          int64_t count) {
   if (from.element == to.element && count > 1 && k.gpu.hasAmpereFeatures()) {
-    Value bytes = k.select(exists, k.i32(chunkBytes), k.i32(0));
-    NVVM::CpAsyncOp::create(k, to.address, from.address, chunkBytes,
+    Value bytes = k.select(inBounds, k.i32(maxAccessBytes), k.i32(0));
+    NVVM::CpAsyncOp::create(k, to.address, from.address, maxAccessBytes,
                             NVVM::LoadCacheModifierKind::CG, bytes);
     return;
   }
@@ -61,39 +59,40 @@ static void copyToShared(Kernel &k, Ptr from, Int exists, Ptr to,
                     k, k.getZeroAttr(isa<FloatType>(to.element) ? k.getF32Type()
                                                                 : to.element))
                     .getResult())};
-  k.when(exists, x, [&] { x[0] = k.load(x[0].getType(), from); });
+  k.when(inBounds, x, [&] { x[0] = k.load(x[0].getType(), from); });
   k.store(x[0], to);
 }
 
 void SharedMatrix::fill(const Factor &factor, Int firstRow, Int firstStep,
                         int64_t threads) const {
-  int64_t count = chunkBytes / byteWidth(start.element);
+  int64_t count = maxAccessBytes / byteWidth(start.element);
   if (factor.decode)
     count = factor.decodedCount;
-  else if (!k->liesInChunks(
-               factor.tensor,
-               hasDepthInnermost ? factor.depthAxes : factor.rowAxes, count))
+  else if (!k->canLoadVectors(factor.tensor,
+                              isKContiguous ? factor.depthAxes : factor.rowAxes,
+                              count))
     count = 1;
-  int64_t perLine = (hasDepthInnermost ? depth : rows) / count,
-          pieces = rows * depth / count;
-  auto copyPiece = [&](Int piece) {
-    Int line = piece / perLine, along = piece % perLine * count;
-    Int row = hasDepthInnermost ? line : along,
-        step = hasDepthInnermost ? along : line;
-    auto [point, exists] = factor.locate(firstRow + row, firstStep + step);
+  int64_t vectorsPerLine = (isKContiguous ? depth : rows) / count,
+          vectors = rows * depth / count;
+  auto copyVector = [&](Int vector) {
+    Int line = vector / vectorsPerLine,
+        offset = vector % vectorsPerLine * count;
+    Int row = isKContiguous ? line : offset,
+        step = isKContiguous ? offset : line;
+    auto [point, inBounds] = factor.locate(firstRow + row, firstStep + step);
     if (!factor.decode)
-      return copyToShared(*k, k->memoryOf(factor.tensor).at(point), exists,
+      return copyToShared(*k, k->memoryOf(factor.tensor).at(point), inBounds,
                           at(row, step), count);
     State values(count, k->real(k->getF32Type(), 0));
-    k->when(exists, values,
+    k->when(inBounds, values,
             [&] { values = factor.decode(firstRow + row, firstStep + step); });
     for (auto [i, value] : llvm::enumerate(values))
       k->store(value, at(row, step + i));
   };
-  if (count == 1 || pieces % threads != 0)
-    return k->loop(k->thread, pieces, threads, copyPiece);
-  for (int64_t first = 0; first < pieces; first += threads)
-    copyPiece(k->thread + first);
+  if (count == 1 || vectors % threads != 0)
+    return k->loop(k->thread, vectors, threads, copyVector);
+  for (int64_t first = 0; first < vectors; first += threads)
+    copyVector(k->thread + first);
 }
 
 void commitCopies(Kernel &k) {
@@ -101,7 +100,7 @@ void commitCopies(Kernel &k) {
     NVVM::CpAsyncCommitGroupOp::create(k);
 }
 
-void awaitCopies(Kernel &k, int64_t pending) {
+void waitForCopies(Kernel &k, int64_t pending) {
   if (k.gpu.hasAmpereFeatures())
     NVVM::CpAsyncWaitGroupOp::create(k, static_cast<uint32_t>(pending));
   k.barrier();

@@ -1,9 +1,9 @@
 // A tile of one factor of a product, in shared memory.
 //
-// Either factor is seen as rows by depth, and the product is of one by the
-// other's transpose. A tile lies in shared memory the same way round as its
-// source does in global memory, so it is copied in whole chunks where the
-// source has them.
+// Both factors are seen as rows by K (the depth), and the product is of one by
+// the other's transpose. A tile has the same contiguous axis in shared memory
+// as its source in global memory, so it can be copied 16 bytes at a time if the
+// source is aligned.
 
 #pragma once
 
@@ -18,39 +18,39 @@ struct Factor {
   Value tensor;
   Axes rowAxes, depthAxes;
 
-  /// An element that does not exist counts as zero.
-  struct Place {
+  /// An element that is out of bounds counts as zero.
+  struct Element {
     Point point;
-    Int exists;
+    Int inBounds;
   };
-  std::function<Place(Int row, Int depth)> locate;
+  std::function<Element(Int row, Int depth)> locate;
 
-  /// If the elements are not stored as they are: gives so many of them at once,
-  /// along the depth from a multiple of that count.
+  /// For a quantized factor: gives `decodedCount` consecutive elements along K,
+  /// starting at a multiple of that count.
   std::function<SmallVector<Value>(Int row, Int depth)> decode = nullptr;
   int64_t decodedCount = 0;
 
-  bool hasDepthInnermost(const Kernel &k) const;
+  bool isKContiguous(const Kernel &k) const;
 };
 
 class SharedMatrix {
 public:
-  /// Takes room for several tiles, as a pipeline needs.
+  /// Allocates one tile for each stage of a software pipeline.
   SharedMatrix(Kernel &k, Type element, int64_t rows, int64_t depth,
-               bool hasDepthInnermost, int64_t stages = 1);
-  /// The bytes of one tile, whichever way round it lies.
+               bool isKContiguous, int64_t stages = 1);
+  /// The bytes of one tile, whichever axis is contiguous.
   static int64_t bytesFor(Type element, int64_t rows, int64_t depth);
 
   SharedMatrix stage(const IntOperand &index) const;
   Ptr at(const IntOperand &row, const IntOperand &step) const;
 
-  /// Has the block's threads start to copy the tile that begins at this row and
-  /// depth.
+  /// The block's threads start copying the tile that begins at this row and
+  /// step of K. `waitForCopies` waits for them.
   void fill(const Factor &factor, Int firstRow, Int firstStep,
             int64_t threads) const;
 
   int64_t rows, depth;
-  bool hasDepthInnermost;
+  bool isKContiguous;
 
 private:
   Kernel *k;
@@ -60,7 +60,8 @@ private:
 
 /// Closes a group of the copies that this thread has started.
 void commitCopies(Kernel &k);
-/// Waits until the whole block has done all but its last so many groups.
-void awaitCopies(Kernel &k, int64_t pending);
+/// Waits until each thread of the block has at most `pending` unfinished
+/// groups.
+void waitForCopies(Kernel &k, int64_t pending);
 
 } // namespace onnxc::cuda

@@ -25,14 +25,15 @@ SmallVector<Variant> TiledStrategy::variants(Operation *op, Goal) const {
   return {TileVariant{.rows = 32, .columns = 32}};
 }
 
-static Factor bounded(Factor factor, const Size &rows, int64_t tileRows,
-                      const Size &depth, int64_t kBlockSize) {
+static Factor withBoundsChecks(Factor factor, const Size &rows,
+                               int64_t tileRows, const Size &depth,
+                               int64_t kBlockSize) {
   factor.locate = [=, locate = factor.locate](Int row, Int step) {
-    Factor::Place place = locate(row, step);
+    Factor::Element place = locate(row, step);
     if (!provedMultiple(rows, tileRows))
-      place.exists = place.exists & (row < rows);
+      place.inBounds = place.inBounds & (row < rows);
     if (!provedMultiple(depth, kBlockSize))
-      place.exists = place.exists & (step < depth);
+      place.inBounds = place.inBounds & (step < depth);
     return place;
   };
   return factor;
@@ -43,23 +44,25 @@ Grid TiledStrategy::emit(Kernel &k, Operation *op) const {
   auto [rows, columns] = variantOf<TileVariant>(op);
   int64_t warpsDown = 2, warpsAcross = columns == 128 ? 4 : 2,
           threads = warpsDown * warpsAcross * warpSize;
-  Type factorType = factorTypeOf(op, gpu), staged = stagedType(factorType);
+  Type factorType = factorTypeOf(op, gpu),
+       sharedType = sharedTypeOf(factorType);
   // Small tiles come with few blocks, which only longer K blocks keep busy.
-  int64_t kBlockSize = (isHalf(staged) ? 32 : 16) *
+  int64_t kBlockSize = (isHalf(sharedType) ? 32 : 16) *
                        (rows <= 64 && product.depth.typical() >= 256 ? 2 : 1);
   int64_t stages = gpu.hasAmpereFeatures() ? 3 : 2;
 
-  Size down = ceilDiv(product.rows, rows),
-       across = ceilDiv(product.columns, columns),
+  Size tilesDown = ceilDiv(product.rows, rows),
+       tilesAcross = ceilDiv(product.columns, columns),
        kBlocks = ceilDiv(product.depth, kBlockSize);
-  Int firstColumn = k.block % across * columns,
-      firstRow = k.block / across % down * rows;
-  Int batch = product.batches == 1 ? k(0) : k.block / across / down;
+  Int firstColumn = k.block % tilesAcross * columns,
+      firstRow = k.block / tilesAcross % tilesDown * rows;
+  Int batch = product.batches == 1 ? k(0) : k.block / tilesAcross / tilesDown;
   auto [lhs, rhs] = factorsOf(k, op, batch);
-  lhs = bounded(lhs, product.rows, rows, product.depth, kBlockSize);
-  rhs = bounded(rhs, product.columns, columns, product.depth, kBlockSize);
-  SharedMatrix a(k, staged, rows, kBlockSize, lhs.hasDepthInnermost(k), stages),
-      b(k, staged, columns, kBlockSize, rhs.hasDepthInnermost(k), stages);
+  lhs = withBoundsChecks(lhs, product.rows, rows, product.depth, kBlockSize);
+  rhs = withBoundsChecks(rhs, product.columns, columns, product.depth,
+                         kBlockSize);
+  SharedMatrix a(k, sharedType, rows, kBlockSize, lhs.isKContiguous(k), stages),
+      b(k, sharedType, columns, kBlockSize, rhs.isKContiguous(k), stages);
 
   auto fetch = [&](Int index) {
     k.when(index < kBlocks, [&] {
@@ -72,21 +75,21 @@ Grid TiledStrategy::emit(Kernel &k, Operation *op) const {
   Fragments tile(k, factorType, rows, columns, warpsDown, warpsAcross);
   k.loop(0, stages - 1, 1, fetch);
   k.loop(0, kBlocks, 1, tile.sums, [&](Int index) {
-    // Past the barrier, all are done with the stage that is filled next.
-    awaitCopies(k, stages - 2);
+    // After the barrier, no thread still reads the stage that is filled next.
+    waitForCopies(k, stages - 2);
     fetch(index + (stages - 1));
     tile.multiply(a.stage(index % stages), b.stage(index % stages));
   });
 
   Span span(k, provedMultiple(product.columns, 4) ? 4 : 1);
-  tile.drain(span, [&](Int row, Int column, Value sums) {
+  tile.forEachResult(span, [&](Int row, Int column, Value sums) {
     row = firstRow + row;
     column = firstColumn + column;
     k.when((row < product.rows) & (column < product.columns), [&] {
       k.finishPieces({{sums, locate(op, batch, row, column, span), span}});
     });
   });
-  return {product.batches * down * across, threads};
+  return {product.batches * tilesDown * tilesAcross, threads};
 }
 
 } // namespace onnxc::cuda

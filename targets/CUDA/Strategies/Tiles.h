@@ -30,8 +30,8 @@ public:
 
 protected:
   virtual Product productOf(Operation *op) const = 0;
-  /// That of the rows, and that of the columns. They are asked only for
-  /// elements within the product's sizes.
+  /// The left and the right factor. They are asked only for elements within the
+  /// product's sizes.
   virtual std::array<Factor, 2> factorsOf(Kernel &k, Operation *op,
                                           Int batch) const = 0;
   /// Where a vector of the product lies in the op's result.
@@ -39,7 +39,7 @@ protected:
                        const Span &span) const = 0;
 };
 
-/// Asks for a constant to lie in this order, with no padding.
+/// Asks for a constant to be stored in this order, with no padding.
 OperandLayout constantInOrder(Value operand, Axes order);
 
 } // namespace onnxc::cuda

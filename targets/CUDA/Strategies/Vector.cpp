@@ -17,11 +17,11 @@ std::optional<std::string> VectorStrategy::whyUnsupported(Operation *op) const {
 Grid VectorStrategy::emit(Kernel &k, Operation *op) const {
   MatMulAxes axes(op);
   Value lhs = op->getOperand(0);
-  Type real = k.getF32Type();
-  ThreadTeam team(k, warpSize, stepOf(k, op));
+  Type f32 = k.getF32Type();
+  ThreadTeam team(k, warpSize, vectorWidthOf(k, op));
   const Span &span = team.span;
   return team.forEachTask(axes.product.columns, [&](Int column) {
-    State sums(axes.product.rows.constantTerm(), span.fill(k.real(real, 0)));
+    State sums(axes.product.rows.constantTerm(), span.fill(k.real(f32, 0)));
     k.loop(team.rank * span.width, axes.product.depth, warpSize * span.width,
            sums, [&](Int step) {
              Value weights = weightsAt(k, op, column, step, span);
@@ -34,10 +34,10 @@ Grid VectorStrategy::emit(Kernel &k, Operation *op) const {
                          weights, sum);
            });
     // Thread `r` finishes row `r`.
-    Value own = k.real(real, 0);
+    Value own = k.real(f32, 0);
     for (auto [row, sum] : llvm::enumerate(sums))
       own = k.select(equal(team.rank, row),
-                     team.allReduce(graph::Combiner::Sum, real, sum), own);
+                     team.allReduce(graph::Combiner::Sum, f32, sum), own);
     k.when(team.rank < axes.product.rows, [&] {
       k.finishPieces(
           {{own, {{axes.rows, team.rank}, {{axes.column}, column}}, k.vector}});

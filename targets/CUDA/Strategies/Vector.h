@@ -1,5 +1,5 @@
-// A product of a few rows by constant weights. Each weight is read once, by the
-// warp that has its column, and the time is that of reading them.
+// A product of a few rows by constant weights, which memory bandwidth bounds. A
+// warp takes one column, so each weight is read once.
 
 #pragma once
 
@@ -20,8 +20,8 @@ public:
   Grid emit(Kernel &k, Operation *op) const final;
 
 protected:
-  /// How many weights a thread takes at once. It divides the depth.
-  virtual int64_t stepOf(Kernel &k, Operation *op) const = 0;
+  /// How many weights a thread loads at once. It must divide K.
+  virtual int64_t vectorWidthOf(Kernel &k, Operation *op) const = 0;
   virtual Value weightsAt(Kernel &k, Operation *op, Int column, Int step,
                           const Span &span) const = 0;
 };

@@ -195,7 +195,7 @@ void PatchBlock::finish(Int column) {
   // Whether a position of a patch is in the result, along an axis.
   auto exists = [&](int64_t axis, Int start, int64_t offset) {
     return offset == 0 || provedMultiple(shapeOf(op)[axis], m)
-               ? k.truth()
+               ? k.trueValue()
                : start + offset < shapeOf(op)[axis];
   };
   k.loop(0, count, 1, [&](Int patch) {
