@@ -2,13 +2,15 @@ find_package(Catch2 3 REQUIRED CONFIG)
 add_executable(onnxc-unit-tests
   Artifact/ConstantDataTest.cpp
   Artifact/PanelsTest.cpp
+  Import/BinaryModelTest.cpp
   Support/AccountantTest.cpp
   Support/ByteSizeTest.cpp
   Support/SizeTest.cpp
+  Support/WeightsTest.cpp
   Targets/CPU/MicrokernelTest.cpp
   Targets/CPU/StrengthReductionTest.cpp)
 onnxc_use_settings(onnxc-unit-tests)
-target_link_libraries(onnxc-unit-tests PRIVATE onnxcArtifact onnxcCPU Catch2::Catch2WithMain)
+target_link_libraries(onnxc-unit-tests PRIVATE onnxcArtifact onnxcCPU onnxcImport Catch2::Catch2WithMain)
 add_subdirectory(Fuzz)
 add_subdirectory(StandIn)
 

@@ -2,6 +2,7 @@
 #include "dialects/Plan/State.h"
 #include "lib/Support/ElementType.h"
 #include "lib/Support/Symbols.h"
+#include "llvm/ADT/StringSet.h"
 
 namespace onnxc::plan {
 
@@ -35,14 +36,12 @@ Signature::Signature(func::FuncOp model) : states(statesOf(model)) {
       (model.getArgAttr(position, outputAttr) ? outputs : inputs)
           .emplace_back(tensorIn(buffer), model.getArgAttrDict(position));
   }
+  llvm::StringSet<> seen;
   auto addDims = [&](const Port &port) {
     for (const Size &size : port.type.getShape()) {
-      if (!size.asSymbol())
-        continue;
-      Shape &list =
-          occurrenceOf(size.asSymbol()->name) > 1 ? repeatedDims : dims;
-      if (!llvm::is_contained(list, size))
-        list.push_back(size);
+      const Size::Atom *symbol = size.asSymbol();
+      if (symbol && seen.insert(symbol->name).second)
+        (occurrenceOf(symbol->name) > 1 ? repeatedDims : dims).push_back(size);
     }
   };
   llvm::for_each(inputs, addDims);

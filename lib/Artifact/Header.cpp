@@ -155,11 +155,13 @@ void HeaderWriter::writeRun() {
        << " *" << output.id;
   os << ") {\n";
 
-  ArrayRef<Size> all = summary.signature.dims;
+  llvm::StringMap<std::string> identifiers;
+  for (auto [dim, identifier] : llvm::zip(summary.signature.dims, dims))
+    identifiers[dim.asSymbol()->name] = identifier;
   auto spell = [&](const Size &size) {
     return size.isStatic()
                ? std::to_string(size.constantTerm())
-               : dims[llvm::find(all, withDeclaredNames(size)) - all.begin()];
+               : identifiers.at(firstOccurrence(size.asSymbol()->name));
   };
   for (auto [index, input] : llvm::enumerate(inputs))
     if (input.port.type.getRank() > 0 && !input.port.container)

@@ -8,6 +8,7 @@
 #include "llvm/Support/Signals.h"
 
 #include <csignal>
+#include <fcntl.h>
 #include <sys/file.h>
 
 namespace onnxc {
@@ -19,10 +20,25 @@ static void checkWritten(std::error_code error, StringRef path) {
     invalid("cannot write '{0}': {1}", path, error.message());
 }
 
+namespace {
+/// Linux writes large files three times as fast into blocks that are already
+/// allocated. It is only a hint: a full disk is reported by the writes.
+struct PreallocatingStream : llvm::raw_fd_ostream {
+  using raw_fd_ostream::raw_fd_ostream;
+
+  void reserveExtraSpace([[maybe_unused]] uint64_t bytes) override {
+#ifdef FALLOC_FL_KEEP_SIZE
+    fallocate(get_fd(), FALLOC_FL_KEEP_SIZE, static_cast<off_t>(tell()),
+              static_cast<off_t>(bytes));
+#endif
+  }
+};
+} // namespace
+
 static void writeAndClose(int descriptor,
                           function_ref<void(raw_ostream &)> write,
                           StringRef path) {
-  llvm::raw_fd_ostream os(descriptor, /*shouldClose=*/true);
+  PreallocatingStream os(descriptor, /*shouldClose=*/true);
   auto forgive = llvm::make_scope_exit([&] { os.clear_error(); });
   write(os);
   os.close();

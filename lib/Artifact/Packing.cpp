@@ -4,11 +4,9 @@
 #include "lib/Support/ElementType.h"
 #include "lib/Support/WeightBlocks.h"
 #include "llvm/ADT/ScopeExit.h"
-#include "llvm/Support/Errno.h"
 #include "llvm/Support/xxhash.h"
 
 #include <atomic>
-#include <unistd.h>
 
 namespace onnxc {
 
@@ -41,10 +39,6 @@ PackedWeights::PackedWeights(const Summary &summary)
       weights.push_back({offset, offset + bytes, source,
                          value.getElementType().isF32(), packing, packer});
   }
-}
-
-size_t PackedWeights::chunkCount() const {
-  return llvm::divideCeil(totalBytes, chunkBytes);
 }
 
 OwnedBytes PackedWeights::packChunk(size_t index) const {
@@ -91,26 +85,12 @@ OwnedBytes PackedWeights::packChunk(size_t index) const {
   return {{at(begin), at(end)}, buffer};
 }
 
-std::error_code PackedWeights::writeChunk(size_t index, int file,
-                                          uint64_t start) const {
-  OwnedBytes chunk = packChunk(index);
-  auto position = static_cast<off_t>(start + index * chunkBytes);
-  for (ArrayRef<char> rest = chunk.data; !rest.empty();) {
-    ssize_t written = llvm::sys::RetryAfterSignal(-1, pwrite, file, rest.data(),
-                                                  rest.size(), position);
-    if (written < 0)
-      return llvm::errnoAsErrorCode();
-    rest = rest.drop_front(written);
-    position += written;
-  }
-  return {};
-}
-
 void PackedWeights::writeTo(raw_ostream &os, Jobs jobs,
                             ChunkVisitor visit) const {
+  os.reserveExtraSpace(totalBytes);
   // Tasks start in order, so the one whose turn it is has always started.
   std::atomic<size_t> turn = 0;
-  jobs.forEach(chunkCount(), [&](size_t index) {
+  jobs.forEach(llvm::divideCeil(totalBytes, chunkBytes), [&](size_t index) {
     OwnedBytes chunk;
     // A task that throws must take its turn too, or the next would never end.
     auto write = llvm::make_scope_exit([&] {

@@ -7,7 +7,6 @@
 #include "lib/Support/Weights.h"
 
 #include <optional>
-#include <system_error>
 #include <vector>
 
 namespace onnxc {
@@ -23,17 +22,11 @@ public:
 
   uint64_t size() const { return totalBytes; }
 
-  /// Each chunk but the last is a whole number of the runtime's hashed blocks.
-  size_t chunkCount() const;
-
-  /// Writes one chunk to its place in a file whose weights start at `start`.
-  [[nodiscard]] std::error_code writeChunk(size_t index, int file,
-                                           uint64_t start) const;
-
   using ChunkVisitor = function_ref<void(uint64_t offset, ArrayRef<char>)>;
 
   /// Writes all chunks in order. `visit` sees each of them too, on the thread
-  /// that has packed it.
+  /// that has packed it. Each chunk but the last is a whole number of the
+  /// runtime's hashed blocks.
   void writeTo(raw_ostream &os, Jobs jobs, ChunkVisitor visit = nullptr) const;
 
   /// Tells these weights from those of any other model, or packed otherwise.

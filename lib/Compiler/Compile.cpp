@@ -60,7 +60,7 @@ std::optional<CompileResult> runStages(const CompileOptions &options,
   std::unique_ptr<Platform> platform = Platform::create(options.target.triple);
   Plugin plugins = loadPlugins(options.plugins);
   Environment environment =
-      environmentFor(options.passes, options.target, plugins);
+      environmentFor(options.passes, options.target, plugins, jobs);
   environment.keepsState =
       options.import.findsState || !options.import.state.empty();
   const Provider &provider = environment.provider;

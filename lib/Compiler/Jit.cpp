@@ -1,5 +1,6 @@
 #include "lib/Compiler/Jit.h"
 
+#include "dialects/Plan/Ops.h"
 #include "lib/Artifact/Code.h"
 #include "lib/Compiler/Pipeline.h"
 #include "lib/Session/Session.h"
@@ -16,8 +17,24 @@ static T orCannotFold(llvm::Expected<T> value) {
   return std::move(*value);
 }
 
-std::vector<OwnedBytes> evaluateWithJit(ModuleOp module,
-                                        ArrayRef<ElementsAttr> arguments) {
+/// Whether optimizing the kernels of a plan saves more time than it takes.
+/// Most folding is a few operations on small tensors.
+static bool isWorthOptimizing(ModuleOp plan) {
+  constexpr double breakEvenCyclesPerKernel = 2e6;
+  SymbolTable symbols(plan);
+  double cycles = 0;
+  plan.walk([&](plan::LaunchOp launch) {
+    auto kernel = symbols.lookup<plan::KernelOp>(launch.getKernel());
+    auto entry = cast<plan::EntryAttr>(kernel.getEntriesAttr()[0]);
+    cycles += entry.getCycles().bounds().hi;
+  });
+  auto kernels =
+      static_cast<double>(llvm::range_size(plan.getOps<plan::KernelOp>()));
+  return cycles > kernels * breakEvenCyclesPerKernel;
+}
+
+std::vector<OwnedBytes>
+evaluateWithJit(ModuleOp module, ArrayRef<ElementsAttr> arguments, Jobs jobs) {
   std::unique_ptr<Platform> host = Platform::create("");
   Targets targets(cpu::Machine::describe(host->triple.str(), "x86-64-v2"),
                   std::nullopt, [](StringRef) { return false; });
@@ -26,11 +43,12 @@ std::vector<OwnedBytes> evaluateWithJit(ModuleOp module,
   Summary summary(module);
   runPasses(module, emissionPasses(targets), {});
   PackedWeights weights(summary);
-  Program program{module,  summary, "fold", *host, targets.cpu.machine,
-                  &weights};
+  cpu::Machine machine = targets.cpu.machine;
+  machine.optimizesCode = isWorthOptimizing(module);
+  Program program{module, summary, "fold", *host, machine, &weights};
   std::string object;
   llvm::raw_string_ostream os(object);
-  LinkedProgram(program, {.kind = OutputKind::Object, .jobs = Jobs{1}})
+  LinkedProgram(program, {.kind = OutputKind::Object, .jobs = jobs})
       .writeTo(os);
 
   auto jit = orCannotFold(llvm::orc::LLJITBuilder().create());

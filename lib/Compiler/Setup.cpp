@@ -25,7 +25,8 @@ rulesAndStrategies(const Environment &environment, const TargetOptions &target,
 }
 
 Environment environmentFor(const PassOptions &options,
-                           const TargetOptions &target, const Plugin &plugins) {
+                           const TargetOptions &target, const Plugin &plugins,
+                           Jobs jobs) {
   Environment environment;
   environment.provider =
       ProviderRegistry(target.providerFile, plugins.providers)
@@ -43,7 +44,10 @@ Environment environmentFor(const PassOptions &options,
   environment.keepsLastToken = options.keepsLastToken;
   environment.convertsVersions = options.convertsVersions;
   environment.schemaBody = importSchemaBody;
-  environment.evaluate = evaluateWithJit;
+  environment.evaluate = [jobs](ModuleOp module,
+                                ArrayRef<ElementsAttr> arguments) {
+    return evaluateWithJit(module, arguments, jobs);
+  };
 
   std::vector<std::string> known =
       rulesAndStrategies(environment, target, plugins);

@@ -12,7 +12,7 @@ namespace onnxc {
 /// What the passes need from the options. Throws if a name is unknown.
 Environment environmentFor(const PassOptions &options,
                            const TargetOptions &target = {},
-                           const Plugin &plugins = {});
+                           const Plugin &plugins = {}, Jobs jobs = {});
 
 /// The CPUs to compile for, the newest first.
 std::vector<cpu::Machine> machinesFor(const Platform &platform, StringRef cpus,

@@ -311,7 +311,8 @@ struct FoldConstants : impl::FoldConstantsBase<FoldConstants> {
     for (auto model : getOperation().getOps<func::FuncOp>()) {
       optimize::removeDeadCode(model);
       Trace::RuleRun record{"fold"};
-      record.before = Trace::census(model);
+      if (environment.trace)
+        record.before = Trace::census(model);
       try {
         Folder(model, environment, record).run();
       } catch (const Error &error) {
@@ -320,9 +321,10 @@ struct FoldConstants : impl::FoldConstantsBase<FoldConstants> {
         return signalPassFailure();
       }
       optimize::removeDeadCode(model);
-      record.after = Trace::census(model);
-      if (environment.trace)
+      if (environment.trace) {
+        record.after = Trace::census(model);
         environment.trace->add(std::move(record));
+      }
     }
   }
 

@@ -32,7 +32,8 @@ bool Rewriter::refuse(const Twine &reason) {
 class RuleRunner : OpBuilder::Listener {
 public:
   RuleRunner(func::FuncOp model, const Environment &environment, Role role)
-      : model(model), r(model.getContext(), environment, role) {
+      : model(model), ops(tensorOpsIn(model)),
+        r(model.getContext(), environment, role) {
     r.setListener(this);
   }
 
@@ -51,6 +52,7 @@ public:
 private:
   /// A new op may have the address of one that was erased.
   void notifyOperationInserted(Operation *op, OpBuilder::InsertPoint) override {
+    mayHaveDeadCode = true;
     if (r.erased.erase(op))
       reborn.insert(op);
   }
@@ -61,14 +63,18 @@ private:
     r.run = &record;
     r.erased.clear();
     reborn.clear();
-    for (Operation *op : tensorOpsIn(model)) {
+    for (Operation *op : ops) {
       if (r.erased.contains(op) || reborn.contains(op) || op->use_empty())
         continue;
       r.setInsertionPoint(op);
       r.setLoc(op->getLoc());
       record.matches += rule.apply(r, op);
     }
-    removeDeadCode(model);
+    // Most rules find nothing, and a walk takes longer than their search.
+    if (std::exchange(mayHaveDeadCode, false) || record.matches > 0) {
+      removeDeadCode(model);
+      ops = tensorOpsIn(model);
+    }
     if (r.environment.trace)
       record.after = Trace::census(model);
 
@@ -82,6 +88,9 @@ private:
   }
 
   func::FuncOp model;
+  SmallVector<Operation *> ops;
+  /// A rule may build ops and then refuse.
+  bool mayHaveDeadCode = true;
   Rewriter r;
   DenseSet<Operation *> reborn;
 };

@@ -40,7 +40,8 @@ private:
 
 struct Rule {
   StringLiteral name;
-  /// Gets each op in turn, with the rewriter just before it.
+  /// Gets each op in turn, with the rewriter just before it. Returns whether it
+  /// has changed the model.
   bool (*apply)(Rewriter &r, Operation *op);
   /// Why the rule is off for this EP and role; empty if it is on.
   StringRef (*gate)(const Rewriter &r) = nullptr;

@@ -56,7 +56,8 @@ void optimize(llvm::Module &module, const Machine &machine) {
       "globaldce,function(early-cse,instcombine<no-verify-fixpoint>,"
       "simplifycfg,loop-mssa(loop-rotate,licm),early-cse<memssa>,simplifycfg),"
       "globaldce";
-  runLLVMPasses(module, *machine.createCodeGenerator(), pipeline);
+  if (machine.optimizesCode)
+    runLLVMPasses(module, *machine.createCodeGenerator(), pipeline);
 }
 
 std::string generateCode(llvm::Module &module, const Machine &machine,
@@ -66,7 +67,8 @@ std::string generateCode(llvm::Module &module, const Machine &machine,
   llvm::ModulePassManager passes;
   passes.addPass(llvm::createModuleToFunctionPassAdaptor(
       llvm::createFunctionToLoopPassAdaptor(StrengthReduction())));
-  runLLVMPasses(module, *generator, passes);
+  if (machine.optimizesCode)
+    runLLVMPasses(module, *generator, passes);
 
   SmallVector<StringRef> skipped{"canon-freeze", "loop-reduce"};
   // Every x86 CPU reorders instructions itself.

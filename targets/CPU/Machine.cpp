@@ -204,7 +204,9 @@ std::unique_ptr<llvm::TargetMachine> Machine::createCodeGenerator() const {
       architecture == Architecture::RiscV ? "lp64d" : "";
   return std::unique_ptr<llvm::TargetMachine>(target->createTargetMachine(
       llvm::Triple(triple), cpu, features, options,
-      isBare() ? llvm::Reloc::Static : llvm::Reloc::PIC_));
+      isBare() ? llvm::Reloc::Static : llvm::Reloc::PIC_, /*CM=*/std::nullopt,
+      optimizesCode ? llvm::CodeGenOptLevel::Default
+                    : llvm::CodeGenOptLevel::None));
 }
 
 } // namespace onnxc::cpu

@@ -55,6 +55,8 @@ struct Machine {
   int64_t panelVectors = INT32_MAX;
   /// Whether other CPUs of the artifact read the same packed weights.
   bool sharesWeights = false;
+  /// Whether LLVM optimizes its code, which takes most of a compile's time.
+  bool optimizesCode = true;
   /// For tests: a microkernel to take wherever it applies. May be empty.
   std::string forcedMicrokernel = {};
 };

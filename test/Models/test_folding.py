@@ -35,6 +35,12 @@ def test_folded_results_are_the_same_for_every_cpu(shop):
     assert_same(*results, tolerance=0)
 
 
+def test_folding_with_enough_work_for_optimized_code(shop):
+    feeds = {"x": noise(300, 400)}
+    model = graph("a = MatMul (u, v)  y = Mul (x, a)", feeds, u=noise(300, 900), v=noise(900, 400))
+    assert shop.strategies(shop.check(model, feeds), feeds) == ["loops"]
+
+
 def test_constants_that_a_branch_captures_are_folded(shop):
     feeds = X | {"c": np.array(True)}
     body = """y = If (c) <then_branch = t () => (p) { e = Exp (w)  p = Add (x, e) },

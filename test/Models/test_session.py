@@ -83,6 +83,15 @@ def test_a_bad_index_among_the_lanes_of_a_vector_is_found(shop):
             session.run(None, feeds | {"i": wrong})
 
 
+def test_a_kernel_that_two_nodes_share_names_the_one_that_fails(shop):
+    feeds = {"table": TABLE, "i": ints(1, 2), "j": ints(3, 4)}
+    body = "[first] y = Gather (table, i)  [second] z = Gather (table, j)"
+    session = shop.session(graph(body, feeds, outputs="y z"))
+    for indices, node in ("i", "first"), ("j", "second"):
+        with pytest.raises(onnxc.InvalidError, match=f"node '{node}': index 10 is out of range"):
+            session.run(None, feeds | {indices: ints(0, 10)})
+
+
 def test_missing_names_are_named(session):
     with pytest.raises(onnxc.InvalidError, match="input 'scale' is missing"):
         session.run(None, {"ids": FEEDS["ids"]})

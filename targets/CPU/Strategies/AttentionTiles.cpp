@@ -269,13 +269,19 @@ public:
   explicit AttentionTiles(const Machine &machine)
       : AttentionStrategy("attention.tiles", /*priority=*/10, machine) {}
 
-  SmallVector<Variant> variants(Operation *, Goal) const override {
+  SmallVector<Variant> variants(Operation *op, Goal) const override {
     int64_t most = std::max<int64_t>(machine.registers / 8, 1);
-    return {
+    SmallVector<Variant> all{
         AttentionVariant{.queryVectors = most, .keysPerBlock = 48},
         AttentionVariant{.queryVectors = most, .keysPerBlock = 24},
         AttentionVariant{.queryVectors = most, .keysPerBlock = 96},
         AttentionVariant{.queryVectors = (most + 1) / 2, .keysPerBlock = 96}};
+    // A second block for a few keys would double the code, and save no time.
+    Size keys = shapeOf(cast<AttentionOp>(op).getKey()).drop_back().back();
+    if (int64_t count = keys.asStatic().value_or(0); count > 48 && count <= 64)
+      all.insert(all.begin(),
+                 AttentionVariant{.queryVectors = most, .keysPerBlock = count});
+    return all;
   }
 
   Size workspace(Operation *op) const override {

@@ -17,6 +17,21 @@ func.func @the_product_is_folded_and_the_view_stays(%x: !t) -> !t {
   return %y : !t
 }
 
+!pair = !graph.tensor<[2, 4], f32>
+
+// These are copied through their views, with no code compiled.
+// CHECK-LABEL: @a_concatenation_of_weights_is_one_weight
+// CHECK-NEXT: graph.constant dense<{{\[\[}}1.000000e+00, 3.000000e+00, 4.000000e+00, 3.000000e+00], [2.000000e+00, 4.000000e+00, 2.000000e+00, 1.000000e+00]]>
+// CHECK-NEXT: graph.add
+func.func @a_concatenation_of_weights_is_one_weight(%x: !pair) -> !pair {
+  %w = graph.constant dense<[[1.0, 2.0], [3.0, 4.0]]> : tensor<2x2xf32> -> !t
+  %turned = graph.transpose %w [1, 0] : (!t) -> !t
+  %reversed = graph.slice %w from [1, 1] by [-1, -1] : (!t) -> !t
+  %both = graph.concat %turned, %reversed along 1 : (!t, !t) -> !pair
+  %y = graph.add %x, %both : !pair
+  return %y : !pair
+}
+
 !row = !graph.tensor<[1, 4000], f32>
 !large = !graph.tensor<[4000, 4000], f32>
 !one = !graph.tensor<[1, 1], f32>
