@@ -323,7 +323,7 @@ def test_attention_with_shared_heads_and_rows_that_see_nothing(shop, cpu, heads,
     )
 
 
-@pytest.mark.parametrize(("queries", "keys"), [(1, 101), (17, 48), (40, 5), (197, 197)])
+@pytest.mark.parametrize(("queries", "keys"), [(1, 101), (17, 48), (40, 5), (49, 49), (197, 197)])
 @pytest.mark.parametrize("mask", ["none", "keys", "both"])
 def test_attention_in_fixed_sizes(shop, cpu, queries, keys, mask):
     feeds = {
