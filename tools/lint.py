@@ -6,6 +6,7 @@ Most of clang-tidy's time goes into MLIR's headers, so it reads each folder's C+
 import argparse
 import json
 import os
+import re
 import shlex
 import subprocess
 import sys
@@ -26,17 +27,25 @@ def tracked(*patterns: str) -> list[Path]:
     return [ROOT / name for name in names if (ROOT / name).is_file()]
 
 
+def sources_of(unit: Path) -> list[Path]:
+    """A unity build compiles generated files, each of which includes several sources."""
+    if unit.parent.name != "Unity":
+        return [unit]
+    return [Path(name) for name in re.findall(r'#include "(.*)"', unit.read_text())]
+
+
 def flags_by_file() -> tuple[Path, dict[Path, list[str]]]:
     """The toolchain's folder, and the flags that decide what each file means."""
-    flags = {}
+    flags: dict[Path, list[str]] = {}
     for entry in json.loads((BUILD / "compile_commands.json").read_text()):
         compiler, *words = shlex.split(entry["command"])
         kept = ("-D", "-I", "-std", "-isystem", "-ffreestanding", "--embed-dir", "-Wno-")
-        flags[Path(entry["file"])] = [
+        own = [
             word
             for before, word in zip(["", *words], words, strict=False)
             if word.startswith(kept) or before == "-isystem"
         ]
+        flags |= dict.fromkeys(sources_of(Path(entry["file"])), own)
     return Path(compiler).parents[1], flags
 
 
@@ -60,7 +69,8 @@ def tidy_commands() -> list[Command]:
             folders[source.parent].append(source)
         else:
             commands.append([*tidy, source, "--", "-std=c++20", *includes, *system])
-    for folder, sources in folders.items():
+    # The largest go first, so that no core is left with one at the end.
+    for folder, sources in sorted(folders.items(), key=lambda item: -len(item[1])):
         joined = scratch / f"{'-'.join(folder.relative_to(ROOT).parts)}.cpp"
         joined.write_text("".join(f'#include "{source}"\n' for source in sources))
         # The file with the most flags has those of its neighbours too.
@@ -88,6 +98,7 @@ def main() -> int:
 
     commands: list[Command] = [
         ["clang-format", "--dry-run", "-Werror", *native],
+        [sys.executable, "tools/check_includes.py", *native],
         ["ruff", "format", "--check"],
         ["ruff", "check"],
         ["mypy"],

@@ -1,4 +1,4 @@
-// The file of `--weights external`; lib/Runtime/Weights.h is its other half.
+// The file of `--weights external`. lib/Runtime/WeightsFile.c reads it.
 
 #pragma once
 

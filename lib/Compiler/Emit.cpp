@@ -47,8 +47,8 @@ void checkOutputs(const OutputOptions &options, const Platform &platform) {
   bool isShared = writesArtifact(options) &&
                   platform.kindOf(options.file) == OutputKind::SharedLibrary;
   if (!options.links.empty() && !isShared)
-    wrongUsage("--link is for a .so; link those files into the program that "
-               "uses '{0}'",
+    wrongUsage("--link is for a shared library; link those files into the "
+               "program that uses '{0}'",
                options.file);
   for (StringRef report : options.reports)
     if (!report.ends_with_insensitive(".json") &&

@@ -10,15 +10,14 @@
 
 namespace onnxc {
 
-/// All that `--disable` accepts, whichever provider is chosen.
+/// All that `--disable` accepts, whichever provider and processor are chosen.
 static std::vector<std::string>
-rulesAndStrategies(const Environment &environment, const TargetOptions &target,
-                   const Plugin &plugins) {
+rulesAndStrategies(const Environment &environment, const Plugin &plugins) {
   std::vector<std::string> names;
   for (StringRef rule : optionalRuleNames(environment))
     names.push_back(rule.str());
-  Targets everything(cpu::Machine::describeAll(target.triple, target.cpu),
-                     cuda::Gpu::describe(target.gpu), nullptr, plugins);
+  Targets everything(cpu::Machine::describeAll("", ""), cuda::Gpu::describe(""),
+                     nullptr, plugins);
   for (const Strategy *strategy : everything.strategies())
     names.emplace_back(strategy->name);
   return names;
@@ -49,8 +48,7 @@ Environment environmentFor(const PassOptions &options,
     return evaluateWithJit(module, arguments, jobs);
   };
 
-  std::vector<std::string> known =
-      rulesAndStrategies(environment, target, plugins);
+  std::vector<std::string> known = rulesAndStrategies(environment, plugins);
   for (const std::string &name : options.disabled) {
     if (!llvm::is_contained(known, name))
       wrongUsage(

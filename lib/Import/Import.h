@@ -29,10 +29,6 @@ struct ImportedModel {
 ImportedModel importModel(MLIRContext &context, StringRef path,
                           const ImportOptions &options);
 
-/// A model in one of the text formats, for a tool that reads only the binary
-/// one. There is nothing if it is binary already.
-std::optional<std::string> textModelAsBinary(StringRef path);
-
 /// The function by which the standard defines a node with inputs of these
 /// types.
 OwningOpRef<func::FuncOp> importSchemaBody(onnx::NodeOp node,

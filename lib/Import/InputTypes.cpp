@@ -1,5 +1,6 @@
 #include "lib/Import/InputTypes.h"
 
+#include "dialects/Onnx/Ops.h"
 #include "lib/Support/Error.h"
 #include "lib/Support/Symbols.h"
 #include "llvm/ADT/StringExtras.h"

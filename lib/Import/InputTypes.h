@@ -2,9 +2,10 @@
 
 #pragma once
 
-#include "lib/Import/Import.h"
 #include "lib/Import/Tensor.h"
+#include "onnxc/options.h"
 
+#include <map>
 #include <onnx/onnx_pb.h>
 #include <set>
 

@@ -2,7 +2,6 @@
 
 #include "lib/Import/BinaryModel.h"
 #include "lib/Import/File.h"
-#include "lib/Import/Import.h"
 #include "lib/Support/Error.h"
 #include "lib/Support/Limits.h"
 #include "llvm/ADT/StringExtras.h"

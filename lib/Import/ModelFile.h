@@ -14,6 +14,10 @@ namespace onnxc {
 /// tensors of a binary file stay in it, as external data.
 ::onnx::ModelProto readModelFile(StringRef path);
 
+/// A model in one of the text formats, for a tool that reads only the binary
+/// one. There is nothing if it is binary already.
+std::optional<std::string> textModelAsBinary(StringRef path);
+
 Metadata metadataOf(const ::onnx::ModelProto &model);
 
 } // namespace onnxc

@@ -1,5 +1,6 @@
 #include "lib/Import/State.h"
 
+#include "dialects/Onnx/Ops.h"
 #include "lib/Support/Error.h"
 #include "llvm/ADT/StringExtras.h"
 

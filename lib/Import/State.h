@@ -2,7 +2,9 @@
 
 #pragma once
 
-#include "lib/Import/Import.h"
+#include "lib/Support/LLVM.h"
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "onnxc/options.h"
 
 namespace onnxc {
 

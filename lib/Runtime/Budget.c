@@ -1,18 +1,11 @@
 // The memory that a plan foresees, and whether it fits.
 
-#include "Runtime.h"
+#include "Budget.h"
 
-void *allocate(const onnxc_options *options, uint64_t bytes) {
-  const onnxc_allocator *allocator = options->allocator;
-  return bytes == (size_t)bytes
-             ? allocator->allocate(allocator->user, bytes, CACHE_LINE)
-             : NULL;
-}
-
-void release(const onnxc_options *options, void *memory) {
-  if (memory)
-    options->allocator->release(options->allocator->user, memory);
-}
+#include "Dynamic.h"
+#include "Memory.h"
+#include "Message.h"
+#include "System.h"
 
 static bool resize(onnxc_context *context, block *block, uint64_t bytes) {
   if (bytes == block->bytes)

@@ -1,13 +1,13 @@
 # The runtime is compiled here, once for each triple, and the compiler embeds the results.
-set(sources Budget.c Collector.c Containers.c Context.c Custom.c Dynamic.c Launch.c Message.c
-  Ownership.c Pool.c Ports.c Processor.c Run.c SavedState.c Serial.c Sizes.c State.c Steps.c
-  Strings.c Text.c Types.c Weights.c WeightsFile.c WeightsHashes.c)
+set(sources Budget.c Collector.c Containers.c Context.c Custom.c Dynamic.c HeapObjects.c Launch.c
+  Memory.c Message.c Ownership.c Pool.c Ports.c Processor.c Routines.c Run.c SavedState.c Serial.c
+  Sizes.c State.c Steps.c Strings.c Text.c Types.c Weights.c WeightsFile.c WeightsHashes.c)
 set(gpu Gpu/Gpu.c Gpu/GpuDriver.c Gpu/GpuSteps.c)
 set(linux Systems/Linux.c Systems/LinuxCpus.c Systems/LinuxFiles.c)
 set(bare Systems/Bare.c Systems/BareLibrary.c)
 
 set(flags -std=c11 -ffreestanding -nostdlibinc -fsigned-char -fvisibility=hidden
-  -Wall -Wextra -Wpedantic -Werror -I${PROJECT_SOURCE_DIR}/include -I${CMAKE_CURRENT_SOURCE_DIR})
+  -Wall -Wextra -Wpedantic ${ONNXC_WERROR} -I${PROJECT_SOURCE_DIR}/include -I${CMAKE_CURRENT_SOURCE_DIR})
 # Most loops make a few trips, and each artifact carries their code.
 set(flags_for_control -fno-unroll-loops -fno-vectorize -fno-slp-vectorize)
 

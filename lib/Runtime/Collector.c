@@ -10,80 +10,18 @@
 // The marking is conservative. Any 64-bit integer that equals an object's key
 // keeps that alive, so handles need no type of their own.
 
+#include "Dynamic.h"
+#include "HeapObjects.h"
 #include "Routines.h"
+#include "Strings.h"
 
-enum { CLASSES_PER_DOUBLING = 4, SIZE_CLASSES = 52 * CLASSES_PER_DOUBLING };
-enum { SMALLEST_BYTES = 64, LEAST_GARBAGE_BYTES = 16 << 10 };
-enum { SCRATCH, STRING, ITEM };
-
-// Its content follows it.
-typedef struct object {
-  _Alignas(16) struct object *next;
-  uint64_t key; // A string's number, or an item's address.
-  uint8_t kind, size_class;
-  bool is_marked;
-} object;
-
-typedef struct collector {
-  int64_t depth; // Of the loops in progress.
-  object *newest;
-  uint64_t bytes; // Of the objects on that list.
-  object *free[SIZE_CLASSES];
-} collector;
+enum { LEAST_GARBAGE_BYTES = 16 << 10 };
 
 // What `enter_loop` gives to each `collect`.
 typedef struct loop {
   _Alignas(int64_t) const object *older; // The newest when the loop began.
   uint64_t due_bytes;                    // The next collection waits for these.
 } loop;
-
-static collector *active_collector(const onnxc_context *context) {
-  collector *self = context->collector;
-  return self && self->depth > 0 ? self : NULL;
-}
-
-// 64, 80, 96, 112, 128, 160, ...
-static uint64_t bytes_of_class(int size_class) {
-  uint64_t base = (uint64_t)SMALLEST_BYTES << size_class / CLASSES_PER_DOUBLING;
-  return base +
-         base / CLASSES_PER_DOUBLING * (size_class % CLASSES_PER_DOUBLING);
-}
-
-void *heap_allocate(onnxc_context *context, uint64_t bytes) {
-  collector *self = active_collector(context);
-  if (!self || bytes > bytes_of_class(SIZE_CLASSES - 2))
-    return heap_extend(context, bytes);
-  uint8_t size_class = 0;
-  while (bytes_of_class(size_class) < sizeof(object) + bytes)
-    ++size_class;
-  object *fresh = self->free[size_class];
-  if (fresh)
-    self->free[size_class] = fresh->next;
-  else
-    fresh = heap_extend(context, bytes_of_class(size_class));
-  if (!fresh)
-    return NULL;
-  *fresh = (object){self->newest, 0, SCRATCH, size_class, false};
-  self->newest = fresh;
-  self->bytes += bytes_of_class(size_class);
-  return fresh + 1;
-}
-
-void register_string(onnxc_context *context, uint64_t number) {
-  collector *self = active_collector(context);
-  if (self) {
-    self->newest->kind = STRING;
-    self->newest->key = number;
-  }
-}
-
-void register_item(onnxc_context *context) {
-  collector *self = active_collector(context);
-  if (self) {
-    self->newest->kind = ITEM;
-    self->newest->key = (uintptr_t)(self->newest + 1);
-  }
-}
 
 //===--- Marking ----------------------------------------------------------===//
 

@@ -1,7 +1,13 @@
 // The items of sequences, optionals and maps. An item never changes, so any
 // number of containers can have its handle.
 
+#include "Containers.h"
+
+#include "HeapObjects.h"
+#include "Memory.h"
+#include "Message.h"
 #include "Routines.h"
+#include "Types.h"
 
 tensor *new_tensor(onnxc_context *context, int64_t type, int64_t rank,
                    const int64_t *shape) {

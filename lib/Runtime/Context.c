@@ -1,6 +1,17 @@
 // The life of a context.
 
-#include "Runtime.h"
+#include "Budget.h"
+#include "Dynamic.h"
+#include "Memory.h"
+#include "Message.h"
+#include "Ownership.h"
+#include "Pool.h"
+#include "Processor.h"
+#include "Run.h"
+#include "SavedState.h"
+#include "State.h"
+#include "System.h"
+#include "Weights.h"
 
 // The caller's struct may be older and shorter than ours, or newer and longer.
 static bool read_options(onnxc_context *context, const onnxc_options *given) {

@@ -1,6 +1,10 @@
 // Calls the function of a custom op.
 
+#include "Containers.h"
+#include "HeapObjects.h"
+#include "Message.h"
 #include "Routines.h"
+#include "Strings.h"
 
 typedef struct custom_output {
   const tensor *tensor; // NULL until the function has asked for it.

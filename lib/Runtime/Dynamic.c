@@ -2,7 +2,10 @@
 // depend on data. The heap holds strings and the items of containers, and is
 // emptied all at once. The budget counts both.
 
-#include "Routines.h"
+#include "Dynamic.h"
+
+#include "Memory.h"
+#include "Message.h"
 
 typedef struct chunk {
   _Alignas(CACHE_LINE) struct chunk *next;

@@ -4,9 +4,11 @@
 // the next it tends to find its data in its own cache. When that is done it
 // helps with the others' shares, so a slow or late thread holds nobody up.
 
+#include "Launch.h"
+
 #include "Processor.h"
-#include "Routines.h"
 #include "Sizes.h"
+#include "System.h"
 
 // Below this much work, waking another thread costs more than it saves.
 enum { CYCLES_PER_THREAD = 5000, CHUNKS_PER_SHARE = 32 };
@@ -125,20 +127,4 @@ void launch_kernel(onnxc_context *context, int32_t index,
     event.bytes = evaluate(&kernel->bytes, context->dims);
   }
   end_event(context, &event);
-}
-
-void refuse(const routine_call *call, const char *format, ...) {
-  fail(call->context, ONNXC_INVALID_INPUT, "node '%s': ", call->node);
-  va_list arguments;
-  va_start(arguments, format);
-  append_list(call->context, format, arguments);
-  va_end(arguments);
-}
-
-void copy_elements(const onnxc_context *context, void *to, const void *from,
-                   uint64_t bytes) {
-  enum { PIECE = 8 << 20 };
-  for (uint64_t done = 0; done < bytes && !stopped(context); done += PIECE)
-    copy_bytes((char *)to + done, (const char *)from + done,
-               bytes - done < PIECE ? bytes - done : PIECE);
 }

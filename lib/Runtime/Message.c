@@ -1,6 +1,6 @@
 // Error messages, without the C library's printf.
 
-#include "Runtime.h"
+#include "Message.h"
 
 // Writes to the end of a context's message, and drops what does not fit.
 typedef struct writer {

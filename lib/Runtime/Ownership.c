@@ -3,7 +3,9 @@
 // The lock holds its owner's id. So a forked child, which has the locks of its
 // parent but none of the threads, can tell that nobody will release one.
 
-#include "Runtime.h"
+#include "Ownership.h"
+
+#include "System.h"
 
 claim_result claim_ownership(_Atomic thread_id *owner) {
   thread_id self = system_this_thread(), other = 0;

@@ -7,8 +7,11 @@
 // forked child gets through its first job, after which it finds that the
 // workers are gone, and starts its own.
 
+#include "Pool.h"
+
+#include "Ownership.h"
 #include "Processor.h"
-#include "Runtime.h"
+#include "System.h"
 
 enum { IDLE, ASLEEP, OFFERED, WORKING, DISMISSED };
 enum { SPIN_NANOSECONDS = 300000, SPINS_PER_LOOK = 64 };

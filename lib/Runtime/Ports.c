@@ -2,7 +2,13 @@
 // strings, containers, tensors with no fixed rank, and outputs whose size
 // depends on data.
 
+#include "Containers.h"
+#include "HeapObjects.h"
+#include "Memory.h"
+#include "Message.h"
 #include "Routines.h"
+#include "Strings.h"
+#include "Types.h"
 
 // Of a map, the keys come first.
 static const onnxc_port *port_of_item(const onnxc_port *container,

@@ -1,7 +1,9 @@
 // Chooses the code that this processor can run. targets/CPU/Needs.cpp says
 // which bit of these words stands for which extension.
 
-#include "Runtime.h"
+#include "Processor.h"
+
+#include "Message.h"
 
 enum { WORDS = 9 };
 

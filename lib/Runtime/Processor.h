@@ -2,7 +2,10 @@
 
 #pragma once
 
-#include <stdint.h>
+#include "Runtime.h"
+
+// Picks the newest code that this processor can run. False if there is none.
+bool choose_variant(onnxc_context *context);
 
 #if defined(__aarch64__)
 

@@ -22,10 +22,6 @@ typedef struct onnxc_routine_call {
 // Fails the run in the name of the node.
 void refuse(const routine_call *call, const char *format, ...);
 
-// Copies a tensor's elements, but gives up soon if the run is cancelled.
-void copy_elements(const onnxc_context *context, void *to, const void *from,
-                   uint64_t bytes);
-
 //===--- Collector.c ------------------------------------------------------===//
 
 // These surround a loop whose trips use the heap, and the second ends each
@@ -56,11 +52,6 @@ onnxc_routine onnxc_routine_padded_shape;
 onnxc_routine onnxc_routine_unbox_padded;
 // join(handles) -> handle [axis, whether that is a new one]
 onnxc_routine onnxc_routine_join;
-
-// A tensor in the heap, with its elements yet to be written. NULL if the run
-// has failed, which an absurd shape makes it do.
-tensor *new_tensor(onnxc_context *context, int64_t type, int64_t rank,
-                   const int64_t *shape);
 
 //===--- Serial.c ---------------------------------------------------------===//
 
@@ -117,25 +108,5 @@ onnxc_routine onnxc_routine_custom;
 onnxc_routine onnxc_routine_load;
 // rows(a streamed table[n, ...], i64 rows) -> those rows, which must exist
 onnxc_routine onnxc_routine_rows;
-
-//===--- Strings.c --------------------------------------------------------===//
-
-// A step of FNV-1a, for a hash that is kept less its basis and so starts at
-// zero.
-static inline uint64_t hash_byte(uint64_t hash, char byte) {
-  const uint64_t basis = 0xcbf29ce484222325, prime = 0x100000001b3;
-  return ((hash + basis) ^ (unsigned char)byte) * prime - basis;
-}
-// The number of a string, of which the heap keeps a copy.
-uint64_t number_string(onnxc_context *context, onnxc_string text);
-// Frees a number. False if it must stay taken, and its text with it.
-bool forget_string(onnxc_context *context, uint64_t number);
-onnxc_string text_of(const onnxc_context *context, uint64_t number);
-// These convert `count` elements between the two forms.
-void number_strings(onnxc_context *context, const onnxc_string *texts,
-                    int64_t count, uint64_t *numbers);
-void texts_of(const onnxc_context *context, const uint64_t *numbers,
-              int64_t count, onnxc_string *texts);
-int compare_texts(onnxc_string a, onnxc_string b);
 
 #endif

@@ -1,6 +1,15 @@
 // One run: check the inputs, work out the sizes, find the memory, and go.
 
+#include "Run.h"
+
+#include "Budget.h"
+#include "Dynamic.h"
+#include "Launch.h"
+#include "Message.h"
+#include "State.h"
 #include "Steps.h"
+#include "Types.h"
+#include "WeightsFile.h"
 
 // The size steps have checked that no such product overflows.
 static uint64_t tensor_bytes(const onnxc_value *tensor) {

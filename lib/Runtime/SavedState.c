@@ -5,7 +5,12 @@
 // zero for a new state. Each tensor is its type, its rank, its shape and its
 // elements in row-major order. Version 1 lacks the two hashes.
 
-#include "Routines.h"
+#include "SavedState.h"
+
+#include "Message.h"
+#include "State.h"
+#include "Strings.h"
+#include "Types.h"
 
 enum { VERSION = 2 };
 static const char magic[8] = {'o', 'n', 'n', 'x', 'c', 's', 't', 'a'};

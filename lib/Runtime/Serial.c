@@ -1,6 +1,9 @@
 // Routines on numbers.
 
+#include "Memory.h"
 #include "Routines.h"
+#include "Strings.h"
+#include "System.h"
 
 //===--- Sorting ----------------------------------------------------------===//
 

@@ -4,7 +4,11 @@
 // other state. So a run that fails has changed nothing. One that succeeds
 // commits: the state takes its new sizes, and each pair of buffers swaps.
 
-#include "Runtime.h"
+#include "State.h"
+
+#include "Memory.h"
+#include "Message.h"
+#include "Types.h"
 
 static bool is_cache(int32_t i) {
   return onnxc_program.state.buffers[i].offsets[0] ==

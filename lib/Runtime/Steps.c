@@ -1,7 +1,11 @@
 #include "Steps.h"
 
+#include "Dynamic.h"
+#include "Launch.h"
+#include "Message.h"
 #include "Routines.h"
 #include "Sizes.h"
+#include "Weights.h"
 
 // One walk over the steps.
 typedef struct walk {

@@ -4,7 +4,12 @@
 // string has that, it is the next that is free. The model's constants come
 // first, so theirs are as the compiler assumed.
 
-#include "Routines.h"
+#include "Strings.h"
+
+#include "Dynamic.h"
+#include "HeapObjects.h"
+#include "Memory.h"
+#include "Message.h"
 
 // Open addressing; an entry with no text is free.
 typedef struct string_table {

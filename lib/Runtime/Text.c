@@ -1,6 +1,10 @@
 // Routines on the text of strings.
 
+#include "HeapObjects.h"
+#include "Memory.h"
 #include "Routines.h"
+#include "Strings.h"
+#include "System.h"
 
 // Whether a loop over so many elements goes on to this one.
 static bool reaches(const routine_call *call, int64_t index, int64_t count) {

@@ -1,6 +1,6 @@
 // The element types and the kinds of values.
 
-#include "Runtime.h"
+#include "Types.h"
 
 static const struct {
   const char *name;

@@ -4,7 +4,14 @@
 // address is its offset.
 
 #include "Weights.h"
+
+#include "Memory.h"
+#include "Message.h"
 #include "Routines.h"
+#include "System.h"
+#include "Types.h"
+#include "WeightsFile.h"
+#include "WeightsHashes.h"
 
 bool open_weights(onnxc_context *context) {
   const onnxc_options *options = &context->options;

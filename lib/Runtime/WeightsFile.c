@@ -1,6 +1,9 @@
 // Finds the file of external weights, and notices when it changes.
 
-#include "Weights.h"
+#include "WeightsFile.h"
+
+#include "Message.h"
+#include "System.h"
 
 // How the file's first page starts.
 typedef struct weights_header {
@@ -8,6 +11,12 @@ typedef struct weights_header {
   uint64_t version, bytes, identity;
 } weights_header;
 enum { WEIGHTS_VERSION = 1 };
+
+void forget_blocks(onnxc_context *context) {
+  for (uint64_t i = 0; i < block_words(); ++i)
+    atomic_store_explicit(&context->weights_checks->is_block_sound[i], 0,
+                          memory_order_relaxed);
+}
 
 static bool check_header(onnxc_context *context, const char *name,
                          const weights_header *header, uint64_t size) {

@@ -1,6 +1,9 @@
 // Checks each block of external weights when a context first uses it.
 
-#include "Weights.h"
+#include "WeightsHashes.h"
+
+#include "Message.h"
+#include "WeightsFile.h"
 
 enum { PAGE_BYTES = 4096 };
 
@@ -85,10 +88,4 @@ void check_blocks(onnxc_context *context, const char *content, uint64_t offset,
     else if (!(word >> block % 32 & 1))
       check_block(context, block, content, offset, end);
   }
-}
-
-void forget_blocks(onnxc_context *context) {
-  for (uint64_t i = 0; i < block_words(); ++i)
-    atomic_store_explicit(&context->weights_checks->is_block_sound[i], 0,
-                          memory_order_relaxed);
 }

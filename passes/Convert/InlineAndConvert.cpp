@@ -3,7 +3,7 @@
 #include "passes/Convert/Repair.h"
 #include "passes/Convert/Steps.h"
 #include "passes/Environment.h"
-#include "passes/Lower/Coverage.h"
+#include "passes/Lower/Walk.h"
 #include "passes/Passes.h"
 
 namespace onnxc {

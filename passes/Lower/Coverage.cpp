@@ -1,5 +1,5 @@
 #include "passes/Lower/Coverage.h"
-#include "passes/Lower/Microsoft/Microsoft.h"
+#include "passes/Lower/Families.h"
 #include "passes/Lower/Walk.h"
 
 namespace onnxc::lower {
@@ -48,10 +48,6 @@ std::pair<const Rule *, const Family *> findRule(onnx::Schema schema) {
     return all;
   }();
   return rules.lookup({schema.domain(), schema.name()});
-}
-
-bool hasLowering(onnx::Schema schema) {
-  return findRule(schema).first || Walk::findControlFlow(schema);
 }
 
 /// What the standard's own functions cannot do.

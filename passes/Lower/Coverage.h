@@ -6,9 +6,6 @@
 
 namespace onnxc::lower {
 
-/// Whether a node of this definition is lowered without a function's body.
-bool hasLowering(onnx::Schema schema);
-
 struct Coverage {
   StringRef domain, name;
   /// "lowered", "expanded" from its schema's body, "converted" to a newer op,

@@ -12,8 +12,9 @@ extern const Family castOps, constantOps, containerOps, einsumOps, imageOps,
     randomOps, recurrentOps, reductionOps, resizeOps, scatterOps, selectionOps,
     signalOps, stringOps, viewOps, windowOps;
 extern const Family encoderOps, linearModelOps, treeOps;
-extern const Family blockQuantizedOps, decoderOps, expertOps, fusedOps,
-    quantizedOps, transformerOps;
+extern const Family blockQuantizedOps, decoderOps, expertOps, fusedOps, gateOps,
+    linearAttentionOps, numericalOps, quantizedOps, rotaryOps, tokenOps,
+    transformerOps, variantOps;
 
 //===--- RunTimeAxes.cpp --------------------------------------------------===//
 

@@ -4,7 +4,6 @@
 
 #include "passes/Lower/Regex.h"
 #include "passes/Lower/RegexSyntax.h"
-#include "llvm/Support/Unicode.h"
 
 #include <map>
 #include <set>
@@ -14,19 +13,6 @@ namespace onnxc::lower {
 using regex::Anchor;
 using regex::CharSet;
 using regex::Pattern;
-
-ArrayRef<std::pair<int32_t, int32_t>> caseFoldings() {
-  static const auto foldings = [] {
-    constexpr int32_t lastWithCase = 0x1ffff;
-    std::vector<std::pair<int32_t, int32_t>> all;
-    for (int32_t letter = 0; letter <= lastWithCase; ++letter)
-      if (int32_t folded = llvm::sys::unicode::foldCharSimple(letter);
-          folded != letter)
-        all.emplace_back(letter, folded);
-    return all;
-  }();
-  return foldings;
-}
 
 namespace {
 

@@ -10,7 +10,4 @@ namespace onnxc::lower {
 /// them. Throws if the pattern is not valid, or they would be enormous.
 SmallVector<Expr> automatonFor(const Node &n, StringRef pattern);
 
-/// Each letter that has another case, with the one that it folds to, ascending.
-ArrayRef<std::pair<int32_t, int32_t>> caseFoldings();
-
 } // namespace onnxc::lower

@@ -1,13 +1,26 @@
 #include "passes/Lower/RegexSyntax.h"
 #include "lib/Support/Error.h"
-#include "passes/Lower/Regex.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/ConvertUTF.h"
 #include "llvm/Support/SaveAndRestore.h"
+#include "llvm/Support/Unicode.h"
 
 namespace onnxc::lower::regex {
 
 //===--- Sets -------------------------------------------------------------===//
+
+ArrayRef<std::pair<int32_t, int32_t>> caseFoldings() {
+  static const auto foldings = [] {
+    constexpr int32_t lastWithCase = 0x1ffff;
+    std::vector<std::pair<int32_t, int32_t>> all;
+    for (int32_t letter = 0; letter <= lastWithCase; ++letter)
+      if (int32_t folded = llvm::sys::unicode::foldCharSimple(letter);
+          folded != letter)
+        all.emplace_back(letter, folded);
+    return all;
+  }();
+  return foldings;
+}
 
 CharSet CharSet::ranges(StringRef ends) {
   CharSet set;

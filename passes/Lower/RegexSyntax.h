@@ -53,4 +53,7 @@ struct Pattern {
 
 Pattern parsePattern(StringRef text);
 
+/// Each letter that has another case, with the one that it folds to, ascending.
+ArrayRef<std::pair<int32_t, int32_t>> caseFoldings();
+
 } // namespace onnxc::lower::regex

@@ -3,6 +3,7 @@
 
 #include "passes/Lower/Families.h"
 #include "passes/Lower/Regex.h"
+#include "passes/Lower/RegexSyntax.h"
 
 namespace onnxc::lower {
 
@@ -34,7 +35,7 @@ static Results lowerStringSplit(Node &n) {
 /// at the usual distance, or else the nearest.
 static std::map<int32_t, int32_t> caseChanges(bool toUpper) {
   std::map<int32_t, int32_t> capitals, changes;
-  for (auto [letter, folded] : caseFoldings()) {
+  for (auto [letter, folded] : regex::caseFoldings()) {
     auto oddness = [&, folded = folded](int32_t capital) {
       return folded - capital == 'a' - 'A' ? 0 : std::abs(folded - capital);
     };
@@ -46,7 +47,7 @@ static std::map<int32_t, int32_t> caseChanges(bool toUpper) {
       changes[capital] = folded;
     else if (folded != U'ß') // Its capital is not in general use.
       changes[folded] = capital;
-  for (auto [letter, folded] : caseFoldings())
+  for (auto [letter, folded] : regex::caseFoldings())
     if (toUpper && capitals[folded] != letter)
       changes[letter] = capitals[folded];
   return changes;

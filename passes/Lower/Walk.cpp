@@ -1,7 +1,6 @@
 #include "passes/Lower/Walk.h"
 
 #include "lib/Support/ElementType.h"
-#include "passes/Lower/Coverage.h"
 #include "passes/Lower/Families.h"
 #include "passes/Lower/OpenRank.h"
 #include "passes/Lower/Rounding.h"
@@ -251,6 +250,10 @@ void Walk::replace(Operation *node, ValueRange outputs) {
     output.replaceAllUsesWith(value);
   firstVersions.erase(node);
   node->erase();
+}
+
+bool hasLowering(onnx::Schema schema) {
+  return findRule(schema).first || Walk::findControlFlow(schema);
 }
 
 bool Walk::visitNode(onnx::NodeOp node) {

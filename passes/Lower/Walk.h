@@ -174,6 +174,9 @@ private:
   int64_t unexamined = 0;
 };
 
+/// Whether a node of this definition is lowered without a function's body.
+bool hasLowering(onnx::Schema schema);
+
 /// Whether the result has the shape that all inputs broadcast to.
 bool broadcastsInputs(onnx::NodeOp node);
 

@@ -24,6 +24,7 @@ onnxc_layer(onnxcCPU USES onnxcTargetCommon SOURCES
   Strategies/MatMul.cpp
   Strategies/Rows.cpp
   Strategies/Serial.cpp
+  Strategies/Strategies.cpp
   Strategies/Tile.cpp
   Strategies/Tiles.cpp
   Strategies/Transpose.cpp

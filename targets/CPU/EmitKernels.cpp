@@ -9,7 +9,8 @@
 #include "mlir/IR/Threading.h"
 #include "targets/CPU/Kernel.h"
 #include "targets/CPU/Polls.h"
-#include "targets/CPU/Strategies/Strategies.h"
+#include "targets/CPU/Target.h"
+#include "targets/Common/Products.h"
 
 namespace onnxc::cpu {
 

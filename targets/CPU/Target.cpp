@@ -1,19 +1,12 @@
 #include "targets/CPU/Target.h"
 
-#include "targets/CPU/Strategies/Strategies.h"
-
 namespace onnxc::cpu {
 
 CpuTarget::CpuTarget(Machine machine, Filter isWanted,
                      ArrayRef<StrategyFactory> extra)
     : machine(std::move(machine)) {
-  for (auto create : {createMatMulTiles, createMatMulVector, createMatMulBytes,
-                      createBlockMatMulTiles, createConvTiles, createConvBytes,
-                      createConvWinograd, createConvDepthwise, createPoolLines,
-                      createAttentionTiles, createAttentionRows})
-    add(create(this->machine), isWanted);
-  for (const RowAlgorithm &algorithm : rowAlgorithms())
-    add(createRows(algorithm, this->machine), isWanted);
+  for (auto &strategy : builtInStrategies(this->machine))
+    add(std::move(strategy), isWanted);
   for (StrategyFactory create : extra)
     add(create(this->machine), isWanted);
 }

@@ -43,6 +43,15 @@ protected:
 
 using StrategyFactory = std::unique_ptr<CpuStrategy> (*)(const Machine &);
 
+/// Strategies/Strategies.cpp lists them.
+std::vector<std::unique_ptr<CpuStrategy>>
+builtInStrategies(const Machine &machine);
+
+/// The kernel for a body of general primitives alone.
+Work emitLoops(Kernel &kernel);
+/// The kernel of an op of the family graph::Serial.
+Work emitSerial(Kernel &kernel, Operation *op);
+
 class CpuTarget : public DeviceWith<CpuStrategy> {
 public:
   /// An op that is left with no strategy runs in its plain form.

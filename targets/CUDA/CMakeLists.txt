@@ -12,6 +12,7 @@ onnxc_layer(onnxcCUDA USES onnxcTargetCommon SOURCES
   Strategies/Rows.cpp
   Strategies/Serial.cpp
   Strategies/SharedMatrix.cpp
+  Strategies/Strategies.cpp
   Strategies/Tiles.cpp
   Strategies/Vector.cpp
   Target.cpp

@@ -5,7 +5,7 @@
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "targets/CUDA/Kernel.h"
-#include "targets/CUDA/Strategies/Strategies.h"
+#include "targets/CUDA/Target.h"
 #include "llvm/ADT/MapVector.h"
 
 namespace onnxc::cuda {

@@ -1,19 +1,12 @@
 #include "targets/CUDA/Target.h"
 
-#include "targets/CUDA/Strategies/Strategies.h"
-
 namespace onnxc::cuda {
 
 CudaTarget::CudaTarget(Gpu gpu, Filter isWanted,
                        ArrayRef<StrategyFactory> extra)
     : gpu(gpu) {
-  for (auto create :
-       {createMatMulTiles, createMatMulVector, createBlockMatMulTiles,
-        createBlockMatMulVector, createConvTiles, createConvDepthwise,
-        createAttentionTiles})
-    add(create(this->gpu), isWanted);
-  for (const RowAlgorithm &algorithm : rowAlgorithms())
-    add(createRows(algorithm, this->gpu), isWanted);
+  for (auto &strategy : builtInStrategies(this->gpu))
+    add(std::move(strategy), isWanted);
   for (StrategyFactory create : extra)
     add(create(this->gpu), isWanted);
 }

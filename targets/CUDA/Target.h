@@ -31,6 +31,15 @@ protected:
 
 using StrategyFactory = std::unique_ptr<CudaStrategy> (*)(const Gpu &);
 
+/// Strategies/Strategies.cpp lists them.
+std::vector<std::unique_ptr<CudaStrategy>> builtInStrategies(const Gpu &gpu);
+
+/// The kernels of the general primitives: with no anchor, with a reduction, and
+/// with an op of the family graph::Serial.
+Grid emitLoops(Kernel &k);
+Grid emitReduce(Kernel &k, graph::ReduceOp op);
+Grid emitSerial(Kernel &k, Operation *op);
+
 class CudaTarget : public DeviceWith<CudaStrategy> {
 public:
   explicit CudaTarget(Gpu gpu, Filter isWanted = nullptr,

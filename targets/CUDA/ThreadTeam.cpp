@@ -2,6 +2,7 @@
 
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "targets/Common/Formula.h"
+#include "targets/Common/Math.h"
 
 namespace onnxc::cuda {
 

@@ -4,10 +4,14 @@
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Utils/StaticValueUtils.h"
 #include "mlir/IR/TypeUtilities.h"
-#include "targets/Common/Formula.h"
 #include "llvm/ADT/StringExtras.h"
 
 namespace onnxc {
+
+Type shapedLike(Type scalar, Value like) {
+  auto vector = dyn_cast<VectorType>(like.getType());
+  return vector ? vector.clone(scalar) : scalar;
+}
 
 //===--- Integers ---------------------------------------------------------===//
 
@@ -131,18 +135,6 @@ Ptr Ptr::operator+(const IntOperand &offset) const {
 
 Ptr Ptr::raw() const {
   return {emitter, address, isHalf(element) ? emitter->getI16Type() : element};
-}
-
-Value Ptr::fromRaw(Value bits) const {
-  return isHalf(element)
-             ? widenFloat({*emitter, bits}, cast<FloatType>(element))
-             : bits;
-}
-
-Value Ptr::toRaw(Value value) const {
-  return isHalf(element)
-             ? narrowFloat({*emitter, value}, cast<FloatType>(element))
-             : value;
 }
 
 Ptr Emitter::stackArray(Type element, int64_t count) {

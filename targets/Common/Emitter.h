@@ -22,6 +22,9 @@ namespace onnxc {
 class Emitter;
 struct IntOperand;
 
+/// `scalar`, or a vector of it if `like` is a vector.
+Type shapedLike(Type scalar, Value like);
+
 /// An i64, or the i1 result of a comparison. `/` and `%` are unsigned, so their
 /// operands must not be negative.
 class Int {

@@ -4,7 +4,7 @@
 
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/IR/TypeUtilities.h"
-#include "targets/Common/Math.h"
+#include "targets/Common/Emitter.h"
 
 namespace onnxc {
 

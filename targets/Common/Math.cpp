@@ -30,11 +30,6 @@ Type memoryType(Type element) {
   return registerType(element);
 }
 
-Type shapedLike(Type scalar, Value like) {
-  auto vector = dyn_cast<VectorType>(like.getType());
-  return vector ? vector.clone(scalar) : scalar;
-}
-
 Value emitNumber(Emitter &e, const Number &number, Type element) {
   if (isNarrowFloat(element))
     return e.integer(registerType(element),

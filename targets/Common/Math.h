@@ -15,9 +15,6 @@ Type registerType(Type element);
 /// The type of an element in memory, where it takes at least a byte.
 Type memoryType(Type element);
 
-/// `scalar`, or a vector of it if `like` is a vector.
-Type shapedLike(Type scalar, Value like);
-
 Value emitNumber(Emitter &e, const graph::Number &number, Type element);
 Value emitPointwise(Emitter &e, Operation *op, ValueRange operands);
 /// The value that changes nothing when it is combined with another.

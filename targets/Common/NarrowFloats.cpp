@@ -1,6 +1,7 @@
 // Conversions of the floats that have fewer than 32 bits. Registers hold those
 // as integers, and one pair of functions serves all their formats.
 
+#include "lib/Support/ElementType.h"
 #include "targets/Common/Formula.h"
 
 #include <cmath>
@@ -95,6 +96,18 @@ Formula narrowFloat(Formula x, FloatType to) {
     sign = sign.unless(code.equals(0), 0);
   return (code | sign)
       .to<arith::TruncIOp>(x.emitter().getIntegerType(narrow.width));
+}
+
+Value Ptr::fromRaw(Value bits) const {
+  return isHalf(element)
+             ? widenFloat({*emitter, bits}, cast<FloatType>(element))
+             : bits;
+}
+
+Value Ptr::toRaw(Value value) const {
+  return isHalf(element)
+             ? narrowFloat({*emitter, value}, cast<FloatType>(element))
+             : value;
 }
 
 } // namespace onnxc

@@ -5,7 +5,7 @@
 #include "lib/Artifact/Output.h"
 #include "lib/Config/JsonFile.h"
 #include "lib/Import/File.h"
-#include "lib/Import/Import.h"
+#include "lib/Import/ModelFile.h"
 #include "llvm/Support/Process.h"
 #include "llvm/Support/Program.h"
 

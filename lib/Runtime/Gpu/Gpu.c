@@ -2,7 +2,10 @@
 // primary context is current only during a call, so the caller's own is left as
 // it was.
 
-#include "Gpu.h"
+#include "GpuDriver.h"
+#include "GpuSteps.h"
+#include "Memory.h"
+#include "Message.h"
 
 enum { STREAM_NON_BLOCKING = 1 };
 

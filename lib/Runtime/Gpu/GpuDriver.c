@@ -1,7 +1,11 @@
 // The driver, and the code and the weights that stay on a device while any
 // context uses it.
 
-#include "Gpu.h"
+#include "GpuDriver.h"
+
+#include "Message.h"
+#include "System.h"
+#include "Weights.h"
 
 enum {
   ERROR_OUT_OF_MEMORY = 2,

@@ -1,7 +1,12 @@
 // The steps of a run on the GPU. All go to one stream, which the host waits for
 // only where it needs a result.
 
-#include "Gpu.h"
+#include "GpuSteps.h"
+
+#include "Dynamic.h"
+#include "GpuDriver.h"
+#include "Launch.h"
+#include "Message.h"
 #include "Steps.h"
 
 enum { CAPTURE_THREAD_LOCAL = 1, MAX_PARAMETERS = 512, VECTOR_BYTES = 16 };

@@ -3,6 +3,7 @@
 // model that needs it.
 
 #include "Runtime.h"
+#include "System.h"
 
 // With no heap there is the program's reserve, which holds one context and its
 // state. It is free again once all that was taken from it has come back.

@@ -2,7 +2,7 @@
 // rather than included, so that building an artifact needs no system headers.
 // lib/Artifact/Link.cpp lists the same functions, with their symbol versions.
 
-#include "Runtime.h"
+#include "System.h"
 
 struct timespec {
   long seconds, nanoseconds;

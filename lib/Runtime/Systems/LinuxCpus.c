@@ -2,6 +2,7 @@
 // mask, but no more than the quota of its cgroup, or of any above it, pays for.
 
 #include "Runtime.h"
+#include "System.h"
 
 int sched_getaffinity(int process, size_t bytes, void *mask);
 

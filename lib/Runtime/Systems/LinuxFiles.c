@@ -2,6 +2,7 @@
 // more of the C library.
 
 #include "Runtime.h"
+#include "System.h"
 
 typedef struct code_origin { // Dl_info
   const char *path;

@@ -1,4 +1,4 @@
-// The families of com.microsoft, and what one offers to the others. Where ONNX
+// What one family of com.microsoft offers to the others. Where ONNX
 // Runtime's documents and its CPU provider differ, they follow the provider.
 
 #pragma once
@@ -6,9 +6,6 @@
 #include "passes/Lower/Families.h"
 
 namespace onnxc::lower {
-
-extern const Family gateOps, linearAttentionOps, numericalOps, rotaryOps,
-    tokenOps, variantOps;
 
 /// Refuses a node that gives any of the inputs from `first` to before `end`.
 inline void refuseInputs(const Node &n, size_t first, size_t end,

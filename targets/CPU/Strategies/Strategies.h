@@ -22,9 +22,4 @@ std::unique_ptr<CpuStrategy> createAttentionRows(const Machine &machine);
 std::unique_ptr<CpuStrategy> createRows(const RowAlgorithm &algorithm,
                                         const Machine &machine);
 
-/// The kernel for a body of general primitives alone.
-Work emitLoops(Kernel &kernel);
-/// The kernel of an op of the family graph::Serial.
-Work emitSerial(Kernel &kernel, Operation *op);
-
 } // namespace onnxc::cpu

@@ -18,10 +18,4 @@ std::unique_ptr<CudaStrategy> createAttentionTiles(const Gpu &gpu);
 std::unique_ptr<CudaStrategy> createRows(const RowAlgorithm &algorithm,
                                          const Gpu &gpu);
 
-/// The kernels of the general primitives: with no anchor, with a reduction, and
-/// with an op of the family graph::Serial.
-Grid emitLoops(Kernel &k);
-Grid emitReduce(Kernel &k, graph::ReduceOp op);
-Grid emitSerial(Kernel &k, Operation *op);
-
 } // namespace onnxc::cuda

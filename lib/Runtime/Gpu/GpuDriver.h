@@ -1,8 +1,8 @@
-// What the runtime's files for a GPU share. They need only NVIDIA's driver,
-// which is loaded when the first context is made, and declared here.
+// NVIDIA's driver, and what a context holds on a GPU. The driver is loaded when
+// the first context is made, so its functions are declared here.
 
-#ifndef ONNXC_GPU_H
-#define ONNXC_GPU_H
+#ifndef ONNXC_GPU_DRIVER_H
+#define ONNXC_GPU_DRIVER_H
 
 #include "Runtime.h"
 
@@ -83,20 +83,11 @@ typedef struct gpu {
   uint64_t *signature;
 } gpu;
 
-//===--- GpuDriver.c ------------------------------------------------------===//
-
 bool succeeded(onnxc_context *context, int result, const char *symbol);
 // Finds the driver and the device, and retains its primary context.
 bool connect(onnxc_context *context);
 // These need that context to be current, and the stream.
 bool join_residents(onnxc_context *context);
 void leave_residents(onnxc_context *context);
-
-//===--- GpuSteps.c -------------------------------------------------------===//
-
-// Gives a block on the device this size, within the budget.
-bool resize_on_gpu(onnxc_context *context, block *block, uint64_t bytes);
-// Runs the model's steps, and leaves their work in the stream.
-void run_steps_with_gpu(onnxc_context *context);
 
 #endif
