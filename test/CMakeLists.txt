@@ -10,7 +10,7 @@ add_executable(onnxc-unit-tests
   Targets/CPU/MicrokernelTest.cpp
   Targets/CPU/StrengthReductionTest.cpp)
 onnxc_use_settings(onnxc-unit-tests)
-target_link_libraries(onnxc-unit-tests PRIVATE onnxcArtifact onnxcCPU onnxcImport Catch2::Catch2WithMain)
+target_link_libraries(onnxc-unit-tests PRIVATE onnxc_internals Catch2::Catch2WithMain)
 add_subdirectory(Fuzz)
 add_subdirectory(StandIn)
 
@@ -21,6 +21,8 @@ config.test_exec_root = "@CMAKE_CURRENT_BINARY_DIR@"
 config.tool_folders = ["@PROJECT_BINARY_DIR@/bin", "@LLVM_TOOLS_BINARY_DIR@/../libexec/llvm"]
 lit_config.load_config(config, "@CMAKE_CURRENT_SOURCE_DIR@/lit.cfg.py")
 ]])
+
+include(Suites.cmake)
 
 # The headers that the C programs among the tests and examples include, for clang-tidy.
 add_custom_target(onnxc_model_headers)
@@ -38,7 +40,7 @@ endforeach()
 add_custom_command(TARGET onnxc_model_headers POST_BUILD
   COMMAND onnxc compile ${CMAKE_CURRENT_SOURCE_DIR}/Runtime/doubler.onnxtxt -o ${PROJECT_BINARY_DIR}/headers/m.o
   COMMAND ${CMAKE_COMMAND} -E env PYTHONPATH=${PROJECT_BINARY_DIR}/python:${CMAKE_CURRENT_SOURCE_DIR}/Models
-          ${LLVM_TOOLS_BINARY_DIR}/python -c "import decoders, onnx; onnx.save(decoders.decoder('grouped'), 'decoder.onnx')"
+          ${Python3_EXECUTABLE} -c "import decoders, onnx; onnx.save(decoders.decoder('grouped'), 'decoder.onnx')"
   COMMAND onnxc compile decoder.onnx --state=auto --dim=batch=1..3 --dim=past=0..40
           -o ${PROJECT_BINARY_DIR}/headers/decoder.o
   VERBATIM)

@@ -14,7 +14,7 @@ add_executable(onnxc
   onnxc/Tune.cpp
   onnxc/Verify.cpp)
 onnxc_use_settings(onnxc)
-target_link_libraries(onnxc PRIVATE onnxcCompiler CLI11::CLI11 spdlog::spdlog)
+target_link_libraries(onnxc PRIVATE onnxc_internals CLI11::CLI11 spdlog::spdlog)
 set_source_files_properties(onnxc/OnnxRuntime.cpp PROPERTIES
   COMPILE_OPTIONS "--embed-dir=${PROJECT_SOURCE_DIR};-Wno-c23-extensions"
   OBJECT_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/onnxc/run_onnxruntime.py
@@ -22,4 +22,4 @@ set_source_files_properties(onnxc/OnnxRuntime.cpp PROPERTIES
 
 add_executable(onnxc-opt onnxc-opt/Main.cpp)
 onnxc_use_settings(onnxc-opt)
-target_link_libraries(onnxc-opt PRIVATE onnxcCompiler MLIROptLib)
+target_link_libraries(onnxc-opt PRIVATE onnxc_internals)

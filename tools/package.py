@@ -1,4 +1,7 @@
-"""Lays out an installation that needs nothing but glibc, and packs it. `tools/dev` starts it."""
+"""Makes an installation that needs nothing but glibc, and packs it. `tools/dev` starts it.
+
+To what `cmake --install` gives, it adds the toolchain's shared libraries and their licences.
+"""
 
 import argparse
 import json
@@ -14,12 +17,15 @@ ROOT = Path(__file__).resolve().parents[1]
 PATCHELF = Path(sys.executable).with_name("patchelf")
 PRIVATE = "lib/onnxc"
 """Where no other program finds them, since one of the libraries is libstdc++."""
+LINKED_IN = ("cli11", "lld", "llvmdev", "mlir")
+"""The packages whose code is in onnxc's own binaries."""
 
 
-def libraries_of(program: Path, owners: list[Path]) -> list[Path]:
+def libraries_of(program: Path, toolchain: Path) -> list[Path]:
+    """The shared libraries that the program loads from the toolchain."""
     listing = subprocess.check_output(["ldd", program], text=True)
     found = map(Path, re.findall(r"=> (.*) \(0x", listing))
-    return [path for path in found if any(map(path.resolve().is_relative_to, owners))]
+    return [path for path in found if path.resolve().is_relative_to(toolchain)]
 
 
 def write_notice(toolchain: Path, libraries: list[Path], manual: Path) -> None:
@@ -28,7 +34,7 @@ def write_notice(toolchain: Path, libraries: list[Path], manual: Path) -> None:
     for record in sorted((toolchain / "conda-meta").glob("*.json")):
         package = json.loads(record.read_text())
         owns = any(toolchain / file in files for file in package["files"])
-        if owns or package["name"] in ("lld", "cli11"):  # Those are linked in.
+        if owns or package["name"] in LINKED_IN:
             lines.append(f"{package['name']} {package['version']}: {package['license']}\n")
             texts = Path(package.get("extracted_package_dir", ""), "info/licenses")
             if texts.is_dir():
@@ -45,24 +51,26 @@ def unlink_source(page: Path) -> None:
     page.write_text(re.sub(r"\[([^][]*)\]\((?!http)([^)#]+)[^)]*\)", keep, page.read_text()))
 
 
-def install(build: Path, toolchain: Path, prefix: Path) -> None:
-    def place(source: Path, folder: str, search_path: str) -> None:
-        copy = prefix / folder / source.name
-        copy.parent.mkdir(parents=True, exist_ok=True)
-        copy.unlink(missing_ok=True)
-        subprocess.run([toolchain / "bin/llvm-strip", "-S", source, "-o", copy], check=True)
-        subprocess.run([PATCHELF, "--force-rpath", "--set-rpath", search_path, copy], check=True)
+def set_search_path(binary: Path, path: str) -> None:
+    subprocess.run([PATCHELF, "--force-rpath", "--set-rpath", path, binary], check=True)
 
-    libraries = libraries_of(build / "bin/onnxc", [build, toolchain])
+
+def install(build: Path, toolchain: Path, prefix: Path) -> None:
+    for component in "compiler", "manual":
+        options = ["--prefix", str(prefix), "--component", component, "--strip"]
+        subprocess.check_output([toolchain / "bin/cmake", "--install", build, *options])
+    set_search_path(prefix / "bin/onnxc", f"$ORIGIN/../lib:$ORIGIN/../{PRIVATE}")
+    set_search_path((prefix / "lib/libonnxc.so").resolve(), f"$ORIGIN/../{PRIVATE}")
+
+    libraries = libraries_of(build / "bin/onnxc", toolchain)
     shutil.rmtree(prefix / PRIVATE, ignore_errors=True)
-    place(build / "bin/onnxc", "bin", f"$ORIGIN/../{PRIVATE}")
+    (prefix / PRIVATE).mkdir()
     for library in libraries:
-        place(library, PRIVATE, "$ORIGIN")
-    for folder in "include/onnxc", "lib/cmake/onnxc":
-        shutil.copytree(build / folder, prefix / folder, dirs_exist_ok=True)
+        copy = prefix / PRIVATE / library.name
+        subprocess.run([toolchain / "bin/llvm-strip", "-S", library, "-o", copy], check=True)
+        set_search_path(copy, "$ORIGIN")
+
     manual = prefix / "share/doc/onnxc"
-    shutil.copytree(ROOT / "docs", manual / "docs", dirs_exist_ok=True)
-    shutil.copy(ROOT / "README.md", manual)
     for page in manual / "README.md", *manual.glob("docs/*.md"):
         unlink_source(page)
     write_notice(toolchain, libraries, manual)
@@ -70,12 +78,8 @@ def install(build: Path, toolchain: Path, prefix: Path) -> None:
 
 def oldest_glibc(prefix: Path, toolchain: Path) -> int:
     """Its minor version."""
-    command: list[Path | str] = [
-        toolchain / "bin/llvm-readelf",
-        "-V",
-        *(prefix / PRIVATE).iterdir(),
-    ]
-    listing = subprocess.check_output([*command, prefix / "bin/onnxc"], text=True)
+    binaries = [prefix / "bin/onnxc", prefix / "lib/libonnxc.so", *(prefix / PRIVATE).iterdir()]
+    listing = subprocess.check_output([toolchain / "bin/llvm-readelf", "-V", *binaries], text=True)
     return max(map(int, re.findall(r"GLIBC_2\.(\d+)", listing)))
 
 
@@ -83,6 +87,7 @@ def write_wheel(build: Path, prefix: Path, version: str, glibc: int, output: Pat
     """It takes the installation."""
     tree = prefix.with_name("wheel")
     shutil.copytree(build / "python", tree, ignore=shutil.ignore_patterns("__pycache__"))
+    (prefix / "lib/libonnxc.so").unlink()  # A wheel has no links, and would hold a second copy.
     prefix.rename(tree / "onnxc/_prefix")
     info = tree / f"onnxc-{version}.dist-info"
     info.mkdir()

@@ -1,4 +1,4 @@
-onnxc_layer(onnxcArtifact USES onnxcReport HIDES lldELF lldCommon SOURCES
+onnxc_layer(onnxcArtifact USES onnxcReport SOURCES
   Code.cpp
   ConstantData.cpp
   Cubin.cpp

@@ -1,4 +1,4 @@
-onnxc_layer(onnxcConfig USES onnxcCPU onnxcCUDA onnxcImport HIDES ${CMAKE_DL_LIBS} SOURCES
+onnxc_layer(onnxcConfig USES onnxcCPU onnxcCUDA onnxcImport SOURCES
   JsonFile.cpp
   MemoryProfile.cpp
   Plugins.cpp

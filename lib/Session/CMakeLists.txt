@@ -1,3 +1,3 @@
-onnxc_layer(onnxcSession USES onnxcArtifact HIDES ${CMAKE_DL_LIBS} SOURCES
+onnxc_layer(onnxcSession USES onnxcArtifact ${CMAKE_DL_LIBS} SOURCES
   Artifact.cpp
   Session.cpp)

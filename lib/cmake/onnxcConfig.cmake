@@ -1,15 +1,18 @@
-# Defines the executable onnxc::onnxc, and the functions that docs/cmake.md describes.
+# Defines the executable onnxc::onnxc, the library onnxc::compiler, and the functions that
+# docs/cmake.md describes.
 
 if(CMAKE_VERSION VERSION_LESS 3.21)
   message(FATAL_ERROR "onnxc needs CMake 3.21 or later")
 endif()
 
 if(NOT TARGET onnxc::onnxc)
-  get_filename_component(_onnxc_prefix "${CMAKE_CURRENT_LIST_DIR}/../../.." ABSOLUTE)
-  add_executable(onnxc::onnxc IMPORTED GLOBAL)
-  set_target_properties(onnxc::onnxc PROPERTIES
-    IMPORTED_LOCATION "${_onnxc_prefix}/bin/onnxc" ONNXC_INCLUDE "${_onnxc_prefix}/include")
-  unset(_onnxc_prefix)
+  include("${CMAKE_CURRENT_LIST_DIR}/onnxcTargets.cmake")
+  set_target_properties(onnxc::onnxc onnxc::headers PROPERTIES IMPORTED_GLOBAL TRUE)
+  # The library runs on the machine that builds.
+  if(NOT CMAKE_CROSSCOMPILING)
+    include("${CMAKE_CURRENT_LIST_DIR}/onnxcLibraryTargets.cmake")
+    set_target_properties(onnxc::compiler PROPERTIES IMPORTED_GLOBAL TRUE)
+  endif()
 endif()
 
 cmake_policy(PUSH)

@@ -1,7 +1,7 @@
 # In the ordinary build it has no coverage to go by; `tools/dev fuzz` has one with ONNXC_SANITIZE.
 add_executable(onnxc-fuzz Fuzz.cpp MutateModel.cpp fuzzed.o)
 onnxc_use_settings(onnxc-fuzz)
-target_link_libraries(onnxc-fuzz PRIVATE onnxcCompiler)
+target_link_libraries(onnxc-fuzz PRIVATE onnxc_internals)
 target_link_options(onnxc-fuzz PRIVATE -fsanitize=fuzzer)
 set_source_files_properties(Fuzz.cpp PROPERTIES
   COMPILE_DEFINITIONS ONNXC_FUZZED_WEIGHTS="${CMAKE_CURRENT_BINARY_DIR}/fuzzed.weights")

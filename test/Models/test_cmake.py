@@ -3,13 +3,15 @@
 import os
 import re
 import shutil
+import subprocess
+import sys
 
 import numpy as np
 import onnx
 import pytest
 
 import onnxc
-from harness import ROOT, TOOLS, graph, noise
+from harness import BUILD, ROOT, TOOLS, graph, noise
 from projects import Project
 
 GENERATORS = ["Ninja", "Ninja Multi-Config"] + ["Unix Makefiles"] * bool(shutil.which("make"))
@@ -35,6 +37,32 @@ def program(project, name):
     return found
 
 
+@pytest.fixture(scope="module")
+def installed(tmp_path_factory):
+    prefix = tmp_path_factory.mktemp("installed")
+    subprocess.check_output([TOOLS / "cmake", "--install", BUILD, "--prefix", prefix])
+    yield prefix
+    shutil.rmtree(prefix)
+
+
+def test_a_program_links_the_installed_library(tmp_path, installed):
+    project = Project.example("library", tmp_path, prefix=installed)
+    project.configure(f"-DCMAKE_CXX_COMPILER={TOOLS / 'clang++'}")
+    project.build()
+    precompile, artifact = program(project, "precompile"), tmp_path / "m.so"
+    assert "launches for" in project.run(precompile, "../demo/strokes.onnxtxt", artifact)
+    image = np.eye(5, dtype=np.float32)[None, None]
+    assert onnxc.Session(artifact).run(None, {"image": image})[0].argmax() == 2
+    assert "absent.onnx" in project.run(precompile, "absent.onnx", artifact, status=1)
+
+
+def test_the_installed_python_package_finds_its_compiler(installed):
+    [packages] = installed.glob("lib/python*/site-packages")
+    command = [sys.executable, "-c", "import onnxc; print(onnxc.prefix())"]
+    found = subprocess.check_output(command, env={"PYTHONPATH": str(packages)}, text=True)
+    assert found == f"{installed}\n"
+
+
 @pytest.mark.one_quick_case
 @pytest.mark.parametrize("example", ["demo", "two_models"])
 def test_the_examples(tmp_path, example):
@@ -46,23 +74,17 @@ def test_the_examples(tmp_path, example):
 
 
 @pytest.mark.parametrize("generator", GENERATORS)
-def test_a_model_is_compiled_again_only_when_a_source_changes(tmp_path, generator):
+def test_a_model_is_compiled_again_only_when_a_source_changes(tmp_path, installed, generator):
     folder = write_model(tmp_path / "a b", save_as_external_data=True, location="my data")
     (folder / "tuning.json").write_text('{"version": 1, "records": []}')
-    prefix = tmp_path / "prefix"
-    for part in "lib/cmake", "include":
-        shutil.copytree(onnxc.prefix() / part, prefix / part)
-    (prefix / "bin").mkdir()
-    (prefix / "bin/onnxc").write_text(f'#!/bin/sh\nexec "{onnxc.prefix()}/bin/onnxc" "$@"\n')
-    (prefix / "bin/onnxc").chmod(0o755)
     commands = """onnxc_add_model(m MODEL "my model.onnx" TUNING tuning.json WEIGHTS external)
         add_executable(app main.c)
         target_link_libraries(app PRIVATE m)"""
-    project = Project.written(folder, FIND + commands, generator=generator, prefix=prefix)
+    project = Project.written(folder, FIND + commands, generator=generator, prefix=installed)
     project.configure()
     assert project.build()
     project.run(program(project, "app"))
-    for source in "my model.onnx", "my data", "tuning.json", prefix / "bin/onnxc":
+    for source in "my model.onnx", "my data", "tuning.json", installed / "bin/onnxc":
         assert not project.build()
         os.utime(folder / source)
         assert project.build()
@@ -149,11 +171,13 @@ def test_a_mistake_is_reported_when_configuring(tmp_path, call, message):
 
 
 def test_each_flag_of_compile_has_a_keyword(shop):
-    flags = set(re.findall(r"^ +(?:-o, +)?--([\w-]+)", shop.cli("compile", "--help"), re.MULTILINE))
+    flags = set(
+        re.findall(r"^ +(?:-\w, +)?--([\w-]+)", shop.cli("compile", "--help"), re.MULTILINE)
+    )
     text = (ROOT / "lib/cmake/onnxcFlags.cmake").read_text()
     words = re.findall(r"[A-Z_]+", " ".join(re.findall(r"set\((?:s\w+|lists) ([^)]*)", text)))
     keywords = {word.lower().replace("_", "-") for word in words}
-    own = {"output", "name", "depfile", "check", "cpu", "link", "emit", "stop-after"}
+    own = {"help", "output", "name", "depfile", "check", "cpu", "link", "emit", "stop-after"}
     assert {flag for flag in flags if not {flag, flag + "s"} & keywords} == own
 
 

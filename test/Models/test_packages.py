@@ -7,6 +7,8 @@ import subprocess
 import sys
 import tarfile
 
+import pytest
+
 from harness import BUILD, ROOT, TOOLS
 from projects import EXAMPLES, Project
 
@@ -18,6 +20,9 @@ print(onnxc.Session("m.so").run(None, {"image": numpy.eye(5, dtype="f")[None, No
 """
 
 
+@pytest.mark.skipif(
+    not any(map(shutil.which, ["micromamba", "mamba", "conda"])), reason="tools/dev needs conda"
+)
 def test_each_package_works_alone(tmp_path):
     def output_of(*command, **environment):
         return subprocess.check_output(
@@ -28,11 +33,12 @@ def test_each_package_works_alone(tmp_path):
     shutil.copy(EXAMPLES / "demo/strokes.onnxtxt", tmp_path)
 
     [archive], [wheel] = (tmp_path.glob(f"dist/*.{kind}") for kind in ("tar.gz", "whl"))
+    assert wheel.stat().st_size < 70e6
     with tarfile.open(archive) as tar:
         tar.extractall(tmp_path / "some where", filter="data")
     [prefix] = (tmp_path / "some where").iterdir()
     manual = prefix / "share/doc/onnxc"
-    assert re.search(r"libllvm.*Apache", (manual / "NOTICE").read_text())
+    assert re.search(r"llvmdev.*Apache", (manual / "NOTICE").read_text())
     links = re.findall(r"\]\(([^)#]+)", (manual / "docs/architecture.md").read_text())
     assert links
     assert all((manual / "docs" / link).exists() for link in links)
@@ -45,6 +51,9 @@ def test_each_package_works_alone(tmp_path):
     project.configure()
     project.build()
     assert output_of(project.folder / "two_models") == "falling\n"
+
+    plugin = f"--plugin={BUILD}/lib/plugins/acme.so"
+    assert "matches -O0" in output_of(prefix / "bin/onnxc", "verify", "strokes.onnxtxt", plugin)
 
     site = str(tmp_path / "site")
     output_of(sys.executable, "-m", "pip", "install", "--no-deps", "--no-index", "-t", site, wheel)

@@ -29,6 +29,6 @@ target_link_libraries(onnxc-stand-in-tests PRIVATE onnxc-stand-in Catch2::Catch2
 foreach(target onnxc-stand-in onnxc-stand-in-tests)
   target_include_directories(${target} PRIVATE ${CMAKE_CURRENT_SOURCE_DIR}/../..)
   target_include_directories(${target} SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS})
-  target_compile_options(${target} PRIVATE -Wall -Wextra -Werror)
+  target_compile_options(${target} PRIVATE -Wall -Wextra ${ONNXC_WERROR})
   target_link_libraries(${target} PRIVATE LLVM)
 endforeach()

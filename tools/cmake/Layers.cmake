@@ -1,16 +1,18 @@
 # How the compiler's own libraries and tools are built.
 
+if(ONNXC_WARNINGS_AS_ERRORS)
+  set(ONNXC_WERROR -Werror)
+endif()
+
 # The settings that every C++ target shares, which lets them share one precompiled header too.
 add_library(onnxc_settings INTERFACE)
 target_include_directories(onnxc_settings INTERFACE ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
 target_include_directories(onnxc_settings SYSTEM INTERFACE ${PROJECT_BINARY_DIR} ${MLIR_INCLUDE_DIRS})
 target_compile_definitions(onnxc_settings INTERFACE ONNXC_VERSION="${PROJECT_VERSION}")
-target_compile_options(onnxc_settings INTERFACE -Wall -Wextra -Werror -fPIC
+target_compile_options(onnxc_settings INTERFACE -Wall -Wextra ${ONNXC_WERROR} -fPIC
   "SHELL:-Xclang -fno-pch-timestamp") # Or ccache could not reuse the precompiled header.
-target_link_libraries(onnxc_settings INTERFACE MLIR LLVM)
 
 # A sanitizer's own functions are in the executable, so with one a library has undefined symbols.
-option(ONNXC_SANITIZE "Check addresses and arithmetic, and count coverage for the fuzzers" OFF)
 if(ONNXC_SANITIZE)
   set(ONNXC_SANITIZERS -fsanitize=address,fuzzer-no-link -fno-sanitize-recover=all
     -fsanitize=array-bounds,float-cast-overflow,integer-divide-by-zero,shift,signed-integer-overflow)
@@ -41,23 +43,22 @@ function(onnxc_use_settings target)
   endforeach()
 endfunction()
 
-# onnxc_layer(NAME SOURCES file... [USES library...] [HIDES library...])
+# onnxc_layer(NAME SOURCES file... [USES library...])
 #
-# A layer is a shared library linked with -z defs, so a call into a layer that it does not reach
-# through USES fails to link. The libraries in HIDES are not passed on to the layers above.
+# The objects of all layers make up the compiler's library: see Library.cmake.
 function(onnxc_layer name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;USES;HIDES")
-  add_library(${name} SHARED ${arg_SOURCES})
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;USES")
+  add_library(${name} OBJECT ${arg_SOURCES})
   onnxc_use_settings(${name})
-  target_link_libraries(${name} PUBLIC ${arg_USES} PRIVATE ${arg_HIDES})
-  target_link_options(${name} PRIVATE ${ONNXC_ALL_DEFINED})
+  target_link_libraries(${name} PUBLIC ${arg_USES})
+  set_property(GLOBAL APPEND PROPERTY ONNXC_LAYERS ${name})
 endfunction()
 
 # onnxc_add_plugin(NAME file...) makes lib/plugins/NAME.so, for `onnxc compile --plugin`.
 function(onnxc_add_plugin name)
   add_library(${name} MODULE ${ARGN})
   onnxc_use_settings(${name})
-  target_link_libraries(${name} PRIVATE onnxcCPU onnxcCUDA)
+  target_link_libraries(${name} PRIVATE onnxc_internals)
   target_link_options(${name} PRIVATE ${ONNXC_ALL_DEFINED})
   set_target_properties(${name} PROPERTIES
     PREFIX "" LIBRARY_OUTPUT_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/plugins)

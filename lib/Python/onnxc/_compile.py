@@ -15,7 +15,8 @@ _ERRORS = {1: InvalidError, 2: InvalidError, 3: UnsupportedError, 4: OverBudgetE
 def prefix() -> Path:
     """The folder that has bin/onnxc and its CMake package, for CMAKE_PREFIX_PATH."""
     package = Path(__file__).resolve().parent
-    for folder in package / "_prefix", package.parents[1]:  # In a wheel, and in a build.
+    # A wheel holds the prefix. In a build or an installation, the prefix holds this package.
+    for folder in package / "_prefix", *package.parents[1:4]:
         if (folder / "bin/onnxc").is_file():
             return folder
     if found := shutil.which("onnxc"):
