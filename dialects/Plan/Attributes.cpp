@@ -1,4 +1,4 @@
-// Verifies the plan dialect's attributes, and where they stand.
+// Verifies the plan dialect's types and attributes, and where they stand.
 
 #include "dialects/Graph/Verify.h"
 #include "dialects/Plan/Verify.h"
@@ -6,6 +6,14 @@
 namespace onnxc::plan {
 
 using ErrorEmitter = function_ref<InFlightDiagnostic()>;
+
+LogicalResult BufferType::verify(ErrorEmitter emitError, graph::StoredShape,
+                                 Type elementType, DeviceAttr) {
+  if (!elementType.isIntOrFloat())
+    return emitError() << "a buffer should hold integers or floats, not "
+                       << elementType;
+  return success();
+}
 
 LogicalResult PanelsAttr::verify(ErrorEmitter emitError, int64_t, int64_t width,
                                  int64_t, bool) {

@@ -28,7 +28,8 @@ Lifetimes::Span Lifetimes::of(plan::AllocOp buffer) const {
             std::max(life.last, spans.lookup(op).last)};
   };
   llvm::for_each(users, cover);
-  // What is used both inside a loop and outside lives through all its trips.
+  // What is used both inside a loop and outside lives through all its
+  // iterations.
   DenseSet<Operation *> loops;
   for (Operation *user : users)
     for (auto loop = user->getParentOfType<plan::LoopOp>();

@@ -106,7 +106,7 @@ Size footprint(Value buffer);
 
 /// Whether the size of a buffer is known only while the model runs.
 inline bool isDynamic(Value buffer) {
-  return dependsOnData(tensorIn(buffer).getShape());
+  return dependsOnData(cast<BufferType>(buffer.getType()).getShape());
 }
 
 /// Whether an op is a step that takes time, and that a profile lists.

@@ -50,6 +50,7 @@ def Buffer : TypeDef<Plan_Dialect, "Buffer"> {
                         OptionalParameter<"DeviceAttr">:$device);
   let assemblyFormat =
       "`<` $shape `,` $elementType (`,` qualified($device)^)? `>`";
+  let genVerifyDecl = 1;
   let builders = [
     TypeBuilderWithInferredContext<(ins "graph::TensorType":$tensor,
                                         CArg<"DeviceAttr", "{}">:$device), [{

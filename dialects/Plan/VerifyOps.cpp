@@ -4,6 +4,8 @@
 #include "dialects/Plan/Verify.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 
+#include <map>
+
 namespace onnxc::plan {
 
 //===--- Groups and kernels -----------------------------------------------===//
@@ -47,6 +49,32 @@ LogicalResult GroupOp::verify() {
 
 LogicalResult CopyOp::verify() { return verifyOrder(*this, getOrder()); }
 
+/// The CPUs are numbered from zero. Each has one general function, and at most
+/// one fast path.
+static LogicalResult verifyEntries(KernelOp kernel, ArrayAttr entries) {
+  struct Count {
+    int64_t general = 0, fastPaths = 0;
+  };
+  std::map<int64_t, Count> byCpu{{0, {}}};
+  for (auto entry : entries.getAsRange<EntryAttr>()) {
+    Count &count = byCpu[entry.getCpu()];
+    ++(entry.getUnless() ? count.fastPaths : count.general);
+  }
+  int64_t expected = 0;
+  for (auto [cpu, count] : byCpu) {
+    if (cpu != expected)
+      return kernel.emitOpError("should have its next entries for CPU ")
+             << expected << ", not for CPU " << cpu;
+    if (count.general != 1 || count.fastPaths > 1)
+      return kernel.emitOpError(
+          formatv("should have 1 general entry and at most 1 fast path for "
+                  "CPU {0}, not {1} and {2}",
+                  cpu, count.general, count.fastPaths));
+    ++expected;
+  }
+  return success();
+}
+
 LogicalResult KernelOp::verify() {
   if (failed(verifyBody(*this)) ||
       failed(expectCount(*this, "layouts, for its arguments and its result",
@@ -65,7 +93,8 @@ LogicalResult KernelOp::verify() {
   }
   if (getLayout(getBody().getNumArguments()).getPanels())
     return emitOpError("should write its result with strides, not in panels");
-  return success();
+  ArrayAttr entries = getEntriesAttr();
+  return entries ? verifyEntries(*this, entries) : success();
 }
 
 //===--- Launches ---------------------------------------------------------===//

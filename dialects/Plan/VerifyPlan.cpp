@@ -4,6 +4,7 @@
 #include "dialects/Plan/Verify.h"
 #include "llvm/ADT/MapVector.h"
 #include "llvm/ADT/StringSet.h"
+#include "llvm/ADT/TypeSwitch.h"
 
 #include <map>
 #include <set>
@@ -31,7 +32,7 @@ private:
 
   /// What changes just before a step. Buffers are indices into `buffers`.
   struct Event {
-    SmallVector<size_t, 2> births, deaths;
+    SmallVector<size_t, 2> starting, ended;
     WorkspaceOp workspace;
   };
   std::map<int64_t, Event> events;
@@ -45,8 +46,8 @@ private:
 void ArenaVerifier::addBuffer(AllocOp buffer, Lifetimes::Span life) {
   if (life.last < life.first)
     return;
-  events[life.first].births.push_back(buffers.size());
-  events[life.last + 1].deaths.push_back(buffers.size());
+  events[life.first].starting.push_back(buffers.size());
+  events[life.last + 1].ended.push_back(buffers.size());
   buffers.push_back(buffer);
   for (Value below : buffer.getBelow())
     liesAbove.insert({buffer, below.getDefiningOp()});
@@ -70,12 +71,13 @@ LogicalResult ArenaVerifier::expectAbove(Operation *upper, size_t lower,
 LogicalResult ArenaVerifier::verify() const {
   std::set<size_t> alive;
   for (const auto &[step, event] : events) {
-    for (size_t buffer : event.deaths)
+    for (size_t buffer : event.ended)
       alive.erase(buffer);
-    alive.insert(event.births.begin(), event.births.end());
+    alive.insert(event.starting.begin(), event.starting.end());
 
     SmallVector<std::set<size_t>::iterator> haveNewNeighbour;
-    for (size_t buffer : llvm::concat<const size_t>(event.births, event.deaths))
+    for (size_t buffer :
+         llvm::concat<const size_t>(event.starting, event.ended))
       haveNewNeighbour.append({alive.find(buffer), alive.upper_bound(buffer)});
     for (auto upper : haveNewNeighbour)
       if (upper != alive.end() && upper != alive.begin() &&
@@ -157,15 +159,15 @@ static LogicalResult verifyWeights(func::FuncOp model) {
 
 /// The sizes that the host's program evaluates for a step.
 static Shape sizesUsedBy(Operation *op) {
-  if (auto launch = dyn_cast<LaunchOp>(op))
-    return Shape(launch.getOffsets());
-  if (auto call = dyn_cast<CallOp>(op))
-    return Shape(call.getOffsets());
-  if (auto workspace = dyn_cast<WorkspaceOp>(op))
-    return {workspace.getBytes()};
-  if (auto alloc = dyn_cast<AllocOp>(op))
-    return Shape(alloc.getType().getShape());
-  return {};
+  return TypeSwitch<Operation *, Shape>(op)
+      .Case<LaunchOp, DispatchOp, CallOp>(
+          [](auto launch) { return Shape(launch.getOffsets()); })
+      .Case<BindOp, BranchOp>([](auto read) { return Shape{read.getOffset()}; })
+      .Case([](LoopOp loop) { return Shape{loop.getLimit()}; })
+      .Case([](graph::AssignOp assign) { return Shape{assign.getValue()}; })
+      .Case([](WorkspaceOp workspace) { return Shape{workspace.getBytes()}; })
+      .Case([](AllocOp alloc) { return Shape(alloc.getType().getShape()); })
+      .Default([](Operation *) { return Shape(); });
 }
 
 /// Some op must give a value to each symbol that depends on data.
@@ -192,7 +194,18 @@ static LogicalResult verifySymbols(func::FuncOp model) {
   return success();
 }
 
+/// MLIR verifies the attributes of a function before its ops, so the ops that
+/// the checks above rely on may still be malformed.
+static LogicalResult verifyEachOp(func::FuncOp model) {
+  WalkResult result = model.walk([&](Operation *op) -> WalkResult {
+    return op == model ? success() : op->getName().verifyInvariants(op);
+  });
+  return failure(result.wasInterrupted());
+}
+
 LogicalResult verifyFinishedPlan(func::FuncOp model) {
+  if (failed(verifyEachOp(model)))
+    return failure();
   Lifetimes lifetimes(model);
   return success(succeeded(verifyArenas(model, lifetimes)) &&
                  succeeded(verifyBlocks(model, lifetimes)) &&
