@@ -3,6 +3,7 @@ add_executable(onnxc-unit-tests
   Artifact/ConstantDataTest.cpp
   Artifact/PanelsTest.cpp
   Import/BinaryModelTest.cpp
+  Passes/DeviceTest.cpp
   Support/AccountantTest.cpp
   Support/ByteSizeTest.cpp
   Support/SizeTest.cpp

@@ -1,11 +1,12 @@
 #include "lib/Compiler/Fit.h"
 #include "lib/Support/ByteSize.h"
+#include "llvm/ADT/StringSwitch.h"
 
 namespace onnxc {
 
 std::vector<std::string> describe(const MemoryTradeoffs &tradeoffs) {
   std::vector<std::string> phrases;
-  if (tradeoffs.isLean)
+  if (tradeoffs.minimizesMemory)
     phrases.emplace_back("kernels are chosen for the smallest packed weights");
   if (tradeoffs.stripsAbove > 0)
     phrases.push_back(formatv("layers whose tensors are over {0} run in strips",
@@ -29,7 +30,7 @@ static SmallVector<MemoryTradeoffs> seriesFor(ModuleOp graph, bool canStream) {
     if (streams && !canStream)
       break;
     series.append({{.streamsWeights = streams},
-                   {.isLean = true, .streamsWeights = streams}});
+                   {.minimizesMemory = true, .streamsWeights = streams}});
     auto first = static_cast<int64_t>(llvm::bit_floor(largest - 1));
     for (int64_t k = 0; k < halvings && first >> k >= smallestLimit; ++k)
       series.push_back({true, first >> k, streams});
@@ -69,15 +70,15 @@ static SmallVector<MemoryTradeoffs> seriesFor(ModuleOp graph, bool canStream) {
 namespace {
 class Fitter {
 public:
-  Fitter(ModuleOp graph, const Targets &targets, Environment environment,
+  Fitter(ModuleOp graph, const Devices &devices, Environment environment,
          const MemoryAccounting &accounting, StringRef model)
-      : graph(graph), targets(targets), quiet(std::move(environment)),
+      : graph(graph), devices(devices), quiet(std::move(environment)),
         accounting(accounting), model(model) {
     quiet.trace = nullptr;
   }
 
-  void fitGpu(const Budget &budget);
-  void fitCpu(const Budget &budget);
+  void fitAccelerator(const Budget &budget);
+  void fitHost(const Budget &budget);
 
   Fit fit;
 
@@ -85,13 +86,13 @@ private:
   MemoryMap measure(const MemoryTradeoffs &tradeoffs,
                     const Device &device) const {
     OwningOpRef<ModuleOp> copy = ModuleOp(graph).clone();
-    runPasses(*copy, planningPasses(targets, quiet, tradeoffs), {});
+    runPasses(*copy, planningPasses(devices, quiet, tradeoffs), {});
     return {*copy->getOps<func::FuncOp>().begin(), accounting,
             device.attribute(copy->getContext())};
   }
 
   ModuleOp graph;
-  const Targets &targets;
+  const Devices &devices;
   Environment quiet;
   const MemoryAccounting &accounting;
   StringRef model;
@@ -100,12 +101,12 @@ private:
 
 /// Placement goes by estimates, so its allowance is lowered until the plan
 /// fits.
-void Fitter::fitGpu(const Budget &budget) {
-  MemoryMap map = measure(fit.tradeoffs, targets.preferred());
+void Fitter::fitAccelerator(const Budget &budget) {
+  MemoryMap map = measure(fit.tradeoffs, devices.preferred());
   int64_t bytes = budget.bytes.value_or(map.total());
-  fit.gpuBudget = bytes;
-  for (int64_t &allowance = fit.tradeoffs.gpuAllowance; map.total() > bytes;
-       map = measure(fit.tradeoffs, targets.preferred())) {
+  fit.acceleratorBudget = bytes;
+  for (int64_t &allowance = fit.tradeoffs.acceleratorAllowance;
+       map.total() > bytes; map = measure(fit.tradeoffs, devices.preferred())) {
     if (!quiet.allowsFallback || allowance == 0)
       refuseBudget(map, bytes, /*couldStream=*/false, model);
     int64_t cut =
@@ -114,21 +115,22 @@ void Fitter::fitGpu(const Budget &budget) {
   }
 }
 
-void Fitter::fitCpu(const Budget &budget) {
+void Fitter::fitHost(const Budget &budget) {
   bool couldStream =
-      accounting.countsWeights && targets.preferred().sharesHostMemory();
+      accounting.countsWeights && devices.preferred().sharesHostMemory();
   SmallVector<MemoryTradeoffs> series =
       seriesFor(graph, couldStream && accounting.hasExternalWeights);
   std::optional<MemoryMap> least;
   for (MemoryTradeoffs &tradeoffs : series) {
-    tradeoffs.gpuAllowance = fit.tradeoffs.gpuAllowance;
-    MemoryMap map = measure(tradeoffs, targets.host());
+    tradeoffs.acceleratorAllowance = fit.tradeoffs.acceleratorAllowance;
+    MemoryMap map = measure(tradeoffs, devices.host());
     if ((least && map.total() >= least->total()) ||
-        (fit.gpuBudget &&
-         measure(tradeoffs, targets.preferred()).total() > *fit.gpuBudget))
+        (fit.acceleratorBudget &&
+         measure(tradeoffs, devices.preferred()).total() >
+             *fit.acceleratorBudget))
       continue;
     fit.tradeoffs = tradeoffs;
-    fit.cpuBudget = budget.bytes.value_or(map.total());
+    fit.hostBudget = budget.bytes.value_or(map.total());
     if (budget.bytes && map.total() <= *budget.bytes)
       return;
     least = std::move(map);
@@ -138,16 +140,26 @@ void Fitter::fitCpu(const Budget &budget) {
                  couldStream && !accounting.hasExternalWeights, model);
 }
 
-Fit fitBudget(ModuleOp graph, const Targets &targets,
+/// The budget that names a device, or else for the preferred device the one
+/// that names none.
+static Budget budgetOf(const Device &device, const Devices &devices,
+                       const Budgets &budgets) {
+  Budget named = llvm::StringSwitch<Budget>(device.name())
+                     .Case("cpu", budgets.cpu)
+                     .Case("cuda", budgets.cuda)
+                     .Default({});
+  return named || &device != &devices.preferred() ? named : budgets.own;
+}
+
+Fit fitBudget(ModuleOp graph, const Devices &devices,
               const Environment &environment, const Budgets &budgets,
               const MemoryAccounting &accounting, StringRef model) {
-  Fitter fitter(graph, targets, environment, accounting, model);
-  if (const Budget &budget = budgets.cuda ? budgets.cuda : budgets.own;
-      budget && targets.cuda)
-    fitter.fitGpu(budget);
-  if (const Budget &budget =
-          budgets.cpu || targets.cuda ? budgets.cpu : budgets.own)
-    fitter.fitCpu(budget);
+  Fitter fitter(graph, devices, environment, accounting, model);
+  for (const Device *accelerator : devices.accelerators())
+    if (Budget budget = budgetOf(*accelerator, devices, budgets))
+      fitter.fitAccelerator(budget);
+  if (Budget budget = budgetOf(devices.host(), devices, budgets))
+    fitter.fitHost(budget);
   return fitter.fit;
 }
 

@@ -87,9 +87,9 @@ Passes planningPasses(const Devices &devices, const Environment &environment,
     passes.push_back(createGatherRows());
   if (!devices.accelerators().empty())
     passes.push_back(createPlaceOnDevices(
-        devices, {tradeoffs.gpuAllowance, environment.allowsFallback}));
-  passes.push_back(
-      createChooseStrategies(devices, environment, {tradeoffs.isLean}));
+        devices, {tradeoffs.acceleratorAllowance, environment.allowsFallback}));
+  passes.push_back(createChooseStrategies(devices, environment,
+                                          {tradeoffs.minimizesMemory}));
   passes.push_back(createGroupKernels(
       devices, {.fuse = !environment.disabled.contains(epilogueRule)},
       environment.trace));

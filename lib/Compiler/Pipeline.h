@@ -30,12 +30,14 @@ public:
 
 /// The speed that a plan gives up for memory.
 struct MemoryTradeoffs {
-  bool isLean = false;
+  /// Whether strategies are chosen for the least memory instead of for speed.
+  bool minimizesMemory = false;
   /// If not zero, chains of layers with tensors of more bytes run in strips.
   int64_t stripsAbove = 0;
   bool streamsWeights = false;
-  /// What the ops on the GPU may cost, by estimate; negative for no limit.
-  int64_t gpuAllowance = -1;
+  /// The bytes that the ops on the accelerator may take, by estimate. Negative
+  /// for no limit.
+  int64_t acceleratorAllowance = -1;
 };
 
 /// From the onnx dialect to the graph that an EP wants.

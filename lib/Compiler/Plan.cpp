@@ -37,9 +37,9 @@ Summary summarize(const ImportedModel &model, const Fit &fit,
   Summary summary(model.module.get(), accounting);
   summary.metadata = model.metadata;
   summary.modelIdentity = model.identity;
-  summary.memory.budget = fit.cpuBudget;
+  summary.memory.budget = fit.hostBudget;
   if (summary.gpu) {
-    summary.gpu->memory.budget = fit.gpuBudget;
+    summary.gpu->memory.budget = fit.acceleratorBudget;
     summary.gpu->isOneGraph &= provider.graphCapture;
   }
   if (ArrayRef<std::string> strays = summary.memory.strayProfileEntries;
