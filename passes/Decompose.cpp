@@ -45,7 +45,7 @@ Expr readWeight(Expr codes, Expr scales, Expr zeros, int64_t bits,
 
 static Expr plain(graph::Builder &b, BlockMatMulOp op) {
   return b(op.getLhs())
-      .matmul(b.map({op.getDepth(), shapeOf(op).back()}, [&](ArrayRef<Expr> i) {
+      .matmul(b.map({op.getKSize(), shapeOf(op).back()}, [&](ArrayRef<Expr> i) {
         return readWeight(b(op.getCodes()), b(op.getScales()), b(op.getZeros()),
                           op.getBits(), i, i[0] / op.getBlockSize());
       }));

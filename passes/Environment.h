@@ -31,8 +31,8 @@ struct Environment {
   bool convertsVersions = true;
   /// Whether kernels are reordered, and overwrite their inputs.
   bool savesMemory = true;
-  /// For a GPU: `f32`, `tf32`, `f16`, `bf16`, or empty for the model's own; and
-  /// whether the CPU may run what that cannot.
+  /// For an accelerator: `f32`, `tf32`, `f16`, `bf16`, or empty for the model's
+  /// own; and whether the host may run what the accelerator cannot.
   std::string precision;
   bool allowsFallback = true;
   /// `f16` or `bf16` for a KV cache that the context keeps; empty for its own.

@@ -9,14 +9,15 @@ namespace onnxc {
 
 /// How a strategy wants to find an operand in memory.
 struct OperandLayout {
-  /// The axes from outermost to innermost, if it has a wish. The last must be
-  /// contiguous: an operand whose last is not gets copied into this order.
+  /// The axes from outermost to innermost, if it has a preference. The last
+  /// must be contiguous: an operand whose last is not gets copied into this
+  /// order.
   Axes order;
   /// If not zero, a constant is packed at compile time in this order, with the
   /// last axis cut into panels of this many elements.
   int64_t panelWidth = 0;
-  /// The kernel takes any layout, and the wish is for a constant alone. One
-  /// panel must then hold the whole axis.
+  /// The kernel takes any layout, and the preference applies only to a
+  /// constant. One panel must then hold the whole axis.
   bool isForConstants = false;
   /// If not empty, the `transform` of the constant's packing.
   SmallVector<double> transform = {};
@@ -67,8 +68,8 @@ public:
   /// For `--dump strategies`: the microkernel that it runs `op` on, if any.
   virtual StringRef microkernelNameOf(Operation *) const { return {}; }
 
-  /// Readies an op for which it was chosen, as by giving it other operands.
-  virtual void adopt(Operation *) const {}
+  /// Changes an op for which it was chosen, for example to pad its input.
+  virtual void prepare(Operation *) const {}
 
   /// Whether the pointwise ops that make its operands can join the kernel.
   /// Those that follow the result always can.

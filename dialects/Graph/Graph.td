@@ -404,13 +404,13 @@ def BlockMatMulOp : HeavyOp<"block_matmul",
                        Optional<Tensor>:$zeros, CountAttr:$bits,
                        CountAttr:$accuracy);
   let extraClassDeclaration = [{
-    int64_t getDepth() {
+    int64_t getKSize() {
       return getLhs().getType().getShape().back().constantTerm();
     }
     int64_t getBlocks() {
       return getScales().getType().getShape().front().constantTerm();
     }
-    int64_t getBlockSize() { return getDepth() / getBlocks(); }
+    int64_t getBlockSize() { return getKSize() / getBlocks(); }
   }];
 }
 

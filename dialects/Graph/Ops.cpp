@@ -228,12 +228,12 @@ LogicalResult MatMulOp::verify() {
 LogicalResult BlockMatMulOp::verify() {
   ArrayRef<Size> lhs = shapeOf(getLhs()), scales = shapeOf(getScales());
   if (lhs.size() < 2 || !lhs.back().isStatic() || scales.size() != 2 ||
-      !asStatic(scales) || getBlocks() < 1 || getDepth() % getBlocks() != 0)
-    return emitOpError("should have a static depth, in whole blocks");
+      !asStatic(scales) || getBlocks() < 1 || getKSize() % getBlocks() != 0)
+    return emitOpError("should have a static K, in whole blocks");
   if (!llvm::is_contained({2, 4, 8}, getBits()) ||
       getBlockSize() * getBits() % 32 != 0 ||
       shapeOf(getCodes()) !=
-          ArrayRef<Size>{getDepth() * getBits() / 8, scales.back()})
+          ArrayRef<Size>{getKSize() * getBits() / 8, scales.back()})
     return emitOpError(
         "should have codes that fill 32-bit words in each block");
   Shape shape(lhs);

@@ -63,8 +63,8 @@ Report::figures(const MemoryMap &map) const {
                  (codeBytes ? ", " + size(codeBytes) + " of code" : "")}};
   if (map.state > 0)
     rows.emplace(rows.begin() + 3, "state", size(map.state));
-  for (const std::string &sacrifice : sacrifices)
-    rows.emplace_back("given up", sacrifice);
+  for (const std::string &tradeoff : tradeoffs)
+    rows.emplace_back("given up", tradeoff);
   return rows;
 }
 
@@ -151,7 +151,7 @@ std::string Report::asJson() const {
                  json::Value(json::Object{{"version", reportVersion},
                                           {"model", jsonText(model)},
                                           {"cpu", cpu},
-                                          {"given_up", json::Array(sacrifices)},
+                                          {"given_up", json::Array(tradeoffs)},
                                           {"memory", std::move(devices)},
                                           {"kernels", std::move(kernels)}}));
 }

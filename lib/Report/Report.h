@@ -9,7 +9,7 @@ namespace onnxc {
 struct Report {
   std::string model, cpu;
   const Summary &summary;
-  std::vector<std::string> sacrifices;
+  std::vector<std::string> tradeoffs;
   /// Zero if no code was generated.
   int64_t codeBytes = 0;
 

@@ -3,8 +3,8 @@
 namespace onnxc::optimize {
 
 bool Rewriter::replace(Operation *op, ValueRange results) {
-  Operation *heir = results.front().getDefiningOp();
-  bool isNew = heir && heir->use_empty();
+  Operation *replacement = results.front().getDefiningOp();
+  bool isNew = replacement && replacement->use_empty();
   op->replaceAllUsesWith(results);
 
   SmallVector<Location> names;
@@ -19,8 +19,8 @@ bool Rewriter::replace(Operation *op, ValueRange results) {
     erased.insert(next);
     next->erase();
   }
-  if (isNew && !heir->use_empty() && !names.empty())
-    heir->setLoc(getFusedLoc(llvm::to_vector(llvm::reverse(names))));
+  if (isNew && !replacement->use_empty() && !names.empty())
+    replacement->setLoc(getFusedLoc(llvm::to_vector(llvm::reverse(names))));
   return true;
 }
 

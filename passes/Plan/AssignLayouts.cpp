@@ -1,7 +1,7 @@
 // One forward sweep. A result takes the order that its kernel writes best: its
 // strategy's, or else that of its inputs, which is how channels-last spreads
-// through a network. It yields to a later reshape or output that would
-// otherwise need a copy.
+// through a network. A later reshape or output that would need a copy can
+// override that order.
 
 #include "dialects/Plan/Layout.h"
 #include "dialects/Plan/Signature.h"
@@ -65,7 +65,7 @@ static SmallVector<Value> alignedInputs(plan::GroupOp group) {
 }
 
 /// If `result` in this order would be copied for its only user, perhaps behind
-/// transposes: the order that spares the copy.
+/// transposes: the order that avoids the copy.
 static std::optional<Axes> orderWantedInstead(Value result,
                                               ArrayRef<int64_t> order) {
   Strided layout = Strided::dense(result, order);
@@ -113,7 +113,7 @@ public:
       llvm::for_each(op->getOpOperands(),
                      [&](OpOperand &use) { makeContiguous(use); });
     if (isa<graph::ResultsOp>(op) && isa<graph::LoopOp>(op->getParentOp()))
-      return visitTripEnd(op);
+      return visitLoopResults(op);
     if (isa<graph::ReshapeOp>(op) &&
         !plan::layoutOf(op->getOperand(0)).through(op))
       copy(op->getOpOperand(0), rowMajorOrder(op->getOperand(0)));
@@ -135,7 +135,7 @@ private:
   }
 
   /// The next carried values overwrite the old, so none may be a view of one.
-  void visitTripEnd(Operation *results) {
+  void visitLoopResults(Operation *results) {
     Block *body = results->getBlock();
     for (auto [next, old] :
          llvm::zip(results->getOpOperands(), body->getArguments())) {
@@ -158,14 +158,14 @@ private:
   void visitGroup(plan::GroupOp group) {
     for (auto [input, argument] :
          llvm::zip(group->getOpOperands(), group.getBody().getArguments())) {
-      OperandLayout wish = target.layoutFor(argument);
-      if (wish.order.empty() || wish.isForConstants ||
-          goesInPanels(input.get(), wish))
+      OperandLayout wanted = target.layoutFor(argument);
+      if (wanted.order.empty() || wanted.isForConstants ||
+          goesInPanels(input.get(), wanted))
         continue;
-      int64_t axis = wish.order.back();
+      int64_t axis = wanted.order.back();
       if (shapeOf(argument)[axis] != 1 &&
           plan::layoutOf(input.get()).strides[axis] != 1)
-        copy(input, wish.order);
+        copy(input, wanted.order);
     }
     Operation *anchor = plan::findAnchor(group.getBody());
     if (const Strategy *strategy = target.strategyOf(anchor))

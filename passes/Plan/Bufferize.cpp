@@ -163,7 +163,7 @@ void Bufferizer::call(StringRef routine, ValueRange inputs, ValueRange results,
   };
   for (auto [position, input] : llvm::enumerate(inputs))
     add(input, routine == plan::rowsRoutine && position == 0
-                   ? storage.refer(input)
+                   ? storage.readInPlace(input)
                    : storage.read(input, plan::host));
   for (Value result : results)
     add(result, storage.write(prepare(result)));
@@ -277,9 +277,9 @@ void Bufferizer::visitGroup(plan::GroupOp op) {
   SmallVector<Access> accesses;
   for (auto [input, argument] :
        llvm::zip(op.getInputs(), op.getBody().getArguments())) {
-    OperandLayout wish = devices.layoutFor(argument);
-    accesses.push_back(goesInPanels(input, wish)
-                           ? storage.readPacked(input, wish, memory,
+    OperandLayout wanted = devices.layoutFor(argument);
+    accesses.push_back(goesInPanels(input, wanted)
+                           ? storage.readPacked(input, wanted, memory,
                                                 devices.strategyOf(anchor)
                                                     ->workspaceToStream(anchor)
                                                     .has_value())

@@ -113,7 +113,7 @@ bool Candidates::apply() {
     fastPath = nullptr;
     return false;
   }
-  winner->strategy->adopt(op);
+  winner->strategy->prepare(op);
   plan::StrategyAttr fastPathAttr;
   if (std::optional<Variant> variant =
           fastPath

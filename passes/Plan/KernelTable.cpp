@@ -28,16 +28,16 @@ static std::string describe(plan::KernelOp kernel) {
 /// dimension for each layer would have no two kernels equal, so only the first
 /// stay.
 KernelTable::KernelTable(func::FuncOp model, const Device &device)
-    : assignsFreely(!device.replaysLaunches()) {
-  constexpr size_t few = 8, first = 4;
+    : canAssignBetweenLaunches(!device.replaysLaunches()) {
+  constexpr size_t maxDimsToKeepAll = 8, keptDims = 4;
   Shape sizes;
   for (Value input : model.getArguments())
     llvm::append_range(sizes, shapeOf(input));
   for (plan::StateAttr state : plan::statesOf(model))
     llvm::append_range(sizes, state.getBefore());
   Shape dims = symbolsIn(sizes);
-  if (dims.size() > few && assignsFreely)
-    dims.truncate(first);
+  if (dims.size() > maxDimsToKeepAll && canAssignBetweenLaunches)
+    dims.truncate(keptDims);
   for (const Size &dim : dims)
     commonDims.insert(dim.asSymbol()->name);
 }
@@ -126,8 +126,9 @@ void KernelTable::parameterizeSizes(ImplicitLocOpBuilder &b,
                                     plan::KernelOp kernel) const {
   // A product's tiles and workspace follow the typical values of its formulas.
   Operation *anchor = plan::findAnchor(kernel.getBody());
-  bool keepsFormulas = !assignsFreely || (belongsTo<graph::Heavy>(anchor) &&
-                                          !isa<graph::PoolOp>(anchor));
+  bool keepsFormulas =
+      !canAssignBetweenLaunches ||
+      (belongsTo<graph::Heavy>(anchor) && !isa<graph::PoolOp>(anchor));
   auto isReplaced = [&](const Size::Atom &atom) {
     if (atom.kind == Size::Atom::Kind::Symbol)
       return !commonDims.contains(atom.name);

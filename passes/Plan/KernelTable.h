@@ -25,9 +25,9 @@ public:
 private:
   void parameterizeSizes(ImplicitLocOpBuilder &b, plan::KernelOp kernel) const;
 
-  /// The host assigns parameters between launches. A GPU that replays its
+  /// The host assigns parameters between launches. A device that replays its
   /// launches as one graph is better served by kernels that need none.
-  bool assignsFreely;
+  bool canAssignBetweenLaunches;
   /// The symbols that kernels have as they are.
   llvm::StringSet<> commonDims;
   /// By their layouts, their device and a hash of their body.

@@ -1,5 +1,5 @@
-// Which parts of an arena are taken when. Neither view of that grows with the
-// pairs of buffers that are alive together.
+// Two structures that say which parts of an arena are in use at each step.
+// Neither grows with the number of pairs of buffers that are alive together.
 
 #pragma once
 
@@ -27,11 +27,11 @@ private:
   void eachNode(Lifetimes::Span life,
                 function_ref<void(size_t node, bool isWhole)> visit) const;
 
-  /// The steps are the leaves of a binary tree, where node `n` has the children
+  /// A segment tree. The steps are its leaves, and node `n` has the children
   /// `2n` and `2n + 1`. Ranges that touch are merged.
   struct Node {
-    /// Of the lives that it is one of the nodes of, and of those and the lives
-    /// that have a node beneath it.
+    /// The ranges that are taken at all of the node's steps, and those that are
+    /// taken at any of them.
     std::vector<ByteRange> throughout, sometime;
   };
   std::vector<Node> nodes;
@@ -48,7 +48,7 @@ public:
   }
 
 private:
-  /// Each holds from its step until the next one's.
+  /// Each entry applies from its step up to the step of the next entry.
   std::map<int64_t, Value> tops{{0, Value()}};
 };
 

@@ -1,7 +1,7 @@
-// The other order is that of Sethi and Ullman: compute each result only when it
-// is asked for, and of several operands first the one that needs the most on
-// the way for the least that it leaves behind. It is taken only where it lowers
-// the peak.
+// Reorders kernels as Sethi and Ullman order an expression. Each result is
+// computed only when an op needs it. Of several operands, the one whose peak
+// memory most exceeds the size of its result comes first. The new order is kept
+// only if it lowers the peak.
 
 #include "passes/Passes.h"
 #include "passes/Plan/SizeEstimates.h"
@@ -52,38 +52,39 @@ static int64_t peakOf(ArrayRef<Operation *> order,
 static Ops orderByDemand(ArrayRef<Operation *> ops,
                          const DenseMap<Operation *, int64_t> &bytes) {
   struct Demand {
-    int64_t needs, leaves;
+    /// The bytes that computing an op takes at most, and those that stay alive.
+    int64_t peak, retained;
     Ops producers;
   };
   DenseMap<Operation *, Demand> demands;
-  DenseSet<Operation *> asked;
+  DenseSet<Operation *> hasUser;
   for (Operation *op : ops) {
     Demand own{0, 0, {}};
     for (Value operand : op->getOperands())
       if (demands.contains(operand.getDefiningOp()))
         own.producers.push_back(operand.getDefiningOp());
     auto surplus = [&](Operation *producer) {
-      return demands[producer].needs - demands[producer].leaves;
+      return demands[producer].peak - demands[producer].retained;
     };
     llvm::stable_sort(own.producers, [&](Operation *a, Operation *b) {
       return surplus(a) > surplus(b);
     });
     int64_t held = 0;
     for (Operation *producer : own.producers) {
-      own.needs = std::max(own.needs, held + demands[producer].needs);
-      held += demands[producer].leaves;
+      own.peak = std::max(own.peak, held + demands[producer].peak);
+      held += demands[producer].retained;
     }
-    own.needs = std::min(std::max(own.needs, held + bytes.lookup(op)),
-                         int64_t{1} << 50);
-    own.leaves = belongsTo<graph::View>(op) ? held : bytes.lookup(op);
-    asked.insert_range(own.producers);
+    own.peak =
+        std::min(std::max(own.peak, held + bytes.lookup(op)), int64_t{1} << 50);
+    own.retained = belongsTo<graph::View>(op) ? held : bytes.lookup(op);
+    hasUser.insert_range(own.producers);
     demands[op] = own;
   }
 
-  // Depth first, with a stack of its own.
+  // A depth-first search, iterative because graphs can be very deep.
   SetVector<Operation *, Ops> order;
   for (Operation *last : ops)
-    for (Ops path(asked.contains(last) ? 0 : 1, last); !path.empty();) {
+    for (Ops path(hasUser.contains(last) ? 0 : 1, last); !path.empty();) {
       Ops &producers = demands[path.back()].producers;
       auto *next = llvm::find_if(producers, [&](Operation *producer) {
         return !order.contains(producer);

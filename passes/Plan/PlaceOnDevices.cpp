@@ -39,8 +39,9 @@ static DenseSet<Operation *> findHostWork(ArrayRef<Operation *> ops) {
   return work;
 }
 
-/// What each op would cost. That is an estimate: kernels are not grouped yet,
-/// so a result is taken to be stored unless pointwise ops alone use it.
+/// The memory that each op would take on the device. That is an estimate:
+/// kernels are not grouped yet, so a result is taken to be stored unless
+/// pointwise ops alone use it.
 static std::vector<NodeCost> estimateCosts(ArrayRef<Operation *> ops) {
   DenseMap<Value, int64_t> lastUse;
   for (auto [step, op] : llvm::enumerate(ops))

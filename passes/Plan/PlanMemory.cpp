@@ -1,6 +1,6 @@
 // Buffers are packed at their expected sizes, one by one, each into a gap among
-// those that it shares time with. What is kept of that packing is only which
-// buffer lies above which, so it is right for every size.
+// the buffers whose lifetimes overlap its own. The plan records only which
+// buffer lies above which, and not the offsets, so it is right for every size.
 
 #include "passes/Passes.h"
 #include "passes/Plan/Occupancy.h"
@@ -23,15 +23,16 @@ struct LiveBuffer {
   /// The buffers that are alive at some time that it is, unless those are too
   /// many to list.
   SmallVector<LiveBuffer *> neighbours = {};
-  /// One thread's workspace, which goes on top: at its birth, and at the most.
+  /// One thread's workspace, which lies above all buffers: at this buffer's
+  /// first step, and the largest during its life.
   int64_t firstWorkspace = 0, maxWorkspace = 0;
 
   int64_t top() const { return offset + bytes + maxWorkspace; }
 };
 } // namespace
 
-/// Those of the arena, or else those whose size depends on data, by their
-/// birth.
+/// The buffers of one device's arena or, with `dynamic`, those whose size
+/// depends on data. They are sorted by their first step.
 static std::vector<LiveBuffer> findBuffers(func::FuncOp model,
                                            const Lifetimes &lifetimes,
                                            plan::DeviceAttr memory,
@@ -56,7 +57,8 @@ static bool liesLower(const LiveBuffer *a, const LiveBuffer *b) {
   return a->offset < b->offset;
 }
 
-/// Of buffers by their birth: the later ones that are born in the life of one.
+/// The buffers after `buffers[index]` whose first step lies in its lifetime.
+/// `buffers` is sorted by first step.
 static MutableArrayRef<LiveBuffer>
 startingDuring(MutableArrayRef<LiveBuffer> buffers, size_t index) {
   MutableArrayRef<LiveBuffer> later = buffers.drop_front(index + 1);
@@ -66,7 +68,7 @@ startingDuring(MutableArrayRef<LiveBuffer> buffers, size_t index) {
           })};
 }
 
-/// `taken` is sorted by where its stretches start, and they may overlap.
+/// `taken` is sorted by where its ranges start, and they may overlap.
 static int64_t tightestGap(int64_t bytes, ArrayRef<ByteRange> taken) {
   int64_t top = 0, best = -1, bestGap = INT64_MAX;
   for (auto [from, to] : taken) {
@@ -79,7 +81,8 @@ static int64_t tightestGap(int64_t bytes, ArrayRef<ByteRange> taken) {
   return best < 0 ? top : best;
 }
 
-/// Returns the one that reaches highest.
+/// Places the buffers in this order, each by best fit. Returns the one that
+/// ends highest.
 static LiveBuffer *pack(ArrayRef<LiveBuffer *> order) {
   for (LiveBuffer *buffer : order)
     buffer->offset = -1;
@@ -108,7 +111,8 @@ static void packWithoutNeighbours(ArrayRef<LiveBuffer *> order) {
   }
 }
 
-/// No packing is lower than the bytes that are alive when some buffer is born.
+/// No packing is smaller than the bytes that are alive at a buffer's first
+/// step.
 static int64_t lowerBound(ArrayRef<LiveBuffer *> buffers) {
   int64_t most = 0;
   for (const LiveBuffer *buffer : buffers) {
@@ -120,9 +124,9 @@ static int64_t lowerBound(ArrayRef<LiveBuffer *> buffers) {
   return most;
 }
 
-/// Largest first is often as low as can be. Where it is not, the buffer that
-/// sticks out or one of its neighbours gets its turn earlier, for as long as
-/// that does no harm.
+/// Placing the largest buffers first is often optimal. Where it is not, a local
+/// search moves the highest buffer or one of its neighbours earlier in the
+/// order, and keeps each move that does not enlarge the arena.
 static void packTightly(SmallVector<LiveBuffer *> order, size_t attempts) {
   int64_t bound = lowerBound(order);
   LiveBuffer *highest = pack(order);
@@ -154,9 +158,9 @@ static SmallVector<plan::WorkspaceOp> workspacesIn(func::FuncOp model,
   return workspaces;
 }
 
-static void noteWorkspaces(ArrayRef<plan::WorkspaceOp> workspaces,
-                           const Lifetimes &lifetimes,
-                           MutableArrayRef<LiveBuffer> buffers) {
+static void recordWorkspaces(ArrayRef<plan::WorkspaceOp> workspaces,
+                             const Lifetimes &lifetimes,
+                             MutableArrayRef<LiveBuffer> buffers) {
   std::map<int64_t, int64_t> bytesAt;
   for (plan::WorkspaceOp workspace : workspaces)
     if (!dependsOnData(workspace.getBytes()))
@@ -172,7 +176,7 @@ static void noteWorkspaces(ArrayRef<plan::WorkspaceOp> workspaces,
     }
 }
 
-/// The more neighbours there are, the fewer packings are tried.
+/// To bound the time, fewer orders are tried where more lifetimes overlap.
 static void findOffsets(MutableArrayRef<LiveBuffer> buffers,
                         ArrayRef<plan::WorkspaceOp> workspaces,
                         const Lifetimes &lifetimes) {
@@ -192,7 +196,7 @@ static void findOffsets(MutableArrayRef<LiveBuffer> buffers,
       buffer.neighbours.push_back(&other);
       other.neighbours.push_back(&buffer);
     }
-  noteWorkspaces(workspaces, lifetimes, buffers);
+  recordWorkspaces(workspaces, lifetimes, buffers);
   packTightly(order, std::min(effort / work, maxAttempts));
 }
 
@@ -234,12 +238,12 @@ static void planBlocks(func::FuncOp model, const Lifetimes &lifetimes,
   SmallVector<BlockUse> blocks;
   for (LiveBuffer &buffer :
        findBuffers(model, lifetimes, memory, /*dynamic=*/true)) {
-    auto misfit = [&](const BlockUse &block) {
+    auto sizeDifference = [&](const BlockUse &block) {
       return block.last < buffer.life.first
                  ? std::abs(block.bytes - buffer.bytes)
                  : INT64_MAX;
     };
-    BlockUse *best = std::ranges::min_element(blocks, {}, misfit);
+    BlockUse *best = std::ranges::min_element(blocks, {}, sizeDifference);
     if (best == blocks.end() || best->last >= buffer.life.first)
       best = &blocks.emplace_back();
     *best = {std::max(best->bytes, buffer.bytes), buffer.life.last};

@@ -19,11 +19,11 @@ namespace onnxc {
 using namespace graph;
 
 constexpr int64_t maxStrips = 64;
-/// With more multiplications than this for each byte that it stores, a chain
-/// does not wait for memory.
+/// With more multiplications than this for each byte that it stores, a chain is
+/// compute-bound.
 constexpr int64_t maxIntensity = 16;
-/// A chain that stays whole is tried again with an earlier end, and shorter by
-/// at least one part in so many. That keeps the work linear in its length.
+/// A chain that is not split is tried again with an earlier end, which shortens
+/// it by at least 1 / retryParts. That keeps the time linear in its length.
 constexpr size_t retryParts = 128;
 
 namespace {
@@ -33,10 +33,10 @@ struct Rows {
   int64_t count() const { return to - from; }
 };
 
-/// Row `i` of a result needs the `reach` rows from `i * stride - pad` of an
+/// Row `i` of a result needs the `extent` rows from `i * stride - pad` of an
 /// operand.
 struct Footprint {
-  int64_t stride = 1, reach = 1, pad = 0;
+  int64_t stride = 1, extent = 1, pad = 0;
 };
 
 class Chain {
@@ -45,9 +45,9 @@ public:
 
   /// The largest tensor between two kernels of the chain that is over the
   /// limit.
-  int64_t spared() const { return largest; }
-  bool waitsForMemory() const;
-  /// Those of its last members at which no other chain need end.
+  int64_t largestIntermediate() const { return largest; }
+  bool isMemoryBound() const;
+  /// The last few members, which need not be tried as the end of another chain.
   ArrayRef<Operation *> tail() const {
     return members.getArrayRef().take_front(members.size() / retryParts);
   }
@@ -61,13 +61,13 @@ private:
   int64_t heightOf(Value tensor) const {
     return shapeOf(tensor)[axis].constantTerm();
   }
-  Rows rowsUnder(Operation *op, Rows own) const;
+  Rows inputRowsOf(Operation *op, Rows own) const;
   DenseMap<Operation *, Rows> rowsFor(Rows wanted) const;
-  std::optional<double> repetition(int64_t height) const;
+  std::optional<double> workRatio(int64_t height) const;
   Expr build(graph::Builder &b, Rows wanted) const;
 
   int64_t axis, limit, largest = 0, stored = 0;
-  /// The last first.
+  /// In reverse order: the end of the chain comes first.
   SetVector<Operation *> members;
 };
 
@@ -114,10 +114,10 @@ Chain::Chain(Operation *last, int64_t axis, int64_t limit)
   std::set<Operation *, decltype(isLater)> candidates{last};
   while (!candidates.empty()) {
     Operation *op = candidates.extract(candidates.begin()).value();
-    bool isOwn = llvm::all_of(op->getUses(), [&](OpOperand &use) {
+    bool isUsedOnlyInChain = llvm::all_of(op->getUses(), [&](OpOperand &use) {
       return members.contains(use.getOwner()) && hasRows(use);
     });
-    if (!footprintOf(op) || (op != last && !isOwn))
+    if (!footprintOf(op) || (op != last && !isUsedOnlyInChain))
       continue;
     // What only pointwise ops use is in their kernel, and so is never stored.
     bool isStored =
@@ -136,37 +136,37 @@ Chain::Chain(Operation *last, int64_t axis, int64_t limit)
   }
 }
 
-/// Those of its operands that exist.
-Rows Chain::rowsUnder(Operation *op, Rows own) const {
-  auto [stride, reach, pad] = footprintOf(op).value_or(Footprint());
+/// The rows of its operands that `op` reads for its rows `own`, less padding.
+Rows Chain::inputRowsOf(Operation *op, Rows own) const {
+  auto [stride, extent, pad] = footprintOf(op).value_or(Footprint());
   return {std::max<int64_t>(own.from * stride - pad, 0),
-          std::min((own.to - 1) * stride - pad + reach,
+          std::min((own.to - 1) * stride - pad + extent,
                    heightOf(op->getOperand(0)))};
 }
 
 DenseMap<Operation *, Rows> Chain::rowsFor(Rows wanted) const {
   DenseMap<Operation *, Rows> rows{{members.front(), wanted}};
   for (Operation *op : members) {
-    Rows under = rowsUnder(op, rows[op]);
+    Rows input = inputRowsOf(op, rows[op]);
     for (OpOperand &use : op->getOpOperands())
       if (Operation *producer = use.get().getDefiningOp();
           members.contains(producer))
-        rows[producer] = {std::min(rows[producer].from, under.from),
-                          std::max(rows[producer].to, under.to)};
+        rows[producer] = {std::min(rows[producer].from, input.from),
+                          std::max(rows[producer].to, input.to)};
   }
   return rows;
 }
 
-/// The work in strips of this height over that in one piece. None if a strip
-/// would lie in padding alone.
-std::optional<double> Chain::repetition(int64_t height) const {
+/// The work in strips of this height, divided by the work without strips. None
+/// if a strip would read only padding.
+std::optional<double> Chain::workRatio(int64_t height) const {
   double whole = 0, done = 0;
   int64_t total = heightOf(members.front()->getResult(0));
   for (int64_t from = 0; from < total; from += height) {
     DenseMap<Operation *, Rows> rows =
         rowsFor({from, std::min(from + height, total)});
     for (Operation *op : members) {
-      if (rowsUnder(op, rows[op]).count() < 1)
+      if (inputRowsOf(op, rows[op]).count() < 1)
         return std::nullopt;
       auto bytes = static_cast<double>(bytesOf(op));
       whole += from == 0 ? bytes : 0;
@@ -182,7 +182,7 @@ Expr Chain::build(graph::Builder &b, Rows wanted) const {
   DenseMap<Operation *, Value> copies;
   for (Operation *op : llvm::reverse(members)) {
     b.setLoc(op->getLoc());
-    Rows own = rows[op], under = rowsUnder(op, own);
+    Rows own = rows[op], input = inputRowsOf(op, own);
     SmallVector<Value> operands;
     for (OpOperand &use : op->getOpOperands()) {
       Operation *producer = use.get().getDefiningOp();
@@ -190,8 +190,8 @@ Expr Chain::build(graph::Builder &b, Rows wanted) const {
       Expr x = b(isMember ? copies[producer] : use.get());
       operands.push_back(
           hasRows(use)
-              ? x.slice(axis, under.from - (isMember ? rows[producer].from : 0),
-                        under.count())
+              ? x.slice(axis, input.from - (isMember ? rows[producer].from : 0),
+                        input.count())
               : x);
     }
     Operation *copy = b.clone(*op);
@@ -203,14 +203,14 @@ Expr Chain::build(graph::Builder &b, Rows wanted) const {
         TensorType::get(shape, typeOf(op->getResult(0)).getElementType()));
     TypeSwitch<Operation *>(copy).Case<ConvOp, PoolOp>([&](auto windows) {
       Shape pads(windows.getPads());
-      pads[0] += under.from - own.from * windows.getStrides()[0];
+      pads[0] += input.from - own.from * windows.getStrides()[0];
       windows.setPads(pads);
     });
   }
   return b(copies[members.front()]);
 }
 
-bool Chain::waitsForMemory() const {
+bool Chain::isMemoryBound() const {
   Size products = 0;
   for (Operation *op : members)
     if (auto product = dyn_cast<ProductOpInterface>(op))
@@ -221,15 +221,14 @@ bool Chain::waitsForMemory() const {
 /// The tensors of a strip should be small beside the limit. Strips are then
 /// made taller until they repeat little work.
 void Chain::split(DenseSet<Operation *> &erased, bool forSpeed) const {
-  double maxRepetition = forSpeed ? 1.2 : 2;
+  double maxWorkRatio = forSpeed ? 1.2 : 2;
   Operation *last = members.front();
   int64_t total = heightOf(last->getResult(0));
   int64_t height = llvm::divideCeilSigned(
       total,
       std::min(llvm::divideCeilSigned((forSpeed ? 2 : 4) * largest, limit),
                maxStrips));
-  while (height < total &&
-         repetition(height).value_or(HUGE_VAL) > maxRepetition)
+  while (height < total && workRatio(height).value_or(HUGE_VAL) > maxWorkRatio)
     height += llvm::divideCeilSigned(height, 2);
   if (height >= total)
     return;
@@ -248,24 +247,27 @@ struct RunInStrips : impl::RunInStripsBase<RunInStrips> {
 
   void runOnOperation() override {
     for (auto model : getOperation().getOps<func::FuncOp>()) {
-      DenseSet<Operation *> erased, passedOver;
+      DenseSet<Operation *> erased, skipped;
       SmallVector<Operation *> ops = tensorOpsIn(model);
       if (llvm::none_of(ops, [&](Operation *op) {
             return op->getNumResults() == 1 && bytesOf(op) > above;
           }))
         continue;
       for (Operation *op : llvm::reverse(ops)) {
-        if (!erased.contains(op) && !passedOver.contains(op) &&
+        if (!erased.contains(op) && !skipped.contains(op) &&
             (belongsTo<Pointwise>(op) || belongsTo<Heavy>(op)) && above > 0) {
           // The rows of an image, or else those of a matrix.
           Chain image(op, 2, above),
               matrix(op, typeOf(op->getResult(0)).getRank() - 2, above);
           if (const Chain &best =
-                  image.spared() >= matrix.spared() ? image : matrix;
-              best.spared() > 0 && (!forSpeed || best.waitsForMemory()))
+                  image.largestIntermediate() >= matrix.largestIntermediate()
+                      ? image
+                      : matrix;
+              best.largestIntermediate() > 0 &&
+              (!forSpeed || best.isMemoryBound()))
             best.split(erased, forSpeed);
-          passedOver.insert_range(image.tail());
-          passedOver.insert_range(matrix.tail());
+          skipped.insert_range(image.tail());
+          skipped.insert_range(matrix.tail());
         }
         if (erased.erase(op))
           op->erase();

@@ -12,14 +12,14 @@ constexpr int64_t minBytesByPanels = 128 << 10;
 
 /// The axis along the panels is stored in full even where it is only broadcast,
 /// and so is each axis if elements are grouped.
-static bool isStoredInFull(int64_t axis, const OperandLayout &wish) {
-  return axis == wish.order.back() || wish.group > 1;
+static bool isStoredInFull(int64_t axis, const OperandLayout &wanted) {
+  return axis == wanted.order.back() || wanted.group > 1;
 }
 
-bool goesInPanels(Value tensor, const OperandLayout &wish) {
-  return wish.panelWidth && plan::isPackable(tensor) &&
-         llvm::all_of(wish.order, [&](int64_t axis) {
-           return !isStoredInFull(axis, wish) ||
+bool goesInPanels(Value tensor, const OperandLayout &wanted) {
+  return wanted.panelWidth && plan::isPackable(tensor) &&
+         llvm::all_of(wanted.order, [&](int64_t axis) {
+           return !isStoredInFull(axis, wanted) ||
                   shapeOf(tensor)[axis].isStatic();
          });
 }
@@ -78,13 +78,13 @@ void Storage::finishOutputs() {
     plan::TransferOp::create(b, bufferOf(root), port);
 }
 
-Value Storage::bring(Value root, plan::DeviceAttr memory) {
+Value Storage::bufferOn(Value root, plan::DeviceAttr memory) {
   if (root.getDefiningOp<graph::ConstantOp>())
     return weight(root, nullptr, shapeOf(root), memory);
-  Value home = bufferOf(root);
-  auto port = dyn_cast<BlockArgument>(home);
-  if (port ? !transfersPorts : plan::memoryOf(home) == memory)
-    return home;
+  Value original = bufferOf(root);
+  auto port = dyn_cast<BlockArgument>(original);
+  if (port ? !transfersPorts : plan::memoryOf(original) == memory)
+    return original;
   for (Block *block = b.getBlock(); block;
        block = block->getParentOp()->getBlock())
     if (Value mirror = mirrors.lookup({root, memory, block}))
@@ -94,10 +94,10 @@ Value Storage::bring(Value root, plan::DeviceAttr memory) {
   OpBuilder::InsertionGuard guard(b);
   if (port && memory != plan::host)
     b.setInsertionPointToStart(&model.front());
-  Value mirror = allocate(plan::tensorIn(home), memory, port);
+  Value mirror = allocate(plan::tensorIn(original), memory, port);
   if (plan::isDynamic(mirror))
     plan::ReserveOp::create(b, mirror);
-  plan::TransferOp::create(b, home, mirror);
+  plan::TransferOp::create(b, original, mirror);
   return mirrors[{root, memory, b.getBlock()}] = mirror;
 }
 
@@ -120,9 +120,9 @@ Access Storage::write(const Strided &tensor) {
   return access(bufferOf(tensor.root), tensor, tensor.root);
 }
 
-Access Storage::refer(Value tensor) {
+Access Storage::readInPlace(Value tensor) {
   Strided place = plan::layoutOf(tensor);
-  return access(bring(place.root, plan::host), place, tensor);
+  return access(bufferOn(place.root, plan::host), place, tensor);
 }
 
 Value Storage::load(Value weight, const Size &offset, const Size &count) {
@@ -136,10 +136,11 @@ Value Storage::load(Value weight, const Size &offset, const Size &count) {
 
 Access Storage::read(Value tensor, plan::DeviceAttr memory) {
   Strided place = plan::layoutOf(tensor);
-  Access whole = access(bring(place.root, memory), place, tensor);
+  Access whole = access(bufferOn(place.root, memory), place, tensor);
   if (!streams || !whole.buffer.getDefiningOp<plan::WeightOp>())
     return whole;
-  // Only the stretch that the view covers, where that is known before the run.
+  // Load only the range that the view covers, where that is known before the
+  // run.
   Size stored = plan::tensorIn(whole.buffer).getNumElements(), span = 1;
   bool ascends = true;
   for (auto [size, stride] :
@@ -153,47 +154,48 @@ Access Storage::read(Value tensor, plan::DeviceAttr memory) {
   return {load(whole.buffer, max(whole.offset, 0), span), 0, whole.layout};
 }
 
-Access Storage::readPacked(Value tensor, const OperandLayout &wish,
+Access Storage::readPacked(Value tensor, const OperandLayout &wanted,
                            plan::DeviceAttr memory, bool canFetchPanels) {
   // An axis that is only broadcast stays so, and is stored once.
   Strided source = plan::layoutOf(tensor);
   SmallVector<int64_t> sizes, steps;
-  for (int64_t axis : wish.order) {
-    bool repeats = source.strides[axis] == 0 && !isStoredInFull(axis, wish);
+  for (int64_t axis : wanted.order) {
+    bool repeats = source.strides[axis] == 0 && !isStoredInFull(axis, wanted);
     sizes.push_back(repeats ? 1 : shapeOf(tensor)[axis].constantTerm());
     steps.push_back(source.strides[axis].constantTerm());
     canFetchPanels &= shapeOf(tensor)[axis] == sizes.back();
   }
-  Shape stored{llvm::divideCeilSigned(sizes.back(), wish.panelWidth)};
+  Shape stored{llvm::divideCeilSigned(sizes.back(), wanted.panelWidth)};
   llvm::append_range(stored, ArrayRef(sizes).drop_back());
-  stored.back() = ceilDiv(stored.back(), wish.group);
-  stored.push_back(wish.panelWidth * wish.group);
+  stored.back() = ceilDiv(stored.back(), wanted.group);
+  stored.push_back(wanted.panelWidth * wanted.group);
 
   Shape storedStrides = rowMajorStrides(stored), strides(sizes.size());
-  for (auto [k, axis] : llvm::enumerate(wish.order))
+  for (auto [k, axis] : llvm::enumerate(wanted.order))
     strides[axis] = stored[k + 1] == 1 ? 0 : storedStrides[k + 1];
-  if (wish.group > 1) // This holds for the first element of each group.
-    strides[wish.order.end()[-2]] = wish.panelWidth;
+  if (wanted.group > 1) // This holds for the first element of each group.
+    strides[wanted.order.end()[-2]] = wanted.panelWidth;
   DenseF64ArrayAttr transform;
-  if (!wish.transform.empty()) {
-    transform = b.getDenseF64ArrayAttr(wish.transform);
+  if (!wanted.transform.empty()) {
+    transform = b.getDenseF64ArrayAttr(wanted.transform);
     Size columns = product(ArrayRef(stored).drop_front().drop_back(2));
     stored = {stored.front(), floorDiv(transform.size(), columns),
               stored.end()[-2], stored.back()};
   }
   auto packing = b.getAttr<plan::PackingAttr>(
       source.offset.constantTerm(), b.getDenseI64ArrayAttr(sizes),
-      b.getDenseI64ArrayAttr(steps), wish.panelWidth, transform, wish.group);
+      b.getDenseI64ArrayAttr(steps), wanted.panelWidth, transform,
+      wanted.group);
   Value buffer = weight(source.root, packing, stored, memory);
   bool byPanels = streams && canFetchPanels &&
                   provedAtMost(minBytesByPanels, plan::footprint(buffer));
   auto panels = b.getAttr<plan::PanelsAttr>(
-      wish.order.back(), wish.panelWidth,
+      wanted.order.back(), wanted.panelWidth,
       rowMajorStrides(stored)[0].constantTerm(), byPanels);
   return access(streams && !byPanels ? load(buffer, 0, product(stored))
                                      : buffer,
                 {source.root, 0, strides}, tensor,
-                wish.isForConstants ? nullptr : panels);
+                wanted.isForConstants ? nullptr : panels);
 }
 
 } // namespace onnxc

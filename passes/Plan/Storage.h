@@ -16,8 +16,9 @@ struct Access {
   plan::LayoutAttr layout;
 };
 
-/// Whether a tensor is a constant that can lie in the panels that are wished.
-bool goesInPanels(Value tensor, const OperandLayout &wish);
+/// Whether a tensor is a constant that can lie in the panels that a strategy
+/// wants.
+bool goesInPanels(Value tensor, const OperandLayout &wanted);
 
 class Storage {
 public:
@@ -45,11 +46,11 @@ public:
 
   /// A tensor on this device, to which it is first transferred or streamed.
   Access read(Value tensor, plan::DeviceAttr memory);
-  /// A constant, packed as a strategy wishes.
-  Access readPacked(Value tensor, const OperandLayout &wish,
+  /// A constant, packed as a strategy wants it.
+  Access readPacked(Value tensor, const OperandLayout &wanted,
                     plan::DeviceAttr memory, bool canFetchPanels);
   /// A constant where it lies, even if that is in the weights file.
-  Access refer(Value tensor);
+  Access readInPlace(Value tensor);
 
 private:
   /// Buffers and weights are declared where every branch sees them.
@@ -64,7 +65,7 @@ private:
   Value weight(Value constant, plan::PackingAttr packing, ArrayRef<Size> shape,
                plan::DeviceAttr memory);
   Value load(Value weight, const Size &offset, const Size &count);
-  Value bring(Value root, plan::DeviceAttr memory);
+  Value bufferOn(Value root, plan::DeviceAttr memory);
   Access access(Value buffer, const plan::Strided &place, Value tensor,
                 plan::PanelsAttr panels = {});
 

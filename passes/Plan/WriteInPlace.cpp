@@ -51,8 +51,8 @@ static void writeInPlace(func::FuncOp model, const SymbolTable &kernels) {
   model.walk([&](plan::LaunchOp launch) {
     int64_t step = lifetimes.stepOf(launch);
     Value output = launch.getOutput();
-    // In a loop, a life that ends with the last step may go on into the next
-    // trip.
+    // In a loop, a life that ends with the last step may continue into the next
+    // iteration.
     auto isLocal = [&](Value buffer) {
       return !launch->getParentOfType<plan::LoopOp>() ||
              !spansBlocks.contains(buffer);

@@ -8,8 +8,8 @@ using graph::ConvOp;
 
 MatMulAxes::MatMulAxes(Operation *op)
     : column(typeOf(op->getResult(0)).getRank() - 1),
-      depth(typeOf(op->getOperand(1)).getRank() - 2),
-      batch(axesBetween(0, depth)), rows(axesBetween(depth, column)) {
+      kAxis(typeOf(op->getOperand(1)).getRank() - 2),
+      batch(axesBetween(0, kAxis)), rows(axesBetween(kAxis, column)) {
   ArrayRef<Size> shape = shapeOf(op->getResult(0));
   product = {onnxc::product(pick(shape, batch)),
              onnxc::product(pick(shape, rows)), shape.back(),

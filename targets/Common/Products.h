@@ -7,10 +7,10 @@
 
 namespace onnxc {
 
-/// `batches` independent products of [rows, depth] by [depth, columns]. In the
-/// terms of BLAS, the rows are M, the columns N and the depth K.
+/// `batches` independent products of [rows, K] by [K, columns]. In the
+/// terms of BLAS, the rows are M and the columns N.
 struct Product {
-  Size batches, rows, columns, depth;
+  Size batches, rows, columns, kSize;
 };
 
 /// The part that each axis of a `graph.matmul`'s result plays. When the batch
@@ -20,7 +20,7 @@ struct MatMulAxes {
   explicit MatMulAxes(Operation *op);
 
   int64_t column;
-  int64_t depth; ///< The K axis of the right-hand operand. N is the next axis.
+  int64_t kAxis; ///< The K axis of the right-hand operand. N is the next axis.
   Axes batch, rows;
   Product product;
 };

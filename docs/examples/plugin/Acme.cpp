@@ -9,7 +9,7 @@ using namespace onnxc;
 namespace {
 
 /// A product with one column would use one lane of a tile. This has the lanes
-/// along the depth instead.
+/// along K instead.
 class Dot : public cpu::CpuStrategy {
 public:
   explicit Dot(const cpu::Machine &machine)
@@ -33,18 +33,18 @@ public:
     k.loop(k.begin, k.end, 1, [&](Int task) {
       Run batch{axes.batch, task / rows}, row{axes.rows, task % rows};
       State sum{k.vector.spread(k.real(real, 0))};
-      k.vector.each(0, axes.product.depth, sum, [&](Int i, const Span &span) {
+      k.vector.each(0, axes.product.kSize, sum, [&](Int i, const Span &span) {
         Lanes a = k.element(op->getOperand(0),
                             {batch, row, {{axes.column}, span.from(i)}}, span);
         Lanes b = k.element(op->getOperand(1),
-                            {batch, {{axes.depth}, span.from(i)}}, span);
+                            {batch, {{axes.kAxis}, span.from(i)}}, span);
         sum[0] =
             span.orElse(k.fma(span.spread(a), span.spread(b), sum[0]), sum[0]);
       });
       Value total = k.vector.across(graph::Combiner::Sum, real, sum[0]);
       k.finishPieces({{total, {batch, row}, Span(k, 1)}});
     });
-    return {tasks, tasks * ceilDiv(axes.product.depth, machine.lanes)};
+    return {tasks, tasks * ceilDiv(axes.product.kSize, machine.lanes)};
   }
 };
 

@@ -13,7 +13,8 @@ using graph::AttentionOp;
 /// A head in a kernel of the CPU, with a guard against slow denormal weights.
 struct Head : AttentionHead {
   Head(Kernel &k, AttentionOp op, Int index)
-      : AttentionHead(k, op, index), k(k), depth(shapeOf(op.getQuery()).back()),
+      : AttentionHead(k, op, index), k(k),
+        headSize(shapeOf(op.getQuery()).back()),
         size(shapeOf(op.getValue()).back().constantTerm()) {}
 
   Formula number(double value) const {
@@ -43,7 +44,7 @@ struct Head : AttentionHead {
   }
 
   Kernel &k;
-  Size depth;
+  Size headSize;
   int64_t size; ///< Of a value.
 };
 

@@ -79,7 +79,7 @@ private:
 /// Each key gets a vector of partial sums, and a transpose adds those up.
 Formula Query::productsFrom(Int firstKey) {
   State partial(k.vector.width, number(0));
-  k.vector.each(0, depth, partial, [&](Int d, const Span &span) {
+  k.vector.each(0, headSize, partial, [&](Int d, const Span &span) {
     Value own =
         span.spread(k.element(op.getQuery(), ofQuery(query, {d, 1}), span));
     for (auto [lane, sum] : llvm::enumerate(partial)) {

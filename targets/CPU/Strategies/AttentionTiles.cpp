@@ -141,7 +141,8 @@ void QueryVectors::score(Int firstKey, const Size &count) {
       return memory.at(ofKey(firstKey + row, k(0))) +
              memory.stride(rank - 2) * r;
     });
-    tile.accumulate(rows, memory.stride(rank - 1), at(queriesAt), width, depth);
+    tile.accumulate(rows, memory.stride(rank - 1), at(queriesAt), width,
+                    headSize);
     for (int64_t v = 0; v < vectors; ++v) {
       Formula top = get(topAt, v);
       for (int64_t r = 0; r < tile.height; ++r) {
@@ -235,7 +236,7 @@ void QueryVectors::finish() {
 }
 
 void QueryVectors::emit() {
-  bringIn(depth, queriesAt, [&](Int query, Int d, const Span &span) {
+  bringIn(headSize, queriesAt, [&](Int query, Int d, const Span &span) {
     Lanes elements = k.element(op.getQuery(), ofQuery(query, {d, 1}), span);
     return scaled({k, span.spread(elements)});
   });

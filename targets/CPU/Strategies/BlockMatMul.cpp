@@ -46,8 +46,9 @@ bool isFasterRounded(BlockMatMulOp op, const Machine &machine) {
 
 namespace {
 
-/// A block of rows as bytes in the workspace, behind a line that says which.
-/// Each block along K is followed by its scale and the sum of its bytes.
+/// A block of rows, rounded to bytes in the workspace. The first cache line
+/// records which block it is. Each block along K is followed by its scale and
+/// the sum of its bytes.
 class RoundedRows {
 public:
   RoundedRows(Kernel &k, BlockMatMulOp op) : k(k), op(op) {}
@@ -140,7 +141,7 @@ public:
     return unlessCodesAreConstant(op);
   }
 
-  /// Decoding is for each vector, so a tile is tall.
+  /// Tiles are tall, because the weights are decoded once for all rows.
   SmallVector<Variant> variants(Operation *op, Goal) const override {
     SmallVector<Variant> all;
     int64_t usual = machine.registers > 16 ? 2 : 1;
@@ -199,7 +200,7 @@ private:
   Product productOf(Operation *op) const override {
     return MatMulAxes(op).product;
   }
-  Size outerKOf(Operation *op) const override { return productOf(op).depth; }
+  Size outerKOf(Operation *op) const override { return productOf(op).kSize; }
   Point panelOf(Operation *, Int, Int column) const override {
     return {{{1}, column}};
   }
@@ -262,8 +263,8 @@ void BlockMatMulTiles::addAsBytes(BlockMatMulOp op, Tile &tile,
   MicrokernelChoice choice = byteMicrokernelOf(op, machine);
   Int firstRow = place.row - place.blockStart;
 
-  // The sums of so many words, from `first` on. A step takes one code from each
-  // byte of a word.
+  // The sums over a number of words, starting at `first`. A step takes one code
+  // from each byte of a word.
   int64_t stepsPerWord = 8 / bits;
   auto multiplyWords = [&](Int first, int64_t count) {
     auto fourBytes = [&](int64_t step, int64_t r) {

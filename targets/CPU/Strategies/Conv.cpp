@@ -17,8 +17,9 @@ static bool hasPadding(ConvOp op) {
                       [&](size_t k) { return reachesPadding(op, k); });
 }
 
-/// An image's few channels are too short a loop to pay for a test at each tap.
-/// Such an input is padded beforehand, and read in whatever layout it has.
+/// With as few channels as an image has, a test for padding at each tap would
+/// cost more than the loop over them. Such an input is padded beforehand, and
+/// read in whatever layout it has.
 static bool hasFewChannels(ConvOp op) {
   return provedAtMost(shapeOf(op.getInput())[1], 4);
 }
@@ -48,7 +49,7 @@ public:
     return TiledStrategy::whyUnsupported(op);
   }
 
-  void adopt(Operation *anchor) const override {
+  void prepare(Operation *anchor) const override {
     auto op = cast<ConvOp>(anchor);
     if (hasFewChannels(op) && hasPadding(op)) {
       graph::Builder b(op);

@@ -14,7 +14,7 @@ namespace onnxc::cpu {
 
 using graph::ConvOp, graph::PoolOp;
 
-/// The axes that tell lines apart.
+/// The axes whose indices select a line.
 static Axes lineAxes(Operation *op) {
   Axes axes = axesBetween(1, typeOf(op->getResult(0)).getRank() - 1);
   axes.front() = 0;

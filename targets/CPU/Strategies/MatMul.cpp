@@ -30,16 +30,16 @@ protected:
     return MatMulAxes(op).product;
   }
 
-  Size outerKOf(Operation *op) const override { return productOf(op).depth; }
+  Size outerKOf(Operation *op) const override { return productOf(op).kSize; }
 
   Point panelOf(Operation *op, Int batch, Int column) const override {
     MatMulAxes axes(op);
-    return {{axes.batch, batch}, {{axes.depth + 1}, column}};
+    return {{axes.batch, batch}, {{axes.kAxis + 1}, column}};
   }
 
   void multiply(Operation *op, Tile &tile, const Place &place,
                 Ptr panel) const override {
-    Size count = floorDiv(productOf(op).depth, place.kBlocks);
+    Size count = floorDiv(productOf(op).kSize, place.kBlocks);
     addSteps(op, tile, place, panel, place.kBlock * count, count);
   }
 
@@ -47,7 +47,7 @@ protected:
                        Int first, const Size &count) {
     MatMulAxes axes(op);
     const Memory &lhs = tile.k.memoryOf(op->getOperand(0));
-    Size stride = tile.k.memoryOf(op->getOperand(1)).stride(axes.depth);
+    Size stride = tile.k.memoryOf(op->getOperand(1)).stride(axes.kAxis);
     SmallVector<Ptr> rows;
     for (int64_t r = 0; r < tile.height; ++r)
       rows.push_back(lhs.at({{axes.batch, place.batch},
@@ -64,9 +64,9 @@ protected:
   }
 };
 
-/// Each weight is used once, so the time is that of reading them. Memory gives
-/// more to several streams than to one, and so parts of K go side by
-/// side.
+/// Each weight is used once, so memory bandwidth limits the speed. Several
+/// sequential streams get more bandwidth than one, so the kernel reads several
+/// parts of K at once.
 class MatMulVector : public MatMulTiles {
 public:
   explicit MatMulVector(const Machine &machine)
@@ -102,7 +102,7 @@ private:
     int64_t streams =
         std::clamp<int64_t>((machine.registers - 4) / vectors, 1, 4);
     int64_t kStep = microkernelOf(op)->kStep;
-    Size count = productOf(op).depth, steps = floorDiv(count, streams * kStep),
+    Size count = productOf(op).kSize, steps = floorDiv(count, streams * kStep),
          length = steps * kStep;
     State sums(streams * vectors, tile.sum(0, 0));
     k.loop(0, steps, 1, sums, [&](Int step) {

@@ -15,7 +15,8 @@ double stepCycles(TileShape shape, const Machine &machine) {
        v = static_cast<double>(shape.vectors);
   double streaming =
       v * static_cast<double>(machine.lanes * sizeof(float)) / 24;
-  // The bounds do not overlap perfectly, which settles ties for fewer loads.
+  // Loads and arithmetic do not overlap perfectly, so of two equal tiles the
+  // one with fewer loads wins.
   return std::max({r * v / 2, (r + v) / 2, 4.0, streaming}) +
          (r + streaming) / 16;
 }

@@ -42,7 +42,7 @@ double cyclesInTiles(const Product &product, const Machine &machine) {
       fastestTilesFirst(product, *chooseFloatMicrokernel(machine), machine)
           .front();
   return stepCycles(product, best, machine) *
-         static_cast<double>((product.batches * product.depth).typical());
+         static_cast<double>((product.batches * product.kSize).typical());
 }
 
 /// The fewest K blocks that leave no more than these bytes of a panel in each.
@@ -52,7 +52,7 @@ int64_t TiledStrategy::kBlocksFor(Operation *op, const Microkernel &microkernel,
   std::optional<int64_t> outer = outerKOf(op).asStatic();
   if (!outer || product.rows.typical() <= maxTileRows)
     return 1;
-  Size panelBytes = ceilDiv(product.depth, microkernel.kStep) * vectors *
+  Size panelBytes = ceilDiv(product.kSize, microkernel.kStep) * vectors *
                     machine.lanes * microkernel.wordBytes();
   int64_t wanted = llvm::divideCeilSigned(panelBytes.typical(), blockBytes);
   for (int64_t blocks = std::max<int64_t>(std::min(wanted, *outer), 1);
@@ -96,7 +96,7 @@ std::optional<std::string> TiledStrategy::whyUnsupported(Operation *op) const {
                    elementTypeOf(op->getOperand(1)).name);
   // Only packing can put the factors of a word side by side.
   if ((*choice)->kStep > 1 && (!plan::isPackable(op->getOperand(1)) ||
-                               !productOf(op).depth.isStatic() ||
+                               !productOf(op).kSize.isStatic() ||
                                !asStatic(shapeOf(op->getOperand(1)))))
     return "the weights are not a constant";
   return std::nullopt;
@@ -187,7 +187,7 @@ OperandLayout TiledStrategy::panelsIn(Operation *op, Axes order) const {
 Size TiledStrategy::linesOf(Operation *op) const {
   OperandLayout panels = layoutOf(op->getOpOperand(1));
   if (panels.group == 1)
-    return productOf(op).depth;
+    return productOf(op).kSize;
   Shape shape = pick(shapeOf(op->getOperand(1)), panels.order);
   shape.pop_back();
   shape.back() = ceilDiv(shape.back(), panels.group);
@@ -358,7 +358,7 @@ Work TiledStrategy::emit(Kernel &k, Operation *op) const {
 
   auto cycles = static_cast<int64_t>(stepCycles({height, vectors}, machine));
   return {product.batches * blocks * panels * perBlock,
-          product.batches * tiles * panels * (product.depth + 4) * cycles};
+          product.batches * tiles * panels * (product.kSize + 4) * cycles};
 }
 
 } // namespace onnxc::cpu

@@ -134,14 +134,14 @@ void QueryBlock::finish(ArrayRef<Value> weightSums) {
 
 void QueryBlock::emit(int64_t keysPerTile) {
   constexpr int64_t threads = attentionWarps * warpSize;
-  int64_t depth = paddedSizeOf(op.getQuery());
+  int64_t headSize = paddedSizeOf(op.getQuery());
   Type sharedType = sharedTypeOf(factorType);
   Factor query = factorOf(op.getQuery(), false),
          key = factorOf(op.getKey(), false),
          value = factorOf(op.getValue(), true);
-  SharedMatrix queryTile(k, sharedType, queriesPerBlock, depth,
+  SharedMatrix queryTile(k, sharedType, queriesPerBlock, headSize,
                          query.isKContiguous(k)),
-      keyTile(k, sharedType, keysPerTile, depth, key.isKContiguous(k)),
+      keyTile(k, sharedType, keysPerTile, headSize, key.isKContiguous(k)),
       valueTile(k, sharedType, paddedSizeOf(op.getValue()), keysPerTile,
                 value.isKContiguous(k)),
       weights(k, sharedType, queriesPerBlock, keysPerTile,
@@ -207,11 +207,11 @@ public:
   SmallVector<Variant> variants(Operation *anchor, Goal) const override {
     auto op = cast<AttentionOp>(anchor);
     Type sharedType = sharedTypeOf(factorTypeOf(op, gpu));
-    int64_t depth = paddedSizeOf(op.getQuery()),
+    int64_t headSize = paddedSizeOf(op.getQuery()),
             size = paddedSizeOf(op.getValue());
     auto bytesFor = [&](int64_t tile) {
-      return SharedMatrix::bytesFor(sharedType, queriesPerBlock, depth) +
-             SharedMatrix::bytesFor(sharedType, tile, depth) +
+      return SharedMatrix::bytesFor(sharedType, queriesPerBlock, headSize) +
+             SharedMatrix::bytesFor(sharedType, tile, headSize) +
              SharedMatrix::bytesFor(sharedType, size, tile) +
              SharedMatrix::bytesFor(sharedType, queriesPerBlock, tile);
     };

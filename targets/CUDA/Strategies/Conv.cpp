@@ -78,8 +78,8 @@ private:
                                   Int group) const override {
     auto op = cast<ConvOp>(anchor);
     Size channels = shapeOf(op.getFilter())[2];
-    Axes depth = windowAxes(op);
-    depth.push_back(2);
+    Axes kAxes = windowAxes(op);
+    kAxes.push_back(2);
     // A vector load must not reach into the next group.
     bool isGroupAligned =
         shapeOf(op.getFilter())[0] == 1 || provedMultiple(channels, 8);
@@ -90,9 +90,9 @@ private:
                      return inputAt(k, op, pixel, step / channels,
                                     group * channels + step % channels);
                    }},
-            Factor{op.getFilter(), {1}, depth, [=, &k](Int column, Int step) {
+            Factor{op.getFilter(), {1}, kAxes, [=, &k](Int column, Int step) {
                      return Factor::Element{
-                         {{{0}, group}, {{1}, column}, {depth, step}},
+                         {{{0}, group}, {{1}, column}, {kAxes, step}},
                          k.trueValue()};
                    }}};
   }

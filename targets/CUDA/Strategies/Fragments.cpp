@@ -52,12 +52,12 @@ void Fragments::emitMma(int64_t m, int64_t n, ValueRange a, ValueRange b) {
   MMATypes type = factorType.isF16()    ? MMATypes::f16
                   : factorType.isBF16() ? MMATypes::bf16
                                         : MMATypes::tf32;
-  int64_t depth = std::ssize(b) * (isHalf(factorType) ? 8 : 4);
+  int64_t kSize = std::ssize(b) * (isHalf(factorType) ? 8 : 4);
   MutableArrayRef<Value> accumulators(&sum(m, n, 0), 4);
   auto fourType = LLVM::LLVMStructType::getLiteral(
       k.getContext(), SmallVector<Type>(4, k.getF32Type()));
   Value all = NVVM::MmaOp::create(k, fourType, a, b, ValueRange(accumulators),
-                                  {16, 8, depth}, std::nullopt, std::nullopt,
+                                  {16, 8, kSize}, std::nullopt, std::nullopt,
                                   std::array{type, type},
                                   std::array{MMALayout::row, MMALayout::col});
   for (auto [i, value] : llvm::enumerate(accumulators))
@@ -131,8 +131,8 @@ void Fragments::stepF32(const SharedMatrix &a, const SharedMatrix &b,
 
 void Fragments::multiply(const SharedMatrix &a, const SharedMatrix &b) {
   if (factorType.isF32())
-    return k.loop(0, a.depth, 4, sums, [&](Int step) { stepF32(a, b, step); });
-  for (int64_t step = 0; step < a.depth; step += isHalf(factorType) ? 16 : 8)
+    return k.loop(0, a.kSize, 4, sums, [&](Int step) { stepF32(a, b, step); });
+  for (int64_t step = 0; step < a.kSize; step += isHalf(factorType) ? 16 : 8)
     isHalf(factorType) ? stepHalf(a, b, k(step)) : stepTf32(a, b, k(step));
 }
 

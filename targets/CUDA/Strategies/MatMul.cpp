@@ -42,18 +42,18 @@ private:
   std::array<Factor, 2> factorsOf(Kernel &k, Operation *op,
                                   Int batch) const override {
     MatMulAxes axes(op);
-    auto factor = [&](Value tensor, const Axes &rows, int64_t depth) {
+    auto factor = [&](Value tensor, const Axes &rows, int64_t kAxis) {
       return Factor{tensor,
                     rows,
-                    {depth},
+                    {kAxis},
                     [=, always = k.trueValue()](Int row, Int step) {
                       return Factor::Element{
-                          {{axes.batch, batch}, {rows, row}, {{depth}, step}},
+                          {{axes.batch, batch}, {rows, row}, {{kAxis}, step}},
                           always};
                     }};
     };
     return {factor(op->getOperand(0), axes.rows, axes.column),
-            factor(op->getOperand(1), {axes.depth + 1}, axes.depth)};
+            factor(op->getOperand(1), {axes.kAxis + 1}, axes.kAxis)};
   }
 
   Point locate(Operation *op, Int batch, Int row, Int column,
@@ -79,14 +79,14 @@ private:
   int64_t vectorWidthOf(Kernel &k, Operation *op) const override {
     int64_t width =
         maxAccessBytes / byteWidth(k.memoryOf(op->getOperand(1)).base.element);
-    return provedMultiple(MatMulAxes(op).product.depth, width) ? width : 1;
+    return provedMultiple(MatMulAxes(op).product.kSize, width) ? width : 1;
   }
   Value weightsAt(Kernel &k, Operation *op, Int column, Int step,
                   const Span &span) const override {
-    int64_t depth = MatMulAxes(op).depth;
+    int64_t kAxis = MatMulAxes(op).kAxis;
     return span.fill(
         k.element(op->getOperand(1),
-                  {{{depth}, span.from(step)}, {{depth + 1}, column}}, span));
+                  {{{kAxis}, span.from(step)}, {{kAxis + 1}, column}}, span));
   }
 };
 

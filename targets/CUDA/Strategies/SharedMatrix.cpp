@@ -14,21 +14,21 @@ bool Factor::isKContiguous(const Kernel &k) const {
   auto isContiguous = [&](int64_t axis) {
     return k.memoryOf(tensor).stride(axis) == 1;
   };
-  return decode || llvm::any_of(depthAxes, isContiguous) ||
+  return decode || llvm::any_of(kAxes, isContiguous) ||
          llvm::none_of(rowAxes, isContiguous);
 }
 
-SharedMatrix::SharedMatrix(Kernel &k, Type element, int64_t rows, int64_t depth,
+SharedMatrix::SharedMatrix(Kernel &k, Type element, int64_t rows, int64_t kSize,
                            bool isKContiguous, int64_t stages)
-    : rows(rows), depth(depth), isKContiguous(isKContiguous), k(&k),
-      pitch((isKContiguous ? depth : rows) + paddingOf(element, isKContiguous)),
-      stageSize(pitch * (isKContiguous ? rows : depth)),
+    : rows(rows), kSize(kSize), isKContiguous(isKContiguous), k(&k),
+      pitch((isKContiguous ? kSize : rows) + paddingOf(element, isKContiguous)),
+      stageSize(pitch * (isKContiguous ? rows : kSize)),
       start(k.allocateShared(element, stages * stageSize)) {}
 
-int64_t SharedMatrix::bytesFor(Type element, int64_t rows, int64_t depth) {
+int64_t SharedMatrix::bytesFor(Type element, int64_t rows, int64_t kSize) {
   return byteWidth(element) *
-         std::max(rows * (depth + paddingOf(element, true)),
-                  depth * (rows + paddingOf(element, false)));
+         std::max(rows * (kSize + paddingOf(element, true)),
+                  kSize * (rows + paddingOf(element, false)));
 }
 
 SharedMatrix SharedMatrix::stage(const IntOperand &index) const {
@@ -69,11 +69,11 @@ void SharedMatrix::fill(const Factor &factor, Int firstRow, Int firstStep,
   if (factor.decode)
     count = factor.decodedCount;
   else if (!k->canLoadVectors(factor.tensor,
-                              isKContiguous ? factor.depthAxes : factor.rowAxes,
+                              isKContiguous ? factor.kAxes : factor.rowAxes,
                               count))
     count = 1;
-  int64_t vectorsPerLine = (isKContiguous ? depth : rows) / count,
-          vectors = rows * depth / count;
+  int64_t vectorsPerLine = (isKContiguous ? kSize : rows) / count,
+          vectors = rows * kSize / count;
   auto copyVector = [&](Int vector) {
     Int line = vector / vectorsPerLine,
         offset = vector % vectorsPerLine * count;

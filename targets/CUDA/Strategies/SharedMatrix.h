@@ -1,6 +1,6 @@
 // A tile of one factor of a product, in shared memory.
 //
-// Both factors are seen as rows by K (the depth), and the product is of one by
+// Both factors are seen as rows by K, and the product is of one by
 // the other's transpose. A tile has the same contiguous axis in shared memory
 // as its source in global memory, so it can be copied 16 bytes at a time if the
 // source is aligned.
@@ -13,21 +13,20 @@ namespace onnxc::cuda {
 
 /// Where the elements of a factor come from.
 struct Factor {
-  /// An argument of the kernel, and its axes that run along the rows and the
-  /// depth.
+  /// An argument of the kernel, and the axes of its rows and of K.
   Value tensor;
-  Axes rowAxes, depthAxes;
+  Axes rowAxes, kAxes;
 
   /// An element that is out of bounds counts as zero.
   struct Element {
     Point point;
     Int inBounds;
   };
-  std::function<Element(Int row, Int depth)> locate;
+  std::function<Element(Int row, Int step)> locate;
 
   /// For a quantized factor: gives `decodedCount` consecutive elements along K,
   /// starting at a multiple of that count.
-  std::function<SmallVector<Value>(Int row, Int depth)> decode = nullptr;
+  std::function<SmallVector<Value>(Int row, Int step)> decode = nullptr;
   int64_t decodedCount = 0;
 
   bool isKContiguous(const Kernel &k) const;
@@ -36,10 +35,10 @@ struct Factor {
 class SharedMatrix {
 public:
   /// Allocates one tile for each stage of a software pipeline.
-  SharedMatrix(Kernel &k, Type element, int64_t rows, int64_t depth,
+  SharedMatrix(Kernel &k, Type element, int64_t rows, int64_t kSize,
                bool isKContiguous, int64_t stages = 1);
   /// The bytes of one tile, whichever axis is contiguous.
-  static int64_t bytesFor(Type element, int64_t rows, int64_t depth);
+  static int64_t bytesFor(Type element, int64_t rows, int64_t kSize);
 
   SharedMatrix stage(const IntOperand &index) const;
   Ptr at(const IntOperand &row, const IntOperand &step) const;
@@ -49,7 +48,7 @@ public:
   void fill(const Factor &factor, Int firstRow, Int firstStep,
             int64_t threads) const;
 
-  int64_t rows, depth;
+  int64_t rows, kSize;
   bool isKContiguous;
 
 private:

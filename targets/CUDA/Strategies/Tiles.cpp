@@ -26,14 +26,14 @@ SmallVector<Variant> TiledStrategy::variants(Operation *op, Goal) const {
 }
 
 static Factor withBoundsChecks(Factor factor, const Size &rows,
-                               int64_t tileRows, const Size &depth,
+                               int64_t tileRows, const Size &kSize,
                                int64_t kBlockSize) {
   factor.locate = [=, locate = factor.locate](Int row, Int step) {
     Factor::Element place = locate(row, step);
     if (!provedMultiple(rows, tileRows))
       place.inBounds = place.inBounds & (row < rows);
-    if (!provedMultiple(depth, kBlockSize))
-      place.inBounds = place.inBounds & (step < depth);
+    if (!provedMultiple(kSize, kBlockSize))
+      place.inBounds = place.inBounds & (step < kSize);
     return place;
   };
   return factor;
@@ -48,18 +48,18 @@ Grid TiledStrategy::emit(Kernel &k, Operation *op) const {
        sharedType = sharedTypeOf(factorType);
   // Small tiles come with few blocks, which only longer K blocks keep busy.
   int64_t kBlockSize = (isHalf(sharedType) ? 32 : 16) *
-                       (rows <= 64 && product.depth.typical() >= 256 ? 2 : 1);
+                       (rows <= 64 && product.kSize.typical() >= 256 ? 2 : 1);
   int64_t stages = gpu.hasAmpereFeatures() ? 3 : 2;
 
   Size tilesDown = ceilDiv(product.rows, rows),
        tilesAcross = ceilDiv(product.columns, columns),
-       kBlocks = ceilDiv(product.depth, kBlockSize);
+       kBlocks = ceilDiv(product.kSize, kBlockSize);
   Int firstColumn = k.block % tilesAcross * columns,
       firstRow = k.block / tilesAcross % tilesDown * rows;
   Int batch = product.batches == 1 ? k(0) : k.block / tilesAcross / tilesDown;
   auto [lhs, rhs] = factorsOf(k, op, batch);
-  lhs = withBoundsChecks(lhs, product.rows, rows, product.depth, kBlockSize);
-  rhs = withBoundsChecks(rhs, product.columns, columns, product.depth,
+  lhs = withBoundsChecks(lhs, product.rows, rows, product.kSize, kBlockSize);
+  rhs = withBoundsChecks(rhs, product.columns, columns, product.kSize,
                          kBlockSize);
   SharedMatrix a(k, sharedType, rows, kBlockSize, lhs.isKContiguous(k), stages),
       b(k, sharedType, columns, kBlockSize, rhs.isKContiguous(k), stages);

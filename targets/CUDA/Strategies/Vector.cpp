@@ -22,7 +22,7 @@ Grid VectorStrategy::emit(Kernel &k, Operation *op) const {
   const Span &span = team.span;
   return team.forEachTask(axes.product.columns, [&](Int column) {
     State sums(axes.product.rows.constantTerm(), span.fill(k.real(f32, 0)));
-    k.loop(team.rank * span.width, axes.product.depth, warpSize * span.width,
+    k.loop(team.rank * span.width, axes.product.kSize, warpSize * span.width,
            sums, [&](Int step) {
              Value weights = weightsAt(k, op, column, step, span);
              for (auto [row, sum] : llvm::enumerate(sums))

@@ -353,7 +353,7 @@ func.func @bytes_are_summed_in_i32(%a: !a, %b: !b) {
 !codes = !graph.tensor<[16, 32], ui8>
 !scales = !graph.tensor<[2, 32], f32>
 func.func @block_matmul_with_a_free_k(%x: !x, %codes: !codes, %scales: !scales) {
-  // expected-error @+1 {{should have a static depth, in whole blocks}}
+  // expected-error @+1 {{should have a static K, in whole blocks}}
   %0 = graph.block_matmul %x, %codes, %scales {bits = 4, accuracy = 0}
       : (!x, !codes, !scales) -> !x
   return

@@ -19,7 +19,7 @@ public:
   void finish(Int column);
 
 private:
-  /// Of a patch of the block, in the result.
+  /// The position in the result of a patch of the block.
   struct Corner {
     Int image, y, x;
   };
