@@ -10,7 +10,7 @@ from harness import graph, noise
 
 @pytest.mark.quick
 @pytest.mark.parametrize(
-    "output, flags",
+    ("output", "flags"),
     [("m.so", []), ("m.a", ["--cpu=x86-64-v2,x86-64-v3"]), ("m.o", ["--weights=external"])],
 )
 def test_the_bytes_do_not_depend_on_the_number_of_jobs(shop, output, flags):
