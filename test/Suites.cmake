@@ -13,7 +13,7 @@ function(onnxc_pytest name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "LABELS;COMMAND;CONFIGURATIONS")
   add_test(NAME ${name} COMMAND ${arg_COMMAND} --quiet CONFIGURATIONS ${arg_CONFIGURATIONS}
     WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
-  set(path ${PROJECT_BINARY_DIR}/python:${PROJECT_SOURCE_DIR}/tools/bench:${PROJECT_SOURCE_DIR}/test/Models)
+  set(path ${PROJECT_BINARY_DIR}/python:${PROJECT_SOURCE_DIR}/test/Models)
   set_tests_properties(${name} PROPERTIES LABELS "${arg_LABELS}" RUN_SERIAL ON
     ENVIRONMENT "PYTHONPATH=${path};PYTHONDONTWRITEBYTECODE=1")
 endfunction()
@@ -26,3 +26,5 @@ onnxc_pytest(models LABELS models COMMAND ${models} -m "not quick and not sweep"
 # of tools/env/bench.yml.
 onnxc_pytest(sweep LABELS sweep CONFIGURATIONS Full COMMAND ${models} -m sweep)
 onnxc_pytest(large LABELS large CONFIGURATIONS Full COMMAND python -m pytest test/Large)
+set_tests_properties(large PROPERTIES
+  ENVIRONMENT_MODIFICATION PYTHONPATH=path_list_prepend:${PROJECT_SOURCE_DIR}/tools/bench)

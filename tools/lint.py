@@ -1,6 +1,7 @@
 """Runs the linters. `tools/dev lint` starts it, with their environment on the PATH.
 
-Most of clang-tidy's time goes into MLIR's headers, so it reads each folder's C++ files as one.
+Most of clang-tidy's time goes into parsing MLIR's headers. So, like the build, it reads each
+folder's C++ files as one, and uses a precompiled header.
 """
 
 import argparse
@@ -17,6 +18,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
 BUILD = ROOT / "build"
+SCRATCH = BUILD / "lint"
 
 Command = Sequence[str | Path]
 
@@ -49,7 +51,14 @@ def flags_by_file() -> tuple[Path, dict[Path, list[str]]]:
     return Path(compiler).parents[1], flags
 
 
-def tidy_commands() -> list[Command]:
+def join(folder: Path, sources: list[Path]) -> Path:
+    joined = SCRATCH / f"{'-'.join(folder.relative_to(ROOT).parts)}.cpp"
+    joined.write_text("".join(f'#include "{source}"\n' for source in sources))
+    return joined
+
+
+def tidy_commands() -> tuple[Command, list[Command]]:
+    """The command that precompiles the header, and those that need it to have run."""
     toolchain, flags = flags_by_file()
     system = [
         f"--sysroot={next(toolchain.glob('*/sysroot'))}",
@@ -57,27 +66,36 @@ def tidy_commands() -> list[Command]:
         f"-isystem{toolchain}/include",
     ]
     tidy = ["clang-tidy", "--quiet", f"--config-file={ROOT}/.clang-tidy"]
-    scratch = BUILD / "lint"
-    scratch.mkdir(exist_ok=True)
+    SCRATCH.mkdir(exist_ok=True)
 
-    folders = defaultdict(list)
-    commands: list[Command] = []
+    # clang-tidy is newer than the build's compiler, and cannot read that one's precompiled header.
+    precompiled, shared_flags = SCRATCH / "Precompiled.pch", flags[BUILD / "Precompiled.cpp"]
+    precompile: Command = [
+        *["clang", "--no-default-config", "-xc++-header", "-fpch-instantiate-templates"],
+        *["tools/cmake/Precompiled.h", "-o", str(precompiled), *shared_flags, *system],
+    ]
+
     # Programs that the build leaves to the tests include the headers of their models.
     includes = [f"-I{BUILD}/headers", f"-I{ROOT}/include"]
+    folders = defaultdict(list)
+    alone: list[Command] = []
     for source in tracked("*.cpp"):
         if source in flags:
             folders[source.parent].append(source)
         else:
-            commands.append([*tidy, source, "--", "-std=c++20", *includes, *system])
-    # The largest go first, so that no core is left with one at the end.
-    for folder, sources in sorted(folders.items(), key=lambda item: -len(item[1])):
-        joined = scratch / f"{'-'.join(folder.relative_to(ROOT).parts)}.cpp"
-        joined.write_text("".join(f'#include "{source}"\n' for source in sources))
-        # The file with the most flags has those of its neighbours too.
-        commands.append([*tidy, joined, "--", *max((flags[s] for s in sources), key=len), *system])
+            alone.append([*tidy, source, "--", "-std=c++20", *includes, *system])
     for source in tracked("*.c"):
-        commands.append([*tidy, source, "--", *flags.get(source, includes), *system])
-    return commands
+        alone.append([*tidy, source, "--", *flags.get(source, includes), *system])
+
+    # The largest go first, so that no core is left with one at the end.
+    joined: list[Command] = []
+    for folder, sources in sorted(folders.items(), key=lambda item: -len(item[1])):
+        # The file with the most flags has those of its neighbours too.
+        own = max((flags[source] for source in sources), key=len)
+        if set(shared_flags) <= set(own):
+            own = [*own, "-include-pch", str(precompiled)]
+        joined.append([*tidy, join(folder, sources), "--", *own, *system])
+    return precompile, joined + alone
 
 
 def passes(command: Command) -> bool:
@@ -96,18 +114,20 @@ def main() -> int:
         passes(["ruff", "check", "--fix-only"])
         passes(["ruff", "format"])
 
-    commands: list[Command] = [
+    precompile, tidy = tidy_commands()
+    first: list[Command] = [
+        precompile,
         ["clang-format", "--dry-run", "-Werror", *native],
         [sys.executable, "tools/check_includes.py", *native],
         ["ruff", "format", "--check"],
         ["ruff", "check"],
         ["mypy"],
         ["shellcheck", "tools/dev", ".ci/run"],
-        *tidy_commands(),
     ]
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        failures = list(pool.map(passes, commands)).count(False)
-    print(f"lint: {failures} of {len(commands)} checks failed" if failures else "lint: clean")
+        results = [passed for commands in (first, tidy) for passed in pool.map(passes, commands)]
+    failures = results.count(False)
+    print(f"lint: {failures} of {len(results)} checks failed" if failures else "lint: clean")
     return 1 if failures else 0
 
 

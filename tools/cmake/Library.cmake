@@ -34,7 +34,7 @@ function(onnxc_llvm_archives result)
 endfunction()
 
 # lld initializes every back end of LLVM, so all would be linked. Empty initializers keep out the
-# ones that are not named here, which are a third of LLVM.
+# ones that are not named here.
 function(onnxc_keep_back_ends)
   set(unused ${LLVM_TARGETS_TO_BUILD})
   list(REMOVE_ITEM unused ${ARGN})
