@@ -8,8 +8,9 @@ set(bare Systems/Bare.c Systems/BareLibrary.c)
 
 set(flags -std=c11 -ffreestanding -nostdlibinc -fsigned-char -fvisibility=hidden
   -Wall -Wextra -Wpedantic ${ONNXC_WERROR} -I${PROJECT_SOURCE_DIR}/include -I${CMAKE_CURRENT_SOURCE_DIR})
-# Most loops make a few trips, and each artifact carries their code.
-set(flags_for_control -fno-unroll-loops -fno-vectorize -fno-slp-vectorize)
+# Most loops make a few trips, and each artifact carries their code. A switch has a usual case, which
+# a comparison reaches sooner than an indirect jump does.
+set(flags_for_control -fno-unroll-loops -fno-vectorize -fno-slp-vectorize -fno-jump-tables)
 
 # onnxc_runtime(TRIPLE SOURCES file... [FLAGS flag...] [DEPENDS_ON_CPU])
 #
@@ -35,10 +36,12 @@ function(onnxc_runtime triple)
       to_bitcode(${source} ${triple}-${name}.bc -O2 ${flags_for_control})
     endif()
   endforeach()
-  # Only the names that begin with onnxc_ are left to collide with a custom op's.
+  # Only the names that begin with onnxc_ are left to collide with a custom op's. The others can then
+  # be inlined from one file into another.
+  set(passes "internalize,cgscc(inline,function(sroa,early-cse,instcombine<no-verify-fixpoint>,simplifycfg)),globaldce")
   add_custom_command(OUTPUT ${triple}.bc
     COMMAND llvm-link ${modules} -o ${triple}.bc
-    COMMAND opt -passes=internalize -internalize-public-api-list=onnxc_* ${triple}.bc -o ${triple}.bc
+    COMMAND opt -passes=${passes} -internalize-public-api-list=onnxc_* ${triple}.bc -o ${triple}.bc
     DEPENDS ${modules} VERBATIM)
   to_bitcode(Layouts.c ${triple}-layouts.bc -g -fdebug-compilation-dir=. -ffile-prefix-map=${PROJECT_SOURCE_DIR}=.)
   set(bitcode ${triple}.bc)

@@ -79,7 +79,8 @@ static bool is_set(const walk *walk, const onnxc_operand *flag) {
 
 //===--- Steps that take time ---------------------------------------------===//
 
-static void launch(const walk *walk, const onnxc_launch_step *step) {
+// A small model spends a good part of its run here.
+__attribute__((flatten)) static void launch(const walk *walk, const onnxc_launch_step *step) {
   onnxc_context *context = walk->context;
   const onnxc_kernel *kernel = &context->variant->kernels[step->kernel];
   if (kernel->fast_path && size_of(walk, &kernel->mismatch) == 0)
@@ -88,9 +89,11 @@ static void launch(const walk *walk, const onnxc_launch_step *step) {
   for (int32_t i = 0; i < step->operand_count; ++i)
     buffers[i] = address_of(walk, &step->operands[i]);
   int64_t bytes = size_of(walk, &step->workspace_bytes);
-  char *workspace = step->workspace.storage == ONNXC_IN_BLOCK
-                        ? reserve_workspace(context, bytes)
-                        : address_of(walk, &step->workspace);
+  char *workspace = NULL;
+  if (step->workspace.storage == ONNXC_IN_BLOCK)
+    workspace = reserve_workspace(context, bytes);
+  else if (step->workspace.storage == ONNXC_IN_ARENA)
+    workspace = address_of(walk, &step->workspace);
   launch_kernel(context, step->launch, kernel, buffers, workspace, bytes);
 }
 
