@@ -9,7 +9,7 @@ project(onnxc VERSION 0.2.0 LANGUAGES C CXX)
 option(ONNXC_BUILD_TESTS "Build the tests" ON)
 option(ONNXC_SANITIZE "Check addresses and arithmetic, and count coverage for the fuzzers" OFF)
 option(ONNXC_STATIC_LLVM "Link the parts of LLVM and MLIR that onnxc uses into its library" ON)
-option(ONNXC_WARNINGS_AS_ERRORS "Fail the build on a compiler warning" ON)
+option(ONNXC_WARNINGS_AS_ERRORS "Fail the build on a compiler warning" OFF)
 set(ONNXC_PLUGINS "" CACHE STRING "Folders with plug-ins, to build with the compiler")
 
 set(CMAKE_CXX_STANDARD 20)

@@ -2,7 +2,7 @@ include "mlir/Pass/PassBase.td"
 
 class ModelPass<string name> : Pass<name, "::mlir::ModuleOp">;
 
-// The Driver makes these with what they need from it, as Passes.h declares.
+// lib/Compiler makes these with what they need from it, as Passes.h declares.
 class DrivenPass<string name> : ModelPass<name> {
   let constructor = "(see Passes.h)";
 }

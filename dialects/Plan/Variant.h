@@ -51,10 +51,13 @@ public:
     Struct typed;
     bool isComplete = true;
     typed.forEachField([&]<typename Field>(StringRef name, Field &field) {
-      if (std::optional<int64_t> value = find(name))
-        field = *value;
-      else if (std::is_integral_v<Field>)
-        isComplete = false;
+      std::optional<int64_t> value = find(name);
+      if constexpr (std::is_integral_v<Field>) {
+        isComplete &= value.has_value();
+        field = value.value_or(0);
+      } else if (value) {
+        field = value;
+      }
     });
     return isComplete ? std::optional(typed) : std::nullopt;
   }

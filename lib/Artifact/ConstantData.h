@@ -81,6 +81,7 @@ public:
   template <typename Range, typename Function>
   Address array(Range &&range, Function element) {
     std::vector<Datum> elements;
+    elements.reserve(llvm::range_size(range));
     for (auto &&item : range)
       elements.push_back(element(item));
     return array(elements);

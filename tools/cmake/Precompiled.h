@@ -1,5 +1,5 @@
 // The headers that take longest to compile. Sources still include what they
-// use: clang-tidy reads them without this file.
+// use.
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
