@@ -39,7 +39,8 @@ static uintptr_t in_arena(const walk *walk, const onnxc_operand *operand) {
 }
 
 // NOLINTBEGIN(performance-no-int-to-ptr)
-static uintptr_t start_of(const walk *walk, const onnxc_operand *operand) {
+__attribute__((always_inline)) static uintptr_t
+start_of(const walk *walk, const onnxc_operand *operand) {
   onnxc_context *context = walk->context;
   bool is_on_cpu = operand->device == ONNXC_CPU;
   switch (operand->storage) {
@@ -80,7 +81,8 @@ static bool is_set(const walk *walk, const onnxc_operand *flag) {
 //===--- Steps that take time ---------------------------------------------===//
 
 // A small model spends a good part of its run here.
-__attribute__((flatten)) static void launch(const walk *walk, const onnxc_launch_step *step) {
+__attribute__((flatten)) static void launch(const walk *walk,
+                                            const onnxc_launch_step *step) {
   onnxc_context *context = walk->context;
   const onnxc_kernel *kernel = &context->variant->kernels[step->kernel];
   if (kernel->fast_path && size_of(walk, &kernel->mismatch) == 0)

@@ -77,7 +77,9 @@ static plan::EntryAttr emitEntry(KernelModule &module, plan::KernelOp op,
               : belongsTo<graph::Serial>(anchor) ? emitSerial(kernel, anchor)
                                                  : emitLoops(kernel);
   kernel.finish();
-  insertPolls(module, kernel.function);
+  // Only a strategy's estimate covers all of its loops.
+  if (!target.strategyOf(anchor) || !provedAtMost(work.cycles, opsBetweenPolls))
+    insertPolls(module, kernel.function);
   // A result with no elements has no tasks, however they are counted.
   work.tasks *= min(typeOf(op.getYielded()).getNumElements(), 1);
   return plan::EntryAttr::get(op.getContext(), cpu, name, work.tasks,

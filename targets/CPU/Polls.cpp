@@ -12,9 +12,6 @@
 namespace onnxc::cpu {
 
 constexpr StringLiteral pollPlaceholder = "onnxc.poll";
-/// About 0.1 ms, and still far under 0.1 s if each op misses the cache or
-/// stalls on a denormal.
-constexpr double opsBetweenPolls = 1 << 18;
 
 /// A bound on `to - from`, which may be infinite. It knows the forms that
 /// generators give to a piece of a longer run, such as `min(from + 256, end)`.

@@ -15,9 +15,12 @@ class Module;
 
 namespace onnxc::cpu {
 
-/// Adds polls to the loops of a finished kernel, so that at most a few hundred
-/// thousand ops lie between two. Loops that are proved shorter stay as they
-/// are.
+/// About 0.1 ms, and still far under 0.1 s if each op misses the cache or
+/// stalls on a denormal.
+constexpr int64_t opsBetweenPolls = 1 << 18;
+
+/// Adds polls to the loops of a finished kernel, so that at most so many ops
+/// lie between two. Loops that are proved shorter stay as they are.
 void insertPolls(KernelModule &module, LLVM::LLVMFuncOp kernel);
 
 /// Replaces the placeholders by a load from this offset in the context, and a
