@@ -2,6 +2,7 @@ onnxc_layer(onnxcCPU USES onnxcTargetCommon SOURCES
   Codegen.cpp
   EmitKernels.cpp
   Function.cpp
+  Gathers.cpp
   Kernel.cpp
   Machine.cpp
   Masks.cpp

@@ -4,6 +4,7 @@
 #include "mlir/Target/LLVMIR/Dialect/Builtin/BuiltinToLLVMIRTranslation.h"
 #include "mlir/Target/LLVMIR/Dialect/LLVMIR/LLVMToLLVMIRTranslation.h"
 #include "mlir/Target/LLVMIR/Export.h"
+#include "targets/CPU/Gathers.h"
 #include "targets/CPU/Masks.h"
 #include "targets/CPU/Polls.h"
 #include "targets/CPU/StrengthReduction.h"
@@ -64,6 +65,7 @@ std::string generateCode(llvm::Module &module, const Machine &machine,
                          CodeForm form) {
   auto generator = machine.createCodeGenerator();
   selectMaskedMoves(module, *generator);
+  scalarizeGathers(module, *generator);
   llvm::ModulePassManager passes;
   passes.addPass(llvm::createModuleToFunctionPassAdaptor(
       llvm::createFunctionToLoopPassAdaptor(StrengthReduction())));
