@@ -7,6 +7,7 @@ namespace onnxc::plan {
 
 using ErrorEmitter = function_ref<InFlightDiagnostic()>;
 
+// NOLINTBEGIN(performance-unnecessary-value-param): TableGen declares these.
 LogicalResult BufferType::verify(ErrorEmitter emitError, graph::StoredShape,
                                  Type elementType, DeviceAttr) {
   if (!elementType.isIntOrFloat())
@@ -32,6 +33,7 @@ LogicalResult LayoutAttr::verify(ErrorEmitter emitError,
                        << " cannot have panels along axis " << panels.getAxis();
   return success();
 }
+// NOLINTEND(performance-unnecessary-value-param)
 
 LogicalResult PackingAttr::verify(ErrorEmitter emitError, int64_t,
                                   DenseI64ArrayAttr shape,

@@ -19,7 +19,7 @@ static void emitSdot(Accumulators &sums, const Steps &steps) {
                [&](const Update<Value> &u) { addSdot(sums.k, u); });
 }
 
-extern const InstructionFamily armSdot{
+extern constexpr InstructionFamily armSdot{
     .factorTypes = {ONNXC_UINT8, ONNXC_INT8},
     .sumType = ONNXC_INT32,
     .kStep = 4,
@@ -60,7 +60,7 @@ static void subtractOffsetRow(Accumulators &sums) {
   sums.dropZeroRows();
 }
 
-extern const InstructionFamily armSdotWithOffset{
+extern constexpr InstructionFamily armSdotWithOffset{
     .factorTypes = {ONNXC_UINT8, ONNXC_INT8},
     .sumType = ONNXC_INT32,
     .kStep = 4,

@@ -30,7 +30,7 @@ static void emitFma(Accumulators &sums, const Steps &steps) {
   }
 }
 
-extern const InstructionFamily floatFma{
+extern constexpr InstructionFamily floatFma{
     .factorTypes = {ONNXC_FLOAT, ONNXC_FLOAT},
     .sumType = ONNXC_FLOAT,
     .kStep = 1,

@@ -23,7 +23,7 @@ static void emitWidenedBytes(Accumulators &sums, const Steps &steps) {
   emitOnWidenedBytes(sums, steps, sumPairsOfProducts);
 }
 
-extern const InstructionFamily widenedBytes{
+extern constexpr InstructionFamily widenedBytes{
     .factorTypes = {ONNXC_UINT8, ONNXC_INT8},
     .sumType = ONNXC_INT32,
     .kStep = 4,

@@ -27,7 +27,7 @@ static void emitPmaddwd(Accumulators &sums, const Steps &steps) {
   emitOnWidenedBytes(sums, steps, pmaddwd);
 }
 
-extern const InstructionFamily x86Pmaddwd{
+extern constexpr InstructionFamily x86Pmaddwd{
     .factorTypes = {ONNXC_UINT8, ONNXC_INT8},
     .sumType = ONNXC_INT32,
     .kStep = 4,
@@ -59,7 +59,7 @@ static void emitPmaddubsw(Accumulators &sums, const Steps &steps) {
   });
 }
 
-extern const InstructionFamily x86Pmaddubsw{
+extern constexpr InstructionFamily x86Pmaddubsw{
     .factorTypes = {ONNXC_UINT8, ONNXC_INT8},
     .sumType = ONNXC_INT32,
     .kStep = 4,

@@ -14,7 +14,7 @@ static void emitVpdpbusd(Accumulators &sums, const Steps &steps) {
   });
 }
 
-extern const InstructionFamily x86Vnni{
+extern constexpr InstructionFamily x86Vnni{
     .factorTypes = {ONNXC_UINT8, ONNXC_INT8},
     .sumType = ONNXC_INT32,
     .kStep = 4,
