@@ -54,13 +54,22 @@ def measure(
     threads: int,
     options: argparse.Namespace,
 ) -> dict[str, Measurement]:
+    """Leaves out a further peer that fails or is wrong. onnxc and the first peer must be right."""
+
+    def reject(system: str, complaint: str) -> None:
+        message = f"{name} on {system} {complaint}"
+        if system not in PEERS[1:]:
+            sys.exit(message)
+        print(message, file=sys.stderr)
+
     with ExitStack() as stack:
-        workers = {
-            system: stack.enter_context(
-                closing(Worker(system, path, threads, feeds, MODELS[name].output))
-            )
-            for system, path in files.items()
-        }
+        workers = {}
+        for system, path in files.items():
+            try:
+                worker = Worker(system, path, threads, feeds, MODELS[name].output)
+                workers[system] = stack.enter_context(closing(worker))
+            except EOFError:
+                reject(system, "fails")
         errors = {system: expected.error(worker.output) for system, worker in workers.items()}
         tolerance = (
             reference.QUANTIZED_TOLERANCE * errors[PEERS[0]]
@@ -69,7 +78,8 @@ def measure(
         )
         for system, error in errors.items():
             if not error <= tolerance:
-                sys.exit(f"{name} on {system} does not match: its error is {error:.1e}")
+                reject(system, f"does not match: its error is {error:.1e}")
+                del workers[system]
         rounds = [
             {system: worker.time_round(options.seconds) for system, worker in workers.items()}
             for _ in range(options.rounds)
@@ -201,16 +211,16 @@ def main(folder: Path) -> None:
             path, feeds, expected = pool.submit(prepare, name).result()
         # Beyond the suite there is one peer: OpenVINO lacks some ops of the real files.
         peers = PEERS if name in SUITE else PEERS[:1]
-        blanks = [""] * (len(PEERS) - len(peers))
         files = {"onnxc": folder / "model.so"} | dict.fromkeys(peers, path)
         seconds, held = compile_model(path, files["onnxc"], flags)
         size = path.stat().st_size
         compiles.append([path.stem, f"{size / MIB:.1f}", f"{seconds:.1f}", f"{held / MIB:.0f}"])
         for threads in options.threads:
             results = measure(name, feeds, files, expected, threads, options)
-            ours = results["onnxc"]
+            ours, timed = results["onnxc"], [peer for peer in peers if peer in results]
+            blanks = ["fails" if peer in peers else "" for peer in PEERS if peer not in timed]
             share = expected.flops / statistics.median(ours.rounds) / (peak * threads)
-            gains[threads][name] = [speed_up(ours, results[peer]) for peer in peers]
+            gains[threads][name] = [speed_up(ours, results[peer]) for peer in timed]
             error = f"{ours.error:.0e}"
             if MODELS[name].original:
                 error = f"{ours.error:.3f} / {results[PEERS[0]].error:.3f}"
@@ -218,7 +228,7 @@ def main(folder: Path) -> None:
                 [name, str(threads)]
                 + [milliseconds(statistics.median(result.rounds)) for result in results.values()]
                 + blanks
-                + [f"{speed_up(ours, results[peer]):.2f}" for peer in peers]
+                + [f"{speed_up(ours, results[peer]):.2f}" for peer in timed]
                 + blanks
                 + [f"{share:.0%}" if name in SUITE else "", error]
             )
