@@ -158,7 +158,16 @@ def parse_options() -> argparse.Namespace:
         metavar="PATTERN",
         help="compare the answers for small exported models instead: all, or those so named",
     )
-    parser.add_argument("--failed", action="store_true", help="of those, only the last failures")
+    parser.add_argument(
+        "--single-ops",
+        nargs="*",
+        metavar="PATTERN",
+        help="time models of one op each instead: all, or those so named",
+    )
+    parser.add_argument(
+        "--scales", type=float, nargs="+", default=[1, 0.6, 1.3], help="of those models' sizes"
+    )
+    parser.add_argument("--failed", action="store_true", help="only the exported models that failed last")
     options = parser.parse_args()
     known = SUITE if options.memory or options.compilers else MODELS
     if unknown := [name for name in options.models if name not in known]:
@@ -184,6 +193,11 @@ def main(folder: Path) -> None:
         from exported.report import print_comparison  # It loads ONNX Runtime and its tools.
 
         print_comparison(options.exported, options.failed)
+        return
+    if options.single_ops is not None:
+        from floor import print_floor  # So does this.
+
+        print_floor(folder, options.single_ops, options.scales, options.rounds)
         return
     if options.memory:
         memory.print_plans(folder, options.models or list(SUITE), options.threads)

@@ -21,6 +21,41 @@ def distilbert() -> Any:
     return Encoder()
 
 
+def unet(width: int = 32, levels: int = 4) -> Any:
+    import torch
+    from torch import nn
+
+    def block(before: int, after: int) -> Any:
+        return nn.Sequential(
+            *(
+                layer
+                for channels in (before, after)
+                for layer in (
+                    nn.Conv2d(channels, after, 3, padding=1),
+                    nn.BatchNorm2d(after),
+                    nn.ReLU(),
+                )
+            )
+        )
+
+    class Level(nn.Module):  # type: ignore[misc]
+        def __init__(self, before: int, own: int, below: int) -> None:
+            super().__init__()
+            self.down = block(before, own)
+            self.inner = nn.Sequential(
+                nn.MaxPool2d(2),
+                Level(own, 2 * own, below - 1) if below else block(own, 2 * own),
+                nn.ConvTranspose2d(2 * own, own, 2, stride=2),
+            )
+            self.up = block(2 * own, own)
+
+        def forward(self, x: Any) -> Any:
+            skip = self.down(x)
+            return self.up(torch.cat([skip, self.inner(skip)], 1))
+
+    return nn.Sequential(Level(3, width, levels - 1), nn.Conv2d(width, 1, 1), nn.Sigmoid())
+
+
 images = partial(noise, 8, 3, 224, 224)
 
 MORE_MODELS = {
@@ -44,6 +79,7 @@ MORE_MODELS = {
                 "swin_t",
             )
         ),
+        untrained("unet", unet, partial(noise, 1, 3, 256, 256), {2: "height", 3: "width"}),
         untrained("distilbert", distilbert, tokens, {1: "seq"}),
     )
 }

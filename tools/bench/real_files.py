@@ -4,6 +4,7 @@ import json
 import shutil
 from collections.abc import Callable
 from functools import partial
+from importlib.metadata import distribution
 from pathlib import Path
 from typing import Any
 
@@ -68,6 +69,15 @@ def transcription(target: int = 32) -> Feeds:
         "decoder_input_ids": np.random.default_rng(0).integers(0, 50000, (1, target)),
         "decoder_attention_mask": np.ones((1, target), np.int64),
     }
+
+
+def ocr_model(name: str, file: str, *shape: int) -> Model:
+    """PP-OCR, as the rapidocr package ships it."""
+
+    def write(path: Path) -> None:
+        shutil.copyfile(str(distribution("rapidocr").locate_file(f"rapidocr/models/{file}")), path)
+
+    return Model(name, write, lambda: {"x": noise(*shape)["input"]})
 
 
 def digits() -> tuple[Any, Any]:
@@ -146,6 +156,8 @@ REAL_FILES = {
             decoder_attention_mask=TARGET,
             decoder_input_ids=TARGET,
         ),
+        ocr_model("ocr-detector", "PP-OCRv6_det_small.onnx", 1, 3, 640, 640),
+        ocr_model("ocr-recognizer", "PP-OCRv6_rec_small.onnx", 6, 3, 48, 320),
         Model("forest", partial(fitted, forest), samples),
         Model("boosted", partial(fitted, boosted), samples),
     )

@@ -3,7 +3,6 @@ channels: [conda-forge]
 dependencies:
   - python=3.11
   - onnx=1.22
-  - onnxruntime=1.26
   - pytorch-cpu
   - torchvision
   - transformers
@@ -15,7 +14,10 @@ dependencies:
       - apache-tvm
       - iree-base-compiler
       - iree-base-runtime
-      - onnxruntime-genai==0.13.2  # Later ones would replace the peer.
+      - lleaves
+      - onnxruntime  # PyPI's is newer and faster than conda-forge's.
+      - onnxruntime-genai==0.13.2
       - onnxscript
       - openvino
+      - rapidocr
       - skl2onnx
