@@ -5,6 +5,7 @@ onnxc_layer(onnxcPasses USES onnxcOnnx onnxcPlan SOURCES
   Convert/Steps.cpp
   Convert/Upgrade.cpp
   Decompose.cpp
+  DecomposeConvTranspose.cpp
   Lower/Branches.cpp
   Lower/Casts.cpp
   Lower/Constants.cpp
@@ -13,6 +14,7 @@ onnxc_layer(onnxcPasses USES onnxcOnnx onnxcPlan SOURCES
   Lower/Coverage.cpp
   Lower/Custom.cpp
   Lower/Einsum.cpp
+  Lower/Fourier.cpp
   Lower/Images.cpp
   Lower/Indexing.cpp
   Lower/KnownDims.cpp
@@ -22,6 +24,8 @@ onnxc_layer(onnxcPasses USES onnxcOnnx onnxcPlan SOURCES
   Lower/ML/Encoders.cpp
   Lower/ML/Forest.cpp
   Lower/ML/LinearModels.cpp
+  Lower/ML/SmallTrees.cpp
+  Lower/ML/Splits.cpp
   Lower/ML/Trees.cpp
   Lower/MatMul.cpp
   Lower/Microsoft/BlockQuantized.cpp
@@ -88,6 +92,7 @@ onnxc_layer(onnxcPasses USES onnxcOnnx onnxcPlan SOURCES
   Plan/GroupKernels.cpp
   Plan/KeepState.cpp
   Plan/KernelTable.cpp
+  Plan/MapLayout.cpp
   Plan/NarrowResults.cpp
   Plan/Occupancy.cpp
   Plan/OrderKernels.cpp

@@ -6,11 +6,19 @@
 
 namespace onnxc {
 
+template <typename T>
+SmallVector<T> joined(ArrayRef<T> a, ArrayRef<T> b, ArrayRef<T> c = {}) {
+  return llvm::to_vector_of<T>(llvm::concat<const T>(a, b, c));
+}
+
 /// The results of a heavy or fused op, built from simpler ops, which may be
 /// heavy in turn. This is the op's definition: what an EP that lacks it gets,
 /// the strategy of last resort, what -O0 uses, and what tuned kernels must
 /// match.
 SmallVector<Value> decompose(graph::Builder &b, Operation *op);
+
+/// The plain form of this op.
+graph::Expr convolveByPhases(graph::Builder &b, graph::ConvTransposeOp op);
 
 /// In the body of a map: an element of a tensor of codes with so many bits,
 /// which are packed into bytes along `axis`, the first lowest. It is an i32.

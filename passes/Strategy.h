@@ -77,8 +77,10 @@ public:
 
   virtual OperandLayout layoutOf(OpOperand &) const { return {}; }
 
-  /// The axis of the result that the kernel writes a vector at a time.
+  /// The axis of the result that the kernel writes a vector at a time. With
+  /// `likeInput`, the result has the order of the first operand.
   virtual int64_t vectorAxis(Operation *op) const = 0;
+  static constexpr int64_t likeInput = -1;
 
   /// The bytes of scratch memory that each thread needs.
   virtual Size workspace(Operation *) const { return 0; }

@@ -288,6 +288,16 @@ Expr Builder::fold(Combiner combiner, ArrayRef<Size> extents, Body body) {
   return {*this, op};
 }
 
+Expr Builder::iterate(const Size &count, Expr initial,
+                      function_ref<Expr(Expr, Expr)> body) {
+  auto op = IterateOp::create(*this, initial, count);
+  buildBody(op.getBody(), 1, [&](ArrayRef<Expr> step) {
+    Value carried = op.getBody().addArgument(op.getType(), getLoc());
+    return body(step[0], {*this, carried});
+  });
+  return {*this, op};
+}
+
 Expr Builder::fixpoint(Expr initial, function_ref<Expr(Expr)> step) {
   auto op = FixpointOp::create(*this, initial);
   buildBody(op.getBody(), 1, [&](ArrayRef<Expr> at) { return step(at[0]); });

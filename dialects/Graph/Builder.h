@@ -142,6 +142,8 @@ public:
   using Body = function_ref<Expr(ArrayRef<Expr> indices)>;
   Expr map(ArrayRef<Size> shape, Body body);
   Expr fold(Combiner combiner, ArrayRef<Size> extents, Body body);
+  Expr iterate(const Size &count, Expr initial,
+               function_ref<Expr(Expr step, Expr value)> body);
   Expr fixpoint(Expr initial, function_ref<Expr(Expr)> step);
   /// 0, 1, 2, ... as a vector of i64.
   Expr iota(const Size &count);
@@ -189,6 +191,10 @@ public:
     SmallVector<Value> results;
   };
   SmallVector<Expr> ifElse(Expr condition, Branch &ifTrue, Branch &ifFalse);
+  /// Builds `ifLess` for the runs in which `a < b`, and `otherwise` for the
+  /// rest. Both must give the same type.
+  Expr ifBelow(const Size &a, const Size &b, function_ref<Expr()> ifLess,
+               function_ref<Expr()> otherwise);
 
   struct Trip {
     SmallVector<Expr> carried, collected = {};

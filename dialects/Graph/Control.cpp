@@ -156,6 +156,20 @@ static void expectAlike(Value a, Value b, StringRef both) {
                 both, toString(shapeOf(a)), toString(shapeOf(b)));
 }
 
+Expr Builder::ifBelow(const Size &a, const Size &b, function_ref<Expr()> ifLess,
+                      function_ref<Expr()> otherwise) {
+  if (Size holds = isBelow(a, b); holds.isStatic())
+    return holds == 1 ? ifLess() : otherwise();
+  Branch branches[2];
+  for (auto [branch, build] : llvm::zip(branches, std::array{ifLess, otherwise})) {
+    InsertionGuard guard(*this);
+    createBlock(&branch.body);
+    branch.results = {build()};
+  }
+  Expr condition = filled(TensorType::get({}, getI64Type()), a) < b;
+  return ifElse(condition, branches[0], branches[1]).front();
+}
+
 SmallVector<Expr> Builder::ifElse(Expr condition, Branch &ifTrue,
                                   Branch &ifFalse) {
   SmallVector<Type> types;

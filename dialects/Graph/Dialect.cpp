@@ -54,7 +54,7 @@ Type boolLike(Type type) {
 
 bool onnxc::loopsInside(graph::MapOp map) {
   return llvm::any_of(map.getBody().front(),
-                      llvm::IsaPred<graph::FoldOp, graph::FixpointOp>);
+                      llvm::IsaPred<graph::FoldOp, graph::IterateOp, graph::FixpointOp>);
 }
 
 mlir::Type onnxc::innermostElement(Type type) {

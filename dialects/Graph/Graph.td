@@ -206,7 +206,7 @@ def CallOp : GraphOp<"call", [
   }];
 }
 
-defvar InMapBody = ParentOneOf<["MapOp", "FoldOp", "FixpointOp"]>;
+defvar InMapBody = ParentOneOf<["MapOp", "FoldOp", "IterateOp", "FixpointOp"]>;
 
 def MapOp : TensorOp<"map", "$inputs $body", [IsolatedFromAbove]> {
   let summary = "Computes each element from its indices";
@@ -245,6 +245,20 @@ def FoldOp : GraphOp<"fold", [Pure, InMapBody]> {
   let regions = (region SizedRegion<1>:$body);
   let assemblyFormat =
       "$combiner `over` $extents $body attr-dict `:` type($result)";
+  let hasVerifier = 1;
+}
+
+def IterateOp : GraphOp<"iterate", [
+    Pure, InMapBody, AllTypesMatch<["initial", "result"]>]> {
+  let summary = "Applies its body to a scalar `count` times";
+  let description = [{
+    The body takes the number of the step and the value so far.
+  }];
+  let arguments = (ins Scalar:$initial, SizeAttr:$count);
+  let results = (outs Scalar:$result);
+  let regions = (region SizedRegion<1>:$body);
+  let assemblyFormat =
+      "$count `from` $initial $body attr-dict `:` type($result)";
   let hasVerifier = 1;
 }
 
@@ -422,6 +436,25 @@ def ConvOp : HeavyOp<"conv", [{
     `[N, G*C, spatial...]` by a filter `[G, M, C, window...]` gives
     `[N, G*M, spatial...]`. `pads` is the padding before each spatial axis. The
     result's type says how far the windows go; beyond the input they see zeros.
+  }];
+  let arguments = (ins Tensor:$input, Tensor:$filter,
+                       DenseI64ArrayAttr:$strides, DenseI64ArrayAttr:$dilations,
+                       SizesAttr:$pads);
+  let extraClassDeclaration = [{
+    ::llvm::ArrayRef<Size> getWindow() {
+      return getFilter().getType().getShape().drop_front(3);
+    }
+  }];
+}
+
+def ConvTransposeOp : HeavyOp<"conv_transpose", [{
+    $input `,` $filter `strides` $strides `dilations` $dilations `pads` $pads
+  }], [Product<>]> {
+  let summary = "Transposed convolution, with a filter of static shape";
+  let description = [{
+    The operands are as in `graph.conv`. Along each spatial axis, tap `t` takes
+    position `q` of the input to `q * stride + t * dilation - pad` in the
+    result. No axis has both a stride and a dilation, and no pad is negative.
   }];
   let arguments = (ins Tensor:$input, Tensor:$filter,
                        DenseI64ArrayAttr:$strides, DenseI64ArrayAttr:$dilations,

@@ -200,6 +200,8 @@ LogicalResult ScatterOp::verify() {
   return expectResult(*this, shape);
 }
 
+LogicalResult IterateOp::verify() { return expectBody(*this, 1); }
+
 LogicalResult FixpointOp::verify() { return expectBody(*this, 0); }
 
 LogicalResult MapOp::verify() { return expectBody(*this, getType().getRank()); }
@@ -241,18 +243,21 @@ LogicalResult BlockMatMulOp::verify() {
   return expectResult(*this, shape);
 }
 
-LogicalResult ConvOp::verify() {
-  ArrayRef<Size> filter = shapeOf(getFilter());
+template <typename Convolution>
+static LogicalResult verifyConvolution(Convolution op) {
+  ArrayRef<Size> filter = shapeOf(op.getFilter());
   if (filter.size() < 4)
-    return emitOpError("should have a filter [G, M, C, window...]");
-  if (failed(verifyWindows(*this)))
+    return op.emitOpError("should have a filter [G, M, C, window...]");
+  if (failed(verifyWindows(op)))
     return failure();
-  if (provedDifferent(shapeOf(getInput())[1], filter[0] * filter[2]) ||
-      provedDifferent(shapeOf(*this)[1], filter[0] * filter[1]))
-    return emitOpError("has channels that do not fit its filter");
+  if (provedDifferent(shapeOf(op.getInput())[1], filter[0] * filter[2]) ||
+      provedDifferent(shapeOf(op)[1], filter[0] * filter[1]))
+    return op.emitOpError("has channels that do not fit its filter");
   return success();
 }
 
+LogicalResult ConvOp::verify() { return verifyConvolution(*this); }
+LogicalResult ConvTransposeOp::verify() { return verifyConvolution(*this); }
 LogicalResult PoolOp::verify() { return verifyWindows(*this); }
 LogicalResult SoftmaxOp::verify() { return verifyRows(*this); }
 LogicalResult NormalizeOp::verify() { return verifyRows(*this); }

@@ -36,6 +36,13 @@ Size ConvOp::getReductionSize() {
   return product(shapeOf(getFilter()).drop_front(2));
 }
 
+Size ConvTransposeOp::getReductionSize() {
+  Size count = shapeOf(getFilter())[2];
+  for (auto [taps, stride] : llvm::zip(getWindow(), getStrides()))
+    count *= ceilDiv(taps, stride);
+  return count;
+}
+
 Size AttentionOp::getReductionSize() { return shapeOf(getValue()).end()[-2]; }
 
 OperandRange AttentionOp::getFactors() { return getOperands().take_front(3); }

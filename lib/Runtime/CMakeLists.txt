@@ -1,7 +1,8 @@
 # The runtime is compiled here, once for each triple, and the compiler embeds the results.
 set(sources Budget.c Collector.c Containers.c Context.c Custom.c Dynamic.c HeapObjects.c Launch.c
-  Memory.c Message.c Ownership.c Pool.c Ports.c Processor.c Routines.c Run.c SavedState.c Serial.c
-  Sizes.c State.c Steps.c Strings.c Text.c Types.c Weights.c WeightsFile.c WeightsHashes.c)
+  Memory.c Message.c Ownership.c Pool.c Ports.c Processor.c Routines.c Run.c SavedState.c
+  Selection.c Serial.c Sizes.c Sort.c State.c Steps.c Strings.c Text.c Types.c Weights.c
+  WeightsFile.c WeightsHashes.c)
 set(gpu Gpu/Gpu.c Gpu/GpuDriver.c Gpu/GpuSteps.c)
 set(linux Systems/Linux.c Systems/LinuxCpus.c Systems/LinuxFiles.c)
 set(bare Systems/Bare.c Systems/BareLibrary.c)
@@ -30,7 +31,7 @@ function(onnxc_runtime triple)
   foreach(source IN LISTS sources arg_SOURCES)
     cmake_path(GET source STEM name)
     list(APPEND modules ${triple}-${name}.bc)
-    if(name STREQUAL Serial)
+    if(name MATCHES "^(Selection|Serial)$")
       to_bitcode(${source} ${triple}-${name}.bc -O2)
     else()
       to_bitcode(${source} ${triple}-${name}.bc -O2 ${flags_for_control})

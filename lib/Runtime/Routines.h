@@ -53,15 +53,20 @@ onnxc_routine onnxc_routine_unbox_padded;
 // join(handles) -> handle [axis, whether that is a new one]
 onnxc_routine onnxc_routine_join;
 
-//===--- Serial.c ---------------------------------------------------------===//
+//===--- Selection.c ------------------------------------------------------===//
 
 // sort(keys[rows, n, width]) -> i64[rows, k]: the positions of the k least of
-// each row, in order. Keys are i64 or strings; equal ones keep their order.
+// each row, in order. Keys are i32, i64 or strings; equal ones keep their order.
 onnxc_routine onnxc_routine_sort;
-// suppress(corners[batch, n, 4], keys[batch, classes, n], passes[batch,
-// classes, n], overlap) -> picks[capacity, 3], count, scratch[n] [most per
-// class]
+// suppress(corners[batch, n, 4], i32 keys[batch, classes, n], overlap) ->
+// picks[capacity, 3], count, scratch[n], f32 scratch[5, most per class]. The
+// least key is the best, and a box with the greatest i32 is left out.
 onnxc_routine onnxc_routine_suppress;
+// positions_of_set(bool[n]) -> i64[the number that are set]
+onnxc_routine onnxc_routine_positions_of_set;
+
+//===--- Serial.c ---------------------------------------------------------===//
+
 // determinant(f64[batch, n, n]) -> f64[batch], scratch[n, n]
 onnxc_routine onnxc_routine_determinant;
 // invert(f64[batch, n, n]) -> f64[batch, n, n], scratch[n, 2 * n]

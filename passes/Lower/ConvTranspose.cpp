@@ -1,10 +1,4 @@
-// A transposed convolution, as ordinary ones.
-//
-// Write a position of the result as `q * stride + phase`. It is reached only by
-// the taps `phase + t * stride`, from the inputs `q - t`. So each phase is a
-// convolution with its own filter, and phases with equally many taps are one
-// convolution with that many times the channels. There are at most two such
-// groups along an axis, and no tap is ever multiplied by a zero in between.
+// ConvTranspose. The usual forms are one op of the graph, and the rest a map.
 
 #include "passes/Lower/Families.h"
 
@@ -15,13 +9,7 @@ namespace {
 struct Transposed {
   explicit Transposed(Node &n);
 
-  /// Some phases of one axis.
-  struct Phases {
-    int64_t first, count, taps;
-  };
-  Expr byPhases(ArrayRef<Phases> chosen) const;
-  Expr convolve(ArrayRef<Phases> chosen) const;
-  Expr interleaved() const;
+  Expr asOp() const;
   Expr plain() const;
 
   Node &n;
@@ -29,8 +17,8 @@ struct Transposed {
   int64_t groups, rank;
   Size perGroup;
   SmallVector<int64_t> strides, dilations;
-  /// Of the result, what is cut off ahead of it, and how many values `q` takes.
-  Shape shape, before, counts;
+  /// That of the result, and what is cut off ahead of it.
+  Shape shape, before;
 };
 
 } // namespace
@@ -64,68 +52,16 @@ Transposed::Transposed(Node &n)
     before.push_back(!isGiven               ? Size(pads[k])
                      : mode == "SAME_UPPER" ? floorDiv(cut, 2)
                                             : ceilDiv(cut, 2));
-    counts.push_back(ceilDiv(before.back() + shape.back(), strides[k]));
   }
 }
 
-/// `[N, G, phases..., M, q...]`
-Expr Transposed::convolve(ArrayRef<Phases> chosen) const {
-  Shape phases, window, pads;
-  for (auto [own, dilation] : llvm::zip(chosen, dilations)) {
-    phases.push_back(own.count);
-    window.push_back(own.taps);
-    pads.push_back((own.taps - 1) * dilation);
-  }
-  Shape channels = joined<Size>(Size(groups), phases, w.dim(1)),
-        result = joined<Size>(x.dim(0), channels, counts);
-  if (product(window) == 0)
-    return n.b.zeros(result, x.elementType());
-
-  Expr filter =
-      n.b.map(joined<Size>(channels, perGroup, window), [&](Indices i) {
-        SmallVector<Expr> at{i[0] * perGroup + i[rank + 2], i[rank + 1]};
-        for (auto [k, own] : llvm::enumerate(chosen))
-          at.push_back(i[k + 1] + own.first +
-                       (own.taps - 1 - i[rank + 3 + k]) * strides[k]);
-        return w.read(at);
-      });
-  Size members = product(phases) * w.dim(1);
-  auto type = TensorType::get(
-      joined<Size>({x.dim(0), members * groups}, counts), x.elementType());
-  return n.b
-      .make<graph::ConvOp>(
-          type, x,
-          filter.reshape(joined<Size>({groups, members, perGroup}, window)),
-          SmallVector<int64_t>(rank, 1), dilations, pads)
-      .reshape(result);
-}
-
-/// Likewise, with all phases of the axes after the chosen ones.
-Expr Transposed::byPhases(ArrayRef<Phases> chosen) const {
-  int64_t axis = std::ssize(chosen);
-  if (axis == rank)
-    return convolve(chosen);
-  int64_t size = w.dim(axis + 2).constantTerm(), stride = strides[axis],
-          longer = size % stride;
-  SmallVector<Expr> parts;
-  for (Phases some : {Phases{0, longer, size / stride + 1},
-                      Phases{longer, stride - longer, size / stride}})
-    if (some.count > 0)
-      parts.push_back(byPhases(joined<Phases>(chosen, some)));
-  return n.b.concat(parts, axis + 2);
-}
-
-Expr Transposed::interleaved() const {
-  Axes order{0, 1, rank + 2};
-  Shape merged(ArrayRef(shape).take_front(2));
-  for (int64_t k : llvm::seq(rank)) {
-    order.append({rank + 3 + k, 2 + k});
-    merged.push_back(counts[k] * strides[k]);
-  }
-  Expr y = byPhases({}).transpose(order).reshape(merged);
-  for (int64_t k : llvm::seq(rank))
-    y = y.slice(k + 2, before[k], shape[k + 2]);
-  return y;
+Expr Transposed::asOp() const {
+  Axes order = axesBetween(0, rank + 3);
+  std::swap(order[1], order[2]);
+  Expr filter = w.reshape(joined<Size>({groups, perGroup}, w.shape().drop_front()))
+                    .transpose(order);
+  return n.b.make<graph::ConvTransposeOp>(TensorType::get(shape, x.elementType()),
+                                          x, filter, strides, dilations, before);
 }
 
 /// Each element sums the taps that a convolution of the same attributes would
@@ -156,7 +92,7 @@ Results lowerConvTranspose(Node &n) {
   for (auto [stride, dilation, cut] :
        llvm::zip(op.strides, op.dilations, op.before))
     hasPhases &= (stride == 1 || dilation == 1) && !provedLess(cut, 0);
-  return withBias(n, hasPhases ? op.interleaved() : op.plain());
+  return withBias(n, hasPhases ? op.asOp() : op.plain());
 }
 
 } // namespace onnxc::lower

@@ -57,6 +57,12 @@ Item makeOptional(graph::Builder &b, const Item &x);
 Results lowerCustomOp(onnx::NodeOp node, graph::Builder &b, Strings &strings,
                       ArrayRef<Item> inputs);
 
+//===--- Fourier.cpp ------------------------------------------------------===//
+
+/// The first bins of the transform of `[1 or 2, length, batch]`, which has real
+/// parts and perhaps imaginary ones. The result is `[bins, 2, batch]`.
+Expr fourier(graph::Builder &b, Expr x, const Size &bins, bool isInverse);
+
 //===--- Lookup.cpp -------------------------------------------------------===//
 
 /// A list of integers, floats or strings, as the keys of a table.

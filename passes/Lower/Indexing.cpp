@@ -78,8 +78,10 @@ static Results lowerGatherND(Node &n) {
 static Expr foldInto(Expr i, const Size &size, StringRef mode) {
   if (mode == "edge")
     return min(max(i, 0), size - 1);
-  if (mode == "wrap")
-    return (i % size + size) % size;
+  if (mode == "wrap") {
+    Expr rest = i % size;
+    return select(rest >= 0, rest, rest + size);
+  }
   Size period = max(2 * (size - 1), 1);
   Expr phase = abs(i) % period;
   return min(phase, period - phase);

@@ -6,6 +6,17 @@ namespace onnxc::lower {
 
 //===--- Applying a rule --------------------------------------------------===//
 
+Expr sumOver(graph::Builder &b, const Size &count, function_ref<Expr(Expr)> term) {
+  constexpr int64_t mostWrittenOut = 5;
+  int64_t known = count.asStatic().value_or(0);
+  if (known < 1 || known > mostWrittenOut)
+    return b.fold(Combiner::Sum, count, [&](Indices i) { return term(i[0]); });
+  Expr sum = term(b.index(0));
+  for (int64_t i = 1; i < known; ++i)
+    sum = sum + term(b.index(i));
+  return sum;
+}
+
 Expr widened(Expr x) {
   if (!x || !isNarrowFloat(x.elementType()))
     return x;

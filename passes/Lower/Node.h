@@ -12,6 +12,7 @@
 #include "lib/Support/ElementType.h"
 #include "lib/Support/Error.h"
 #include "lib/Support/Weights.h"
+#include "passes/Decompose.h"
 
 #include <map>
 
@@ -186,13 +187,11 @@ void expectRankAtLeast(Expr x, int64_t rank);
 Expr storedTensor(graph::Builder &b, Strings &strings, Attribute value);
 /// `[C, ...]` reshaped to line up with the channels of a tensor of this rank.
 Expr alongChannels(Expr values, int64_t rank);
+/// In the body of a map: the sum of `term(i)` for all `i` below `count`. A few
+/// terms are written out, so that what they share with a row leaves its loop.
+Expr sumOver(graph::Builder &b, const Size &count, function_ref<Expr(Expr)> term);
 /// In f32, if it is a narrow float. It may be null.
 Expr widened(Expr x);
-
-template <typename T>
-SmallVector<T> joined(ArrayRef<T> a, ArrayRef<T> b, ArrayRef<T> c = {}) {
-  return llvm::to_vector_of<T>(llvm::concat<const T>(a, b, c));
-}
 
 //===--- Rules ------------------------------------------------------------===//
 

@@ -46,10 +46,61 @@ static Expr perChannel(Expr values, Expr x) {
       .broadcastTo(x.shape());
 }
 
+/// Normalizes `[N, C, spatial...]` over groups of consecutive channels, and
+/// applies a scale and a bias, which are `[groups, 1 or its channels]`. This is
+/// two reductions over the spatial axes and a pointwise op, so it works in any
+/// layout, and the next ops join it.
+static Expr normalizeGroups(Node &n, Expr x, Expr scale, Expr bias) {
+  Size groups = scale.dim(0);
+  Shape grouped{x.dim(0), groups,
+                groups == x.dim(1) ? 1 : floorDiv(x.dim(1), groups)},
+      statistics(x.rank(), 1);
+  llvm::copy(x.shape().take_front(2), statistics.begin());
+  auto spread = [&](Expr ofGroups) {
+    return ofGroups.broadcastTo(grouped).reshape(statistics);
+  };
+  auto meanOf = [&](Expr all) {
+    return all.mean(axesBetween(2, x.rank())).reshape(grouped).mean(2);
+  };
+  // Subtracting any one element keeps the digits that a large mean would take
+  // from the sum. `residual` is what rounding the mean then loses.
+  Expr first = n.b.pad(x, Shape(x.rank(), 0), statistics)
+                   .reshape(grouped)
+                   .slice(2, 0, min(grouped[2], 1));
+  Expr offset = meanOf(x - spread(first)), mean = first + offset,
+       residual = first - mean + offset;
+  // With the opposite sign, this is not merged with the result's, and stored.
+  Expr deviation = spread(mean) - x;
+  Expr variance = max(meanOf(deviation * deviation) - residual * residual, 0);
+  Expr gain = scale / sqrt(variance + n.real("epsilon"));
+  return (x - spread(mean)) * spread(gain) +
+         spread(bias - residual * gain);
+}
+
 static Results lowerInstanceNormalization(Node &n) {
   expectRankAtLeast(n[0], 2);
-  Expr y = normalizeRows(n, mergeFrom(n[0], 2));
-  return (y * perChannel(n[1], y) + perChannel(n[2], y)).reshape(n[0].shape());
+  Expr x = n[0];
+  // Exporters write a group normalization as this op on [N, groups, the rest].
+  if (auto merge = Value(x).getDefiningOp<graph::ReshapeOp>()) {
+    Expr image = n.b(merge.getInput());
+    if (int64_t groups = x.dim(1).asStatic().value_or(0);
+        groups > 0 && image.rank() > 2 && image.dim(0) == x.dim(0) &&
+        provedMultiple(image.dim(1), groups))
+      x = image;
+  }
+  auto perGroup = [&](Expr values) {
+    return alongChannels(values.cast(x.elementType()), 3).broadcastTo({n[0].dim(1), 1});
+  };
+  return normalizeGroups(n, x, perGroup(n[1]), perGroup(n[2])).reshape(n[0].shape());
+}
+
+static Results lowerGroupNormalization(Node &n) {
+  expectRankAtLeast(n[0], 2);
+  int64_t groups = n.count("num_groups");
+  Shape grouped{groups, floorDiv(n[0].dim(1), groups)};
+  n.b.require(product(grouped), Relation::Equal, n[0].dim(1),
+              "its {1} channels do not divide into its groups");
+  return normalizeGroups(n, n[0], n[1].reshape(grouped), n[2].reshape(grouped));
 }
 
 static Results lowerImageScaler(Node &n) {
@@ -135,6 +186,7 @@ static Results lowerLRN(Node &n) {
 static constexpr Rule normalizationRules[] = {
     {"BatchNormalization", "epsilon momentum training_mode",
      lowerBatchNormalization, "Training mode only from opset 14"},
+    {"GroupNormalization", "epsilon num_groups stash_type", lowerGroupNormalization},
     {"ImageScaler", "bias scale", lowerImageScaler},
     {"InstanceNormalization", "epsilon", lowerInstanceNormalization},
     {"LRN", "alpha beta bias size", lowerLRN},

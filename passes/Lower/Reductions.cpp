@@ -32,12 +32,10 @@ static Expr inFloats(Expr x, ArrayRef<int64_t> axes) {
 }
 
 static Expr normL2(Expr x, ArrayRef<int64_t> axes) {
-
   return sqrt(sumSquare(x, axes));
 }
 
 static Expr logSumExp(Expr x, ArrayRef<int64_t> axes) {
-
   Expr top = x.reduce(Combiner::Max, axes);
   Expr shift = select(abs(top) < HUGE_VAL, top, 0);
   return logSum(exp(x - shift), axes) + shift;
@@ -78,9 +76,10 @@ static Results lowerGlobalPool(Node &n) {
   return reduction(n[0], axesBetween(2, n[0].rank()));
 }
 
-/// The index along `axis` of each element of `x`.
+/// The index along `axis` of each element of `x`, as an i32 if that holds it.
 static Expr positions(Node &n, Expr x, int64_t axis) {
-  return n.b.map(x.shape(), [&](Indices i) { return i[axis]; });
+  Type type = n.b.getIntegerType(provedAtMost(x.dim(axis), INT32_MAX) ? 32 : 64);
+  return n.b.map(x.shape(), [&](Indices i) { return i[axis].cast(type); });
 }
 
 /// Where along `axis` the extreme is, or the first NaN; the axis stays.
@@ -102,7 +101,7 @@ static Results lowerArgExtreme(Node &n) {
   Shape shape(index.shape());
   if (!n.integer("keepdims"))
     shape.erase(shape.begin() + axis);
-  return index.reshape(shape);
+  return index.cast(n.b.getI64Type()).reshape(shape);
 }
 
 static Results lowerHardmax(Node &n) {

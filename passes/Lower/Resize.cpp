@@ -1,4 +1,5 @@
-// Resize. Every mode is separable, so the axes are resized one after the other.
+// Resize. Every mode is separable: each axis has a table of the positions that
+// it reads and of their weights, and a map only looks those up.
 
 #include "dialects/Onnx/Producer.h"
 #include "passes/Lower/Families.h"
@@ -110,17 +111,15 @@ static SmallVector<ResizedAxis> resizedAxes(Node &n) {
   return resized;
 }
 
-/// In the body of a map.
 static Expr scaleOf(Node &n, const ResizedAxis &a) {
-  return a.scale ? a.scale.read({})
-                 : n.b.filled(n.b.getF32Type(), a.to) / a.from;
+  return a.scale ? a.scale : n.number(n.b.getF32Type(), a.to) / a.from;
 }
 
-/// Where in the input, as a float, position `i` of the result lies.
-static Expr sourceOf(Node &n, const ResizedAxis &a, Expr i) {
+/// Where in the input, as a float, each position of the result lies.
+static Expr sourcesOf(Node &n, const ResizedAxis &a) {
   Type type = n.b.getF32Type();
-  Expr x = i.cast(type), from = n.b.filled(type, a.from),
-       to = n.b.filled(type, a.to);
+  Expr x = n.b.iota(a.to).cast(type), from = n.number(type, a.from),
+       to = n.number(type, a.to);
   Expr scale = scaleOf(n, a);
   Expr exact =
       a.scale ? from * scale : to; // The size before it is rounded down.
@@ -135,7 +134,7 @@ static Expr sourceOf(Node &n, const ResizedAxis &a, Expr i) {
     return (x + 0.5) / scale;
   if (mode == "tf_crop_and_resize") {
     auto end = [&](int k) {
-      return a.region ? a.region.read(n.b.index(k)) : n.b.filled(type, Size(k));
+      return a.region ? a.region.take(0, k) : n.number(type, Size(k));
     };
     Expr span = (end(1) - end(0)) * (from - 1);
     return end(0) * (from - 1) +
@@ -169,41 +168,70 @@ static Size reachOf(Node &n, const ResizedAxis &a) {
              : reach;
 }
 
-static Expr resizeAlong(Node &n, Expr x, const ResizedAxis &a) {
+static Expr clampedIndices(Node &n, const ResizedAxis &a, Expr positions) {
+  return min(max(positions.cast(n.b.getI64Type()), 0), a.from - 1);
+}
+
+/// If the nearest mode only repeats each element a few times: how often.
+static std::optional<int64_t> repeatsOf(Node &n, const ResizedAxis &a) {
+  constexpr int64_t most = 32;
+  StringRef mode = n.string("coordinate_transformation_mode"),
+            rounding = n.string("nearest_mode");
+  if (rounding == "floor" ? mode != "asymmetric" && mode != "tf_half_pixel_for_nn"
+                          : rounding == "ceil" || !mode.ends_with("half_pixel"))
+    return std::nullopt;
+  for (int64_t count = 2; count <= most; ++count)
+    if (a.to == a.from * count &&
+        (!a.scale || graph::evaluateAt(a.scale, 0) == graph::Number(static_cast<double>(count))))
+      return count;
+  return std::nullopt;
+}
+
+static Expr pickNearest(Node &n, Expr x, ArrayRef<ResizedAxis> axes) {
+  Shape shape(x.shape());
+  SmallVector<Expr> tables;
+  for (const ResizedAxis &a : axes) {
+    shape[a.axis] = a.to;
+    tables.push_back(repeatsOf(n, a) ? Expr()
+                     : clampedIndices(n, a, nearestTo(sourcesOf(n, a), n.string("nearest_mode"))));
+  }
+  return n.b.map(shape, [&](Indices i) {
+    SmallVector<Expr> at(i);
+    for (auto [a, table] : llvm::zip(axes, tables))
+      at[a.axis] = table ? table.read(i[a.axis]) : i[a.axis] / repeatsOf(n, a).value_or(1);
+    return x.read(at);
+  });
+}
+
+/// The weights of the taps at these positions, which are `[taps, a.to]`.
+static Expr weightsOf(Node &n, const ResizedAxis &a, Expr positions, Expr sources) {
+  Expr distances = abs(positions - sources);
+  if (n.integer("antialias"))
+    distances = distances * min(scaleOf(n, a), 1);
+  Expr weights = n.string("mode") == "cubic"
+                     ? cubicWeight(distances, n.real("cubic_coeff_a"))
+                     : max(1 - distances, 0);
+  if (n.integer("exclude_outside"))
+    weights = select((positions >= 0) & (positions < a.from), weights, 0);
+  bool sumToOne = !n.integer("exclude_outside") && !n.integer("antialias");
+  return sumToOne ? weights : weights / weights.reduce(Combiner::Sum, 0);
+}
+
+static Expr interpolateAlong(Node &n, Expr x, const ResizedAxis &a) {
+  Size reach = reachOf(n, a);
+  Expr sources = sourcesOf(n, a);
+  Expr positions = floor(sources) +
+      (n.b.iota(2 * reach) - (reach - 1)).cast(n.b.getF32Type()).unsqueeze(1);
+  Expr indices = clampedIndices(n, a, positions),
+       weights = weightsOf(n, a, positions, sources).cast(x.elementType());
   Shape shape(x.shape());
   shape[a.axis] = a.to;
-  StringRef mode = n.string("mode");
   return n.b.map(shape, [&](Indices i) {
-    auto element = [&](Expr position) {
+    return sumOver(n.b, 2 * reach, [&](Expr tap) {
       SmallVector<Expr> at(i);
-      at[a.axis] = min(max(position.cast(n.b.getI64Type()), 0), a.from - 1);
-      return x.read(at);
-    };
-    Expr source = sourceOf(n, a, i[a.axis]);
-    if (mode == "nearest")
-      return element(nearestTo(source, n.string("nearest_mode")));
-
-    Size reach = reachOf(n, a);
-    auto sumOfTaps = [&](bool withElements) {
-      auto term = [&](Expr tap) {
-        Expr position =
-            floor(source) + (tap - (reach - 1)).cast(n.b.getF32Type());
-        Expr distance = abs(position - source);
-        if (n.integer("antialias"))
-          distance = distance * min(scaleOf(n, a), 1);
-        Expr weight = mode == "cubic"
-                          ? cubicWeight(distance, n.real("cubic_coeff_a"))
-                          : max(1 - distance, 0);
-        if (n.integer("exclude_outside"))
-          weight = select((position >= 0) & (position < a.from), weight, 0);
-        weight = weight.cast(x.elementType());
-        return withElements ? weight * element(position) : weight;
-      };
-      return n.b.fold(Combiner::Sum, 2 * reach,
-                      [&](Indices tap) { return term(tap[0]); });
-    };
-    bool isWhole = !n.integer("exclude_outside") && !n.integer("antialias");
-    return isWhole ? sumOfTaps(true) : sumOfTaps(true) / sumOfTaps(false);
+      at[a.axis] = indices.read({tap, i[a.axis]});
+      return weights.read({tap, i[a.axis]}) * x.read(at);
+    });
   });
 }
 
@@ -211,8 +239,9 @@ static Expr resizeAlong(Node &n, Expr x, const ResizedAxis &a) {
 static Expr extrapolate(Node &n, Expr x, const ResizedAxis &a) {
   if (isString(x.elementType()) && n.real("extrapolation_value") != 0)
     invalid("its extrapolation_value cannot stand for a string");
+  Expr sources = sourcesOf(n, a);
   return n.b.map(x.shape(), [&](Indices i) {
-    Expr source = sourceOf(n, a, i[a.axis]);
+    Expr source = sources.read(i[a.axis]);
     return select((source >= 0) & (source <= a.from - 1), x.read(i),
                   n.real("extrapolation_value"));
   });
@@ -230,13 +259,18 @@ static Results lowerResize(Node &n) {
   if (llvm::all_of(axes,
                    [](const auto &a) { return provedAtMost(a.from, a.to); }))
     std::ranges::sort(axes, std::greater(), &ResizedAxis::axis);
-  for (const ResizedAxis &a : axes) {
+  for (const ResizedAxis &a : axes)
     n.b.require(min(a.to, 1), Relation::AtMost, a.from,
                 "cannot resize a dimension of 0");
-    if (a.to != a.from || a.region ||
-        (a.scale && graph::evaluateAt(a.scale, 0) != graph::Number(1.0)))
-      x = resizeAlong(n, x, a);
-  }
+  llvm::erase_if(axes, [](const ResizedAxis &a) {
+    return a.to == a.from && !a.region &&
+           (!a.scale || graph::evaluateAt(a.scale, 0) == graph::Number(1.0));
+  });
+  if (n.string("mode") != "nearest")
+    for (const ResizedAxis &a : axes)
+      x = interpolateAlong(n, x, a);
+  else if (!axes.empty())
+    x = pickNearest(n, x, axes);
   for (const ResizedAxis &a : axes)
     if (a.region)
       x = extrapolate(n, x, a);

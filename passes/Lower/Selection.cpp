@@ -18,10 +18,10 @@ static Expr place(graph::Builder &b, const Size &length, Expr positions,
 }
 
 Expr positionsOfSet(graph::Builder &b, Expr mask) {
-  Expr ones = mask.cast(b.getI64Type());
-  Size count = b.countOf(ones.reduce(Combiner::Sum, 0), mask.dim(0));
-  return place(b, count, select(mask, runningTotal(ones) - 1, -1),
-               b.iota(mask.dim(0)));
+  Type counter = b.getIntegerType(provedAtMost(mask.dim(0), INT32_MAX) ? 32 : 64);
+  Size count = b.countOf(mask.cast(counter).reduce(Combiner::Sum, 0), mask.dim(0));
+  return b.call(Purity::Operands, "positions_of_set", mask,
+                TensorType::get(count, b.getI64Type()))[0];
 }
 
 /// `x` at these positions of an axis, which are known to be in range.
@@ -36,7 +36,7 @@ static Expr takeAt(graph::Builder &b, Expr x, int64_t axis, Expr positions) {
 }
 
 static Expr sortKeys(graph::Builder &b, Expr x) {
-  return isString(x.elementType()) ? x : orderedKeys(b, x).cast(b.getI64Type());
+  return isString(x.elementType()) ? x : orderedKeys(b, x);
 }
 
 /// The positions of the `count` least keys of each row of `[rows, length,
@@ -131,9 +131,9 @@ static Results lowerNonMaxSuppression(Node &n) {
   Expr p = boxes.slice(2, 0, 2), q = boxes.slice(2, 2, 2);
   if (n.integer("center_point_box"))
     std::tie(p, q) = std::pair(p - q * 0.5, p + q * 0.5);
-  Expr passes =
-      n[4] ? scores > n.scalar(4)
-           : b.filled(TensorType::get(scores.shape(), b.getI1Type()), Size(1));
+  Expr keys = sortKeys(b, scores) ^ -1;
+  if (n[4])
+    keys = select(scores > n.scalar(4), keys, INT32_MAX);
   Expr overlap = n[3] ? n.scalar(3) : n.number(b.getF32Type(), 0.0);
 
   Size most = n[2] ? clamp(n.size(2), 0, length) : 0,
@@ -141,11 +141,9 @@ static Results lowerNonMaxSuppression(Node &n) {
   Type index = b.getI64Type();
   SmallVector<Expr> results =
       b.call(Purity::Operands, "suppress",
-             {b.concat({min(p, q), max(p, q)}, 2), sortKeys(b, scores) ^ -1,
-              passes, overlap},
+             {b.concat({min(p, q), max(p, q)}, 2), keys, overlap},
              {TensorType::get({capacity, 3}, index), TensorType::get({}, index),
-              TensorType::get(length, index)},
-             most);
+              TensorType::get(length, index), TensorType::get({5, most}, b.getF32Type())});
   return results[0].slice(0, 0, b.countOf(results[1], capacity));
 }
 

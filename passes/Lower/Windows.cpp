@@ -156,19 +156,23 @@ static Results lowerAveragePool(Node &n) {
   Windows w = poolWindows(n);
   Expr sums = pool(n, n[0], w, Combiner::Sum);
   bool countsPads = n.integer("count_include_pad") != 0;
-  return sums / n.b.map(sums.shape(), [&](Indices i) {
-    Expr count = n.b.index(1);
-    for (auto [k, size] : llvm::enumerate(n[0].shape().drop_front(2))) {
-      Expr start = i[k + 2] * w.strides[k] - w.before[k];
-      int64_t step = w.dilations[k];
+  Expr divisor = n.number(sums.elementType(), 1.0);
+  for (auto [k, size] : llvm::enumerate(n[0].shape().drop_front(2))) {
+    int64_t step = w.dilations[k];
+    Size end = countsPads ? size + w.after[k] : size;
+    Expr counts = n.number(sums.elementType(), w.window[k]);
+    if ((!countsPads && w.before[k] != 0) ||
+        !provedAtMost((w.counts[k] - 1) * w.strides[k] + (w.window[k] - 1) * step + 1 - w.before[k], end)) {
+      Expr starts = n.b.iota(w.counts[k]) * w.strides[k] - w.before[k];
       auto tapsBelow = [&, k = k](const Size &limit) {
-        return min((max(limit - start, 0) + (step - 1)) / step, w.window[k]);
+        return min((max(limit - starts, 0) + (step - 1)) / step, w.window[k]);
       };
-      count = count * (countsPads ? tapsBelow(size + w.after[k])
-                                  : tapsBelow(size) - tapsBelow(0));
+      counts = (countsPads ? tapsBelow(end) : tapsBelow(end) - tapsBelow(0))
+                   .cast(sums.elementType());
     }
-    return count.cast(sums.elementType());
-  });
+    divisor = divisor.unsqueeze(divisor.rank()) * counts;
+  }
+  return sums / divisor;
 }
 
 #define WINDOW_ATTRIBUTES                                                      \

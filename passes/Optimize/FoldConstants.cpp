@@ -9,6 +9,7 @@
 #include "passes/Optimize/ConstantConcat.h"
 #include "passes/Optimize/Rule.h"
 #include "passes/Passes.h"
+#include "llvm/ADT/StringSwitch.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 namespace onnxc {
@@ -44,6 +45,7 @@ static double stepsPerElement(Operation *op) {
       .Case([&](MapOp) { return body + 1; })
       .Case(
           [&](FoldOp fold) { return (body + 1) * countOf(fold.getExtents()); })
+      .Case([&](IterateOp loop) { return body * countOf(loop.getCount()); })
       .Case([&](FixpointOp) { return body * treeDepth; })
       .Case([](ProductOpInterface product) {
         return countOf(product.getReductionSize() * product.getNumProducts());
@@ -61,7 +63,10 @@ static double stepsOf(Operation *op) {
   for (Value operand : op->getOperands())
     read += countOf(shapeOf(operand));
   if (auto call = dyn_cast<CallOp>(op))
-    return read * (call.getRoutine() == "sort" ? std::log2(read + 1) : read);
+    return read * llvm::StringSwitch<double>(call.getRoutine())
+                      .Case("sort", std::log2(read + 1))
+                      .Case("positions_of_set", 1)
+                      .Default(read);
   return countOf(shapeOf(op->getResult(0))) * stepsPerElement(op) +
          (isa<ReduceOp, ScatterOp>(op) ? read : 0);
 }

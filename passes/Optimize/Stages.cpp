@@ -23,6 +23,19 @@ static StringRef unlessAttention(const Rewriter &r) {
   return r.provider.attentionTypes.empty() ? "" : "the EP has it";
 }
 
+/// A CPU's kernel has its lanes along the channels of a group. Where those are
+/// few, ordinary convolutions fill the lanes with the phases too.
+static bool expandConvTranspose(Rewriter &r, ConvTransposeOp op) {
+  constexpr int64_t enoughChannels = 6;
+  auto areOnes = [](ArrayRef<int64_t> steps) {
+    return llvm::all_of(steps, [](int64_t step) { return step == 1; });
+  };
+  bool stays = r.provider.backend == "cpu" && areOnes(op.getDilations()) &&
+               !areOnes(op.getStrides()) &&
+               provedAtMost(enoughChannels, shapeOf(op.getFilter())[1]);
+  return !stays && r.replace(op, decompose(r, op));
+}
+
 // An expansion may give fused ops that come later in this list.
 static constexpr Rule expansions[] = {
     {"expand-attention", expand<AttentionOp>, unlessAttention},
@@ -32,6 +45,7 @@ static constexpr Rule expansions[] = {
     {"expand-norm", expand<NormalizeOp>, unless<&Provider::normalization>},
     {"expand-activation", expand<ActivateOp>, unless<&Provider::activations>},
     {"expand-matmul", expand<FusedMatMulOp>, unless<&Provider::fusedMatMul>},
+    {"expand-conv-transpose", on<ConvTransposeOp, expandConvTranspose>},
     {"expand-block-matmul", expand<BlockMatMulOp>,
      unless<&Provider::blockQuantizedMatMul>},
 };

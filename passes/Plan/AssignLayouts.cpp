@@ -8,6 +8,7 @@
 #include "dialects/Plan/State.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 #include "passes/Passes.h"
+#include "passes/Plan/MapLayout.h"
 #include "passes/Plan/Storage.h"
 #include "passes/Strategy.h"
 
@@ -168,13 +169,34 @@ private:
         copy(input, wanted.order);
     }
     Operation *anchor = plan::findAnchor(group.getBody());
-    if (const Strategy *strategy = target.strategyOf(anchor))
-      setOrder(group,
-               plan::orderWithInnermost(group.getType().getRank(),
-                                        strategy->vectorAxis(anchor)),
-               /*pinned=*/true);
-    else
+    const Strategy *strategy = target.strategyOf(anchor);
+    if (!strategy) {
       setOrder(group, inheritedOrder(alignedInputs(group), group));
+      if (plan::deviceOf(group) == plan::host)
+        avoidGathers(group);
+      return;
+    }
+    int64_t axis = strategy->vectorAxis(anchor);
+    Value first;
+    if (axis == Strategy::likeInput)
+      first = group.getInputs()[cast<BlockArgument>(anchor->getOperand(0)).getArgNumber()];
+    setOrder(group,
+             first ? inheritedOrder(first, group)
+                   : plan::orderWithInnermost(group.getType().getRank(), axis),
+             /*pinned=*/true);
+  }
+
+  void avoidGathers(plan::GroupOp group) {
+    int64_t axis = innermostOf(plan::resultOrderOf(group), shapeOf(group));
+    std::optional<MapLayout> better = findMapLayout(group, axis);
+    if (!better)
+      return;
+    for (const auto &[position, order] : better->copies)
+      copy(group->getOpOperand(position), order);
+    if (better->vectorAxis != axis)
+      setOrder(group,
+               plan::orderWithInnermost(group.getType().getRank(), better->vectorAxis),
+               /*pinned=*/true);
   }
 
   /// A direct output is a row-major buffer of its own, which a kernel writes.

@@ -20,9 +20,15 @@ onnxc_layer(onnxcCPU USES onnxcTargetCommon SOURCES
   Strategies/AttentionTiles.cpp
   Strategies/BlockMatMul.cpp
   Strategies/Conv.cpp
+  Strategies/ConvTranspose.cpp
   Strategies/Lines.cpp
-  Strategies/Loops.cpp
+  Strategies/Loops/Interior.cpp
+  Strategies/Loops/Interleaved.cpp
+  Strategies/Loops/Loops.cpp
+  Strategies/Loops/Reductions.cpp
+  Strategies/Loops/Squares.cpp
   Strategies/MatMul.cpp
+  Strategies/PlanarPool.cpp
   Strategies/Rows.cpp
   Strategies/Serial.cpp
   Strategies/Strategies.cpp

@@ -1,6 +1,7 @@
 #include "targets/CPU/Function.h"
 
 #include "dialects/Plan/LaunchNodes.h"
+#include "lib/Support/ElementType.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/BLAKE3.h"
 
@@ -31,7 +32,7 @@ LLVM::GlobalOp KernelModule::constant(StringRef bytes) {
   return LLVM::GlobalOp::create(
       b, LLVM::LLVMArrayType::get(b.getI8Type(), bytes.size()),
       /*isConstant=*/true, LLVM::Linkage::Private, name, b.getStringAttr(bytes),
-      /*alignment=*/sizeof(float));
+      /*alignment=*/sizeof(double));
 }
 
 static Block *addEntry(LLVM::LLVMFuncOp function) {
@@ -76,10 +77,9 @@ Value Function::text(StringRef content) {
                                    module.constant(content.str() + '\0'));
 }
 
-Ptr Function::zeros(int64_t count) {
-  std::string bytes(llvm::PowerOf2Ceil(count + 1) * sizeof(float), 0);
-  return pointer(LLVM::AddressOfOp::create(*this, module.constant(bytes)),
-                 getF32Type());
+Ptr Function::zeros(int64_t count, Type element) {
+  std::string bytes(llvm::PowerOf2Ceil(count + 1) * byteWidth(element), 0);
+  return pointer(LLVM::AddressOfOp::create(*this, module.constant(bytes)), element);
 }
 
 } // namespace onnxc::cpu

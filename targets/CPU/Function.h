@@ -42,8 +42,8 @@ public:
               Int second) override;
   /// The address of a C string.
   Value text(StringRef content);
-  /// As many floats that are all zero.
-  Ptr zeros(int64_t count);
+  /// As many elements that are all zero.
+  Ptr zeros(int64_t count, Type element);
 
   void finish() { LLVM::ReturnOp::create(*this, ValueRange()); }
 

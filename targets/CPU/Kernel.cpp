@@ -11,6 +11,7 @@ Kernel::Kernel(KernelModule &module, StringRef name, plan::KernelOp op,
   function.setTargetCpu(machine.cpu);
   convertsF16 =
       machine.has("f16c") || machine.architecture == Architecture::Arm64;
+  hasSimd = !machine.isBare();
   Ptr buffers = pointer(argument(2), pointerType());
   bindAddresses(llvm::map_to_vector(
       llvm::seq(op.getLayouts().size()), [&](size_t position) {

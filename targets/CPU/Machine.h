@@ -32,6 +32,9 @@ struct Machine {
   bool runsHere() const;
   /// Whether it has no operating system and no C library.
   bool isBare() const { return architecture == Architecture::CortexM; }
+  /// How many independent vectors a loop needs to hide the latency of its
+  /// arithmetic.
+  int64_t vectorsInFlight() const { return isBare() || !optimizesCode ? 1 : 4; }
 
   /// A bit that must be set in a word of lib/Runtime/Processor.c.
   struct Need {

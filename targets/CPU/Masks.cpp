@@ -93,22 +93,59 @@ static void replace(llvm::Instruction &instruction, const Access &access,
   instruction.eraseFromParent();
 }
 
+/// If a mask is a constant that has just its first lanes set: their number.
+static std::optional<unsigned> leadingLanes(llvm::Value *mask) {
+  auto *constant = dyn_cast<llvm::Constant>(mask);
+  if (!constant)
+    return std::nullopt;
+  unsigned count = 0;
+  for (unsigned lane : llvm::seq(
+           cast<llvm::FixedVectorType>(mask->getType())->getNumElements())) {
+    auto *bit =
+        dyn_cast_or_null<llvm::ConstantInt>(constant->getAggregateElement(lane));
+    if (!bit || (bit->isOne() && count++ != lane))
+      return std::nullopt;
+  }
+  return count;
+}
+
+/// Stores the first lanes in pieces whose lengths are powers of two.
+static void splitStore(llvm::Instruction &instruction, const Access &access,
+                       unsigned count) {
+  llvm::IRBuilder<> b(&instruction);
+  llvm::Type *element = access.data->getType()->getScalarType();
+  for (unsigned done = 0, length = 0; done < count; done += length) {
+    length = llvm::bit_floor(count - done);
+    b.CreateAlignedStore(
+        b.CreateShuffleVector(access.data,
+                              llvm::createSequentialMask(done, length, 0)),
+        b.CreateConstGEP1_32(element, access.address, done),
+        llvm::Align(element->getScalarSizeInBits() / 8));
+  }
+  instruction.eraseFromParent();
+}
+
 void selectMaskedMoves(llvm::Module &module,
                        const llvm::TargetMachine &generator) {
-  if (!generator.getTargetTriple().isX86())
-    return;
+  bool isX86 = generator.getTargetTriple().isX86();
   for (llvm::Function &function : module) {
     if (function.isDeclaration())
       continue;
     const llvm::TargetSubtargetInfo *cpu = generator.getSubtargetImpl(function);
-    if (!cpu->checkFeatures("+avx") || cpu->checkFeatures("+avx512f"))
+    if (isX86 && cpu->checkFeatures("+avx512f"))
       continue;
+    bool hasAvx = isX86 && cpu->checkFeatures("+avx");
     for (llvm::Instruction &instruction :
-         llvm::make_early_inc_range(llvm::instructions(function)))
-      if (auto access = asAccess(instruction);
-          access && !isa<llvm::Constant>(access->mask))
-        if (const Move *move = moveFor(access->data->getType()))
-          replace(instruction, *access, *move);
+         llvm::make_early_inc_range(llvm::instructions(function))) {
+      std::optional<Access> access = asAccess(instruction);
+      if (!access)
+        continue;
+      if (auto count = leadingLanes(access->mask); count && !access->isLoad)
+        splitStore(instruction, *access, *count);
+      else if (const Move *move = moveFor(access->data->getType());
+               move && hasAvx && !isa<llvm::Constant>(access->mask))
+        replace(instruction, *access, *move);
+    }
   }
 }
 

@@ -1,4 +1,4 @@
-// Masked loads and stores on CPUs that have AVX but no registers for masks.
+// Masked loads and stores on CPUs that have no registers for masks.
 
 #pragma once
 
@@ -9,7 +9,9 @@ class TargetMachine;
 
 namespace onnxc::cpu {
 
-/// Turns those whose mask is not a constant into AVX's own intrinsics.
+/// Turns a store of a known number of lanes into plain stores, which are
+/// several times as fast. With AVX, it turns the accesses whose mask is not a
+/// constant into AVX's own intrinsics.
 ///
 /// AVX heeds only the sign of each lane of a mask, so LLVM 21 lets the other
 /// bits be anything. But if a part of the mask proves constant after it was

@@ -94,6 +94,34 @@ Formula exponentialOfNegative(Formula x, Formula gain) {
          (gain * 0x1p-24);
 }
 
+/// 2^bias * (1 + exp(-x)). It is infinite rather than out of range, and never
+/// goes through a denormal.
+static Formula logisticDivisor(Formula x, int bias) {
+  using std::numbers::ln2;
+  double shift = 0x1.8p23 + 127 + bias;
+  x = x.clamp((bias - 128) * ln2, 30);
+  Formula rounded = x.fma(-std::numbers::log2e, shift), k = rounded - shift;
+  Formula rest = k.fma(-2.12194440e-4, k.fma(0.693359375, x)); // Negated.
+  return polynomial(rest, {1, -0.999999702, 0.499991506, -0.166676357,
+                           0.0418979302, -0.00829031505})
+      .fma((rounded.bits() << 23).to<arith::BitcastOp>(x.element()),
+           std::ldexp(1.0, bias));
+}
+
+/// In f32, scaling both sides of the quotient lets the result be denormal. In
+/// f64 the function equals exp(x) below -40, to the last place.
+Formula logistic(Formula x) {
+  if (isF32(x))
+    return x.like(0x1p-24) / logisticDivisor(x, /*bias=*/-24);
+  Formula isVeryNegative = x < -40,
+          power = exponential((-x).unless(isVeryNegative, x));
+  return (x.like(1.0) / (power + 1)).unless(isVeryNegative, power);
+}
+
+Formula swish(Formula x) {
+  return x / (isF32(x) ? logisticDivisor(x, /*bias=*/0) : exponential(-x) + 1);
+}
+
 /// The polynomial is a minimax fit to the logarithm of the normal
 /// distribution's tail, which it gives to 3e-8, and it keeps falling where that
 /// is negligible.

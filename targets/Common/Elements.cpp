@@ -1,6 +1,8 @@
 // Implements fusion: computes the elements of a kernel's tensors on demand,
 // from the result back to the loads, and stores no intermediate tensor.
 
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "mlir/Transforms/RegionUtils.h"
 #include "targets/Common/Math.h"
 #include "targets/Common/Tensors.h"
 #include "llvm/ADT/TypeSwitch.h"
@@ -14,12 +16,14 @@ namespace {
 /// The values of tensors at one point, and of the scalars in their maps.
 class Evaluator {
 public:
-  Evaluator(Tensors &tensors, Point point, Span span)
+  Evaluator(Tensors &tensors, Point point, Span span, RowFacts facts = RowFacts())
       : tensors(tensors), k(tensors.emitter), point(std::move(point)),
-        span(span) {}
+        span(span), facts(std::move(facts)) {}
 
   void define(Value value, Lanes lanes) { known[value] = lanes; }
   Lanes operator()(Value value);
+  /// Computes all in the body of a map that does not depend on these axes.
+  RowFacts hoistInvariants(ArrayRef<MapOp> maps, ArrayRef<int64_t> varying);
 
 private:
   Lanes pointwise(Operation *op);
@@ -27,7 +31,9 @@ private:
   Lanes sizes(SizesOp op);
   Lanes map(MapOp op);
   Lanes fold(FoldOp op);
+  Lanes iterate(IterateOp op);
   Lanes fixpoint(FixpointOp op);
+  Lanes fixpointOfEachLane(FixpointOp op);
   Lanes read(ReadOp op);
   Lanes checkedIndex(CheckedIndexOp op);
   Lanes reduce(ReduceOp op);
@@ -37,7 +43,8 @@ private:
   Emitter &k;
   Point point;
   Span span;
-  DenseMap<Value, Lanes> known;
+  RowFacts facts;
+  DenseMap<Value, Lanes> &known = facts.invariants;
 };
 
 } // namespace
@@ -46,7 +53,11 @@ Lanes Evaluator::operator()(Value value) {
   if (auto found = known.find(value); found != known.end())
     return found->second;
   Lanes result;
-  if (isa<BlockArgument>(value))
+  if (Value same = facts.aliases.lookup(value))
+    result = (*this)(same);
+  else if (facts.truths.contains(value))
+    result = k.trueValue();
+  else if (isa<BlockArgument>(value))
     result = span.load(tensors.memoryOf(value), point);
   else if (std::optional<Number> number = literalValue(value))
     result = emitNumber(k, *number, elementTypeOf(value.getType()));
@@ -55,12 +66,31 @@ Lanes Evaluator::operator()(Value value) {
                  .Case([&](SizesOp op) { return sizes(op); })
                  .Case([&](MapOp op) { return map(op); })
                  .Case([&](FoldOp op) { return fold(op); })
+                 .Case([&](IterateOp op) { return iterate(op); })
                  .Case([&](FixpointOp op) { return fixpoint(op); })
                  .Case([&](ReadOp op) { return read(op); })
                  .Case([&](CheckedIndexOp op) { return checkedIndex(op); })
                  .Case([&](ReduceOp op) { return reduce(op); })
                  .Default([&](Operation *op) { return pointwise(op); });
   return known[value] = result;
+}
+
+std::optional<std::pair<Value, int64_t>> matchIndexDivision(Operation *op) {
+  auto literal = [](Value value) {
+    Number number = literalValue(value).value_or(Size(-1));
+    return std::get<Size>(number).constantTerm();
+  };
+  if (!isa<DivOp, RemOp>(op) || !op->getResult(0).getType().isSignlessInteger(64))
+    return std::nullopt;
+  Value index = op->getOperand(0);
+  if (auto sum = index.getDefiningOp<AddOp>();
+      sum && literal(sum.getRhs()) >= 0 && literal(sum.getRhs()) <= maxDimension)
+    index = sum.getLhs();
+  int64_t divisor = literal(op->getOperand(1));
+  if (divisor < 1 || !isa<BlockArgument>(index) ||
+      !isa<MapOp>(index.getParentBlock()->getParentOp()))
+    return std::nullopt;
+  return std::pair(index, divisor);
 }
 
 Lanes Evaluator::pointwise(Operation *op) {
@@ -73,7 +103,16 @@ Lanes Evaluator::pointwise(Operation *op) {
       return span.add(x[0], span.multiply(x[1], k(-1)));
     if (isa<MulOp>(op))
       return span.multiply(x[0], x[1]);
+    if (auto division = matchIndexDivision(op);
+        division && !x[0].isVarying() && x[0].step % division->second == 0) {
+      Int first = k.wrap(x[0].value);
+      int64_t divisor = division->second;
+      return isa<DivOp>(op) ? Lanes(first / divisor, x[0].step / divisor)
+                            : Lanes(first % divisor);
+    }
   }
+  if (isa<SelectOp>(op) && facts.truths.contains(op->getOperand(0)))
+    return x[1];
   if (auto node = op->getAttrOfType<StringAttr>(checkedDivisorAttr))
     checkDivisor(x[1], node);
   bool isUniform = llvm::all_of(x, std::mem_fn(&Lanes::isUniform));
@@ -143,8 +182,52 @@ Lanes Evaluator::fold(FoldOp op) {
   return total.partial();
 }
 
+Lanes Evaluator::iterate(IterateOp op) {
+  Block &body = op.getBody().front();
+  State current{span.fill((*this)(op.getInitial()))};
+  k.loop(0, op.getCount(), 1, current, [&](Int step) {
+    define(body.getArgument(0), step);
+    define(body.getArgument(1), current[0]);
+    current[0] = span.fill(emitBlock(body));
+  });
+  return current[0];
+}
+
+/// A walk is a chain of loads, each from an address that the last one gave. In
+/// general registers the lanes' chains overlap, and no index has to be moved
+/// out of a vector.
+Lanes Evaluator::fixpointOfEachLane(FixpointOp op) {
+  Block &body = op.getBody().front();
+  SetVector<Value> captured;
+  getUsedValuesDefinedAbove(op.getBody(), captured);
+  captured.remove_if([](Value value) { return isa<TensorType>(value.getType()); });
+  State current;
+  std::vector<RowFacts> ofLanes(span.width);
+  for (int64_t lane : llvm::seq(span.width)) {
+    current.push_back(span.lane((*this)(op.getInitial()), lane));
+    for (Value value : captured)
+      ofLanes[lane].invariants[value] = span.lane((*this)(value), lane);
+  }
+  k.repeat(current, [&] {
+    Value changed = k.integer(k.getI1Type(), 0);
+    for (auto [position, own] : llvm::zip(current, ofLanes)) {
+      Evaluator step(tensors, {}, Span(k, 1), own);
+      step.define(body.getArgument(0), position);
+      Value old = std::exchange(position, step.emitBlock(body).value);
+      changed = k.make<arith::OrIOp>(changed, unequal(k.wrap(old), k.wrap(position)));
+    }
+    return changed;
+  });
+  Value all = span.spread(current.front());
+  for (int64_t lane : llvm::seq<int64_t>(1, span.width))
+    all = vector::InsertOp::create(k, current[lane], all, lane);
+  return all;
+}
+
 /// All lanes iterate until none of them changes.
 Lanes Evaluator::fixpoint(FixpointOp op) {
+  if (k.hasSimd && span.width > 1)
+    return fixpointOfEachLane(op);
   Block &body = op.getBody().front();
   State current{span.fill((*this)(op.getInitial()))};
   k.repeat(current, [&] {
@@ -191,10 +274,7 @@ Lanes Evaluator::checkedIndex(CheckedIndexOp op) {
 
   Value badLanes =
       given.isUniform() ? isOutOfRange : span.where(isOutOfRange).mask;
-  Value anyOutOfRange =
-      given.isUniform() ? isOutOfRange
-                        : span.across(Combiner::Max, k.getI1Type(), badLanes);
-  k.when(anyOutOfRange, [&] {
+  k.when(k.anyOf(badLanes), [&] {
     Value badIndex = given.isUniform()
                          ? index
                          : span.across(Combiner::Max, k.getI64Type(),
@@ -220,8 +300,31 @@ Lanes Evaluator::reduce(ReduceOp op) {
              : tensors.reduce(op, point, axes, VectorTeam(tensors.vector));
 }
 
-Lanes Tensors::element(Value tensor, const Point &point, const Span &span) {
-  return Evaluator(*this, point, span)(tensor);
+RowFacts Evaluator::hoistInvariants(ArrayRef<MapOp> maps,
+                                    ArrayRef<int64_t> varying) {
+  auto isKnown = [&](Value value) {
+    return known.contains(value) || isa<TensorType>(value.getType());
+  };
+  for (MapOp map : maps) {
+    for (auto [axis, index] : llvm::enumerate(map.getIndices()))
+      if (!llvm::is_contained(varying, static_cast<int64_t>(axis)))
+        define(index, span.index(point, shapeOf(map), axis));
+    for (Operation &op : map.getBody().front().without_terminator())
+      if (op.getNumRegions() == 0 && llvm::all_of(op.getOperands(), isKnown))
+        (*this)(op.getResult(0));
+  }
+  return facts;
+}
+
+Lanes Tensors::element(Value tensor, const Point &point, const Span &span,
+                       const RowFacts &facts) {
+  return Evaluator(*this, point, span, facts)(tensor);
+}
+
+RowFacts Tensors::hoistInvariants(Value tensor, const Point &row,
+                                  ArrayRef<int64_t> varying) {
+  return Evaluator(*this, row, Span(emitter, 1))
+      .hoistInvariants(mapsOf(tensor), varying);
 }
 
 Lanes Tensors::epilogue(Value anchorValue, const Point &point,

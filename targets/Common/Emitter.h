@@ -150,6 +150,9 @@ public:
 
   /// Whether the processor has instructions that convert between f16 and f32.
   bool convertsF16 = false;
+  /// Whether a vector is one register, in which shuffles are cheaper than
+  /// gathers.
+  bool hasSimd = false;
 
 protected:
   virtual Value valueOf(const Size::Atom &symbol) = 0;

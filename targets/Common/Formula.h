@@ -126,6 +126,9 @@ Formula exponential(Formula x);
 Formula exponentialOfNegative(Formula x, Formula gain);
 /// x * Phi(x) in f32, where Phi is the normal distribution function.
 Formula fastGelu(Formula x);
+/// 1 / (1 + exp(-x)), and x times that.
+Formula logistic(Formula x);
+Formula swish(Formula x);
 Formula logarithm(Formula x);
 Formula sine(Formula x);
 Formula cosine(Formula x);

@@ -65,6 +65,27 @@ Value Span::orElse(Value value, Lanes otherwise) const {
   return mask ? e->select(mask, value, spread(otherwise)) : value;
 }
 
+Value Span::lane(Lanes lanes, int64_t position) const {
+  if (lanes.isUniform())
+    return lanes.value;
+  if (!lanes.isVarying() && !mask)
+    return e->wrap(lanes.value) + position * lanes.step;
+  Value all = spread(lanes);
+  return e->make<vector::ExtractOp>(
+      orElse(all, e->make<vector::ExtractOp>(all, 0)), position);
+}
+
+Value shuffle(Emitter &e, ArrayRef<Value> vectors, ArrayRef<int64_t> picked) {
+  if (vectors.size() <= 2)
+    return vector::ShuffleOp::create(e, vectors.front(), vectors.back(), picked);
+  Axes both = axesBetween(
+      0, 2 * cast<VectorType>(vectors.front().getType()).getNumElements());
+  SmallVector<Value> pairs;
+  for (; !vectors.empty(); vectors = vectors.drop_front(vectors.take_front(2).size()))
+    pairs.push_back(shuffle(e, vectors.take_front(2), both));
+  return shuffle(e, pairs, picked);
+}
+
 Value Span::across(graph::Combiner combiner, Type element, Value vector) const {
   if (!isa<VectorType>(vector.getType()))
     return vector;
@@ -177,7 +198,25 @@ void Span::store(Value vector, Ptr to) const {
     e->store(vector, to);
 }
 
+/// Loads vectors that cover the lanes' elements and reach no further.
+Value Span::loadStrided(Ptr first, int64_t step) const {
+  int64_t count = std::abs(step), extent = (width - 1) * count + 1,
+          lowest = step < 0 ? 1 - extent : 0;
+  auto startOf = [&](int64_t part) {
+    return std::min(part * width, extent - width);
+  };
+  auto parts = llvm::map_to_vector(llvm::seq(count), [&](int64_t part) {
+    return load(first + (lowest + startOf(part)));
+  });
+  Axes picked = llvm::map_to_vector(llvm::seq(width), [&](int64_t lane) {
+    int64_t element = lane * step - lowest, part = element / width;
+    return part * width + element - startOf(part);
+  });
+  return shuffle(*e, parts, picked);
+}
+
 Lanes Span::load(const Memory &memory, const Point &point, Lanes guard) const {
+  constexpr int64_t maxShuffledStep = 4;
   Lanes offsets = offset(memory, point);
   Type stored = memory.base.raw().element;
   auto zero = [&](Type type) -> Value {
@@ -193,6 +232,14 @@ Lanes Span::load(const Memory &memory, const Point &point, Lanes guard) const {
     e->when(guard.value, scalar,
             [&] { scalar[0] = e->load(stored, address()); });
     value = scalar[0];
+  } else if (e->hasSimd && !mask && guard.isUniform() && !offsets.isVarying() &&
+             offsets.step >= -1 && offsets.step <= maxShuffledStep) {
+    State lanes{zero(VectorType::get(width, stored))};
+    e->when(guard.value, lanes, [&] {
+      lanes[0] = offsets.step == 1 ? load(address())
+                                   : loadStrided(address(), offsets.step);
+    });
+    value = lanes[0];
   } else if (!offsets.isVarying() && offsets.step == 1) {
     value = where(guard).load(address());
   } else {

@@ -7,8 +7,8 @@
 //   linear    scalar + lane * step            the index along the vector's axis
 //   varying   a vector                        anything else
 //
-// The form of an offset then picks the load: a scalar, a contiguous vector, or
-// a gather. So `table[ids[i], j]` along j reads one id and copies a row, with
+// The form of an offset then picks the load: a scalar, a contiguous vector, a
+// few of those and a shuffle, or a gather. So `table[ids[i], j]` along j reads one id and copies a row, with
 // no rule for embeddings anywhere.
 
 #pragma once
@@ -76,6 +76,8 @@ public:
   }
   /// `value` in the active lanes, and `otherwise` in the rest.
   Value orElse(Value value, Lanes otherwise) const;
+  /// One lane as a scalar. An inactive one has the value of the first.
+  Value lane(Lanes lanes, int64_t position) const;
   /// A horizontal reduction: combines all lanes of a vector into a scalar.
   Value across(graph::Combiner combiner, Type element, Value vector) const;
 
@@ -101,8 +103,13 @@ private:
   Lanes binary(Lanes a, Lanes b) const;
   Value addresses(Ptr base, Lanes offsets) const;
   Value fullMask() const;
+  Value loadStrided(Ptr first, int64_t step) const;
 
   Emitter *e;
 };
+
+/// Picks lanes from vectors of one type. Their lanes are numbered through, from
+/// the first vector to the last.
+Value shuffle(Emitter &e, ArrayRef<Value> vectors, ArrayRef<int64_t> picked);
 
 } // namespace onnxc

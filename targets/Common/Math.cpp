@@ -59,19 +59,11 @@ static Value extremum(Emitter &e, FloatPredicate predicate, Value a, Value b) {
                   e.select(compareFloats(e, predicate, b, a), b, a));
 }
 
-/// Below -40 the sigmoid equals exp(x) to the last place. Using that, the
-/// exponential never overflows, and the result can be denormal.
-static Formula logistic(Formula x) {
-  Formula isVeryNegative = x < -40,
-          power = exponential((-x).unless(isVeryNegative, x));
-  return (x.like(1.0) / (power + 1)).unless(isVeryNegative, power);
-}
-
 static Formula applyActivation(Activation function, Formula x) {
   using std::numbers::inv_sqrtpi, std::numbers::sqrt2;
   constexpr double slope = sqrt2 * inv_sqrtpi;
   if (function == Activation::Silu)
-    return x / (exponential(-x) + 1);
+    return swish(x);
   if (function == Activation::Gelu)
     return x.width() == 32 ? fastGelu(x)
                            : x * errorFunction(x * (1 / sqrt2)).fma(0.5, 0.5);

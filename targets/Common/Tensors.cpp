@@ -63,6 +63,14 @@ static SmallVector<Value> sourcesOf(Value tensor) {
   return sources;
 }
 
+SmallVector<graph::MapOp> Tensors::mapsOf(Value tensor) {
+  SmallVector<graph::MapOp> maps;
+  for (Value source : sourcesOf(tensor))
+    if (auto map = source.getDefiningOp<graph::MapOp>())
+      maps.push_back(map);
+  return maps;
+}
+
 Tensors::Traversal Tensors::traverse(Value tensor, ArrayRef<int64_t> order,
                                      const Memory *destination) const {
   SmallVector<Value> sources = sourcesOf(tensor);

@@ -9,6 +9,17 @@
 
 namespace onnxc {
 
+/// What a generator knows about the scalars in a kernel's maps, for all the
+/// elements of a stretch of one row.
+struct RowFacts {
+  /// The values that are the same throughout, and are computed already.
+  DenseMap<Value, Lanes> invariants;
+  /// The values that equal another, such as a clamp that has no effect.
+  DenseMap<Value, Value> aliases;
+  /// The conditions that hold.
+  DenseSet<Value> truths;
+};
+
 class Tensors {
 public:
   Tensors(Emitter &emitter, plan::KernelOp op, int64_t lanes)
@@ -21,7 +32,14 @@ public:
   const Memory &output() const { return memories.back(); }
 
   /// The elements of any tensor of the body that does not depend on the anchor.
-  Lanes element(Value tensor, const Point &point, const Span &span);
+  Lanes element(Value tensor, const Point &point, const Span &span,
+                const RowFacts &facts = RowFacts());
+  /// Computes what the elements of `tensor` have in common, if they differ only
+  /// in their positions on the `varying` axes.
+  RowFacts hoistInvariants(Value tensor, const Point &row,
+                           ArrayRef<int64_t> varying);
+  /// The maps whose elements at a point go into that of `tensor`.
+  static SmallVector<graph::MapOp> mapsOf(Value tensor);
 
   /// The kernel's result, from the anchor's at the same point.
   Lanes epilogue(Value anchorValue, const Point &point, const Span &span);
@@ -67,5 +85,9 @@ protected:
 private:
   SmallVector<Memory> memories;
 };
+
+/// If `op` divides an index of a map, perhaps shifted up, by a positive literal,
+/// or takes that remainder: the index and the divisor.
+std::optional<std::pair<Value, int64_t>> matchIndexDivision(Operation *op);
 
 } // namespace onnxc

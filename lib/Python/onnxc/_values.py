@@ -6,9 +6,10 @@ A tensor is a numpy array, a sequence a list, a map a dict, and an optional its 
 import ctypes
 import functools
 import importlib
+import itertools
 import math
 import struct
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,15 @@ Array = npt.NDArray[Any]
 
 _STRING = struct.Struct("PN")  # onnxc_string
 _Pair = _abi.Value * 2
+_VALUE = np.dtype(
+    {
+        "names": ["shape", "data"],
+        "formats": [np.uintp, np.uintp],
+        "offsets": [_abi.Value.shape.offset, _abi.Value.data.offset],
+        "itemsize": ctypes.sizeof(_abi.Value),
+    }
+)
+_FEW_MAPS = 8
 _as_byte: Callable[[Any], ctypes.c_char] = ctypes.c_char.from_buffer
 
 
@@ -159,23 +169,35 @@ def _decode_tensor(value: _abi.Value) -> Array:
     return np.array([texts[at] for at in elements], object).reshape(shape)
 
 
-def _decode_maps(maps: Iterable[_abi.Value]) -> list[dict[Any, Any]]:
-    """Decodes maps. A classifier's maps all have the same keys, so those are decoded once."""
-    results, known = [], dict[bytes, list[Any]]()
-    for value in maps:
-        pair = _Pair.from_address(value.data)
-        keys, values = pair[0], pair[1]
-        count = keys.shape[0]
+def _decode_map(value: _abi.Value) -> dict[Any, Any]:
+    keys, values = _Pair.from_address(value.data)
+    return dict(zip(_decode_tensor(keys).tolist(), _decode_tensor(values).tolist(), strict=True))
+
+
+def _gather(addresses: Array, dtype: npt.DTypeLike, count: int) -> Array:
+    """Copies `count` elements from each of the addresses into a row."""
+    first, size = int(addresses.min()), count * np.dtype(dtype).itemsize
+    offsets = addresses - first
+    places = int(offsets.max()) + 1
+    anywhere = np.ndarray(places, f"V{size}", _bytes(first, places + size - 1), strides=1)
+    rows: Array = anywhere[offsets].view(dtype).reshape(-1, count)
+    return rows
+
+
+def _decode_maps(maps: ctypes.Array[_abi.Value]) -> list[dict[Any, Any]]:
+    """Decodes a classifier's scores, whose maps all have the same keys, at once."""
+    first = _decode_map(maps[0])
+    keys, values = _Pair.from_address(maps[0].data)
+    pairs = _gather(np.frombuffer(maps, _VALUE)["data"], _VALUE, 2)
+    count = len(first)
+    if count and values.type != _abi.STRING:
         width = _STRING.size if keys.type == _abi.STRING else dtype_of(keys.type).itemsize
-        spelled = _bytes(keys.data, count * width).raw
-        if spelled not in known:
-            known[spelled] = _decode_tensor(keys).tolist()
-        if values.type == _abi.FLOAT:
-            numbers = (ctypes.c_float * count).from_address(values.data or 0)[:]
-        else:
-            numbers = _decode_tensor(values).tolist()
-        results.append(dict(zip(known[spelled], numbers, strict=True)))
-    return results
+        if (_gather(pairs["shape"][:, 0], np.int64, 1) == count).all():
+            spelled = _gather(pairs["data"][:, 0], np.uint8, count * width)
+            if (spelled == spelled[0]).all():
+                rows = _gather(pairs["data"][:, 1], dtype_of(values.type), count).tolist()
+                return list(map(dict, map(zip, itertools.repeat(list(first)), rows)))
+    return list(map(_decode_map, maps))
 
 
 def decode(value: _abi.Value) -> Any:
@@ -183,9 +205,8 @@ def decode(value: _abi.Value) -> Any:
     if value.kind == _abi.TENSOR:
         return _decode_tensor(value)
     if value.kind == _abi.MAP:
-        return _decode_maps([value])[0]
+        return _decode_map(value)
     items = (_abi.Value * value.count).from_address(value.data or 0)
-    decoded = (
-        _decode_maps(items) if items and items[0].kind == _abi.MAP else list(map(decode, items))
-    )
+    are_many_maps = len(items) > _FEW_MAPS and items[0].kind == _abi.MAP
+    decoded = _decode_maps(items) if are_many_maps else list(map(decode, items))
     return decoded if value.kind == _abi.SEQUENCE else next(iter(decoded), None)

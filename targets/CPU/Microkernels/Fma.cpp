@@ -40,4 +40,19 @@ extern constexpr InstructionFamily floatFma{
     .emitSteps = emitFma,
 };
 
+/// A vector has as many lanes as one of floats, and so takes two registers.
+static int64_t registersForDoubleFma(int64_t rows, int64_t vectors) {
+  return registersForFma(rows, 2 * vectors);
+}
+
+extern constexpr InstructionFamily doubleFma{
+    .factorTypes = {ONNXC_DOUBLE, ONNXC_DOUBLE},
+    .sumType = ONNXC_DOUBLE,
+    .kStep = 1,
+    .cost = 2,
+    .unroll = 4,
+    .registersFor = registersForDoubleFma,
+    .emitSteps = emitFma,
+};
+
 } // namespace onnxc::cpu

@@ -4,7 +4,7 @@
 
 namespace onnxc::cpu {
 
-extern const InstructionFamily floatFma, widenedBytes, x86Pmaddwd, x86Pmaddubsw,
+extern const InstructionFamily floatFma, doubleFma, widenedBytes, x86Pmaddwd, x86Pmaddubsw,
     x86Vnni, armSdot, armSdotWithOffset;
 
 ArrayRef<Microkernel> microkernels() {
@@ -13,6 +13,7 @@ ArrayRef<Microkernel> microkernels() {
   static const Microkernel table[] = {
     // family           name                 arch lanes features        test CPU
     {floatFma,          "fma"},
+    {doubleFma,         "fma.double"},
     {widenedBytes,      "widened-bytes"},
     {x86Pmaddwd,        "x86.pmaddwd.128",   x86,  4,   {"ssse3"},      "x86-64-v2"},
     {x86Pmaddwd,        "x86.pmaddwd.256",   x86,  8,   {"avx2"},       "x86-64-v3"},

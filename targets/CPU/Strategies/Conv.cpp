@@ -19,7 +19,8 @@ static bool hasPadding(ConvOp op) {
 
 /// With as few channels as an image has, a test for padding at each tap would
 /// cost more than the loop over them. Such an input is padded beforehand, and
-/// read in whatever layout it has.
+/// read in whatever layout it has, unless the distance of its planes would be
+/// known only at run time.
 static bool hasFewChannels(ConvOp op) {
   return provedAtMost(shapeOf(op.getInput())[1], 4);
 }
@@ -51,6 +52,7 @@ public:
 
   void prepare(Operation *anchor) const override {
     auto op = cast<ConvOp>(anchor);
+    TiledStrategy::prepare(op);
     if (hasFewChannels(op) && hasPadding(op)) {
       graph::Builder b(op);
       Shape before(2, 0);
@@ -65,11 +67,8 @@ public:
     auto op = cast<ConvOp>(operand.getOwner());
     int64_t rank = typeOf(operand.get()).getRank();
     if (operand == op.getInputMutable())
-      return {hasFewChannels(op) ? Axes() : plan::orderWithInnermost(rank, 1)};
-    Axes order{0}; // [G, M, C, window...] as [G, window..., C, M]
-    llvm::append_range(order, axesBetween(3, rank));
-    order.append({2, 1});
-    return panelsIn(op, order);
+      return {hasFewChannels(op) && asStatic(shapeOf(op.getInput()).drop_front(2)) ? Axes() : plan::orderWithInnermost(rank, 1)};
+    return filterPanels(op);
   }
 
   int64_t vectorAxis(Operation *) const override { return 1; }
@@ -85,6 +84,8 @@ private:
     return axis < op.getWindow().size() ? op.getWindow()[axis]
                                         : shapeOf(op.getFilter())[2];
   }
+
+  bool interleavesBatches() const override { return true; }
 
   Point panelOf(Operation *, Int group, Int column) const override {
     return {{{0}, group}, {{1}, column}};
@@ -148,18 +149,25 @@ void ConvTiles::multiply(Operation *anchor, Tile &tile, const Place &place,
     return std::pair(length == whole ? k(0) : place.kBlock * length, length);
   };
 
+  // The taps of the last axis and their few channels may be one run along K.
+  size_t last = op.getWindow().size() - 1;
+  bool mergesLastAxis = hasFewChannels(op) && !multipliesBytes(op) && !hasPadding(op) &&
+      place.kBlocks == 1 && input.stride(1) == 1 &&
+      input.stride(std::ssize(op.getWindow()) + 1) * op.getDilations()[last] == channels &&
+      filter.stride(std::ssize(op.getWindow()) + 2) == filter.stride(2) * channels;
+
   // Loops over axis `d` of the window and those after it.
   auto taps = [&](auto &self, size_t d, Int offset, Ptr weights,
                   ArrayRef<Int> inside) -> void {
-    if (d == op.getWindow().size()) {
-      auto [first, count] = share(d, channels);
+    if (d == (mergesLastAxis ? last : last + 1)) {
+      auto [first, count] = share(d, d == last ? channels * op.getWindow()[d] : channels);
       SmallVector<Ptr> rows;
       for (auto [window, isInside] : llvm::zip(windows, inside)) {
         Ptr &row =
             rows.emplace_back(window.corner + offset + first * input.stride(1));
         if (hasPadding(op))
           row.address = k.select(isInside, row.address,
-                                 k.zeros(channels.constantTerm()).address);
+                                 k.zeros(channels.constantTerm(), input.base.element).address);
       }
       return tile.accumulate(rows, input.stride(1),
                              weights + first * filter.stride(2),

@@ -1,10 +1,12 @@
-// Windows over each channel alone: depthwise convolution and pooling. The lanes
+// Windows over each channel alone, or over groups of a few: depthwise
+// convolution and pooling. The lanes
 // run along the channels, and a tile is a stretch of pixels along the last
 // axis, so that each vector of the input is loaded once for all the windows of
 // the tile that cover it.
 
 #include "dialects/Plan/Layout.h"
 #include "targets/CPU/Kernel.h"
+#include "targets/CPU/Strategies/PlanarPool.h"
 #include "targets/CPU/Strategies/Strategies.h"
 #include "targets/Common/Math.h"
 
@@ -43,9 +45,13 @@ public:
   void emit(int64_t tileWidth);
 
 private:
-  void tile(Int first, int64_t width, bool nearEdge);
+  /// With `mayOverhang`, the line may end before the tile does.
+  void tile(Int first, int64_t width, bool nearEdge, bool mayOverhang = false);
   /// The result for each pixel.
   State compute(const Stretch &stretch);
+
+  void addTaps(const Stretch &stretch, State &sums, Ptr line, Point weights,
+               Int firstTap, int64_t count);
 
   /// Gets a line of the input, and its place in the window.
   using Visitor = function_ref<void(Ptr line, ArrayRef<Int> taps)>;
@@ -57,7 +63,7 @@ private:
     return static_cast<int64_t>(pixel) * op.getStrides().back() +
            tap * op.getDilations().back();
   }
-  Value load(const Stretch &stretch, Ptr line, int64_t column,
+  Value load(const Stretch &stretch, Ptr line, Int column,
              Value padding = {});
 
   Int indexAlong(int64_t axis) {
@@ -94,7 +100,7 @@ void Line<Op>::eachInputLine(const Stretch &stretch, State &state,
 
 /// The padding is zero by default. Null if the column is known to be padding.
 template <typename Op>
-Value Line<Op>::load(const Stretch &stretch, Ptr line, int64_t column,
+Value Line<Op>::load(const Stretch &stretch, Ptr line, Int column,
                      Value padding) {
   Int start = stretch.first * op.getStrides().back() - op.getPads().back(),
       isInside = within(start + column, input.type.getShape()[last]);
@@ -103,31 +109,56 @@ Value Line<Op>::load(const Stretch &stretch, Ptr line, int64_t column,
   Ptr address = line + start * input.stride(last) + column * input.stride(last);
   if (!stretch.nearEdge)
     return stretch.span.load(address);
-  Value x = stretch.span.where(isInside).load(address);
+  address.address = k.select(isInside, address.address,
+                             k.zeros(k.vector.width, address.element).address);
+  Value x = stretch.span.load(address);
   return padding ? k.select(isInside, x, padding) : x;
 }
 
+/// Adds some taps along the last axis. Where a group has several channels, each
+/// in turn is copied to all lanes of its group.
 template <>
-State Line<ConvOp>::compute(const Stretch &stretch) {
+void Line<ConvOp>::addTaps(const Stretch &stretch, State &sums, Ptr line,
+                           Point weights, Int firstTap, int64_t count) {
   const Memory &filter = k.memoryOf(op.getFilter());
-  State sums(stretch.width, k.vector.spread(k.real(k.getF32Type(), 0)));
-  eachInputLine(stretch, sums, [&](Ptr line, ArrayRef<Int> taps) {
-    Point weights{{{0}, stretch.channel}};
-    for (auto [d, tap] : llvm::enumerate(taps))
-      weights.push_back({{static_cast<int64_t>(d) + 3}, tap});
-
+  int64_t groupSize = filter.type.getShape()[2].constantTerm();
+  weights.push_back({{0}, stretch.channel / groupSize});
+  for (int64_t member : llvm::seq(groupSize)) {
     // For each column of the input, the sums that it adds to and their weights.
     std::map<int64_t, SmallVector<std::pair<Value *, Value>>> columns;
-    for (int64_t tap = 0; tap < op.getWindow().back().constantTerm(); ++tap) {
-      Value weight =
-          stretch.span.load(filter.at(weights) + tap * filter.stride(last + 1));
+    for (int64_t tap : llvm::seq(count)) {
+      Value weight = stretch.span.load(filter.at(weights) + member * filter.stride(2) +
+                                       (firstTap + tap) * filter.stride(last + 1));
       for (auto [pixel, sum] : llvm::enumerate(sums))
         columns[columnOf(pixel, tap)].emplace_back(&sum, weight);
     }
+    Axes picked = llvm::map_to_vector(llvm::seq(k.vector.width), [&](int64_t lane) {
+      return lane - lane % groupSize + member;
+    });
     for (const auto &[column, uses] : columns)
-      if (Value x = load(stretch, line, column))
+      if (Value x = load(stretch, line, firstTap * op.getDilations().back() + column)) {
+        x = groupSize > 1 ? shuffle(k, x, picked) : x;
         for (auto [sum, weight] : uses)
           *sum = k.fma(x, weight, *sum);
+      }
+  }
+}
+
+/// The weights of the taps that are added together must stay in registers.
+template <>
+State Line<ConvOp>::compute(const Stretch &stretch) {
+  int64_t window = op.getWindow().back().constantTerm(),
+          most = k.machine.registers / 2 - 1,
+          chunk = window <= most ? window : most - 1;
+  State sums(stretch.width, k.vector.spread(k.real(k.getF32Type(), 0)));
+  eachInputLine(stretch, sums, [&](Ptr line, ArrayRef<Int> taps) {
+    Point weights;
+    for (auto [d, tap] : llvm::enumerate(taps))
+      weights.push_back({{static_cast<int64_t>(d) + 3}, tap});
+    int64_t rest = window % chunk;
+    k.loop(0, window - rest, chunk, sums,
+           [&](Int first) { addTaps(stretch, sums, line, weights, first, chunk); });
+    addTaps(stretch, sums, line, weights, k(window - rest), rest);
   });
   return sums;
 }
@@ -150,7 +181,7 @@ State Line<PoolOp>::compute(const Stretch &stretch) {
   State totals(columns.size(), none);
   eachInputLine(stretch, totals, [&](Ptr line, ArrayRef<Int>) {
     for (auto [column, total] : llvm::zip(columns, totals))
-      if (Value x = load(stretch, line, column.first, none))
+      if (Value x = load(stretch, line, k(column.first), none))
         total = combine(total, x);
   });
   for (auto [column, total] : llvm::zip(columns, totals))
@@ -160,7 +191,7 @@ State Line<PoolOp>::compute(const Stretch &stretch) {
 }
 
 template <typename Op>
-void Line<Op>::tile(Int first, int64_t width, bool nearEdge) {
+void Line<Op>::tile(Int first, int64_t width, bool nearEdge, bool mayOverhang) {
   State none;
   k.vector.each(0, shapeOf(op)[1], none, [&](Int channel, const Span &span) {
     State results = compute({first, width, nearEdge, channel, span});
@@ -168,7 +199,16 @@ void Line<Op>::tile(Int first, int64_t width, bool nearEdge) {
     for (auto [pixel, result] : llvm::enumerate(results))
       pieces.push_back(
           {result, {line, {{last}, first + pixel}, {{1}, {channel, 1}}}, span});
-    k.finishPieces(pieces);
+    if (!mayOverhang)
+      return k.finishPieces(pieces);
+    // One copy of the epilogue serves all pixels that exist.
+    Ptr stored = k.stackArray(k.getF32Type(), width * k.vector.width);
+    for (auto [pixel, result] : llvm::enumerate(results))
+      k.vector.store(result, stored + pixel * k.vector.width);
+    k.loop(0, min(shapeOf(op)[last] - first, width), 1, [&](Int pixel) {
+      k.finishPieces({{k.vector.load(stored + pixel * k.vector.width),
+                       {line, {{last}, first + pixel}, {{1}, {channel, 1}}}, span}});
+    });
   });
 }
 
@@ -182,28 +222,38 @@ void Line<Op>::emit(int64_t tileWidth) {
   Size right = clamp(ceilDiv(input.type.getShape()[last] + pad - reach, stride),
                      left, length);
 
+  if (!asStatic({left, right, length}) || !provedAtMost(max(left, length - right), tileWidth)) {
+    k.loop(0, length, tileWidth, [&](Int first) {
+      Int isInner = (first >= left) & (first + tileWidth <= right);
+      k.when(isInner, [&] { tile(first, tileWidth, /*nearEdge=*/false); });
+      k.when(k.make<arith::XOrIOp>(isInner, k.trueValue()), [&] {
+        tile(first, tileWidth, /*nearEdge=*/true, /*mayOverhang=*/true);
+      });
+    });
+    return;
+  }
+
   // Where the edges are known and narrow, each is a tile or two with the
-  // padding left out at compile time. Otherwise their pixels are done one by
-  // one.
-  bool isExact = asStatic({left, right, length}) &&
-                 provedAtMost(max(left, length - right), tileWidth);
+  // padding left out at compile time.
   auto edge = [&](const Size &from, const Size &to) {
-    if (!isExact)
-      return k.loop(from, to, 1,
-                    [&](Int pixel) { tile(pixel, 1, /*nearEdge=*/true); });
     for (int64_t first = from.constantTerm(); first < to.constantTerm();
          first += tileWidth)
       tile(k(first), std::min(tileWidth, to.constantTerm() - first),
            /*nearEdge=*/true);
   };
-  if (isExact)
-    left = min(ceilDiv(left, tileWidth) * tileWidth, length);
+  left = min(ceilDiv(left, tileWidth) * tileWidth, length);
   right = left + floorDiv(max(right - left, 0), tileWidth) * tileWidth;
-
   edge(0, left);
   k.loop(left, right, tileWidth,
          [&](Int first) { tile(first, tileWidth, /*nearEdge=*/false); });
   edge(right, length);
+}
+
+/// Whether a convolution has groups that keep their two or
+/// four channels, which divide a vector on every CPU.
+static bool hasSmallGroups(Operation *conv) {
+  ArrayRef<Size> filter = shapeOf(conv->getOperand(1));
+  return filter[0] != 1 && filter[1] == filter[2] && (filter[1] == 2 || filter[1] == 4);
 }
 
 namespace {
@@ -222,19 +272,14 @@ public:
 
   std::optional<std::string> whyUnsupported(Operation *op) const override {
     Shape window(cast<Op>(op).getWindow());
-    if (auto other = isa<ConvOp>(op) ? unlessDepthwise(op) : unlessF32(op))
+    bool takesGroups = isa<ConvOp>(op) && hasSmallGroups(op) && machine.lanes >= 4 &&
+                       plan::isPackable(op->getOperand(1));
+    if (auto other = isa<ConvOp>(op) && !takesGroups ? unlessDepthwise(op) : unlessF32(op))
       return other;
-    if (!asStatic(window) || !provedAtMost(window.back(), 32) ||
-        (isa<ConvOp>(op) && !asStatic(shapeOf(op->getOperand(1)))))
+    if (!asStatic(window) || (isa<ConvOp>(op) && !asStatic(shapeOf(op->getOperand(1)))))
+      return "the window is not static";
+    if (auto pool = dyn_cast<PoolOp>(op); pool && !fitsPlanarPool(pool))
       return "the window is too wide to unroll";
-    return std::nullopt;
-  }
-
-  std::optional<std::string> whyUnprofitable(Operation *op,
-                                             Goal) const override {
-    if (isa<PoolOp>(op) &&
-        provedLess(2 * shapeOf(op->getOperand(0))[1], machine.lanes))
-      return "the channels would fill under half a vector";
     return std::nullopt;
   }
 
@@ -258,15 +303,26 @@ public:
 
   OperandLayout layoutOf(OpOperand &operand) const override {
     int64_t rank = typeOf(operand.get()).getRank();
+    if (isa<PoolOp>(operand.getOwner()))
+      return {};
     if (operand.getOperandNumber() == 0)
       return {plan::orderWithInnermost(rank, 1)};
-    return {plan::orderWithInnermost(rank, 0), machine.lanes};
+    if (!hasSmallGroups(operand.getOwner()))
+      return {plan::orderWithInnermost(rank, 0), machine.lanes};
+    Axes order = axesBetween(2, rank); // One panel, with all channels together.
+    order.append({0, 1});
+    return {order, shapeOf(operand.get())[1].constantTerm()};
   }
 
-  int64_t vectorAxis(Operation *) const override { return 1; }
+  int64_t vectorAxis(Operation *op) const override {
+    return isa<PoolOp>(op) ? likeInput : 1;
+  }
 
   Work emit(Kernel &k, Operation *anchor) const override {
     auto op = cast<Op>(anchor);
+    if (auto pool = dyn_cast<PoolOp>(anchor);
+        pool && (k.memoryOf(pool.getInput()).stride(1) != 1 || k.output().stride(1) != 1))
+      return emitPlanarPool(k, pool);
     int64_t pixels = variantOf<LineVariant>(op).pixelsPerTile;
     k.loop(k.begin, k.end, 1,
            [&](Int index) { Line(k, op, index).emit(pixels); });

@@ -1,9 +1,23 @@
 // A matrix product in register tiles, or for a single row in streams.
 
+#include "dialects/Plan/Layout.h"
+#include "lib/Support/ElementType.h"
 #include "targets/CPU/Strategies/Strategies.h"
 #include "targets/CPU/Strategies/Tiles.h"
+#include "targets/CPU/Strategies/Transpose.h"
 
 namespace onnxc::cpu {
+
+/// Whether the views of a matrix leave its rows contiguous, as far as can be
+/// told before layouts are assigned.
+static bool hasContiguousRows(Value matrix) {
+  std::optional<plan::Strided> layout = plan::findLayout(matrix);
+  return !layout || layout->strides.back() == 1;
+}
+
+static bool hasComputedPanels(Operation *op) {
+  return !plan::isPackable(op->getOperand(1));
+}
 
 namespace {
 
@@ -13,6 +27,17 @@ public:
               bool takesBytes = false)
       : TiledStrategy(name, graph::MatMulOp::getOperationName(), priority,
                       machine, takesBytes) {}
+
+  std::optional<std::string> whyUnprofitable(Operation *op, Goal) const override {
+    Product product = productOf(op);
+    Value lhs = op->getOperand(0), rhs = op->getOperand(1);
+    bool isByColumn = product.columns == 1 && hasContiguousRows(lhs),
+         isOfRow = product.rows == 1 && hasComputedPanels(op) && !hasContiguousRows(rhs);
+    if ((isByColumn || isOfRow) && !multipliesBytes(op) && product.kSize.typical() >= 2 * machine.lanes &&
+        shapeOf(lhs).back() == shapeOf(rhs).end()[-2])
+      return "dot products along K fill the vectors better";
+    return std::nullopt;
+  }
 
   OperandLayout layoutOf(OpOperand &operand) const override {
     if (operand.getOperandNumber() == 0)
@@ -45,22 +70,120 @@ protected:
 
   static void addSteps(Operation *op, Tile &tile, const Place &place, Ptr panel,
                        Int first, const Size &count) {
+    Size stride = tile.k.memoryOf(op->getOperand(1)).stride(MatMulAxes(op).kAxis);
+    addLines(op, tile, place, panel + first * stride, stride, first, count);
+  }
+
+  /// `lines` are those of the panel from step `first` on.
+  static void addLines(Operation *op, Tile &tile, const Place &place, Ptr lines,
+                       const Size &stride, Int first, const Size &count) {
     MatMulAxes axes(op);
     const Memory &lhs = tile.k.memoryOf(op->getOperand(0));
-    Size stride = tile.k.memoryOf(op->getOperand(1)).stride(axes.kAxis);
     SmallVector<Ptr> rows;
     for (int64_t r = 0; r < tile.height; ++r)
       rows.push_back(lhs.at({{axes.batch, place.batch},
                              {axes.rows, place.row + r},
                              {{axes.column}, first}}));
-    tile.accumulate(rows, lhs.stride(axes.column), panel + first * stride,
-                    stride, count);
+    tile.accumulate(rows, lhs.stride(axes.column), lines, stride, count);
   }
 
   Point locate(Operation *op, Int batch, Int row, Int column) const override {
     MatMulAxes axes(op);
     return {
         {axes.batch, batch}, {axes.rows, row}, {{axes.column}, {column, 1}}};
+  }
+};
+
+/// For a right-hand matrix that is computed in the run. Its lines lie far apart,
+/// often in the same sets of the cache, or it is transposed. So each K block of
+/// a panel is copied together before a tall block of rows is multiplied by it.
+class MatMulPacking : public MatMulTiles {
+public:
+  explicit MatMulPacking(const Machine &machine)
+      : MatMulTiles(machine, "matmul.packing", /*priority=*/15) {}
+
+  std::optional<std::string> whyUnsupported(Operation *op) const override {
+    if (!hasComputedPanels(op))
+      return "the weights are packed at compile time";
+    return MatMulTiles::whyUnsupported(op);
+  }
+
+  std::optional<std::string> whyUnprofitable(Operation *op, Goal goal) const override {
+    Product product = productOf(op);
+    int64_t bytes = (product.kSize * product.columns).typical() * byteWidth(typeOf(op->getResult(0)).getElementType());
+    if (bytes <= Tile::l1Bytes)
+      return "the right-hand matrix fits the L1 cache";
+    if (hasContiguousRows(op->getOperand(1)) && product.rows.typical() < 16)
+      return "too few rows would share a packed panel";
+    return MatMulTiles::whyUnprofitable(op, goal);
+  }
+
+  SmallVector<Variant> variants(Operation *op, Goal goal) const override {
+    return llvm::map_to_vector(MatMulTiles::variants(op, goal), [](const Variant &variant) {
+      TileVariant tile = *variant.as<TileVariant>();
+      tile.rowsPerPacking = 256;
+      return Variant(tile);
+    });
+  }
+
+  OperandLayout layoutOf(OpOperand &) const override { return {}; }
+  std::optional<Size> workspaceToStream(Operation *) const override {
+    return std::nullopt;
+  }
+  Size workspace(Operation *op) const override {
+    return packedAt(op) + ceilDiv(stepsPerBlock(op), machine.lanes) * machine.lanes *
+                              panelWidth(op) * microkernelOf(op)->wordBytes();
+  }
+
+private:
+  /// The packed lines follow the partial sums.
+  Size packedAt(Operation *op) const {
+    return ceilDiv(MatMulTiles::workspace(op), cacheLine) * cacheLine;
+  }
+  Size stepsPerBlock(Operation *op) const {
+    return floorDiv(productOf(op).kSize, tileOf(op).kBlocks);
+  }
+
+  /// Past the last column, a panel repeats that one or has zeros.
+  Ptr beginKBlock(Kernel &k, Operation *op, const Place &place, Ptr) const override {
+    MatMulAxes axes(op);
+    Value rhs = op->getOperand(1);
+    Size steps = stepsPerBlock(op), columns = axes.product.columns;
+    int64_t width = panelWidth(op), lanes = k.vector.width;
+    Ptr packed = k.pointer((k.pointer(k.workspace.address, k.getI8Type()) + packedAt(op)).address,
+                           typeOf(rhs).getElementType());
+    Int first = place.kBlock * steps;
+    auto read = [&](Lanes step, Lanes column, const Span &span) {
+      return span.spread(k.element(
+          rhs, {{axes.batch, place.batch}, {{axes.kAxis}, step}, {{axes.kAxis + 1}, column}}, span));
+    };
+
+    if (k.memoryOf(rhs).stride(axes.kAxis) == 1) {
+      k.loop(0, min(columns - place.column, width), lanes, [&](Int offset) {
+        State none;
+        k.vector.each(0, steps, none, [&](Int step, const Span &span) {
+          auto lines = llvm::map_to_vector(llvm::seq(lanes), [&](int64_t i) {
+            return read(span.from(first + step), min(place.column + offset + i, columns - 1), span);
+          });
+          for (auto [i, line] : llvm::enumerate(transposed(k, lines)))
+            k.vector.store(line, packed + (step + i) * width + offset);
+        });
+      });
+      return packed;
+    }
+    k.loop(0, steps, 1, [&](Int step) {
+      State none;
+      k.vector.each(0, min(columns - place.column, width), none, [&](Int offset, const Span &span) {
+        k.vector.store(read(first + step, span.from(place.column + offset), span),
+                       packed + step * width + offset);
+      });
+    });
+    return packed;
+  }
+
+  void multiply(Operation *op, Tile &tile, const Place &place, Ptr packed) const override {
+    addLines(op, tile, place, packed, panelWidth(op), place.kBlock * stepsPerBlock(op),
+             stepsPerBlock(op));
   }
 };
 
@@ -89,7 +212,7 @@ public:
   /// As the fast path of another kernel, reuse that kernel's weight packing.
   std::optional<Variant> fastPathVariant(Operation *, const Variant &general,
                                          Goal) const override {
-    if (std::optional<TileVariant> tile = general.as<TileVariant>())
+    if (std::optional<TileVariant> tile = general.as<TileVariant>(); tile && !tile->rowsPerPacking)
       return TileVariant{.vectors = tile->vectors};
     return std::nullopt;
   }
@@ -128,6 +251,10 @@ private:
 
 std::unique_ptr<CpuStrategy> createMatMulVector(const Machine &machine) {
   return std::make_unique<MatMulVector>(machine);
+}
+
+std::unique_ptr<CpuStrategy> createMatMulPacking(const Machine &machine) {
+  return std::make_unique<MatMulPacking>(machine);
 }
 
 std::unique_ptr<CpuStrategy> createMatMulTiles(const Machine &machine) {

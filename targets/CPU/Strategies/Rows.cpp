@@ -16,18 +16,25 @@ public:
       : RowStrategy(/*namePrefix=*/"", algorithm, machine) {}
 
   Size workspace(Operation *op) const override {
-    return ceilDiv(rowLength(op), machine.lanes) * machine.lanes *
-           sizeof(float);
+    return ceilDiv(rowLength(op), teamSize(op)) * teamSize(op) * sizeof(float);
   }
 
   Work emit(Kernel &k, Operation *op) const override {
-    VectorTeam team(k.vector);
+    VectorTeam team(Span(k, teamSize(op)));
     k.loop(k.begin, k.end, 1, [&](Int index) {
       WorkspaceRow row(team, k.workspace, rowLength(op));
       row.assign(inputRow(k, op, index));
       emitRow(k, op, index, row);
     });
     return {rowCount(op), rowCount(op) * rowLength(op)};
+  }
+
+private:
+  /// Each step of a reduction waits for the last, so a long row is taken
+  /// several vectors at a time.
+  int64_t teamSize(Operation *op) const {
+    int64_t wide = machine.vectorsInFlight() * machine.lanes;
+    return provedAtMost(2 * wide, rowLength(op)) ? wide : machine.lanes;
   }
 };
 

@@ -4,12 +4,45 @@
 #include "targets/Common/Serial.h"
 #include "targets/CPU/Kernel.h"
 #include "targets/CPU/Strategies/Strategies.h"
+#include "targets/Common/Math.h"
 
 namespace onnxc::cpu {
+
+/// The columns of a task that walks row by row, as they lie in memory.
+constexpr int64_t band = 1024;
+
+/// Each row is combined with the row of the result before it.
+static Work emitScanOfBands(Kernel &k, graph::ScanOp op) {
+  ArrayRef<Size> shape = shapeOf(op);
+  Size bands = ceilDiv(shape[2], band);
+  Type element = op.getType().getElementType();
+  k.loop(k.begin, k.end, 1, [&](Int task) {
+    Int from = task % bands * band;
+    k.loop(0, shape[1], 1, [&](Int row) {
+      State none;
+      k.vector.each(from, min(from + band, shape[2]), none,
+                    [&](Int column, const Span &span) {
+        auto at = [&](Int position) -> Point {
+          return {{{0}, task / bands}, {{1}, position}, {{2}, span.from(column)}};
+        };
+        State total{span.fill(k.element(op.getInput(), at(row), span))};
+        k.when(row > 0, total, [&] {
+          total[0] = emitCombine(k, op.getCombiner(), element,
+                                 span.fill(span.load(k.output(), at(row - 1))),
+                                 total[0]);
+        });
+        span.store(total[0], k.output(), at(row));
+      });
+    });
+  });
+  return {shape[0] * bands, floorDiv(product(shape), k.machine.lanes) * 2};
+}
 
 /// A task is a vector of columns, or the only one.
 static Work emitScan(Kernel &k, graph::ScanOp op) {
   ArrayRef<Size> shape = shapeOf(op);
+  if (shape[2].typical() >= 4 * k.machine.lanes)
+    return emitScanOfBands(k, op);
   Size columns = shape[2], vectors = ceilDiv(columns, k.machine.lanes);
   k.loop(k.begin, k.end, 1, [&](Int task) {
     if (columns == 1)
@@ -22,9 +55,8 @@ static Work emitScan(Kernel &k, graph::ScanOp op) {
   return {tasks, tasks * shape[1] * 4};
 }
 
-/// A task is a wide band of columns, walked row by row as it lies in memory.
+/// A task is a band of columns.
 static Work emitScatter(Kernel &k, graph::ScatterOp op) {
-  constexpr int64_t band = 1024;
   Size height = shapeOf(op)[0], width = shapeOf(op)[1],
        updates = shapeOf(op.getRows())[0];
   k.loop(k.begin, k.end, 1, [&](Int task) {

@@ -5,9 +5,9 @@ namespace onnxc::cpu {
 std::vector<std::unique_ptr<CpuStrategy>>
 builtInStrategies(const Machine &machine) {
   std::vector<std::unique_ptr<CpuStrategy>> all;
-  for (auto create : {createMatMulTiles, createMatMulVector, createMatMulBytes,
+  for (auto create : {createMatMulTiles, createMatMulPacking, createMatMulVector, createMatMulBytes,
                       createBlockMatMulTiles, createConvTiles, createConvBytes,
-                      createConvWinograd, createConvDepthwise, createPoolLines,
+                      createConvTransposeTiles, createConvWinograd, createConvDepthwise, createPoolLines,
                       createAttentionTiles, createAttentionRows})
     all.push_back(create(machine));
   for (const RowAlgorithm &algorithm : rowAlgorithms())

@@ -9,11 +9,13 @@
 namespace onnxc::cpu {
 
 std::unique_ptr<CpuStrategy> createMatMulTiles(const Machine &machine);
+std::unique_ptr<CpuStrategy> createMatMulPacking(const Machine &machine);
 std::unique_ptr<CpuStrategy> createMatMulVector(const Machine &machine);
 std::unique_ptr<CpuStrategy> createMatMulBytes(const Machine &machine);
 std::unique_ptr<CpuStrategy> createBlockMatMulTiles(const Machine &machine);
 std::unique_ptr<CpuStrategy> createConvTiles(const Machine &machine);
 std::unique_ptr<CpuStrategy> createConvBytes(const Machine &machine);
+std::unique_ptr<CpuStrategy> createConvTransposeTiles(const Machine &machine);
 std::unique_ptr<CpuStrategy> createConvWinograd(const Machine &machine);
 std::unique_ptr<CpuStrategy> createConvDepthwise(const Machine &machine);
 std::unique_ptr<CpuStrategy> createPoolLines(const Machine &machine);

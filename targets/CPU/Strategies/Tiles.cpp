@@ -1,5 +1,6 @@
 #include "targets/CPU/Strategies/Tiles.h"
 
+#include "dialects/Graph/Builder.h"
 #include "dialects/Plan/Layout.h"
 #include "lib/Support/ElementType.h"
 #include "lib/Support/Weights.h"
@@ -184,6 +185,13 @@ OperandLayout TiledStrategy::panelsIn(Operation *op, Axes order) const {
           .group = microkernelOf(op)->kStep};
 }
 
+OperandLayout TiledStrategy::filterPanels(Operation *op) const {
+  Axes order{0}; // [G, M, C, window...] as [G, window..., C, M]
+  llvm::append_range(order, axesBetween(3, typeOf(op->getOperand(1)).getRank()));
+  order.append({2, 1});
+  return panelsIn(op, order);
+}
+
 Size TiledStrategy::linesOf(Operation *op) const {
   OperandLayout panels = layoutOf(op->getOpOperand(1));
   if (panels.group == 1)
@@ -194,7 +202,18 @@ Size TiledStrategy::linesOf(Operation *op) const {
   return floorDiv(product(shape), productOf(op).batches);
 }
 
+/// A tile reads its rows one element at a time, which is too slow a way to
+/// convert halves. Casting there and back makes a copy in f32.
+void TiledStrategy::prepare(Operation *op) const {
+  graph::Builder b(op);
+  graph::Expr rows = b(op->getOperand(0));
+  if (Type stored = typeOf(rootOf(rows)).getElementType(); stored != rows.elementType())
+    op->setOperand(0, rows.cast(stored).cast(rows.elementType()));
+}
+
 int64_t TiledStrategy::rowsPerBlock(Operation *op) const {
+  if (std::optional<int64_t> rows = tileOf(op).rowsPerPacking)
+    return llvm::divideCeilSigned(*rows, tileOf(op).rows) * tileOf(op).rows;
   Product product = productOf(op);
   Size rowBytes = floorDiv(typeOf(op->getOperand(0)).getNumBytes(),
                            max(product.batches * product.rows, 1));
@@ -256,10 +275,11 @@ void TiledStrategy::emitStrip(Kernel &k, Operation *op, const Strip &strip,
     partialSums = partialSums + floorDiv(streamedBytes(op), choice->sumBytes());
   }
 
+  Ptr current;
   auto emitTile = [&](Int kBlock, Int row, int64_t rows) {
     // A packed panel is padded.
     SmallVector<Span> whole(vectors.size(), k.vector);
-    Tile tile(k, choice, rows, panels ? whole : vectors);
+    Tile tile(k, choice, rows, panels || tileOf(op).rowsPerPacking ? whole : vectors);
     Ptr own = partialSums + (row - strip.blockStart) * width;
     tile.when(kBlock > 0, [&] { tile.load(own, width); });
     // Weights come from main memory. The tiles of a block each prefetch their
@@ -283,22 +303,28 @@ void TiledStrategy::emitStrip(Kernel &k, Operation *op, const Strip &strip,
     tile.readsAhead = rows > 1 && lines.typical() * lineBytes > Tile::l1Bytes;
     multiply(op, tile,
              {strip.batch, row, column, strip.blockStart, kBlock, kBlocks},
-             panel);
+             current);
 
     k.when(kBlock < kBlocks - 1, [&] { tile.store(own, width); });
     k.when(equal(kBlock, kBlocks - 1), [&] {
       std::vector<Kernel::Piece> pieces;
-      for (int64_t r = 0; r < rows; ++r)
+      for (int64_t r = 0; r < rows; ++r) {
+        Int exists = isInResult(k, op, strip.batch, row + r);
+        std::vector<Kernel::Piece> ofRow;
         for (auto [v, span] : llvm::enumerate(vectors))
-          pieces.push_back(
+          (exists.known() ? pieces : ofRow).push_back(
               {tile.sum(r, v),
                locate(op, strip.batch, row + r, column + v * span.width),
                span});
+        k.when(exists, [&] { k.finishPieces(ofRow); });
+      }
       k.finishPieces(pieces);
     });
   };
 
   k.loop(0, kBlocks, 1, [&](Int kBlock) {
+    current = beginKBlock(
+        k, op, {strip.batch, strip.from, column, strip.blockStart, kBlock, kBlocks}, panel);
     State next{strip.to - (strip.to - strip.from) % height};
     k.loop(strip.from, k.wrap(next[0]), height,
            [&](Int row) { emitTile(kBlock, row, height); });
@@ -324,14 +350,16 @@ Work TiledStrategy::emit(Kernel &k, Operation *op) const {
        panels = ceilDiv(product.columns, width);
 
   k.loop(k.begin / perBlock, (k.end - 1) / perBlock + 1, 1, [&](Int index) {
-    Int column = index % panels * width, block = index / panels % blocks;
+    Int column = index % panels * width, pair = index / panels;
+    Int block = interleavesBatches() ? pair / product.batches : pair % blocks,
+        batch = interleavesBatches() ? pair % product.batches : pair / blocks;
     Int start = block * perBlock * height;
     auto rowOf = [&](Int task) {
       return min(start +
                      min(max(task - index * perBlock, 0), perBlock) * height,
                  product.rows);
     };
-    Strip strip{index / panels / blocks, start, rowOf(k.begin), rowOf(k.end),
+    Strip strip{batch, start, rowOf(k.begin), rowOf(k.end),
                 perBlock};
     beginBlock(k, op, start, min(start + perBlock * height, product.rows));
 

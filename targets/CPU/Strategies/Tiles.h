@@ -13,12 +13,15 @@ struct TileVariant {
   int64_t kBlocks = 1;
   /// For bytes, the largest magnitude that a weight may have.
   std::optional<int64_t> weightBound = {};
+  /// If the kernel packs the panels itself: the rows that share each packing.
+  std::optional<int64_t> rowsPerPacking = {};
 
   void forEachField(auto visit) {
     visit("rows", rows);
     visit("vectors", vectors);
     visit("k_blocks", kBlocks);
     visit("weight_bound", weightBound);
+    visit("rows_per_packing", rowsPerPacking);
   }
 };
 
@@ -36,6 +39,7 @@ public:
   StringRef microkernelNameOf(Operation *op) const override {
     return microkernelOf(op)->name;
   }
+  void prepare(Operation *op) const override;
   Size workspace(Operation *op) const override;
   std::optional<Size> workspaceToStream(Operation *op) const override {
     return streamedBytes(op) + workspace(op);
@@ -58,6 +62,17 @@ protected:
                         Ptr panel) const = 0;
   /// Where an element of the product lies in the op's result.
   virtual Point locate(Operation *op, Int batch, Int row, Int column) const = 0;
+  /// Whether a row of the product is in the result at all.
+  virtual Int isInResult(Kernel &k, Operation *, Int /*batch*/, Int /*row*/) const {
+    return k.trueValue();
+  }
+  /// Whether the batches' rows share cache lines, as the groups of a convolution
+  /// do. All batches then take their turns at one block of rows.
+  virtual bool interleavesBatches() const { return false; }
+  /// Comes before the tiles of a K block, and returns the panel for them.
+  virtual Ptr beginKBlock(Kernel &, Operation *, const Place &, Ptr panel) const {
+    return panel;
+  }
   /// The microkernel of the tiles.
   virtual MicrokernelChoice microkernelOf(Operation *op) const;
   /// Whether the registers hold the tile of a variant.
@@ -71,6 +86,8 @@ protected:
   }
   /// The weights, with the columns last in `order` and K before them.
   OperandLayout panelsIn(Operation *op, Axes order) const;
+  /// Those of a convolution.
+  OperandLayout filterPanels(Operation *op) const;
   int64_t rowsPerBlock(Operation *op) const;
 
 private:

@@ -17,4 +17,11 @@ void transposeBlock(Kernel &k, Type element, const IntOperand &produced,
                     const IntOperand &consumed,
                     function_ref<void(Int line, Value)> consume);
 
+/// Likewise, for callbacks that are short: a full square stays in registers, at
+/// the price of emitting them for each line. They get the lanes that are used.
+void transposeSquare(Kernel &k, Type element, Int produced,
+                     function_ref<Value(Int line, const Span &)> produce,
+                     Int consumed,
+                     function_ref<void(Int line, Value, const Span &)> consume);
+
 } // namespace onnxc::cpu

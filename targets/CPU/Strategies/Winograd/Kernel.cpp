@@ -59,7 +59,7 @@ Ptr PatchBlock::pixelAt(Int image, Int y, Int x) const {
   return k.pointer(
       k.select(within(y, shape[2]) & within(x, shape[3]),
                input.at({{{0}, image}, {{2}, y}, {{3}, x}}).address,
-               k.zeros(channels).address),
+               k.zeros(channels, input.base.element).address),
       input.base.element);
 }
 
