@@ -90,6 +90,7 @@ onnxc_layer(onnxcPasses USES onnxcOnnx onnxcPlan SOURCES
   Plan/ChooseStrategies.cpp
   Plan/GatherRows.cpp
   Plan/GroupKernels.cpp
+  Plan/InPlace.cpp
   Plan/KeepState.cpp
   Plan/KernelTable.cpp
   Plan/MapLayout.cpp

@@ -9,6 +9,7 @@ add_executable(onnxc
   onnxc/Main.cpp
   onnxc/OnnxRuntime.cpp
   onnxc/Ops.cpp
+  onnxc/Probes.cpp
   onnxc/Profile.cpp
   onnxc/Run.cpp
   onnxc/Tune.cpp

@@ -320,7 +320,7 @@ static bool isNeverOne(const Size &size) {
 /// Whether `b` is one whenever `a` is, so that their broadcast is always `a`.
 /// It evaluates only with numbers, which cannot lead back here.
 static bool absorbs(const Size &a, const Size &b) {
-  if (a == b)
+  if (a == b || b == min(a, 1))
     return true;
   const Atom *symbol = a.asSymbol();
   if (!symbol)

@@ -18,54 +18,97 @@ static Value underNaNGuard(Value value) {
   return matches ? guard.getRhs() : Value();
 }
 
-/// Matches `(keep ? product * scale : fill) + bias`, perhaps with a soft cap,
-/// of which only the product must be there. `chain` gets the values on the way.
-static MatMulOp matchScores(Rewriter &r, Value scores, Attention &a,
-                            SmallVectorImpl<Value> &chain) {
-  constexpr size_t maxChain = 16;
-  if (chain.size() == maxChain)
-    return nullptr;
-  chain.push_back(scores);
-  if (auto product = scores.getDefiningOp<MatMulOp>())
-    return product;
-  if (auto scaling = matchScaling(scores)) {
-    a.scale *= scaling->second;
-    return matchScores(r, scaling->first, a, chain);
-  }
-  // c * tanh(x * s) is a cap of c on x * (s * c).
-  if (auto curve = scores.getDefiningOp<TanhOp>(); curve && a.softcap == 0) {
-    a.softcap = a.scale;
-    return matchScores(r, curve.getInput(), a, chain);
-  }
-  if (a.scale != 1 || a.softcap != 0 || a.keep)
-    return nullptr;
+/// Whether a view changes only the axes of the batch and the heads.
+static bool regroupsHeads(Operation *op) {
+  if (!isa_and_nonnull<ReshapeOp, BroadcastOp>(op))
+    return false;
+  ArrayRef<Size> from = shapeOf(op->getOperand(0)), to = shapeOf(op->getResult(0));
+  return from.size() > 2 && to.size() > 2 && from.take_back(2) == to.take_back(2);
+}
 
-  if (auto choice = scores.getDefiningOp<SelectOp>()) {
-    bool fillsFirst = realLiteral(choice.getLhs()).has_value();
-    std::optional<double> fill =
-        realLiteral(fillsFirst ? choice.getLhs() : choice.getRhs());
-    if (!fill)
-      return nullptr;
-    Expr condition = r(withoutBroadcast(choice.getCondition()));
-    a.keep = (fillsFirst ? logicalNot(condition) : condition)
-                 .broadcastTo(shapeOf(scores));
-    a.fill = *fill;
-    return matchScores(r, fillsFirst ? choice.getRhs() : choice.getLhs(), a,
-                       chain);
+/// Follows such views up from a value, and adds their results to `chain`.
+static Value aboveRegrouping(Value value, SmallVectorImpl<Value> &chain) {
+  for (; regroupsHeads(value.getDefiningOp()); value = value.getDefiningOp()->getOperand(0))
+    chain.push_back(value);
+  return value;
+}
+
+/// Finds the product that scores are made from by scales, a soft cap, masks and
+/// biases, in any order. `chain` gets the values from the scores to that.
+static bool traceScores(Value scores, SmallVectorImpl<Value> &chain, int biases = 0) {
+  constexpr size_t maxChain = 16;
+  constexpr int maxBiases = 3;
+  Operation *op = scores.getDefiningOp();
+  if (!op || chain.size() == maxChain)
+    return false;
+  SmallVector<Value, 2> sources;
+  if (auto scaling = matchScaling(scores))
+    sources = {scaling->first};
+  else if (isa<TanhOp>(op) || regroupsHeads(op))
+    sources = {op->getOperand(0)};
+  else if (auto choice = dyn_cast<SelectOp>(op); choice && realLiteral(choice.getLhs()))
+    sources = {choice.getRhs()};
+  else if (choice && realLiteral(choice.getRhs()))
+    sources = {choice.getLhs()};
+  else if (isa<AddOp>(op) && biases++ < maxBiases)
+    sources = {op->getOperand(0), op->getOperand(1)};
+
+  chain.push_back(scores);
+  if (isa<MatMulOp>(op) || llvm::any_of(sources, [&](Value source) {
+        return traceScores(source, chain, biases);
+      }))
+    return true;
+  chain.pop_back();
+  return false;
+}
+
+/// Whether `graph.attention` can say what the chain does: it has one mask, and
+/// one cap, which comes before the mask and the bias.
+static bool fitsAttention(ArrayRef<Value> chain) {
+  bool isCapped = false, isMasked = false, isBiased = false;
+  for (Value value : llvm::reverse(chain)) {
+    Operation *op = value.getDefiningOp();
+    if (isa<TanhOp>(op) && (std::exchange(isCapped, true) || isMasked || isBiased))
+      return false;
+    if (isa<SelectOp>(op) && std::exchange(isMasked, true))
+      return false;
+    isBiased |= isa<AddOp>(op);
   }
-  auto sum = scores.getDefiningOp<AddOp>();
-  for (unsigned side = 0; sum && !a.bias && side < 2; ++side) {
-    Attention attempt = a;
-    size_t length = chain.size();
-    attempt.bias = sum.getOperand(1 - side);
-    if (MatMulOp product =
-            matchScores(r, sum.getOperand(side), attempt, chain)) {
-      a = attempt;
-      return product;
+  return true;
+}
+
+/// Makes `a` compute `result`, given that it computes `source` so far. Masks and
+/// biases are combined before they are broadcast.
+static void absorbStep(Rewriter &r, Attention &a, Value source, Value result) {
+  Operation *op = result.getDefiningOp();
+  ArrayRef<Size> shape = shapeOf(result);
+  auto small = [&](Value operand) { return r(withoutBroadcast(operand)); };
+  if (auto scaling = matchScaling(result)) {
+    for (double *number : {&a.scale, &a.softcap, &a.fill})
+      *number *= scaling->second;
+    if (a.bias)
+      a.bias = (small(a.bias) * scaling->second).broadcastTo(shape);
+  } else if (isa<TanhOp>(op)) {
+    a.softcap = 1;
+  } else if (auto choice = dyn_cast<SelectOp>(op)) {
+    bool fillsFirst = choice.getRhs() == source;
+    Expr keep = small(choice.getCondition());
+    keep = fillsFirst ? logicalNot(keep) : keep;
+    a.keep = keep.broadcastTo(shape);
+    a.fill = realLiteral(fillsFirst ? choice.getLhs() : choice.getRhs()).value_or(0);
+    if (a.bias)
+      a.bias = select(keep, small(a.bias), 0).broadcastTo(shape);
+  } else if (isa<AddOp>(op)) {
+    Value bias = otherOperand(op, source);
+    a.bias = a.bias ? (small(a.bias) + small(bias)).broadcastTo(shape) : bias;
+  } else {
+    for (Value *operand : {&a.query, &a.key, &a.keep, &a.bias}) {
+      if (!*operand)
+        continue;
+      Shape own = joined(shape.drop_back(2), shapeOf(*operand).take_back(2));
+      *operand = isa<ReshapeOp>(op) ? r(*operand).reshape(own) : r(*operand).broadcastTo(own);
     }
-    chain.truncate(length);
   }
-  return nullptr;
 }
 
 /// If `x` repeats each head of another tensor in place, that tensor; else `x`.
@@ -94,26 +137,26 @@ static Value withoutRepeatedHeads(Rewriter &r, Value x) {
 /// softmax(mask(q x transpose(k) * scale)) x v  ->  attention(q, k, v)
 static bool fuseAttention(Rewriter &r, MatMulOp mix) {
   Attention a;
-  Value guarded = underNaNGuard(mix.getLhs());
+  SmallVector<Value> after, chain;
+  Value weights = aboveRegrouping(mix.getLhs(), after), guarded = underNaNGuard(weights);
   a.zeroesNaN = static_cast<bool>(guarded);
-  auto softmax = (guarded ? guarded : mix.getLhs()).getDefiningOp<SoftmaxOp>();
+  auto softmax = (guarded ? guarded : weights).getDefiningOp<SoftmaxOp>();
   if (!softmax || softmax.getLog())
     return false;
 
-  SmallVector<Value> chain{mix.getLhs()};
-  MatMulOp product = matchScores(r, softmax.getInput(), a, chain);
-  if (!product)
-    return r.refuse(
-        "the scores are not a product that is scaled and then masked");
+  if (!traceScores(softmax.getInput(), chain) || !fitsAttention(chain))
+    return r.refuse("the scores are not a product that is scaled and masked");
+  auto product = chain.back().getDefiningOp<MatMulOp>();
   int64_t rank = mix.getType().getRank();
-  if (softmax.getAxis() != rank - 1)
+  if (softmax.getAxis() != softmax.getType().getRank() - 1)
     return r.refuse("the softmax is not along the keys");
   if (rank < 3 || typeOf(mix.getRhs()).getRank() != rank ||
-      typeOf(product.getRhs()).getRank() != rank)
+      typeOf(product.getRhs()).getRank() < 3)
     return r.refuse("the keys or the values have no axis of heads");
   if (shapeOf(product).back() != r(mix.getRhs()).dim(-2))
     return r.refuse("the numbers of keys and of values are not proved equal");
-  if (!llvm::all_of(chain, std::mem_fn(&Value::hasOneUse)) ||
+  chain.insert(chain.begin(), after.begin(), after.end());
+  if (!weights.hasOneUse() || !llvm::all_of(chain, std::mem_fn(&Value::hasOneUse)) ||
       (guarded && !llvm::hasNItems(guarded.getUses(), 3)))
     return r.refuse("the scores or the weights have another user");
   Type type = mix.getType().getElementType();
@@ -126,6 +169,8 @@ static bool fuseAttention(Rewriter &r, MatMulOp mix) {
       r(withoutScaling(product.getRhs(), a.scale)).transposeMatrices(),
       a.scale);
   a.value = mix.getRhs();
+  for (size_t step = chain.size() - 1; step > 0; --step)
+    absorbStep(r, a, chain[step], chain[step - 1]);
   Value key = withoutRepeatedHeads(r, a.key),
         value = withoutRepeatedHeads(r, a.value);
   if (Provider::includes(r.provider.groupedQueryAttentionTypes, type) &&

@@ -4,6 +4,7 @@
 #include "lib/Support/Error.h"
 #include "passes/Device.h"
 #include "passes/Passes.h"
+#include "passes/Plan/InPlace.h"
 #include "passes/Plan/KernelTable.h"
 #include "passes/Plan/Storage.h"
 
@@ -171,8 +172,8 @@ void Bufferizer::call(StringRef routine, ValueRange inputs, ValueRange results,
                        parameters, function);
 }
 
-/// A carried value lives in its result's buffer, and each trip ends by copying
-/// the next one there.
+/// A carried value lives in its result's buffer. Unless the next one can be
+/// written there at once, each trip ends by copying it.
 void Bufferizer::visitLoop(graph::LoopOp op) {
   Block &body = op.getBody().front();
   for (auto [first, argument, result] :
@@ -180,8 +181,15 @@ void Bufferizer::visitLoop(graph::LoopOp op) {
     launchCopy(first, prepare(result));
     storage.assign(argument, storage.bufferOf(result));
   }
-  // The condition is carried too, by an argument that is added for it.
   ValueRange given = body.getTerminator()->getOperands();
+  size_t carried = op.getInitial().size();
+  SmallVector<size_t> copied;
+  for (size_t k = 0; k < carried; ++k)
+    if (canCarryInPlace(op, k))
+      storage.assign(given[k], storage.bufferOf(op.getResult(k)));
+    else if (given[k] != body.getArgument(k))
+      copied.push_back(k);
+  // The condition is carried too, by an argument that is added for it.
   Value flag;
   if (Value condition = op.getCondition()) {
     flag = body.addArgument(condition.getType(), op.getLoc());
@@ -197,7 +205,6 @@ void Bufferizer::visitLoop(graph::LoopOp op) {
     visit(&inner);
 
   b.setLoc(op.getLoc());
-  size_t carried = op.getInitial().size();
   for (auto [slice, result] :
        llvm::drop_begin(llvm::zip(given, op.getOutputs()), carried)) {
     Strided place = prepare(result, /*keeping=*/true);
@@ -207,8 +214,7 @@ void Bufferizer::visitLoop(graph::LoopOp op) {
   }
   if (flag)
     launchCopy(given.back(), prepare(flag));
-  for (size_t k = 0; k < carried; ++k)
-    if (given[k] != body.getArgument(k))
+  for (size_t k : copied)
       launchCopy(given[k], prepare(op.getResult(k)));
   collectGarbage(loop, op.getOutputs());
 }

@@ -1,23 +1,11 @@
 #include "dialects/Plan/Lifetimes.h"
 #include "passes/Passes.h"
+#include "passes/Plan/InPlace.h"
 
 namespace onnxc {
 
 #define GEN_PASS_DEF_WRITEINPLACE
 #include "passes/Passes.h.inc"
-
-/// Whether each element of an argument matters only to the result's element at
-/// the same position, which a kernel computes once, and stores afterwards.
-static bool isUsedInPlace(Value tensor) {
-  SetVector<Operation *> users(tensor.user_begin(), tensor.user_end());
-  for (size_t next = 0; next < users.size(); ++next) {
-    if (!belongsTo<graph::Pointwise>(users[next]) &&
-        !isa<plan::YieldOp>(users[next]))
-      return false;
-    users.insert_range(users[next]->getUsers());
-  }
-  return true;
-}
 
 static bool canOverwrite(plan::LaunchOp launch, plan::KernelOp kernel,
                          Value input) {

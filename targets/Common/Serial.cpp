@@ -1,5 +1,6 @@
 #include "targets/Common/Serial.h"
 
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "targets/Common/Math.h"
 #include "targets/Common/Team.h"
 
@@ -24,7 +25,13 @@ void emitScatterOfPart(Tensors &k, graph::ScatterOp op,
     return {{{0}, row}, {{1}, column}};
   };
 
-  e.loop(part.firstRow, height, part.rowStep, [&](Int row) {
+  // The result may have been given the input's own buffer.
+  Value isCopied = e.trueValue();
+  if (isa<BlockArgument>(op.getInput()))
+    isCopied = LLVM::ICmpOp::create(e, LLVM::ICmpPredicate::ne,
+                                    k.memoryOf(op.getInput()).base.address,
+                                    k.output().base.address);
+  e.loop(part.firstRow, e.wrap(e.select(isCopied, e(height), e(0))), part.rowStep, [&](Int row) {
     part.forEachColumn([&](Lanes column, const Span &active) {
       Point point = at(row, column);
       active.store(k.element(op.getInput(), point, active), k.output(), point);

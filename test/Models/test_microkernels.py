@@ -47,11 +47,12 @@ def convolution(op, x, w, **attributes):
     return node(op, {"x": x}, constants={"w": w}, **attributes), lambda _: {"x": x}
 
 
-def float_matmul(k, n):
+def float_matmul(k, n, dtype=np.float32):
     def feed(rows):
-        return {"x": noise(2, rows, k)}
+        return {"x": noise(2, rows, k).astype(dtype)}
 
-    return node("MatMul", feed(1), free={"x": ". rows"}, constants={"w": noise(k, n)}), feed
+    weights = noise(k, n).astype(dtype)
+    return node("MatMul", feed(1), free={"x": ". rows"}, constants={"w": weights}), feed
 
 
 def attention(size):
@@ -87,8 +88,17 @@ def float_products():
     ]
 
 
+def double_products():
+    x, w = noise(2, 9, 7, 7).astype(np.float64), noise(20, 9, 3, 2).astype(np.float64)
+    return [
+        float_matmul(131, 70, np.float64),
+        float_matmul(2048, 9, np.float64),
+        convolution("Conv", x, w, pads=[1] * 4),
+    ]
+
+
 # Each product is a model, and a function from a number of rows to its inputs.
-PRODUCTS = {("uint8", "int8"): byte_products, ("float", "float"): float_products}
+PRODUCTS = {("uint8", "int8"): byte_products, ("float", "float"): float_products, ("double", "double"): double_products}
 
 
 @pytest.fixture(scope="module")

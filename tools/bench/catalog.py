@@ -3,13 +3,14 @@
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
+from architectures import ARCHITECTURES
 from models import SUITE
 from more_models import MORE_MODELS
 from quantized import PROMPTS, QUANTIZED_SUITE
 from real_files import REAL_FILES
 from worker import PROCESSES
 
-MODELS = SUITE | QUANTIZED_SUITE | PROMPTS | MORE_MODELS | REAL_FILES
+MODELS = SUITE | QUANTIZED_SUITE | PROMPTS | MORE_MODELS | REAL_FILES | ARCHITECTURES
 
 
 def _export(name: str) -> Path:

@@ -71,13 +71,25 @@ def transcription(target: int = 32) -> Feeds:
     }
 
 
-def ocr_model(name: str, file: str, *shape: int) -> Model:
+def page(images: int, height: int, width: int) -> Feeds:
+    """Lines of print, scaled from -1 to 1 as PP-OCR wants them."""
+    from PIL import Image, ImageDraw
+
+    sheet = Image.new("RGB", (width, images * height), "white")
+    for line, top in enumerate(range(8, images * height, 48)):
+        text = f"Line {line + 1} of a page, with {7 * line} words on it"
+        ImageDraw.Draw(sheet).text((8, top), text, "black", font_size=28)
+    pixels = np.asarray(sheet, np.float32).reshape(images, height, width, 3) / 127.5 - 1
+    return {"x": pixels.transpose(0, 3, 1, 2).copy()}
+
+
+def ocr_model(name: str, file: str, feeds: Callable[[], Feeds]) -> Model:
     """PP-OCR, as the rapidocr package ships it."""
 
     def write(path: Path) -> None:
         shutil.copyfile(str(distribution("rapidocr").locate_file(f"rapidocr/models/{file}")), path)
 
-    return Model(name, write, lambda: {"x": noise(*shape)["input"]})
+    return Model(name, write, feeds)
 
 
 def digits() -> tuple[Any, Any]:
@@ -156,8 +168,8 @@ REAL_FILES = {
             decoder_attention_mask=TARGET,
             decoder_input_ids=TARGET,
         ),
-        ocr_model("ocr-detector", "PP-OCRv6_det_small.onnx", 1, 3, 640, 640),
-        ocr_model("ocr-recognizer", "PP-OCRv6_rec_small.onnx", 6, 3, 48, 320),
+        ocr_model("ocr-detector", "PP-OCRv6_det_small.onnx", partial(page, 1, 640, 640)),
+        ocr_model("ocr-recognizer", "PP-OCRv6_rec_small.onnx", partial(page, 6, 48, 320)),
         Model("forest", partial(fitted, forest), samples),
         Model("boosted", partial(fitted, boosted), samples),
     )

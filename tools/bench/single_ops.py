@@ -273,7 +273,7 @@ def signals(o: Operands) -> dict[str, Case]:
 
     return {
         "dft_power_of_two": Case("DFT", x(n(32), 4096, 1), None, axis(1), onesided=1),
-        "dft_prime": Case("DFT", x(n(16), 1009, 2), None, axis(1)),
+        "dft_prime": Case("DFT", x(n(64), 251, 2), None, axis(1)),
         "stft": Case("STFT", x(1, n(160000), 1), axis(160), window(512)),
         "stft_400": Case("STFT", x(1, n(160000), 1), axis(160), window(400)),
     }

@@ -1,8 +1,8 @@
 #include "tools/onnxc/Profile.h"
 
 #include "lib/Config/JsonFile.h"
-
-#include <chrono>
+#include "tools/onnxc/Probes.h"
+#include "llvm/ADT/MapVector.h"
 
 namespace onnxc::cli {
 
@@ -10,49 +10,9 @@ namespace json = llvm::json;
 
 constexpr int profileFormatVersion = 1;
 
-/// Times chains of multiply-adds, enough of them to hide their latency.
-template <int lanes>
-[[gnu::always_inline]] static inline double gigaflopsOfChains() {
-  using Vector [[gnu::vector_size(lanes * sizeof(float))]] = float;
-  constexpr int chains = 12, steps = 200'000;
-  auto start = std::chrono::steady_clock::now();
-  Vector sums[chains] = {};
-#pragma unroll
-  for (int chain = 0; chain < chains; ++chain)
-    sums[chain] += static_cast<float>(chain + 3);
-  for (int step = 0; step < steps; ++step) {
-#pragma unroll
-    for (Vector &sum : sums)
-      sum = sum * 0.75F + 0.25F;
-  }
-#pragma unroll
-  for (Vector &sum : sums) [[maybe_unused]]
-    volatile Vector kept = sum;
-  std::chrono::duration<double, std::nano> taken =
-      std::chrono::steady_clock::now() - start;
-  return 2.0 * lanes * chains * steps / taken.count();
-}
-
-[[gnu::target("avx512f")]] static double peakWith512Bits() {
-  return gigaflopsOfChains<16>();
-}
-[[gnu::target("avx2,fma")]] static double peakWith256Bits() {
-  return gigaflopsOfChains<8>();
-}
-
-static double measurePeak() {
-  double peak = 0;
-  for (int attempt = 0; attempt < 20; ++attempt)
-    peak = std::max(peak, __builtin_cpu_supports("avx512f") ? peakWith512Bits()
-                          : __builtin_cpu_supports("avx2")
-                              ? peakWith256Bits()
-                              : gigaflopsOfChains<4>());
-  return peak;
-}
-
 Profile::Profile(Session &session, int64_t runs)
     : model(*onnxc_model_of(session.context())), totals(model.launch_count),
-      peak(measurePeak()) {
+      peak(measurePeak()), copyRate(measureCopyRate()) {
   auto note = [](void *events, const onnxc_event *event) {
     static_cast<std::vector<onnxc_event> *>(events)->push_back(*event);
   };
@@ -91,7 +51,8 @@ json::Array Profile::kernels() const {
                                    {"mean_ms", total.ms},
                                    {"gflop_per_s", total.gigaflops()},
                                    {"gb_per_s", total.gigabytes()},
-                                   {"share_of_peak", shareOfPeak(total)}});
+                                   {"share_of_peak", shareOfPeak(total)},
+ {"share_of_limit", shareOfLimit(total)}});
   }
   return kernels;
 }
@@ -115,8 +76,40 @@ json::Object Profile::file() const {
   }
   return json::Object{{"version", profileFormatVersion},
                       {"peak_gflop_per_s", peak},
+ {"copy_gb_per_s", copyRate},
                       {"kernels", kernels()},
                       {"traceEvents", std::move(events)}};
+}
+
+/// The launches of one kernel count together.
+void Profile::printSlowKernels(raw_ostream &os, double wholeMs) const {
+  constexpr double farFromLimit = 0.5, leastShareOfRun = 0.01;
+  struct Loss {
+    const onnxc_launch *first = nullptr;
+    double ms = 0, limitMs = 0;
+    double lostMs() const { return ms - limitMs; }
+  };
+  llvm::MapVector<StringRef, Loss> kernels;
+  for (auto [index, total] : llvm::enumerate(totals)) {
+    const onnxc_launch *launch = model.launches[index];
+    Loss &loss = kernels.try_emplace(launch->kernel, Loss{launch}).first->second;
+    loss.ms += total.ms;
+    loss.limitMs += limitMs(total);
+  }
+  auto slow = llvm::filter_to_vector(llvm::make_second_range(kernels), [&](const Loss &loss) {
+    return loss.limitMs < farFromLimit * loss.ms && loss.lostMs() > leastShareOfRun * wholeMs;
+  });
+  std::ranges::stable_sort(slow, std::greater(), &Loss::lostMs);
+  if (slow.empty()) {
+    os << "no kernel is far from its limit\n";
+    return;
+  }
+  os << formatv("far from their limit:\n{0,9} {1,6} {2,8}  {3,-30} first node\n", "ms lost",
+                "share", "of limit", "kernel");
+  for (const Loss &loss : slow)
+    os << formatv("{0,9:F4} {1,6:P1} {2,8:P0}  {3,-30} {4}\n", loss.lostMs(),
+                  loss.lostMs() / wholeMs, loss.limitMs / loss.ms, loss.first->kernel,
+                  loss.first->node_count ? loss.first->nodes[0] : "");
 }
 
 void Profile::print(raw_ostream &os) const {
@@ -137,7 +130,8 @@ void Profile::print(raw_ostream &os) const {
         total.ms / whole, arithmetic, total.gigabytes(), launch.kernel,
         llvm::make_range(launch.nodes, launch.nodes + launch.node_count));
   }
-  os << formatv("one core peaks at {0:F0} GFLOP/s\n", peak);
+  os << formatv("one core peaks at {0:F0} GFLOP/s, and copies memory at {1:F0} GB/s\n", peak, copyRate);
+  printSlowKernels(os, whole);
 }
 
 } // namespace onnxc::cli

@@ -29,12 +29,21 @@ private:
   double shareOfPeak(const Totals &launch) const {
     return launch.gigaflops() / (peak * launch.threads);
   }
+  /// The time that its arithmetic or its bytes would take alone, whichever is
+  /// longer.
+  double limitMs(const Totals &launch) const {
+    return std::max(launch.flops / peak, launch.bytes / copyRate) / launch.threads / 1e6;
+  }
+  double shareOfLimit(const Totals &launch) const {
+    return launch.ms > 0 ? limitMs(launch) / launch.ms : 0;
+  }
+  void printSlowKernels(raw_ostream &os, double wholeMs) const;
 
   const onnxc_model &model;
   std::vector<Totals> totals;
   std::vector<onnxc_event> lastRun;
-  /// The GFLOP/s of one core.
-  double peak;
+  /// The GFLOP/s of one core, and the GB/s that it reads and writes in a copy.
+  double peak, copyRate;
 };
 
 } // namespace onnxc::cli

@@ -1,5 +1,6 @@
-// Mixtures of experts. Each token reads only the weights of the experts that it
-// picks, where they lie, so no size depends on data.
+// Mixtures of experts. Each of a few tokens reads the weights of the experts
+// that it picks, where they lie. The many tokens of a prompt are grouped by
+// expert instead, and each group is multiplied as one matrix.
 
 #include "passes/Lower/Microsoft/Microsoft.h"
 
@@ -14,6 +15,8 @@ namespace {
 struct ExpertLayer {
   Expr weights, bias, scales = {}, zeros = {};
   int64_t bits = 0;
+  /// The axis of the zero points along which several share a byte.
+  int64_t packedAxis = 2;
 };
 
 class Mixture {
@@ -23,8 +26,14 @@ public:
                const ExpertLayer &gate, Expr shares);
 
 private:
+  /// Multiplies `[a, b, depth]` by one layer.
+  using Projection = function_ref<Expr(Expr x, const ExpertLayer &)>;
+  ExpertLayer checked(ExpertLayer layer);
+  Expr zeroOf(const ExpertLayer &layer, ArrayRef<Expr> block);
   Expr project(Expr x, const ExpertLayer &layer);
   Expr multiplyByCodes(Expr x, const ExpertLayer &layer);
+  Expr projectGroup(Expr x, const ExpertLayer &layer, const Size &expert);
+  Expr computeByExpert(Expr x, Expr shares, function_ref<Expr(Expr, Projection)> run);
   Expr activate(Expr x, Expr gate);
   /// `[tokens, experts]` as `[tokens, picks]`.
   Expr ofPicks(Expr all) {
@@ -68,23 +77,45 @@ Mixture::Mixture(Node &n) : n(n), b(n.b) {
   });
 }
 
+/// Gives codes the shape `[experts, columns, blocks, bytes]`, and their scales
+/// and zero points the first three of those axes.
+ExpertLayer Mixture::checked(ExpertLayer layer) {
+  if (!layer.weights)
+    return layer;
+  expectRank(layer.weights, 3);
+  b.require(layer.weights.dim(0), Relation::Equal, experts,
+            "it has weights for {0} experts, and scores for {1}");
+  Size columns = layer.weights.dim(1);
+  if (layer.bias)
+    layer.bias = layer.bias.reshape({experts, columns});
+  if (!layer.scales)
+    return layer;
+  Size blocks = layer.scales.rank() == 3 ? layer.scales.dim(2) : 1;
+  layer.weights = layer.weights.reshape(
+      {experts, columns, blocks, floorDiv(layer.weights.dim(2), blocks)});
+  layer.scales = layer.scales.reshape({experts, columns, blocks});
+  if (layer.zeros) {
+    // With one zero point for each column, those of several share a byte.
+    layer.packedAxis = layer.zeros.rank() == 2 ? 1 : 2;
+    Shape packed(layer.scales.shape());
+    packed[layer.packedAxis] = ceilDiv(packed[layer.packedAxis], 8 / layer.bits);
+    layer.zeros = layer.zeros.reshape(packed);
+  }
+  return layer;
+}
+
+/// In the body of a map. A block is given by its expert, its column and its place.
+Expr Mixture::zeroOf(const ExpertLayer &layer, ArrayRef<Expr> block) {
+  return layer.zeros ? readCode(layer.zeros, block, layer.packedAxis, layer.bits)
+                     : b.filled(b.getI32Type(), Size(1 << (layer.bits - 1)));
+}
+
 /// The inputs are first put in the order of the bytes: `[block, place in its
 /// byte, byte]`.
 Expr Mixture::multiplyByCodes(Expr x, const ExpertLayer &layer) {
   int64_t bits = layer.bits, perByte = 8 / bits;
-  Size columns = layer.weights.dim(1), depth = x.dim(2);
-  Size blocks = layer.scales.rank() == 3 ? layer.scales.dim(2) : 1,
-       bytes = floorDiv(layer.weights.dim(2), blocks);
-  Expr codes = layer.weights.reshape({experts, columns, blocks, bytes}),
-       scales = layer.scales.reshape({experts, columns, blocks}),
-       zeros = layer.zeros;
-  // With one zero point for each column, those of several share a byte.
-  int64_t packedAxis = zeros && zeros.rank() == 2 ? 1 : 2;
-  if (zeros) {
-    Shape packed(scales.shape());
-    packed[packedAxis] = ceilDiv(packed[packedAxis], perByte);
-    zeros = zeros.reshape(packed);
-  }
+  Expr codes = layer.weights, scales = layer.scales;
+  Size columns = codes.dim(1), blocks = codes.dim(2), bytes = codes.dim(3), depth = x.dim(2);
   b.require(blocks * bytes * perByte, Relation::Equal, depth,
             "its experts take {0} features, and get {1}");
   Expr sorted =
@@ -97,9 +128,7 @@ Expr Mixture::multiplyByCodes(Expr x, const ExpertLayer &layer) {
              SmallVector<Expr> block{picks.read(i.take_front(2)), i[2], i[3]};
              Expr byte =
                  codes.read(joined<Expr>(block, i[4])).cast(b.getI32Type());
-             Expr zero = zeros
-                             ? readCode(zeros, block, packedAxis, bits)
-                             : b.filled(b.getI32Type(), Size(1 << (bits - 1)));
+             Expr zero = zeroOf(layer, block);
              Expr sum;
              for (int64_t place = 0; place < perByte; ++place) {
                Expr code = ((byte >> place * bits) & ((1 << bits) - 1)) - zero;
@@ -115,9 +144,6 @@ Expr Mixture::multiplyByCodes(Expr x, const ExpertLayer &layer) {
 
 /// From `[tokens, picks or 1, depth]` to `[tokens, picks, columns]`.
 Expr Mixture::project(Expr x, const ExpertLayer &layer) {
-  expectRank(layer.weights, 3);
-  b.require(layer.weights.dim(0), Relation::Equal, experts,
-            "it has weights for {0} experts, and scores for {1}");
   Size columns = layer.weights.dim(1);
   Shape shape{tokens, picks.dim(1), columns};
   Expr y;
@@ -135,10 +161,43 @@ Expr Mixture::project(Expr x, const ExpertLayer &layer) {
   y = y.reshape(shape);
   if (!layer.bias)
     return y;
-  Expr bias = layer.bias.reshape({experts, columns});
   return y + b.map(shape, [&](Indices i) {
-    return bias.read({picks.read(i.take_front(2)), i[2]});
+    return layer.bias.read({picks.read(i.take_front(2)), i[2]});
   });
+}
+
+/// From `[1, tokens, depth]` to `[1, tokens, columns]`, by one expert.
+Expr Mixture::projectGroup(Expr x, const ExpertLayer &layer, const Size &expert) {
+  Expr weights = layer.weights.take(0, expert);
+  if (Expr codes = weights; layer.scales) {
+    Shape shape(codes.shape());
+    shape.back() *= 8 / layer.bits;
+    weights = b.map(shape, [&](Indices i) {
+      SmallVector<Expr> block{b.index(expert), i[0], i[1]};
+      return (readCode(codes, i, 2, layer.bits) - zeroOf(layer, block)).cast(x.elementType()) *
+             layer.scales.read(block).cast(x.elementType());
+    });
+  }
+  Size depth = product(weights.shape().drop_front());
+  b.require(depth, Relation::Equal, x.dim(2), "its experts take {0} features, and get {1}");
+  Expr y = x.matmul(weights.reshape({weights.dim(0), x.dim(2)}).transposeMatrices());
+  return layer.bias ? y + layer.bias.take(0, expert) : y;
+}
+
+/// Each trip adds one expert's share to the tokens that have picked it.
+Expr Mixture::computeByExpert(Expr x, Expr shares, function_ref<Expr(Expr, Projection)> run) {
+  auto addExpert = [&](const Size &expert, ArrayRef<Expr> total) {
+    Expr pairs = positionsOfSet(b, equal(picks.flatten(), expert)),
+         members = pairs / picks.dim(1), flatShares = shares.flatten();
+    Expr rows = b.map({1, pairs.dim(0), x.dim(1)},
+                      [&](Indices i) { return x.read({members.read(i[1]), i[2]}); });
+    Expr y = run(rows, [&](Expr from, const ExpertLayer &layer) {
+      return projectGroup(from, layer, expert);
+    });
+    y = y * b.map(y.shape(), [&](Indices i) { return flatShares.read(pairs.read(i[1])); });
+    return graph::Builder::Trip{{total[0].scatter(members, y, Combiner::Sum)}};
+  };
+  return b.loop(experts, {}, b.zeros(x.shape(), x.elementType()), addExpert).front();
 }
 
 /// `gate` is what a third layer gives, or null.
@@ -173,11 +232,21 @@ Expr Mixture::compute(const ExpertLayer &up, const ExpertLayer &down,
                           : n.as("Softmax", scores)[0]);
   if (n.integer("normalize_routing_weights"))
     shares = shares / shares.reduce(Combiner::Sum, 1);
-  Expr x = n[0].reshape({tokens, 1, n[0].dim(-1)});
-  Expr inner =
-      activate(project(x, up), gate.weights ? project(x, gate) : Expr());
-  return (project(inner, down) * shares.unsqueeze(2))
-      .reduce(Combiner::Sum, 1)
+  ExpertLayer first = checked(up), last = checked(down), third = checked(gate);
+  auto run = [&](Expr x, Projection by) {
+    return by(activate(by(x, first), third.weights ? by(x, third) : Expr()), last);
+  };
+  Expr x = n[0].reshape({tokens, n[0].dim(-1)});
+  auto byToken = [&] {
+    Expr y = run(x.unsqueeze(1), [&](Expr from, const ExpertLayer &layer) {
+      return project(from, layer);
+    });
+    return (y * shares.unsqueeze(2)).reduce(Combiner::Sum, 1).reshape(x.shape());
+  };
+  // Packing an expert's weights costs as much as a few tokens' reading them.
+  constexpr int64_t tokensPerExpert = 4;
+  return b.ifBelow(tokens * picks.dim(1), experts * tokensPerExpert, byToken,
+                   [&] { return computeByExpert(x, shares, run); })
       .reshape(n[0].shape());
 }
 
@@ -231,8 +300,7 @@ static Results lowerMoEGroupRouter(Node &n) {
 static constexpr Rule expertRules[] = {
     {"MoE", EXPERT_ATTRIBUTES, lowerMoE,
      "No `use_sparse_mixer`, `swiglu_limit_after_activation`, `geglu` or "
-     "`relu2`. Each token reads its experts' weights anew, so a long prompt is "
-     "slow"},
+     "`relu2`"},
     {"MoEGroupRouter", "top_k n_group topk_group group_topk router_sentinel",
      lowerMoEGroupRouter},
     {"QMoE",

@@ -6,7 +6,8 @@
 //   result = result * correction + transpose(values) x weights
 //
 // That way round, neither keys nor values are transposed, and the softmax never
-// looks across lanes.
+// looks across lanes. A task has several such tiles of queries, which take turns
+// at each block while it is in the nearest cache.
 
 #include "lib/Support/ElementType.h"
 #include "targets/CPU/Strategies/Attention.h"
@@ -31,30 +32,39 @@ struct AttentionLines {
   AttentionLines(AttentionOp op, const AttentionVariant &variant, int64_t lanes)
       : width(variant.queryVectors * lanes), block(variant.keysPerBlock),
         keepAt(scoresAt + block), biasAt(keepAt + (op.getKeep() ? block : 0)),
-        resultAt(biasAt + (op.getBias() ? block : 0)),
+        valuesAt(biasAt + (op.getBias() ? block : 0)),
         valuePitch(
             ceilDiv(shapeOf(op.getValue()).back(), lanes).constantTerm() *
             lanes),
-        valuesAt(resultAt + valuePitch),
-        queriesAt(valuesAt + llvm::divideCeilSigned(block * valuePitch, width)),
-        count(queriesAt + shapeOf(op.getQuery()).back()) {}
+        tilesAt(valuesAt + llvm::divideCeilSigned(block * valuePitch, width)),
+        perTile(ownLines + valuePitch + shapeOf(op.getQuery()).back()) {}
 
-  static constexpr int64_t topAt = 0, oldTopAt = 1, totalAt = 2,
-                           correctionAt = 3, scoresAt = 4;
-  int64_t width, block, keepAt, biasAt, resultAt, valuePitch, valuesAt,
-      queriesAt;
-  Size count;
+  static constexpr int64_t scoresAt = 0, ownLines = 4;
+  int64_t width, block, keepAt, biasAt, valuesAt, valuePitch, tilesAt;
+  /// Each tile of queries has its softmax's state, its result and its queries.
+  Size perTile;
 };
 
 class QueryVectors : Head, AttentionLines {
 public:
-  QueryVectors(const Head &head, const AttentionLines &lines, Int first,
+  /// `slot` counts the tiles of the task.
+  QueryVectors(const Head &head, const AttentionLines &lines, Int slot, Int first,
                int64_t vectors)
       : Head(head), AttentionLines(lines), first(first), vectors(vectors),
         height(std::min<int64_t>((k.machine.registers - 4) / vectors / 6 * 6,
-                                 12)) {}
+                                 12)),
+        topAt(slot * perTile + tilesAt), oldTopAt(topAt + 1), totalAt(topAt + 2),
+        correctionAt(topAt + 3), resultAt(topAt + ownLines),
+        queriesAt(resultAt + valuePitch) {}
 
-  void emit();
+  void start();
+  void attend(Int firstKey, const Size &count, Formula gain) {
+    score(firstKey, count);
+    weigh(count, gain);
+    mix(firstKey, count);
+  }
+  Formula hasOverflowed() const;
+  void finish();
 
 private:
   Ptr at(const IntOperand &line, const IntOperand &v = 0) const {
@@ -66,7 +76,7 @@ private:
   void set(const IntOperand &line, const IntOperand &v, Value value) const {
     k.vector.store(value, at(line, v));
   }
-  void bringIn(const Size &count, int64_t line,
+  void bringIn(const Size &count, const IntOperand &line,
                function_ref<Value(Int query, Int column, const Span &)> read);
   bool differsByQuery(Value mask) const {
     return mask && k.memoryOf(mask).stride(rank - 2) != 0;
@@ -75,18 +85,18 @@ private:
   void inTiles(const Size &rows, function_ref<void(Int, Tile &)> body);
 
   void score(Int firstKey, const Size &count);
-  void weigh(Int firstKey, const Size &count, Formula gain);
+  void weigh(const Size &count, Formula gain);
   void mix(Int firstKey, const Size &count);
-  void finish();
 
   Int first;
   int64_t vectors, height;
+  Int topAt, oldTopAt, totalAt, correctionAt, resultAt, queriesAt;
 };
 
 } // namespace
 
 /// Transposes so many columns of each query's row into lines.
-void QueryVectors::bringIn(const Size &count, int64_t line,
+void QueryVectors::bringIn(const Size &count, const IntOperand &line,
                            function_ref<Value(Int, Int, const Span &)> read) {
   k.loop(0, vectors, 1, [&](Int v) {
     Int query = first + v * k.vector.width;
@@ -100,7 +110,7 @@ void QueryVectors::bringIn(const Size &count, int64_t line,
             return read(min(query + i, queries - 1), column, span);
           },
           count - column,
-          [&](Int i, Value value) { set(line + column + i, v, value); });
+          [&](Int i, Value value) { set(column + i + line, v, value); });
     });
   });
 }
@@ -161,9 +171,7 @@ void QueryVectors::score(Int firstKey, const Size &count) {
   });
 }
 
-/// This has loads and stores to spare, so it also copies the block's values
-/// together: where they lie, they may well share a few sets of the cache.
-void QueryVectors::weigh(Int firstKey, const Size &count, Formula gain) {
+void QueryVectors::weigh(const Size &count, Formula gain) {
   SmallVector<OnlineSoftmaxStep> steps;
   State totals;
   for (int64_t v = 0; v < vectors; ++v) {
@@ -174,12 +182,6 @@ void QueryVectors::weigh(Int firstKey, const Size &count, Formula gain) {
     totals.push_back(get(totalAt, v) * step.correction());
   }
   k.loop(0, count, 1, totals, [&](Int key) {
-    State none;
-    k.vector.each(0, size, none, [&](Int d, const Span &span) {
-      k.vector.store(
-          span.load(k.memoryOf(op.getValue()).at(ofKey(firstKey + key, d))),
-          at(valuesAt) + key * valuePitch + d);
-    });
     k.interleave(vectors, [&](size_t v) {
       Formula weight = steps[v].weightOf(get(scoresAt + key, v));
       set(scoresAt + key, v, weight);
@@ -235,32 +237,69 @@ void QueryVectors::finish() {
   });
 }
 
-void QueryVectors::emit() {
+void QueryVectors::start() {
   bringIn(headSize, queriesAt, [&](Int query, Int d, const Span &span) {
     Lanes elements = k.element(op.getQuery(), ofQuery(query, {d, 1}), span);
     return scaled({k, span.spread(elements)});
   });
-  withGain([&](Formula gain) {
-    for (int64_t v = 0; v < vectors; ++v) {
-      set(topAt, v, number(OnlineSoftmaxStep::initialMax));
-      set(oldTopAt, v, number(OnlineSoftmaxStep::initialMax));
-      set(totalAt, v, number(0));
-      k.loop(0, size, 1, [&](Int d) { set(resultAt + d, v, number(0)); });
-    }
-    auto attend = [&](Int firstKey, const Size &count) {
-      score(firstKey, count);
-      weigh(firstKey, count, gain);
-      mix(firstKey, count);
-    };
-    Size whole = floorDiv(keys, block) * block;
-    k.loop(0, whole, block, [&](Int firstKey) { attend(firstKey, block); });
-    k.when(k(whole) < keys, [&] { attend(k(whole), keys - whole); });
-    Formula any(k, overflows(at(resultAt), size, width));
-    for (int64_t v = 1; v < vectors; ++v)
-      any = any | Formula(k, overflows(at(resultAt, v), size, width));
-    return Value(any);
+  for (int64_t v = 0; v < vectors; ++v) {
+    set(topAt, v, number(OnlineSoftmaxStep::initialMax));
+    set(oldTopAt, v, number(OnlineSoftmaxStep::initialMax));
+    set(totalAt, v, number(0));
+    k.loop(0, size, 1, [&](Int d) { set(resultAt + d, v, number(0)); });
+  }
+}
+
+Formula QueryVectors::hasOverflowed() const {
+  Formula any(k, overflows(at(resultAt), size, width));
+  for (int64_t v = 1; v < vectors; ++v)
+    any = any | Formula(k, overflows(at(resultAt, v), size, width));
+  return any;
+}
+
+/// Copies a block's values together: where they lie, they may well share a few
+/// sets of the cache.
+static void gatherValues(Head &head, const AttentionLines &lines, Int firstKey,
+                         const Size &count) {
+  Kernel &k = head.k;
+  k.loop(0, count, 1, [&](Int key) {
+    Ptr from = k.memoryOf(head.op.getValue()).at(head.ofKey(firstKey + key, k(0))),
+        to = k.workspace + lines.valuesAt * lines.width + key * lines.valuePitch;
+    int64_t lanes = k.vector.width, whole = head.size / lanes;
+    State none;
+    k.unrolled(whole, 4, none, [&](Int v) {
+      k.vector.store(k.vector.load(from + v * lanes), to + v * lanes);
+    });
+    if (int64_t rest = head.size % lanes)
+      k.vector.store(k.vector.first(rest).load(from + whole * lanes), to + whole * lanes);
   });
-  finish();
+}
+
+/// Attends with so many tiles of queries, from this vector of them on.
+static void emitQueryTiles(Head &head, const AttentionLines &lines, Int firstVector,
+                           Int tiles, int64_t vectors) {
+  Kernel &k = head.k;
+  State none;
+  auto eachTile = [&](State &state, function_ref<void(QueryVectors &)> body) {
+    k.loop(0, tiles, 1, state, [&](Int slot) {
+      QueryVectors tile(head, lines, slot, (firstVector + slot * vectors) * k.vector.width, vectors);
+      body(tile);
+    });
+  };
+  head.withGain([&](Formula gain) {
+    eachTile(none, [](QueryVectors &tile) { tile.start(); });
+    auto attend = [&](Int firstKey, const Size &count) {
+      gatherValues(head, lines, firstKey, count);
+      eachTile(none, [&](QueryVectors &tile) { tile.attend(firstKey, count, gain); });
+    };
+    Size whole = floorDiv(head.keys, lines.block) * lines.block;
+    k.loop(0, whole, lines.block, [&](Int firstKey) { attend(firstKey, lines.block); });
+    k.when(k(whole) < head.keys, [&] { attend(k(whole), head.keys - whole); });
+    State any{k.integer(k.getI1Type(), 0)};
+    eachTile(any, [&](QueryVectors &tile) { any[0] = tile.hasOverflowed() | Formula(k, any[0]); });
+    return any[0];
+  });
+  eachTile(none, [](QueryVectors &tile) { tile.finish(); });
 }
 
 namespace {
@@ -287,31 +326,32 @@ public:
 
   Size workspace(Operation *op) const override {
     AttentionLines lines = linesOf(op);
-    return lines.count * lines.width * sizeof(float);
+    return (lines.tilesAt + tilesPerTask(op) * lines.perTile) * lines.width * sizeof(float);
   }
 
   Work emit(Kernel &k, Operation *op) const override {
     AttentionLines lines = linesOf(op);
     ArrayRef<Size> shape = shapeOf(op->getOperand(0));
-    Size queries = shape.drop_back().back(),
-         blocks = ceilDiv(queries, lines.width);
     // The last queries get just their vectors, or if those are not known, one
-    // at a time.
-    Size needed = ceilDiv(queries, machine.lanes);
+    // at a time. They are a task of their own.
+    Size needed = ceilDiv(shape.drop_back().back(), machine.lanes);
     int64_t most = variantOf<AttentionVariant>(op).queryVectors;
-    Size whole = floorDiv(needed, most) * most;
+    Size tiles = floorDiv(needed, most), whole = tiles * most,
+         wholeTasks = ceilDiv(tiles, tilesPerTask(op)),
+         blocks = wholeTasks + min(needed - whole, 1);
     int64_t rest = (needed - whole).asStatic().value_or(1);
     k.loop(k.begin, k.end, 1, [&](Int task) {
       Head head(k, cast<AttentionOp>(op), task / blocks);
-      Int vector = task % blocks * most;
-      auto attend = [&](Int from, int64_t vectors) {
-        QueryVectors(head, lines, from * machine.lanes, vectors).emit();
-      };
+      Int block = task % blocks;
       if (whole != 0)
-        k.when(vector < whole, [&] { attend(vector, most); });
+        k.when(block < wholeTasks, [&] {
+          Int from = block * tiles / wholeTasks, to = (block + 1) * tiles / wholeTasks;
+          emitQueryTiles(head, lines, from * most, to - from, most);
+        });
       if (rest != 0)
-        k.when(vector >= whole, [&] {
-          k.loop(whole, needed, rest, [&](Int from) { attend(from, rest); });
+        k.when(block >= wholeTasks, [&] {
+          k.loop(whole, needed, rest,
+                 [&](Int from) { emitQueryTiles(head, lines, from, k(1), rest); });
         });
     });
     return {product(shape.drop_back(2)) * blocks,
@@ -319,6 +359,12 @@ public:
   }
 
 private:
+  /// More tiles share the cost of fetching a block, but leave fewer tasks.
+  Size tilesPerTask(Operation *op) const {
+    Size tiles = floorDiv(shapeOf(op->getOperand(0)).drop_back().back(), linesOf(op).width);
+    return machine.isBare() ? 1 : clamp(floorDiv(tiles, 2), 1, 8);
+  }
+
   AttentionLines linesOf(Operation *op) const {
     return {cast<AttentionOp>(op), variantOf<AttentionVariant>(op),
             machine.lanes};

@@ -113,8 +113,11 @@ public:
     int64_t bytes = (product.kSize * product.columns).typical() * byteWidth(typeOf(op->getResult(0)).getElementType());
     if (bytes <= Tile::l1Bytes)
       return "the right-hand matrix fits the L1 cache";
-    if (hasContiguousRows(op->getOperand(1)) && product.rows.typical() < 16)
-      return "too few rows would share a packed panel";
+    if (hasContiguousRows(op->getOperand(1)) && (product.rows.typical() < 16 || goal == Goal::Memory))
+      return "too few rows would share a packed panel, or memory is short";
+    int64_t blocks = variants(op, goal).front().as<TileVariant>()->kBlocks;
+    if (!provedAtMost(product.kSize, blocks << 13))
+      return "a packed panel could be of any size";
     return MatMulTiles::whyUnprofitable(op, goal);
   }
 

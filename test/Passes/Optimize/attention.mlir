@@ -77,13 +77,59 @@ func.func @shared_heads_are_not_repeated(%q: !q, %k: !shared, %v: !shared) -> !q
   return %y : !q
 }
 
-// TRACE: the scores are not a product that is scaled and then masked
-// ENCODER: warning: the EP 'cpu' expects attention in a model of the role encoder, and none was fused: the scores are not
-func.func @masked_and_then_scaled(%q: !q, %keys: !keys, %v: !v, %bias: !scores) -> !q {
+// A conformer adds its position scores before it scales.
+// CHECK-LABEL: @biased_and_then_scaled
+// CHECK: %[[BIAS:.*]] = graph.mul %arg3
+// CHECK: graph.attention {{.*}} bias %[[BIAS]] {{.*}}scale = 5.000000e-01
+// TRACE: attention: 1 match
+func.func @biased_and_then_scaled(%q: !q, %keys: !keys, %v: !v, %bias: !scores) -> !q {
   %half = graph.literal 0.5 : f32 -> !scores
   %product = graph.matmul %q, %keys : (!q, !keys) -> !scores
-  %masked = graph.add %product, %bias : !scores
-  %scores = graph.mul %masked, %half : !scores
+  %biased = graph.add %product, %bias : !scores
+  %scores = graph.mul %biased, %half : !scores
+  %weights = graph.softmax %scores along 2 : (!scores) -> !scores
+  %y = graph.matmul %weights, %v : (!scores, !v) -> !q
+  return %y : !q
+}
+
+// DeBERTa masks its position scores too.
+// CHECK-LABEL: @biased_and_then_masked
+// CHECK: %[[BIAS:.*]] = graph.select %arg4, %arg3
+// CHECK: graph.attention {{.*}} keep %arg4 bias %[[BIAS]]
+// TRACE: attention: 1 match
+func.func @biased_and_then_masked(%q: !q, %keys: !keys, %v: !v, %bias: !scores, %keep: !mask) -> !q {
+  %low = graph.literal -1.0e4 : f32 -> !scores
+  %product = graph.matmul %q, %keys : (!q, !keys) -> !scores
+  %biased = graph.add %product, %bias : !scores
+  %scores = graph.select %keep, %biased, %low : !scores
+  %weights = graph.softmax %scores along 2 : (!scores) -> !scores
+  %y = graph.matmul %weights, %v : (!scores, !v) -> !q
+  return %y : !q
+}
+
+!windows = !graph.tensor<[2, 2, s, t], f32>
+
+// Swin adds the mask of its shifted windows with the batch split in two.
+// CHECK-LABEL: @windows
+// CHECK: graph.attention {{.*}} bias
+// TRACE: attention: 1 match
+func.func @windows(%q: !q, %keys: !keys, %v: !v, %bias: !scores, %mask: !windows) -> !q {
+  %product = graph.matmul %q, %keys : (!q, !keys) -> !scores
+  %biased = graph.add %product, %bias : !scores
+  %split = graph.reshape %biased : (!scores) -> !windows
+  %masked = graph.add %split, %mask : !windows
+  %scores = graph.reshape %masked : (!windows) -> !scores
+  %weights = graph.softmax %scores along 2 : (!scores) -> !scores
+  %y = graph.matmul %weights, %v : (!scores, !v) -> !q
+  return %y : !q
+}
+
+// TRACE: the scores are not a product that is scaled and masked
+// ENCODER: warning: the EP 'cpu' expects attention in a model of the role encoder, and none was fused: the scores are not
+func.func @biased_and_then_capped(%q: !q, %keys: !keys, %v: !v, %bias: !scores) -> !q {
+  %product = graph.matmul %q, %keys : (!q, !keys) -> !scores
+  %biased = graph.add %product, %bias : !scores
+  %scores = graph.tanh %biased : !scores
   %weights = graph.softmax %scores along 2 : (!scores) -> !scores
   %y = graph.matmul %weights, %v : (!scores, !v) -> !q
   return %y : !q

@@ -1,0 +1,112 @@
+"""Architectures from vision, speech and text, at their usual sizes, with random weights."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from models import Feeds, Model, noise, tokens, untrained
+
+SAMPLES_PER_SECOND = 16000
+
+
+def first_output(module: Any, names: list[str] | None = None) -> Any:
+    """Wraps a module that gives a dict or a tuple, or takes its inputs by these names."""
+    import torch
+
+    class FirstOutput(torch.nn.Module):  # type: ignore[misc]
+        def __init__(self) -> None:
+            super().__init__()
+            self.model = module
+
+        def forward(self, *inputs: Any) -> Any:
+            named = dict(zip(names, inputs, strict=True)) if names else {}
+            result = self.model(**named) if names else self.model(*inputs)
+            return next(iter(result.values())) if isinstance(result, dict) else result
+
+    return FirstOutput()
+
+
+def picture(side: int = 224) -> Callable[[], Feeds]:
+    return partial(noise, 1, 3, side, side)
+
+
+def from_torchvision(name: str, side: int = 224, **settings: Any) -> Model:
+    def build() -> Any:
+        import torchvision
+
+        return first_output(torchvision.models.get_model(name, **settings))
+
+    return untrained(name, build, picture(side))
+
+
+def from_timm(name: str, side: int = 224) -> Model:
+    def build() -> Any:
+        import timm
+
+        return timm.create_model(name)
+
+    return untrained(name, build, picture(side))
+
+
+def from_transformers(
+    name: str,
+    kind: str,
+    feeds: Callable[[], Feeds],
+    free_axes: dict[int, str] | None = None,
+    **settings: Any,
+) -> Model:
+    def build() -> Any:
+        import transformers
+
+        model = getattr(transformers, kind)
+        names = list(feeds())
+        return first_output(model(model.config_class(**settings)), names if names[1:] else None)
+
+    return untrained(name, build, feeds, free_axes)
+
+
+def text(name: str, kind: str, **settings: Any) -> Model:
+    return from_transformers(name, kind, tokens, {1: "seq"}, **settings)
+
+
+def speech(name: str, kind: str, seconds: int = 3, **settings: Any) -> Model:
+    sound = partial(noise, 1, seconds * SAMPLES_PER_SECOND)
+    return from_transformers(name, kind, sound, {1: "samples"}, **settings)
+
+
+def layers(count: int, width: int, heads: int) -> dict[str, Any]:
+    return {
+        "num_hidden_layers": count,
+        "hidden_size": width,
+        "num_attention_heads": heads,
+        "intermediate_size": 4 * width,
+    }
+
+
+FIRST_DOZEN = (
+    from_torchvision("mobilenet_v3_large"),
+    from_torchvision("shufflenet_v2_x1_0"),
+    from_torchvision("inception_v3", 299, aux_logits=False, init_weights=False),
+    from_torchvision("deeplabv3_mobilenet_v3_large", 512, weights_backbone=None),
+    from_timm("mobilevit_xs", 256),
+    from_transformers("segformer", "SegformerForSemanticSegmentation", picture(512)),
+    speech("wav2vec2", "Wav2Vec2ForCTC"),
+    speech("conformer", "Wav2Vec2ConformerForCTC", **layers(8, 256, 4)),
+    from_transformers("hifigan", "SpeechT5HifiGan", partial(noise, 1, 64, 80), {1: "frames"}),
+    text(
+        "deberta",
+        "DebertaV2Model",
+        **layers(12, 384, 6),
+        vocab_size=30522,
+        relative_attention=True,
+        position_buckets=256,
+        pos_att_type=["p2c", "c2p"],
+        share_att_key=True,
+        norm_rel_ebd="layer_norm",
+        position_biased_input=False,
+    ),
+    text("mobilebert", "MobileBertModel"),
+    text("distilgpt2", "GPT2Model", n_layer=6, use_cache=False),
+)
+
+ARCHITECTURES = {model.name: model for model in FIRST_DOZEN}
