@@ -251,7 +251,9 @@ static Results lowerConcat(Node &n) {
       n.b.require(size * counts, Relation::Equal, expected * counts,
                   "cannot join tensors whose sizes off the axis are {0} and "
                   "{1}");
-    part = part.reshape(shape);
+    // Unlike a reshape, a slice keeps any layout.
+    for (auto [k, size] : llvm::enumerate(shape))
+      part = part.slice(static_cast<int64_t>(k), 0, size);
   }
   return n.b.concat(parts, axis);
 }

@@ -88,6 +88,25 @@ static std::optional<Axes> orderWantedInstead(Value result,
   return std::nullopt;
 }
 
+/// The order to copy a reshape's input into. If it can, that keeps the innermost
+/// axis among the innermost, as a shuffle of channels that are last wants.
+static Axes orderToReshape(graph::ReshapeOp reshape) {
+  Value input = reshape.getInput();
+  Axes rowMajor = rowMajorOrder(input);
+  int64_t rank = std::ssize(rowMajor),
+          axis = innermostOf(plan::orderOf(plan::layoutOf(input).strides), shapeOf(input));
+  if (axis < 0 || llvm::any_of(reshape->getUsers(), llvm::IsaPred<func::ReturnOp, graph::CallOp>))
+    return rowMajor;
+  for (int64_t count = 1; count < rank; ++count)
+    for (int64_t first = std::max<int64_t>(axis + 1 - count, 0); first <= std::min(axis, rank - count); ++first) {
+      Axes order = rowMajor;
+      std::rotate(order.begin() + first, order.begin() + first + count, order.end());
+      if (Strided::dense(input, order).through(reshape))
+        return order;
+    }
+  return rowMajor;
+}
+
 /// The copy runs on the device that computes the tensor. That of an input or a
 /// constant runs on the device of its user.
 static Value newCopy(OpOperand &use, ArrayRef<int64_t> order) {
@@ -115,9 +134,9 @@ public:
                      [&](OpOperand &use) { makeContiguous(use); });
     if (isa<graph::ResultsOp>(op) && isa<graph::LoopOp>(op->getParentOp()))
       return visitLoopResults(op);
-    if (isa<graph::ReshapeOp>(op) &&
-        !plan::layoutOf(op->getOperand(0)).through(op))
-      copy(op->getOpOperand(0), rowMajorOrder(op->getOperand(0)));
+    if (auto reshape = dyn_cast<graph::ReshapeOp>(op);
+        reshape && !plan::layoutOf(reshape.getInput()).through(op))
+      copy(reshape.getInputMutable(), orderToReshape(reshape));
   }
 
 private:

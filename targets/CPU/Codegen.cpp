@@ -73,9 +73,11 @@ std::string generateCode(llvm::Module &module, const Machine &machine,
     runLLVMPasses(module, *generator, passes);
 
   SmallVector<StringRef> skipped{"canon-freeze", "loop-reduce"};
-  // Every x86 CPU reorders instructions itself.
+  // Every x86 CPU reorders instructions itself, but only within a short window.
+  // To spare registers, LLVM would pull apart the chains that the generators
+  // have interleaved for that window.
   if (machine.architecture == Architecture::X86)
-    skipped.push_back("post-RA-sched");
+    skipped.append({"machine-scheduler", "post-RA-sched"});
   return runCodeGenerator(module, *generator,
                           form == CodeForm::Object
                               ? llvm::CodeGenFileType::ObjectFile

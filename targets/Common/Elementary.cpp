@@ -75,12 +75,11 @@ Formula exponential(Formula x) {
          powerOfTwo(k - half);
 }
 
-/// 2^(t + bias) for t <= 0, to 1e-7 by a minimax fit, and zero instead of a
-/// denormal. Adding `shift` rounds t to an integer, and leaves the exponent of
+/// 2^(t + bias) for t from -127 - bias to zero, to 1e-7 by a minimax fit. At the
+/// lower end it is zero. Adding `shift` rounds t to an integer, and leaves the exponent of
 /// the result in the low mantissa bits.
 static Formula exp2OfNegative(Formula t, int bias = 0) {
   double shift = 0x1.8p23 + 127 + bias;
-  t = t.unless(t < -127 - bias, -127 - bias);
   Formula rounded = t + shift;
   return polynomial(t - (rounded - shift),
                     {1, 0.693146978, 0.24022242, 0.0555073377, 0.00967151753,
@@ -90,7 +89,9 @@ static Formula exp2OfNegative(Formula t, int bias = 0) {
 
 /// Scaling by 2^24 makes a normal number of any exp(x) that f32 can hold.
 Formula exponentialOfNegative(Formula x, Formula gain) {
-  return exp2OfNegative(x * std::numbers::log2e, /*bias=*/24) *
+  constexpr int bias = 24;
+  Formula t = x * std::numbers::log2e;
+  return exp2OfNegative(t.unless(t < -127 - bias, -127 - bias), bias) *
          (gain * 0x1p-24);
 }
 
@@ -123,13 +124,14 @@ Formula swish(Formula x) {
 }
 
 /// The polynomial is a minimax fit to the logarithm of the normal
-/// distribution's tail, which it gives to 3e-8, and it keeps falling where that
-/// is negligible.
+/// distribution's tail, which it gives to 2e-8. Where that is negligible it keeps
+/// falling, and reaches -127 at `end`.
 Formula fastGelu(Formula x) {
-  Formula a = x.abs().unless(x.abs() > 14, 14);
+  constexpr double end = 10.1845;
+  Formula a = x.abs().unless(x.abs() > end, end);
   Formula tail = exp2OfNegative(polynomial(
-      a, {-1, -1.15110743, -0.459181964, -0.0525964461, 0.00723610073,
-          -0.000288472511, -0.000116416391, 2.34676663e-05, -1.42947431e-06}));
+      a, {-1, -1.151106, -0.459198296, -0.0525336154, 0.00712686637,
+          -0.000191704341, -0.000161293516, 3.37377496e-05, -2.3349437e-06}));
   return (-a).fma(tail, x.unless(x < 0, 0));
 }
 

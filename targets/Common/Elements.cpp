@@ -111,6 +111,10 @@ Lanes Evaluator::pointwise(Operation *op) {
                             : Lanes(first % divisor);
     }
   }
+  if (isa<LessOp, AtMostOp>(op) && k.hasSimd &&
+      elementTypeOf(op->getOperand(0).getType()).isSignlessInteger(64) &&
+      !x[0].isVarying() && !x[1].isVarying() && std::abs(x[0].step - x[1].step) == 1)
+    return span.compareLinear(x[0], x[1], /*orEqual=*/isa<AtMostOp>(op));
   if (isa<SelectOp>(op) && facts.truths.contains(op->getOperand(0)))
     return x[1];
   if (auto node = op->getAttrOfType<StringAttr>(checkedDivisorAttr))

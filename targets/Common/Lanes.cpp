@@ -124,6 +124,15 @@ Lanes Span::multiply(Lanes a, Lanes b) const {
   return {e->wrap(a.value) * *factor, (Size(a.step) * *factor).constantTerm()};
 }
 
+/// One scalar says in which lane the answer changes, so no vector of i64 is needed.
+Value Span::compareLinear(Lanes a, Lanes b, bool orEqual) const {
+  Int gap = e->wrap(LLVM::SSubSat::create(*e, b.value, a.value));
+  Value narrow = e->make<arith::TruncIOp>(e->getI32Type(), max(min(gap, width), -width));
+  return e->make<arith::CmpIOp>(orEqual ? arith::CmpIPredicate::sle : arith::CmpIPredicate::slt,
+                                ramp(*e, width, static_cast<int32_t>(a.step - b.step)),
+                                spread(narrow));
+}
+
 //===--- Addresses --------------------------------------------------------===//
 
 Lanes Span::index(const Point &point, ArrayRef<Size> shape,

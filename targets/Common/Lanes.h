@@ -84,6 +84,8 @@ public:
   /// Index arithmetic, which keeps values uniform or linear where it can.
   Lanes add(Lanes a, Lanes b) const;
   Lanes multiply(Lanes a, Lanes b) const;
+  /// `a < b`, for values that are not varying and whose steps differ by one.
+  Value compareLinear(Lanes a, Lanes b, bool orEqual) const;
   Lanes index(const Point &point, ArrayRef<Size> shape, int64_t axis) const;
   Lanes offset(const Memory &memory, const Point &point) const;
 

@@ -54,7 +54,6 @@ protected:
     });
   }
 
-private:
   Point at(Operation *op, Int index, Lanes position) const {
     int64_t axis = vectorAxis(op);
     return {{axesBetween(0, axis), index}, {{axis}, position}};

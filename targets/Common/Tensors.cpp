@@ -20,7 +20,7 @@ void Tensors::bindAddresses(ArrayRef<Value> addresses) {
 }
 
 void Tensors::finishPieces(ArrayRef<Piece> pieces) {
-  constexpr size_t interleaved = 4;
+  constexpr size_t interleaved = 6;
   SmallVector<Lanes> results;
   for (size_t first = 0; first < pieces.size(); first += interleaved)
     emitter.interleave(

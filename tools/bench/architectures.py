@@ -91,7 +91,7 @@ FIRST_DOZEN = (
     from_timm("mobilevit_xs", 256),
     from_transformers("segformer", "SegformerForSemanticSegmentation", picture(512)),
     speech("wav2vec2", "Wav2Vec2ForCTC"),
-    speech("conformer", "Wav2Vec2ConformerForCTC", **layers(8, 256, 4)),
+    speech("conformer", "Wav2Vec2ConformerForCTC", **layers(8, 256, 4), vocab_size=32),
     from_transformers("hifigan", "SpeechT5HifiGan", partial(noise, 1, 64, 80), {1: "frames"}),
     text(
         "deberta",

@@ -305,7 +305,7 @@ class Session:
         self._bind(feed, alive)
         results = []
         for shape, dtype, value in self._output_slots:
-            result = np.empty(shape, dtype)
+            result = _values.aligned_empty(shape, dtype)
             value.buffer = address(result)
             results.append(result)
         if status := self._run(self._context, self._input_values, self._output_values):

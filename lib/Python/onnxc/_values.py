@@ -31,6 +31,7 @@ _VALUE = np.dtype(
     }
 )
 _FEW_MAPS = 8
+_CACHE_LINE = 64
 _as_byte: Callable[[Any], ctypes.c_char] = ctypes.c_char.from_buffer
 
 
@@ -39,6 +40,12 @@ def address(array: Array) -> int:
         return ctypes.addressof(_as_byte(array))
     except (TypeError, ValueError):  # Read-only or empty. This way always works, but slowly.
         return int(array.ctypes.data)
+
+
+def aligned_empty(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
+    """Like np.empty, on a cache line's boundary, so that no vector is stored across two lines."""
+    memory = np.empty(math.prod(shape) * dtype.itemsize + _CACHE_LINE, np.uint8)
+    return np.ndarray(shape, dtype, memory, -address(memory) % _CACHE_LINE)
 
 
 @functools.cache

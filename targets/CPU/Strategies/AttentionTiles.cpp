@@ -181,19 +181,28 @@ void QueryVectors::weigh(const Size &count, Formula gain) {
     set(oldTopAt, v, step.max());
     totals.push_back(get(totalAt, v) * step.correction());
   }
-  k.loop(0, count, 1, totals, [&](Int key) {
-    k.interleave(vectors, [&](size_t v) {
-      Formula weight = steps[v].weightOf(get(scoresAt + key, v));
-      set(scoresAt + key, v, weight);
-      totals[v] = weight + Formula(k, totals[v]);
+  auto weighKeys = [&](const Size &from, const Size &to, int64_t together) {
+    k.loop(from, to, together, totals, [&](Int key) {
+      SmallVector<Formula> weights;
+      k.interleave(together * vectors, [&](size_t i) {
+        weights.push_back(steps[i % vectors].weightOf(get(key + i / vectors + scoresAt, i % vectors)));
+      });
+      for (auto [i, weight] : llvm::enumerate(weights)) {
+        set(key + i / vectors + scoresAt, i % vectors, weight);
+        totals[i % vectors] = weight + Formula(k, totals[i % vectors]);
+      }
     });
-  });
+  };
+  int64_t together = llvm::divideCeilSigned(k.machine.vectorsInFlight(), vectors);
+  Size whole = floorDiv(count, together) * together;
+  weighKeys(0, whole, together);
+  weighKeys(whole, count, 1);
   for (auto [v, total] : llvm::enumerate(totals))
     set(totalAt, v, total);
 }
 
-/// Meanwhile each tile fetches one line of each key, or value, of the next
-/// block.
+/// If few queries share a block, each tile meanwhile fetches one line of each key,
+/// or value, of the next.
 void QueryVectors::mix(Int firstKey, const Size &count) {
   const Memory &key = k.memoryOf(op.getKey()),
                &value = k.memoryOf(op.getValue());
@@ -204,7 +213,7 @@ void QueryVectors::mix(Int firstKey, const Size &count) {
       for (int64_t v = 0; v < vectors; ++v)
         tile.sum(r, v) = get(resultAt + row + r, v) * get(correctionAt, v);
     }
-    if (key.layout == value.layout) {
+    if (key.layout == value.layout && queries.typical() < 4 * width) {
       Int turn = row / height,
           d = min(turn / 2 * (cacheLine / sizeof(float)), size - 1);
       Point next = ofKey(firstKey + block, d);

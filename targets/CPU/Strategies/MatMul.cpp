@@ -124,7 +124,7 @@ public:
   SmallVector<Variant> variants(Operation *op, Goal goal) const override {
     return llvm::map_to_vector(MatMulTiles::variants(op, goal), [](const Variant &variant) {
       TileVariant tile = *variant.as<TileVariant>();
-      tile.rowsPerPacking = 256;
+      tile.rowsPerPacking = 128;
       return Variant(tile);
     });
   }
@@ -184,7 +184,26 @@ private:
     return packed;
   }
 
+  /// In a dense transposed matrix, the next panel is one stretch of memory. The
+  /// tiles share its fetching, so that packing it does not wait.
+  void prefetchSource(Operation *op, Tile &tile, const Place &place) const {
+    MatMulAxes axes(op);
+    Kernel &k = tile.k;
+    const Memory &rhs = k.memoryOf(op->getOperand(1));
+    if (rhs.stride(axes.kAxis) != 1 || rhs.stride(axes.kAxis + 1) != axes.product.kSize)
+      return;
+    int64_t width = panelWidth(op), height = tileOf(op).rows,
+            tiles = std::clamp<int64_t>(axes.product.rows.typical() / height, 1, 8),
+            share = llvm::divideCeilSigned(width * byteWidth(rhs.base.element), tiles);
+    Ptr next = rhs.at({{axes.batch, place.batch}, {{axes.kAxis + 1}, place.column + width}});
+    Int turn = min((place.row - place.blockStart) / height, tiles - 1);
+    tile.prefetch(k.pointer(next.address, k.getI8Type()) +
+                      (place.kBlock * tiles + turn) * (stepsPerBlock(op) * share),
+                  share);
+  }
+
   void multiply(Operation *op, Tile &tile, const Place &place, Ptr packed) const override {
+    prefetchSource(op, tile, place);
     addLines(op, tile, place, packed, panelWidth(op), place.kBlock * stepsPerBlock(op),
              stepsPerBlock(op));
   }

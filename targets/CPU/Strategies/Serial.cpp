@@ -9,7 +9,7 @@
 namespace onnxc::cpu {
 
 /// The columns of a task that walks row by row, as they lie in memory.
-constexpr int64_t band = 1024;
+constexpr int64_t band = 2048;
 
 /// Each row is combined with the row of the result before it.
 static Work emitScanOfBands(Kernel &k, graph::ScanOp op) {
@@ -17,23 +17,22 @@ static Work emitScanOfBands(Kernel &k, graph::ScanOp op) {
   Size bands = ceilDiv(shape[2], band);
   Type element = op.getType().getElementType();
   k.loop(k.begin, k.end, 1, [&](Int task) {
-    Int from = task % bands * band;
-    k.loop(0, shape[1], 1, [&](Int row) {
+    Int from = task % bands * band, image = task / bands;
+    auto scanRow = [&](Int row, bool isFirst) {
       State none;
-      k.vector.each(from, min(from + band, shape[2]), none,
-                    [&](Int column, const Span &span) {
+      k.vector.each(from, min(from + band, shape[2]), none, [&](Int column, const Span &span) {
         auto at = [&](Int position) -> Point {
-          return {{{0}, task / bands}, {{1}, position}, {{2}, span.from(column)}};
+          return {{{0}, image}, {{1}, position}, {{2}, span.from(column)}};
         };
-        State total{span.fill(k.element(op.getInput(), at(row), span))};
-        k.when(row > 0, total, [&] {
-          total[0] = emitCombine(k, op.getCombiner(), element,
-                                 span.fill(span.load(k.output(), at(row - 1))),
-                                 total[0]);
-        });
-        span.store(total[0], k.output(), at(row));
+        Value x = span.fill(k.element(op.getInput(), at(row), span));
+        if (!isFirst)
+          x = emitCombine(k, op.getCombiner(), element,
+                          span.fill(span.load(k.output(), at(row - 1))), x);
+        span.store(x, k.output(), at(row));
       });
-    });
+    };
+    scanRow(k(0), /*isFirst=*/true);
+    k.loop(1, shape[1], 1, [&](Int row) { scanRow(row, /*isFirst=*/false); });
   });
   return {shape[0] * bands, floorDiv(product(shape), k.machine.lanes) * 2};
 }

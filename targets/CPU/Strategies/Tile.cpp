@@ -115,6 +115,10 @@ void Tile::accumulate(ArrayRef<Ptr> rows, const Size &rowStride, Ptr panel,
   auto addStep = [&](Int step, int64_t factorCount) {
     Ptr line = panel + step * panelStride;
     lookAhead(line, panelStride);
+    // This emits no instruction. It keeps LLVM from loading the next step's
+    // factors early, into registers that the tile does not have.
+    if (k.machine.architecture == Architecture::X86)
+      LLVM::FenceOp::create(k, LLVM::AtomicOrdering::acq_rel, "singlethread");
     auto lhs = [&](int64_t, int64_t r) {
       Ptr from = rows[r] + step * (rowStride * kStep);
       return kStep == 1 ? k.load(word, from)

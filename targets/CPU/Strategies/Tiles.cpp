@@ -12,16 +12,17 @@ namespace onnxc::cpu {
 /// Each row may need a general register for its pointer.
 constexpr int64_t maxTileRows = 8;
 
-/// The cycles of one step along K of a whole product, with its edges.
-static double stepCycles(const Product &product, TileShape tile,
+/// The cycles of one step along K of a whole product, with its edges. A vector of
+/// sums takes so many registers.
+static double stepCycles(const Product &product, TileShape tile, int64_t registers,
                          const Machine &machine) {
   int64_t m = product.rows.typical();
   int64_t n = llvm::divideCeilSigned(product.columns.typical(), machine.lanes);
   auto panel = [&](int64_t vectors) {
     int64_t whole = m / tile.rows;
     return static_cast<double>(whole) *
-               stepCycles({tile.rows, vectors}, machine) +
-           stepCycles({m % tile.rows, vectors}, machine);
+               stepCycles({tile.rows, vectors * registers}, machine) +
+           stepCycles({m % tile.rows, vectors * registers}, machine);
   };
   int64_t whole = n / tile.vectors;
   return static_cast<double>(whole) * panel(tile.vectors) +
@@ -32,8 +33,9 @@ static SmallVector<TileShape> fastestTilesFirst(const Product &product,
                                                 const Microkernel &microkernel,
                                                 const Machine &machine) {
   SmallVector<TileShape> tiles = tileShapes(machine, microkernel, maxTileRows);
+  int64_t registers = llvm::divideCeilSigned(microkernel.sumBytes(), 4);
   llvm::stable_sort(tiles, [&](TileShape a, TileShape b) {
-    return stepCycles(product, a, machine) < stepCycles(product, b, machine);
+    return stepCycles(product, a, registers, machine) < stepCycles(product, b, registers, machine);
   });
   return tiles;
 }
@@ -42,7 +44,7 @@ double cyclesInTiles(const Product &product, const Machine &machine) {
   TileShape best =
       fastestTilesFirst(product, *chooseFloatMicrokernel(machine), machine)
           .front();
-  return stepCycles(product, best, machine) *
+  return stepCycles(product, best, /*registers=*/1, machine) *
          static_cast<double>((product.batches * product.kSize).typical());
 }
 
@@ -251,6 +253,34 @@ static SmallVector<int64_t> edgeHeights(const Size &rows, int64_t height) {
   return heights;
 }
 
+/// The result, and the operands of the epilogue that lie alike, if they are too
+/// large to be in the cache.
+static SmallVector<const Memory *> coldTensorsOf(Kernel &k, Operation *op) {
+  const Memory &result = k.output();
+  if (!k.hasSimd || 2 * result.type.getNumBytes().typical() < k.machine.cacheBytes)
+    return {};
+  SmallVector<const Memory *> tensors{&result};
+  for (Value argument : k.op.getBody().getArguments())
+    if (!llvm::is_contained(op->getOperands(), argument) &&
+        argument.getType() == result.type && k.memoryOf(argument).layout == result.layout)
+      tensors.push_back(&k.memoryOf(argument));
+  return tensors;
+}
+
+/// Fetches the lines that a tile's epilogue will touch while it multiplies.
+void TiledStrategy::prefetchResult(Kernel &k, Operation *op, const Place &place,
+                                   int64_t rows) const {
+  int64_t width = panelWidth(op);
+  for (const Memory *tensor : coldTensorsOf(k, op)) {
+    int64_t perLine = cacheLine / byteWidth(tensor->base.element);
+    for (int64_t r = 0; r < rows; ++r) {
+      Ptr start = tensor->at(locate(op, place.batch, place.row + r, place.column));
+      for (int64_t end = perLine; end < width + perLine; end += perLine)
+        prefetchLine(k, start + (std::min(end, width) - 1), /*isUrgent=*/true);
+    }
+  }
+}
+
 void TiledStrategy::emitStrip(Kernel &k, Operation *op, const Strip &strip,
                               Int column, ArrayRef<Span> vectors) const {
   Product product = productOf(op);
@@ -301,9 +331,10 @@ void TiledStrategy::emitStrip(Kernel &k, Operation *op, const Strip &strip,
       tile.prefetch(panel + bytesAhead, lineBytes);
     }
     tile.readsAhead = rows > 1 && lines.typical() * lineBytes > Tile::l1Bytes;
-    multiply(op, tile,
-             {strip.batch, row, column, strip.blockStart, kBlock, kBlocks},
-             current);
+    Place place{strip.batch, row, column, strip.blockStart, kBlock, kBlocks};
+    if (rows == height && rows > 1)
+      k.when(equal(kBlock, kBlocks - 1), [&] { prefetchResult(k, op, place, rows); });
+    multiply(op, tile, place, current);
 
     k.when(kBlock < kBlocks - 1, [&] { tile.store(own, width); });
     k.when(equal(kBlock, kBlocks - 1), [&] {

@@ -101,6 +101,8 @@ private:
   int64_t kBlocksFor(Operation *op, const Microkernel &microkernel,
                      int64_t vectors, int64_t blockBytes) const;
 
+  void prefetchResult(Kernel &k, Operation *op, const Place &place, int64_t rows) const;
+
   struct Strip;
   void emitStrip(Kernel &k, Operation *op, const Strip &strip, Int column,
                  ArrayRef<Span> vectors) const;

@@ -40,20 +40,24 @@ static Size stepsPerElement(Kernel &k) {
   return steps;
 }
 
-/// The lanes of the main loop. A formula that is one long chain of dependent
-/// steps gets several registers at a time, if there is enough work to repay the
-/// longer code.
+/// The lanes of the main loop. Several registers at a time hide the latency of a
+/// long formula, and keep more loads of a short one in flight. There must be
+/// enough work to repay the longer code.
 static int64_t mainWidth(const Nest &nest, const Size &steps) {
-  constexpr int64_t enoughSteps = 1 << 15;
+  constexpr int64_t enoughForChain = 1 << 15, enoughForCopy = 1 << 17, fewOps = 32;
   const Machine &machine = nest.k.machine;
   bool isChain = false, walks = false;
+  int64_t ops = 0;
   nest.k.op.walk([&](Operation *op) {
     isChain |= isa<ActivateOp, ErfOp, ExpOp, FoldOp, IterateOp, LogOp, PowOp,
                    ReduceOp, SigmoidOp, TanhOp>(op);
     walks |= isa<FixpointOp>(op);
+    ++ops;
   });
-  if (!isChain || walks || machine.vectorsInFlight() == 1 ||
-      (nest.rows * nest.length * steps).typical() < enoughSteps)
+  Size work = nest.rows * nest.length * steps;
+  bool pays = isChain ? work.typical() >= enoughForChain
+                      : ops <= fewOps && nest.length.isStatic() && work.typical() >= enoughForCopy;
+  if (!pays || walks || machine.vectorsInFlight() == 1)
     return machine.lanes;
   int64_t bytes = 1;
   for (Operation &op : nest.k.op.getBody().front().without_terminator())
