@@ -396,12 +396,28 @@ Size Size::substitute(function_ref<Size(const Atom &)> replacement) const {
   return sum;
 }
 
-int64_t Size::typical() const {
-  auto usual = [](const Atom &symbol) {
+/// A dimension that strides have divided many times would vanish, but a model
+/// with such strides gets long inputs.
+static int64_t typicalValue(const Atom &atom) {
+  constexpr double leastQuotient = 16;
+  if (atom.kind == Atom::Kind::Symbol)
     return static_cast<int64_t>(
-        std::clamp<double>(middling, symbol.bounds.lo, symbol.bounds.hi));
-  };
-  return substitute(usual).constantTerm();
+        std::clamp<double>(Size::middling, atom.bounds.lo, atom.bounds.hi));
+  int64_t value = apply(atom.kind, atom.lhs.typical(), atom.rhs.typical()).constantTerm();
+  if (atom.kind != Atom::Kind::FloorDiv || !atom.rhs.isStatic() || value < -1)
+    return value;
+  return std::max(value, static_cast<int64_t>(std::clamp(atom.bounds.hi, -1.0, leastQuotient)));
+}
+
+int64_t Size::typical() const {
+  Size sum = offset;
+  for (const Term &term : terms()) {
+    Size value = term.coefficient;
+    for (const AtomRef &atom : term.factors)
+      value *= typicalValue(*atom);
+    sum += value;
+  }
+  return sum.constantTerm();
 }
 
 //===--- Proofs -----------------------------------------------------------===//

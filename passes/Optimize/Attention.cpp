@@ -44,7 +44,7 @@ static bool traceScores(Value scores, SmallVectorImpl<Value> &chain, int biases 
   SmallVector<Value, 2> sources;
   if (auto scaling = matchScaling(scores))
     sources = {scaling->first};
-  else if (isa<TanhOp>(op) || regroupsHeads(op))
+  else if (isa<TanhOp, BroadcastOp>(op) || regroupsHeads(op))
     sources = {op->getOperand(0)};
   else if (auto choice = dyn_cast<SelectOp>(op); choice && realLiteral(choice.getLhs()))
     sources = {choice.getRhs()};
@@ -105,7 +105,11 @@ static void absorbStep(Rewriter &r, Attention &a, Value source, Value result) {
     for (Value *operand : {&a.query, &a.key, &a.keep, &a.bias}) {
       if (!*operand)
         continue;
-      Shape own = joined(shape.drop_back(2), shapeOf(*operand).take_back(2));
+      Shape own(shape);
+      if (operand == &a.query)
+        own.back() = shapeOf(a.query).back();
+      else if (operand == &a.key)
+        llvm::copy(shapeOf(a.key).take_back(2), own.end() - 2);
       *operand = isa<ReshapeOp>(op) ? r(*operand).reshape(own) : r(*operand).broadcastTo(own);
     }
   }
@@ -134,6 +138,18 @@ static Value withoutRepeatedHeads(Rewriter &r, Value x) {
   return r(repeat.getInput()).reshape(fewer);
 }
 
+/// The right-hand side of a product, with the batch of its left. A product of a
+/// single head has lost that axis there. Null for a matrix that a batch shares.
+static Value withBatch(Rewriter &r, MatMulOp op) {
+  Value rhs = op.getRhs();
+  ArrayRef<Size> batch = shapeOf(op).drop_back(2);
+  if (typeOf(rhs).getRank() > 2)
+    return rhs;
+  if (batch.empty() || product(batch) != 1 || isConstant(rhs))
+    return nullptr;
+  return r(rhs).reshape(joined(batch, shapeOf(rhs)));
+}
+
 /// softmax(mask(q x transpose(k) * scale)) x v  ->  attention(q, k, v)
 static bool fuseAttention(Rewriter &r, MatMulOp mix) {
   Attention a;
@@ -147,11 +163,11 @@ static bool fuseAttention(Rewriter &r, MatMulOp mix) {
   if (!traceScores(softmax.getInput(), chain) || !fitsAttention(chain))
     return r.refuse("the scores are not a product that is scaled and masked");
   auto product = chain.back().getDefiningOp<MatMulOp>();
-  int64_t rank = mix.getType().getRank();
   if (softmax.getAxis() != softmax.getType().getRank() - 1)
     return r.refuse("the softmax is not along the keys");
-  if (rank < 3 || typeOf(mix.getRhs()).getRank() != rank ||
-      typeOf(product.getRhs()).getRank() < 3)
+  Value keys = withBatch(r, product);
+  a.value = withBatch(r, mix);
+  if (!keys || !a.value)
     return r.refuse("the keys or the values have no axis of heads");
   if (shapeOf(product).back() != r(mix.getRhs()).dim(-2))
     return r.refuse("the numbers of keys and of values are not proved equal");
@@ -166,11 +182,14 @@ static bool fuseAttention(Rewriter &r, MatMulOp mix) {
 
   a.query = withoutScaling(product.getLhs(), a.scale);
   a.key = withoutScaling(
-      r(withoutScaling(product.getRhs(), a.scale)).transposeMatrices(),
+      r(withoutScaling(keys, a.scale)).transposeMatrices(),
       a.scale);
-  a.value = mix.getRhs();
   for (size_t step = chain.size() - 1; step > 0; --step)
     absorbStep(r, a, chain[step], chain[step - 1]);
+  // A broadcast along the keys is idle, as the values must be as many.
+  for (Value *mask : {&a.keep, &a.bias})
+    if (*mask)
+      *mask = r(*mask).slice(typeOf(*mask).getRank() - 1, 0, r(a.key).dim(-2));
   Value key = withoutRepeatedHeads(r, a.key),
         value = withoutRepeatedHeads(r, a.value);
   if (Provider::includes(r.provider.groupedQueryAttentionTypes, type) &&

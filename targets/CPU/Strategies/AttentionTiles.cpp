@@ -101,16 +101,13 @@ void QueryVectors::bringIn(const Size &count, const IntOperand &line,
   k.loop(0, vectors, 1, [&](Int v) {
     Int query = first + v * k.vector.width;
     k.loop(0, count, k.vector.width, [&](Int column) {
-      Span span = provedMultiple(count, k.vector.width)
-                      ? k.vector
-                      : k.vector.first(count - column);
-      transposeBlock(
-          k, k.getF32Type(), k.vector.width,
-          [&](Int i) {
+      transposeSquare(
+          k, k.getF32Type(), k(k.vector.width),
+          [&](Int i, const Span &span) {
             return read(min(query + i, queries - 1), column, span);
           },
-          count - column,
-          [&](Int i, Value value) { set(column + i + line, v, value); });
+          provedMultiple(count, k.vector.width) ? k(k.vector.width) : count - column,
+          [&](Int i, Value value, const Span &) { set(column + i + line, v, value); });
     });
   });
 }

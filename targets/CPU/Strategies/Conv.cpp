@@ -8,6 +8,8 @@
 #include "targets/CPU/Strategies/Strategies.h"
 #include "targets/CPU/Strategies/Tiles.h"
 
+#include <numeric>
+
 namespace onnxc::cpu {
 
 using graph::ConvOp;
@@ -181,8 +183,15 @@ void ConvTiles::multiply(Operation *anchor, Tile &tile, const Place &place,
         for (auto [window, isInside] : llvm::zip(windows, stillInside))
           isInside = isInside & within(window.start[d] + shift,
                                        input.type.getShape()[d + 2]);
-      self(self, d + 1, offset + shift * input.stride(d + 2),
-           weights + tap * filter.stride(d + 3), stillInside);
+      // With wide padding, many taps have nothing but that under the whole tile.
+      Value isNeeded = k.trueValue();
+      if (8 * op.getPads()[d].typical() >= input.type.getShape()[d + 2].typical())
+        isNeeded = std::accumulate(stillInside.begin() + 1, stillInside.end(), Value(stillInside[0]),
+                                   [&](Value any, Int own) { return k.make<arith::OrIOp>(any, own); });
+      tile.when(isNeeded, [&] {
+        self(self, d + 1, offset + shift * input.stride(d + 2),
+             weights + tap * filter.stride(d + 3), stillInside);
+      });
     });
   };
   tile.accumulateAll([&] {

@@ -8,6 +8,7 @@
 #include "targets/CPU/Kernel.h"
 #include "targets/CPU/Strategies/PlanarPool.h"
 #include "targets/CPU/Strategies/Strategies.h"
+#include "targets/CPU/Strategies/Tile.h"
 #include "targets/Common/Math.h"
 
 #include <map>
@@ -50,6 +51,7 @@ private:
   /// The result for each pixel.
   State compute(const Stretch &stretch);
 
+  void prefetchNextTile(const Stretch &stretch);
   void addTaps(const Stretch &stretch, State &sums, Ptr line, Point weights,
                Int firstTap, int64_t count);
 
@@ -190,11 +192,36 @@ State Line<PoolOp>::compute(const Stretch &stretch) {
   return pixels;
 }
 
+/// A tile goes through the channels in steps that the processor's own prefetcher
+/// does not follow. Of the input, only the last lines of the window are new.
+template <typename Op>
+void Line<Op>::prefetchNextTile(const Stretch &stretch) {
+  if (!k.hasSimd || last != 3 || input.type.getNumBytes().typical() < k.machine.cacheBytes || getenv("NOPF"))
+    return;
+  ArrayRef<int64_t> strides = op.getStrides();
+  Int first = stretch.first + stretch.width;
+  Ptr written = k.output().at({line, {{1}, stretch.channel}, {{last}, first}});
+  Ptr read = input.at({{{0}, indexAlong(0)},
+                       {{1}, stretch.channel},
+                       {{2}, indexAlong(2) * strides[0] + ((op.getWindow()[0] - 1) * op.getDilations()[0] - op.getPads()[0])},
+                       {{last}, first * strides[1]}});
+  int64_t perLine = std::max<int64_t>(cacheLine / sizeof(float), k.vector.width);
+  k.when(equal(stretch.channel % perLine, 0), [&] {
+    for (int64_t pixel : llvm::seq(stretch.width))
+      prefetchLine(k, written + pixel * k.output().stride(last));
+    for (int64_t above : llvm::seq(std::min<int64_t>(strides[0], 2)))
+      for (int64_t column : llvm::seq(stretch.width * std::min<int64_t>(strides[1], 2)))
+        prefetchLine(k, read + (column * input.stride(last) - above * input.stride(2)));
+  });
+}
+
 template <typename Op>
 void Line<Op>::tile(Int first, int64_t width, bool nearEdge, bool mayOverhang) {
   State none;
   k.vector.each(0, shapeOf(op)[1], none, [&](Int channel, const Span &span) {
-    State results = compute({first, width, nearEdge, channel, span});
+    Stretch stretch{first, width, nearEdge, channel, span};
+    prefetchNextTile(stretch);
+    State results = compute(stretch);
     std::vector<Kernel::Piece> pieces;
     for (auto [pixel, result] : llvm::enumerate(results))
       pieces.push_back(

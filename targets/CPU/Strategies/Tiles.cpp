@@ -16,7 +16,10 @@ constexpr int64_t maxTileRows = 8;
 /// sums takes so many registers.
 static double stepCycles(const Product &product, TileShape tile, int64_t registers,
                          const Machine &machine) {
+  // No tile should be chosen for dividing a number that is only a guess.
   int64_t m = product.rows.typical();
+  if (!product.rows.isStatic() && m > maxTileRows)
+    m = std::max(m, Size::middling);
   int64_t n = llvm::divideCeilSigned(product.columns.typical(), machine.lanes);
   auto panel = [&](int64_t vectors) {
     int64_t whole = m / tile.rows;

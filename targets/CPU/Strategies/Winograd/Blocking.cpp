@@ -4,22 +4,44 @@
 
 namespace onnxc::cpu::winograd {
 
+Geometry::Geometry(graph::ConvOp op)
+    : window(asStatic(op.getWindow()).value_or(Axes())), dilations(op.getDilations()) {
+  int64_t rank = std::ssize(window);
+  auto tapsOf = [&](int64_t axis) {
+    return axis >= 0 && op.getStrides()[axis] == 1 ? window[axis] : 0;
+  };
+  for (int64_t axis : llvm::seq(rank))
+    if (tapsOf(axis) >= std::max<int64_t>(tapsOf(xAxis), 3))
+      xAxis = axis;
+  if (tapsOf(rank - 1) == 3 && tapsOf(rank - 2) == 3)
+    std::tie(yAxis, xAxis) = std::pair(rank - 2, rank - 1);
+  for (int64_t axis : llvm::seq(rank))
+    slotShape.push_back(isTransformed(axis) ? ceilDiv(window[axis], 3) : window[axis]);
+  slots = product(slotShape).constantTerm();
+}
+
 Blocking::Blocking(graph::ConvOp op, const WinogradVariant &variant,
                    const Machine &machine)
-    : m(variant.outputTile), side(m + 2), points(side * side),
+    : Geometry(op), m(variant.outputTile), side(m + 2), points(yAxis < 0 ? side : side * side),
+      mDown(yAxis < 0 ? 1 : m), sideDown(points / side),
       height(variant.rows), vectors(variant.vectors),
       width(vectors * machine.lanes), block(variant.patchesPerBlock()),
       channels(shapeOf(op.getFilter())[2].constantTerm()),
       results(shapeOf(op.getFilter())[1].constantTerm()),
       panels(llvm::divideCeilSigned(results, width)),
       pitch(llvm::divideCeilSigned(channels, machine.lanes) * machine.lanes),
-      inputsPerPoint(block * pitch + line),
+      inputsPerPoint(block * slots * pitch + line),
       productsPerPoint(block * width + line),
       inputsAt(llvm::divideCeilSigned(block, line) * line + line),
       productsAt(inputsAt + points * inputsPerPoint),
       floats(productsAt + points * productsPerPoint),
-      down(ceilDiv(shapeOf(op)[2], m)), across(ceilDiv(shapeOf(op)[3], m)),
-      patches(shapeOf(op)[0] * down * across) {}
+      grid{shapeOf(op)[0]} {
+  for (auto [axis, size] : llvm::enumerate(shapeOf(op).drop_front(2)))
+    grid.push_back(isTransformed(static_cast<int64_t>(axis))
+                       ? ceilDiv(size, m * dilations[axis]) * dilations[axis]
+                       : size);
+  patches = product(grid);
+}
 
 /// Arithmetic and waiting for weights overlap, though not perfectly.
 static double withWeights(double arithmetic, double waiting) {
@@ -34,7 +56,7 @@ double Blocking::cycles(const Machine &machine) const {
   int64_t count = std::max<int64_t>(patches.typical(), 1);
   double blocks = real(llvm::divideCeilSigned(count, block)),
          cache = real(machine.cacheBytes) * 0.75;
-  double weightBytes = real(points * channels * panels * width * sizeof(float)),
+  double weightBytes = real(points * slots * channels * panels * width * sizeof(float)),
          ownBytes = real(floats * sizeof(float));
   double waiting = weightBytes / fromMemory;
   if (weightBytes + ownBytes > cache)
@@ -42,10 +64,10 @@ double Blocking::cycles(const Machine &machine) const {
   double spilling = blocks * real(panels + 1) *
                     std::max(ownBytes - cache * 0.75, 0.0) / fromSharedCache;
   double products = real(llvm::divideCeilSigned(count, height) * points *
-                         panels * (channels + 4)) *
+                         panels * (slots * channels + 4)) *
                     stepCycles({height, vectors}, machine);
   double transforms =
-      5 * real(count * points * (pitch + panels * width)) / real(machine.lanes);
+      (yAxis < 0 ? 3 : 5) * real(count * points * (slots * pitch + panels * width)) / real(machine.lanes);
   return withWeights(products, waiting) + transforms + spilling;
 }
 

@@ -5,6 +5,9 @@
 // evaluated at as many points, where the convolution is one matrix product over
 // the channels for each point. Interpolating the products gives the patch.
 //
+// Other windows are transformed along one axis, or add more terms to those
+// products: see Geometry.
+//
 // A task takes a block of patches through all three steps for one panel of the
 // result's channels, so what lies between the steps never leaves the cache.
 //

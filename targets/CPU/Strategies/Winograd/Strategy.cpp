@@ -2,6 +2,8 @@
 // the algorithm.
 
 #include "dialects/Plan/Layout.h"
+#include "mlir/Dialect/Utils/IndexingUtils.h"
+#include "passes/Decompose.h"
 #include "targets/CPU/Strategies/Strategies.h"
 #include "targets/CPU/Strategies/Winograd/Kernel.h"
 #include "targets/CPU/Strategies/Winograd/Transforms.h"
@@ -19,6 +21,28 @@ static bool isPlainConstant(Value tensor) {
   return tensor.getDefiningOp<graph::ConstantOp>();
 }
 
+/// How much each tap of the window adds to the filter at each point, in each slot.
+static SmallVector<double> filterTransform(const Blocking &blocking) {
+  auto weights = filterWeights(blocking.m);
+  SmallVector<int64_t> tapStrides = computeSuffixProduct(blocking.window),
+      slotStrides = computeSuffixProduct(asStatic(blocking.slotShape).value_or(Axes()));
+  int64_t taps = computeProduct(blocking.window);
+  SmallVector<double> matrix(blocking.points * blocking.slots * taps);
+  for (int64_t point : llvm::seq(blocking.points))
+    for (int64_t tap : llvm::seq(taps)) {
+      SmallVector<int64_t> place = delinearize(tap, tapStrides);
+      double weight = 1;
+      for (auto [axis, own] : {std::pair(blocking.yAxis, point / blocking.side),
+                               {blocking.xAxis, point % blocking.side}})
+        if (axis >= 0) {
+          weight *= weights[own][place[axis] % 3];
+          place[axis] /= 3;
+        }
+      matrix[(point * blocking.slots + linearize(place, slotStrides)) * taps + tap] = weight;
+    }
+  return matrix;
+}
+
 namespace {
 
 class ConvWinograd : public CpuStrategy {
@@ -30,15 +54,13 @@ public:
   std::optional<std::string> whyUnsupported(Operation *anchor) const override {
     auto op = cast<ConvOp>(anchor);
     ArrayRef<Size> filter = shapeOf(op.getFilter());
-    if (op.getWindow() != ArrayRef<Size>{3, 3} || filter[0] != 1 ||
-        !llvm::all_of(
-            llvm::concat<const int64_t>(op.getStrides(), op.getDilations()),
-            [](int64_t step) { return step == 1; }))
-      return "it is not 3 x 3 with one group and steps of one";
     if (!isPlainConstant(op.getFilter()) || !asStatic(filter))
       return "the filter is not a constant in f32";
-    if (provedAtMost(filter[2], 7) || !provedAtMost(filter[2], 1 << 12))
-      return "it has too few channels, or too many";
+    if (filter[0] != 1 || Geometry(op).xAxis < 0)
+      return "it needs one group, and three taps along an axis with no stride";
+    if (provedAtMost(filter[2], 7) || !provedAtMost(product(op.getWindow()), 128) ||
+        !provedAtMost(filter[2] * Geometry(op).slots, 1 << 12))
+      return "it has too few channels, or too many channels or taps";
     return unlessF32(op);
   }
 
@@ -49,9 +71,10 @@ public:
     if (goal == Goal::Memory)
       return "its weights take more memory";
     auto op = cast<ConvOp>(anchor);
+    // Along one axis less is gained for weights that take twice the memory.
     double direct = directCycles(op, machine),
            own = fastestFirst(op).begin()->first;
-    if (own > 0.9 * direct)
+    if (own > (Geometry(op).yAxis < 0 ? 0.8 : 0.9) * direct)
       return formatv("it would take {0:P0} of the direct form's time",
                      own / direct);
     return std::nullopt;
@@ -96,16 +119,13 @@ public:
   }
 
   OperandLayout layoutOf(OpOperand &operand) const override {
+    int64_t rank = typeOf(operand.get()).getRank();
     if (operand.getOperandNumber() == 0)
-      return {plan::orderWithInnermost(4, 1)};
+      return {plan::orderWithInnermost(rank, 1)};
     Blocking blocking = blockingOf(operand.getOwner());
-    OperandLayout layout{{0, 3, 4, 2, 1}, blocking.width};
-    auto weights = filterWeights(blocking.m);
-    for (const auto &down : weights)
-      for (const auto &across : weights)
-        for (size_t tap = 0; tap < 9; ++tap)
-          layout.transform.push_back(down[tap / 3] * across[tap % 3]);
-    return layout;
+    return {.order = joined<int64_t>(0, axesBetween(3, rank), {2, 1}),
+            .panelWidth = blocking.width,
+            .transform = filterTransform(blocking)};
   }
 
   int64_t vectorAxis(Operation *) const override { return 1; }
@@ -126,7 +146,8 @@ private:
   std::multimap<double, WinogradVariant> fastestFirst(ConvOp op) const {
     constexpr int64_t maxRows = 14, maxPatchesPerBlock = 64;
     std::multimap<double, WinogradVariant> all;
-    for (int64_t outputTile : {2, 4})
+    // F(2, 3) has no guard against the pixels that a short segment should not see.
+    for (int64_t outputTile = Geometry(op).hasShortSegment() ? 4 : 2; outputTile <= 4; outputTile += 2)
       for (auto [rows, vectors] :
            tileShapes(machine, *chooseFloatMicrokernel(machine), maxRows))
         for (int64_t tiles = 1; tiles * rows <= maxPatchesPerBlock; ++tiles) {

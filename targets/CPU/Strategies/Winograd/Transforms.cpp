@@ -56,13 +56,14 @@ Samples recoverTaps(const Samples &p) {
           p.back()};
 }
 
-void transformSquare(int64_t side, Samples (*transform)(const Samples &),
+void transformPatch(int64_t rows, int64_t side, Samples (*transform)(const Samples &),
                      function_ref<Formula(int64_t y, int64_t x)> read,
                      function_ref<void(int64_t y, const Samples &)> write) {
   SmallVector<Samples> columns;
-  for (int64_t x = 0; x < side; ++x)
-    columns.push_back(transform(llvm::map_to_vector<6>(
-        llvm::seq(side), [&](int64_t y) { return read(y, x); })));
+  for (int64_t x = 0; x < side; ++x) {
+    Samples column = llvm::map_to_vector<6>(llvm::seq(rows), [&](int64_t y) { return read(y, x); });
+    columns.push_back(rows > 1 ? transform(column) : column);
+  }
   for (int64_t y = 0; y < std::ssize(columns.front()); ++y)
     write(y, transform(llvm::map_to_vector<6>(
                  columns, [&](const Samples &column) { return column[y]; })));

@@ -19,8 +19,8 @@ SmallVector<std::array<double, 3>> filterWeights(int64_t m);
 /// The three taps again, from the filter's values at the points.
 Samples recoverTaps(const Samples &p);
 
-/// Transforms a square along both axes.
-void transformSquare(int64_t side, Samples (*transform)(const Samples &),
+/// Transforms a square along both axes, or a single row along x.
+void transformPatch(int64_t rows, int64_t side, Samples (*transform)(const Samples &),
                      function_ref<Formula(int64_t y, int64_t x)> read,
                      function_ref<void(int64_t y, const Samples &)> write);
 
