@@ -12,7 +12,8 @@ static Expr plain(graph::Builder &b, MatMulOp op) {
   Expr lhs = b(op.getLhs()), rhs = b(op.getRhs());
   Type sums = op.getType().getElementType();
   // A product with a vector is a reduction, which has its lanes along K.
-  if (lhs.elementType() == sums && lhs.dim(-1) == rhs.dim(-2) && (rhs.dim(-1) == 1 || lhs.dim(-2) == 1))
+  if (lhs.elementType() == sums && lhs.dim(-1) == rhs.dim(-2) &&
+      (rhs.dim(-1) == 1 || lhs.dim(-2) == 1))
     return (lhs * rhs.transposeMatrices())
         .reduce(Combiner::Sum, lhs.rank() - 1)
         .reshape(shapeOf(op));
@@ -214,7 +215,9 @@ SmallVector<Value> decompose(graph::Builder &b, Operation *op) {
       .Case<MatMulOp, BlockMatMulOp, ConvOp, PoolOp, SoftmaxOp, PadOp,
             NormalizeOp, ActivateOp, FusedMatMulOp, RotaryOp>(
           [&](auto typed) { return Values{plain(b, typed)}; })
-      .Case([&](ConvTransposeOp conv) { return Values{convolveByPhases(b, conv)}; })
+      .Case([&](ConvTransposeOp conv) {
+        return Values{convolveByPhases(b, conv)};
+      })
       .Case(
           [&](AttentionOp attention) { return plain(b, Attention(attention)); })
       .Case([&](SkipNormalizeOp skip) {

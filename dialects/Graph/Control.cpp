@@ -161,7 +161,8 @@ Expr Builder::ifBelow(const Size &a, const Size &b, function_ref<Expr()> ifLess,
   if (Size holds = isBelow(a, b); holds.isStatic())
     return holds == 1 ? ifLess() : otherwise();
   Branch branches[2];
-  for (auto [branch, build] : llvm::zip(branches, std::array{ifLess, otherwise})) {
+  for (auto [branch, build] :
+       llvm::zip(branches, std::array{ifLess, otherwise})) {
     InsertionGuard guard(*this);
     createBlock(&branch.body);
     branch.results = {build()};

@@ -53,8 +53,9 @@ Type boolLike(Type type) {
 } // namespace onnxc::graph
 
 bool onnxc::loopsInside(graph::MapOp map) {
-  return llvm::any_of(map.getBody().front(),
-                      llvm::IsaPred<graph::FoldOp, graph::IterateOp, graph::FixpointOp>);
+  return llvm::any_of(
+      map.getBody().front(),
+      llvm::IsaPred<graph::FoldOp, graph::IterateOp, graph::FixpointOp>);
 }
 
 mlir::Type onnxc::innermostElement(Type type) {

@@ -91,8 +91,8 @@ std::optional<Size> symbolDefinedBy(Operation *op) {
 
 bool usesHeap(CallOp call) {
   return !llvm::is_contained<StringRef>(
-      {loadRoutine, rowsRoutine, "determinant", "draw", "positions_of_set", "sort", "suppress",
-       "enter_loop", "collect", "leave_loop"},
+      {loadRoutine, rowsRoutine, "determinant", "draw", "positions_of_set",
+       "sort", "suppress", "enter_loop", "collect", "leave_loop"},
       call.getRoutine());
 }
 

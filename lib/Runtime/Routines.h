@@ -56,7 +56,8 @@ onnxc_routine onnxc_routine_join;
 //===--- Selection.c ------------------------------------------------------===//
 
 // sort(keys[rows, n, width]) -> i64[rows, k]: the positions of the k least of
-// each row, in order. Keys are i32, i64 or strings; equal ones keep their order.
+// each row, in order. Keys are i32, i64 or strings; equal ones keep their
+// order.
 onnxc_routine onnxc_routine_sort;
 // suppress(corners[batch, n, 4], i32 keys[batch, classes, n], overlap) ->
 // picks[capacity, 3], count, scratch[n], f32 scratch[5, most per class]. The

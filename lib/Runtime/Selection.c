@@ -84,12 +84,15 @@ typedef struct packing {
 
 static const packing of_int32 = {INT32_MIN, 32};
 
-static inline uint64_t entry_of(packing packing, int64_t key, int64_t position) {
-  return ((uint64_t)key - (uint64_t)packing.least) << packing.shift | (uint64_t)position;
+static inline uint64_t entry_of(packing packing, int64_t key,
+                                int64_t position) {
+  return ((uint64_t)key - (uint64_t)packing.least) << packing.shift |
+         (uint64_t)position;
 }
 
 // False if the keys and their positions take more than 64 bits.
-static bool find_packing(const ordering *order, int64_t length, packing *found) {
+static bool find_packing(const ordering *order, int64_t length,
+                         packing *found) {
   if (order->width != 1 || order->type == ONNXC_STRING || length > UINT32_MAX)
     return false;
   *found = of_int32;
@@ -117,13 +120,14 @@ static inline bool has_key_below(const int32_t *keys, int32_t limit) {
 
 // Few blocks hold a key that is better than the worst one kept, so most are
 // passed over without touching the heap.
-static void select_entries(const ordering *order, packing packing, int64_t length,
-                           uint64_t *best, int64_t wanted) {
+static void select_entries(const ordering *order, packing packing,
+                           int64_t length, uint64_t *best, int64_t wanted) {
   for (int64_t i = 0; i < wanted && !stopped(order->context); ++i)
     best[i] = entry_of(packing, key_at(order, i), i);
   if (wanted < length)
     heapify_words(order->context, best, wanted);
-  for (int64_t from = wanted; from < length && !stopped(order->context); from += BLOCK) {
+  for (int64_t from = wanted; from < length && !stopped(order->context);
+       from += BLOCK) {
     int64_t to = length - from < BLOCK ? length : from + BLOCK;
     if (order->type == ONNXC_INT32 && to - from == BLOCK &&
         !has_key_below((const int32_t *)order->keys + from,
@@ -171,8 +175,10 @@ static inline float area_of(const float *box) {
   return (box[2] - box[0]) * (box[3] - box[1]);
 }
 
-static inline float common_length(float from, float to, float other_from, float other_to) {
-  return (to < other_to ? to : other_to) - (from > other_from ? from : other_from);
+static inline float common_length(float from, float to, float other_from,
+                                  float other_to) {
+  return (to < other_to ? to : other_to) -
+         (from > other_from ? from : other_from);
 }
 
 // The loop has no branch, so it tests a vector of boxes at a time.
@@ -182,7 +188,8 @@ static bool is_hidden(const float *box, const kept_boxes *kept, float overlap) {
   int32_t any = 0;
   for (int64_t k = 0; k < kept->count; ++k) {
     float height = common_length(box[0], box[2], rows[k], rows[2 * pitch + k]),
-          width = common_length(box[1], box[3], rows[pitch + k], rows[3 * pitch + k]);
+          width = common_length(box[1], box[3], rows[pitch + k],
+                                rows[3 * pitch + k]);
     float common = height * width,
           ratio = common / (area_of(box) + rows[4 * pitch + k] - common);
     any |= -((height <= 0 || width <= 0 ? 0 : ratio) > overlap);
@@ -192,13 +199,15 @@ static bool is_hidden(const float *box, const kept_boxes *kept, float overlap) {
 
 static void keep_box(const float *box, kept_boxes *kept) {
   for (int k = 0; k < 5; ++k)
-    kept->rows[k * kept->capacity + kept->count] = k < 4 ? box[k] : area_of(box);
+    kept->rows[k * kept->capacity + kept->count] =
+        k < 4 ? box[k] : area_of(box);
   ++kept->count;
 }
 
 // Returns their number.
-static int64_t gather_candidates(const onnxc_context *context, const int32_t *keys,
-                                 int64_t length, uint64_t *candidates) {
+static int64_t gather_candidates(const onnxc_context *context,
+                                 const int32_t *keys, int64_t length,
+                                 uint64_t *candidates) {
   int64_t count = 0;
   for (int64_t from = 0; from < length && !stopped(context); from += BLOCK) {
     int64_t to = length - from < BLOCK ? length : from + BLOCK;
@@ -220,14 +229,17 @@ void onnxc_routine_suppress(const routine_call *call) {
   uint64_t *candidates = t[5].data;
   for (int64_t row = 0;
        row < t[1].shape[0] * classes && !stopped(call->context); ++row) {
-    const float *corners = (const float *)t[0].data + row / classes * length * 4;
+    const float *corners =
+        (const float *)t[0].data + row / classes * length * 4;
     int64_t passing = gather_candidates(
-        call->context, (const int32_t *)t[1].data + row * length, length, candidates);
+        call->context, (const int32_t *)t[1].data + row * length, length,
+        candidates);
     sort_words(call->context, candidates, passing);
 
     kept_boxes kept = {t[6].data, t[6].shape[1], 0};
-    for (int64_t i = 0; i < passing && kept.count < kept.capacity &&
-                        !stopped(call->context); ++i) {
+    for (int64_t i = 0;
+         i < passing && kept.count < kept.capacity && !stopped(call->context);
+         ++i) {
       int64_t index = (uint32_t)candidates[i];
       if (is_hidden(corners + 4 * index, &kept, overlap))
         continue;
@@ -261,7 +273,8 @@ void onnxc_routine_positions_of_set(const routine_call *call) {
   int64_t *next = call->tensors[1].data, length = call->tensors[0].count,
           room = call->tensors[1].count, from = 0;
   for (; from + 64 <= length && !stopped(call->context); from += 64)
-    for (uint64_t bits = bits_of(bools + from); bits && room > 0; bits &= bits - 1, --room)
+    for (uint64_t bits = bits_of(bools + from); bits && room > 0;
+         bits &= bits - 1, --room)
       *next++ = from + __builtin_ctzll(bits);
   for (; from < length && room > 0 && !stopped(call->context); ++from)
     if (bools[from]) {

@@ -11,12 +11,14 @@ void sift_word(uint64_t *heap, int64_t count, int64_t at, uint64_t word) {
   heap[at] = word;
 }
 
-void heapify_words(const onnxc_context *context, uint64_t *words, int64_t count) {
+void heapify_words(const onnxc_context *context, uint64_t *words,
+                   int64_t count) {
   for (int64_t at = count / 2 - 1; at >= 0 && !stopped(context); --at)
     sift_word(words, count, at, words[at]);
 }
 
-static void heapsort_words(const onnxc_context *context, uint64_t *words, int64_t count) {
+static void heapsort_words(const onnxc_context *context, uint64_t *words,
+                           int64_t count) {
   heapify_words(context, words, count);
   for (int64_t last = count - 1; last > 0 && !stopped(context); --last) {
     uint64_t moved = words[last];
@@ -33,7 +35,8 @@ static inline void put_in_order(uint64_t *a, uint64_t *b) {
 
 // Lomuto's partition, with no branch on the data, around the median of three
 // words. Returns where that ends up.
-static int64_t partition(const onnxc_context *context, uint64_t *words, int64_t count) {
+static int64_t partition(const onnxc_context *context, uint64_t *words,
+                         int64_t count) {
   uint64_t *last = words + count - 1;
   put_in_order(words, last);
   put_in_order(last, words + count / 2);
@@ -52,7 +55,8 @@ static int64_t partition(const onnxc_context *context, uint64_t *words, int64_t 
 }
 
 // Quicksort. Heapsort takes over from it after too many uneven partitions.
-static void introsort(const onnxc_context *context, uint64_t *words, int64_t count, int depth) {
+static void introsort(const onnxc_context *context, uint64_t *words,
+                      int64_t count, int depth) {
   enum { FEW = 10 };
   while (count > FEW) {
     if (depth-- == 0 || stopped(context)) {

@@ -403,10 +403,12 @@ static int64_t typicalValue(const Atom &atom) {
   if (atom.kind == Atom::Kind::Symbol)
     return static_cast<int64_t>(
         std::clamp<double>(Size::middling, atom.bounds.lo, atom.bounds.hi));
-  int64_t value = apply(atom.kind, atom.lhs.typical(), atom.rhs.typical()).constantTerm();
+  int64_t value =
+      apply(atom.kind, atom.lhs.typical(), atom.rhs.typical()).constantTerm();
   if (atom.kind != Atom::Kind::FloorDiv || !atom.rhs.isStatic() || value < -1)
     return value;
-  return std::max(value, static_cast<int64_t>(std::clamp(atom.bounds.hi, -1.0, leastQuotient)));
+  return std::max(value, static_cast<int64_t>(
+                             std::clamp(atom.bounds.hi, -1.0, leastQuotient)));
 }
 
 int64_t Size::typical() const {

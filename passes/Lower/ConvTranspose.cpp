@@ -58,10 +58,12 @@ Transposed::Transposed(Node &n)
 Expr Transposed::asOp() const {
   Axes order = axesBetween(0, rank + 3);
   std::swap(order[1], order[2]);
-  Expr filter = w.reshape(joined<Size>({groups, perGroup}, w.shape().drop_front()))
-                    .transpose(order);
-  return n.b.make<graph::ConvTransposeOp>(TensorType::get(shape, x.elementType()),
-                                          x, filter, strides, dilations, before);
+  Expr filter =
+      w.reshape(joined<Size>({groups, perGroup}, w.shape().drop_front()))
+          .transpose(order);
+  return n.b.make<graph::ConvTransposeOp>(
+      TensorType::get(shape, x.elementType()), x, filter, strides, dilations,
+      before);
 }
 
 /// Each element sums the taps that a convolution of the same attributes would

@@ -6,7 +6,8 @@ namespace onnxc::lower {
 
 //===--- Applying a rule --------------------------------------------------===//
 
-Expr sumOver(graph::Builder &b, const Size &count, function_ref<Expr(Expr)> term) {
+Expr sumOver(graph::Builder &b, const Size &count,
+             function_ref<Expr(Expr)> term) {
   constexpr int64_t mostWrittenOut = 5;
   int64_t known = count.asStatic().value_or(0);
   if (known < 1 || known > mostWrittenOut)

@@ -189,7 +189,8 @@ Expr storedTensor(graph::Builder &b, Strings &strings, Attribute value);
 Expr alongChannels(Expr values, int64_t rank);
 /// In the body of a map: the sum of `term(i)` for all `i` below `count`. A few
 /// terms are written out, so that what they share with a row leaves its loop.
-Expr sumOver(graph::Builder &b, const Size &count, function_ref<Expr(Expr)> term);
+Expr sumOver(graph::Builder &b, const Size &count,
+             function_ref<Expr(Expr)> term);
 /// In f32, if it is a narrow float. It may be null.
 Expr widened(Expr x);
 

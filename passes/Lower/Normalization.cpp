@@ -73,8 +73,7 @@ static Expr normalizeGroups(Node &n, Expr x, Expr scale, Expr bias) {
   Expr deviation = spread(mean) - x;
   Expr variance = max(meanOf(deviation * deviation) - residual * residual, 0);
   Expr gain = scale / sqrt(variance + n.real("epsilon"));
-  return (x - spread(mean)) * spread(gain) +
-         spread(bias - residual * gain);
+  return (x - spread(mean)) * spread(gain) + spread(bias - residual * gain);
 }
 
 static Results lowerInstanceNormalization(Node &n) {
@@ -89,9 +88,11 @@ static Results lowerInstanceNormalization(Node &n) {
       x = image;
   }
   auto perGroup = [&](Expr values) {
-    return alongChannels(values.cast(x.elementType()), 3).broadcastTo({n[0].dim(1), 1});
+    return alongChannels(values.cast(x.elementType()), 3)
+        .broadcastTo({n[0].dim(1), 1});
   };
-  return normalizeGroups(n, x, perGroup(n[1]), perGroup(n[2])).reshape(n[0].shape());
+  return normalizeGroups(n, x, perGroup(n[1]), perGroup(n[2]))
+      .reshape(n[0].shape());
 }
 
 static Results lowerGroupNormalization(Node &n) {
@@ -186,7 +187,8 @@ static Results lowerLRN(Node &n) {
 static constexpr Rule normalizationRules[] = {
     {"BatchNormalization", "epsilon momentum training_mode",
      lowerBatchNormalization, "Training mode only from opset 14"},
-    {"GroupNormalization", "epsilon num_groups stash_type", lowerGroupNormalization},
+    {"GroupNormalization", "epsilon num_groups stash_type",
+     lowerGroupNormalization},
     {"ImageScaler", "bias scale", lowerImageScaler},
     {"InstanceNormalization", "epsilon", lowerInstanceNormalization},
     {"LRN", "alpha beta bias size", lowerLRN},

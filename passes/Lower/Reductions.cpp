@@ -78,7 +78,8 @@ static Results lowerGlobalPool(Node &n) {
 
 /// The index along `axis` of each element of `x`, as an i32 if that holds it.
 static Expr positions(Node &n, Expr x, int64_t axis) {
-  Type type = n.b.getIntegerType(provedAtMost(x.dim(axis), INT32_MAX) ? 32 : 64);
+  Type type =
+      n.b.getIntegerType(provedAtMost(x.dim(axis), INT32_MAX) ? 32 : 64);
   return n.b.map(x.shape(), [&](Indices i) { return i[axis].cast(type); });
 }
 

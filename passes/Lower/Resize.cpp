@@ -177,12 +177,14 @@ static std::optional<int64_t> repeatsOf(Node &n, const ResizedAxis &a) {
   constexpr int64_t most = 32;
   StringRef mode = n.string("coordinate_transformation_mode"),
             rounding = n.string("nearest_mode");
-  if (rounding == "floor" ? mode != "asymmetric" && mode != "tf_half_pixel_for_nn"
-                          : rounding == "ceil" || !mode.ends_with("half_pixel"))
+  if (rounding == "floor"
+          ? mode != "asymmetric" && mode != "tf_half_pixel_for_nn"
+          : rounding == "ceil" || !mode.ends_with("half_pixel"))
     return std::nullopt;
   for (int64_t count = 2; count <= most; ++count)
     if (a.to == a.from * count &&
-        (!a.scale || graph::evaluateAt(a.scale, 0) == graph::Number(static_cast<double>(count))))
+        (!a.scale || graph::evaluateAt(a.scale, 0) ==
+                         graph::Number(static_cast<double>(count))))
       return count;
   return std::nullopt;
 }
@@ -192,19 +194,24 @@ static Expr pickNearest(Node &n, Expr x, ArrayRef<ResizedAxis> axes) {
   SmallVector<Expr> tables;
   for (const ResizedAxis &a : axes) {
     shape[a.axis] = a.to;
-    tables.push_back(repeatsOf(n, a) ? Expr()
-                     : clampedIndices(n, a, nearestTo(sourcesOf(n, a), n.string("nearest_mode"))));
+    tables.push_back(
+        repeatsOf(n, a)
+            ? Expr()
+            : clampedIndices(
+                  n, a, nearestTo(sourcesOf(n, a), n.string("nearest_mode"))));
   }
   return n.b.map(shape, [&](Indices i) {
     SmallVector<Expr> at(i);
     for (auto [a, table] : llvm::zip(axes, tables))
-      at[a.axis] = table ? table.read(i[a.axis]) : i[a.axis] / repeatsOf(n, a).value_or(1);
+      at[a.axis] = table ? table.read(i[a.axis])
+                         : i[a.axis] / repeatsOf(n, a).value_or(1);
     return x.read(at);
   });
 }
 
 /// The weights of the taps at these positions, which are `[taps, a.to]`.
-static Expr weightsOf(Node &n, const ResizedAxis &a, Expr positions, Expr sources) {
+static Expr weightsOf(Node &n, const ResizedAxis &a, Expr positions,
+                      Expr sources) {
   Expr distances = abs(positions - sources);
   if (n.integer("antialias"))
     distances = distances * min(scaleOf(n, a), 1);
@@ -220,7 +227,8 @@ static Expr weightsOf(Node &n, const ResizedAxis &a, Expr positions, Expr source
 static Expr interpolateAlong(Node &n, Expr x, const ResizedAxis &a) {
   Size reach = reachOf(n, a);
   Expr sources = sourcesOf(n, a);
-  Expr positions = floor(sources) +
+  Expr positions =
+      floor(sources) +
       (n.b.iota(2 * reach) - (reach - 1)).cast(n.b.getF32Type()).unsqueeze(1);
   Expr indices = clampedIndices(n, a, positions),
        weights = weightsOf(n, a, positions, sources).cast(x.elementType());

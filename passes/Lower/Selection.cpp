@@ -18,8 +18,10 @@ static Expr place(graph::Builder &b, const Size &length, Expr positions,
 }
 
 Expr positionsOfSet(graph::Builder &b, Expr mask) {
-  Type counter = b.getIntegerType(provedAtMost(mask.dim(0), INT32_MAX) ? 32 : 64);
-  Size count = b.countOf(mask.cast(counter).reduce(Combiner::Sum, 0), mask.dim(0));
+  Type counter =
+      b.getIntegerType(provedAtMost(mask.dim(0), INT32_MAX) ? 32 : 64);
+  Size count =
+      b.countOf(mask.cast(counter).reduce(Combiner::Sum, 0), mask.dim(0));
   return b.call(Purity::Operands, "positions_of_set", mask,
                 TensorType::get(count, b.getI64Type()))[0];
 }
@@ -143,7 +145,8 @@ static Results lowerNonMaxSuppression(Node &n) {
       b.call(Purity::Operands, "suppress",
              {b.concat({min(p, q), max(p, q)}, 2), keys, overlap},
              {TensorType::get({capacity, 3}, index), TensorType::get({}, index),
-              TensorType::get(length, index), TensorType::get({5, most}, b.getF32Type())});
+              TensorType::get(length, index),
+              TensorType::get({5, most}, b.getF32Type())});
   return results[0].slice(0, 0, b.countOf(results[1], capacity));
 }
 

@@ -9,15 +9,16 @@ static Expr mirrorSpectrum(graph::Builder &b, Expr half, const Size &length) {
   return b.map({2, length, half.dim(2)}, [&](Indices i) {
     Expr isMirrored = i[1] * 2 > length,
          j = select(isMirrored, length - i[1], i[1]);
-    Expr value = half.read({i[0], j, i[2]}, (j < half.dim(1)) & (i[0] < half.dim(0)));
+    Expr value =
+        half.read({i[0], j, i[2]}, (j < half.dim(1)) & (i[0] < half.dim(0)));
     return select(isMirrored & equal(i[0], 1), -value, value);
   });
 }
 
 /// Transforms axis 1 of `[outer, samples, inner, 1 or 2]`, cut or padded to
 /// `length`.
-static Expr transformSamples(Node &n, Expr x, const Size &length, bool isInverse,
-                             bool isOneSided) {
+static Expr transformSamples(Node &n, Expr x, const Size &length,
+                             bool isInverse, bool isOneSided) {
   graph::Builder &b = n.b;
   Size outer = x.dim(0), inner = x.dim(2), batch = outer * inner;
   b.require(1, Relation::AtMost, length, "its length cannot be {1}");
@@ -26,7 +27,8 @@ static Expr transformSamples(Node &n, Expr x, const Size &length, bool isInverse
   Expr signal = x.transpose({3, 1, 0, 2}).reshape({x.dim(3), x.dim(1), batch});
   if (isInverse && isOneSided)
     signal = mirrorSpectrum(b, signal, length);
-  else if (Shape shape{x.dim(3) == 1 ? 1 : 2, length, batch}; shape != signal.shape())
+  else if (Shape shape{x.dim(3) == 1 ? 1 : 2, length, batch};
+           shape != signal.shape())
     signal = b.pad(signal, Shape(3, 0), shape);
 
   Size bins = isOneSided && !isInverse ? floorDiv(length, 2) + 1 : length;
@@ -49,8 +51,8 @@ static Results lowerDFT(Node &n) {
   Size length = n[1]                      ? n.b.asShape(n.size(1))[0]
                 : isInverse && isOneSided ? 2 * (around[1] - 1)
                                           : around[1];
-  Expr y = transformSamples(n, x.reshape(joined<Size>(around, x.dim(-1))), length,
-                   isInverse, isOneSided);
+  Expr y = transformSamples(n, x.reshape(joined<Size>(around, x.dim(-1))),
+                            length, isInverse, isOneSided);
   for (auto [k, size] : llvm::enumerate(shape))
     size = valueForAxis(n.b, axis, y.dim(1), static_cast<int64_t>(k), size);
   return y.reshape(joined<Size>(shape, y.dim(3)));
@@ -75,8 +77,9 @@ static Results lowerSTFT(Node &n) {
     Expr sample = x.read({i[0], i[1] * step + i[2], i[3]});
     return window ? sample * window.read(i[2]) : sample;
   });
-  Expr y = transformSamples(n, frames.reshape({x.dim(0) * count, length, 1, x.dim(2)}),
-                   length, /*isInverse=*/false, n.integer("onesided") != 0);
+  Expr y = transformSamples(
+      n, frames.reshape({x.dim(0) * count, length, 1, x.dim(2)}), length,
+      /*isInverse=*/false, n.integer("onesided") != 0);
   return y.reshape({x.dim(0), count, y.dim(1), 2});
 }
 

@@ -162,7 +162,9 @@ static Results lowerAveragePool(Node &n) {
     Size end = countsPads ? size + w.after[k] : size;
     Expr counts = n.number(sums.elementType(), w.window[k]);
     if ((!countsPads && w.before[k] != 0) ||
-        !provedAtMost((w.counts[k] - 1) * w.strides[k] + (w.window[k] - 1) * step + 1 - w.before[k], end)) {
+        !provedAtMost((w.counts[k] - 1) * w.strides[k] +
+                          (w.window[k] - 1) * step + 1 - w.before[k],
+                      end)) {
       Expr starts = n.b.iota(w.counts[k]) * w.strides[k] - w.before[k];
       auto tapsBelow = [&, k = k](const Size &limit) {
         return min((max(limit - starts, 0) + (step - 1)) / step, w.window[k]);

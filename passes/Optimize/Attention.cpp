@@ -22,20 +22,24 @@ static Value underNaNGuard(Value value) {
 static bool regroupsHeads(Operation *op) {
   if (!isa_and_nonnull<ReshapeOp, BroadcastOp>(op))
     return false;
-  ArrayRef<Size> from = shapeOf(op->getOperand(0)), to = shapeOf(op->getResult(0));
-  return from.size() > 2 && to.size() > 2 && from.take_back(2) == to.take_back(2);
+  ArrayRef<Size> from = shapeOf(op->getOperand(0)),
+                 to = shapeOf(op->getResult(0));
+  return from.size() > 2 && to.size() > 2 &&
+         from.take_back(2) == to.take_back(2);
 }
 
 /// Follows such views up from a value, and adds their results to `chain`.
 static Value aboveRegrouping(Value value, SmallVectorImpl<Value> &chain) {
-  for (; regroupsHeads(value.getDefiningOp()); value = value.getDefiningOp()->getOperand(0))
+  for (; regroupsHeads(value.getDefiningOp());
+       value = value.getDefiningOp()->getOperand(0))
     chain.push_back(value);
   return value;
 }
 
 /// Finds the product that scores are made from by scales, a soft cap, masks and
 /// biases, in any order. `chain` gets the values from the scores to that.
-static bool traceScores(Value scores, SmallVectorImpl<Value> &chain, int biases = 0) {
+static bool traceScores(Value scores, SmallVectorImpl<Value> &chain,
+                        int biases = 0) {
   constexpr size_t maxChain = 16;
   constexpr int maxBiases = 3;
   Operation *op = scores.getDefiningOp();
@@ -46,7 +50,8 @@ static bool traceScores(Value scores, SmallVectorImpl<Value> &chain, int biases 
     sources = {scaling->first};
   else if (isa<TanhOp, BroadcastOp>(op) || regroupsHeads(op))
     sources = {op->getOperand(0)};
-  else if (auto choice = dyn_cast<SelectOp>(op); choice && realLiteral(choice.getLhs()))
+  else if (auto choice = dyn_cast<SelectOp>(op);
+           choice && realLiteral(choice.getLhs()))
     sources = {choice.getRhs()};
   else if (choice && realLiteral(choice.getRhs()))
     sources = {choice.getLhs()};
@@ -68,7 +73,8 @@ static bool fitsAttention(ArrayRef<Value> chain) {
   bool isCapped = false, isMasked = false, isBiased = false;
   for (Value value : llvm::reverse(chain)) {
     Operation *op = value.getDefiningOp();
-    if (isa<TanhOp>(op) && (std::exchange(isCapped, true) || isMasked || isBiased))
+    if (isa<TanhOp>(op) &&
+        (std::exchange(isCapped, true) || isMasked || isBiased))
       return false;
     if (isa<SelectOp>(op) && std::exchange(isMasked, true))
       return false;
@@ -77,8 +83,8 @@ static bool fitsAttention(ArrayRef<Value> chain) {
   return true;
 }
 
-/// Makes `a` compute `result`, given that it computes `source` so far. Masks and
-/// biases are combined before they are broadcast.
+/// Makes `a` compute `result`, given that it computes `source` so far. Masks
+/// and biases are combined before they are broadcast.
 static void absorbStep(Rewriter &r, Attention &a, Value source, Value result) {
   Operation *op = result.getDefiningOp();
   ArrayRef<Size> shape = shapeOf(result);
@@ -95,7 +101,8 @@ static void absorbStep(Rewriter &r, Attention &a, Value source, Value result) {
     Expr keep = small(choice.getCondition());
     keep = fillsFirst ? logicalNot(keep) : keep;
     a.keep = keep.broadcastTo(shape);
-    a.fill = realLiteral(fillsFirst ? choice.getLhs() : choice.getRhs()).value_or(0);
+    a.fill =
+        realLiteral(fillsFirst ? choice.getLhs() : choice.getRhs()).value_or(0);
     if (a.bias)
       a.bias = select(keep, small(a.bias), 0).broadcastTo(shape);
   } else if (isa<AddOp>(op)) {
@@ -110,7 +117,8 @@ static void absorbStep(Rewriter &r, Attention &a, Value source, Value result) {
         own.back() = shapeOf(a.query).back();
       else if (operand == &a.key)
         llvm::copy(shapeOf(a.key).take_back(2), own.end() - 2);
-      *operand = isa<ReshapeOp>(op) ? r(*operand).reshape(own) : r(*operand).broadcastTo(own);
+      *operand = isa<ReshapeOp>(op) ? r(*operand).reshape(own)
+                                    : r(*operand).broadcastTo(own);
     }
   }
 }
@@ -154,7 +162,8 @@ static Value withBatch(Rewriter &r, MatMulOp op) {
 static bool fuseAttention(Rewriter &r, MatMulOp mix) {
   Attention a;
   SmallVector<Value> after, chain;
-  Value weights = aboveRegrouping(mix.getLhs(), after), guarded = underNaNGuard(weights);
+  Value weights = aboveRegrouping(mix.getLhs(), after),
+        guarded = underNaNGuard(weights);
   a.zeroesNaN = static_cast<bool>(guarded);
   auto softmax = (guarded ? guarded : weights).getDefiningOp<SoftmaxOp>();
   if (!softmax || softmax.getLog())
@@ -172,7 +181,8 @@ static bool fuseAttention(Rewriter &r, MatMulOp mix) {
   if (shapeOf(product).back() != r(mix.getRhs()).dim(-2))
     return r.refuse("the numbers of keys and of values are not proved equal");
   chain.insert(chain.begin(), after.begin(), after.end());
-  if (!weights.hasOneUse() || !llvm::all_of(chain, std::mem_fn(&Value::hasOneUse)) ||
+  if (!weights.hasOneUse() ||
+      !llvm::all_of(chain, std::mem_fn(&Value::hasOneUse)) ||
       (guarded && !llvm::hasNItems(guarded.getUses(), 3)))
     return r.refuse("the scores or the weights have another user");
   Type type = mix.getType().getElementType();
@@ -181,9 +191,8 @@ static bool fuseAttention(Rewriter &r, MatMulOp mix) {
                     ElementType::find(type)->name);
 
   a.query = withoutScaling(product.getLhs(), a.scale);
-  a.key = withoutScaling(
-      r(withoutScaling(keys, a.scale)).transposeMatrices(),
-      a.scale);
+  a.key = withoutScaling(r(withoutScaling(keys, a.scale)).transposeMatrices(),
+                         a.scale);
   for (size_t step = chain.size() - 1; step > 0; --step)
     absorbStep(r, a, chain[step], chain[step - 1]);
   // A broadcast along the keys is idle, as the values must be as many.

@@ -88,19 +88,24 @@ static std::optional<Axes> orderWantedInstead(Value result,
   return std::nullopt;
 }
 
-/// The order to copy a reshape's input into. If it can, that keeps the innermost
-/// axis among the innermost, as a shuffle of channels that are last wants.
+/// The order to copy a reshape's input into. If it can, that keeps the
+/// innermost axis among the innermost, as a shuffle of channels that are last
+/// wants.
 static Axes orderToReshape(graph::ReshapeOp reshape) {
   Value input = reshape.getInput();
   Axes rowMajor = rowMajorOrder(input);
   int64_t rank = std::ssize(rowMajor),
-          axis = innermostOf(plan::orderOf(plan::layoutOf(input).strides), shapeOf(input));
-  if (axis < 0 || llvm::any_of(reshape->getUsers(), llvm::IsaPred<func::ReturnOp, graph::CallOp>))
+          axis = innermostOf(plan::orderOf(plan::layoutOf(input).strides),
+                             shapeOf(input));
+  if (axis < 0 || llvm::any_of(reshape->getUsers(),
+                               llvm::IsaPred<func::ReturnOp, graph::CallOp>))
     return rowMajor;
   for (int64_t count = 1; count < rank; ++count)
-    for (int64_t first = std::max<int64_t>(axis + 1 - count, 0); first <= std::min(axis, rank - count); ++first) {
+    for (int64_t first = std::max<int64_t>(axis + 1 - count, 0);
+         first <= std::min(axis, rank - count); ++first) {
       Axes order = rowMajor;
-      std::rotate(order.begin() + first, order.begin() + first + count, order.end());
+      std::rotate(order.begin() + first, order.begin() + first + count,
+                  order.end());
       if (Strided::dense(input, order).through(reshape))
         return order;
     }
@@ -198,7 +203,8 @@ private:
     int64_t axis = strategy->vectorAxis(anchor);
     Value first;
     if (axis == Strategy::likeInput)
-      first = group.getInputs()[cast<BlockArgument>(anchor->getOperand(0)).getArgNumber()];
+      first = group.getInputs()[cast<BlockArgument>(anchor->getOperand(0))
+                                    .getArgNumber()];
     setOrder(group,
              first ? inheritedOrder(first, group)
                    : plan::orderWithInnermost(group.getType().getRank(), axis),
@@ -214,7 +220,8 @@ private:
       copy(group->getOpOperand(position), order);
     if (better->vectorAxis != axis)
       setOrder(group,
-               plan::orderWithInnermost(group.getType().getRank(), better->vectorAxis),
+               plan::orderWithInnermost(group.getType().getRank(),
+                                        better->vectorAxis),
                /*pinned=*/true);
   }
 

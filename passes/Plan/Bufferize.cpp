@@ -215,7 +215,7 @@ void Bufferizer::visitLoop(graph::LoopOp op) {
   if (flag)
     launchCopy(given.back(), prepare(flag));
   for (size_t k : copied)
-      launchCopy(given[k], prepare(op.getResult(k)));
+    launchCopy(given[k], prepare(op.getResult(k)));
   collectGarbage(loop, op.getOutputs());
 }
 

@@ -20,15 +20,19 @@ bool isUsedInPlace(Value argument) {
 
 bool canCarryInPlace(graph::LoopOp loop, unsigned position) {
   Block &body = loop.getBody().front();
-  Value old = body.getArgument(position), next = body.getTerminator()->getOperand(position);
+  Value old = body.getArgument(position),
+        next = body.getTerminator()->getOperand(position);
   auto writer = next.getDefiningOp<plan::GroupOp>();
-  if (!writer || writer->getBlock() != &body || next.getType() != old.getType() ||
+  if (!writer || writer->getBlock() != &body ||
+      next.getType() != old.getType() ||
       next.getType() != loop.getResult(position).getType() ||
       dependsOnData(shapeOf(next)) || !plan::layoutOf(next).isRowMajor(next) ||
-      plan::storedTypeOf(writer) || plan::deviceOf(writer) != plan::deviceOf(loop))
+      plan::storedTypeOf(writer) ||
+      plan::deviceOf(writer) != plan::deviceOf(loop))
     return false;
   // A value has one buffer.
-  if (llvm::is_contained(body.getTerminator()->getOperands().take_front(position), next))
+  if (llvm::is_contained(
+          body.getTerminator()->getOperands().take_front(position), next))
     return false;
 
   SmallVector<Value> views{old};
@@ -38,7 +42,8 @@ bool canCarryInPlace(graph::LoopOp loop, unsigned position) {
       if (belongsTo<graph::View>(use.getOwner()))
         views.push_back(use.getOwner()->getResult(0));
       else if (user == writer ? use.get() != old ||
-                                    !isUsedInPlace(writer.getBody().getArgument(use.getOperandNumber()))
+                                    !isUsedInPlace(writer.getBody().getArgument(
+                                        use.getOperandNumber()))
                               : writer->isBeforeInBlock(user))
         return false;
     }

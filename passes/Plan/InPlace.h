@@ -7,7 +7,8 @@
 namespace onnxc {
 
 /// Whether each element of a kernel's argument matters only to the result's
-/// element at the same position, which the kernel stores after it has read that.
+/// element at the same position, which the kernel stores after it has read
+/// that.
 bool isUsedInPlace(Value argument);
 
 /// Whether the kernel that computes the next value of what a loop carries can

@@ -67,11 +67,14 @@ void ReadsAlong::visitRead(ReadOp read, double trips) {
     return;
   Value input = group.getInputs()[argument.getArgNumber()];
   Shape strides = plan::layoutOf(input).strides;
-  Axes moving = llvm::filter_to_vector(axesBetween(0, std::ssize(strides)), [&](int64_t axis) {
-    return strides[axis] != 0 && motions.lookup(read.getIndices()[axis]) != Motion::None;
-  });
-  bool isSteady = moving.size() == 1 &&
-                  motions.lookup(read.getIndices()[moving[0]]) == Motion::Steady;
+  Axes moving = llvm::filter_to_vector(
+      axesBetween(0, std::ssize(strides)), [&](int64_t axis) {
+        return strides[axis] != 0 &&
+               motions.lookup(read.getIndices()[axis]) != Motion::None;
+      });
+  bool isSteady =
+      moving.size() == 1 &&
+      motions.lookup(read.getIndices()[moving[0]]) == Motion::Steady;
   if (moving.empty() || (isSteady && strides[moving[0]] == 1))
     return;
   gathers += trips;
@@ -91,11 +94,14 @@ void ReadsAlong::visitRead(ReadOp read, double trips) {
 /// gain must be clear.
 std::optional<MapLayout> findMapLayout(plan::GroupOp group, int64_t axis) {
   constexpr double leastElements = 1 << 12, leastLength = 8, margin = 1;
-  auto maps = llvm::filter_to_vector(group.getBody().getOps<MapOp>(),
-                                     [](MapOp map) { return !map.getInputs().empty(); });
+  auto maps =
+      llvm::filter_to_vector(group.getBody().getOps<MapOp>(), [](MapOp map) {
+        return !map.getInputs().empty();
+      });
   ArrayRef<Size> shape = shapeOf(group);
   double elements = typicalCount(shape);
-  if (axis < 0 || maps.size() != 1 || shapeOf(maps[0]) != shape || elements < leastElements)
+  if (axis < 0 || maps.size() != 1 || shapeOf(maps[0]) != shape ||
+      elements < leastElements)
     return std::nullopt;
 
   double least = ReadsAlong(group, maps[0], axis).gathers - margin;
@@ -104,7 +110,8 @@ std::optional<MapLayout> findMapLayout(plan::GroupOp group, int64_t axis) {
     if (least <= 0 || typicalCount(shape[other]) < leastLength)
       continue;
     ReadsAlong reads(group, maps[0], other);
-    double cost = reads.gathersAfterCopies + reads.copied / elements + (other == axis ? 0 : 1);
+    double cost = reads.gathersAfterCopies + reads.copied / elements +
+                  (other == axis ? 0 : 1);
     if (cost < least) {
       least = cost;
       best = reads.layout;

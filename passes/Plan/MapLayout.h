@@ -17,8 +17,8 @@ struct MapLayout {
   std::map<unsigned, Axes> copies;
 };
 
-/// Nothing unless the group has a map, and is faster in another layout than with
-/// its inputs as they are and its vectors along `axis`.
+/// Nothing unless the group has a map, and is faster in another layout than
+/// with its inputs as they are and its vectors along `axis`.
 std::optional<MapLayout> findMapLayout(plan::GroupOp group, int64_t axis);
 
 } // namespace onnxc

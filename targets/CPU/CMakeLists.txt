@@ -29,6 +29,7 @@ onnxc_layer(onnxcCPU USES onnxcTargetCommon SOURCES
   Strategies/Loops/Squares.cpp
   Strategies/MatMul.cpp
   Strategies/PlanarPool.cpp
+  Strategies/Prefetch.cpp
   Strategies/Rows.cpp
   Strategies/Serial.cpp
   Strategies/Strategies.cpp

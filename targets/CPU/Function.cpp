@@ -79,7 +79,8 @@ Value Function::text(StringRef content) {
 
 Ptr Function::zeros(int64_t count, Type element) {
   std::string bytes(llvm::PowerOf2Ceil(count + 1) * byteWidth(element), 0);
-  return pointer(LLVM::AddressOfOp::create(*this, module.constant(bytes)), element);
+  return pointer(LLVM::AddressOfOp::create(*this, module.constant(bytes)),
+                 element);
 }
 
 } // namespace onnxc::cpu

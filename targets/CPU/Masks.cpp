@@ -101,8 +101,8 @@ static std::optional<unsigned> leadingLanes(llvm::Value *mask) {
   unsigned count = 0;
   for (unsigned lane : llvm::seq(
            cast<llvm::FixedVectorType>(mask->getType())->getNumElements())) {
-    auto *bit =
-        dyn_cast_or_null<llvm::ConstantInt>(constant->getAggregateElement(lane));
+    auto *bit = dyn_cast_or_null<llvm::ConstantInt>(
+        constant->getAggregateElement(lane));
     if (!bit || (bit->isOne() && count++ != lane))
       return std::nullopt;
   }

@@ -75,9 +75,9 @@ Formula exponential(Formula x) {
          powerOfTwo(k - half);
 }
 
-/// 2^(t + bias) for t from -127 - bias to zero, to 1e-7 by a minimax fit. At the
-/// lower end it is zero. Adding `shift` rounds t to an integer, and leaves the exponent of
-/// the result in the low mantissa bits.
+/// 2^(t + bias) for t from -127 - bias to zero, to 1e-7 by a minimax fit. At
+/// the lower end it is zero. Adding `shift` rounds t to an integer, and leaves
+/// the exponent of the result in the low mantissa bits.
 static Formula exp2OfNegative(Formula t, int bias = 0) {
   double shift = 0x1.8p23 + 127 + bias;
   Formula rounded = t + shift;
@@ -124,8 +124,8 @@ Formula swish(Formula x) {
 }
 
 /// The polynomial is a minimax fit to the logarithm of the normal
-/// distribution's tail, which it gives to 2e-8. Where that is negligible it keeps
-/// falling, and reaches -127 at `end`.
+/// distribution's tail, which it gives to 2e-8. Where that is negligible it
+/// keeps falling, and reaches -127 at `end`.
 Formula fastGelu(Formula x) {
   constexpr double end = 10.1845;
   Formula a = x.abs().unless(x.abs() > end, end);

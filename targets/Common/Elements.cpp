@@ -16,7 +16,8 @@ namespace {
 /// The values of tensors at one point, and of the scalars in their maps.
 class Evaluator {
 public:
-  Evaluator(Tensors &tensors, Point point, Span span, RowFacts facts = RowFacts())
+  Evaluator(Tensors &tensors, Point point, Span span,
+            RowFacts facts = RowFacts())
       : tensors(tensors), k(tensors.emitter), point(std::move(point)),
         span(span), facts(std::move(facts)) {}
 
@@ -80,11 +81,13 @@ std::optional<std::pair<Value, int64_t>> matchIndexDivision(Operation *op) {
     Number number = literalValue(value).value_or(Size(-1));
     return std::get<Size>(number).constantTerm();
   };
-  if (!isa<DivOp, RemOp>(op) || !op->getResult(0).getType().isSignlessInteger(64))
+  if (!isa<DivOp, RemOp>(op) ||
+      !op->getResult(0).getType().isSignlessInteger(64))
     return std::nullopt;
   Value index = op->getOperand(0);
   if (auto sum = index.getDefiningOp<AddOp>();
-      sum && literal(sum.getRhs()) >= 0 && literal(sum.getRhs()) <= maxDimension)
+      sum && literal(sum.getRhs()) >= 0 &&
+      literal(sum.getRhs()) <= maxDimension)
     index = sum.getLhs();
   int64_t divisor = literal(op->getOperand(1));
   if (divisor < 1 || !isa<BlockArgument>(index) ||
@@ -113,7 +116,8 @@ Lanes Evaluator::pointwise(Operation *op) {
   }
   if (isa<LessOp, AtMostOp>(op) && k.hasSimd &&
       elementTypeOf(op->getOperand(0).getType()).isSignlessInteger(64) &&
-      !x[0].isVarying() && !x[1].isVarying() && std::abs(x[0].step - x[1].step) == 1)
+      !x[0].isVarying() && !x[1].isVarying() &&
+      std::abs(x[0].step - x[1].step) == 1)
     return span.compareLinear(x[0], x[1], /*orEqual=*/isa<AtMostOp>(op));
   if (isa<SelectOp>(op) && facts.truths.contains(op->getOperand(0)))
     return x[1];
@@ -204,7 +208,8 @@ Lanes Evaluator::fixpointOfEachLane(FixpointOp op) {
   Block &body = op.getBody().front();
   SetVector<Value> captured;
   getUsedValuesDefinedAbove(op.getBody(), captured);
-  captured.remove_if([](Value value) { return isa<TensorType>(value.getType()); });
+  captured.remove_if(
+      [](Value value) { return isa<TensorType>(value.getType()); });
   State current;
   std::vector<RowFacts> ofLanes(span.width);
   for (int64_t lane : llvm::seq(span.width)) {
@@ -218,7 +223,8 @@ Lanes Evaluator::fixpointOfEachLane(FixpointOp op) {
       Evaluator step(tensors, {}, Span(k, 1), own);
       step.define(body.getArgument(0), position);
       Value old = std::exchange(position, step.emitBlock(body).value);
-      changed = k.make<arith::OrIOp>(changed, unequal(k.wrap(old), k.wrap(position)));
+      changed =
+          k.make<arith::OrIOp>(changed, unequal(k.wrap(old), k.wrap(position)));
     }
     return changed;
   });

@@ -77,11 +77,13 @@ Value Span::lane(Lanes lanes, int64_t position) const {
 
 Value shuffle(Emitter &e, ArrayRef<Value> vectors, ArrayRef<int64_t> picked) {
   if (vectors.size() <= 2)
-    return vector::ShuffleOp::create(e, vectors.front(), vectors.back(), picked);
+    return vector::ShuffleOp::create(e, vectors.front(), vectors.back(),
+                                     picked);
   Axes both = axesBetween(
       0, 2 * cast<VectorType>(vectors.front().getType()).getNumElements());
   SmallVector<Value> pairs;
-  for (; !vectors.empty(); vectors = vectors.drop_front(vectors.take_front(2).size()))
+  for (; !vectors.empty();
+       vectors = vectors.drop_front(vectors.take_front(2).size()))
     pairs.push_back(shuffle(e, vectors.take_front(2), both));
   return shuffle(e, pairs, picked);
 }
@@ -124,13 +126,15 @@ Lanes Span::multiply(Lanes a, Lanes b) const {
   return {e->wrap(a.value) * *factor, (Size(a.step) * *factor).constantTerm()};
 }
 
-/// One scalar says in which lane the answer changes, so no vector of i64 is needed.
+/// One scalar says in which lane the answer changes, so no vector of i64 is
+/// needed.
 Value Span::compareLinear(Lanes a, Lanes b, bool orEqual) const {
   Int gap = e->wrap(LLVM::SSubSat::create(*e, b.value, a.value));
-  Value narrow = e->make<arith::TruncIOp>(e->getI32Type(), max(min(gap, width), -width));
-  return e->make<arith::CmpIOp>(orEqual ? arith::CmpIPredicate::sle : arith::CmpIPredicate::slt,
-                                ramp(*e, width, static_cast<int32_t>(a.step - b.step)),
-                                spread(narrow));
+  Value narrow =
+      e->make<arith::TruncIOp>(e->getI32Type(), max(min(gap, width), -width));
+  return e->make<arith::CmpIOp>(
+      orEqual ? arith::CmpIPredicate::sle : arith::CmpIPredicate::slt,
+      ramp(*e, width, static_cast<int32_t>(a.step - b.step)), spread(narrow));
 }
 
 //===--- Addresses --------------------------------------------------------===//

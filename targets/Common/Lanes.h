@@ -8,8 +8,8 @@
 //   varying   a vector                        anything else
 //
 // The form of an offset then picks the load: a scalar, a contiguous vector, a
-// few of those and a shuffle, or a gather. So `table[ids[i], j]` along j reads one id and copies a row, with
-// no rule for embeddings anywhere.
+// few of those and a shuffle, or a gather. So `table[ids[i], j]` along j reads
+// one id and copies a row, with no rule for embeddings anywhere.
 
 #pragma once
 

@@ -11,7 +11,8 @@ Formula exponentiate(Row &row, const Row::Function &exp) {
 /// x - max - log(sum(exp(x - max)))
 static void logSoftmax(Row &row) {
   Formula max = row.max();
-  Formula sum = row.sum([=](Formula x) { return exponentialOfNegative(x - max, x.like(1.0)); });
+  Formula sum = row.sum(
+      [=](Formula x) { return exponentialOfNegative(x - max, x.like(1.0)); });
   // The sum is at least one, so `logarithm`'s care for denormals is not needed.
   Formula logSum = sum.with<math::LogOp>();
   row.map([=](Formula x) { return x - max - logSum; });

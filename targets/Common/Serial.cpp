@@ -31,12 +31,14 @@ void emitScatterOfPart(Tensors &k, graph::ScatterOp op,
     isCopied = LLVM::ICmpOp::create(e, LLVM::ICmpPredicate::ne,
                                     k.memoryOf(op.getInput()).base.address,
                                     k.output().base.address);
-  e.loop(part.firstRow, e.wrap(e.select(isCopied, e(height), e(0))), part.rowStep, [&](Int row) {
-    part.forEachColumn([&](Lanes column, const Span &active) {
-      Point point = at(row, column);
-      active.store(k.element(op.getInput(), point, active), k.output(), point);
-    });
-  });
+  e.loop(part.firstRow, e.wrap(e.select(isCopied, e(height), e(0))),
+         part.rowStep, [&](Int row) {
+           part.forEachColumn([&](Lanes column, const Span &active) {
+             Point point = at(row, column);
+             active.store(k.element(op.getInput(), point, active), k.output(),
+                          point);
+           });
+         });
 
   e.loop(0, updates, 1, [&](Int i) {
     Int row = e.wrap(k.element(op.getRows(), {{{0}, i}}, Span(e, 1)).value);

@@ -22,8 +22,9 @@ struct ScatterPart {
   function_ref<void(ColumnBody)> forEachColumn;
 };
 
-/// Copies the part from the input, unless that is the same memory, and then goes through all updates for those
-/// that fall into it. So updates of one element apply in the order given.
+/// Copies the part from the input, unless that is the same memory, and then
+/// goes through all updates for those that fall into it. So updates of one
+/// element apply in the order given.
 void emitScatterOfPart(Tensors &k, graph::ScatterOp op,
                        const ScatterPart &part);
 

@@ -86,8 +86,8 @@ private:
   SmallVector<Memory> memories;
 };
 
-/// If `op` divides an index of a map, perhaps shifted up, by a positive literal,
-/// or takes that remainder: the index and the divisor.
+/// If `op` divides an index of a map, perhaps shifted up, by a positive
+/// literal, or takes that remainder: the index and the divisor.
 std::optional<std::pair<Value, int64_t>> matchIndexDivision(Operation *op);
 
 } // namespace onnxc

@@ -109,4 +109,21 @@ FIRST_DOZEN = (
     text("distilgpt2", "GPT2Model", n_layer=6, use_cache=False),
 )
 
-ARCHITECTURES = {model.name: model for model in FIRST_DOZEN}
+SECOND_DOZEN = (
+    from_torchvision("densenet121"),
+    from_torchvision("regnet_y_800mf"),
+    from_torchvision("resnext50_32x4d"),
+    from_torchvision("squeezenet1_1"),
+    from_timm("levit_128"),
+    from_timm("mixer_s16_224"),
+    speech("sew", "SEWForCTC", **layers(12, 512, 8)),
+    speech("wavlm", "WavLMModel", **layers(6, 768, 12)),
+    from_transformers(
+        "ast", "ASTModel", partial(noise, 1, 512, 128), **layers(12, 192, 3), max_length=512
+    ),
+    text("albert", "AlbertModel", **layers(6, 768, 12)),
+    text("convbert", "ConvBertModel", **layers(12, 256, 4), embedding_size=128),
+    text("roformer", "RoFormerModel", **layers(6, 384, 6), vocab_size=30522),
+)
+
+ARCHITECTURES = {model.name: model for model in FIRST_DOZEN + SECOND_DOZEN}

@@ -54,7 +54,8 @@ double measureCopyRate() {
     auto start = std::chrono::steady_clock::now();
     std::ranges::copy(from, to.begin());
     asm volatile("" : : "r"(to.data()) : "memory"); // Keeps the copy.
-    std::chrono::duration<double, std::nano> taken = std::chrono::steady_clock::now() - start;
+    std::chrono::duration<double, std::nano> taken =
+        std::chrono::steady_clock::now() - start;
     rate = std::max(rate, 2.0 * bytes / taken.count());
   }
   return rate;

@@ -52,7 +52,7 @@ json::Array Profile::kernels() const {
                                    {"gflop_per_s", total.gigaflops()},
                                    {"gb_per_s", total.gigabytes()},
                                    {"share_of_peak", shareOfPeak(total)},
- {"share_of_limit", shareOfLimit(total)}});
+                                   {"share_of_limit", shareOfLimit(total)}});
   }
   return kernels;
 }
@@ -76,7 +76,7 @@ json::Object Profile::file() const {
   }
   return json::Object{{"version", profileFormatVersion},
                       {"peak_gflop_per_s", peak},
- {"copy_gb_per_s", copyRate},
+                      {"copy_gb_per_s", copyRate},
                       {"kernels", kernels()},
                       {"traceEvents", std::move(events)}};
 }
@@ -92,23 +92,28 @@ void Profile::printSlowKernels(raw_ostream &os, double wholeMs) const {
   llvm::MapVector<StringRef, Loss> kernels;
   for (auto [index, total] : llvm::enumerate(totals)) {
     const onnxc_launch *launch = model.launches[index];
-    Loss &loss = kernels.try_emplace(launch->kernel, Loss{launch}).first->second;
+    Loss &loss =
+        kernels.try_emplace(launch->kernel, Loss{launch}).first->second;
     loss.ms += total.ms;
     loss.limitMs += limitMs(total);
   }
-  auto slow = llvm::filter_to_vector(llvm::make_second_range(kernels), [&](const Loss &loss) {
-    return loss.limitMs < farFromLimit * loss.ms && loss.lostMs() > leastShareOfRun * wholeMs;
-  });
+  auto slow = llvm::filter_to_vector(
+      llvm::make_second_range(kernels), [&](const Loss &loss) {
+        return loss.limitMs < farFromLimit * loss.ms &&
+               loss.lostMs() > leastShareOfRun * wholeMs;
+      });
   std::ranges::stable_sort(slow, std::greater(), &Loss::lostMs);
   if (slow.empty()) {
     os << "no kernel is far from its limit\n";
     return;
   }
-  os << formatv("far from their limit:\n{0,9} {1,6} {2,8}  {3,-30} first node\n", "ms lost",
-                "share", "of limit", "kernel");
+  os << formatv(
+      "far from their limit:\n{0,9} {1,6} {2,8}  {3,-30} first node\n",
+      "ms lost", "share", "of limit", "kernel");
   for (const Loss &loss : slow)
     os << formatv("{0,9:F4} {1,6:P1} {2,8:P0}  {3,-30} {4}\n", loss.lostMs(),
-                  loss.lostMs() / wholeMs, loss.limitMs / loss.ms, loss.first->kernel,
+                  loss.lostMs() / wholeMs, loss.limitMs / loss.ms,
+                  loss.first->kernel,
                   loss.first->node_count ? loss.first->nodes[0] : "");
 }
 
@@ -130,7 +135,9 @@ void Profile::print(raw_ostream &os) const {
         total.ms / whole, arithmetic, total.gigabytes(), launch.kernel,
         llvm::make_range(launch.nodes, launch.nodes + launch.node_count));
   }
-  os << formatv("one core peaks at {0:F0} GFLOP/s, and copies memory at {1:F0} GB/s\n", peak, copyRate);
+  os << formatv(
+      "one core peaks at {0:F0} GFLOP/s, and copies memory at {1:F0} GB/s\n",
+      peak, copyRate);
   printSlowKernels(os, whole);
 }
 

@@ -32,7 +32,8 @@ private:
   /// The time that its arithmetic or its bytes would take alone, whichever is
   /// longer.
   double limitMs(const Totals &launch) const {
-    return std::max(launch.flops / peak, launch.bytes / copyRate) / launch.threads / 1e6;
+    return std::max(launch.flops / peak, launch.bytes / copyRate) /
+           launch.threads / 1e6;
   }
   double shareOfLimit(const Totals &launch) const {
     return launch.ms > 0 ? limitMs(launch) / launch.ms : 0;

@@ -1,6 +1,6 @@
-// A forest runs in two steps: it finds the leaf that each sample reaches in each
-// tree, and then combines the votes of those leaves. The first step has three
-// forms:
+// A forest runs in two steps: it finds the leaf that each sample reaches in
+// each tree, and then combines the votes of those leaves. The first step has
+// three forms:
 //
 //   a few samples               a vector of trees is walked at once
 //   many samples, large trees   a vector of samples walks down one tree
@@ -13,7 +13,8 @@ namespace onnxc::lower {
 
 namespace {
 
-/// In the body of a map: the number of the leaf that a sample reaches in a tree.
+/// In the body of a map: the number of the leaf that a sample reaches in a
+/// tree.
 using LeafFinder = function_ref<Expr(Expr sample, Expr tree)>;
 
 /// The votes of the leaves, as tables.
@@ -33,8 +34,8 @@ private:
   Combiner combiner;
   double none;
   int64_t trees, targets;
-  /// `[leaves, width]`. Forests have a vote for each class in each leaf. Boosted
-  /// trees have one vote, and then `owners` has its target.
+  /// `[leaves, width]`. Forests have a vote for each class in each leaf.
+  /// Boosted trees have one vote, and then `owners` has its target.
   Expr weights, owners;
   /// If each tree votes for one target: `[targets, most]` trees, and then -1.
   Expr voters;
@@ -54,12 +55,14 @@ Ballots::Ballots(const Node &n, const Forest &forest, const Splits &splits,
       none(std::get<double>(graph::identityOf(combiner, type))),
       trees(std::ssize(splits.roots)), targets(forest.targets) {
   ArrayRef<const Forest::Vertex *> leaves = splits.leaves;
-  bool isSparse = targets == 1 || llvm::all_of(leaves, [](const Forest::Vertex *leaf) {
-                    return leaf->votes.size() <= 1;
-                  });
+  bool isSparse =
+      targets == 1 || llvm::all_of(leaves, [](const Forest::Vertex *leaf) {
+        return leaf->votes.size() <= 1;
+      });
   // Whole vectors are added faster than a vector and a rest.
   constexpr int64_t vector = 8;
-  int64_t width = isSparse ? 1 : llvm::divideCeilSigned(targets, vector) * vector;
+  int64_t width =
+      isSparse ? 1 : llvm::divideCeilSigned(targets, vector) * vector;
   if (targets <= vector / 2 && !isSparse)
     width = targets;
   // The table stays in proportion to the file.
@@ -67,7 +70,8 @@ Ballots::Ballots(const Node &n, const Forest &forest, const Splits &splits,
   for (const Forest::Vertex &vertex : forest.vertices)
     most += 1024 * (std::ssize(vertex.votes) + 1);
   if (width * std::ssize(leaves) > std::min(most, maxDimension / 8))
-    unsupported("its {0} leaves for {1} targets are too many", leaves.size(), targets);
+    unsupported("its {0} leaves for {1} targets are too many", leaves.size(),
+                targets);
 
   std::vector<double> table(leaves.size() * width, none);
   std::vector<int64_t> targetOfLeaf(leaves.size());
@@ -82,7 +86,8 @@ Ballots::Ballots(const Node &n, const Forest &forest, const Splits &splits,
                                           : std::max(total, weight);
     }
   weights = type.isF64() ? n.vectorOf<double>(table, type)
-                         : n.vectorOf<float>(llvm::to_vector_of<float>(table), b.getF32Type());
+                         : n.vectorOf<float>(llvm::to_vector_of<float>(table),
+                                             b.getF32Type());
   weights = weights.reshape({std::ssize(leaves), width});
   if (isSparse && targets > 1) {
     owners = integerTable(n, targetOfLeaf, b.getI32Type());
@@ -96,8 +101,9 @@ void Ballots::groupTreesByTarget(const Node &n, const Splits &splits,
   std::map<int64_t, SmallVector<int64_t>> groups;
   int64_t most = 0;
   for (int64_t tree : llvm::seq(trees)) {
-    ArrayRef<int64_t> own = targetOfLeaf.take_front(firstLeafOf(splits, tree + 1))
-                                .drop_front(firstLeafOf(splits, tree));
+    ArrayRef<int64_t> own =
+        targetOfLeaf.take_front(firstLeafOf(splits, tree + 1))
+            .drop_front(firstLeafOf(splits, tree));
     if (!llvm::all_equal(own))
       return;
     groups[own.front()].push_back(tree);
@@ -113,31 +119,43 @@ void Ballots::groupTreesByTarget(const Node &n, const Splits &splits,
 
 Expr Ballots::count(const Size &samples, LeafFinder leafOf) const {
   if (voters)
-    return b.map({targets, samples}, [&](Indices i) {
-      return b.fold(combiner, voters.dim(1), [&](Indices k) {
-        Expr tree = voters.read({i[0], k[0]});
-        return select(tree >= 0, weights.read({leafOf(i[1], max(tree, 0)), b.index(0)}), none);
-      });
-    }).transposeMatrices();
-  return b.map({samples, owners ? targets : weights.dim(1)}, [&](Indices i) {
-    return b.fold(combiner, Size(trees), [&](Indices tree) {
-      Expr leaf = leafOf(i[0], tree[0]);
-      if (!owners)
-        return weights.read({leaf, i[1]});
-      return select(equal(owners.read(leaf).cast(b.getI64Type()), i[1]),
-                    weights.read({leaf, b.index(0)}), none);
-    });
-  }).slice(1, 0, targets);
+    return b
+        .map({targets, samples},
+             [&](Indices i) {
+               return b.fold(combiner, voters.dim(1), [&](Indices k) {
+                 Expr tree = voters.read({i[0], k[0]});
+                 return select(
+                     tree >= 0,
+                     weights.read({leafOf(i[1], max(tree, 0)), b.index(0)}),
+                     none);
+               });
+             })
+        .transposeMatrices();
+  return b
+      .map({samples, owners ? targets : weights.dim(1)},
+           [&](Indices i) {
+             return b.fold(combiner, Size(trees), [&](Indices tree) {
+               Expr leaf = leafOf(i[0], tree[0]);
+               if (!owners)
+                 return weights.read({leaf, i[1]});
+               return select(
+                   equal(owners.read(leaf).cast(b.getI64Type()), i[1]),
+                   weights.read({leaf, b.index(0)}), none);
+             });
+           })
+      .slice(1, 0, targets);
 }
 
 /// `[samples, 2 * features]`: the two columns of keys of each feature.
 static Expr keyColumns(graph::Builder &b, Expr samples) {
-  Expr keys = orderedKeys(
-      b, samples.elementType().isF32() ? samples : samples.cast(b.getF64Type()));
+  Expr keys = orderedKeys(b, samples.elementType().isF32()
+                                 ? samples
+                                 : samples.cast(b.getF64Type()));
   int64_t greatest = llvm::maxIntN(keys.elementType().getIntOrFloatBitWidth());
   return b.map({keys.dim(0), keys.dim(1) * 2}, [&](Indices i) {
     Expr key = keys.read({i[0], i[1] / 2});
-    return select(equal(i[1] % 2, 1) & equal(key, greatest), -greatest - 1, key);
+    return select(equal(i[1] % 2, 1) & equal(key, greatest), -greatest - 1,
+                  key);
   });
 }
 
@@ -152,14 +170,17 @@ Expr evaluateForest(const Node &n, const Forest &forest, Expr samples,
   Splits splits(forest, keys.elementType().getIntOrFloatBitWidth());
   b.require(splits.features, Relation::AtMost, samples.dim(1),
             "its trees use {0} features, and its input has {1}");
-  bool areSmall = splits.features > 0 && splits.layOutInPreorder(mostLeavesToScan);
+  bool areSmall =
+      splits.features > 0 && splits.layOutInPreorder(mostLeavesToScan);
   Ballots ballots(n, forest, splits, areSmall, combiner, type);
 
   std::vector<int64_t> fields;
   for (const Splits::Row &row : splits.rows)
-    fields.insert(fields.end(), {row.column, row.threshold, row.below, row.above});
+    fields.insert(fields.end(),
+                  {row.column, row.threshold, row.below, row.above});
   Size count = samples.dim(0), trees = std::ssize(splits.roots);
-  Expr rows = integerTable(n, fields, keys.elementType()).reshape({std::ssize(splits.rows), 4}),
+  Expr rows = integerTable(n, fields, keys.elementType())
+                  .reshape({std::ssize(splits.rows), 4}),
        roots = integerTable(n, splits.roots, index);
   auto walk = [&](Expr sample, Expr tree) {
     auto field = [&](Expr row, Expr which) { return rows.read({row, which}); };
@@ -167,7 +188,8 @@ Expr evaluateForest(const Node &n, const Forest &forest, Expr samples,
       if (splits.features == 0)
         return row;
       Expr key = keys.read({sample, field(row, b.index(0)).cast(index)});
-      return field(row, (key > field(row, b.index(1))).cast(index) + 2).cast(index);
+      return field(row, (key > field(row, b.index(1))).cast(index) + 2)
+          .cast(index);
     });
     return field(leaf, b.index(1)).cast(b.getI32Type());
   };
@@ -181,7 +203,9 @@ Expr evaluateForest(const Node &n, const Forest &forest, Expr samples,
   };
   auto forMany = [&] {
     Expr reached = areSmall ? scanSmallTrees(n, splits, keys)
-                            : b.map({trees, count}, [&](Indices i) { return walk(i[1], i[0]); });
+                            : b.map({trees, count}, [&](Indices i) {
+                                return walk(i[1], i[0]);
+                              });
     return ballots.count(count, [&](Expr sample, Expr tree) {
       Expr leaf = reached.read({tree, sample}).cast(index);
       return areSmall ? ((roots.read(tree) + tree) >> 1) + leaf : leaf;

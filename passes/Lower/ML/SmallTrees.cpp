@@ -47,7 +47,8 @@ Bands::Bands(const Splits &splits) {
       places[{row.column, row.threshold}] = 0;
   // A band ends in copies of its last threshold, which change no test.
   auto fillBand = [&] {
-    thresholds.resize(columns.size() * length, thresholds.empty() ? 0 : thresholds.back());
+    thresholds.resize(columns.size() * length,
+                      thresholds.empty() ? 0 : thresholds.back());
   };
   for (auto &[test, place] : places) {
     if (thresholds.size() % length == 0 || columns.back() != test.first) {
@@ -65,15 +66,19 @@ Expr Bands::ranksOf(const Node &n, Expr keys) const {
   Size count = std::ssize(columns), samples = keys.dim(0),
        padded = ceilDiv(samples, samplesAtOnce) * samplesAtOnce;
   Expr owners = integerTable(n, columns, b.getI64Type()),
-       limits = integerTable(n, thresholds, keys.elementType()).reshape({count, length});
+       limits = integerTable(n, thresholds, keys.elementType())
+                    .reshape({count, length});
   Expr byBand = b.map({count, padded}, [&](Indices i) {
     return keys.read({i[1], owners.read(i[0])}, i[1] < samples);
   });
   return b.map(byBand.shape(), [&](Indices i) {
     Expr key = byBand.read(i);
-    return b.fold(Combiner::Sum, Size(length), [&](Indices k) {
-      return (key > limits.read({i[0], k[0]})).cast(b.getI32Type());
-    }).cast(b.getI8Type());
+    return b
+        .fold(Combiner::Sum, Size(length),
+              [&](Indices k) {
+                return (key > limits.read({i[0], k[0]})).cast(b.getI32Type());
+              })
+        .cast(b.getI8Type());
   });
 }
 
@@ -107,14 +112,24 @@ Expr scanSmallTrees(const Node &n, const Splits &splits, Expr keys) {
 
   Type byte = b.getI8Type();
   Expr ranks = bands.ranksOf(n, keys),
-       bandTable = integerTable(n, bandOfTest, b.getI32Type()).reshape({trees, mostTests}),
-       testTable = integerTable(n, tests, byte).reshape({trees, mostTests, int64_t{Fields}});
+       bandTable = integerTable(n, bandOfTest, b.getI32Type())
+                       .reshape({trees, mostTests}),
+       testTable = integerTable(n, tests, byte)
+                       .reshape({trees, mostTests, int64_t{Fields}});
   return b.map({trees, ranks.dim(1)}, [&](Indices i) {
-    return b.iterate(mostTests, b.filled(byte, Size(0)), [&](Expr test, Expr leaf) {
-      auto field = [&](int64_t which) { return testTable.read({i[0], test, b.index(which)}); };
-      Expr rank = ranks.read({bandTable.read({i[0], test}).cast(b.getI64Type()), i[1]});
-      return select(equal(leaf, field(From)) & (rank > field(Rank)), field(To), leaf);
-    }).bitcast(b.getIntegerType(8, /*isSigned=*/false));
+    return b
+        .iterate(
+            mostTests, b.filled(byte, Size(0)),
+            [&](Expr test, Expr leaf) {
+              auto field = [&](int64_t which) {
+                return testTable.read({i[0], test, b.index(which)});
+              };
+              Expr rank = ranks.read(
+                  {bandTable.read({i[0], test}).cast(b.getI64Type()), i[1]});
+              return select(equal(leaf, field(From)) & (rank > field(Rank)),
+                            field(To), leaf);
+            })
+        .bitcast(b.getIntegerType(8, /*isSigned=*/false));
   });
 }
 

@@ -46,7 +46,8 @@ int64_t SplitMaker::keyUpTo(double limit, bool isStrict) const {
          (real > limit || (isStrict && real == limit));
 }
 
-int64_t SplitMaker::split(const Forest::Vertex &vertex, int64_t ifTrue, int64_t ifFalse) {
+int64_t SplitMaker::split(const Forest::Vertex &vertex, int64_t ifTrue,
+                          int64_t ifFalse) {
   if (vertex.feature < 0 || vertex.feature >= maxDimension / 2)
     invalid("a node tests the feature {0}", vertex.feature);
   splits.features = std::max(splits.features, vertex.feature + 1);
@@ -104,9 +105,12 @@ bool Splits::layOutInPreorder(int64_t mostLeaves) {
   // Children come before their parents, so one pass counts the leaves.
   std::vector<int64_t> counts;
   for (auto [index, row] : llvm::enumerate(rows))
-    counts.push_back(isLeaf(static_cast<int64_t>(index)) ? 1
-                     : std::min(counts[row.below] + counts[row.above], mostLeaves + 1));
-  if (llvm::any_of(roots, [&](int64_t root) { return counts[root] > mostLeaves; }))
+    counts.push_back(
+        isLeaf(static_cast<int64_t>(index))
+            ? 1
+            : std::min(counts[row.below] + counts[row.above], mostLeaves + 1));
+  if (llvm::any_of(roots,
+                   [&](int64_t root) { return counts[root] > mostLeaves; }))
     return false;
 
   std::vector<Row> newRows;
@@ -120,7 +124,8 @@ bool Splits::layOutInPreorder(int64_t mostLeaves) {
         newRows.push_back({0, std::ssize(newLeaves), own, own});
         newLeaves.push_back(leaves[row.threshold]);
       } else {
-        newRows.push_back({row.column, row.threshold, own + 1, own + 2 * counts[row.below]});
+        newRows.push_back(
+            {row.column, row.threshold, own + 1, own + 2 * counts[row.below]});
         pending.append({row.above, row.below});
       }
     }

@@ -1,8 +1,8 @@
 // Decision trees in which every test is `key <= threshold`.
 //
 // For that, features become integers in the same order. Each feature has a
-// column of keys in which NaN is the greatest, and one in which it is the least,
-// so that missing values need no test of their own either.
+// column of keys in which NaN is the greatest, and one in which it is the
+// least, so that missing values need no test of their own either.
 
 #pragma once
 

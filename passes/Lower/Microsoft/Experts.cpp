@@ -33,7 +33,8 @@ private:
   Expr project(Expr x, const ExpertLayer &layer);
   Expr multiplyByCodes(Expr x, const ExpertLayer &layer);
   Expr projectGroup(Expr x, const ExpertLayer &layer, const Size &expert);
-  Expr computeByExpert(Expr x, Expr shares, function_ref<Expr(Expr, Projection)> run);
+  Expr computeByExpert(Expr x, Expr shares,
+                       function_ref<Expr(Expr, Projection)> run);
   Expr activate(Expr x, Expr gate);
   /// `[tokens, experts]` as `[tokens, picks]`.
   Expr ofPicks(Expr all) {
@@ -98,16 +99,19 @@ ExpertLayer Mixture::checked(ExpertLayer layer) {
     // With one zero point for each column, those of several share a byte.
     layer.packedAxis = layer.zeros.rank() == 2 ? 1 : 2;
     Shape packed(layer.scales.shape());
-    packed[layer.packedAxis] = ceilDiv(packed[layer.packedAxis], 8 / layer.bits);
+    packed[layer.packedAxis] =
+        ceilDiv(packed[layer.packedAxis], 8 / layer.bits);
     layer.zeros = layer.zeros.reshape(packed);
   }
   return layer;
 }
 
-/// In the body of a map. A block is given by its expert, its column and its place.
+/// In the body of a map. A block is given by its expert, its column and its
+/// place.
 Expr Mixture::zeroOf(const ExpertLayer &layer, ArrayRef<Expr> block) {
-  return layer.zeros ? readCode(layer.zeros, block, layer.packedAxis, layer.bits)
-                     : b.filled(b.getI32Type(), Size(1 << (layer.bits - 1)));
+  return layer.zeros
+             ? readCode(layer.zeros, block, layer.packedAxis, layer.bits)
+             : b.filled(b.getI32Type(), Size(1 << (layer.bits - 1)));
 }
 
 /// The inputs are first put in the order of the bytes: `[block, place in its
@@ -115,7 +119,8 @@ Expr Mixture::zeroOf(const ExpertLayer &layer, ArrayRef<Expr> block) {
 Expr Mixture::multiplyByCodes(Expr x, const ExpertLayer &layer) {
   int64_t bits = layer.bits, perByte = 8 / bits;
   Expr codes = layer.weights, scales = layer.scales;
-  Size columns = codes.dim(1), blocks = codes.dim(2), bytes = codes.dim(3), depth = x.dim(2);
+  Size columns = codes.dim(1), blocks = codes.dim(2), bytes = codes.dim(3),
+       depth = x.dim(2);
   b.require(blocks * bytes * perByte, Relation::Equal, depth,
             "its experts take {0} features, and get {1}");
   Expr sorted =
@@ -167,37 +172,45 @@ Expr Mixture::project(Expr x, const ExpertLayer &layer) {
 }
 
 /// From `[1, tokens, depth]` to `[1, tokens, columns]`, by one expert.
-Expr Mixture::projectGroup(Expr x, const ExpertLayer &layer, const Size &expert) {
+Expr Mixture::projectGroup(Expr x, const ExpertLayer &layer,
+                           const Size &expert) {
   Expr weights = layer.weights.take(0, expert);
   if (Expr codes = weights; layer.scales) {
     Shape shape(codes.shape());
     shape.back() *= 8 / layer.bits;
     weights = b.map(shape, [&](Indices i) {
       SmallVector<Expr> block{b.index(expert), i[0], i[1]};
-      return (readCode(codes, i, 2, layer.bits) - zeroOf(layer, block)).cast(x.elementType()) *
+      return (readCode(codes, i, 2, layer.bits) - zeroOf(layer, block))
+                 .cast(x.elementType()) *
              layer.scales.read(block).cast(x.elementType());
     });
   }
   Size depth = product(weights.shape().drop_front());
-  b.require(depth, Relation::Equal, x.dim(2), "its experts take {0} features, and get {1}");
-  Expr y = x.matmul(weights.reshape({weights.dim(0), x.dim(2)}).transposeMatrices());
+  b.require(depth, Relation::Equal, x.dim(2),
+            "its experts take {0} features, and get {1}");
+  Expr y =
+      x.matmul(weights.reshape({weights.dim(0), x.dim(2)}).transposeMatrices());
   return layer.bias ? y + layer.bias.take(0, expert) : y;
 }
 
 /// Each trip adds one expert's share to the tokens that have picked it.
-Expr Mixture::computeByExpert(Expr x, Expr shares, function_ref<Expr(Expr, Projection)> run) {
+Expr Mixture::computeByExpert(Expr x, Expr shares,
+                              function_ref<Expr(Expr, Projection)> run) {
   auto addExpert = [&](const Size &expert, ArrayRef<Expr> total) {
     Expr pairs = positionsOfSet(b, equal(picks.flatten(), expert)),
          members = pairs / picks.dim(1), flatShares = shares.flatten();
-    Expr rows = b.map({1, pairs.dim(0), x.dim(1)},
-                      [&](Indices i) { return x.read({members.read(i[1]), i[2]}); });
+    Expr rows = b.map({1, pairs.dim(0), x.dim(1)}, [&](Indices i) {
+      return x.read({members.read(i[1]), i[2]});
+    });
     Expr y = run(rows, [&](Expr from, const ExpertLayer &layer) {
       return projectGroup(from, layer, expert);
     });
-    y = y * b.map(y.shape(), [&](Indices i) { return flatShares.read(pairs.read(i[1])); });
+    y = y * b.map(y.shape(),
+                  [&](Indices i) { return flatShares.read(pairs.read(i[1])); });
     return graph::Builder::Trip{{total[0].scatter(members, y, Combiner::Sum)}};
   };
-  return b.loop(experts, {}, b.zeros(x.shape(), x.elementType()), addExpert).front();
+  return b.loop(experts, {}, b.zeros(x.shape(), x.elementType()), addExpert)
+      .front();
 }
 
 /// `gate` is what a third layer gives, or null.
@@ -234,19 +247,23 @@ Expr Mixture::compute(const ExpertLayer &up, const ExpertLayer &down,
     shares = shares / shares.reduce(Combiner::Sum, 1);
   ExpertLayer first = checked(up), last = checked(down), third = checked(gate);
   auto run = [&](Expr x, Projection by) {
-    return by(activate(by(x, first), third.weights ? by(x, third) : Expr()), last);
+    return by(activate(by(x, first), third.weights ? by(x, third) : Expr()),
+              last);
   };
   Expr x = n[0].reshape({tokens, n[0].dim(-1)});
   auto byToken = [&] {
     Expr y = run(x.unsqueeze(1), [&](Expr from, const ExpertLayer &layer) {
       return project(from, layer);
     });
-    return (y * shares.unsqueeze(2)).reduce(Combiner::Sum, 1).reshape(x.shape());
+    return (y * shares.unsqueeze(2))
+        .reduce(Combiner::Sum, 1)
+        .reshape(x.shape());
   };
   // Packing an expert's weights costs as much as a few tokens' reading them.
   constexpr int64_t tokensPerExpert = 4;
-  return b.ifBelow(tokens * picks.dim(1), experts * tokensPerExpert, byToken,
-                   [&] { return computeByExpert(x, shares, run); })
+  return b
+      .ifBelow(tokens * picks.dim(1), experts * tokensPerExpert, byToken,
+               [&] { return computeByExpert(x, shares, run); })
       .reshape(n[0].shape());
 }
 

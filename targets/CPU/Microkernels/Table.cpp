@@ -4,8 +4,8 @@
 
 namespace onnxc::cpu {
 
-extern const InstructionFamily floatFma, doubleFma, widenedBytes, x86Pmaddwd, x86Pmaddubsw,
-    x86Vnni, armSdot, armSdotWithOffset;
+extern const InstructionFamily floatFma, doubleFma, widenedBytes, x86Pmaddwd,
+    x86Pmaddubsw, x86Vnni, armSdot, armSdotWithOffset;
 
 ArrayRef<Microkernel> microkernels() {
   constexpr auto x86 = llvm::Triple::x86_64, arm = llvm::Triple::aarch64;

@@ -6,8 +6,8 @@
 //   result = result * correction + transpose(values) x weights
 //
 // That way round, neither keys nor values are transposed, and the softmax never
-// looks across lanes. A task has several such tiles of queries, which take turns
-// at each block while it is in the nearest cache.
+// looks across lanes. A task has several such tiles of queries, which take
+// turns at each block while it is in the nearest cache.
 
 #include "lib/Support/ElementType.h"
 #include "targets/CPU/Strategies/Attention.h"
@@ -48,13 +48,13 @@ struct AttentionLines {
 class QueryVectors : Head, AttentionLines {
 public:
   /// `slot` counts the tiles of the task.
-  QueryVectors(const Head &head, const AttentionLines &lines, Int slot, Int first,
-               int64_t vectors)
+  QueryVectors(const Head &head, const AttentionLines &lines, Int slot,
+               Int first, int64_t vectors)
       : Head(head), AttentionLines(lines), first(first), vectors(vectors),
-        height(std::min<int64_t>((k.machine.registers - 4) / vectors / 6 * 6,
-                                 12)),
-        topAt(slot * perTile + tilesAt), oldTopAt(topAt + 1), totalAt(topAt + 2),
-        correctionAt(topAt + 3), resultAt(topAt + ownLines),
+        height(
+            std::min<int64_t>((k.machine.registers - 4) / vectors / 6 * 6, 12)),
+        topAt(slot * perTile + tilesAt), oldTopAt(topAt + 1),
+        totalAt(topAt + 2), correctionAt(topAt + 3), resultAt(topAt + ownLines),
         queriesAt(resultAt + valuePitch) {}
 
   void start();
@@ -106,8 +106,11 @@ void QueryVectors::bringIn(const Size &count, const IntOperand &line,
           [&](Int i, const Span &span) {
             return read(min(query + i, queries - 1), column, span);
           },
-          provedMultiple(count, k.vector.width) ? k(k.vector.width) : count - column,
-          [&](Int i, Value value, const Span &) { set(column + i + line, v, value); });
+          provedMultiple(count, k.vector.width) ? k(k.vector.width)
+                                                : count - column,
+          [&](Int i, Value value, const Span &) {
+            set(column + i + line, v, value);
+          });
     });
   });
 }
@@ -182,7 +185,8 @@ void QueryVectors::weigh(const Size &count, Formula gain) {
     k.loop(from, to, together, totals, [&](Int key) {
       SmallVector<Formula> weights;
       k.interleave(together * vectors, [&](size_t i) {
-        weights.push_back(steps[i % vectors].weightOf(get(key + i / vectors + scoresAt, i % vectors)));
+        weights.push_back(steps[i % vectors].weightOf(
+            get(key + i / vectors + scoresAt, i % vectors)));
       });
       for (auto [i, weight] : llvm::enumerate(weights)) {
         set(key + i / vectors + scoresAt, i % vectors, weight);
@@ -190,7 +194,8 @@ void QueryVectors::weigh(const Size &count, Formula gain) {
       }
     });
   };
-  int64_t together = llvm::divideCeilSigned(k.machine.vectorsInFlight(), vectors);
+  int64_t together =
+      llvm::divideCeilSigned(k.machine.vectorsInFlight(), vectors);
   Size whole = floorDiv(count, together) * together;
   weighKeys(0, whole, together);
   weighKeys(whole, count, 1);
@@ -198,8 +203,8 @@ void QueryVectors::weigh(const Size &count, Formula gain) {
     set(totalAt, v, total);
 }
 
-/// If few queries share a block, each tile meanwhile fetches one line of each key,
-/// or value, of the next.
+/// If few queries share a block, each tile meanwhile fetches one line of each
+/// key, or value, of the next.
 void QueryVectors::mix(Int firstKey, const Size &count) {
   const Memory &key = k.memoryOf(op.getKey()),
                &value = k.memoryOf(op.getValue());
@@ -269,26 +274,31 @@ static void gatherValues(Head &head, const AttentionLines &lines, Int firstKey,
                          const Size &count) {
   Kernel &k = head.k;
   k.loop(0, count, 1, [&](Int key) {
-    Ptr from = k.memoryOf(head.op.getValue()).at(head.ofKey(firstKey + key, k(0))),
-        to = k.workspace + lines.valuesAt * lines.width + key * lines.valuePitch;
+    Ptr from =
+            k.memoryOf(head.op.getValue()).at(head.ofKey(firstKey + key, k(0))),
+        to =
+            k.workspace + lines.valuesAt * lines.width + key * lines.valuePitch;
     int64_t lanes = k.vector.width, whole = head.size / lanes;
     State none;
     k.unrolled(whole, 4, none, [&](Int v) {
       k.vector.store(k.vector.load(from + v * lanes), to + v * lanes);
     });
     if (int64_t rest = head.size % lanes)
-      k.vector.store(k.vector.first(rest).load(from + whole * lanes), to + whole * lanes);
+      k.vector.store(k.vector.first(rest).load(from + whole * lanes),
+                     to + whole * lanes);
   });
 }
 
 /// Attends with so many tiles of queries, from this vector of them on.
-static void emitQueryTiles(Head &head, const AttentionLines &lines, Int firstVector,
-                           Int tiles, int64_t vectors) {
+static void emitQueryTiles(Head &head, const AttentionLines &lines,
+                           Int firstVector, Int tiles, int64_t vectors) {
   Kernel &k = head.k;
   State none;
   auto eachTile = [&](State &state, function_ref<void(QueryVectors &)> body) {
     k.loop(0, tiles, 1, state, [&](Int slot) {
-      QueryVectors tile(head, lines, slot, (firstVector + slot * vectors) * k.vector.width, vectors);
+      QueryVectors tile(head, lines, slot,
+                        (firstVector + slot * vectors) * k.vector.width,
+                        vectors);
       body(tile);
     });
   };
@@ -296,13 +306,17 @@ static void emitQueryTiles(Head &head, const AttentionLines &lines, Int firstVec
     eachTile(none, [](QueryVectors &tile) { tile.start(); });
     auto attend = [&](Int firstKey, const Size &count) {
       gatherValues(head, lines, firstKey, count);
-      eachTile(none, [&](QueryVectors &tile) { tile.attend(firstKey, count, gain); });
+      eachTile(none,
+               [&](QueryVectors &tile) { tile.attend(firstKey, count, gain); });
     };
     Size whole = floorDiv(head.keys, lines.block) * lines.block;
-    k.loop(0, whole, lines.block, [&](Int firstKey) { attend(firstKey, lines.block); });
+    k.loop(0, whole, lines.block,
+           [&](Int firstKey) { attend(firstKey, lines.block); });
     k.when(k(whole) < head.keys, [&] { attend(k(whole), head.keys - whole); });
     State any{k.integer(k.getI1Type(), 0)};
-    eachTile(any, [&](QueryVectors &tile) { any[0] = tile.hasOverflowed() | Formula(k, any[0]); });
+    eachTile(any, [&](QueryVectors &tile) {
+      any[0] = tile.hasOverflowed() | Formula(k, any[0]);
+    });
     return any[0];
   });
   eachTile(none, [](QueryVectors &tile) { tile.finish(); });
@@ -332,7 +346,8 @@ public:
 
   Size workspace(Operation *op) const override {
     AttentionLines lines = linesOf(op);
-    return (lines.tilesAt + tilesPerTask(op) * lines.perTile) * lines.width * sizeof(float);
+    return (lines.tilesAt + tilesPerTask(op) * lines.perTile) * lines.width *
+           sizeof(float);
   }
 
   Work emit(Kernel &k, Operation *op) const override {
@@ -351,13 +366,15 @@ public:
       Int block = task % blocks;
       if (whole != 0)
         k.when(block < wholeTasks, [&] {
-          Int from = block * tiles / wholeTasks, to = (block + 1) * tiles / wholeTasks;
+          Int from = block * tiles / wholeTasks,
+              to = (block + 1) * tiles / wholeTasks;
           emitQueryTiles(head, lines, from * most, to - from, most);
         });
       if (rest != 0)
         k.when(block >= wholeTasks, [&] {
-          k.loop(whole, needed, rest,
-                 [&](Int from) { emitQueryTiles(head, lines, from, k(1), rest); });
+          k.loop(whole, needed, rest, [&](Int from) {
+            emitQueryTiles(head, lines, from, k(1), rest);
+          });
         });
     });
     return {product(shape.drop_back(2)) * blocks,
@@ -367,7 +384,8 @@ public:
 private:
   /// More tiles share the cost of fetching a block, but leave fewer tasks.
   Size tilesPerTask(Operation *op) const {
-    Size tiles = floorDiv(shapeOf(op->getOperand(0)).drop_back().back(), linesOf(op).width);
+    Size tiles = floorDiv(shapeOf(op->getOperand(0)).drop_back().back(),
+                          linesOf(op).width);
     return machine.isBare() ? 1 : clamp(floorDiv(tiles, 2), 1, 8);
   }
 

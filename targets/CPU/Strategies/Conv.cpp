@@ -69,7 +69,10 @@ public:
     auto op = cast<ConvOp>(operand.getOwner());
     int64_t rank = typeOf(operand.get()).getRank();
     if (operand == op.getInputMutable())
-      return {hasFewChannels(op) && asStatic(shapeOf(op.getInput()).drop_front(2)) ? Axes() : plan::orderWithInnermost(rank, 1)};
+      return {hasFewChannels(op) &&
+                      asStatic(shapeOf(op.getInput()).drop_front(2))
+                  ? Axes()
+                  : plan::orderWithInnermost(rank, 1)};
     return filterPanels(op);
   }
 
@@ -153,23 +156,28 @@ void ConvTiles::multiply(Operation *anchor, Tile &tile, const Place &place,
 
   // The taps of the last axis and their few channels may be one run along K.
   size_t last = op.getWindow().size() - 1;
-  bool mergesLastAxis = hasFewChannels(op) && !multipliesBytes(op) && !hasPadding(op) &&
+  bool mergesLastAxis =
+      hasFewChannels(op) && !multipliesBytes(op) && !hasPadding(op) &&
       place.kBlocks == 1 && input.stride(1) == 1 &&
-      input.stride(std::ssize(op.getWindow()) + 1) * op.getDilations()[last] == channels &&
-      filter.stride(std::ssize(op.getWindow()) + 2) == filter.stride(2) * channels;
+      input.stride(std::ssize(op.getWindow()) + 1) * op.getDilations()[last] ==
+          channels &&
+      filter.stride(std::ssize(op.getWindow()) + 2) ==
+          filter.stride(2) * channels;
 
   // Loops over axis `d` of the window and those after it.
   auto taps = [&](auto &self, size_t d, Int offset, Ptr weights,
                   ArrayRef<Int> inside) -> void {
     if (d == (mergesLastAxis ? last : last + 1)) {
-      auto [first, count] = share(d, d == last ? channels * op.getWindow()[d] : channels);
+      auto [first, count] =
+          share(d, d == last ? channels * op.getWindow()[d] : channels);
       SmallVector<Ptr> rows;
       for (auto [window, isInside] : llvm::zip(windows, inside)) {
         Ptr &row =
             rows.emplace_back(window.corner + offset + first * input.stride(1));
         if (hasPadding(op))
-          row.address = k.select(isInside, row.address,
-                                 k.zeros(channels.constantTerm(), input.base.element).address);
+          row.address = k.select(
+              isInside, row.address,
+              k.zeros(channels.constantTerm(), input.base.element).address);
       }
       return tile.accumulate(rows, input.stride(1),
                              weights + first * filter.stride(2),
@@ -183,11 +191,14 @@ void ConvTiles::multiply(Operation *anchor, Tile &tile, const Place &place,
         for (auto [window, isInside] : llvm::zip(windows, stillInside))
           isInside = isInside & within(window.start[d] + shift,
                                        input.type.getShape()[d + 2]);
-      // With wide padding, many taps have nothing but that under the whole tile.
+      // With wide padding, many taps have nothing but that under the whole
+      // tile.
       Value isNeeded = k.trueValue();
-      if (8 * op.getPads()[d].typical() >= input.type.getShape()[d + 2].typical())
-        isNeeded = std::accumulate(stillInside.begin() + 1, stillInside.end(), Value(stillInside[0]),
-                                   [&](Value any, Int own) { return k.make<arith::OrIOp>(any, own); });
+      if (8 * op.getPads()[d].typical() >=
+          input.type.getShape()[d + 2].typical())
+        isNeeded = std::accumulate(
+            stillInside.begin() + 1, stillInside.end(), Value(stillInside[0]),
+            [&](Value any, Int own) { return k.make<arith::OrIOp>(any, own); });
       tile.when(isNeeded, [&] {
         self(self, d + 1, offset + shift * input.stride(d + 2),
              weights + tap * filter.stride(d + 3), stillInside);

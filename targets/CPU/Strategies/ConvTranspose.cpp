@@ -20,7 +20,8 @@ struct PhaseGrid {
   explicit PhaseGrid(Operation *anchor)
       : op(cast<ConvTransposeOp>(anchor)), rank(op.getWindow().size()) {
     rows.push_back(shapeOf(op)[0]);
-    for (auto [size, stride] : llvm::zip(shapeOf(op).drop_front(2), op.getStrides())) {
+    for (auto [size, stride] :
+         llvm::zip(shapeOf(op).drop_front(2), op.getStrides())) {
       batches.push_back(stride);
       rows.push_back(ceilDiv(size, stride));
     }
@@ -32,7 +33,9 @@ struct PhaseGrid {
     return place == 0 ? rest : rest % shape[place];
   }
   Int group(Int batch) const { return digit(batch, batches, rank); }
-  Int phase(Int batch, size_t axis) const { return digit(batch, batches, axis); }
+  Int phase(Int batch, size_t axis) const {
+    return digit(batch, batches, axis);
+  }
   Int image(Int row) const { return digit(row, rows, 0); }
   Int q(Int row, size_t axis) const { return digit(row, rows, axis + 1); }
   Int position(Int batch, Int row, size_t axis) const {
@@ -48,14 +51,16 @@ struct PhaseGrid {
 class ConvTransposeTiles : public TiledStrategy {
 public:
   explicit ConvTransposeTiles(const Machine &machine)
-      : TiledStrategy("conv_transpose.tiles", ConvTransposeOp::getOperationName(),
+      : TiledStrategy("conv_transpose.tiles",
+                      ConvTransposeOp::getOperationName(),
                       /*priority=*/10, machine) {}
 
   std::optional<std::string> whyUnsupported(Operation *anchor) const override {
     auto op = cast<ConvTransposeOp>(anchor);
     if (llvm::any_of(op.getDilations(), [](int64_t step) { return step != 1; }))
       return "it has a dilation";
-    if (!asStatic(shapeOf(op.getFilter())) || !provedAtMost(shapeOf(op.getFilter())[2], 1 << 16))
+    if (!asStatic(shapeOf(op.getFilter())) ||
+        !provedAtMost(shapeOf(op.getFilter())[2], 1 << 16))
       return "the filter has too many channels";
     return TiledStrategy::whyUnsupported(op);
   }
@@ -72,11 +77,13 @@ public:
 private:
   Product productOf(Operation *op) const override {
     PhaseGrid grid(op);
-    return {product(grid.batches), product(grid.rows), shapeOf(op->getOperand(1))[1],
-            grid.op.getReductionSize()};
+    return {product(grid.batches), product(grid.rows),
+            shapeOf(op->getOperand(1))[1], grid.op.getReductionSize()};
   }
 
-  Size outerKOf(Operation *op) const override { return shapeOf(op->getOperand(1))[2]; }
+  Size outerKOf(Operation *op) const override {
+    return shapeOf(op->getOperand(1))[2];
+  }
   bool interleavesBatches() const override { return true; }
   std::optional<Size> workspaceToStream(Operation *) const override {
     return std::nullopt;
@@ -91,7 +98,8 @@ private:
     Int channel = grid.group(batch) * shapeOf(op->getOperand(1))[1] + column;
     Point point{{{0}, grid.image(row)}, {{1}, {channel, 1}}};
     for (size_t axis = 0; axis < grid.rank; ++axis)
-      point.push_back({{static_cast<int64_t>(axis) + 2}, grid.position(batch, row, axis)});
+      point.push_back(
+          {{static_cast<int64_t>(axis) + 2}, grid.position(batch, row, axis)});
     return point;
   }
 
@@ -104,18 +112,21 @@ private:
     return exists;
   }
 
-  void multiply(Operation *anchor, Tile &tile, const Place &place, Ptr panel) const override;
+  void multiply(Operation *anchor, Tile &tile, const Place &place,
+                Ptr panel) const override;
 };
 
 } // namespace
 
-void ConvTransposeTiles::multiply(Operation *anchor, Tile &tile, const Place &place,
-                                  Ptr panel) const {
+void ConvTransposeTiles::multiply(Operation *anchor, Tile &tile,
+                                  const Place &place, Ptr panel) const {
   PhaseGrid grid(anchor);
   ConvTransposeOp op = grid.op;
   Kernel &k = tile.k;
-  const Memory &input = k.memoryOf(op.getInput()), &filter = k.memoryOf(op.getFilter());
-  Size channels = filter.type.getShape()[2], count = floorDiv(channels, place.kBlocks);
+  const Memory &input = k.memoryOf(op.getInput()),
+               &filter = k.memoryOf(op.getFilter());
+  Size channels = filter.type.getShape()[2],
+       count = floorDiv(channels, place.kBlocks);
   Int first = place.kBlock * count;
 
   /// The pixel under the current tap, for one row of the tile.
@@ -124,27 +135,35 @@ void ConvTransposeTiles::multiply(Operation *anchor, Tile &tile, const Place &pl
     Int isInside;
   };
   // Loops over the taps of axis `d` and those after it.
-  auto taps = [&](auto &self, size_t d, Ptr weights, ArrayRef<Source> sources) -> void {
+  auto taps = [&](auto &self, size_t d, Ptr weights,
+                  ArrayRef<Source> sources) -> void {
     if (d == grid.rank) {
       auto rows = llvm::map_to_vector(sources, [&](const Source &source) {
-        return k.pointer(k.select(source.isInside, source.address.address,
-                                  k.zeros(count.constantTerm(), input.base.element).address),
-                         input.base.element);
+        return k.pointer(
+            k.select(source.isInside, source.address.address,
+                     k.zeros(count.constantTerm(), input.base.element).address),
+            input.base.element);
       });
-      return tile.accumulate(rows, input.stride(1), weights, filter.stride(2), count);
+      return tile.accumulate(rows, input.stride(1), weights, filter.stride(2),
+                             count);
     }
     auto axis = static_cast<int64_t>(d) + 2;
     int64_t stride = op.getStrides()[d];
-    Int uncut = grid.phase(place.batch, d) + op.getPads()[d], firstTap = uncut % stride;
-    tile.loop(0, (op.getWindow()[d] + (stride - 1) - firstTap) / stride, [&](Int t) {
-      SmallVector<Source> moved(sources);
-      for (auto [r, source] : llvm::enumerate(moved)) {
-        Int position = grid.q(place.row + r, d) + uncut / stride - t;
-        source = {source.address + position * input.stride(axis),
-                  source.isInside & within(position, input.type.getShape()[axis])};
-      }
-      self(self, d + 1, weights + (firstTap + t * stride) * filter.stride(axis + 1), moved);
-    });
+    Int uncut = grid.phase(place.batch, d) + op.getPads()[d],
+        firstTap = uncut % stride;
+    tile.loop(
+        0, (op.getWindow()[d] + (stride - 1) - firstTap) / stride, [&](Int t) {
+          SmallVector<Source> moved(sources);
+          for (auto [r, source] : llvm::enumerate(moved)) {
+            Int position = grid.q(place.row + r, d) + uncut / stride - t;
+            source = {source.address + position * input.stride(axis),
+                      source.isInside &
+                          within(position, input.type.getShape()[axis])};
+          }
+          self(self, d + 1,
+               weights + (firstTap + t * stride) * filter.stride(axis + 1),
+               moved);
+        });
   };
 
   auto sources = llvm::map_to_vector(llvm::seq(tile.height), [&](int64_t r) {

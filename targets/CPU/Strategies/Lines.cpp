@@ -7,8 +7,8 @@
 #include "dialects/Plan/Layout.h"
 #include "targets/CPU/Kernel.h"
 #include "targets/CPU/Strategies/PlanarPool.h"
+#include "targets/CPU/Strategies/Prefetch.h"
 #include "targets/CPU/Strategies/Strategies.h"
-#include "targets/CPU/Strategies/Tile.h"
 #include "targets/Common/Math.h"
 
 #include <map>
@@ -65,8 +65,7 @@ private:
     return static_cast<int64_t>(pixel) * op.getStrides().back() +
            tap * op.getDilations().back();
   }
-  Value load(const Stretch &stretch, Ptr line, Int column,
-             Value padding = {});
+  Value load(const Stretch &stretch, Ptr line, Int column, Value padding = {});
 
   Int indexAlong(int64_t axis) {
     return k.wrap(k.vector.index({line}, shapeOf(op), axis).value);
@@ -129,16 +128,19 @@ void Line<ConvOp>::addTaps(const Stretch &stretch, State &sums, Ptr line,
     // For each column of the input, the sums that it adds to and their weights.
     std::map<int64_t, SmallVector<std::pair<Value *, Value>>> columns;
     for (int64_t tap : llvm::seq(count)) {
-      Value weight = stretch.span.load(filter.at(weights) + member * filter.stride(2) +
-                                       (firstTap + tap) * filter.stride(last + 1));
+      Value weight =
+          stretch.span.load(filter.at(weights) + member * filter.stride(2) +
+                            (firstTap + tap) * filter.stride(last + 1));
       for (auto [pixel, sum] : llvm::enumerate(sums))
         columns[columnOf(pixel, tap)].emplace_back(&sum, weight);
     }
-    Axes picked = llvm::map_to_vector(llvm::seq(k.vector.width), [&](int64_t lane) {
-      return lane - lane % groupSize + member;
-    });
+    Axes picked =
+        llvm::map_to_vector(llvm::seq(k.vector.width), [&](int64_t lane) {
+          return lane - lane % groupSize + member;
+        });
     for (const auto &[column, uses] : columns)
-      if (Value x = load(stretch, line, firstTap * op.getDilations().back() + column)) {
+      if (Value x = load(stretch, line,
+                         firstTap * op.getDilations().back() + column)) {
         x = groupSize > 1 ? shuffle(k, x, picked) : x;
         for (auto [sum, weight] : uses)
           *sum = k.fma(x, weight, *sum);
@@ -158,8 +160,9 @@ State Line<ConvOp>::compute(const Stretch &stretch) {
     for (auto [d, tap] : llvm::enumerate(taps))
       weights.push_back({{static_cast<int64_t>(d) + 3}, tap});
     int64_t rest = window % chunk;
-    k.loop(0, window - rest, chunk, sums,
-           [&](Int first) { addTaps(stretch, sums, line, weights, first, chunk); });
+    k.loop(0, window - rest, chunk, sums, [&](Int first) {
+      addTaps(stretch, sums, line, weights, first, chunk);
+    });
     addTaps(stretch, sums, line, weights, k(window - rest), rest);
   });
   return sums;
@@ -192,26 +195,33 @@ State Line<PoolOp>::compute(const Stretch &stretch) {
   return pixels;
 }
 
-/// A tile goes through the channels in steps that the processor's own prefetcher
-/// does not follow. Of the input, only the last lines of the window are new.
+/// A tile goes through the channels in steps that the processor's own
+/// prefetcher does not follow. Of the input, only the last lines of the window
+/// are new.
 template <typename Op>
 void Line<Op>::prefetchNextTile(const Stretch &stretch) {
-  if (!k.hasSimd || last != 3 || input.type.getNumBytes().typical() < k.machine.cacheBytes || getenv("NOPF"))
+  if (last != 3 || !isCold(k, input))
     return;
   ArrayRef<int64_t> strides = op.getStrides();
   Int first = stretch.first + stretch.width;
   Ptr written = k.output().at({line, {{1}, stretch.channel}, {{last}, first}});
-  Ptr read = input.at({{{0}, indexAlong(0)},
-                       {{1}, stretch.channel},
-                       {{2}, indexAlong(2) * strides[0] + ((op.getWindow()[0] - 1) * op.getDilations()[0] - op.getPads()[0])},
-                       {{last}, first * strides[1]}});
-  int64_t perLine = std::max<int64_t>(cacheLine / sizeof(float), k.vector.width);
+  Ptr read = input.at(
+      {{{0}, indexAlong(0)},
+       {{1}, stretch.channel},
+       {{2},
+        indexAlong(2) * strides[0] +
+            ((op.getWindow()[0] - 1) * op.getDilations()[0] - op.getPads()[0])},
+       {{last}, first * strides[1]}});
+  int64_t perLine =
+      std::max<int64_t>(cacheLine / sizeof(float), k.vector.width);
   k.when(equal(stretch.channel % perLine, 0), [&] {
     for (int64_t pixel : llvm::seq(stretch.width))
       prefetchLine(k, written + pixel * k.output().stride(last));
     for (int64_t above : llvm::seq(std::min<int64_t>(strides[0], 2)))
-      for (int64_t column : llvm::seq(stretch.width * std::min<int64_t>(strides[1], 2)))
-        prefetchLine(k, read + (column * input.stride(last) - above * input.stride(2)));
+      for (int64_t column :
+           llvm::seq(stretch.width * std::min<int64_t>(strides[1], 2)))
+        prefetchLine(
+            k, read + (column * input.stride(last) - above * input.stride(2)));
   });
 }
 
@@ -234,7 +244,8 @@ void Line<Op>::tile(Int first, int64_t width, bool nearEdge, bool mayOverhang) {
       k.vector.store(result, stored + pixel * k.vector.width);
     k.loop(0, min(shapeOf(op)[last] - first, width), 1, [&](Int pixel) {
       k.finishPieces({{k.vector.load(stored + pixel * k.vector.width),
-                       {line, {{last}, first + pixel}, {{1}, {channel, 1}}}, span}});
+                       {line, {{last}, first + pixel}, {{1}, {channel, 1}}},
+                       span}});
     });
   });
 }
@@ -249,7 +260,8 @@ void Line<Op>::emit(int64_t tileWidth) {
   Size right = clamp(ceilDiv(input.type.getShape()[last] + pad - reach, stride),
                      left, length);
 
-  if (!asStatic({left, right, length}) || !provedAtMost(max(left, length - right), tileWidth)) {
+  if (!asStatic({left, right, length}) ||
+      !provedAtMost(max(left, length - right), tileWidth)) {
     k.loop(0, length, tileWidth, [&](Int first) {
       Int isInner = (first >= left) & (first + tileWidth <= right);
       k.when(isInner, [&] { tile(first, tileWidth, /*nearEdge=*/false); });
@@ -280,7 +292,8 @@ void Line<Op>::emit(int64_t tileWidth) {
 /// four channels, which divide a vector on every CPU.
 static bool hasSmallGroups(Operation *conv) {
   ArrayRef<Size> filter = shapeOf(conv->getOperand(1));
-  return filter[0] != 1 && filter[1] == filter[2] && (filter[1] == 2 || filter[1] == 4);
+  return filter[0] != 1 && filter[1] == filter[2] &&
+         (filter[1] == 2 || filter[1] == 4);
 }
 
 namespace {
@@ -299,11 +312,14 @@ public:
 
   std::optional<std::string> whyUnsupported(Operation *op) const override {
     Shape window(cast<Op>(op).getWindow());
-    bool takesGroups = isa<ConvOp>(op) && hasSmallGroups(op) && machine.lanes >= 4 &&
+    bool takesGroups = isa<ConvOp>(op) && hasSmallGroups(op) &&
+                       machine.lanes >= 4 &&
                        plan::isPackable(op->getOperand(1));
-    if (auto other = isa<ConvOp>(op) && !takesGroups ? unlessDepthwise(op) : unlessF32(op))
+    if (auto other = isa<ConvOp>(op) && !takesGroups ? unlessDepthwise(op)
+                                                     : unlessF32(op))
       return other;
-    if (!asStatic(window) || (isa<ConvOp>(op) && !asStatic(shapeOf(op->getOperand(1)))))
+    if (!asStatic(window) ||
+        (isa<ConvOp>(op) && !asStatic(shapeOf(op->getOperand(1)))))
       return "the window is not static";
     if (auto pool = dyn_cast<PoolOp>(op); pool && !fitsPlanarPool(pool))
       return "the window is too wide to unroll";
@@ -348,7 +364,8 @@ public:
   Work emit(Kernel &k, Operation *anchor) const override {
     auto op = cast<Op>(anchor);
     if (auto pool = dyn_cast<PoolOp>(anchor);
-        pool && (k.memoryOf(pool.getInput()).stride(1) != 1 || k.output().stride(1) != 1))
+        pool && (k.memoryOf(pool.getInput()).stride(1) != 1 ||
+                 k.output().stride(1) != 1))
       return emitPlanarPool(k, pool);
     int64_t pixels = variantOf<LineVariant>(op).pixelsPerTile;
     k.loop(k.begin, k.end, 1,

@@ -28,12 +28,15 @@ public:
       : TiledStrategy(name, graph::MatMulOp::getOperationName(), priority,
                       machine, takesBytes) {}
 
-  std::optional<std::string> whyUnprofitable(Operation *op, Goal) const override {
+  std::optional<std::string> whyUnprofitable(Operation *op,
+                                             Goal) const override {
     Product product = productOf(op);
     Value lhs = op->getOperand(0), rhs = op->getOperand(1);
     bool isByColumn = product.columns == 1 && hasContiguousRows(lhs),
-         isOfRow = product.rows == 1 && hasComputedPanels(op) && !hasContiguousRows(rhs);
-    if ((isByColumn || isOfRow) && !multipliesBytes(op) && product.kSize.typical() >= 2 * machine.lanes &&
+         isOfRow = product.rows == 1 && hasComputedPanels(op) &&
+                   !hasContiguousRows(rhs);
+    if ((isByColumn || isOfRow) && !multipliesBytes(op) &&
+        product.kSize.typical() >= 2 * machine.lanes &&
         shapeOf(lhs).back() == shapeOf(rhs).end()[-2])
       return "dot products along K fill the vectors better";
     return std::nullopt;
@@ -70,7 +73,8 @@ protected:
 
   static void addSteps(Operation *op, Tile &tile, const Place &place, Ptr panel,
                        Int first, const Size &count) {
-    Size stride = tile.k.memoryOf(op->getOperand(1)).stride(MatMulAxes(op).kAxis);
+    Size stride =
+        tile.k.memoryOf(op->getOperand(1)).stride(MatMulAxes(op).kAxis);
     addLines(op, tile, place, panel + first * stride, stride, first, count);
   }
 
@@ -94,9 +98,10 @@ protected:
   }
 };
 
-/// For a right-hand matrix that is computed in the run. Its lines lie far apart,
-/// often in the same sets of the cache, or it is transposed. So each K block of
-/// a panel is copied together before a tall block of rows is multiplied by it.
+/// For a right-hand matrix that is computed in the run. Its lines lie far
+/// apart, often in the same sets of the cache, or it is transposed. So each K
+/// block of a panel is copied together before a tall block of rows is
+/// multiplied by it.
 class MatMulPacking : public MatMulTiles {
 public:
   explicit MatMulPacking(const Machine &machine)
@@ -108,12 +113,15 @@ public:
     return MatMulTiles::whyUnsupported(op);
   }
 
-  std::optional<std::string> whyUnprofitable(Operation *op, Goal goal) const override {
+  std::optional<std::string> whyUnprofitable(Operation *op,
+                                             Goal goal) const override {
     Product product = productOf(op);
-    int64_t bytes = (product.kSize * product.columns).typical() * byteWidth(typeOf(op->getResult(0)).getElementType());
+    int64_t bytes = (product.kSize * product.columns).typical() *
+                    byteWidth(typeOf(op->getResult(0)).getElementType());
     if (bytes <= Tile::l1Bytes)
       return "the right-hand matrix fits the L1 cache";
-    if (hasContiguousRows(op->getOperand(1)) && (product.rows.typical() < 16 || goal == Goal::Memory))
+    if (hasContiguousRows(op->getOperand(1)) &&
+        (product.rows.typical() < 16 || goal == Goal::Memory))
       return "too few rows would share a packed panel, or memory is short";
     int64_t blocks = variants(op, goal).front().as<TileVariant>()->kBlocks;
     if (!provedAtMost(product.kSize, blocks << 13))
@@ -122,11 +130,12 @@ public:
   }
 
   SmallVector<Variant> variants(Operation *op, Goal goal) const override {
-    return llvm::map_to_vector(MatMulTiles::variants(op, goal), [](const Variant &variant) {
-      TileVariant tile = *variant.as<TileVariant>();
-      tile.rowsPerPacking = 128;
-      return Variant(tile);
-    });
+    return llvm::map_to_vector(MatMulTiles::variants(op, goal),
+                               [](const Variant &variant) {
+                                 TileVariant tile = *variant.as<TileVariant>();
+                                 tile.rowsPerPacking = 128;
+                                 return Variant(tile);
+                               });
   }
 
   OperandLayout layoutOf(OpOperand &) const override { return {}; }
@@ -134,8 +143,9 @@ public:
     return std::nullopt;
   }
   Size workspace(Operation *op) const override {
-    return packedAt(op) + ceilDiv(stepsPerBlock(op), machine.lanes) * machine.lanes *
-                              panelWidth(op) * microkernelOf(op)->wordBytes();
+    return packedAt(op) + ceilDiv(stepsPerBlock(op), machine.lanes) *
+                              machine.lanes * panelWidth(op) *
+                              microkernelOf(op)->wordBytes();
   }
 
 private:
@@ -148,17 +158,22 @@ private:
   }
 
   /// Past the last column, a panel repeats that one or has zeros.
-  Ptr beginKBlock(Kernel &k, Operation *op, const Place &place, Ptr) const override {
+  Ptr beginKBlock(Kernel &k, Operation *op, const Place &place,
+                  Ptr) const override {
     MatMulAxes axes(op);
     Value rhs = op->getOperand(1);
     Size steps = stepsPerBlock(op), columns = axes.product.columns;
     int64_t width = panelWidth(op), lanes = k.vector.width;
-    Ptr packed = k.pointer((k.pointer(k.workspace.address, k.getI8Type()) + packedAt(op)).address,
-                           typeOf(rhs).getElementType());
+    Ptr packed = k.pointer(
+        (k.pointer(k.workspace.address, k.getI8Type()) + packedAt(op)).address,
+        typeOf(rhs).getElementType());
     Int first = place.kBlock * steps;
     auto read = [&](Lanes step, Lanes column, const Span &span) {
-      return span.spread(k.element(
-          rhs, {{axes.batch, place.batch}, {{axes.kAxis}, step}, {{axes.kAxis + 1}, column}}, span));
+      return span.spread(k.element(rhs,
+                                   {{axes.batch, place.batch},
+                                    {{axes.kAxis}, step},
+                                    {{axes.kAxis + 1}, column}},
+                                   span));
     };
 
     if (k.memoryOf(rhs).stride(axes.kAxis) == 1) {
@@ -166,7 +181,8 @@ private:
         State none;
         k.vector.each(0, steps, none, [&](Int step, const Span &span) {
           auto lines = llvm::map_to_vector(llvm::seq(lanes), [&](int64_t i) {
-            return read(span.from(first + step), min(place.column + offset + i, columns - 1), span);
+            return read(span.from(first + step),
+                        min(place.column + offset + i, columns - 1), span);
           });
           for (auto [i, line] : llvm::enumerate(transposed(k, lines)))
             k.vector.store(line, packed + (step + i) * width + offset);
@@ -176,10 +192,13 @@ private:
     }
     k.loop(0, steps, 1, [&](Int step) {
       State none;
-      k.vector.each(0, min(columns - place.column, width), none, [&](Int offset, const Span &span) {
-        k.vector.store(read(first + step, span.from(place.column + offset), span),
-                       packed + step * width + offset);
-      });
+      k.vector.each(0, min(columns - place.column, width), none,
+                    [&](Int offset, const Span &span) {
+                      k.vector.store(read(first + step,
+                                          span.from(place.column + offset),
+                                          span),
+                                     packed + step * width + offset);
+                    });
     });
     return packed;
   }
@@ -190,22 +209,28 @@ private:
     MatMulAxes axes(op);
     Kernel &k = tile.k;
     const Memory &rhs = k.memoryOf(op->getOperand(1));
-    if (rhs.stride(axes.kAxis) != 1 || rhs.stride(axes.kAxis + 1) != axes.product.kSize)
+    if (rhs.stride(axes.kAxis) != 1 ||
+        rhs.stride(axes.kAxis + 1) != axes.product.kSize)
       return;
     int64_t width = panelWidth(op), height = tileOf(op).rows,
-            tiles = std::clamp<int64_t>(axes.product.rows.typical() / height, 1, 8),
-            share = llvm::divideCeilSigned(width * byteWidth(rhs.base.element), tiles);
-    Ptr next = rhs.at({{axes.batch, place.batch}, {{axes.kAxis + 1}, place.column + width}});
+            tiles =
+                std::clamp<int64_t>(axes.product.rows.typical() / height, 1, 8),
+            share = llvm::divideCeilSigned(width * byteWidth(rhs.base.element),
+                                           tiles);
+    Ptr next = rhs.at(
+        {{axes.batch, place.batch}, {{axes.kAxis + 1}, place.column + width}});
     Int turn = min((place.row - place.blockStart) / height, tiles - 1);
     tile.prefetch(k.pointer(next.address, k.getI8Type()) +
-                      (place.kBlock * tiles + turn) * (stepsPerBlock(op) * share),
+                      (place.kBlock * tiles + turn) *
+                          (stepsPerBlock(op) * share),
                   share);
   }
 
-  void multiply(Operation *op, Tile &tile, const Place &place, Ptr packed) const override {
+  void multiply(Operation *op, Tile &tile, const Place &place,
+                Ptr packed) const override {
     prefetchSource(op, tile, place);
-    addLines(op, tile, place, packed, panelWidth(op), place.kBlock * stepsPerBlock(op),
-             stepsPerBlock(op));
+    addLines(op, tile, place, packed, panelWidth(op),
+             place.kBlock * stepsPerBlock(op), stepsPerBlock(op));
   }
 };
 
@@ -234,7 +259,8 @@ public:
   /// As the fast path of another kernel, reuse that kernel's weight packing.
   std::optional<Variant> fastPathVariant(Operation *, const Variant &general,
                                          Goal) const override {
-    if (std::optional<TileVariant> tile = general.as<TileVariant>(); tile && !tile->rowsPerPacking)
+    if (std::optional<TileVariant> tile = general.as<TileVariant>();
+        tile && !tile->rowsPerPacking)
       return TileVariant{.vectors = tile->vectors};
     return std::nullopt;
   }

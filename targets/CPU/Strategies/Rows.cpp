@@ -38,17 +38,19 @@ public:
 private:
   bool hasShortRows(Operation *op) const {
     return !machine.isBare() && rowLength(op).isStatic() &&
-           provedLess(rowLength(op), 3 * machine.lanes) && rowCount(op).typical() >= 8 * machine.lanes;
+           provedLess(rowLength(op), 3 * machine.lanes) &&
+           rowCount(op).typical() >= 8 * machine.lanes;
   }
 
   /// A task is a vector of rows.
   Work emitShortRows(Kernel &k, Operation *op) const {
     Size rows = rowCount(op);
     int64_t length = rowLength(op).constantTerm(), lanes = k.vector.width;
-    auto eachSquare = [&](function_ref<void(Int column, int64_t count, const Span &)> body) {
-      for (int64_t column = 0; column < length; column += lanes)
-        body(k(column), length - column, k.vector.first(length - column));
-    };
+    auto eachSquare =
+        [&](function_ref<void(Int column, int64_t count, const Span &)> body) {
+          for (int64_t column = 0; column < length; column += lanes)
+            body(k(column), length - column, k.vector.first(length - column));
+        };
     SingleLane team(k.vector);
     k.loop(k.begin, k.end, 1, [&](Int task) {
       Int first = task * lanes;
@@ -56,15 +58,23 @@ private:
       eachSquare([&](Int column, int64_t count, const Span &span) {
         transposeBlock(
             k, k.getF32Type(), lanes,
-            [&](Int i) { return inputRow(k, op, min(first + i, rows - 1))(span.from(column), span); },
+            [&](Int i) {
+              return inputRow(k, op, min(first + i, rows - 1))(
+                  span.from(column), span);
+            },
             count, [&](Int i, Value x) { all.set(column + i, x); });
       });
       algorithm.apply(all, op);
-      all.forEach([&](Formula x, Lanes position, const Span &) { all.set(k.wrap(position.value), x); });
+      all.forEach([&](Formula x, Lanes position, const Span &) {
+        all.set(k.wrap(position.value), x);
+      });
       eachSquare([&](Int column, int64_t count, const Span &span) {
         transposeBlock(
-            k, k.getF32Type(), count, [&](Int i) { return all.get(column + i); }, rows - first,
-            [&](Int i, Value x) { k.finishPieces({{x, at(op, first + i, span.from(column)), span}}); });
+            k, k.getF32Type(), count,
+            [&](Int i) { return all.get(column + i); }, rows - first,
+            [&](Int i, Value x) {
+              k.finishPieces({{x, at(op, first + i, span.from(column)), span}});
+            });
       });
     });
     return {ceilDiv(rows, lanes), rows * length};

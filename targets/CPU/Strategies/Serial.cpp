@@ -20,16 +20,18 @@ static Work emitScanOfBands(Kernel &k, graph::ScanOp op) {
     Int from = task % bands * band, image = task / bands;
     auto scanRow = [&](Int row, bool isFirst) {
       State none;
-      k.vector.each(from, min(from + band, shape[2]), none, [&](Int column, const Span &span) {
-        auto at = [&](Int position) -> Point {
-          return {{{0}, image}, {{1}, position}, {{2}, span.from(column)}};
-        };
-        Value x = span.fill(k.element(op.getInput(), at(row), span));
-        if (!isFirst)
-          x = emitCombine(k, op.getCombiner(), element,
-                          span.fill(span.load(k.output(), at(row - 1))), x);
-        span.store(x, k.output(), at(row));
-      });
+      k.vector.each(
+          from, min(from + band, shape[2]), none,
+          [&](Int column, const Span &span) {
+            auto at = [&](Int position) -> Point {
+              return {{{0}, image}, {{1}, position}, {{2}, span.from(column)}};
+            };
+            Value x = span.fill(k.element(op.getInput(), at(row), span));
+            if (!isFirst)
+              x = emitCombine(k, op.getCombiner(), element,
+                              span.fill(span.load(k.output(), at(row - 1))), x);
+            span.store(x, k.output(), at(row));
+          });
     };
     scanRow(k(0), /*isFirst=*/true);
     k.loop(1, shape[1], 1, [&](Int row) { scanRow(row, /*isFirst=*/false); });

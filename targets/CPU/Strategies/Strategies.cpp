@@ -5,10 +5,12 @@ namespace onnxc::cpu {
 std::vector<std::unique_ptr<CpuStrategy>>
 builtInStrategies(const Machine &machine) {
   std::vector<std::unique_ptr<CpuStrategy>> all;
-  for (auto create : {createMatMulTiles, createMatMulPacking, createMatMulVector, createMatMulBytes,
-                      createBlockMatMulTiles, createConvTiles, createConvBytes,
-                      createConvTransposeTiles, createConvWinograd, createConvDepthwise, createPoolLines,
-                      createAttentionTiles, createAttentionRows})
+  for (auto create :
+       {createMatMulTiles, createMatMulPacking, createMatMulVector,
+        createMatMulBytes, createBlockMatMulTiles, createConvTiles,
+        createConvBytes, createConvTransposeTiles, createConvWinograd,
+        createConvDepthwise, createPoolLines, createAttentionTiles,
+        createAttentionRows})
     all.push_back(create(machine));
   for (const RowAlgorithm &algorithm : rowAlgorithms())
     all.push_back(createRows(algorithm, machine));

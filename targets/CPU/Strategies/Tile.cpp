@@ -39,11 +39,6 @@ Tile::Tile(Kernel &k, const MicrokernelChoice &choice, int64_t height,
     : k(k), height(height), vectors(vectors),
       sums(k, choice, height, std::ssize(vectors)) {}
 
-void prefetchLine(Kernel &k, Ptr address, bool isUrgent) {
-  LLVM::Prefetch::create(k, address.address, /*rw=*/0,
-                         /*hint=*/isUrgent ? 3 : 2, /*cache=*/1);
-}
-
 void Tile::prefetch(Ptr from, const Size &bytesPerStep, bool isSparse) {
   sums.values.push_back(from.address);
   prefetchStep = bytesPerStep;

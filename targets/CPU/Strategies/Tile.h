@@ -13,6 +13,7 @@
 #pragma once
 
 #include "targets/CPU/Microkernels/Microkernel.h"
+#include "targets/CPU/Strategies/Prefetch.h"
 
 namespace onnxc::cpu {
 
@@ -88,11 +89,5 @@ private:
   Size prefetchStep;
   int64_t prefetchLines = 0;
 };
-
-constexpr int64_t cacheLine = 64;
-
-/// Asks for the line at this address, in the largest cache that a core has to
-/// itself or, if urgent, in the L1 cache.
-void prefetchLine(Kernel &k, Ptr address, bool isUrgent = false);
 
 } // namespace onnxc::cpu

@@ -12,10 +12,10 @@ namespace onnxc::cpu {
 /// Each row may need a general register for its pointer.
 constexpr int64_t maxTileRows = 8;
 
-/// The cycles of one step along K of a whole product, with its edges. A vector of
-/// sums takes so many registers.
-static double stepCycles(const Product &product, TileShape tile, int64_t registers,
-                         const Machine &machine) {
+/// The cycles of one step along K of a whole product, with its edges. A vector
+/// of sums takes so many registers.
+static double stepCycles(const Product &product, TileShape tile,
+                         int64_t registers, const Machine &machine) {
   // No tile should be chosen for dividing a number that is only a guess.
   int64_t m = product.rows.typical();
   if (!product.rows.isStatic() && m > maxTileRows)
@@ -38,7 +38,8 @@ static SmallVector<TileShape> fastestTilesFirst(const Product &product,
   SmallVector<TileShape> tiles = tileShapes(machine, microkernel, maxTileRows);
   int64_t registers = llvm::divideCeilSigned(microkernel.sumBytes(), 4);
   llvm::stable_sort(tiles, [&](TileShape a, TileShape b) {
-    return stepCycles(product, a, registers, machine) < stepCycles(product, b, registers, machine);
+    return stepCycles(product, a, registers, machine) <
+           stepCycles(product, b, registers, machine);
   });
   return tiles;
 }
@@ -192,7 +193,8 @@ OperandLayout TiledStrategy::panelsIn(Operation *op, Axes order) const {
 
 OperandLayout TiledStrategy::filterPanels(Operation *op) const {
   Axes order{0}; // [G, M, C, window...] as [G, window..., C, M]
-  llvm::append_range(order, axesBetween(3, typeOf(op->getOperand(1)).getRank()));
+  llvm::append_range(order,
+                     axesBetween(3, typeOf(op->getOperand(1)).getRank()));
   order.append({2, 1});
   return panelsIn(op, order);
 }
@@ -212,7 +214,8 @@ Size TiledStrategy::linesOf(Operation *op) const {
 void TiledStrategy::prepare(Operation *op) const {
   graph::Builder b(op);
   graph::Expr rows = b(op->getOperand(0));
-  if (Type stored = typeOf(rootOf(rows)).getElementType(); stored != rows.elementType())
+  if (Type stored = typeOf(rootOf(rows)).getElementType();
+      stored != rows.elementType())
     op->setOperand(0, rows.cast(stored).cast(rows.elementType()));
 }
 
@@ -256,28 +259,15 @@ static SmallVector<int64_t> edgeHeights(const Size &rows, int64_t height) {
   return heights;
 }
 
-/// The result, and the operands of the epilogue that lie alike, if they are too
-/// large to be in the cache.
-static SmallVector<const Memory *> coldTensorsOf(Kernel &k, Operation *op) {
-  const Memory &result = k.output();
-  if (!k.hasSimd || 2 * result.type.getNumBytes().typical() < k.machine.cacheBytes)
-    return {};
-  SmallVector<const Memory *> tensors{&result};
-  for (Value argument : k.op.getBody().getArguments())
-    if (!llvm::is_contained(op->getOperands(), argument) &&
-        argument.getType() == result.type && k.memoryOf(argument).layout == result.layout)
-      tensors.push_back(&k.memoryOf(argument));
-  return tensors;
-}
-
 /// Fetches the lines that a tile's epilogue will touch while it multiplies.
 void TiledStrategy::prefetchResult(Kernel &k, Operation *op, const Place &place,
                                    int64_t rows) const {
   int64_t width = panelWidth(op);
-  for (const Memory *tensor : coldTensorsOf(k, op)) {
+  for (const Memory *tensor : coldEpilogueTensors(k, op)) {
     int64_t perLine = cacheLine / byteWidth(tensor->base.element);
     for (int64_t r = 0; r < rows; ++r) {
-      Ptr start = tensor->at(locate(op, place.batch, place.row + r, place.column));
+      Ptr start =
+          tensor->at(locate(op, place.batch, place.row + r, place.column));
       for (int64_t end = perLine; end < width + perLine; end += perLine)
         prefetchLine(k, start + (std::min(end, width) - 1), /*isUrgent=*/true);
     }
@@ -312,7 +302,8 @@ void TiledStrategy::emitStrip(Kernel &k, Operation *op, const Strip &strip,
   auto emitTile = [&](Int kBlock, Int row, int64_t rows) {
     // A packed panel is padded.
     SmallVector<Span> whole(vectors.size(), k.vector);
-    Tile tile(k, choice, rows, panels || tileOf(op).rowsPerPacking ? whole : vectors);
+    Tile tile(k, choice, rows,
+              panels || tileOf(op).rowsPerPacking ? whole : vectors);
     Ptr own = partialSums + (row - strip.blockStart) * width;
     tile.when(kBlock > 0, [&] { tile.load(own, width); });
     // Weights come from main memory. The tiles of a block each prefetch their
@@ -336,7 +327,8 @@ void TiledStrategy::emitStrip(Kernel &k, Operation *op, const Strip &strip,
     tile.readsAhead = rows > 1 && lines.typical() * lineBytes > Tile::l1Bytes;
     Place place{strip.batch, row, column, strip.blockStart, kBlock, kBlocks};
     if (rows == height && rows > 1)
-      k.when(equal(kBlock, kBlocks - 1), [&] { prefetchResult(k, op, place, rows); });
+      k.when(equal(kBlock, kBlocks - 1),
+             [&] { prefetchResult(k, op, place, rows); });
     multiply(op, tile, place, current);
 
     k.when(kBlock < kBlocks - 1, [&] { tile.store(own, width); });
@@ -346,10 +338,11 @@ void TiledStrategy::emitStrip(Kernel &k, Operation *op, const Strip &strip,
         Int exists = isInResult(k, op, strip.batch, row + r);
         std::vector<Kernel::Piece> ofRow;
         for (auto [v, span] : llvm::enumerate(vectors))
-          (exists.known() ? pieces : ofRow).push_back(
-              {tile.sum(r, v),
-               locate(op, strip.batch, row + r, column + v * span.width),
-               span});
+          (exists.known() ? pieces : ofRow)
+              .push_back(
+                  {tile.sum(r, v),
+                   locate(op, strip.batch, row + r, column + v * span.width),
+                   span});
         k.when(exists, [&] { k.finishPieces(ofRow); });
       }
       k.finishPieces(pieces);
@@ -358,7 +351,9 @@ void TiledStrategy::emitStrip(Kernel &k, Operation *op, const Strip &strip,
 
   k.loop(0, kBlocks, 1, [&](Int kBlock) {
     current = beginKBlock(
-        k, op, {strip.batch, strip.from, column, strip.blockStart, kBlock, kBlocks}, panel);
+        k, op,
+        {strip.batch, strip.from, column, strip.blockStart, kBlock, kBlocks},
+        panel);
     State next{strip.to - (strip.to - strip.from) % height};
     k.loop(strip.from, k.wrap(next[0]), height,
            [&](Int row) { emitTile(kBlock, row, height); });
@@ -393,8 +388,7 @@ Work TiledStrategy::emit(Kernel &k, Operation *op) const {
                      min(max(task - index * perBlock, 0), perBlock) * height,
                  product.rows);
     };
-    Strip strip{batch, start, rowOf(k.begin), rowOf(k.end),
-                perBlock};
+    Strip strip{batch, start, rowOf(k.begin), rowOf(k.end), perBlock};
     beginBlock(k, op, start, min(start + perBlock * height, product.rows));
 
     Size whole = floorDiv(product.columns, width) * width;

@@ -63,14 +63,16 @@ protected:
   /// Where an element of the product lies in the op's result.
   virtual Point locate(Operation *op, Int batch, Int row, Int column) const = 0;
   /// Whether a row of the product is in the result at all.
-  virtual Int isInResult(Kernel &k, Operation *, Int /*batch*/, Int /*row*/) const {
+  virtual Int isInResult(Kernel &k, Operation *, Int /*batch*/,
+                         Int /*row*/) const {
     return k.trueValue();
   }
-  /// Whether the batches' rows share cache lines, as the groups of a convolution
-  /// do. All batches then take their turns at one block of rows.
+  /// Whether the batches' rows share cache lines, as the groups of a
+  /// convolution do. All batches then take their turns at one block of rows.
   virtual bool interleavesBatches() const { return false; }
   /// Comes before the tiles of a K block, and returns the panel for them.
-  virtual Ptr beginKBlock(Kernel &, Operation *, const Place &, Ptr panel) const {
+  virtual Ptr beginKBlock(Kernel &, Operation *, const Place &,
+                          Ptr panel) const {
     return panel;
   }
   /// The microkernel of the tiles.
@@ -101,7 +103,8 @@ private:
   int64_t kBlocksFor(Operation *op, const Microkernel &microkernel,
                      int64_t vectors, int64_t blockBytes) const;
 
-  void prefetchResult(Kernel &k, Operation *op, const Place &place, int64_t rows) const;
+  void prefetchResult(Kernel &k, Operation *op, const Place &place,
+                      int64_t rows) const;
 
   struct Strip;
   void emitStrip(Kernel &k, Operation *op, const Strip &strip, Int column,

@@ -79,7 +79,8 @@ void transposeSquare(Kernel &k, Type element, Int produced,
     Span read = k.vector.first(consumed), written = k.vector.first(produced);
     transposeBlock(
         k, element, produced, [&](Int line) { return produce(line, read); },
-        consumed, [&](Int line, Value value) { consume(line, value, written); });
+        consumed,
+        [&](Int line, Value value) { consume(line, value, written); });
   });
 }
 

@@ -19,7 +19,8 @@ public:
 
   Formula front() override {
     Span single(e, 1);
-    return {e, team.span.spread(source ? Value(source(e(0), single)) : e.load(e.getF32Type(), start))};
+    return {e, team.span.spread(source ? Value(source(e(0), single))
+                                       : e.load(e.getF32Type(), start))};
   }
 
 private:
@@ -28,7 +29,8 @@ private:
   void emitPass(const Function &update, State &state, Visitor visit) override {
     Source fresh = std::exchange(source, nullptr);
     team.forEach(length, state, [&](Lanes position, const Span &active) {
-      Formula x = fresh ? fresh(position, active) : Formula(e, team.span.load(at(position)));
+      Formula x = fresh ? fresh(position, active)
+                        : Formula(e, team.span.load(at(position)));
       if (update)
         x = update(x);
       if (update || fresh)
@@ -42,8 +44,8 @@ private:
   Source source;
 };
 
-/// A vector of rows, one in each lane. The memory at `start` has a vector for each
-/// position.
+/// A vector of rows, one in each lane. The memory at `start` has a vector for
+/// each position.
 class WorkspaceRows : public Row {
 public:
   WorkspaceRows(const SingleLane &team, Ptr start, const Size &length)

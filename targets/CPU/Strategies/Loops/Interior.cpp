@@ -6,8 +6,8 @@
 // Going through those ops in order, each is assumed to pass the rising index on
 // unchanged, which bounds `i` on one side. Within all bounds, this is x[i - 3].
 
-#include "targets/CPU/Strategies/Loops/Nest.h"
 #include "dialects/Graph/Evaluate.h"
+#include "targets/CPU/Strategies/Loops/Nest.h"
 
 namespace onnxc::cpu::loops {
 
@@ -64,12 +64,14 @@ bool InteriorFinder::assumeAtMost(const Affine &low, const Affine &high) {
   return slope != 0;
 }
 
-void InteriorFinder::visitBinary(Operation *op, const Affine &a, const Affine &b) {
+void InteriorFinder::visitBinary(Operation *op, const Affine &a,
+                                 const Affine &b) {
   constexpr int64_t maxSlope = 4;
   Value result = op->getResult(0);
   Affine one{.offset = 1};
   if (isa<AddOp, SubOp>(op)) {
-    if (Affine sum = isa<AddOp>(op) ? a + b : a - b; std::abs(sum.slope) <= maxSlope)
+    if (Affine sum = isa<AddOp>(op) ? a + b : a - b;
+        std::abs(sum.slope) <= maxSlope)
       affine[result] = sum;
   } else if (isa<LessOp, AtMostOp>(op)) {
     if (assumeAtMost(isa<LessOp>(op) ? a + one : a, b))
@@ -79,7 +81,8 @@ void InteriorFinder::visitBinary(Operation *op, const Affine &a, const Affine &b
   } else if (isa<MinOp, MaxOp>(op)) {
     isa<MinOp>(op) ? assumeAtMost(a, b) : assumeAtMost(b, a);
     alias(op, 0);
-  } else if (isa<RemOp>(op) && b.slope == 0 && !op->hasAttr(checkedDivisorAttr)) {
+  } else if (isa<RemOp>(op) && b.slope == 0 &&
+             !op->hasAttr(checkedDivisorAttr)) {
     assumeAtMost({}, a);
     assumeAtMost(a + one, b);
     alias(op, 0);
@@ -88,13 +91,16 @@ void InteriorFinder::visitBinary(Operation *op, const Affine &a, const Affine &b
 
 void InteriorFinder::visit(Operation *op) {
   Value result = op->getResult(0);
-  auto isIndex = [](Value value) { return value.getType().isSignlessInteger(64); };
+  auto isIndex = [](Value value) {
+    return value.getType().isSignlessInteger(64);
+  };
   // Sums of these cannot wrap.
   auto noteIfModest = [&](const Size &size) {
     if (std::max(-size.bounds().lo, size.bounds().hi) <= maxElements)
       affine[result] = {.offset = size};
   };
-  if (std::optional<Number> number = literalValue(result); number && isIndex(result))
+  if (std::optional<Number> number = literalValue(result);
+      number && isIndex(result))
     return noteIfModest(std::get<Size>(*number));
   if (auto sizes = dyn_cast<SizesOp>(op); sizes && isIndex(result))
     return noteIfModest(sizes.getValues().front());

@@ -1,7 +1,7 @@
 // A result whose elements repeat a short pattern in memory: the colours of a
-// pixel, the places in a block of DepthToSpace, or the copies that an upsampling
-// makes. Each phase of the pattern is computed as a vector of its own, and the
-// phases are shuffled together for contiguous stores.
+// pixel, the places in a block of DepthToSpace, or the copies that an
+// upsampling makes. Each phase of the pattern is computed as a vector of its
+// own, and the phases are shuffled together for contiguous stores.
 
 #include "targets/CPU/Strategies/Loops/Nest.h"
 #include "targets/Common/Math.h"
@@ -66,9 +66,10 @@ static void emitRepeats(const Nest &nest, const Pattern &pattern, Int row,
   });
   Ptr start = k.output().at(pointOf(0, /*step=*/0));
   for (int64_t done = 0; done < period * width; done += width) {
-    Axes picked = llvm::map_to_vector(
-        llvm::seq(done, done + width),
-        [&](int64_t place) { return place % period * width + place / period; });
+    Axes picked =
+        llvm::map_to_vector(llvm::seq(done, done + width), [&](int64_t place) {
+          return place % period * width + place / period;
+        });
     k.vector.store(shuffle(k, phases, picked), start + done);
   }
 }
@@ -100,7 +101,8 @@ std::optional<Size> emitInterleaved(const Nest &nest) {
   varying.append(pattern->across);
   k.loop(k.begin, k.end, 1, [&](Int task) {
     Int row = task / pieces, from = task % pieces * piece;
-    RowFacts facts = k.hoistInvariants(nest.result, {{pattern->outer, row}}, varying);
+    RowFacts facts =
+        k.hoistInvariants(nest.result, {{pattern->outer, row}}, varying);
     k.loop(from, min(from + piece, whole), width,
            [&](Int first) { emitRepeats(nest, *pattern, row, first, facts); });
     k.when(equal(task % pieces, pieces - 1), [&] {

@@ -40,11 +40,12 @@ static Size stepsPerElement(Kernel &k) {
   return steps;
 }
 
-/// The lanes of the main loop. Several registers at a time hide the latency of a
-/// long formula, and keep more loads of a short one in flight. There must be
+/// The lanes of the main loop. Several registers at a time hide the latency of
+/// a long formula, and keep more loads of a short one in flight. There must be
 /// enough work to repay the longer code.
 static int64_t mainWidth(const Nest &nest, const Size &steps) {
-  constexpr int64_t enoughForChain = 1 << 15, enoughForCopy = 1 << 17, fewOps = 32;
+  constexpr int64_t enoughForChain = 1 << 15, enoughForCopy = 1 << 17,
+                    fewOps = 32;
   const Machine &machine = nest.k.machine;
   bool isChain = false, walks = false;
   int64_t ops = 0;
@@ -56,12 +57,14 @@ static int64_t mainWidth(const Nest &nest, const Size &steps) {
   });
   Size work = nest.rows * nest.length * steps;
   bool pays = isChain ? work.typical() >= enoughForChain
-                      : ops <= fewOps && nest.length.isStatic() && work.typical() >= enoughForCopy;
+                      : ops <= fewOps && nest.length.isStatic() &&
+                            work.typical() >= enoughForCopy;
   if (!pays || walks || machine.vectorsInFlight() == 1)
     return machine.lanes;
   int64_t bytes = 1;
   for (Operation &op : nest.k.op.getBody().front().without_terminator())
-    bytes = std::max<int64_t>(bytes, byteWidth(elementTypeOf(op.getResult(0).getType())));
+    bytes = std::max<int64_t>(
+        bytes, byteWidth(elementTypeOf(op.getResult(0).getType())));
   int64_t width = machine.vectorsInFlight() * machine.lanes * 4 / bytes;
   while (width > machine.lanes && width > nest.length.typical())
     width /= 2;
@@ -116,11 +119,13 @@ void RowWalk::emitPiece(Int row, Int index) const {
   k.when(equal(index, pieces - 1), [&] {
     if (wideEnd != vectorEnd)
       cover(wideEnd, vectorEnd, k.vector.width);
-    Size rest = interior.to - vectorEnd, border = length - interior.to + interior.from;
+    Size rest = interior.to - vectorEnd,
+         border = length - interior.to + interior.from;
     k.when(k(rest) > 0,
            [&] { computeAt(k(vectorEnd), k.vector.first(rest), inside); });
     k.loop(0, border, 1, [&](Int i) {
-      Int column = k.wrap(k.select(i < interior.from, i, i + (length - border)));
+      Int column =
+          k.wrap(k.select(i < interior.from, i, i + (length - border)));
       computeAt(column, Span(k, 1), anywhere);
     });
   });
@@ -159,8 +164,9 @@ Work emitLoops(Kernel &k) {
   int64_t ops = 0;
   k.op.walk([&](Operation *) { ++ops; });
   Size steps = loops::stepsPerElement(k);
-  return {loops::emitTasks(nest, steps),
-          floorDiv(nest.rows * nest.length * steps * (ops + 1), k.machine.lanes)};
+  return {
+      loops::emitTasks(nest, steps),
+      floorDiv(nest.rows * nest.length * steps * (ops + 1), k.machine.lanes)};
 }
 
 } // namespace onnxc::cpu

@@ -1,6 +1,6 @@
-// The loop nests for a kernel of general primitives. `emitLoops` takes the first
-// of these that suits the kernel's layouts, and else walks the result row by
-// row.
+// The loop nests for a kernel of general primitives. `emitLoops` takes the
+// first of these that suits the kernel's layouts, and else walks the result row
+// by row.
 
 #pragma once
 

@@ -89,7 +89,8 @@ Size ReductionNest::emitShortRuns() {
         lines[line] = combine(lines[line], lines[line + half]);
     Span span = provedMultiple(length, width) ? k.vector
                                               : k.vector.first(length - first);
-    k.finishPieces({{lines.front(), {{outer, row}, {inner, {first, 1}}}, span}});
+    k.finishPieces(
+        {{lines.front(), {{outer, row}, {inner, {first, 1}}}, span}});
   });
   return rows * vectors;
 }
@@ -107,17 +108,21 @@ Size ReductionNest::emitColumns() {
   Ptr totals = k.stackArray(registerType(element), band);
   k.loop(k.begin, k.end, 1, [&](Int task) {
     Int row = task / bands, from = task % bands * band;
-    auto eachVector = [&](function_ref<void(Ptr, const Point &, const Span &)> body) {
-      State none;
-      Int to = provedMultiple(length, band) ? from + band : min(from + band, length);
-      auto visit = [&](Int column, const Span &span) {
-        body(totals + (column - from), {{outer, row}, {inner, {column, 1}}}, span);
-      };
-      if (provedMultiple(length, k.vector.width))
-        k.loop(from, to, k.vector.width, [&](Int column) { visit(column, k.vector); });
-      else
-        k.vector.each(from, to, none, visit);
-    };
+    auto eachVector =
+        [&](function_ref<void(Ptr, const Point &, const Span &)> body) {
+          State none;
+          Int to = provedMultiple(length, band) ? from + band
+                                                : min(from + band, length);
+          auto visit = [&](Int column, const Span &span) {
+            body(totals + (column - from), {{outer, row}, {inner, {column, 1}}},
+                 span);
+          };
+          if (provedMultiple(length, k.vector.width))
+            k.loop(from, to, k.vector.width,
+                   [&](Int column) { visit(column, k.vector); });
+          else
+            k.vector.each(from, to, none, visit);
+        };
     auto addRows = [&](Int first, int64_t number) {
       eachVector([&](Ptr total, const Point &point, const Span &span) {
         Value sum;
@@ -131,11 +136,13 @@ Size ReductionNest::emitColumns() {
       });
     };
 
-    Value identity = k.vector.spread(emitIdentity(k, op.getCombiner(), element));
+    Value identity =
+        k.vector.spread(emitIdentity(k, op.getCombiner(), element));
     k.loop(0, band, k.vector.width,
            [&](Int column) { k.vector.store(identity, totals + column); });
     Size whole = floorDiv(count, rowsAtOnce) * rowsAtOnce;
-    k.loop(0, whole, rowsAtOnce, [&](Int first) { addRows(first, rowsAtOnce); });
+    k.loop(0, whole, rowsAtOnce,
+           [&](Int first) { addRows(first, rowsAtOnce); });
     k.loop(whole, count, 1, [&](Int first) { addRows(first, 1); });
     eachVector([&](Ptr total, const Point &point, const Span &span) {
       k.finishPieces({{k.vector.load(total), point, span}});
@@ -148,7 +155,8 @@ std::optional<Size> ReductionNest::emit() {
   bool canUseStack = k.hasSimd && element.getIntOrFloatBitWidth() >= 8;
   int64_t width = k.vector.width;
   if (reducesInnermost || inner.empty())
-    return canUseStack && count.typical() <= 8 * width && length.typical() >= 4 * width
+    return canUseStack && count.typical() <= 8 * width &&
+                   length.typical() >= 4 * width
                ? emitShortRuns()
                : emitLongRuns();
   // The rows of a narrow or a short input are as well combined in registers.
@@ -158,7 +166,8 @@ std::optional<Size> ReductionNest::emit() {
 }
 
 std::optional<Size> emitReduction(const Nest &nest) {
-  auto op = dyn_cast_or_null<graph::ReduceOp>(plan::findAnchor(nest.k.op.getBody()));
+  auto op =
+      dyn_cast_or_null<graph::ReduceOp>(plan::findAnchor(nest.k.op.getBody()));
   return op ? ReductionNest(nest, op).emit() : std::nullopt;
 }
 

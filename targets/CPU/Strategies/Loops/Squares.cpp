@@ -14,7 +14,8 @@ static Axes axesToTranspose(const Nest &nest) {
   auto isLong = [&](ArrayRef<int64_t> axes) {
     return !axes.empty() && 2 * nest.countOf(axes).typical() >= k.vector.width;
   };
-  if (!isLong(nest.inner) || typeOf(nest.result).getElementType().isInteger(1) ||
+  if (!isLong(nest.inner) ||
+      typeOf(nest.result).getElementType().isInteger(1) ||
       !llvm::all_of(k.op.getBody().front().without_terminator(),
                     [](Operation &op) {
                       return belongsTo<graph::Pointwise>(&op) ||
@@ -38,7 +39,8 @@ std::optional<Size> emitSquares(const Nest &nest) {
   if (read.empty())
     return std::nullopt;
   Kernel &k = nest.k;
-  llvm::erase_if(outer, [&](int64_t axis) { return llvm::is_contained(read, axis); });
+  llvm::erase_if(outer,
+                 [&](int64_t axis) { return llvm::is_contained(read, axis); });
   Size rows = nest.countOf(read), columns = nest.length;
   Size down = ceilDiv(rows, blockRows), across = ceilDiv(columns, blockColumns);
   int64_t side = k.vector.width;
@@ -67,9 +69,8 @@ std::optional<Size> emitSquares(const Nest &nest) {
     Int top = (goesDownFirst ? block % down : block / across) * blockRows,
         left = (goesDownFirst ? block / down : block % across) * blockColumns;
     k.loop(left, min(left + blockColumns, columns), side, [&](Int column) {
-      k.loop(top, min(top + blockRows, rows), side, [&](Int row) {
-        emitSquare(task / (down * across), row, column);
-      });
+      k.loop(top, min(top + blockRows, rows), side,
+             [&](Int row) { emitSquare(task / (down * across), row, column); });
     });
   });
   return nest.countOf(outer) * down * across;

@@ -25,15 +25,17 @@ struct WinogradVariant {
 
 /// Which axes of a convolution are transformed, and how its window is cut up.
 ///
-/// A window that ends in 3 x 3 is transformed along both of those axes. Any other
-/// is transformed along its longest, in segments of three taps. A *slot* is one
-/// segment at one tap of each other axis; the products sum over the slots as they
-/// do over the channels.
+/// A window that ends in 3 x 3 is transformed along both of those axes. Any
+/// other is transformed along its longest, in segments of three taps. A *slot*
+/// is one segment at one tap of each other axis; the products sum over the
+/// slots as they do over the channels.
 struct Geometry {
   /// The window must be static.
   explicit Geometry(graph::ConvOp op);
 
-  bool isTransformed(int64_t axis) const { return axis == xAxis || axis == yAxis; }
+  bool isTransformed(int64_t axis) const {
+    return axis == xAxis || axis == yAxis;
+  }
   /// Whether the last segment has fewer than three taps.
   bool hasShortSegment() const { return window[xAxis] % 3 != 0; }
 
@@ -68,13 +70,17 @@ struct Blocking : Geometry {
   /// The channels of the input and of the result, and the panels of the latter.
   int64_t channels, results, panels;
   /// The workspace has a line that says which block it holds, a headroom for
-  /// each patch, the inputs as [point, patch, slot, channel], and the products as
-  /// [point, patch, width]. These count floats.
+  /// each patch, the inputs as [point, patch, slot, channel], and the products
+  /// as [point, patch, width]. These count floats.
   int64_t pitch, inputsPerPoint, productsPerPoint, inputsAt, productsAt, floats;
   /// The patches along the batch and each spatial axis, and their product. With
   /// a dilation, a patch has pixels that lie that far apart.
   Shape grid;
   Size patches;
+  int64_t typicalPatches;
+
+private:
+  Shape gridOver(ArrayRef<Size> result) const;
 };
 
 /// The estimated time of the same convolution with `conv.tiles`.

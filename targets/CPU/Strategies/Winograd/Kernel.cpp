@@ -32,16 +32,23 @@ private:
   /// The channels of a pixel of the input; zeros for one in the padding.
   Ptr pixelAt(const Position &position) const;
   SmallVector<Ptr> middlePixels(const Position &origin, Int slot) const;
-  void transformSlot(Int patch, const Position &corner, Int slot, State &energies);
+  void transformSlot(Int patch, const Position &corner, Int slot,
+                     State &energies);
   void convolveDirectly(const Position &corner, Ptr weights, State &pixels);
 
+  /// To the same pixel of a patch that is soon to come.
+  Size distanceAhead(const Memory &tensor) const {
+    return tensor.stride(xAxis + 2) *
+           (m * std::max<int64_t>(dilations[xAxis], 4));
+  }
   /// Positive unless the patch has to be convolved directly.
   Ptr headroomOf(Int patch) const { return k.workspace + line + patch; }
   Ptr panelOf(Int column) {
     return k.memoryOf(op.getFilter()).at({{{1}, column}});
   }
   Ptr inputsOf(const IntOperand &point, Int patch) const {
-    return k.workspace + inputsAt + k(point) * inputsPerPoint + patch * (slots * pitch);
+    return k.workspace + inputsAt + k(point) * inputsPerPoint +
+           patch * (slots * pitch);
   }
   Ptr productsOf(const IntOperand &point, Int patch) const {
     return k.workspace + productsAt + k(point) * productsPerPoint +
@@ -55,7 +62,8 @@ private:
 
 } // namespace
 
-PatchBlock::Position PatchBlock::indicesOf(Int flat, ArrayRef<Size> shape) const {
+PatchBlock::Position PatchBlock::indicesOf(Int flat,
+                                           ArrayRef<Size> shape) const {
   Axes axes = axesBetween(0, std::ssize(shape));
   return llvm::map_to_vector(axes, [&](int64_t axis) {
     return k.wrap(k.vector.index({{axes, flat}}, shape, axis).value);
@@ -67,17 +75,20 @@ PatchBlock::Position PatchBlock::cornerOf(Int patch) const {
   for (int64_t axis : {yAxis, xAxis})
     if (axis >= 0) {
       Int index = corner[axis + 1];
-      corner[axis + 1] = index / dilations[axis] * (m * dilations[axis]) + index % dilations[axis];
+      corner[axis + 1] = index / dilations[axis] * (m * dilations[axis]) +
+                         index % dilations[axis];
     }
   return corner;
 }
 
-PatchBlock::Position PatchBlock::originOf(const Position &corner, Int slot) const {
+PatchBlock::Position PatchBlock::originOf(const Position &corner,
+                                          Int slot) const {
   ConvOp conv = op;
   Position origin = corner, taps = indicesOf(slot, slotShape);
   for (int64_t axis : llvm::seq(std::ssize(taps)))
-    origin[axis + 1] = corner[axis + 1] * conv.getStrides()[axis] - conv.getPads()[axis] +
-                       taps[axis] * (dilations[axis] * (isTransformed(axis) ? 3 : 1));
+    origin[axis + 1] =
+        corner[axis + 1] * conv.getStrides()[axis] - conv.getPads()[axis] +
+        taps[axis] * (dilations[axis] * (isTransformed(axis) ? 3 : 1));
   return origin;
 }
 
@@ -99,7 +110,8 @@ Point PatchBlock::pointOf(const Position &position) {
 Ptr PatchBlock::pixelAt(const Position &position) const {
   const Memory &input = k.memoryOf(op->getOperand(0));
   Int isInside = k.trueValue();
-  for (auto [index, size] : llvm::zip(llvm::drop_begin(position), input.type.getShape().drop_front(2)))
+  for (auto [index, size] : llvm::zip(llvm::drop_begin(position),
+                                      input.type.getShape().drop_front(2)))
     isInside = isInside & within(index, size);
   return k.pointer(k.select(isInside, input.at(pointOf(position)).address,
                             k.zeros(channels, input.base.element).address),
@@ -107,32 +119,39 @@ Ptr PatchBlock::pixelAt(const Position &position) const {
 }
 
 /// Each window of F(4, 3) holds one of these, unless its segment is short; that
-/// gets zeros. F(2, 3) needs none: each of its results is made of its own window
-/// alone, and only has to stay finite.
-SmallVector<Ptr> PatchBlock::middlePixels(const Position &origin, Int slot) const {
+/// gets zeros. F(2, 3) needs none: each of its results is made of its own
+/// window alone, and only has to stay finite.
+SmallVector<Ptr> PatchBlock::middlePixels(const Position &origin,
+                                          Int slot) const {
   SmallVector<Ptr> pixels;
-  Int isWhole = hasShortSegment() ? indicesOf(slot, slotShape)[xAxis] < window[xAxis] / 3
-                                  : k.trueValue();
+  Int isWhole = hasShortSegment()
+                    ? indicesOf(slot, slotShape)[xAxis] < window[xAxis] / 3
+                    : k.trueValue();
   for (int64_t y = 2; m == 4 && y < (yAxis < 0 ? 3 : 4); ++y)
     for (int64_t x : {2, 3}) {
       Position at = moved(origin, y, x);
       for (int64_t axis : {yAxis, xAxis})
         if (axis >= 0)
-          at[axis + 1] = max(min(at[axis + 1], shapeOf(op->getOperand(0))[axis + 2] - 1), 0);
+          at[axis + 1] = max(
+              min(at[axis + 1], shapeOf(op->getOperand(0))[axis + 2] - 1), 0);
       Ptr &pixel = pixels.emplace_back(pixelAt(at));
-      pixel.address = k.select(isWhole, pixel.address, k.zeros(channels, pixel.element).address);
+      pixel.address = k.select(isWhole, pixel.address,
+                               k.zeros(channels, pixel.element).address);
     }
   return pixels;
 }
 
 /// The energies are sums of squares: of each middle pixel, and last of the
 /// outermost points.
-void PatchBlock::transformSlot(Int patch, const Position &corner, Int slot, State &energies) {
-  Type element = k.memoryOf(op.getInput()).base.element;
+void PatchBlock::transformSlot(Int patch, const Position &corner, Int slot,
+                               State &energies) {
+  const Memory &input = k.memoryOf(op.getInput());
+  Type element = input.base.element;
   Position origin = originOf(corner, slot);
   Ptr pixels = k.stackArray(k.pointerType(), points);
   for (int64_t point = 0; point < points; ++point)
-    k.store(pixelAt(moved(origin, point / side, point % side)).address, pixels + point);
+    k.store(pixelAt(moved(origin, point / side, point % side)).address,
+            pixels + point);
   SmallVector<Ptr> middle = middlePixels(origin, slot);
 
   auto addSquare = [&](Value &sum, Value x) { sum = k.fma(x, x, sum); };
@@ -143,11 +162,16 @@ void PatchBlock::transformSlot(Int patch, const Position &corner, Int slot, Stat
         sideDown, side, evaluateInput,
         [&](int64_t y, int64_t x) {
           Value pixel = k.load(k.pointerType(), pixels + (y * side + x));
-          return Formula(k, span.load(k.pointer(pixel, element) + channel));
+          Ptr address = k.pointer(pixel, element) + channel;
+          // The other pixels were read by the patches above and to the left.
+          if (x >= 2 && y >= sideDown - mDown && isCold(k, input))
+            prefetchLine(k, address + distanceAhead(input));
+          return Formula(k, span.load(address));
         },
         [&](int64_t y, const Samples &values) {
           for (auto [x, value] : llvm::enumerate(values))
-            k.vector.store(value, inputsOf(y * side + x, patch) + slot * pitch + channel);
+            k.vector.store(value, inputsOf(y * side + x, patch) + slot * pitch +
+                                      channel);
           if (y == 0 || y == side - 1)
             for (Value value : {values.front(), values.back()})
               addSquare(energies.back(), value);
@@ -164,7 +188,8 @@ void PatchBlock::transformInputs() {
   k.loop(0, count, 1, [&](Int patch) {
     Position corner = cornerOf(patch);
     State energies(middles + 1, k.vector.spread(k.real(k.getF32Type(), 0)));
-    k.loop(0, slots, 1, energies, [&](Int slot) { transformSlot(patch, corner, slot, energies); });
+    k.loop(0, slots, 1, energies,
+           [&](Int slot) { transformSlot(patch, corner, slot, energies); });
 
     auto total = [&](Value lanes) {
       return Formula(
@@ -199,7 +224,8 @@ void PatchBlock::multiply(Int column) {
         auto rows = llvm::map_to_vector(llvm::seq(height), [&](int64_t r) {
           return inputsOf(point, patch) + slot * pitch + r * slots * pitch;
         });
-        tile.accumulate(rows, 1, weights + slot * (channels * width), width, steps / runs);
+        tile.accumulate(rows, 1, weights + slot * (channels * width), width,
+                        steps / runs);
       });
       tile.store(productsOf(point, patch), width);
     });
@@ -207,17 +233,21 @@ void PatchBlock::multiply(Int column) {
 }
 
 /// Gives one vector of channels of each pixel of a patch, a row at a time.
-void PatchBlock::convolveDirectly(const Position &corner, Ptr weights, State &pixels) {
+void PatchBlock::convolveDirectly(const Position &corner, Ptr weights,
+                                  State &pixels) {
   int64_t lanes = k.vector.width, tapsDown = yAxis < 0 ? 1 : 3;
   Ptr stored = k.stackArray(k.getF32Type(), mDown * m * lanes);
   k.loop(0, mDown, 1, [&](Int row) {
     State sums(m, k.vector.spread(k.real(k.getF32Type(), 0)));
     k.loop(0, slots, 1, sums, [&](Int slot) {
       Position origin = originOf(corner, slot);
-      Int tapsLeft = hasShortSegment() ? window[xAxis] - indicesOf(slot, slotShape)[xAxis] * 3 : k(3);
-      auto under = llvm::map_to_vector(llvm::seq(tapsDown * side), [&](int64_t i) {
-        return pixelAt(moved(origin, row + i / side, i % side));
-      });
+      Int tapsLeft = hasShortSegment()
+                         ? window[xAxis] - indicesOf(slot, slotShape)[xAxis] * 3
+                         : k(3);
+      auto under =
+          llvm::map_to_vector(llvm::seq(tapsDown * side), [&](int64_t i) {
+            return pixelAt(moved(origin, row + i / side, i % side));
+          });
       k.loop(0, channels, 1, sums, [&](Int channel) {
         transformPatch(
             sideDown, side, recoverTaps,
@@ -228,8 +258,10 @@ void PatchBlock::convolveDirectly(const Position &corner, Ptr weights, State &pi
             [&](int64_t y, const Samples &taps) {
               for (auto [x, sum] : llvm::enumerate(sums))
                 for (auto [dx, tap] : llvm::enumerate(taps)) {
-                  Value factor = k.load(k.getF32Type(), under[y * side + x + dx] + channel);
-                  sum = k.select(tapsLeft > dx, k.fma(k.vector.spread(factor), tap, sum), sum);
+                  Value factor = k.load(k.getF32Type(),
+                                        under[y * side + x + dx] + channel);
+                  sum = k.select(tapsLeft > dx,
+                                 k.fma(k.vector.spread(factor), tap, sum), sum);
                 }
             });
       });
@@ -242,12 +274,14 @@ void PatchBlock::convolveDirectly(const Position &corner, Ptr weights, State &pi
 }
 
 void PatchBlock::finish(Int column) {
-  // Whether a pixel that is so far into its patch is in the result, along an axis.
+  // Whether a pixel that is so far into its patch is in the result, along an
+  // axis.
   auto exists = [&](const Position &pixel, int64_t axis, int64_t offset) {
     if (axis < 0 || (offset == 0 && dilations[axis] == 1))
       return k.trueValue();
     Size size = shapeOf(op)[axis + 2];
-    return provedMultiple(size, m * dilations[axis]) ? k.trueValue() : pixel[axis + 1] < size;
+    return provedMultiple(size, m * dilations[axis]) ? k.trueValue()
+                                                     : pixel[axis + 1] < size;
   };
   k.loop(0, count, 1, [&](Int patch) {
     Position corner = cornerOf(patch);
@@ -275,6 +309,8 @@ void PatchBlock::finish(Int column) {
           k.when(exists(pixel, yAxis, y) & exists(pixel, xAxis, x), [&] {
             Point point = pointOf(pixel);
             point.push_back({{1}, {channel, 1}});
+            for (const Memory *tensor : coldEpilogueTensors(k, op))
+              prefetchLine(k, tensor->at(point) + distanceAhead(*tensor));
             k.finishPieces({{pixels[y * m + x], point, span}});
           });
         }
@@ -296,8 +332,9 @@ Work emitConvolution(Kernel &k, ConvOp op, const Blocking &blocking) {
     block.finish(column);
   });
   return {ceilDiv(blocking.patches, blocking.block) * blocking.panels,
-          blocking.patches * (blocking.points * blocking.slots * blocking.channels *
-                              blocking.panels * blocking.vectors / 2)};
+          blocking.patches *
+              (blocking.points * blocking.slots * blocking.channels *
+               blocking.panels * blocking.vectors / 2)};
 }
 
 } // namespace onnxc::cpu::winograd

@@ -21,11 +21,13 @@ static bool isPlainConstant(Value tensor) {
   return tensor.getDefiningOp<graph::ConstantOp>();
 }
 
-/// How much each tap of the window adds to the filter at each point, in each slot.
+/// How much each tap of the window adds to the filter at each point, in each
+/// slot.
 static SmallVector<double> filterTransform(const Blocking &blocking) {
   auto weights = filterWeights(blocking.m);
   SmallVector<int64_t> tapStrides = computeSuffixProduct(blocking.window),
-      slotStrides = computeSuffixProduct(asStatic(blocking.slotShape).value_or(Axes()));
+                       slotStrides = computeSuffixProduct(
+                           asStatic(blocking.slotShape).value_or(Axes()));
   int64_t taps = computeProduct(blocking.window);
   SmallVector<double> matrix(blocking.points * blocking.slots * taps);
   for (int64_t point : llvm::seq(blocking.points))
@@ -38,7 +40,8 @@ static SmallVector<double> filterTransform(const Blocking &blocking) {
           weight *= weights[own][place[axis] % 3];
           place[axis] /= 3;
         }
-      matrix[(point * blocking.slots + linearize(place, slotStrides)) * taps + tap] = weight;
+      matrix[(point * blocking.slots + linearize(place, slotStrides)) * taps +
+             tap] = weight;
     }
   return matrix;
 }
@@ -58,7 +61,8 @@ public:
       return "the filter is not a constant in f32";
     if (filter[0] != 1 || Geometry(op).xAxis < 0)
       return "it needs one group, and three taps along an axis with no stride";
-    if (provedAtMost(filter[2], 7) || !provedAtMost(product(op.getWindow()), 128) ||
+    if (provedAtMost(filter[2], 7) ||
+        !provedAtMost(product(op.getWindow()), 128) ||
         !provedAtMost(filter[2] * Geometry(op).slots, 1 << 12))
       return "it has too few channels, or too many channels or taps";
     return unlessF32(op);
@@ -146,8 +150,10 @@ private:
   std::multimap<double, WinogradVariant> fastestFirst(ConvOp op) const {
     constexpr int64_t maxRows = 14, maxPatchesPerBlock = 64;
     std::multimap<double, WinogradVariant> all;
-    // F(2, 3) has no guard against the pixels that a short segment should not see.
-    for (int64_t outputTile = Geometry(op).hasShortSegment() ? 4 : 2; outputTile <= 4; outputTile += 2)
+    // F(2, 3) has no guard against the pixels that a short segment should not
+    // see.
+    for (int64_t outputTile = Geometry(op).hasShortSegment() ? 4 : 2;
+         outputTile <= 4; outputTile += 2)
       for (auto [rows, vectors] :
            tileShapes(machine, *chooseFloatMicrokernel(machine), maxRows))
         for (int64_t tiles = 1; tiles * rows <= maxPatchesPerBlock; ++tiles) {
@@ -156,7 +162,7 @@ private:
                                   .vectors = vectors,
                                   .tilesPerBlock = tiles};
           Blocking blocking(op, variant, machine);
-          if (tiles == 1 || blocking.block - rows < blocking.patches.typical())
+          if (tiles == 1 || blocking.block - rows < blocking.typicalPatches)
             all.emplace(blocking.cycles(machine), variant);
         }
     return all;

@@ -56,12 +56,14 @@ Samples recoverTaps(const Samples &p) {
           p.back()};
 }
 
-void transformPatch(int64_t rows, int64_t side, Samples (*transform)(const Samples &),
-                     function_ref<Formula(int64_t y, int64_t x)> read,
-                     function_ref<void(int64_t y, const Samples &)> write) {
+void transformPatch(int64_t rows, int64_t side,
+                    Samples (*transform)(const Samples &),
+                    function_ref<Formula(int64_t y, int64_t x)> read,
+                    function_ref<void(int64_t y, const Samples &)> write) {
   SmallVector<Samples> columns;
   for (int64_t x = 0; x < side; ++x) {
-    Samples column = llvm::map_to_vector<6>(llvm::seq(rows), [&](int64_t y) { return read(y, x); });
+    Samples column = llvm::map_to_vector<6>(
+        llvm::seq(rows), [&](int64_t y) { return read(y, x); });
     columns.push_back(rows > 1 ? transform(column) : column);
   }
   for (int64_t y = 0; y < std::ssize(columns.front()); ++y)

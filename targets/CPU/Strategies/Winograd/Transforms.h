@@ -20,8 +20,9 @@ SmallVector<std::array<double, 3>> filterWeights(int64_t m);
 Samples recoverTaps(const Samples &p);
 
 /// Transforms a square along both axes, or a single row along x.
-void transformPatch(int64_t rows, int64_t side, Samples (*transform)(const Samples &),
-                     function_ref<Formula(int64_t y, int64_t x)> read,
-                     function_ref<void(int64_t y, const Samples &)> write);
+void transformPatch(int64_t rows, int64_t side,
+                    Samples (*transform)(const Samples &),
+                    function_ref<Formula(int64_t y, int64_t x)> read,
+                    function_ref<void(int64_t y, const Samples &)> write);
 
 } // namespace onnxc::cpu::winograd
