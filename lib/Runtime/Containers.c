@@ -140,3 +140,21 @@ void onnxc_routine_join(const routine_call *call) {
       to += bytes;
     }
 }
+
+void onnxc_routine_zip(const routine_call *call) {
+  onnxc_context *context = call->context;
+  const tensor *keys = item_of(&call->tensors[0], 0),
+               *values = &call->tensors[1], *maps = &call->tensors[2];
+  const int64_t two = 2;
+  for (int64_t i = 0; i < maps->count && !stopped(context); ++i) {
+    tensor *row = new_tensor(context, values->type, 1, values->shape + 1),
+           *pair = new_tensor(context, ONNXC_INT64, 1, &two);
+    if (!row || !pair)
+      return;
+    copy_bytes(row->data, (const char *)values->data + i * bytes_of(row),
+               bytes_of(row));
+    ((const tensor **)pair->data)[0] = keys;
+    ((const tensor **)pair->data)[1] = row;
+    ((tensor **)maps->data)[i] = pair;
+  }
+}

@@ -52,6 +52,8 @@ onnxc_routine onnxc_routine_padded_shape;
 onnxc_routine onnxc_routine_unbox_padded;
 // join(handles) -> handle [axis, whether that is a new one]
 onnxc_routine onnxc_routine_join;
+// zip(the handle of keys, values[rows, n]) -> handles[rows] of maps
+onnxc_routine onnxc_routine_zip;
 
 //===--- Selection.c ------------------------------------------------------===//
 

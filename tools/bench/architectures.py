@@ -110,8 +110,8 @@ FIRST_DOZEN = (
 )
 
 SECOND_DOZEN = (
-    from_torchvision("densenet121"),
-    from_torchvision("regnet_y_800mf"),
+    from_torchvision("mnasnet1_0"),
+    from_timm("ghostnet_100"),
     from_torchvision("resnext50_32x4d"),
     from_torchvision("squeezenet1_1"),
     from_timm("levit_128"),
@@ -121,7 +121,7 @@ SECOND_DOZEN = (
     from_transformers(
         "ast", "ASTModel", partial(noise, 1, 512, 128), **layers(12, 192, 3), max_length=512
     ),
-    text("albert", "AlbertModel", **layers(6, 768, 12)),
+    text("albert", "AlbertModel", **layers(6, 768, 12), vocab_size=30522),
     text("convbert", "ConvBertModel", **layers(12, 256, 4), embedding_size=128),
     text("roformer", "RoFormerModel", **layers(6, 384, 6), vocab_size=30522),
 )

@@ -17,7 +17,6 @@ from systems import ONNXC, Runner, import_onnxc, import_onnxruntime
 from tables import milliseconds, print_table
 
 HALF_TOLERANCE = 1e-2
-TURN_SECONDS = 0.02
 
 
 def check(name: str, path: Path, run: Runner, feeds: Feeds) -> None:
@@ -32,10 +31,10 @@ def check(name: str, path: Path, run: Runner, feeds: Feeds) -> None:
             sys.exit(f"{name} does not match: its error is {error:.1e}")
 
 
-def time_turn(run: Runner, feeds: Feeds) -> float:
+def time_turn(run: Runner, feeds: Feeds, seconds: float = 0.02) -> float:
     run(feeds)  # The other system has had the caches.
     times: list[float] = []
-    deadline = time.perf_counter() + TURN_SECONDS
+    deadline = time.perf_counter() + seconds
     while (start := time.perf_counter()) < deadline:
         run(feeds)
         times.append(time.perf_counter() - start)

@@ -140,6 +140,7 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--memory", action="store_true", help="measure plans and budgets instead")
     parser.add_argument("--decoding", action="store_true", help="measure a cache in place instead")
     parser.add_argument("--compilers", action="store_true", help="time IREE and TVM instead")
+    parser.add_argument("--trees", action="store_true", help="time tree ensembles instead")
     parser.add_argument("--scaling", action="store_true", help="compile growing graphs instead")
     parser.add_argument(
         "--compile-time",
@@ -198,6 +199,11 @@ def main(folder: Path) -> None:
         from floor import print_floor  # So does this.
 
         print_floor(folder, options.single_ops, options.scales, options.rounds)
+        return
+    if options.trees:
+        from trees import print_trees  # And this.
+
+        print_trees(folder, options.threads, options.rounds)
         return
     if options.memory:
         memory.print_plans(folder, options.models or list(SUITE), options.threads)

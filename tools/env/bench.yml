@@ -15,6 +15,7 @@ dependencies:
       - iree-base-compiler
       - iree-base-runtime
       - lleaves
+      - llvmlite<0.45  # lleaves needs the old pass manager.
       - onnxruntime  # PyPI's is newer and faster than conda-forge's.
       - onnxruntime-genai==0.13.2
       - onnxscript

@@ -9,7 +9,7 @@ import importlib
 import itertools
 import math
 import struct
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -30,6 +30,11 @@ _VALUE = np.dtype(
         "itemsize": ctypes.sizeof(_abi.Value),
     }
 )
+_POINTERS = {
+    code: ctypes.POINTER(np.ctypeslib.as_ctypes_type(kind))
+    for code, (name, kind) in _abi.TYPES.items()
+    if name in ("int64", "float", "double")
+}
 _FEW_MAPS = 8
 _CACHE_LINE = 64
 _as_byte: Callable[[Any], ctypes.c_char] = ctypes.c_char.from_buffer
@@ -176,9 +181,16 @@ def _decode_tensor(value: _abi.Value) -> Array:
     return np.array([texts[at] for at in elements], object).reshape(shape)
 
 
+def _decode_vector(value: _abi.Value) -> Sequence[Any]:
+    if pointer := _POINTERS.get(value.type):
+        return pointer.from_buffer(value, _abi.Value.data.offset)[: value.shape[0]]
+    elements: list[Any] = _decode_tensor(value).tolist()
+    return elements
+
+
 def _decode_map(value: _abi.Value) -> dict[Any, Any]:
     keys, values = _Pair.from_address(value.data)
-    return dict(zip(_decode_tensor(keys).tolist(), _decode_tensor(values).tolist(), strict=True))
+    return dict(zip(_decode_vector(keys), _decode_vector(values), strict=True))
 
 
 def _gather(addresses: Array, dtype: npt.DTypeLike, count: int) -> Array:
@@ -189,6 +201,15 @@ def _gather(addresses: Array, dtype: npt.DTypeLike, count: int) -> Array:
     anywhere = np.ndarray(places, f"V{size}", _bytes(first, places + size - 1), strides=1)
     rows: Array = anywhere[offsets].view(dtype).reshape(-1, count)
     return rows
+
+
+def _dicts_like(first: dict[Any, Any], rows: Array) -> list[dict[Any, Any]]:
+    """Copying a dict and overwriting its values is faster than growing a new one."""
+    dicts = list(map(dict.copy, itertools.repeat(first, len(rows))))
+    for key, column in zip(first, rows.T.tolist(), strict=True):
+        for own, value in zip(dicts, column, strict=True):
+            own[key] = value
+    return dicts
 
 
 def _decode_maps(maps: ctypes.Array[_abi.Value]) -> list[dict[Any, Any]]:
@@ -202,8 +223,8 @@ def _decode_maps(maps: ctypes.Array[_abi.Value]) -> list[dict[Any, Any]]:
         if (_gather(pairs["shape"][:, 0], np.int64, 1) == count).all():
             spelled = _gather(pairs["data"][:, 0], np.uint8, count * width)
             if (spelled == spelled[0]).all():
-                rows = _gather(pairs["data"][:, 1], dtype_of(values.type), count).tolist()
-                return list(map(dict, map(zip, itertools.repeat(list(first)), rows)))
+                rows = _gather(pairs["data"][:, 1], dtype_of(values.type), count)
+                return _dicts_like(first, rows)
     return list(map(_decode_map, maps))
 
 

@@ -178,15 +178,8 @@ static Results lowerZipMap(Node &n) {
   Expr scores = asSamples(n[0]), labels = classLabels(n);
   n.b.require(labels.dim(0), Relation::Equal, scores.dim(1),
               "it has {0} labels for {1} scores");
-  Expr keys = box(n.b, labels).unsqueeze(0);
-  Expr maps =
-      n.b.loop(scores.dim(0), {}, {}, [&](const Size &row, ArrayRef<Expr>) {
-        return graph::Builder::Trip{
-            {},
-            {box(n.b,
-                 n.b.concat({keys, box(n.b, scores.take(0, row)).unsqueeze(0)},
-                            0))}};
-      })[0];
+  Expr maps = n.b.call(Purity::Run, "zip", {box(n.b, labels), scores},
+                       TensorType::get(scores.dim(0), n.b.getI64Type()))[0];
   auto list = [](Expr x) {
     return RankedTensorType::get(ShapedType::kDynamic, x.elementType());
   };

@@ -25,8 +25,12 @@ public:
 
   /// `[samples, targets]`
   Expr count(const Size &samples, LeafFinder leafOf) const;
+  /// The same for at most `limit` samples, with vectors that go across trees.
+  Expr countForFew(const Size &samples, int64_t limit, LeafFinder leafOf) const;
 
 private:
+  void shareEqualBallots(const Node &n, std::vector<double> &table,
+                         int64_t width);
   void groupTreesByTarget(const Node &n, const Splits &splits,
                           ArrayRef<int64_t> targetOfLeaf);
 
@@ -37,7 +41,9 @@ private:
   /// `[leaves, width]`. Forests have a vote for each class in each leaf.
   /// Boosted trees have one vote, and then `owners` has its target.
   Expr weights, owners;
-  /// If each tree votes for one target: `[targets, most]` trees, and then -1.
+  /// If leaves share the rows of `weights`: the row of each.
+  Expr ballotOfLeaf;
+  /// If each tree votes for one target: `[most, targets]` trees, and then -1.
   Expr voters;
 };
 
@@ -85,15 +91,39 @@ Ballots::Ballots(const Node &n, const Forest &forest, const Splits &splits,
               : combiner == Combiner::Min ? std::min(total, weight)
                                           : std::max(total, weight);
     }
+  if (width > 1)
+    shareEqualBallots(n, table, width);
   weights = type.isF64() ? n.vectorOf<double>(table, type)
                          : n.vectorOf<float>(llvm::to_vector_of<float>(table),
                                              b.getF32Type());
-  weights = weights.reshape({std::ssize(leaves), width});
+  weights = weights.reshape({std::ssize(table) / width, width});
   if (isSparse && targets > 1) {
     owners = integerTable(n, targetOfLeaf, b.getI32Type());
     if (isInPreorder)
       groupTreesByTarget(n, splits, targetOfLeaf);
   }
+}
+
+/// Most leaves of a grown tree are pure, and so vote alike. A table without the
+/// repetitions stays in the L1 cache.
+void Ballots::shareEqualBallots(const Node &n, std::vector<double> &table,
+                                int64_t width) {
+  DenseMap<StringRef, int64_t> numbers;
+  std::vector<int64_t> numberOfLeaf;
+  std::vector<double> distinct;
+  for (ArrayRef rest(table); !rest.empty(); rest = rest.drop_front(width)) {
+    StringRef bits(reinterpret_cast<const char *>(rest.data()),
+                   width * sizeof(double));
+    auto [entry, isNew] = numbers.try_emplace(bits, numbers.size());
+    if (isNew)
+      llvm::append_range(distinct, rest.take_front(width));
+    numberOfLeaf.push_back(entry->second);
+  }
+  if (2 * distinct.size() > table.size())
+    return;
+  table = std::move(distinct);
+  ballotOfLeaf = integerTable(
+      n, numberOfLeaf, numbers.size() <= INT8_MAX ? b.getI8Type() : b.getI32Type());
 }
 
 void Ballots::groupTreesByTarget(const Node &n, const Splits &splits,
@@ -113,8 +143,9 @@ void Ballots::groupTreesByTarget(const Node &n, const Splits &splits,
     return;
   std::vector<int64_t> table(targets * most, -1);
   for (const auto &[target, members] : groups)
-    llvm::copy(members, table.begin() + target * most);
-  voters = integerTable(n, table, b.getI64Type()).reshape({targets, most});
+    for (auto [place, tree] : llvm::enumerate(members))
+      table[place * targets + target] = tree;
+  voters = integerTable(n, table, b.getI64Type()).reshape({most, targets});
 }
 
 Expr Ballots::count(const Size &samples, LeafFinder leafOf) const {
@@ -122,8 +153,8 @@ Expr Ballots::count(const Size &samples, LeafFinder leafOf) const {
     return b
         .map({targets, samples},
              [&](Indices i) {
-               return b.fold(combiner, voters.dim(1), [&](Indices k) {
-                 Expr tree = voters.read({i[0], k[0]});
+               return b.fold(combiner, voters.dim(0), [&](Indices k) {
+                 Expr tree = voters.read({k[0], i[0]});
                  return select(
                      tree >= 0,
                      weights.read({leafOf(i[1], max(tree, 0)), b.index(0)}),
@@ -136,6 +167,8 @@ Expr Ballots::count(const Size &samples, LeafFinder leafOf) const {
            [&](Indices i) {
              return b.fold(combiner, Size(trees), [&](Indices tree) {
                Expr leaf = leafOf(i[0], tree[0]);
+               if (ballotOfLeaf)
+                 leaf = ballotOfLeaf.read(leaf).cast(b.getI64Type());
                if (!owners)
                  return weights.read({leaf, i[1]});
                return select(
@@ -144,6 +177,29 @@ Expr Ballots::count(const Size &samples, LeafFinder leafOf) const {
              });
            })
       .slice(1, 0, targets);
+}
+
+Expr Ballots::countForFew(const Size &samples, int64_t limit,
+                          LeafFinder leafOf) const {
+  if (!voters) {
+    Expr reached = b.map({min(samples, limit), trees}, [&](Indices i) {
+      return leafOf(i[0], i[1]).cast(b.getI32Type());
+    });
+    return count(samples, [&](Expr sample, Expr tree) {
+      return reached.read({sample, tree}).cast(b.getI64Type());
+    });
+  }
+  Expr order = voters.reshape(voters.dim(0) * targets);
+  Expr votes = b.map({min(samples, limit), order.dim(0)}, [&](Indices i) {
+    Expr tree = order.read(i[1]);
+    return select(tree >= 0,
+                  weights.read({leafOf(i[0], max(tree, 0)), b.index(0)}), none);
+  });
+  return b.map({samples, targets}, [&](Indices i) {
+    return b.fold(combiner, voters.dim(0), [&](Indices k) {
+      return votes.read({i[0], k[0] * targets + i[1]});
+    });
+  });
 }
 
 /// `[samples, 2 * features]`: the two columns of keys of each feature.
@@ -191,20 +247,14 @@ Expr evaluateForest(const Node &n, const Forest &forest, Expr samples,
       return field(row, (key > field(row, b.index(1))).cast(index) + 2)
           .cast(index);
     });
-    return field(leaf, b.index(1)).cast(b.getI32Type());
+    return field(leaf, b.index(1)).cast(index);
   };
 
-  auto forFew = [&] {
-    Expr reached = b.map({min(count, manySamples), trees},
-                         [&](Indices i) { return walk(i[0], i[1]); });
-    return ballots.count(count, [&](Expr sample, Expr tree) {
-      return reached.read({sample, tree}).cast(index);
-    });
-  };
+  auto forFew = [&] { return ballots.countForFew(count, manySamples, walk); };
   auto forMany = [&] {
     Expr reached = areSmall ? scanSmallTrees(n, splits, keys)
                             : b.map({trees, count}, [&](Indices i) {
-                                return walk(i[1], i[0]);
+                                return walk(i[1], i[0]).cast(b.getI32Type());
                               });
     return ballots.count(count, [&](Expr sample, Expr tree) {
       Expr leaf = reached.read({tree, sample}).cast(index);
