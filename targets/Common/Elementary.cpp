@@ -254,10 +254,19 @@ Formula arctangent(Formula x) {
   return angle.unless(isSteep, -angle + pi / 2).withSignOf(x);
 }
 
-/// g / (g + 2), where g = exp(2|x|) - 1
+/// In f32 a rational minimax fit up to 8.4. From there it grows in a straight
+/// line, until it is cut off at one. In f64 g / (g + 2), with g = exp(2|x|)
+/// - 1.
 Formula hyperbolicTangent(Formula x) {
-  if (isF32(x))
-    return x.with<math::TanhOp>();
+  if (isF32(x)) {
+    Formula square = (x * x).unless(x * x > 70.56, 70.56);
+    return (x *
+            polynomial(square, {1, 0.134221256, 0.00354459765, 2.1427295e-05,
+                                1.45212642e-08}) /
+            polynomial(square, {1, 0.46755451, 0.0260628853, 0.000336623285,
+                                8.24640495e-07}))
+        .clamp(-1, 1);
+  }
   Formula y = (x.abs() * 2).clamp(0, 50);
   Formula g =
       (exponential(y) - 1)

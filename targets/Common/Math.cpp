@@ -255,7 +255,7 @@ Value emitCombine(Emitter &e, Combiner combiner, Type element, Value a,
 LogicalResult expandMath(Operation *root) {
   RewritePatternSet patterns(root->getContext());
   populateMathPolynomialApproximationPatterns(patterns, [](StringRef name) {
-    return llvm::is_contained({"log", "tanh", "erf"}, name.rsplit('.').second);
+    return llvm::is_contained({"log", "erf"}, name.rsplit('.').second);
   });
   SmallVector<Operation *> functions;
   root->walk([&](Operation *op) {

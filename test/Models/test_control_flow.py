@@ -1,5 +1,7 @@
 """If, Loop and Scan, and the sequences and optionals that flow through them."""
 
+import re
+
 import numpy as np
 import onnx
 import pytest
@@ -42,6 +44,27 @@ def test_a_loop_collects_outputs_and_carries_values_that_swap(shop):
     shop.check(model, *feeds[:2])
     nothing = [feeds[0]["a"], feeds[0]["b"], np.zeros((0, 2), np.float32)]
     shop.check(model, *({**feeds[0], "m": np.array(m)} for m in (0, -4)), expected=nothing)
+
+
+@pytest.mark.parametrize(
+    ("step", "is_in_place"),
+    [
+        ("y = Neg (u)  next = Sin (u)", True),
+        ("next = Sin (u)  p = MatMul (next, next)  y = Add (p, u)", False),
+        ("t = Transpose (u)  next = Sub (u, t)  y = Neg (u)", False),
+        ("y = Neg (u)  next = MatMul (u, u)", False),
+    ],
+)
+def test_a_carried_value_is_overwritten_only_after_its_last_use(shop, step, is_in_place):
+    body = f"""
+        last, ys = Loop (m, "", a) <body = g (int64 i, bool c, float[20, 20] u)
+                => (bool c2, float[20, 20] next, float[20, 20] y) {{ c2 = Identity (c)  {step} }}>
+    """
+    feeds = trips(1, 3, a=noise(20, 20) / 5)
+    model = graph(body, feeds[0], outputs="last ys")
+    shop.check(model, *feeds)
+    plan = shop.compile(model, "--stop-after=bufferize", suffix=".mlir").read_text()
+    assert bool(re.search(r"plan.launch @\w+\((%arg\d+)\) into \1 ", plan)) == is_in_place
 
 
 @pytest.mark.parametrize("count", ['""', "huge", "m"])

@@ -130,6 +130,21 @@ def test_top_k_keeps_equal_elements_in_order(shop, dtype):
     shop.check(graph(body, feeds[0], outputs="y i z j"), *feeds)
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.int64])
+def test_top_k_of_long_rows_in_any_order(shop, dtype):
+    rising = np.arange(5000.0)
+    rows = [1000 * noise(5000), rising, -rising, 0 * rising, rising % 7, abs(rising - 2500)]
+    x = (np.stack(rows).round() + 0.0).astype(dtype)
+    feeds = [{"x": x, "k": ints(k)} for k in (1, 10, 300, 2600, 5000)]
+    body = "y, i = TopK (x, k)  z, j = TopK <largest = 0> (x, k)"
+    shop.check(graph(body, feeds[0], outputs="y i z j"), *feeds)
+
+
+def test_positions_in_masks_that_are_sparse_and_dense(shop):
+    feeds = [{"x": noise(3, 7, n) > limit} for n in (1, 1003) for limit in (-9, 0, 2.5, 9)]
+    shop.check(graph("y = NonZero (x)", feeds[0], free={"x": ". . n"}), *feeds)
+
+
 def test_suppression_of_many_boxes(shop):
     fixed = {"boxes": np.abs(noise(2, 300, 4)) * 3, "scores": noise(2, 3, 300)}
     feeds = [

@@ -120,6 +120,17 @@ def test_mixture_of_experts(shop, attributes):
     shop.check(node("com.microsoft.MoE", feeds, constants=constants, **attributes), feeds)
 
 
+def test_the_tokens_of_a_prompt_are_grouped_by_expert(shop):
+    feeds = [{"x": noise(tokens, 24), "scores": noise(tokens, 5)} for tokens in (1, 9, 10, 90, 91)]
+    feeds[-1]["scores"][:, 1] -= 99  # An expert that no token picks.
+    constants = {"w1": noise(5, 40, 24) / 4, "b1": noise(5, 40)}
+    constants |= {"w2": noise(5, 24, 40), "b2": noise(5, 24)}
+    free = {"x": "tokens", "scores": "tokens"}
+    model = node("com.microsoft.MoE", feeds[0], free=free, constants=constants, k=2)
+    artifact = shop.check(model, *feeds)
+    assert "matmul.tiles" in shop.strategies(artifact, feeds[-1])
+
+
 @pytest.mark.parametrize("fused", [False, True])
 def test_experts_with_a_gate_that_is_not_interleaved(shop, fused):
     """ONNX Runtime's CPU has neither form."""
@@ -141,9 +152,10 @@ def test_experts_with_a_gate_that_is_not_interleaved(shop, fused):
     ("bits", "block", "has_zeros", "has_shares"),
     [(4, 0, False, False), (8, 0, False, True), (4, 16, False, False), (4, 16, True, False)],
 )
-def test_quantized_mixture_of_experts(shop, bits, block, has_zeros, has_shares):
-    feeds = {"x": noise(5, 32), "scores": noise(5, 4)}
-    feeds |= {"shares": abs(noise(5, 4, seed=1))} if has_shares else {}
+@pytest.mark.parametrize("tokens", [5, 45])
+def test_quantized_mixture_of_experts(shop, tokens, bits, block, has_zeros, has_shares):
+    feeds = {"x": noise(tokens, 32), "scores": noise(tokens, 4)}
+    feeds |= {"shares": abs(noise(tokens, 4, seed=1))} if has_shares else {}
     constants = {}
     for layer, columns, depth in (1, 128, 32), (2, 32, 64):
         blocks = [depth // block] if block else []

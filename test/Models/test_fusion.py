@@ -270,3 +270,24 @@ def test_tracing_leaves_the_artifact_identical(shop):
         assert (shop.folder / "quiet" / name).read_bytes() == (
             shop.folder / "traced" / name
         ).read_bytes()
+
+
+@pytest.mark.parametrize(
+    "up",
+    [
+        "t = ConvTranspose <strides = [2, 2]> (low, turned)  up = Relu (t)",
+        'up = Resize <mode = "linear"> (low, "", scales)',
+    ],
+)
+def test_an_up_step_reorders_only_its_input_and_its_output(shop, up):
+    body = f"""
+        skip = Conv (x, first)  low = Conv <strides = [2, 2]> (skip, first)  {up}
+        both = Concat <axis = 1> (up, skip)  y = Conv (both, last)
+    """
+    feeds = [{"x": noise(1, 16, *sizes)} for sizes in ((8, 10), (2, 36))]
+    weights = {"first": noise(16, 16, 1, 1), "turned": noise(16, 16, 2, 2)}
+    weights |= {"last": noise(16, 32, 1, 1), "scales": np.float32([1, 1, 2, 2])}
+    model = graph(body, feeds[0], free={"x": ". . h w"}, **weights)
+    shop.check(model, *feeds)
+    plan = shop.compile(model, "--stop-after=assign-layouts", suffix=".mlir").read_text()
+    assert plan.count("plan.copy") == 2

@@ -187,8 +187,9 @@ def test_a_router_picks_groups_and_then_experts(shop):
 
 
 @pytest.mark.parametrize(("bits", "block"), [(4, 0), (4, 32)])
-def test_experts_with_zero_points_and_a_width_for_each_layer(shop, bits, block):
-    x, scores = noise(3, 128), noise(3, 4)
+@pytest.mark.parametrize("tokens", [3, 30])
+def test_experts_with_zero_points_and_a_width_for_each_layer(shop, tokens, bits, block):
+    x, scores = noise(tokens, 128), noise(tokens, 4)
     layers, weights = {}, []
     for k, (columns, depth) in enumerate([(256, 128), (128, 128)]):
         w = bytes_of("B", 4, columns, depth * bits // 8)

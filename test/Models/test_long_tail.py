@@ -110,6 +110,23 @@ def test_fourier_transforms_of_any_length(shop, length):
     shop.check(model, {"x": x}, expected=[np.stack([y.real, y.imag], -1)], tolerance=1e-13)
 
 
+@pytest.mark.parametrize("length", [2, 65, 97, 400, 512, 1009, 1018])
+def test_fourier_transforms_of_real_floats(shop, length):
+    x = noise(5, length, 1)
+    body = """half = DFT <onesided = 1> (x, "", axis)  whole = DFT (x, "", axis)
+        back = DFT <inverse = 1> (whole, "", axis)"""
+    model = graph(body, {"x": x}, outputs="half whole back", axis=np.array(1))
+    exact = x[..., 0].astype(np.float64)
+    expected = [
+        np.stack([y.real, y.imag], -1).astype(np.float32)
+        for y in (np.fft.rfft(exact), np.fft.fft(exact), exact)
+    ]
+    artifact = shop.check(model, {"x": x}, expected=expected, tolerance=2e-6)
+    real_bins = [0] if length % 2 else [0, length // 2]
+    for spectrum in onnxc.Session(artifact).run(["half", "whole"], {"x": x}):
+        assert not spectrum[:, real_bins, 1].any()
+
+
 def test_a_short_time_transform_with_a_window(shop):
     feeds = [{"x": noise(2, n, 1)} for n in (1000, 128)]
     constants = {"step": np.array(40), "window": np.hanning(128).astype(np.float32)}

@@ -98,7 +98,11 @@ def double_products():
 
 
 # Each product is a model, and a function from a number of rows to its inputs.
-PRODUCTS = {("uint8", "int8"): byte_products, ("float", "float"): float_products, ("double", "double"): double_products}
+PRODUCTS = {
+    ("uint8", "int8"): byte_products,
+    ("float", "float"): float_products,
+    ("double", "double"): double_products,
+}
 
 
 @pytest.fixture(scope="module")

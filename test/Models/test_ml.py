@@ -15,14 +15,14 @@ def ml(op, x, outputs="y", **attributes):
     return node(f"ai.onnx.ml.{op}", {"x": x}, outputs, free={"x": "n"}, **attributes)
 
 
-def trees(prefix, targets, count=21, signed=True):
+def trees(prefix, targets, count=21, signed=True, growth=3):
     """Trees of uneven depth, with every kind of test on thresholds that samples hit."""
     random, nodes, votes = np.random.default_rng(0), [], []
     for tree in range(count):
         pending, size = [0], 1
         while pending:
             own = pending.pop(0)
-            is_leaf = size > 3 * tree or random.random() < 0.1
+            is_leaf = size > growth * tree or random.random() < 0.1
             children = (0, 0) if is_leaf else (size, size + 1)
             mode = "LEAF" if is_leaf else random.choice(MODES)
             test = int(random.integers(6)), float(random.integers(-2, 3)), int(random.integers(2))
@@ -57,6 +57,30 @@ def test_trees_with_every_test_and_missing_values(shop, dtype):
         for function in ("SUM", "AVERAGE", "MIN", "MAX")
     ]
     shop.check(*side_by_side((model, {"x": x}, {"x": x[:1]}) for model in models))
+
+
+@pytest.mark.parametrize("growth", [3, 200], ids=["scanned", "walked"])
+@pytest.mark.parametrize("votes", ["by-tree", "by-leaf", "all", "pure"])
+def test_each_form_of_a_forest_for_few_and_many_samples(shop, votes, growth):
+    random = np.random.default_rng(1)
+    targets = {
+        "by-tree": lambda tree: [tree % 5],
+        "by-leaf": lambda _: [int(random.integers(5))],
+    }.get(votes, lambda _: range(5))
+    forest = trees("target", targets, count=13, growth=growth)
+    if votes == "pure":
+        leaves = random.integers(5, size=len(forest["target_ids"]) // 5)
+        forest["target_weights"] = np.eye(5)[leaves].ravel().tolist()
+    model = ml("TreeEnsembleRegressor", samples(), n_targets=5, **forest)
+    shop.check(model, *({"x": samples()[:count]} for count in (200, 1, 23, 24, 129)))
+
+
+@pytest.mark.parametrize("labels", ["int64s = [-1, 3, 7]", 'strings = ["a", "b", "é"]'])
+def test_a_map_for_each_of_any_number_of_samples(shop, labels):
+    feeds = [{"x": noise(count, 3)} for count in (1, 8, 9, 500)]
+    model = graph(f"y = ai.onnx.ml.ZipMap <classlabels_{labels}> (x)", feeds[0], free={"x": "n"})
+    artifact = shop.check(model, *feeds, tolerance=0)
+    assert onnxc.Session(artifact).run(None, {"x": noise(0, 3)}) == [[]]
 
 
 @pytest.mark.one_quick_case

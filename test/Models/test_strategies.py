@@ -1,54 +1,15 @@
 """Each tuned kernel against the plain lowering and ONNX Runtime, over awkward sizes."""
 
-import json
 import re
 
 import ml_dtypes
 import numpy as np
 import pytest
 
-import onnxc
-from emulated import TRIPLE, EmulatedSession
-from harness import ROOT, assert_same, graph, ints, node, noise, reference, runnable_cpus
+from harness import assert_same, graph, ints, node, noise, reference
+from tuned import ON_EACH_CPU, check, plan, session, target
 
-# Where the machine lacks AVX-512, its tiles run as pairs of narrower vectors.
-CPUS = [*runnable_cpus(), "neon"] + ["wide"] * ("x86-64-v4" not in runnable_cpus())
-pytestmark = [
-    pytest.mark.parametrize("cpu", CPUS),
-    pytest.mark.pairwise,
-    pytest.mark.one_quick_case,
-]
-
-
-def target(cpu):
-    special = {
-        "neon": f"--triple={TRIPLE}",
-        "wide": f"--ep-file={ROOT}/test/Models/wide_tiles.json",
-    }
-    return special.get(cpu, f"--cpu={cpu}")
-
-
-def session(cpu, artifact, threads=1):
-    return (EmulatedSession if cpu == "neon" else onnxc.Session)(artifact, threads=threads)
-
-
-def plan(shop, cpu, model, *flags):
-    """The artifact, the strategy of each launch, and the figures of its memory."""
-    artifact = shop.compile(model, target(cpu), "--report=r.json", *flags)
-    report = json.loads((shop.folder / "r.json").read_text())
-    return artifact, [kernel["strategy"] for kernel in report["kernels"]], report["memory"]["cpu"]
-
-
-def check(shop, cpu, model, strategy, *feeds, flags=()):
-    tuned, strategies, _ = plan(shop, cpu, model, *flags)
-    assert strategy in strategies
-    plain = session(cpu, shop.compile(model, target(cpu), "-O0"))
-    serial, parallel = session(cpu, tuned), session(cpu, tuned, threads=3)
-    for feed in feeds:
-        result = serial.run(None, feed)
-        assert_same(result, plain.run(None, feed))
-        assert_same(result, reference(model, feed))
-        assert_same(parallel.run(None, feed), result, tolerance=0)
+pytestmark = ON_EACH_CPU
 
 
 @pytest.mark.parametrize(
@@ -123,6 +84,28 @@ def test_matmul_of_two_activations_with_all_sizes_free(shop, cpu):
     check(shop, cpu, model, "matmul.tiles", *feeds)
 
 
+@pytest.mark.parametrize("transposed", [0, 1])
+@pytest.mark.parametrize(("m", "k", "n"), [(17, 300, 77), (530, 1536, 41)])
+def test_matmul_packs_a_large_matrix_that_is_computed(shop, cpu, m, k, n, transposed):
+    feeds = [
+        {"a": noise(rows, k), "b": noise(columns, k) if transposed else noise(k, columns)}
+        for rows, columns in ((m, n), (1, 5), (3, 50))
+    ]
+    body = f"p = Gemm <transB = {transposed}> (a, b)  y = Relu (p)"
+    check(shop, cpu, graph(body, feeds[0]), "matmul.packing", feeds[0])
+    free = {"a": "m", "b": "n" if transposed else ". n"}
+    check(shop, cpu, graph(body, feeds[0], free=free), "matmul.packing", *feeds)
+
+
+@pytest.mark.parametrize("m", [1, 33, 70])
+def test_matmul_of_doubles(shop, cpu, m):
+    feeds = {"x": noise(m, 90).astype(np.float64)}
+    model = graph("y = MatMul (x, w)", feeds, w=noise(90, 53).astype(np.float64))
+    artifact, strategies, _ = plan(shop, cpu, model)
+    assert strategies == ["matmul.vector" if m == 1 else "matmul.tiles"]
+    assert_same(session(cpu, artifact).run(None, feeds), reference(model, feeds), 1e-14)
+
+
 def test_matmul_on_a_batch_of_weights_and_a_transposed_input(shop, cpu):
     feeds = {"x": noise(2, 3, 11, 6)}
     body = "t = Transpose <perm = [0, 1, 3, 2]> (x)  y = MatMul (t, w)"
@@ -141,6 +124,8 @@ CONVOLUTIONS = {
     ),
     "image": ((1, 3, 23, 21), (24, 3, 7, 7), "pads = [3, 3, 3, 3], strides = [2, 2]"),
     "same": ((1, 5, 8, 9), (4, 5, 4, 3), 'auto_pad = "SAME_LOWER", strides = [3, 2]'),
+    "far-apart": ((1, 20, 9, 11), (24, 20, 3, 3), "pads = [6, 6, 6, 6], dilations = [6, 6]"),
+    "patches": ((2, 3, 16, 24), (20, 3, 4, 4), "strides = [4, 4]"),
     "grouped": ((1, 12, 6, 6), (57, 4, 3, 3), "group = 3, pads = [1, 1, 1, 1]"),
     "multiplier": ((1, 6, 5, 5), (12, 1, 3, 3), "group = 6, pads = [1, 1, 1, 1]"),
     "1d": ((2, 7, 29), (18, 7, 5), "pads = [2, 2]"),
@@ -152,6 +137,10 @@ DEPTHWISE = {
     "strided": ((1, 16, 9, 75), (16, 1, 3, 3), "pads = [1, 1, 1, 1], strides = [2, 2]"),
     "wide": ((1, 5, 6, 53), (5, 1, 5, 5), "pads = [0, 4, 2, 1], dilations = [1, 2]"),
     "mostly-padding": ((1, 3, 1, 2), (3, 1, 3, 3), "pads = [2, 20, 2, 20]"),
+    "31-taps": ((1, 24, 70), (24, 1, 31), "pads = [15, 15]"),
+    "7x7": ((1, 18, 9, 30), (18, 1, 7, 7), "pads = [3, 3, 3, 3]"),
+    "groups-of-2": ((1, 34, 6, 21), (34, 2, 3, 3), "pads = [1, 1, 1, 1]"),
+    "groups-of-4": ((2, 36, 7, 12), (36, 4, 3, 3), "pads = [1, 1, 1, 1], strides = [2, 2]"),
     "1d": ((1, 20, 40), (20, 1, 4), "pads = [3, 0]"),
     "3d": ((1, 4, 3, 4, 5), (4, 1, 2, 3, 3), "pads = [1, 1, 1, 0, 1, 1]"),
 }
@@ -183,7 +172,33 @@ def test_convolution(shop, cpu, case, mode):
 @pytest.mark.parametrize("case", DEPTHWISE)
 def test_depthwise_convolution(shop, cpu, case, mode):
     x, w, attributes = DEPTHWISE[case]
-    check_convolution(shop, cpu, "conv.depthwise", x, w, f"group = {w[0]}, {attributes}", mode)
+    attributes += f", group = {w[0] // w[1]}"
+    strategy = "conv.tiles" if mode == "fed" and w[1] > 1 else "conv.depthwise"
+    check_convolution(shop, cpu, strategy, x, w, attributes, mode)
+
+
+TRANSPOSED = {
+    "doubling": ((1, 32, 5, 7), (32, 20, 2, 2), "strides = [2, 2]"),
+    "overlapping": ((2, 24, 6, 5), (24, 17, 4, 4), "strides = [2, 2], pads = [1, 1, 1, 1]"),
+    "uneven": (
+        (1, 16, 4, 9),
+        (16, 33, 3, 5),
+        "strides = [2, 3], pads = [1, 0, 1, 2], output_padding = [1, 2]",
+    ),
+    "1d": ((1, 40, 23), (40, 24, 16), "strides = [8], pads = [4, 4]"),
+    "3d": ((1, 16, 2, 3, 4), (16, 16, 2, 2, 2), "strides = [2, 2, 2]"),
+}
+
+
+@pytest.mark.parametrize("is_free", [False, True])
+@pytest.mark.parametrize("case", TRANSPOSED)
+def test_transposed_convolution(shop, cpu, case, is_free):
+    x, w, attributes = TRANSPOSED[case]
+    feeds = [{"x": noise(*x)}] + [{"x": noise(3, x[1], *[size] * len(x[2:]))} for size in (1, 10)]
+    free = {"x": " ".join("n.dhw"[: len(x)])} if is_free else None
+    body = f"c = ConvTranspose <{attributes}> (x, w, b)  y = Relu (c)"
+    model = graph(body, feeds[0], free=free, w=noise(*w), b=noise(w[1]))
+    check(shop, cpu, model, "conv_transpose.tiles", *feeds[: 3 if is_free else 1])
 
 
 @pytest.mark.parametrize(
@@ -200,6 +215,52 @@ def test_pooling(shop, cpu, x, pool):
     for free in None, {"x": " ".join("n.hwd"[: len(x)])}:
         model = graph(f"p = {pool} (x)  y = Abs (p)", feeds, free=free)
         check(shop, cpu, model, "pool.lines", feeds)
+
+
+@pytest.mark.parametrize("is_after_convolution", [False, True])
+@pytest.mark.parametrize("stride", [1, 2, 3])
+@pytest.mark.parametrize("op", ["MaxPool", "AveragePool"])
+def test_pooling_follows_the_layout_of_its_input(shop, cpu, op, stride, is_after_convolution):
+    feeds = {"x": noise(2, 5, 11, 75) - 2}
+    body = "c = Conv (x, w)" if is_after_convolution else "c = Identity (x)"
+    body += f" y = {op} <kernel_shape = [3, 3], strides = [2, {stride}], pads = [1, 1, 0, 1]> (c)"
+    model = graph(body, feeds, w=noise(16, 5, 1, 1))
+    check(shop, cpu, model, "pool.lines", feeds)
+    assert is_after_convolution or plan(shop, cpu, model)[1] == ["pool.lines"]
+
+
+WINOGRAD = {
+    "dilated": ((1, 64, 25, 30), (64, 64, 3, 3), "pads = [2, 3, 2, 3], dilations = [2, 3]"),
+    "1d": ((2, 96, 301), (96, 96, 3), "pads = [1, 1]"),
+    "1d-long-dilated": ((1, 64, 400), (64, 64, 11), "pads = [15, 15], dilations = [3]"),
+    "1x7": ((1, 96, 9, 40), (96, 96, 1, 7), "pads = [0, 3, 0, 3]"),
+    "7x1": ((1, 96, 40, 9), (96, 96, 7, 1), "pads = [3, 0, 3, 0]"),
+    "5x5": ((1, 96, 30, 41), (96, 96, 5, 5), "pads = [2, 2, 2, 2]"),
+    "3d": ((1, 32, 4, 17, 18), (48, 32, 3, 3, 3), "pads = [1, 1, 1, 1, 1, 1]"),
+}
+
+
+@pytest.mark.parametrize("mode", ["fixed", "free"])
+@pytest.mark.parametrize("case", WINOGRAD)
+def test_winograd_on_other_windows(shop, cpu, case, mode):
+    check_convolution(shop, cpu, "conv.winograd", *WINOGRAD[case], mode)
+
+
+@pytest.mark.parametrize("outlier", [np.nan, np.inf, 1e9])
+@pytest.mark.parametrize("case", WINOGRAD)
+def test_winograd_keeps_an_outlier_inside_other_windows(shop, cpu, case, outlier):
+    shape, w, attributes = WINOGRAD[case]
+    feeds = {"x": noise(*shape)}
+    model = graph(f"y = Conv <{attributes}> (x, w)", feeds, w=noise(*w))
+    artifact, strategies, _ = plan(shop, cpu, model)
+    assert "conv.winograd" in strategies
+    compiled, [clean] = session(cpu, artifact), reference(model, feeds)
+    for step in range(4):
+        x = feeds["x"].copy()
+        x[0, 3, *(size // 3 + min(step, size // 2) for size in shape[2:])] = outlier
+        [y], [expected] = compiled.run(None, {"x": x}), reference(model, {"x": x})
+        for part in expected == clean, expected != clean:
+            assert_same([np.where(part, y, 0)], [np.where(part, expected, 0)], 1e-4)
 
 
 @pytest.mark.parametrize("mode", ["fixed", "free"])

@@ -179,9 +179,20 @@ def test_the_profile_has_rates_and_a_trace_of_each_trip(shop):
     assert kernel["share_of_peak"] * profile["peak_gflop_per_s"] == pytest.approx(
         kernel["gflop_per_s"]
     )
+    assert kernel["share_of_limit"] == pytest.approx(
+        max(kernel["share_of_peak"], kernel["gb_per_s"] / profile["copy_gb_per_s"])
+    )
     trips = [event for event in profile["traceEvents"] if event["name"] == kernel["name"]]
     assert [(event["ph"], event["args"]["flops"]) for event in trips] == [("X", flops)] * 3
     assert trips[0]["ts"] + trips[0]["dur"] <= trips[1]["ts"]
+
+
+def test_the_profile_names_a_kernel_that_is_far_from_its_limit(shop):
+    """A long formula counts as neither products nor bytes."""
+    feeds = {"x": abs(noise(300, 300)).astype(np.float64)}
+    artifact = shop.compile(graph("[steep] y = Pow (x, x)", feeds))
+    text = shop.cli("bench", artifact, "--runs=3", "--profile", *shop.input_flags(feeds))
+    assert re.search(r"far from their limit:\n.*\n.* k0_pow +steep\n", text)
 
 
 @pytest.mark.parametrize(

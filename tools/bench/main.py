@@ -168,7 +168,9 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument(
         "--scales", type=float, nargs="+", default=[1, 0.6, 1.3], help="of those models' sizes"
     )
-    parser.add_argument("--failed", action="store_true", help="only the exported models that failed last")
+    parser.add_argument(
+        "--failed", action="store_true", help="only the exported models that failed last"
+    )
     options = parser.parse_args()
     known = SUITE if options.memory or options.compilers else MODELS
     if unknown := [name for name in options.models if name not in known]:

@@ -122,8 +122,9 @@ void Ballots::shareEqualBallots(const Node &n, std::vector<double> &table,
   if (2 * distinct.size() > table.size())
     return;
   table = std::move(distinct);
-  ballotOfLeaf = integerTable(
-      n, numberOfLeaf, numbers.size() <= INT8_MAX ? b.getI8Type() : b.getI32Type());
+  ballotOfLeaf =
+      integerTable(n, numberOfLeaf,
+                   numbers.size() <= INT8_MAX ? b.getI8Type() : b.getI32Type());
 }
 
 void Ballots::groupTreesByTarget(const Node &n, const Splits &splits,

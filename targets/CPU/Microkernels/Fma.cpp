@@ -42,7 +42,7 @@ extern constexpr InstructionFamily floatFma{
 
 /// A vector has as many lanes as one of floats, and so takes two registers.
 static int64_t registersForDoubleFma(int64_t rows, int64_t vectors) {
-  return registersForFma(rows, 2 * vectors);
+  return 2 * rows * vectors + (rows < vectors ? rows + 2 : 2 * vectors + 1);
 }
 
 extern constexpr InstructionFamily doubleFma{

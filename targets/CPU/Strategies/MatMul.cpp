@@ -133,7 +133,7 @@ public:
     return llvm::map_to_vector(MatMulTiles::variants(op, goal),
                                [](const Variant &variant) {
                                  TileVariant tile = *variant.as<TileVariant>();
-                                 tile.rowsPerPacking = 128;
+                                 tile.rowsPerPacking = 512;
                                  return Variant(tile);
                                });
   }

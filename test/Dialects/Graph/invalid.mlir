@@ -304,6 +304,33 @@ func.func @fold_with_too_few_indices(%x: !t) {
 // -----
 
 !t = !graph.tensor<[2, 3], f32>
+func.func @iterate_that_yields_another_type(%x: !t) {
+  %0 = graph.map %x {
+  ^bb0(%i: i64, %j: i64, %input: !t):
+    %first = graph.read %input[%i, %j] : !t
+    // expected-error @+1 {{should yield 'f32'}}
+    %last = graph.iterate <3> from %first {
+    ^bb0(%step: i64, %value: f32):
+      graph.yield %step : i64
+    } : f32
+    graph.yield %last : f32
+  } : (!t) -> !t
+  return
+}
+
+// -----
+
+!x = !graph.tensor<[1, 4, 9], f32>
+!w = !graph.tensor<[1, 4, 5, 1], f32>
+func.func @conv_transpose_with_other_channels(%x: !x, %w: !w) {
+  // expected-error @+1 {{has channels that do not fit its filter}}
+  %0 = graph.conv_transpose %x, %w strides [1] dilations [1] pads [0] : (!x, !w) -> !x
+  return
+}
+
+// -----
+
+!t = !graph.tensor<[2, 3], f32>
 func.func @fixpoint_that_yields_a_float(%x: !t) {
   %0 = graph.map %x {
   ^bb0(%i: i64, %j: i64, %input: !t):

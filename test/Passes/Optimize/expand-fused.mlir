@@ -85,3 +85,25 @@ func.func @block_matmul(%x: !t, %codes: !codes, %scales: !scales) -> !t {
       : (!t, !codes, !scales) -> !t
   return %y : !t
 }
+
+!coarse = !graph.tensor<[1, 8, 4], f32>
+!fine = !graph.tensor<[1, 8, 8], f32>
+!filter = !graph.tensor<[1, 8, 8, 2], f32>
+
+// CHECK-LABEL: @conv_transpose_stays_on_a_cpu
+// CHECK-NEXT: graph.conv_transpose
+func.func @conv_transpose_stays_on_a_cpu(%x: !coarse, %w: !filter) -> !fine {
+  %y = graph.conv_transpose %x, %w strides [2] dilations [1] pads [0] : (!coarse, !filter) -> !fine
+  return %y : !fine
+}
+
+!image = !graph.tensor<[1, 3, 8], f32>
+!few = !graph.tensor<[1, 3, 8, 2], f32>
+
+// CHECK-LABEL: @conv_transpose_to_few_channels
+// CHECK-NOT: graph.conv_transpose
+// CHECK: graph.conv %arg0
+func.func @conv_transpose_to_few_channels(%x: !coarse, %w: !few) -> !image {
+  %y = graph.conv_transpose %x, %w strides [2] dilations [1] pads [0] : (!coarse, !few) -> !image
+  return %y : !image
+}

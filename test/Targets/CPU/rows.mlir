@@ -8,15 +8,12 @@
 // CHECK: plan.workspace <128>
 // CHECK: llvm.func hidden @k0_softmax_rows({{.*}}, %[[WORKSPACE:[^:]*]]: !llvm.ptr)
 
-// The prologue runs once, on the way into the workspace.
+// The prologue runs once, in the pass in which each of the eight lanes finds a maximum.
+// CHECK: scf.for {{.*}} -> (vector<8xf32>)
 // CHECK: arith.negf
 // CHECK-NEXT: llvm.getelementptr %[[WORKSPACE]]
 // CHECK-NEXT: llvm.store
-// CHECK-NOT: arith.negf
-
-// Each of the eight lanes finds a maximum, and shuffles combine them.
-// CHECK: scf.for {{.*}} -> (vector<8xf32>)
-// CHECK-NOT: llvm.store
+// CHECK-NOT: {{arith.negf|llvm.store}}
 // CHECK: vector.extract {{.*}} from vector<1xf32>
 
 // The pass that sums the exponentials also stores them, so the last pass only scales.

@@ -18,13 +18,12 @@ llvm.func @loops_become_branches(%count: i64, %x: f32, %start: vector<8xf32>) ->
 
 // The intrinsics for these functions, and a strict fma, would be calls of the C library.
 // CHECK-LABEL: llvm.func @elementary_functions_become_polynomials
-// CHECK-NOT: {{llvm.call|llvm.intr.(log|tanh|fma)}}
+// CHECK-NOT: {{llvm.call|llvm.intr.(log|fma)}}
 // CHECK: llvm.intr.fmuladd
-// CHECK-NOT: {{llvm.call|llvm.intr.(log|tanh|fma)}}
+// CHECK-NOT: {{llvm.call|llvm.intr.(log|fma)}}
 llvm.func @elementary_functions_become_polynomials(%x: f32) -> f32 {
   %log = math.log %x : f32
-  %tanh = math.tanh %log : f32
-  %erf = math.erf %tanh : f32
+  %erf = math.erf %log : f32
   llvm.return %erf : f32
 }
 

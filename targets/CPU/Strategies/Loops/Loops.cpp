@@ -47,19 +47,23 @@ static int64_t mainWidth(const Nest &nest, const Size &steps) {
   constexpr int64_t enoughForChain = 1 << 15, enoughForCopy = 1 << 17,
                     fewOps = 32;
   const Machine &machine = nest.k.machine;
-  bool isChain = false, walks = false;
+  bool isChain = false, gathers = false;
   int64_t ops = 0;
   nest.k.op.walk([&](Operation *op) {
     isChain |= isa<ActivateOp, ErfOp, ExpOp, FoldOp, IterateOp, LogOp, PowOp,
                    ReduceOp, SigmoidOp, TanhOp>(op);
-    walks |= isa<FixpointOp>(op);
+    // Each lane has an address of its own, in a general register.
+    auto read = dyn_cast<ReadOp>(op);
+    gathers |= isa<FixpointOp>(op) ||
+               (read && !read.getIndices().empty() &&
+                read.getIndices().back().getDefiningOp<CheckedIndexOp>());
     ++ops;
   });
   Size work = nest.rows * nest.length * steps;
   bool pays = isChain ? work.typical() >= enoughForChain
                       : ops <= fewOps && nest.length.isStatic() &&
                             work.typical() >= enoughForCopy;
-  if (!pays || walks || machine.vectorsInFlight() == 1)
+  if (!pays || gathers || machine.vectorsInFlight() == 1)
     return machine.lanes;
   int64_t bytes = 1;
   for (Operation &op : nest.k.op.getBody().front().without_terminator())
