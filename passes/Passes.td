@@ -163,7 +163,8 @@ def RunInStrips : ModelPass<"run-in-strips"> {
   let description = [{
     Convolutions, pools, products, normalizations and pointwise ops are copied
     for each strip of the chain's result, so that the tensors between them never
-    exist whole. The number of rows must be static.
+    exist whole. The number of rows must be static. For speed, a batch of images
+    is first cut into single images or small groups.
   }];
   let options = [
     Option<"above", "above", "int64_t", "0", "The bytes of a tensor that is too large">,

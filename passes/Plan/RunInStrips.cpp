@@ -88,6 +88,8 @@ std::optional<Footprint> Chain::footprintOf(Operation *op) const {
   };
   return TypeSwitch<Operation *, std::optional<Footprint>>(op)
       .Case<ConvOp, PoolOp>([&](auto windows) -> std::optional<Footprint> {
+        if (axis == 0)
+          return Footprint();
         if (axis != 2 ||
             !asStatic({windows.getWindow()[0], windows.getPads()[0],
                        shapeOf(windows.getInput())[2]}))
@@ -203,7 +205,8 @@ Expr Chain::build(graph::Builder &b, Rows wanted) const {
         TensorType::get(shape, typeOf(op->getResult(0)).getElementType()));
     TypeSwitch<Operation *>(copy).Case<ConvOp, PoolOp>([&](auto windows) {
       Shape pads(windows.getPads());
-      pads[0] += input.from - own.from * windows.getStrides()[0];
+      if (axis == 2)
+        pads[0] += input.from - own.from * windows.getStrides()[0];
       windows.setPads(pads);
     });
   }
@@ -245,33 +248,38 @@ namespace {
 struct RunInStrips : impl::RunInStripsBase<RunInStrips> {
   using RunInStripsBase::RunInStripsBase;
 
+  /// `axesOf` gives the axes to choose from, for a result of some rank.
+  void splitChains(func::FuncOp model, function_ref<Axes(int64_t)> axesOf) {
+    DenseSet<Operation *> erased, skipped;
+    SmallVector<Operation *> ops = tensorOpsIn(model);
+    if (llvm::none_of(ops, [&](Operation *op) {
+          return op->getNumResults() == 1 && bytesOf(op) > above;
+        }))
+      return;
+    for (Operation *op : llvm::reverse(ops)) {
+      if (!erased.contains(op) && !skipped.contains(op) &&
+          (belongsTo<Pointwise>(op) || belongsTo<Heavy>(op)) && above > 0) {
+        SmallVector<Chain, 2> chains;
+        for (int64_t axis : axesOf(typeOf(op->getResult(0)).getRank()))
+          skipped.insert_range(chains.emplace_back(op, axis, above).tail());
+        auto *best =
+            std::ranges::max_element(chains, {}, &Chain::largestIntermediate);
+        if (best != chains.end() && best->largestIntermediate() > 0 &&
+            (!forSpeed || best->isMemoryBound()))
+          best->split(erased, forSpeed);
+      }
+      if (erased.erase(op))
+        op->erase();
+    }
+  }
+
   void runOnOperation() override {
     for (auto model : getOperation().getOps<func::FuncOp>()) {
-      DenseSet<Operation *> erased, skipped;
-      SmallVector<Operation *> ops = tensorOpsIn(model);
-      if (llvm::none_of(ops, [&](Operation *op) {
-            return op->getNumResults() == 1 && bytesOf(op) > above;
-          }))
-        continue;
-      for (Operation *op : llvm::reverse(ops)) {
-        if (!erased.contains(op) && !skipped.contains(op) &&
-            (belongsTo<Pointwise>(op) || belongsTo<Heavy>(op)) && above > 0) {
-          // The rows of an image, or else those of a matrix.
-          Chain image(op, 2, above),
-              matrix(op, typeOf(op->getResult(0)).getRank() - 2, above);
-          if (const Chain &best =
-                  image.largestIntermediate() >= matrix.largestIntermediate()
-                      ? image
-                      : matrix;
-              best.largestIntermediate() > 0 &&
-              (!forSpeed || best.isMemoryBound()))
-            best.split(erased, forSpeed);
-          skipped.insert_range(image.tail());
-          skipped.insert_range(matrix.tail());
-        }
-        if (erased.erase(op))
-          op->erase();
-      }
+      // A strip of a whole batch of images would be too large for a cache.
+      if (forSpeed)
+        splitChains(model, [](int64_t rank) { return Axes(rank > 3, 0); });
+      // The rows of an image, or else those of a matrix.
+      splitChains(model, [](int64_t rank) { return Axes{2, rank - 2}; });
     }
   }
 };

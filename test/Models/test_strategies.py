@@ -297,8 +297,9 @@ def test_winograd_keeps_an_outlier_inside_its_window(shop, cpu, size):
             assert_same([np.where(part, y, 0)], [np.where(part, expected, 0)], 1e-4)
 
 
-def test_a_chain_that_waits_for_memory_runs_in_strips(shop, cpu):
-    feeds = {"x": noise(1, 8, 130, 100)}
+@pytest.mark.parametrize("shape", [(1, 8, 130, 100), (3, 8, 130, 100), (70, 8, 3, 60)])
+def test_a_chain_that_waits_for_memory_runs_in_strips(shop, cpu, shape):
+    feeds = {"x": noise(*shape)}
     body = """
         a = Conv (x, up)  r = Relu (a)
         d = Conv <group = 48, pads = [1, 1, 1, 1]> (r, each)  y = Conv (d, down)

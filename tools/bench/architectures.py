@@ -65,6 +65,20 @@ def from_transformers(
     return untrained(name, build, feeds, free_axes)
 
 
+def part(
+    name: str, kind: str, member: str, feeds: Callable[[], Feeds], free_axes: dict[int, str] | None
+) -> Model:
+    """The encoder or the decoder of a model with default settings."""
+
+    def build() -> Any:
+        import transformers
+
+        model = getattr(transformers, kind)
+        return first_output(getattr(model(model.config_class()), member))
+
+    return untrained(name, build, feeds, free_axes)
+
+
 def text(name: str, kind: str, **settings: Any) -> Model:
     return from_transformers(name, kind, tokens, {1: "seq"}, **settings)
 
@@ -126,4 +140,19 @@ SECOND_DOZEN = (
     text("roformer", "RoFormerModel", **layers(6, 384, 6), vocab_size=30522),
 )
 
-ARCHITECTURES = {model.name: model for model in FIRST_DOZEN + SECOND_DOZEN}
+THIRD_DOZEN = (
+    from_torchvision("googlenet", aux_logits=False, init_weights=False),
+    from_timm("hrnet_w18_small"),
+    from_timm("poolformer_s12"),
+    from_timm("rexnet_100"),
+    from_timm("edgenext_small", 256),
+    from_timm("deit_tiny_patch16_224"),
+    part("speech2text", "Speech2TextModel", "encoder", partial(noise, 1, 400, 80), {1: "frames"}),
+    from_transformers("w2v-bert", "Wav2Vec2BertModel", partial(noise, 1, 150, 160), {1: "frames"}, **layers(6, 512, 8), output_hidden_size=512),
+    part("encodec", "EncodecModel", "decoder", partial(noise, 1, 128, 75), None),
+    text("electra", "ElectraModel"),
+    text("squeezebert", "SqueezeBertModel", num_hidden_layers=6),
+    text("mpnet", "MPNetModel", **layers(6, 384, 12)),
+)
+
+ARCHITECTURES = {model.name: model for model in FIRST_DOZEN + SECOND_DOZEN + THIRD_DOZEN}
