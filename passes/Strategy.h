@@ -22,6 +22,9 @@ struct OperandLayout {
   /// If not empty, the `transform` of the constant's packing.
   SmallVector<double> transform = {};
   int64_t group = 1; ///< Of that packing too.
+  /// The kernel takes any layout, and the preference is not worth a copy that
+  /// would be larger than what the operand views.
+  bool mayBroadcast = false;
 };
 
 enum class Goal : uint8_t { Speed, Memory };

@@ -188,8 +188,11 @@ private:
           goesInPanels(input.get(), wanted))
         continue;
       int64_t axis = wanted.order.back();
-      if (shapeOf(argument)[axis] != 1 &&
-          plan::layoutOf(input.get()).strides[axis] != 1)
+      plan::Strided layout = plan::layoutOf(input.get());
+      if (wanted.mayBroadcast && typeOf(layout.root).getNumElements() !=
+                                     typeOf(argument).getNumElements())
+        continue;
+      if (shapeOf(argument)[axis] != 1 && layout.strides[axis] != 1)
         copy(input, wanted.order);
     }
     Operation *anchor = plan::findAnchor(group.getBody());

@@ -65,9 +65,14 @@ public:
   }
 
   OperandLayout layoutOf(OpOperand &operand) const override {
-    if (operand != cast<AttentionOp>(operand.getOwner()).getValueMutable())
+    auto op = cast<AttentionOp>(operand.getOwner());
+    bool isBias = operand.get() == op.getBias();
+    if (operand != op.getValueMutable() && !isBias)
       return {};
-    return {axesBetween(0, typeOf(operand.get()).getRank())};
+    // A position bias from a table of embeddings has its heads innermost. All
+    // layers share one copy of it.
+    return {.order = axesBetween(0, typeOf(operand.get()).getRank()),
+            .mayBroadcast = operand != op.getValueMutable()};
   }
 
   int64_t vectorAxis(Operation *op) const override {

@@ -159,8 +159,17 @@ SmallVector<Variant> TiledStrategy::variants(Operation *op, Goal goal) const {
   } else if (goal == Goal::Memory) {
     add(tiles.front());
   } else {
-    // The cache holds this K block, the next one and the rows, and another
-    // thread of the core may have half of it.
+    // A K block in the L1 cache spares the bandwidth of the L2 cache, which
+    // another thread of the core may share. It must be long enough to repay
+    // storing the sums.
+    constexpr int64_t leastSteps = 192;
+    int64_t vectors = tiles.front().vectors;
+    if (vectors * machine.lanes * microkernel.wordBytes() * leastSteps <=
+            Tile::l1Bytes &&
+        kBlocksFor(op, microkernel, vectors, Tile::l1Bytes) > 1)
+      add(tiles.front(), Tile::l1Bytes);
+    // Otherwise half of the L2 cache holds this K block, the next one and the
+    // rows.
     add(tiles.front(), machine.cacheBytes / 8);
     add(tiles.front(), machine.cacheBytes / 3);
     add(tiles.front());

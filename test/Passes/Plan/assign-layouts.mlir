@@ -35,3 +35,17 @@ func.func @heads_are_written_where_the_reshape_wants_them(%p: !p, %v: !v) -> !y 
   %2 = graph.reshape %1 : (!t) -> !y
   return %2 : !y
 }
+
+!q = !graph.tensor<[3, 40, 16], f32>
+!rows = !graph.tensor<[40, 40, 3], f32>
+!bias = !graph.tensor<[3, 40, 40], f32>
+
+// CHECK-LABEL: @layers_share_a_copy_of_their_position_bias
+// CHECK: plan.copy {{.*}} order [0, 1, 2]
+// CHECK-NOT: plan.copy
+func.func @layers_share_a_copy_of_their_position_bias(%q: !q, %rows: !rows) -> !q {
+  %bias = graph.transpose %rows [2, 0, 1] : (!rows) -> !bias
+  %0 = graph.attention %q, %q, %q bias %bias {scale = 0.25} : (!q, !q, !q, !bias) -> !q
+  %1 = graph.attention %0, %q, %q bias %bias {scale = 0.25} : (!q, !q, !q, !bias) -> !q
+  return %1 : !q
+}
