@@ -45,7 +45,7 @@ func.func @heads_are_written_where_the_reshape_wants_them(%p: !p, %v: !v) -> !y 
 // CHECK-NOT: plan.copy
 func.func @layers_share_a_copy_of_their_position_bias(%q: !q, %rows: !rows) -> !q {
   %bias = graph.transpose %rows [2, 0, 1] : (!rows) -> !bias
-  %0 = graph.attention %q, %q, %q bias %bias {scale = 0.25} : (!q, !q, !q, !bias) -> !q
-  %1 = graph.attention %0, %q, %q bias %bias {scale = 0.25} : (!q, !q, !q, !bias) -> !q
+  %0 = graph.attention %q, %q, %q bias %bias {scale = 0.25, fill = 0.0} : (!q, !q, !q, !bias) -> !q
+  %1 = graph.attention %0, %q, %q bias %bias {scale = 0.25, fill = 0.0} : (!q, !q, !q, !bias) -> !q
   return %1 : !q
 }

@@ -5,7 +5,7 @@
 !w = !graph.tensor<[768, 768], f32>
 
 // CHECK-LABEL: @the_tile_follows_the_registers
-// AVX2: #plan.strategy<"matmul.tiles"(rows = 4, vectors = 3, k_blocks = 2)>
+// AVX2: #plan.strategy<"matmul.tiles"(rows = 4, vectors = 3, k_blocks = 3)>
 // AVX512: #plan.strategy<"matmul.tiles"(rows = 8, vectors = 3, k_blocks = 2)>
 func.func @the_tile_follows_the_registers(%x: !x) -> !x {
   %w = graph.constant dense<1.0> : tensor<768x768xf32> -> !w
