@@ -22,7 +22,7 @@ onnxc_layer(onnxcPasses USES onnxcOnnx onnxcPlan SOURCES
   Lower/Loops.cpp
   Lower/LowerOnnx.cpp
   Lower/ML/Encoders.cpp
-  Lower/ML/Forest.cpp
+  Lower/ML/EvaluateForest.cpp
   Lower/ML/LinearModels.cpp
   Lower/ML/SmallTrees.cpp
   Lower/ML/Splits.cpp

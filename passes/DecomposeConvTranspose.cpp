@@ -29,7 +29,7 @@ private:
     int64_t first, count, taps;
   };
   Expr convolve(ArrayRef<Phases> chosen);
-  Expr byPhases(SmallVector<Phases> chosen);
+  Expr byPhases(const SmallVector<Phases> &chosen);
 
   graph::Builder &b;
   ConvTransposeOp op;
@@ -75,7 +75,7 @@ Expr PhaseConvolutions::convolve(ArrayRef<Phases> chosen) {
 }
 
 /// Likewise, with all phases of the axes after the chosen ones.
-Expr PhaseConvolutions::byPhases(SmallVector<Phases> chosen) {
+Expr PhaseConvolutions::byPhases(const SmallVector<Phases> &chosen) {
   int64_t axis = std::ssize(chosen);
   if (axis == rank)
     return convolve(chosen);

@@ -129,6 +129,7 @@ MATCHES = [
         ATTENTION.replace("m = Add (mask, s)", "c = Less (mask, zero)  m = Where (c, low, s)"),
         "y",
     ),
+    ("attention", ATTENTION.replace("e = Softmax (m)", "h = Mul (m, half)  e = Softmax (h)"), "y"),
     ("attention", CACHED, "y kk vv"),
     ("attention", rotated_attention(), "y"),
     ("fold-scale", BATCH_NORM, "y"),
@@ -182,15 +183,9 @@ NEAR_MISSES = [
     ("attention", ATTENTION, "y e", "the weights have another user"),
     (
         "attention",
-        ATTENTION.replace("e = Softmax (m)", "h = Mul (m, half)  e = Softmax (h)"),
-        "y",
-        "scaled and then masked",
-    ),
-    (
-        "attention",
         ATTENTION.replace("Div (p, root2)", "Sigmoid (p)"),
         "y",
-        "scaled and then masked",
+        "scaled and masked",
     ),
     (
         "fold-scale",

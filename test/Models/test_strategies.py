@@ -41,9 +41,10 @@ def test_a_constant_that_is_broadcast_to_a_free_number_of_columns(shop, cpu):
 def test_a_long_k_is_cut_into_blocks(shop, cpu, op, x, w):
     feeds = {"x": noise(*x)}
     model = graph(f"p = {op} (x, w)  y = Relu (p)", feeds, w=noise(*w))
-    dump = shop.refusal(model, target(cpu), "--dump=strategies", status=0)
+    direct = ["--disable=conv.winograd"]
+    dump = shop.refusal(model, target(cpu), *direct, "--dump=strategies", status=0)
     assert int(re.findall(r"takes \w+.tiles\(.*k_blocks = (\d+)\)", dump)[0]) > 1
-    check(shop, cpu, model, f"{op.lower()}.tiles", feeds)
+    check(shop, cpu, model, f"{op.lower()}.tiles", feeds, flags=direct)
 
 
 @pytest.mark.parametrize("half", [np.float16, ml_dtypes.bfloat16])
@@ -235,7 +236,7 @@ WINOGRAD = {
     "1d-long-dilated": ((1, 64, 400), (64, 64, 11), "pads = [15, 15], dilations = [3]"),
     "1x7": ((1, 96, 9, 40), (96, 96, 1, 7), "pads = [0, 3, 0, 3]"),
     "7x1": ((1, 96, 40, 9), (96, 96, 7, 1), "pads = [3, 0, 3, 0]"),
-    "5x5": ((1, 96, 30, 41), (96, 96, 5, 5), "pads = [2, 2, 2, 2]"),
+    "6x6": ((1, 96, 20, 43), (96, 96, 6, 6), "pads = [2, 2, 2, 2]"),
     "3d": ((1, 32, 4, 17, 18), (48, 32, 3, 3, 3), "pads = [1, 1, 1, 1, 1, 1]"),
 }
 

@@ -54,7 +54,7 @@ def test_the_dump_gives_the_losers_with_their_reasons(shop):
     text = dump(shop, graph(body, feeds, w=noise(5, 8, 3, 3)))
     assert "conv(float[1, 8, 9, 9], const float[1, 5, 8, 3, 3]) -> float[1, 5, 4, 4]" in text
     assert "not conv.depthwise: it is not depthwise" in text
-    assert "not conv.winograd: it is not 3 x 3 with one group and steps of one" in text
+    assert "not conv.winograd: it needs one group, and three taps along an axis" in text
     assert re.search(
         r"takes conv.tiles\(rows = \d+, vectors = \d+, k_blocks = 1\) on fma: by priority", text
     )

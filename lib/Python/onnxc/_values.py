@@ -198,7 +198,8 @@ def _gather(addresses: Array, dtype: npt.DTypeLike, count: int) -> Array:
     first, size = int(addresses.min()), count * np.dtype(dtype).itemsize
     offsets = addresses - first
     places = int(offsets.max()) + 1
-    anywhere = np.ndarray(places, f"V{size}", _bytes(first, places + size - 1), strides=1)
+    memory = memoryview(_bytes(first, places + size - 1))
+    anywhere = np.ndarray(places, f"V{size}", memory, strides=1)
     rows: Array = anywhere[offsets].view(dtype).reshape(-1, count)
     return rows
 
@@ -216,7 +217,7 @@ def _decode_maps(maps: ctypes.Array[_abi.Value]) -> list[dict[Any, Any]]:
     """Decodes a classifier's scores, whose maps all have the same keys, at once."""
     first = _decode_map(maps[0])
     keys, values = _Pair.from_address(maps[0].data)
-    pairs = _gather(np.frombuffer(maps, _VALUE)["data"], _VALUE, 2)
+    pairs = _gather(np.frombuffer(memoryview(maps), _VALUE)["data"], _VALUE, 2)
     count = len(first)
     if count and values.type != _abi.STRING:
         width = _STRING.size if keys.type == _abi.STRING else dtype_of(keys.type).itemsize

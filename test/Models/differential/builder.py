@@ -251,7 +251,8 @@ class Builder:
     @staticmethod
     def keeps_exact(node, result):
         kind = node.proto.op_type
-        if kind == "Conv" and node.inputs[1].shape[2:] == [3, 3]:  # Winograd's algorithm rounds.
+        # Winograd's algorithm rounds, and takes any window with three taps along an axis.
+        if kind == "Conv" and max(node.inputs[1].values[0].shape[2:]) >= 3:
             return False
         return kind in MOVES or (kind in SUMS | STEPS and all(map(is_on_grid, result.values)))
 
