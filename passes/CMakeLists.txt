@@ -84,6 +84,7 @@ onnxc_layer(onnxcPasses USES onnxcOnnx onnxcPlan SOURCES
   Optimize/Rule.cpp
   Optimize/Simplify.cpp
   Optimize/Stages.cpp
+  Optimize/TiedEmbeddings.cpp
   Plan/AssignLayouts.cpp
   Plan/Bufferize.cpp
   Plan/CacheUpdate.cpp

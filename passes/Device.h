@@ -30,8 +30,9 @@ public:
   /// Whether a context can keep a model's state where its kernels reach it.
   virtual bool canKeepState() const { return sharesHostMemory(); }
 
-  /// Whether its products can round their f32 factors to a model's precision.
-  virtual bool roundsFactors() const { return false; }
+  /// Those of `f16` and `bf16` in which it should multiply a model of that
+  /// type.
+  virtual SmallVector<std::string> halfTypes() const { return {}; }
   /// Whether its kernels should keep the f32 tensors between products in this
   /// narrower type.
   virtual bool storesResultsAs(Type) const { return false; }

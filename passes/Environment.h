@@ -31,9 +31,11 @@ struct Environment {
   bool convertsVersions = true;
   /// Whether kernels are reordered, and overwrite their inputs.
   bool savesMemory = true;
-  /// For an accelerator: `f32`, `tf32`, `f16`, `bf16`, or empty for the model's
-  /// own; and whether the host may run what the accelerator cannot.
+  /// `f32`, `tf32`, `f16`, `bf16`, or empty for the model's own; and the nodes
+  /// that it does not apply to.
   std::string precision;
+  std::vector<std::string> keptInF32;
+  /// Whether the host may run what an accelerator cannot.
   bool allowsFallback = true;
   /// `f16` or `bf16` for a KV cache that the context keeps; empty for its own.
   std::string stateType;

@@ -48,11 +48,12 @@ def ChoosePrecision : ModelPass<"choose-precision"> {
   let summary = "Settle the type in which a model's products take their operands";
   let description = [{
     Unless one is given, it is f16 or bf16 if all the products have that as their
-    `graph.node_type`, which this pass removes.
+    `graph.node_type`, and the device multiplies it. The pass removes those types.
     `narrow-weights` and `narrow-results` then store tensors in that type.
   }];
   let options = [
-    Option<"given", "given", "std::string", [{""}], "f32, tf32, f16 or bf16">
+    Option<"given", "given", "std::string", [{""}], "f32, tf32, f16 or bf16">,
+    ListOption<"native", "native", "std::string", "Those of f16 and bf16 that the device multiplies">
   ];
 }
 
@@ -60,8 +61,12 @@ def NarrowWeights : ModelPass<"narrow-weights"> {
   let summary = "Keep weights and inputs in f16 or bf16, and widen them as they are read";
   let description = [{
     Where the model's precision is one of those, the constants of products and the
-    tables of lookups are rounded to it.
+    tables of lookups are rounded to it. An op of a node that is to be kept gets
+    f32 as its own `graph.precision` instead.
   }];
+  let options = [
+    ListOption<"kept", "kept", "std::string", "The names of nodes, or globs of them">
+  ];
 }
 
 def CleanUp : ModelPass<"clean-up"> {

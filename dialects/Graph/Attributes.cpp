@@ -15,7 +15,8 @@ bool isHalfTypeAttr(Attribute value) {
 }
 
 static bool isPrecision(Attribute value) {
-  return isHalfTypeAttr(value) || isa_and_nonnull<FloatTF32Type>(typeIn(value));
+  return isHalfTypeAttr(value) ||
+         isa_and_nonnull<FloatTF32Type, Float32Type>(typeIn(value));
 }
 
 static bool isContainer(Attribute value) {
@@ -23,8 +24,8 @@ static bool isContainer(Attribute value) {
 }
 
 /// A kernel is a symbol too, and has the precision of its model.
-static bool isFunctionOrKernel(Operation *op) {
-  return isa<SymbolOpInterface>(op);
+static bool takesPrecision(Operation *op) {
+  return isa<SymbolOpInterface, ProductOpInterface, MapOp>(op);
 }
 
 static bool hasOneResult(Operation *op) { return op->getNumResults() == 1; }
@@ -32,8 +33,8 @@ static bool hasOneResult(Operation *op) { return op->getNumResults() == 1; }
 constexpr AttributeRule opRules[] = {
     {stringsAttr, isFunction, "functions", isStringArray,
      "an array of strings"},
-    {precisionAttr, isFunctionOrKernel, "functions and kernels", isPrecision,
-     "tf32, f16 or bf16"},
+    {precisionAttr, takesPrecision, "functions, kernels, products and maps",
+     isPrecision, "f32, tf32, f16 or bf16"},
     {nodeTypeAttr, isOp<ProductOpInterface>, "products", isHalfTypeAttr,
      "f16 or bf16"},
     {implicitAttr, isOp<CastOp>, "graph.cast", isAttr<UnitAttr>, "no value"},

@@ -102,7 +102,7 @@ llvm::SmallVector<mlir::Operation *> onnxc::tensorOpsIn(Operation *model) {
 mlir::Type onnxc::precisionOf(Operation *op) {
   for (; op; op = op->getParentOp())
     if (auto precision = op->getAttrOfType<TypeAttr>(graph::precisionAttr))
-      return precision.getValue();
+      return precision.getValue().isF32() ? nullptr : precision.getValue();
   return nullptr;
 }
 

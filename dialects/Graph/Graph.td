@@ -394,7 +394,7 @@ def MatMulOp : HeavyOp<"matmul", "$lhs `,` $rhs", [Product<["getRowAxis"]>]> {
   let description = [{
     `rhs` may also be one `[K, N]` matrix, which the whole batch shares. The
     operands have the result's type, but for bytes: ui8 by i8 gives i32, here
-    and in `graph.conv`.
+    and in `graph.conv`. A strategy may widen the ui8 to i16.
   }];
   let arguments = (ins Tensor:$lhs, Tensor:$rhs);
 }

@@ -145,7 +145,7 @@ inline Value rootOf(Value tensor) {
 /// None unless `value` is such an argument of a model.
 std::optional<int64_t> nextValueOf(Value value);
 
-/// That of the model which `op` is or lies in; null for plain f32.
+/// That of `op`, or else of the model which it lies in; null for plain f32.
 Type precisionOf(Operation *op);
 
 } // namespace onnxc

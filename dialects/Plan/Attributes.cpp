@@ -17,7 +17,10 @@ LogicalResult BufferType::verify(ErrorEmitter emitError, graph::StoredShape,
 }
 
 LogicalResult PanelsAttr::verify(ErrorEmitter emitError, int64_t, int64_t width,
-                                 int64_t, bool) {
+                                 int64_t, bool, int64_t group) {
+  if (group < 1)
+    return emitError() << "panels should have a group of at least 1, not "
+                       << group;
   if (width < 1)
     return emitError() << "panels should have a width of at least 1, not "
                        << width;

@@ -102,10 +102,12 @@ def PanelsAttr : AttrDef<Plan_Dialect, "Panels"> {
   let summary = "An axis cut into panels that lie `stride` elements apart";
   let description = [{
     With `streamed` they are in the weights file, and a kernel fetches each into
-    its workspace.
+    its workspace. A `group` is for a kernel that reads single elements of a matrix
+    whose packing has so many neighbours along the other axis side by side.
   }];
   let parameters = (ins "int64_t":$axis, "int64_t":$width, "int64_t":$stride,
-                        DefaultValuedParameter<"bool", "false">:$streamed);
+                        DefaultValuedParameter<"bool", "false">:$streamed,
+                        DefaultValuedParameter<"int64_t", "1">:$group);
   let assemblyFormat = "`<` struct(params) `>`";
   let genVerifyDecl = 1;
 }

@@ -34,13 +34,17 @@ struct CompileResult {
   size_t launches = 0;
   uint64_t weightBytes = 0;
   /// None if the arena grows with an input that has no bound.
-  std::optional<uint64_t> arenaBytes;
+  std::optional<uint64_t> arenaBytes = {};
   /// All that a context makes resident, and the budget that this has met.
   int64_t totalBytes = 0;
-  std::optional<int64_t> budget;
+  std::optional<int64_t> budget = {};
   /// How many products an accuracy level of 4 would make faster. It is zero if
   /// the options name a level.
   int64_t fasterAtLevel4 = 0;
+  /// Likewise for a precision of bf16.
+  int64_t fasterInBf16 = 0;
+  /// A node of each product and lookup that has a precision other than f32.
+  std::vector<std::string> roundedNodes;
 };
 
 /// Does what `onnxc compile` does. There is no result if the options ask only

@@ -55,6 +55,8 @@ struct PassOptions {
   std::string role;
   /// `--precision`: `f32`, `tf32`, `f16` or `bf16`. Empty keeps the model's.
   std::string precision;
+  /// `--keep-f32`: the names of nodes, or globs of them.
+  std::vector<std::string> keptInF32;
   /// `--accuracy-level`, from 0 to 4, in place of the provider's.
   std::optional<int64_t> accuracyLevel;
   /// `--state-type`: `f16` or `bf16`. Empty keeps the model's.

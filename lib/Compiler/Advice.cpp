@@ -17,9 +17,7 @@ void warnOfDenormalWeights(const Summary &summary, Jobs jobs,
             .str());
 }
 
-int64_t countFasterAtLevel4(ModuleOp module,
-
-                            const Environment &environment,
+int64_t countFasterAtLevel4(ModuleOp module, const Environment &environment,
                             const cpu::Machine &machine) {
   int64_t count = 0;
   if (environment.provider.backend == "cpu" &&
@@ -29,6 +27,41 @@ int64_t countFasterAtLevel4(ModuleOp module,
                cpu::isFasterRounded(op, machine);
     });
   return count;
+}
+
+int64_t countFasterInBf16(ModuleOp module, const Environment &environment,
+                          const cpu::Machine &machine) {
+  int64_t count = 0;
+  if (environment.provider.backend == "cpu" && environment.foldsConstants &&
+      environment.precision.empty() &&
+      llvm::is_contained(cpu::halfTypesOf(machine), "bf16"))
+    module.walk([&](Operation *op) {
+      if (!isa<graph::MatMulOp, graph::ConvOp>(op) || precisionOf(op))
+        return;
+      Value weights = rootOf(op->getOperand(1));
+      count += weights.getDefiningOp<graph::ConstantOp>() &&
+               typeOf(weights).getElementType().isF32();
+    });
+  return count;
+}
+
+std::vector<std::string> findRoundedNodes(ModuleOp module) {
+  auto isNarrowed = [](Value tensor) {
+    Value root = rootOf(tensor);
+    return root.getDefiningOp<graph::ConstantOp>() &&
+           isHalf(typeOf(root).getElementType());
+  };
+  SetVector<StringRef> names;
+  module.walk([&](Operation *op) {
+    bool rounds =
+        isa<graph::MapOp>(op)
+            ? llvm::any_of(op->getOperands(), isNarrowed)
+            : isa<graph::ProductOpInterface>(op) && isUnquantizedProduct(op);
+    if (rounds && precisionOf(op))
+      if (auto own = nodeNames(op->getLoc()); !own.empty())
+        names.insert(own.front());
+  });
+  return {names.begin(), names.end()};
 }
 
 } // namespace onnxc

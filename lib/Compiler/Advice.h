@@ -16,5 +16,11 @@ void warnOfDenormalWeights(const Summary &summary, Jobs jobs,
 /// How many products of a graph `--accuracy-level 4` would make faster.
 int64_t countFasterAtLevel4(ModuleOp module, const Environment &environment,
                             const cpu::Machine &machine);
+/// Likewise for `--precision bf16`.
+int64_t countFasterInBf16(ModuleOp module, const Environment &environment,
+                          const cpu::Machine &machine);
+
+/// The nodes that `--keep-f32` could exempt, one for each op.
+std::vector<std::string> findRoundedNodes(ModuleOp module);
 
 } // namespace onnxc

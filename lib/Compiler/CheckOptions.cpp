@@ -76,7 +76,7 @@ static void checkForGpu(const CompileOptions &options, const cuda::Gpu &gpu,
 static void refuseGpuOptions(const CompileOptions &options) {
   for (auto [isGiven, flag] :
        {std::pair(!options.target.gpu.empty(), "--gpu"),
-        {!options.passes.precision.empty(), "--precision"},
+        {options.passes.precision == "tf32", "--precision tf32"},
         {options.output.emit == OutputOptions::Emit::Ptx, "--emit ptx"},
         {bool(options.memory.budgets.cuda), "a budget for cuda"}})
     if (isGiven)

@@ -35,18 +35,14 @@ static std::vector<std::string> filesRead(const CompileOptions &options,
   return files;
 }
 
-static CompileResult resultOf(const Summary &summary, std::string processor,
-                              int64_t fasterAtLevel4) {
+static void addFigures(CompileResult &result, const Summary &summary) {
   const MemoryMap &map = summary.gpu ? summary.gpu->memory : summary.memory;
-  return {.processor = std::move(processor),
-          .launches = summary.launches.size(),
-          .weightBytes = summary.weightBytes,
-          .arenaBytes = map.isArenaBounded ? std::optional<uint64_t>(
-                                                 map.arenaBytes(map.threads))
-                                           : std::nullopt,
-          .totalBytes = map.total(),
-          .budget = map.budget,
-          .fasterAtLevel4 = fasterAtLevel4};
+  result.launches = summary.launches.size();
+  result.weightBytes = summary.weightBytes;
+  if (map.isArenaBounded)
+    result.arenaBytes = map.arenaBytes(map.threads);
+  result.totalBytes = map.total();
+  result.budget = map.budget;
 }
 
 std::optional<CompileResult> runStages(const CompileOptions &options,
@@ -103,10 +99,14 @@ std::optional<CompileResult> runStages(const CompileOptions &options,
                     graphPasses(targets, environment, options.passes.optimize),
                     output, observer))
     return std::nullopt;
-  int64_t fasterAtLevel4 =
-      options.passes.accuracyLevel
-          ? 0
-          : countFasterAtLevel4(module, environment, machines.front());
+  CompileResult result{
+      .processor = processor,
+      .fasterAtLevel4 =
+          options.passes.accuracyLevel
+              ? 0
+              : countFasterAtLevel4(module, environment, machines.front()),
+      .fasterInBf16 = countFasterInBf16(module, environment, machines.front()),
+      .roundedNodes = findRoundedNodes(module)};
 
   // 4. Plan the kernels and the memory, within the budget.
   StringRef fileName = llvm::sys::path::filename(options.model);
@@ -129,7 +129,8 @@ std::optional<CompileResult> runStages(const CompileOptions &options,
   // 5. Generate the code, and write the files.
   if (!emitFiles(planned, targets, machines, *platform, output, jobs, observer))
     return std::nullopt;
-  return resultOf(planned.summary, processor, fasterAtLevel4);
+  addFigures(result, planned.summary);
+  return result;
 }
 
 } // namespace onnxc

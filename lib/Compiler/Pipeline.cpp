@@ -53,7 +53,7 @@ Passes graphPasses(const Devices &devices, const Environment &environment,
   passes.push_back(createLowerOnnx());
   if (optimize) {
     passes.push_back(createChoosePrecision(
-        {devices.preferred().roundsFactors() ? environment.precision : "f32"}));
+        {environment.precision, devices.preferred().halfTypes()}));
     passes.push_back(createSimplify(environment));
   }
   foldAndCleanUp();
@@ -62,7 +62,8 @@ Passes graphPasses(const Devices &devices, const Environment &environment,
   passes.push_back(createExpandFused(environment));
   if (optimize) {
     passes.push_back(createLowerForProvider(environment));
-    passes.push_back(createNarrowWeights());
+    passes.push_back(createNarrowWeights(
+        {llvm::to_vector_of<std::string>(environment.keptInF32)}));
     foldAndCleanUp();
     passes.push_back(createHoistPointwise());
   }
@@ -96,7 +97,7 @@ Passes planningPasses(const Devices &devices, const Environment &environment,
   if (environment.savesMemory)
     passes.push_back(createOrderKernels());
   passes.push_back(createAssignLayouts(devices));
-  if (device.roundsFactors())
+  if (!device.halfTypes().empty())
     passes.push_back(createNarrowResults(devices));
   passes.push_back(createBufferize(devices, {tradeoffs.streamsWeights}));
   if (environment.savesMemory)

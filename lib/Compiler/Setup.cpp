@@ -38,6 +38,7 @@ Environment environmentFor(const PassOptions &options,
   environment.foldsConstants = options.optimize && options.foldsConstants;
   environment.savesMemory = options.optimize;
   environment.precision = options.precision;
+  environment.keptInF32 = options.keptInF32;
   environment.allowsFallback = options.allowsFallback;
   environment.stateType = options.stateType;
   environment.keepsLastToken = options.keepsLastToken;

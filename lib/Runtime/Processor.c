@@ -5,7 +5,7 @@
 
 #include "Message.h"
 
-enum { WORDS = 9 };
+enum { WORDS = 10, PERMISSION_WORD = 9 };
 
 #if defined(__x86_64__)
 
@@ -41,6 +41,18 @@ static void read_words(uint64_t words[WORDS]) {
   words[8] = version < 63 ? (UINT64_C(2) << version) - 1 : UINT64_MAX;
 }
 
+// Linux lets a process use AMX only after it has asked. That enlarges its
+// signal frames, so only an artifact that has such kernels asks.
+static bool ask_permission(void) {
+  enum { ARCH_PRCTL = 158, REQUEST_PERMISSION = 0x1023, TILE_DATA = 18 };
+  long result = ARCH_PRCTL;
+  __asm__ volatile("syscall"
+                   : "+a"(result)
+                   : "D"((long)REQUEST_PERMISSION), "S"((long)TILE_DATA)
+                   : "rcx", "r11", "memory");
+  return result == 0;
+}
+
 #elif defined(__linux__)
 
 unsigned long getauxval(unsigned long kind);
@@ -66,12 +78,20 @@ static void read_words(const uint64_t words[WORDS]) { (void)words; }
 
 #endif
 
+static bool is_met(const onnxc_need *need, const uint64_t words[WORDS]) {
+#ifdef __x86_64__
+  if (need->word == PERMISSION_WORD)
+    return ask_permission();
+#endif
+  return words[need->word] >> need->bit & 1;
+}
+
 bool choose_variant(onnxc_context *context) {
   uint64_t words[WORDS] = {0};
   read_words(words);
   for (const onnxc_variant *variant = onnxc_program.variants;; ++variant) {
     const onnxc_need *need = variant->needs;
-    while (need->feature && (words[need->word] >> need->bit & 1))
+    while (need->feature && is_met(need, words))
       ++need;
     context->variant = variant;
     if (!need->feature)

@@ -16,7 +16,8 @@ macro(_onnxc_list_keywords)
     NO_CONVERT NO_CUBIN NO_FALLBACK NO_FOLD VERIFY_EACH)
   set(singles ACCURACY_LEVEL DUMP_DIR EP EP_FILE GPU JOBS MEMORY_PROFILE PRECISION ROLE STATE_TYPE
     THREADS TRIPLE WEIGHTS)
-  set(lists BIND CUSTOM_OPS DIMS DISABLE DUMP EXPOSE MEMORY_BUDGET PLUGINS REPORTS SHAPES STATE TUNING)
+  set(lists BIND CUSTOM_OPS DIMS DISABLE DUMP EXPOSE KEEP_F32 MEMORY_BUDGET PLUGINS REPORTS SHAPES
+    STATE TUNING)
 endmacro()
 
 # Sets arg_TRIPLE and arg_CPU, where the caller has not.
@@ -45,7 +46,8 @@ function(_onnxc_default_target)
   if(DEFINED arg_CPU)
     return()
   elseif(NOT triple OR triple MATCHES "^x86_64")
-    set(arg_CPU x86-64-v2 x86-64-v3 x86-64-v4 PARENT_SCOPE)
+    set(arg_CPU x86-64-v2 x86-64-v3 x86-64-v3+avxvnni x86-64-v4 x86-64-v4+avx512vnni
+      x86-64-v4+avx512vnni+avx512bf16 PARENT_SCOPE)
   elseif(compiler_flags MATCHES "-mcpu=([a-z0-9-]+)")
     set(arg_CPU ${CMAKE_MATCH_1} PARENT_SCOPE)
   endif()

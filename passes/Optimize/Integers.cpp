@@ -175,7 +175,8 @@ static bool fuseProduct(Rewriter &r, Operation *op) {
     return r.refuse("an operand has fewer than eight bits");
   if (!isConstant(w->stored) || (isa<MatMulOp>(op) && w->stored.rank() != 2))
     return multiplyAsFloats(r, op, "the weights are not one constant");
-  if (isa<ConvOp>(op) && w->stored.dim(0) != 1 && w->stored.dim(2) == 1)
+  if (isa<ConvOp>(op) && w->stored.dim(0) != 1 && w->stored.dim(2) == 1 &&
+      (w->stored.dim(1) != 1 || r.provider.backend != "cpu"))
     return multiplyAsFloats(r, op, "it has one channel in each group");
 
   Depth depth(op);

@@ -1,9 +1,12 @@
-// Half precision is a way to store f32 tensors and to feed tensor cores. All
-// else is computed in f32, so no rule and no kernel needs a second form.
+// Half precision is a way to store f32 tensors and to feed the instructions
+// for products. All else is computed in f32, so no rule and no kernel needs a
+// second form.
 
+#include "lib/Support/Error.h"
 #include "passes/Optimize/Rule.h"
 #include "passes/Passes.h"
 #include "llvm/ADT/StringSwitch.h"
+#include "llvm/Support/GlobPattern.h"
 
 namespace onnxc {
 
@@ -44,13 +47,34 @@ static bool isWeight(OpOperand &use) {
          map.getInputFor(read.getTensor()) == use.get();
 }
 
+/// Marks the ops of the nodes that have this name, or match it as a glob.
+static void keepInF32(func::FuncOp model, StringRef pattern) {
+  std::optional<llvm::GlobPattern> glob =
+      llvm::expectedToOptional(llvm::GlobPattern::create(pattern));
+  auto matches = [&](StringRef name) {
+    return name == pattern || (glob && glob->match(name));
+  };
+  bool isUsed = false;
+  for (Operation *op : tensorOpsIn(model))
+    if (isa<ProductOpInterface, MapOp>(op) &&
+        llvm::any_of(nodeNames(op->getLoc()), matches)) {
+      op->setAttr(precisionAttr,
+                  TypeAttr::get(Float32Type::get(op->getContext())));
+      isUsed = true;
+    }
+  if (!isUsed)
+    wrongUsage("--keep-f32: no product or lookup has a node named '{0}'",
+               pattern);
+}
+
 static void narrowWeights(func::FuncOp model, Type half) {
-  SetVector<Value> weights;
+  SetVector<Value> weights, kept;
   for (Operation *op : tensorOpsIn(model))
     for (OpOperand &use : op->getOpOperands())
       if (Value root = rootOf(use.get());
           isWeight(use) && !widenedFrom(use.get()) && !literalValue(root))
-        weights.insert(root);
+        (precisionOf(op) ? weights : kept).insert(root);
+  weights.set_subtract(kept);
   for (Value root : weights) {
     graph::Builder b(root.getDefiningOp());
     b.setInsertionPointAfterValue(root);
@@ -69,6 +93,9 @@ struct ChoosePrecision : impl::ChoosePrecisionBase<ChoosePrecision> {
     OpBuilder b(&getContext());
     for (auto model : getOperation().getOps<func::FuncOp>()) {
       Type ofNodes = takeNodeTypes(model);
+      if (ofNodes &&
+          !llvm::is_contained(native, ofNodes.isF16() ? "f16" : "bf16"))
+        ofNodes = nullptr;
       Type precision = llvm::StringSwitch<Type>(given)
                            .Case("f32", nullptr)
                            .Case("tf32", b.getTF32Type())
@@ -82,8 +109,12 @@ struct ChoosePrecision : impl::ChoosePrecisionBase<ChoosePrecision> {
 };
 
 struct NarrowWeights : impl::NarrowWeightsBase<NarrowWeights> {
+  using NarrowWeightsBase::NarrowWeightsBase;
+
   void runOnOperation() override {
     for (auto model : getOperation().getOps<func::FuncOp>()) {
+      for (const std::string &pattern : kept)
+        keepInF32(model, pattern);
       if (Type precision = precisionOf(model); precision && isHalf(precision))
         narrowWeights(model, precision);
       for (Operation *op : tensorOpsIn(model)) {

@@ -54,8 +54,8 @@ using Rules = SmallVector<const Rule *>;
 
 /// Quantized weights must be found before they are folded to floats.
 static Rules simplifyRules(const Environment &) {
-  return {&identities,     &castPairs,      &integerProducts,
-          &requantization, &integerPooling, &quantizedWeights};
+  return {&identities,     &castPairs,        &integerProducts, &requantization,
+          &integerPooling, &quantizedWeights, &tiedEmbeddings};
 }
 
 /// Each rule comes before those that would take its pattern apart.

@@ -180,6 +180,16 @@ private:
     plan::setResultOrder(op, natural);
   }
 
+  /// A copy for a kernel keeps the type that a tensor is stored in.
+  static OpOperand &beforeWidening(OpOperand &use) {
+    auto widen = use.get().getDefiningOp<graph::WidenOp>();
+    if (!widen)
+      return use;
+    Operation *own = OpBuilder(use.getOwner()).clone(*widen);
+    use.set(own->getResult(0));
+    return own->getOpOperand(0);
+  }
+
   void visitGroup(plan::GroupOp group) {
     for (auto [input, argument] :
          llvm::zip(group->getOpOperands(), group.getBody().getArguments())) {
@@ -193,7 +203,7 @@ private:
                                      typeOf(argument).getNumElements())
         continue;
       if (shapeOf(argument)[axis] != 1 && layout.strides[axis] != 1)
-        copy(input, wanted.order);
+        copy(beforeWidening(input), wanted.order);
     }
     Operation *anchor = plan::findAnchor(group.getBody());
     const Strategy *strategy = target.strategyOf(anchor);

@@ -283,6 +283,11 @@ void Bufferizer::visitGroup(plan::GroupOp op) {
   SmallVector<Access> accesses;
   for (auto [input, argument] :
        llvm::zip(op.getInputs(), op.getBody().getArguments())) {
+    if (llvm::all_of(argument.getUsers(), llvm::IsaPred<graph::MapOp>))
+      if (std::optional<Access> shared = storage.readFromPanels(input)) {
+        accesses.push_back(*shared);
+        continue;
+      }
     OperandLayout wanted = devices.layoutFor(argument);
     accesses.push_back(goesInPanels(input, wanted)
                            ? storage.readPacked(input, wanted, memory,
@@ -369,6 +374,13 @@ void Bufferizer::run() {
   }
   addStateBuffers(attributes);
 
+  model.walk([&](plan::GroupOp group) {
+    for (auto [input, argument] :
+         llvm::zip(group.getInputs(), group.getBody().getArguments()))
+      if (OperandLayout wanted = devices.layoutFor(argument);
+          goesInPanels(input, wanted))
+        storage.notePacked(input, wanted);
+  });
   for (Operation *op : tensorOps)
     visit(op);
   b.setLoc(model.getLoc());

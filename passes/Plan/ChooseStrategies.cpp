@@ -113,7 +113,6 @@ bool Candidates::apply() {
     fastPath = nullptr;
     return false;
   }
-  winner->strategy->prepare(op);
   plan::StrategyAttr fastPathAttr;
   if (std::optional<Variant> variant =
           fastPath
@@ -125,6 +124,7 @@ bool Candidates::apply() {
     fastPath = nullptr;
   }
   op->setAttr(plan::strategyAttr, attributeOf(*winner, fastPathAttr));
+  winner->strategy->prepare(op);
   return true;
 }
 

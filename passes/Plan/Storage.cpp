@@ -191,11 +191,38 @@ Access Storage::readPacked(Value tensor, const OperandLayout &wanted,
                   provedAtMost(minBytesByPanels, plan::footprint(buffer));
   auto panels = b.getAttr<plan::PanelsAttr>(
       wanted.order.back(), wanted.panelWidth,
-      rowMajorStrides(stored)[0].constantTerm(), byPanels);
+      rowMajorStrides(stored)[0].constantTerm(), byPanels, /*group=*/1);
   return access(streams && !byPanels ? load(buffer, 0, product(stored))
                                      : buffer,
                 {source.root, 0, strides}, tensor,
                 wanted.isForConstants ? nullptr : panels);
+}
+
+void Storage::notePacked(Value tensor, const OperandLayout &wanted) {
+  if (!streams && !transfersPorts && wanted.order == Axes{0, 1} &&
+      wanted.transform.empty() && !wanted.isForConstants)
+    packedMatrices.try_emplace(rootOf(tensor), tensor, wanted);
+}
+
+std::optional<Access> Storage::readFromPanels(Value table) {
+  auto found = packedMatrices.find(rootOf(table));
+  if (found == packedMatrices.end())
+    return std::nullopt;
+  const auto &[matrix, wanted] = found->second;
+  Strided own = plan::layoutOf(table), other = plan::layoutOf(matrix);
+  if (own.offset != other.offset ||
+      !llvm::equal(own.strides, llvm::reverse(other.strides)) ||
+      !llvm::equal(shapeOf(table), llvm::reverse(shapeOf(matrix))))
+    return std::nullopt;
+  Access packed =
+      readPacked(matrix, wanted, plan::host, /*canFetchPanels=*/false);
+  plan::PanelsAttr panels = packed.layout.getPanels();
+  return access(packed.buffer,
+                {own.root, 0, Shape(llvm::reverse(packed.layout.getStrides()))},
+                table,
+                b.getAttr<plan::PanelsAttr>(/*axis=*/0, panels.getWidth(),
+                                            panels.getStride(),
+                                            /*streamed=*/false, wanted.group));
 }
 
 } // namespace onnxc

@@ -49,6 +49,10 @@ public:
   /// A constant, packed as a strategy wants it.
   Access readPacked(Value tensor, const OperandLayout &wanted,
                     plan::DeviceAttr memory, bool canFetchPanels);
+  /// Says ahead of time that `readPacked` will be asked for this.
+  void notePacked(Value tensor, const OperandLayout &wanted);
+  /// A table for a map, if it is the transpose of a matrix that is packed.
+  std::optional<Access> readFromPanels(Value table);
   /// A constant where it lies, even if that is in the weights file.
   Access readInPlace(Value tensor);
 
@@ -82,6 +86,8 @@ private:
   /// By root and device: its copy there, for the steps of a block and those
   /// inside it.
   DenseMap<std::tuple<Value, Attribute, Block *>, Value> mirrors;
+  /// By root.
+  DenseMap<Value, std::pair<Value, OperandLayout>> packedMatrices;
   llvm::MapVector<Value, BlockArgument> outputs;
 };
 

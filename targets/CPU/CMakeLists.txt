@@ -6,12 +6,17 @@ onnxc_layer(onnxcCPU USES onnxcTargetCommon SOURCES
   Kernel.cpp
   Machine.cpp
   Masks.cpp
+  Microkernels/AmxUnit.cpp
   Microkernels/ArmDot.cpp
+  Microkernels/ArmFloat16.cpp
+  Microkernels/ArmMatrix.cpp
+  Microkernels/Bfloat16.cpp
   Microkernels/Emit.cpp
   Microkernels/Fma.cpp
   Microkernels/Microkernel.cpp
   Microkernels/Table.cpp
   Microkernels/WidenedBytes.cpp
+  Microkernels/X86Amx.cpp
   Microkernels/X86Pmadd.cpp
   Microkernels/X86Vnni.cpp
   Needs.cpp
@@ -30,6 +35,7 @@ onnxc_layer(onnxcCPU USES onnxcTargetCommon SOURCES
   Strategies/MatMul.cpp
   Strategies/PlanarPool.cpp
   Strategies/Prefetch.cpp
+  Strategies/RoundedRows.cpp
   Strategies/Rows.cpp
   Strategies/Serial.cpp
   Strategies/Strategies.cpp
@@ -37,6 +43,7 @@ onnxc_layer(onnxcCPU USES onnxcTargetCommon SOURCES
   Strategies/Tiles.cpp
   Strategies/Transpose.cpp
   Strategies/Winograd/Blocking.cpp
+  Strategies/Winograd/Bytes.cpp
   Strategies/Winograd/Kernel.cpp
   Strategies/Winograd/Strategy.cpp
   Strategies/Winograd/Transforms.cpp

@@ -42,8 +42,9 @@ void retarget(llvm::Module &module, const Machine &machine) {
                                              : llvm::UWTableKind::Default);
     // A kernel may be for a later CPU than the rest.
     if (machine.isBare() || !function.hasFnAttribute("target-cpu"))
-      function.addFnAttr("target-cpu", machine.cpu);
-    function.addFnAttr("target-features", machine.features);
+      function.addFnAttr("target-cpu", machine.baseCpu());
+    if (machine.isBare() || !function.hasFnAttribute("target-features"))
+      function.addFnAttr("target-features", machine.features);
     function.addFnAttr("prefer-vector-width", "512");
     function.removeFnAttr("use-soft-float");
   }

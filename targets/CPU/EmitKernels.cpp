@@ -87,21 +87,49 @@ static plan::EntryAttr emitEntry(KernelModule &module, plan::KernelOp op,
                               unless);
 }
 
+/// Whether the extensions that `target` adds to `base` are of no use to a
+/// kernel.
+static bool canShareCode(plan::KernelOp op, const CpuTarget &target,
+                         const CpuTarget &base) {
+  Operation *anchor = plan::findAnchor(op.getBody());
+  auto microkernelOn = [&](const CpuTarget &cpu) {
+    const Strategy *strategy = cpu.strategyOf(anchor);
+    return strategy ? strategy->microkernelNameOf(anchor) : "";
+  };
+  return target.machine.extends(base.machine) &&
+         target.machine.lanes == base.machine.lanes &&
+         microkernelOn(target) == microkernelOn(base);
+}
+
 /// Emits all functions of a kernel, and lists them as its entries.
 static OwningOpRef<ModuleOp>
 emitKernel(plan::KernelOp op, ArrayRef<const CpuTarget *> targets,
            const llvm::StringMap<int64_t> &symbols) {
   MLIRContext *context = op.getContext();
   KernelModule module(UnknownLoc::get(context), symbols);
-  SmallVector<Attribute> entries;
-  for (int64_t cpu : llvm::seq(std::ssize(targets))) {
+  std::vector<SmallVector<plan::EntryAttr>> byCpu(targets.size());
+  for (int64_t cpu : llvm::reverse(llvm::seq(std::ssize(targets)))) {
     const CpuTarget &target = *targets[cpu];
-    entries.push_back(emitEntry(module, op, target, cpu));
+    const auto *base = llvm::find_if(targets, [&](const CpuTarget *other) {
+      return canShareCode(op, target, *other);
+    });
+    if (base - targets.begin() > cpu && base != targets.end()) {
+      for (plan::EntryAttr entry : byCpu[base - targets.begin()])
+        byCpu[cpu].push_back(plan::EntryAttr::get(
+            context, cpu, entry.getFunction(), entry.getTasks(),
+            entry.getCycles(), entry.getFlops(), entry.getBytes(),
+            entry.getUnless()));
+      continue;
+    }
+    byCpu[cpu].push_back(emitEntry(module, op, target, cpu));
     if (std::optional<plan::Unbroadcast> plain = plan::unbroadcast(op))
-      entries.push_back(
+      byCpu[cpu].push_back(
           emitEntry(module, *plain->kernel, target, cpu,
                     graph::SizeAttr::get(context, plain->mismatch)));
   }
+  SmallVector<Attribute> entries;
+  for (ArrayRef<plan::EntryAttr> own : byCpu)
+    llvm::append_range(entries, own);
   op.setEntriesAttr(ArrayAttr::get(context, entries));
   return std::move(module.op);
 }

@@ -8,7 +8,10 @@ Kernel::Kernel(KernelModule &module, StringRef name, plan::KernelOp op,
       machine(machine), begin(wrap(argument(3))), end(wrap(argument(4))),
       workspace(pointer(argument(5), getF32Type())) {
   function.setVisibility_(LLVM::Visibility::Hidden);
-  function.setTargetCpu(machine.cpu);
+  function.setTargetCpu(machine.baseCpu());
+  if (!machine.features.empty())
+    function.setTargetFeaturesAttr(
+        LLVM::TargetFeaturesAttr::get(getContext(), machine.features));
   convertsF16 =
       machine.has("f16c") || machine.architecture == Architecture::Arm64;
   hasSimd = !machine.isBare();

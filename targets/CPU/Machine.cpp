@@ -110,13 +110,10 @@ static Machine describeX86(StringRef triple, StringRef cpu) {
   if (!machine.has("sse4.2"))
     unsupported("the CPU '{0}' is not supported; the oldest is x86-64-v2",
                 machine.cpu);
-  machine.lanes = machine.has("avx512f") ? 16 : machine.has("avx") ? 8 : 4;
-  machine.registers = machine.has("avx512f") ? 32 : 16;
-  machine.cacheBytes = machine.has("avx512f") ? 1 << 20 : 512 << 10;
   return machine;
 }
 
-Machine Machine::describe(StringRef triple, StringRef cpu) {
+static Machine describeBase(StringRef triple, StringRef cpu) {
   using llvm::Triple;
   Triple parsed(Triple::normalize(triple.empty() ? llvm::sys::getProcessTriple()
                                                  : triple));
@@ -135,10 +132,46 @@ Machine Machine::describe(StringRef triple, StringRef cpu) {
   }
 }
 
+/// Only what the runtime can ask the processor for may be added.
+static std::string featuresFor(StringRef extension, Architecture architecture) {
+  if (architecture == Architecture::X86 && extension == "amx")
+    return "+amx-int8,+amx-bf16,+avx512vnni,+avx512bf16";
+  if (extension.starts_with("amx") ||
+      !llvm::is_contained(llvm::map_range(Machine::extensionsOf(architecture),
+                                          std::mem_fn(&Machine::Need::feature)),
+                          extension))
+    wrongUsage("--cpu: unknown extension '{0}'; the names are LLVM's, as "
+               "avx512vnni or i8mm, and amx",
+               extension);
+  return ("+" + extension).str();
+}
+
+Machine Machine::describe(StringRef triple, StringRef cpu) {
+  SmallVector<StringRef> parts(llvm::split(cpu, '+'));
+  Machine machine = describeBase(triple, parts.empty() ? "" : parts.front());
+  for (StringRef extension : llvm::drop_begin(parts, !parts.empty())) {
+    machine.cpu += "+" + extension.str();
+    machine.features += (machine.features.empty() ? "" : ",") +
+                        featuresFor(extension, machine.architecture);
+    machine = withFeatures(machine);
+  }
+  if (machine.architecture != Architecture::X86)
+    return machine;
+  // AMX has not run on hardware yet, so a CPU's name does not imply it.
+  if (!llvm::is_contained(parts, "amx"))
+    for (StringRef part : {"amx-tile", "amx-int8", "amx-bf16"})
+      machine.allFeatures.erase(part);
+  machine.lanes = machine.has("avx512f") ? 16 : machine.has("avx") ? 8 : 4;
+  machine.registers = machine.has("avx512f") ? 32 : 16;
+  machine.cacheBytes = machine.has("avx512f") ? 1 << 20 : 512 << 10;
+  return machine;
+}
+
 std::vector<Machine> Machine::describeAll(StringRef triple, StringRef cpus) {
   std::vector<Machine> all;
   for (StringRef cpu : llvm::split(cpus, ',')) {
-    if (cpus.contains(',') && (cpu.empty() || cpu == "native"))
+    if (cpus.contains(',') &&
+        llvm::is_contained({"", "native"}, cpu.split('+').first))
       wrongUsage("--cpu: each of '{0}' must be the name of a CPU", cpus);
     if (llvm::none_of(all, [&](const Machine &m) { return m.cpu == cpu; }))
       all.push_back(describe(triple, cpu));
@@ -203,7 +236,7 @@ std::unique_ptr<llvm::TargetMachine> Machine::createCodeGenerator() const {
   options.MCOptions.ABIName =
       architecture == Architecture::RiscV ? "lp64d" : "";
   return std::unique_ptr<llvm::TargetMachine>(target->createTargetMachine(
-      llvm::Triple(triple), cpu, features, options,
+      llvm::Triple(triple), baseCpu(), features, options,
       isBare() ? llvm::Reloc::Static : llvm::Reloc::PIC_, /*CM=*/std::nullopt,
       optimizesCode ? llvm::CodeGenOptLevel::Default
                     : llvm::CodeGenOptLevel::None));

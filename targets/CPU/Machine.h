@@ -17,7 +17,8 @@ namespace onnxc::cpu {
 enum class Architecture : uint8_t { X86, Arm64, RiscV, CortexM };
 
 struct Machine {
-  /// Empty names mean this machine. Throws for those that are not supported.
+  /// Empty names mean this machine. Throws for those that are not supported. A
+  /// CPU's name may be followed by extensions, as in `x86-64-v3+avxvnni`.
   static Machine describe(StringRef triple, StringRef cpu);
   /// The same for names with commas between them; the most capable comes first.
   static std::vector<Machine> describeAll(StringRef triple, StringRef cpus);
@@ -43,9 +44,17 @@ struct Machine {
   };
   /// The extensions that its code may use.
   SmallVector<Need> needs() const;
+  static ArrayRef<Need> extensionsOf(Architecture architecture);
+
+  /// LLVM's name for it: `cpu` without the extensions.
+  StringRef baseCpu() const { return StringRef(cpu).split('+').first; }
+  /// Whether it is `other` with further extensions.
+  bool extends(const Machine &other) const {
+    return cpu.starts_with(other.cpu + "+");
+  }
 
   Architecture architecture;
-  /// These are given to LLVM. `features` adds to or takes from those of `cpu`.
+  /// `features` is for LLVM, and adds to or takes from those of the base CPU.
   std::string triple, cpu, features;
   /// The features that result, with all that they imply.
   llvm::StringSet<> allFeatures = {};

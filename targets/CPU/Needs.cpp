@@ -8,7 +8,7 @@ using Need = Machine::Need;
 
 /// LLVM uses the extensions that are left out only for intrinsics that no
 /// kernel has.
-static ArrayRef<Need> extensionsOf(Architecture architecture) {
+ArrayRef<Need> Machine::extensionsOf(Architecture architecture) {
   enum : uint8_t {
     Basic,
     Newer,
@@ -18,7 +18,8 @@ static ArrayRef<Need> extensionsOf(Architecture architecture) {
     Amd,
     SavedState,
     Newest2,
-    Avx10
+    Avx10,
+    Permission
   };
   static constexpr Need x86[] = {
       {"sse3", Basic, 0},
@@ -61,6 +62,11 @@ static ArrayRef<Need> extensionsOf(Architecture architecture) {
       {"avxneconvert", Newest2, 5},
       {"avxvnniint16", Newest2, 10},
       {"avx10.2-256", Avx10, 2},
+      {"amx-bf16", Newer3, 22},
+      {"amx-int8", Newer3, 25},
+      {"amx-tile", Newer3, 24},
+      {"amx-tile", SavedState, 18},
+      {"amx-tile", Permission, 0},
       // The parts of APX, for which a processor has one bit.
       {"egpr", Newest2, 21},
       {"egpr", SavedState, 19},

@@ -47,6 +47,9 @@ using StrategyFactory = std::unique_ptr<CpuStrategy> (*)(const Machine &);
 std::vector<std::unique_ptr<CpuStrategy>>
 builtInStrategies(const Machine &machine);
 
+/// Those of `f16` and `bf16` that its microkernels multiply faster than f32.
+SmallVector<std::string> halfTypesOf(const Machine &machine);
+
 /// The kernel for a body of general primitives alone.
 Work emitLoops(Kernel &kernel);
 /// The kernel of an op of the family graph::Serial.
@@ -61,6 +64,9 @@ public:
   StringRef name() const override { return plan::hostName; }
   StringRef kind() const override { return "CPU"; }
   int64_t cacheBytes() const override { return machine.cacheBytes; }
+  SmallVector<std::string> halfTypes() const override {
+    return halfTypesOf(machine);
+  }
 
   const Machine machine;
 };

@@ -49,7 +49,9 @@ public:
   StringRef kind() const override { return "GPU"; }
   bool canRun(Operation *op) const override;
   bool sharesHostMemory() const override { return false; }
-  bool roundsFactors() const override { return true; }
+  SmallVector<std::string> halfTypes() const override {
+    return {"f16", "bf16"};
+  }
   bool storesResultsAs(Type narrow) const override { return isHalf(narrow); }
   bool replaysLaunches() const override { return true; }
   /// Moves the GPU's kernels of a finished plan into a `gpu.module`.

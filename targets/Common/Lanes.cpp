@@ -5,6 +5,7 @@
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/Utils/StaticValueUtils.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "targets/Common/Formula.h"
 #include "targets/Common/Math.h"
 
 namespace onnxc {
@@ -160,12 +161,21 @@ Lanes Span::offset(const Memory &memory, const Point &point) const {
   ArrayRef<Size> shape = memory.type.getShape(),
                  strides = memory.layout.getStrides();
   plan::PanelsAttr panels = memory.layout.getPanels();
+  // index / divisor * outer + index % divisor * inner
+  auto inParts = [&](Lanes index, int64_t divisor, int64_t outer,
+                     int64_t inner) -> Lanes {
+    Formula n(*e, index.isUniform() ? index.value : spread(index));
+    return Value(n.with<arith::DivUIOp>(divisor) * outer +
+                 n.with<arith::RemUIOp>(divisor) * inner);
+  };
   Lanes sum = (*e)(0);
   for (const Run &run : point) {
     if (panels && run.axes == Axes{panels.getAxis()}) {
-      Int n = e->wrap(run.position.value);
-      sum = add(sum, n / panels.getWidth() * panels.getStride() +
-                         n % panels.getWidth());
+      sum = add(sum, inParts(run.position, panels.getWidth(),
+                             panels.getStride(), panels.getGroup()));
+    } else if (panels && panels.getGroup() > 1) {
+      sum = add(sum, inParts(run.position, panels.getGroup(),
+                             panels.getGroup() * panels.getWidth(), 1));
     } else if (std::optional<Size> stride =
                    plan::commonStride(shape, strides, run.axes)) {
       sum = add(sum, multiply(run.position, (*e)(*stride)));

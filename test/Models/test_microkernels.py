@@ -69,9 +69,12 @@ def byte_products():
         byte_matmul(66, 33, bound=128),
         byte_matmul(1, 17, bound=64),
         convolution(
-            "ConvInteger", bytes_of("B", 2, 18, 5, 7), bytes_of("b", 40, 18, 3, 3), pads=[1] * 4
+            "ConvInteger", bytes_of("B", 2, 70, 5, 7), bytes_of("b", 40, 70, 3, 3), pads=[1] * 4
         ),
         convolution("ConvInteger", bytes_of("B", 1, 3, 9, 8), bytes_of("b", 20, 3, 5, 2, bound=64)),
+        convolution(  # For Winograd.
+            "ConvInteger", bytes_of("B", 2, 64, 9, 14), bytes_of("b", 43, 64, 3, 3), pads=[1, 0, 1, 2]
+        ),
         block_matmul(2, 32, 160, 20, "codes", level=4),
         block_matmul(4, 16, 70, 33, None, level=4),
         block_matmul(8, 64, 128, 35, "codes", level=4),
@@ -88,6 +91,25 @@ def float_products():
     ]
 
 
+def half_products():
+    """The numbers are whole and small, so rounding them changes nothing."""
+
+    def whole(*shape):
+        return (20 * noise(*shape)).round()
+
+    def matmul(k, n):
+        model = node("MatMul", {"x": whole(1, k)}, free={"x": "rows"}, constants={"w": whole(k, n)})
+        return model, lambda rows: {"x": whole(rows, k)}
+
+    return [
+        matmul(131, 70),
+        matmul(2048, 40),
+        convolution("Conv", whole(2, 41, 7, 7), whole(20, 41, 3, 2), pads=[1] * 4),
+        convolution("Conv", whole(1, 3, 9, 8), whole(20, 3, 3, 3), pads=[1] * 4),
+        convolution("ConvTranspose", whole(1, 38, 4, 5), whole(38, 17, 3, 3), strides=[2, 2]),
+    ]
+
+
 def double_products():
     x, w = noise(2, 9, 7, 7).astype(np.float64), noise(20, 9, 3, 2).astype(np.float64)
     return [
@@ -100,9 +122,14 @@ def double_products():
 # Each product is a model, and a function from a number of rows to its inputs.
 PRODUCTS = {
     ("uint8", "int8"): byte_products,
+    ("int8", "int16"): byte_products,
+    ("int16", "int16"): byte_products,
     ("float", "float"): float_products,
     ("double", "double"): double_products,
+    ("bfloat16", "bfloat16"): half_products,
+    ("float16", "float16"): half_products,
 }
+PRECISIONS = {"bfloat16": "bf16", "float16": "f16"}
 
 
 @pytest.fixture(scope="module")
@@ -140,6 +167,7 @@ def test_a_microkernel_gives_the_sums_of_the_plain_lowering(
     model, feeds, expected = cases(tuple(row["factors"]))
     forced = shop.provider(options={"microkernel": row["name"]})
     flags = [f"--triple={triple}", f"--cpu={cpu}", forced, "--dump=strategies"]
+    flags.append(f"--precision={PRECISIONS.get(row['factors'][0], 'f32')}")
     assert f" on {row['name']}: " in shop.cli("compile", shop.save(model), "-o", "m.so", *flags)
     artifact = shop.folder / "m.so"
     if row["instruction"]:

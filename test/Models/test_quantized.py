@@ -8,7 +8,7 @@ import onnx.reference
 import pytest
 
 import onnxc
-from harness import assert_same, graph, node, noise, reference
+from harness import assert_same, graph, node, noise, reference, runnable_cpus
 from quantizing import bytes_of, matmul_n_bits
 
 pytestmark = pytest.mark.one_quick_case
@@ -63,7 +63,35 @@ def test_convolution_of_bytes_is_exact(shop, x, w, zeros, attributes):
     assert_same(session.run(None, feeds), exactly(model, feeds))
 
 
-@pytest.mark.parametrize(("bound", "microkernel"), [(64, "pmaddubsw"), (65, "pmaddwd")])
+@pytest.mark.parametrize(("channels", "group"), [(20, 1), (48, 1), (32, 4)])
+@pytest.mark.parametrize(("zeros", "stride"), [((0, 0), 1), ((200, 0), 2), ((7, -9), 1)])
+def test_depthwise_convolution_of_bytes_is_exact(shop, channels, group, zeros, stride):
+    feeds = [{"x": bytes_of("B", 2, channels, 7, width)} for width in (21, 2)]
+    constants = {"w": bytes_of("b", channels, group, 3, 3)}
+    constants |= {"a": np.uint8(zeros[0]), "b": np.int8(zeros[1])}
+    attributes = {"group": channels // group, "pads": [1] * 4, "strides": [stride] * 2}
+    model = node("ConvInteger", feeds[0], free={"x": ". . . w"}, constants=constants, **attributes)
+    session, report = build(shop, model, "conv.depthwise")
+    assert report["memory"]["cpu"]["weights"] < 4 * constants["w"].size
+    for feed in feeds:
+        assert_same(session.run(None, feed), exactly(model, feed))
+
+
+@pytest.mark.skipif("x86-64-v3" not in runnable_cpus(), reason="it needs AVX2")
+@pytest.mark.parametrize("channels", [32, 1824])
+def test_winograd_on_bytes_is_exact_at_the_largest_sums(shop, channels):
+    feeds = [{"x": bytes_of("B", 1, channels, *sizes)} for sizes in ((9, 10), (1, 3))]
+    feeds[0]["x"][..., :5] = 255
+    weights = bytes_of("b", 19, channels, 3, 3)
+    weights[0], weights[1] = -128, 127
+    free = {"x": ". . h w"}
+    model = node("ConvInteger", feeds[0], free=free, constants={"w": weights}, pads=[1] * 4)
+    session, _ = build(shop, model, "conv.winograd_bytes", "--cpu=x86-64-v3")
+    for feed in feeds:
+        assert_same(session.run(None, feed), exactly(model, feed))
+
+
+@pytest.mark.parametrize(("bound", "microkernel"), [(64, "pmaddubsw"), (65, "wide-rows")])
 def test_weights_of_seven_bits_take_fewer_instructions(shop, bound, microkernel):
     weights = bytes_of("b", 64, 64, bound=bound)
     model = graph("y = MatMulInteger (x, w)", {"x": bytes_of("B", 8, 64)}, w=weights)
@@ -151,11 +179,15 @@ def test_a_pool_behind_a_negative_scale_stays_in_floats(shop):
         (4, 128, 256, 40, "floats", 1),
         (8, 64, 128, 35, "codes", 4),
         (2, 32, 160, 20, "codes", 4),
+        (4, 32, 3072, 40, None, 4),
+        (4, 64, 1024, 30, "codes", 0),
     ],
 )
-def test_matmul_n_bits(shop, bits, block, k, n, zeros, level):
+@pytest.mark.parametrize("strategy", ["panels", "tiles"])
+def test_matmul_n_bits(shop, strategy, bits, block, k, n, zeros, level):
+    flags = ["--disable=block_matmul.panels"] * (strategy == "tiles")
     model, expect = matmul_n_bits(k, n, bits, block, zeros, level)
-    session, _ = build(shop, model, "block_matmul.tiles")
+    session, _ = build(shop, model, f"block_matmul.{strategy}", *flags)
     for rows in 1, 7, 300:
         x = noise(2, rows, k)
         assert_same(session.run(None, {"x": x}), [expect(x, rounds=level == 4)], 1e-4)
@@ -214,7 +246,7 @@ def test_rounded_rows_keep_nan_and_zero(shop):
 def test_matmul_n_bits_in_half_precision_and_without_the_fused_op(shop):
     model, expect = matmul_n_bits(1024, 600, 4, 32, "codes", level=1, dtype=np.float16)
     x = noise(2, 3, 1024).astype(np.float16)
-    session, report = build(shop, model, "block_matmul.tiles")
+    session, report = build(shop, model, "block_matmul.panels")
     assert report["memory"]["cpu"]["weights"] < 0.62 * 1024 * 600
     for built in session, shop.session(model, "--ep=portable"):
         assert_same(built.run(None, {"x": x}), [expect(x)], 2e-3)

@@ -122,12 +122,13 @@ def print_means(gains: dict[int, dict[str, list[float]]]) -> None:
 
 
 def print_quantized_means(gains: dict[int, dict[str, list[float]]]) -> None:
-    rows = [
-        [str(threads), f"{statistics.geometric_mean(over[n][0] for n in QUANTIZED_SUITE):.2f}"]
-        for threads, over in gains.items()
-    ]
+    rows = []
+    for threads, by_model in gains.items():
+        suite = [by_model[name] for name in QUANTIZED_SUITE]
+        series = [[over[0] for over in suite], list(map(min, suite))]
+        rows.append([str(threads), *(f"{statistics.geometric_mean(s):.2f}" for s in series)])
     title = "Geometric means over the decoder and quantized suite"
-    print_table(title, ["Threads", f"vs. {PEERS[0]}"], rows)
+    print_table(title, ["Threads", f"vs. {PEERS[0]}", "vs. the faster peer"], rows)
 
 
 def parse_options() -> argparse.Namespace:
@@ -141,6 +142,17 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--decoding", action="store_true", help="measure a cache in place instead")
     parser.add_argument("--compilers", action="store_true", help="time IREE and TVM instead")
     parser.add_argument("--trees", action="store_true", help="time tree ensembles instead")
+    parser.add_argument(
+        "--llama",
+        nargs="*",
+        choices=["smollm2", "qwen3"],
+        help="time decoders against llama.cpp instead: both, or the one so named",
+    )
+    parser.add_argument(
+        "--precision",
+        choices=["bf16", "f16"],
+        help="compile with this precision, and leave OpenVINO its defaults",
+    )
     parser.add_argument("--scaling", action="store_true", help="compile growing graphs instead")
     parser.add_argument(
         "--compile-time",
@@ -207,6 +219,16 @@ def main(folder: Path) -> None:
 
         print_trees(folder, options.threads, options.rounds)
         return
+    if options.llama is not None:
+        import llama
+
+        llama.print_times(folder, options.llama, options.threads, options.rounds)
+        return
+    if options.precision:
+        import precision
+
+        precision.print_times(folder, options.models, options.precision, options.threads, options.rounds)
+        return
     if options.memory:
         memory.print_plans(folder, options.models or list(SUITE), options.threads)
         memory.print_budgets(folder, options.threads, options.rounds)
@@ -231,8 +253,8 @@ def main(folder: Path) -> None:
         # In another process, or its memory would count towards the compiler's peak.
         with ProcessPoolExecutor(1, PROCESSES) as pool:
             path, feeds, expected = pool.submit(prepare, name).result()
-        # Beyond the suite there is one peer: OpenVINO lacks some ops of the real files.
-        peers = PEERS if name in SUITE else PEERS[:1]
+        # Beyond the suites there is one peer: OpenVINO lacks some ops of the real files.
+        peers = PEERS if name in SUITE | QUANTIZED_SUITE else PEERS[:1]
         files = {"onnxc": folder / "model.so"} | dict.fromkeys(peers, path)
         seconds, held = compile_model(path, files["onnxc"], flags)
         size = path.stat().st_size

@@ -1,6 +1,7 @@
 """The decoder and quantized suite. The quantizers are ONNX Runtime's."""
 
 import runpy
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -40,7 +41,7 @@ def one_token() -> Feeds:
     return step(TOKENS, 1) | dict(zip(CACHE, cache, strict=True))
 
 
-def write_static_int8(source: Model, path: Path) -> None:
+def write_static_int8(source: Model, path: Path, reduce_range: bool = True) -> None:
     from onnxruntime import quantization
 
     class Calibration(quantization.CalibrationDataReader):  # type: ignore[misc]
@@ -56,14 +57,14 @@ def write_static_int8(source: Model, path: Path) -> None:
         Calibration(),
         activation_type=quantization.QuantType.QUInt8,
         per_channel=True,
-        reduce_range=True,
+        reduce_range=reduce_range,
     )
 
 
-def write_dynamic_int8(source: Model, path: Path) -> None:
+def write_dynamic_int8(source: Model, path: Path, reduce_range: bool = True) -> None:
     from onnxruntime import quantization
 
-    quantization.quantize_dynamic(source.file(), path, reduce_range=True)
+    quantization.quantize_dynamic(source.file(), path, reduce_range=reduce_range)
 
 
 def write_four_bits(source: Model, path: Path) -> None:
@@ -77,6 +78,11 @@ def write_four_bits(source: Model, path: Path) -> None:
     path.write_bytes(quantizer.model.model.SerializeToString())
 
 
+def with_all_bits(write: Callable[..., None], source: Model) -> Model:
+    writer = partial(write, source, reduce_range=False)
+    return Model(f"{source.name}-int8-full", writer, source.feeds, original=source)
+
+
 SMOLLM2 = Model("smollm2", write_smollm2, one_token, output=0)
 FOUR_BITS = Model("smollm2-4bit", partial(write_four_bits, SMOLLM2), one_token, 0, SMOLLM2)
 RESNET, MINILM = SUITE["resnet50"], SUITE["minilm"]
@@ -88,6 +94,9 @@ QUANTIZED_SUITE = {
         Model("resnet50-int8", partial(write_static_int8, RESNET), image, original=RESNET),
         Model("minilm-int8", partial(write_dynamic_int8, MINILM), tokens, original=MINILM),
         FOUR_BITS,
+        with_all_bits(write_static_int8, RESNET),
+        with_all_bits(write_static_int8, SUITE["mobilenetv2"]),
+        with_all_bits(write_dynamic_int8, MINILM),
     )
 }
 PROMPTS = {

@@ -1,11 +1,12 @@
 """The systems that are compared. Each is imported only by the process that runs it.
 
-All compute in f32, and are called from Python with numpy arrays.
+They compute in f32 unless said otherwise, and are called from Python with numpy arrays.
 """
 
 import os
 import subprocess
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -49,7 +50,7 @@ def import_onnxruntime() -> Loader:
     return load
 
 
-def import_openvino() -> Loader:
+def import_openvino(is_f32: bool = True) -> Loader:
     import sys
 
     # Importing the package would otherwise set up usage reports, which a benchmark has no use for.
@@ -60,9 +61,8 @@ def import_openvino() -> Loader:
         settings = {
             "PERFORMANCE_HINT": "LATENCY",
             "INFERENCE_NUM_THREADS": threads,
-            "INFERENCE_PRECISION_HINT": "f32",
             "CPU_DENORMALS_OPTIMIZATION": "YES",
-        }
+        } | ({"INFERENCE_PRECISION_HINT": "f32"} if is_f32 else {})
         request = openvino.Core().compile_model(model, "CPU", settings).create_infer_request()
         return lambda feeds: request.infer(feeds, share_inputs=True, share_outputs=True)
 
@@ -92,5 +92,6 @@ def import_tvm() -> Loader:
     return load
 
 
+AS_IT_COMES = {"OpenVINO's defaults": partial(import_openvino, is_f32=False)}
 COMPILERS = {"IREE": import_iree, "TVM": import_tvm}
 SYSTEMS = {"onnxc": import_onnxc, "ONNX Runtime": import_onnxruntime, "OpenVINO": import_openvino}

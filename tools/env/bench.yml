@@ -12,8 +12,10 @@ dependencies:
   - pip
   - pip:
       - apache-tvm
+      - gguf
       - iree-base-compiler
       - iree-base-runtime
+      - llama-cpp-python
       - lleaves
       - llvmlite<0.45  # lleaves needs the old pass manager.
       - onnxruntime  # PyPI's is newer and faster than conda-forge's.

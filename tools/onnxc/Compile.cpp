@@ -64,6 +64,12 @@ void compileCommand(const CompileOptions &options) {
         "  --accuracy-level 4 would speed up {0} product{1} by quantized "
         "weights, by rounding the activations to 8 bits\n",
         count, count == 1 ? "" : "s");
+  if (int64_t count = result.fasterInBf16)
+    llvm::outs() << formatv(
+        "  --precision bf16 would run {0} product{1} on the CPU's instructions "
+        "for it, "
+        "with half the weights; `onnxc verify` gives the error\n",
+        count, count == 1 ? "" : "s");
 }
 
 } // namespace onnxc::cli

@@ -128,10 +128,14 @@ static void addPassFlags(CLI::App &app, PassOptions &options) {
       ->type_name("FILE")
       ->allow_extra_args(false);
   addChoice(app, "--precision",
-            "What products on the GPU round their factors to; by default the "
-            "model's type",
+            "What products store their weights as and round their factors to; "
+            "by default the model's type",
             {"f32", "tf32", "f16", "bf16"})
       ->each([&](const std::string &type) { options.precision = type; });
+  app.add_option("--keep-f32", options.keptInF32,
+                 "Exempt the nodes of this name, or glob, from --precision")
+      ->type_name("NODE")
+      ->allow_extra_args(false);
   app.add_flag_callback(
       "--no-fallback", [&] { options.allowsFallback = false; },
       "Refuse a model that the GPU cannot run, or hold, whole");

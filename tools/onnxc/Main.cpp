@@ -104,11 +104,18 @@ static void addVerify(CLI::App &app, VerifyFlags &flags) {
       ->excludes("--state", "--last-token", "--expose", "--custom-op")
       ->each([&](const std::string &) { flags.usesOnnxRuntime = true; });
   command
-      .add_option("--tolerance", flags.tolerance,
-                  "The relative L2 error allowed")
-      ->capture_default_str()
+      .add_option(
+          "--tolerance", flags.tolerance,
+          "The relative L2 error allowed; by default 1e-4, or 1e-2 with a "
+          "--precision below f32")
       ->check(CLI::NonNegativeNumber);
-  command.callback([&] { verifyCommand(flags); });
+  command.callback([&] {
+    const std::string &precision = flags.compile.passes.precision;
+    if (command.count("--tolerance") == 0 && !precision.empty() &&
+        precision != "f32")
+      flags.tolerance = 1e-2;
+    verifyCommand(flags);
+  });
 }
 
 static void addTune(CLI::App &app, TuneFlags &flags) {

@@ -35,19 +35,20 @@ public:
   }
 
   const TemporaryFolder folder;
+  /// See CompileResult.
+  std::vector<std::string> roundedNodes;
   const Artifact artifact;
 
 private:
   /// Returns the path of the artifact.
-  std::string build(CompileOptions options, bool isSilent) const {
+  std::string build(CompileOptions options, bool isSilent) {
     options.output.file = folder.path("model.so");
     if (isSilent) {
       options.output.reports.clear();
       options.dump = {};
-      compile(options);
-    } else {
-      compileAndPrint(options);
     }
+    if (auto result = isSilent ? compile(options) : compileAndPrint(options))
+      roundedNodes = result->roundedNodes;
     return options.output.file;
   }
 
@@ -128,6 +129,59 @@ std::string Bisection::blame(StringRef output) {
       departure);
 }
 
+/// Infinite if the results differ in more than their rounding.
+static double errorOf(ArrayRef<HostValue> results,
+                      ArrayRef<HostValue> expected) {
+  double worst = 0;
+  try {
+    for (auto [actual, wanted] : llvm::zip(results, expected))
+      worst = std::max(worst, compare(actual, wanted, HUGE_VAL));
+  } catch (const Error &) {
+    return HUGE_VAL;
+  }
+  return worst;
+}
+
+/// Finds the nodes whose rounding causes the most error. It compiles with only
+/// a group of them rounded, and always halves the group whose error is largest.
+static std::string blameRounding(const CompileOptions &options,
+                                 ArrayRef<std::string> nodes,
+                                 const std::vector<HostValue> &inputs,
+                                 ArrayRef<HostValue> expected) {
+  constexpr size_t mostNodes = 3, mostGroups = 24;
+  auto errorWith = [&](function_ref<bool(const std::string &)> isKept) {
+    CompileOptions trial = options;
+    llvm::copy_if(nodes, std::back_inserter(trial.passes.keptInF32), isKept);
+    return errorOf(Build(trial).run(inputs), expected);
+  };
+  std::multimap<double, ArrayRef<std::string>, std::greater<>> groups;
+  auto add = [&](ArrayRef<std::string> group) {
+    groups.emplace(errorWith([&](const std::string &node) {
+                     return !llvm::is_contained(group, node);
+                   }),
+                   group);
+  };
+
+  std::vector<std::string> worst;
+  std::string text = "rounding these nodes alone causes the most error:";
+  for (add(nodes); !groups.empty() && worst.size() < mostNodes &&
+                   (worst.empty() || groups.size() < mostGroups);) {
+    auto [error, group] = *groups.begin();
+    groups.erase(groups.begin());
+    if (group.size() > 1) {
+      add(group.take_front(group.size() / 2));
+      add(group.drop_front(group.size() / 2));
+    } else {
+      worst.push_back(group.front());
+      text += formatv("\n    {0:e1}  {1}", error, group.front());
+    }
+  }
+  return formatv("{0}\n  with --keep-f32 for each, the error is {1:e1}", text,
+                 errorWith([&](const std::string &node) {
+                   return llvm::is_contained(worst, node);
+                 }));
+}
+
 void verifyCommand(const VerifyFlags &flags) {
   CompileOptions options = flags.compile;
   requireRunnable(options.target);
@@ -176,8 +230,17 @@ void verifyCommand(const VerifyFlags &flags) {
   }
   if (!failures.empty() && !isArtifact) {
     try {
-      failures.push_back("  note: " +
-                         Bisection(flags, inputs).blame(firstFailed));
+      // Rounding is to blame only if the model matches without it.
+      CompileOptions exact = options;
+      exact.passes.precision = "f32";
+      bool isRounding =
+          !own.roundedNodes.empty() &&
+          errorOf(Build(exact).run(inputs), expected) <= flags.tolerance;
+      failures.push_back(
+          "  note: " +
+          (isRounding
+               ? blameRounding(options, own.roundedNodes, inputs, expected)
+               : Bisection(flags, inputs).blame(firstFailed)));
     } catch (const Error &error) {
       failures.push_back(
           formatv("  note: no node can be blamed, since {0}", error.what()));

@@ -34,6 +34,8 @@ def compile(
     memory_budget: int | str | None = None,
     flush_denormals: bool = False,
     accuracy_level: int | None = None,
+    precision: str | None = None,
+    keep_f32: Sequence[str] = (),
     options: Sequence[str] = (),
 ) -> None:
     """Compiles `model` to `output`, which ends in .so, .a or .o.
@@ -45,6 +47,8 @@ def compile(
         memory_budget: A number of bytes, a size such as "64MiB", or "min".
         flush_denormals: Makes sessions treat denormal floats as zero by default.
         accuracy_level: 4 lets matmuls with 4-bit weights round their activations to 8 bits.
+        precision: "bf16" or "f16" stores the weights in that type, and may round activations to it.
+        keep_f32: The names of nodes, or globs of them, that `precision` does not apply to.
         options: Any other flags of `onnxc compile`.
     """
     command = [str(prefix() / "bin/onnxc"), "compile", f"--output={os.fspath(output)}", *options]
@@ -61,6 +65,9 @@ def compile(
         command.append("--flush-denormals")
     if accuracy_level is not None:
         command.append(f"--accuracy-level={accuracy_level}")
+    if precision:
+        command.append(f"--precision={precision}")
+    command += (f"--keep-f32={name}" for name in keep_f32)
     result = subprocess.run(
         [*command, "--", model], capture_output=True, text=True, errors="replace", check=False
     )

@@ -1,6 +1,6 @@
 // Bytes with Arm's dot product. In each lane, `sdot` adds four products of
 // signed bytes to an i32. Unsigned bytes up to 127 can pass as signed. Larger
-// ones are offset:
+// ones need `usdot`, or else are offset:
 //
 //   sum u * s  =  sum (u - 128) * s  -  sum (0 - 128) * s
 
@@ -31,6 +31,25 @@ extern constexpr InstructionFamily armSdot{
         },
     .registersFor = registersForDot,
     .emitSteps = emitSdot,
+};
+
+static void emitUsdot(Accumulators &sums, const Steps &steps) {
+  Kernel &k = sums.k;
+  emitLaneWise(sums, steps, [&](const Update<Value> &u) {
+    u.sum = callIntrinsic(
+        k, "llvm.aarch64.neon.usdot", 32,
+        {u.sum, asIntegers(k, u.first, 8), asIntegers(k, u.second, 8)});
+  });
+}
+
+extern constexpr InstructionFamily armUsdot{
+    .factorTypes = {ONNXC_UINT8, ONNXC_INT8},
+    .sumType = ONNXC_INT32,
+    .kStep = 4,
+    .cost = 1,
+    .instruction = "usdot",
+    .registersFor = registersForDot,
+    .emitSteps = emitUsdot,
 };
 
 static void emitSdotWithOffset(Accumulators &sums, const Steps &steps) {

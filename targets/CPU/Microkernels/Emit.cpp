@@ -10,11 +10,24 @@ Value asIntegers(Kernel &k, Value vector, unsigned bits) {
   return LLVM::BitcastOp::create(k, registerOf(k, bits), vector);
 }
 
+Value asElements(Kernel &k, Value vector, Type element) {
+  auto type = cast<VectorType>(vector.getType());
+  int64_t bits = type.getNumElements() * type.getElementTypeBitWidth();
+  return LLVM::BitcastOp::create(
+      k, VectorType::get(bits / element.getIntOrFloatBitWidth(), element),
+      vector);
+}
+
+Value callIntrinsic(Kernel &k, const Twine &name, Type result,
+                    ValueRange operands) {
+  return LLVM::CallIntrinsicOp::create(k, result, k.getStringAttr(name),
+                                       operands)
+      .getResult(0);
+}
+
 Value callIntrinsic(Kernel &k, const Twine &name, unsigned bits,
                     ValueRange operands) {
-  return LLVM::CallIntrinsicOp::create(k, registerOf(k, bits),
-                                       k.getStringAttr(name), operands)
-      .getResult(0);
+  return callIntrinsic(k, name, registerOf(k, bits), operands);
 }
 
 namespace {

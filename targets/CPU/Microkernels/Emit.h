@@ -9,6 +9,10 @@ namespace onnxc::cpu {
 
 /// The same register, as integers of so many bits.
 Value asIntegers(Kernel &k, Value vector, unsigned bits);
+/// The same bits, as a vector of this type.
+Value asElements(Kernel &k, Value vector, Type element);
+Value callIntrinsic(Kernel &k, const Twine &name, Type result,
+                    ValueRange operands);
 /// Calls an intrinsic of LLVM that fills a register with integers of `bits`.
 Value callIntrinsic(Kernel &k, const Twine &name, unsigned bits,
                     ValueRange operands);

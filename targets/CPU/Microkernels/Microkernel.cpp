@@ -57,6 +57,12 @@ void listMicrokernels(raw_ostream &os) {
 
 //===--- Choosing ---------------------------------------------------------===//
 
+double costOf(const Microkernel &microkernel, const Machine &machine) {
+  return microkernel.name == machine.forcedMicrokernel
+             ? 0
+             : microkernel.cost / static_cast<double>(microkernel.kStep);
+}
+
 std::optional<MicrokernelChoice>
 chooseMicrokernel(const Machine &machine, const Factors &factors,
                   std::optional<int64_t> kStep, ArrayRef<Microkernel> table) {
@@ -68,18 +74,13 @@ chooseMicrokernel(const Machine &machine, const Factors &factors,
              other.kStep == candidate.kStep;
     });
   };
-  auto costOf = [&](const Microkernel &candidate) {
-    return candidate.name == machine.forcedMicrokernel
-               ? 0
-               : candidate.cost / static_cast<double>(candidate.kStep);
-  };
 
   const Microkernel *best = nullptr;
   for (const Microkernel &candidate : table)
     if (candidate.multiplies(factors) && candidate.runsOn(machine) &&
-        (!kStep || candidate.kStep == *kStep) &&
+        (!kStep || (candidate.kStep == *kStep && !candidate.runs.emit)) &&
         (!machine.sharesWeights || isPackingPortable(candidate)) &&
-        (!best || costOf(candidate) < costOf(*best)))
+        (!best || costOf(candidate, machine) < costOf(*best, machine)))
       best = &candidate;
   if (!best)
     return std::nullopt;
@@ -89,6 +90,35 @@ chooseMicrokernel(const Machine &machine, const Factors &factors,
 MicrokernelChoice chooseFloatMicrokernel(const Machine &machine) {
   return *chooseMicrokernel(machine, {{ONNXC_FLOAT}, {ONNXC_FLOAT}},
                             /*kStep=*/1);
+}
+
+static std::optional<MicrokernelChoice>
+ifCheaperThanFloats(const Machine &machine, onnxc_type type,
+                    std::optional<int64_t> kStep = std::nullopt) {
+  std::optional<MicrokernelChoice> choice =
+      chooseMicrokernel(machine, {{type}, {type}}, kStep);
+  if (!choice || costOf(**choice, machine) >=
+                     costOf(*chooseFloatMicrokernel(machine), machine))
+    return std::nullopt;
+  return choice;
+}
+
+std::optional<MicrokernelChoice>
+chooseHalfMicrokernel(const Machine &machine, Type half,
+                      std::optional<int64_t> kStep) {
+  if (!half || !isHalf(half))
+    return std::nullopt;
+  return ifCheaperThanFloats(
+      machine, half.isF16() ? ONNXC_FLOAT16 : ONNXC_BFLOAT16, kStep);
+}
+
+SmallVector<std::string> halfTypesOf(const Machine &machine) {
+  SmallVector<std::string> names;
+  if (ifCheaperThanFloats(machine, ONNXC_FLOAT16))
+    names.emplace_back("f16");
+  if (ifCheaperThanFloats(machine, ONNXC_BFLOAT16))
+    names.emplace_back("bf16");
+  return names;
 }
 
 void forceMicrokernel(Machine &machine, StringRef name) {

@@ -48,7 +48,8 @@ struct Accumulators;
 /// What an instruction does at any vector width. Each family has a file in this
 /// folder.
 struct InstructionFamily {
-  /// Either type may be on the left.
+  /// Either type may be on the left. If they differ in size, the first is that
+  /// of the weights.
   std::array<onnxc_type, 2> factorTypes;
   onnxc_type sumType;
   /// The factors in a word. This is also the packing: constant weights are
@@ -75,6 +76,16 @@ struct InstructionFamily {
   /// each row and vector of columns, these convert to that form and back.
   void (*emitStart)(Accumulators &) = nullptr;
   void (*emitFinish)(Accumulators &) = nullptr;
+
+  /// For a matrix unit, which takes a *run* of steps from memory at once.
+  struct Runs {
+    int64_t steps = 0;
+    /// The tile that fills it.
+    int64_t rows = 0, vectors = 0;
+    /// Each row's words are contiguous. The panel points to words.
+    void (*emit)(Accumulators &, ArrayRef<Ptr> rows, Ptr panel,
+                 const Size &panelStride) = nullptr;
+  } runs = {};
 };
 
 /// A row of the table: a family, on the CPUs that have it at one vector width.
@@ -97,6 +108,7 @@ struct Microkernel : InstructionFamily {
   bool fits(const Machine &machine, int64_t rows, int64_t vectors) const {
     return registersFor(rows, vectors) <= machine.registers;
   }
+  /// Of the weights.
   int64_t wordBytes() const;
   int64_t sumBytes() const;
 };
@@ -115,13 +127,22 @@ struct MicrokernelChoice {
 };
 
 /// The cheapest microkernel for these factors; nothing if there is none. A
-/// caller whose packing is fixed gives its `kStep`.
+/// caller that makes its own words gives their `kStep`, and gets no matrix
+/// unit.
 std::optional<MicrokernelChoice>
 chooseMicrokernel(const Machine &machine, const Factors &factors,
                   std::optional<int64_t> kStep = std::nullopt,
                   ArrayRef<Microkernel> table = microkernels());
 /// The same for f32 with one factor in a word, which every machine has.
 MicrokernelChoice chooseFloatMicrokernel(const Machine &machine);
+/// The same for f32 that may be rounded to f16 or bf16. Nothing unless `half`
+/// is one of those, and multiplying it is cheaper than multiplying f32.
+std::optional<MicrokernelChoice>
+chooseHalfMicrokernel(const Machine &machine, Type half,
+                      std::optional<int64_t> kStep = std::nullopt);
+
+/// What a microkernel takes for each product, to compare it with another.
+double costOf(const Microkernel &microkernel, const Machine &machine);
 
 /// Makes the machine take this microkernel wherever it applies, whatever it
 /// costs. Throws if there is none of that name, or if the machine lacks it.
@@ -155,6 +176,8 @@ struct Accumulators {
   const Value zero;
   /// By row, and then by vector.
   State values;
+  /// Memory that `emitStart` may set up for the other functions.
+  Ptr scratch;
 };
 
 } // namespace onnxc::cpu

@@ -31,11 +31,44 @@ extern constexpr InstructionFamily x86Pmaddwd{
     .factorTypes = {ONNXC_UINT8, ONNXC_INT8},
     .sumType = ONNXC_INT32,
     .kStep = 4,
-    .cost = 4,
+    .cost = 5.5,
     .instruction = "pmaddwd",
     .registersFor = registersForWidenedBytes,
     .emitSteps = emitPmaddwd,
 };
+
+/// Rows that are i16 already need no instruction to widen them, and weights
+/// that are bytes one, as they are loaded.
+static void emitPmaddwdOnPairs(Accumulators &sums, const Steps &steps) {
+  Kernel &k = sums.k;
+  emitLaneWise(
+      sums, steps,
+      [&](Value words, onnxc_type type) -> Value {
+        Type factor = type == ONNXC_INT8 ? k.getI8Type() : k.getI16Type();
+        return Formula(k, asElements(k, words, factor))
+            .to<arith::ExtSIOp>(k.getI16Type());
+      },
+      [&](const Update<Value> &u) {
+        u.sum = k.make<arith::AddIOp>(u.sum, pmaddwd(k, u.first, u.second));
+      });
+}
+
+static constexpr InstructionFamily onPairs(onnxc_type weights) {
+  return {.factorTypes = {weights, ONNXC_INT16},
+          .sumType = ONNXC_INT32,
+          .kStep = 2,
+          .cost = 2.2,
+          .unroll = 4,
+          .instruction = "pmaddwd",
+          .registersFor =
+              [](int64_t rows, int64_t vectors) {
+                return registersForDot(rows, vectors) + 1;
+              },
+          .emitSteps = emitPmaddwdOnPairs};
+}
+
+extern constexpr InstructionFamily x86WideRows = onPairs(ONNXC_INT8),
+                                   x86Int16 = onPairs(ONNXC_INT16);
 
 /// How many results of `pmaddubsw` can be added in i16 without overflow.
 static int64_t stepsInI16(const Factors &factors) {

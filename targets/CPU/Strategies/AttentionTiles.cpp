@@ -8,12 +8,19 @@
 // That way round, neither keys nor values are transposed, and the softmax never
 // looks across lanes. A task has several such tiles of queries, which take
 // turns at each block while it is in the nearest cache.
+//
+// For a microkernel that multiplies bf16, each of the four factors is rounded
+// on its way through the workspace, and two neighbours along K share a word.
 
 #include "lib/Support/ElementType.h"
 #include "targets/CPU/Strategies/Attention.h"
 #include "targets/CPU/Strategies/Transpose.h"
 
 namespace onnxc::cpu {
+
+static Ptr asWords(Ptr floats) {
+  return floats.emitter->pointer(floats.address, floats.emitter->getI32Type());
+}
 
 namespace {
 
@@ -29,18 +36,28 @@ struct AttentionVariant {
 /// The workspace is lines of `width` floats, one for each query. These are the
 /// first lines of its parts.
 struct AttentionLines {
-  AttentionLines(AttentionOp op, const AttentionVariant &variant, int64_t lanes)
-      : width(variant.queryVectors * lanes), block(variant.keysPerBlock),
+  AttentionLines(AttentionOp op, const AttentionVariant &variant, int64_t lanes,
+                 MicrokernelChoice microkernel)
+      : microkernel(microkernel), takesPairs(microkernel->kStep == 2),
+        width(variant.queryVectors * lanes), block(variant.keysPerBlock),
         keepAt(scoresAt + block), biasAt(keepAt + (op.getKeep() ? block : 0)),
         valuesAt(biasAt + (op.getBias() ? block : 0)),
         valuePitch(
             ceilDiv(shapeOf(op.getValue()).back(), lanes).constantTerm() *
             lanes),
-        tilesAt(valuesAt + llvm::divideCeilSigned(block * valuePitch, width)),
+        keysAt(valuesAt + llvm::divideCeilSigned(block * valuePitch, width)),
+        tilesAt(keysAt +
+                (takesPairs
+                     ? llvm::divideCeilSigned(
+                           block * shapeOf(op.getKey()).back().constantTerm(),
+                           2 * width)
+                     : 0)),
         perTile(ownLines + valuePitch + shapeOf(op.getQuery()).back()) {}
 
   static constexpr int64_t scoresAt = 0, ownLines = 4;
-  int64_t width, block, keepAt, biasAt, valuesAt, valuePitch, tilesAt;
+  MicrokernelChoice microkernel;
+  bool takesPairs;
+  int64_t width, block, keepAt, biasAt, valuesAt, valuePitch, keysAt, tilesAt;
   /// Each tile of queries has its softmax's state, its result and its queries.
   Size perTile;
 };
@@ -84,6 +101,14 @@ private:
   Formula maskAt(Value mask, Int query, Lanes key, const Span &span);
   void inTiles(const Size &rows, function_ref<void(Int, Tile &)> body);
 
+  void pairUp(const IntOperand &line, const Size &count);
+  /// Adds `count` products. The stride counts words.
+  void accumulate(Tile &tile, ArrayRef<Ptr> rows, const Size &stride, Ptr lines,
+                  const Size &count) const {
+    tile.accumulateWords(rows, stride, takesPairs ? asWords(lines) : lines,
+                         width, ceilDiv(count, microkernel->kStep));
+  }
+
   void score(Int firstKey, const Size &count);
   void weigh(const Size &count, Formula gain);
   void mix(Int firstKey, const Size &count);
@@ -94,6 +119,27 @@ private:
 };
 
 } // namespace
+
+/// Rounds two vectors of floats to bf16, and puts them side by side in words.
+static Value pairOf(Kernel &k, Value first, Value second) {
+  auto rounded = [&](Value x) {
+    return Formula(k, k.pointer(nullptr, k.getBF16Type()).toRaw(x))
+        .to<arith::ExtUIOp>(k.getI32Type());
+  };
+  return rounded(first) | rounded(second) << 16;
+}
+
+/// Makes half as many lines of words from these lines of floats, in place.
+void QueryVectors::pairUp(const IntOperand &line, const Size &count) {
+  k.loop(0, count, 2, [&](Int i) {
+    for (int64_t v = 0; v < vectors; ++v) {
+      Value second = k.select(i + 1 < count,
+                              get(min(i + 1, count - 1) + line, v), number(0));
+      k.vector.store(pairOf(k, get(i + line, v), second),
+                     asWords(at(i / 2 + line, v)));
+    }
+  });
+}
 
 /// Transposes so many columns of each query's row into lines.
 void QueryVectors::bringIn(const Size &count, const IntOperand &line,
@@ -125,7 +171,7 @@ void QueryVectors::inTiles(const Size &rows,
                            function_ref<void(Int, Tile &)> body) {
   auto cover = [&](const Size &from, const Size &to, int64_t step) {
     k.loop(from, to, step, [&](Int row) {
-      Tile tile(k, step, vectors);
+      Tile tile(k, microkernel, step, SmallVector<Span>(vectors, k.vector));
       body(row, tile);
     });
   };
@@ -148,11 +194,13 @@ void QueryVectors::score(Int firstKey, const Size &count) {
   const Memory &memory = k.memoryOf(op.getKey());
   inTiles(count, [&](Int row, Tile &tile) {
     auto rows = llvm::map_to_vector(llvm::seq(tile.height), [&](int64_t r) {
+      if (takesPairs)
+        return asWords(at(keysAt)) + (row + r) * floorDiv(headSize, 2);
       return memory.at(ofKey(firstKey + row, k(0))) +
              memory.stride(rank - 2) * r;
     });
-    tile.accumulate(rows, memory.stride(rank - 1), at(queriesAt), width,
-                    headSize);
+    accumulate(tile, rows, takesPairs ? 1 : memory.stride(rank - 1),
+               at(queriesAt), headSize);
     for (int64_t v = 0; v < vectors; ++v) {
       Formula top = get(topAt, v);
       for (int64_t r = 0; r < tile.height; ++r) {
@@ -201,6 +249,8 @@ void QueryVectors::weigh(const Size &count, Formula gain) {
   weighKeys(whole, count, 1);
   for (auto [v, total] : llvm::enumerate(totals))
     set(totalAt, v, total);
+  if (takesPairs)
+    pairUp(scoresAt, count);
 }
 
 /// If few queries share a block, each tile meanwhile fetches one line of each
@@ -225,7 +275,7 @@ void QueryVectors::mix(Int firstKey, const Size &count) {
                     key.stride(rank - 2) * byteWidth(key.base.element),
                     /*isSparse=*/true);
     }
-    tile.accumulate(rows, valuePitch, at(scoresAt), width, count);
+    accumulate(tile, rows, valuePitch, at(scoresAt), count);
     tile.store(at(resultAt + row), width);
   });
 }
@@ -253,6 +303,8 @@ void QueryVectors::start() {
     Lanes elements = k.element(op.getQuery(), ofQuery(query, {d, 1}), span);
     return scaled({k, span.spread(elements)});
   });
+  if (takesPairs)
+    pairUp(queriesAt, headSize);
   for (int64_t v = 0; v < vectors; ++v) {
     set(topAt, v, number(OnlineSoftmaxStep::initialMax));
     set(oldTopAt, v, number(OnlineSoftmaxStep::initialMax));
@@ -289,6 +341,35 @@ static void gatherValues(Head &head, const AttentionLines &lines, Int firstKey,
   });
 }
 
+/// The same for bf16, for which the keys are copied too.
+static void gatherPairs(Head &head, const AttentionLines &lines, Int firstKey,
+                        const Size &count) {
+  Kernel &k = head.k;
+  State none;
+  auto read = [&](Value tensor, Int key, Int d, const Span &span) {
+    return span.spread(
+        k.element(tensor, head.ofKey(firstKey + key, {d, 1}), span));
+  };
+  Ptr keys = k.pointer((k.workspace + lines.keysAt * lines.width).address,
+                       k.getBF16Type()),
+      values = asWords(k.workspace + lines.valuesAt * lines.width);
+  k.loop(0, count, 1, [&](Int key) {
+    k.vector.each(0, head.headSize, none, [&](Int d, const Span &span) {
+      span.store(read(head.op.getKey(), key, d, span),
+                 keys + key * head.headSize + d);
+    });
+  });
+  k.loop(0, count, 2, [&](Int key) {
+    k.vector.each(0, head.size, none, [&](Int d, const Span &span) {
+      Value first = read(head.op.getValue(), key, d, span),
+            second = read(head.op.getValue(), min(key + 1, count - 1), d, span);
+      k.vector.store(
+          pairOf(k, first, k.select(key + 1 < count, second, head.number(0))),
+          values + key / 2 * lines.valuePitch + d);
+    });
+  });
+}
+
 /// Attends with so many tiles of queries, from this vector of them on.
 static void emitQueryTiles(Head &head, const AttentionLines &lines,
                            Int firstVector, Int tiles, int64_t vectors) {
@@ -305,7 +386,8 @@ static void emitQueryTiles(Head &head, const AttentionLines &lines,
   head.withGain([&](Formula gain) {
     eachTile(none, [](QueryVectors &tile) { tile.start(); });
     auto attend = [&](Int firstKey, const Size &count) {
-      gatherValues(head, lines, firstKey, count);
+      (lines.takesPairs ? gatherPairs : gatherValues)(head, lines, firstKey,
+                                                      count);
       eachTile(none,
                [&](QueryVectors &tile) { tile.attend(firstKey, count, gain); });
     };
@@ -342,6 +424,10 @@ public:
       all.insert(all.begin(),
                  AttentionVariant{.queryVectors = most, .keysPerBlock = count});
     return all;
+  }
+
+  StringRef microkernelNameOf(Operation *op) const override {
+    return microkernelOf(op)->name;
   }
 
   Size workspace(Operation *op) const override {
@@ -391,7 +477,16 @@ private:
 
   AttentionLines linesOf(Operation *op) const {
     return {cast<AttentionOp>(op), variantOf<AttentionVariant>(op),
-            machine.lanes};
+            machine.lanes, microkernelOf(op)};
+  }
+
+  MicrokernelChoice microkernelOf(Operation *op) const {
+    Size headSize = shapeOf(op->getOperand(0)).back();
+    std::optional<MicrokernelChoice> pairs =
+        chooseHalfMicrokernel(machine, precisionOf(op), /*kStep=*/2);
+    return pairs && headSize.isStatic() && provedMultiple(headSize, 2)
+               ? *pairs
+               : chooseFloatMicrokernel(machine);
   }
 };
 

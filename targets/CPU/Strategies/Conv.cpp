@@ -91,6 +91,9 @@ private:
   }
 
   bool interleavesBatches() const override { return true; }
+  bool mayCopyRows(Operation *op) const override {
+    return !hasFewChannels(cast<ConvOp>(op));
+  }
 
   Point panelOf(Operation *, Int group, Int column) const override {
     return {{{0}, group}, {{1}, column}};

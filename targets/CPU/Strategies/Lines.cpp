@@ -1,10 +1,13 @@
 // Windows over each channel alone, or over groups of a few: depthwise
-// convolution and pooling. The lanes
-// run along the channels, and a tile is a stretch of pixels along the last
-// axis, so that each vector of the input is loaded once for all the windows of
-// the tile that cover it.
+// convolution and pooling. The lanes run along the channels, and a tile is a
+// stretch of pixels along the last axis, so that each vector of the input is
+// loaded once for all the windows of the tile that cover it.
+//
+// Bytes become floats as they are loaded. Their sums are small enough to be
+// exact in those.
 
 #include "dialects/Plan/Layout.h"
+#include "lib/Support/ElementType.h"
 #include "targets/CPU/Kernel.h"
 #include "targets/CPU/Strategies/PlanarPool.h"
 #include "targets/CPU/Strategies/Prefetch.h"
@@ -99,6 +102,16 @@ void Line<Op>::eachInputLine(const Stretch &stretch, State &state,
   });
 }
 
+/// The bytes of an input are unsigned, and those of a filter signed.
+template <typename Extension>
+static Value asFloats(Kernel &k, Value loaded) {
+  Formula x(k, loaded);
+  return x.element().isF32()
+             ? x
+             : x.to<Extension>(k.getI32Type())
+                   .template to<arith::SIToFPOp>(k.getF32Type());
+}
+
 /// The padding is zero by default. Null if the column is known to be padding.
 template <typename Op>
 Value Line<Op>::load(const Stretch &stretch, Ptr line, Int column,
@@ -109,10 +122,10 @@ Value Line<Op>::load(const Stretch &stretch, Ptr line, Int column,
     return nullptr;
   Ptr address = line + start * input.stride(last) + column * input.stride(last);
   if (!stretch.nearEdge)
-    return stretch.span.load(address);
+    return asFloats<arith::ExtUIOp>(k, stretch.span.load(address));
   address.address = k.select(isInside, address.address,
                              k.zeros(k.vector.width, address.element).address);
-  Value x = stretch.span.load(address);
+  Value x = asFloats<arith::ExtUIOp>(k, stretch.span.load(address));
   return padding ? k.select(isInside, x, padding) : x;
 }
 
@@ -128,9 +141,9 @@ void Line<ConvOp>::addTaps(const Stretch &stretch, State &sums, Ptr line,
     // For each column of the input, the sums that it adds to and their weights.
     std::map<int64_t, SmallVector<std::pair<Value *, Value>>> columns;
     for (int64_t tap : llvm::seq(count)) {
-      Value weight =
-          stretch.span.load(filter.at(weights) + member * filter.stride(2) +
-                            (firstTap + tap) * filter.stride(last + 1));
+      Value weight = asFloats<arith::ExtSIOp>(
+          k, stretch.span.load(filter.at(weights) + member * filter.stride(2) +
+                               (firstTap + tap) * filter.stride(last + 1)));
       for (auto [pixel, sum] : llvm::enumerate(sums))
         columns[columnOf(pixel, tap)].emplace_back(&sum, weight);
     }
@@ -165,6 +178,9 @@ State Line<ConvOp>::compute(const Stretch &stretch) {
     });
     addTaps(stretch, sums, line, weights, k(window - rest), rest);
   });
+  if (multipliesBytes(op))
+    for (Value &sum : sums)
+      sum = Formula(k, sum).to<arith::FPToSIOp>(k.getI32Type());
   return sums;
 }
 
@@ -212,8 +228,8 @@ void Line<Op>::prefetchNextTile(const Stretch &stretch) {
         indexAlong(2) * strides[0] +
             ((op.getWindow()[0] - 1) * op.getDilations()[0] - op.getPads()[0])},
        {{last}, first * strides[1]}});
-  int64_t perLine =
-      std::max<int64_t>(cacheLine / sizeof(float), k.vector.width);
+  int64_t perLine = std::max<int64_t>(cacheLine / byteWidth(input.base.element),
+                                      k.vector.width);
   k.when(equal(stretch.channel % perLine, 0), [&] {
     for (int64_t pixel : llvm::seq(stretch.width))
       prefetchLine(k, written + pixel * k.output().stride(last));
@@ -239,7 +255,8 @@ void Line<Op>::tile(Int first, int64_t width, bool nearEdge, bool mayOverhang) {
     if (!mayOverhang)
       return k.finishPieces(pieces);
     // One copy of the epilogue serves all pixels that exist.
-    Ptr stored = k.stackArray(k.getF32Type(), width * k.vector.width);
+    Ptr stored = k.stackArray(getElementTypeOrSelf(results.front()),
+                              width * k.vector.width);
     for (auto [pixel, result] : llvm::enumerate(results))
       k.vector.store(result, stored + pixel * k.vector.width);
     k.loop(0, min(shapeOf(op)[last] - first, width), 1, [&](Int pixel) {
@@ -315,9 +332,17 @@ public:
     bool takesGroups = isa<ConvOp>(op) && hasSmallGroups(op) &&
                        machine.lanes >= 4 &&
                        plan::isPackable(op->getOperand(1));
-    if (auto other = isa<ConvOp>(op) && !takesGroups ? unlessDepthwise(op)
-                                                     : unlessF32(op))
+    if (multipliesBytes(op)) {
+      ArrayRef<Size> filter = shapeOf(op->getOperand(1));
+      if (!takesGroups && (filter[0] == 1 || filter[1] != 1 || filter[2] != 1))
+        return "it is not depthwise";
+      if (!provedAtMost(product(filter.drop_front(2)), (1 << 24) / (255 * 128)))
+        return "its sums would not be exact in f32";
+    } else if (auto other = isa<ConvOp>(op) && !takesGroups
+                                ? unlessDepthwise(op)
+                                : unlessF32(op)) {
       return other;
+    }
     if (!asStatic(window) ||
         (isa<ConvOp>(op) && !asStatic(shapeOf(op->getOperand(1)))))
       return "the window is not static";

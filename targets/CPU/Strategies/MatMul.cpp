@@ -142,16 +142,11 @@ public:
   std::optional<Size> workspaceToStream(Operation *) const override {
     return std::nullopt;
   }
-  Size workspace(Operation *op) const override {
-    return packedAt(op) + ceilDiv(stepsPerBlock(op), machine.lanes) *
-                              machine.lanes * panelWidth(op) *
-                              microkernelOf(op)->wordBytes();
-  }
 
 private:
-  /// The packed lines follow the partial sums.
-  Size packedAt(Operation *op) const {
-    return ceilDiv(MatMulTiles::workspace(op), cacheLine) * cacheLine;
+  Size ownWorkspace(Operation *op) const override {
+    return ceilDiv(stepsPerBlock(op), machine.lanes) * machine.lanes *
+           panelWidth(op) * microkernelOf(op)->wordBytes();
   }
   Size stepsPerBlock(Operation *op) const {
     return floorDiv(productOf(op).kSize, tileOf(op).kBlocks);
@@ -164,9 +159,7 @@ private:
     Value rhs = op->getOperand(1);
     Size steps = stepsPerBlock(op), columns = axes.product.columns;
     int64_t width = panelWidth(op), lanes = k.vector.width;
-    Ptr packed = k.pointer(
-        (k.pointer(k.workspace.address, k.getI8Type()) + packedAt(op)).address,
-        typeOf(rhs).getElementType());
+    Ptr packed = k.pointer(k.workspace.address, typeOf(rhs).getElementType());
     Int first = place.kBlock * steps;
     auto read = [&](Lanes step, Lanes column, const Span &span) {
       return span.spread(k.element(rhs,
@@ -261,13 +254,16 @@ public:
                                          Goal) const override {
     if (std::optional<TileVariant> tile = general.as<TileVariant>();
         tile && !tile->rowsPerPacking)
-      return TileVariant{.vectors = tile->vectors};
+      return TileVariant{.vectors = tile->vectors, .rowBits = tile->rowBits};
     return std::nullopt;
   }
 
 private:
   void multiply(Operation *op, Tile &tile, const Place &place,
                 Ptr panel) const override {
+    // Sums of a form of their own would be converted at each step.
+    if (microkernelOf(op)->emitStart)
+      return MatMulTiles::multiply(op, tile, place, panel);
     Kernel &k = tile.k;
     int64_t vectors = tile.vectorCount();
     int64_t streams =

@@ -7,8 +7,9 @@ builtInStrategies(const Machine &machine) {
   std::vector<std::unique_ptr<CpuStrategy>> all;
   for (auto create :
        {createMatMulTiles, createMatMulPacking, createMatMulVector,
-        createMatMulBytes, createBlockMatMulTiles, createConvTiles,
-        createConvBytes, createConvTransposeTiles, createConvWinograd,
+        createMatMulBytes, createBlockMatMulTiles, createBlockMatMulVector,
+        createBlockMatMulPanels, createConvTiles, createConvBytes,
+        createConvTransposeTiles, createConvWinograd, createConvWinogradBytes,
         createConvDepthwise, createPoolLines, createAttentionTiles,
         createAttentionRows})
     all.push_back(create(machine));

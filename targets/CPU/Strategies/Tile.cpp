@@ -98,38 +98,74 @@ static Value loadWord(Kernel &k, Type word, Ptr from, const Size &stride,
   return all;
 }
 
+Type Tile::wordOf(const Factor &factor) const {
+  return factor.type == sums.choice->sumType
+             ? getElementTypeOrSelf(sums.zero)
+             : k.getIntegerType(8 * sums.choice->kStep *
+                                ElementType::find(factor.type)->bytes());
+}
+
+void Tile::addStep(function_ref<Value(int64_t row)> loadRow, Ptr line,
+                   const Size &panelStride) {
+  lookAhead(line, panelStride);
+  // This emits no instruction. It keeps LLVM from loading the next step's
+  // factors early, into registers that the tile does not have.
+  if (k.machine.architecture == Architecture::X86)
+    LLVM::FenceOp::create(k, LLVM::AtomicOrdering::acq_rel, "singlethread");
+  auto lhs = [&](int64_t, int64_t r) { return loadRow(r); };
+  auto rhs = [&](int64_t, int64_t v) {
+    return vectors[v].load(line + v * vectors[v].width);
+  };
+  sums.add({1, lhs, rhs});
+}
+
+void Tile::accumulateWords(ArrayRef<Ptr> rows, const Size &rowStride, Ptr panel,
+                           const Size &panelStride, const Size &steps) {
+  accumulateAll([&] {
+    k.unrolled(steps, sums.choice->unroll, sums.values, [&](Int step) {
+      addStep(
+          [&](int64_t r) {
+            return k.load(wordOf(sums.choice.factors.lhs),
+                          rows[r] + step * rowStride);
+          },
+          panel + step * panelStride, panelStride);
+    });
+  });
+}
+
 void Tile::accumulate(ArrayRef<Ptr> rows, const Size &rowStride, Ptr panel,
                       const Size &panelStride, const Size &count) {
-  int64_t kStep = sums.choice->kStep;
-  Type word = getElementTypeOrSelf(sums.zero);
-  if (kStep > 1) {
-    word = k.getIntegerType(8 * sums.choice->wordBytes());
-    panel = k.pointer(panel.address, word);
-  }
+  Type word = wordOf(sums.choice.factors.lhs);
+  if (isa<FloatType>(word))
+    return accumulateWords(rows, rowStride, panel, panelStride, count);
 
-  auto addStep = [&](Int step, int64_t factorCount) {
-    Ptr line = panel + step * panelStride;
-    lookAhead(line, panelStride);
-    // This emits no instruction. It keeps LLVM from loading the next step's
-    // factors early, into registers that the tile does not have.
-    if (k.machine.architecture == Architecture::X86)
-      LLVM::FenceOp::create(k, LLVM::AtomicOrdering::acq_rel, "singlethread");
-    auto lhs = [&](int64_t, int64_t r) {
-      Ptr from = rows[r] + step * (rowStride * kStep);
-      return kStep == 1 ? k.load(word, from)
-                        : loadWord(k, word, from, rowStride, factorCount);
-    };
-    auto rhs = [&](int64_t, int64_t v) {
-      return vectors[v].load(line + v * vectors[v].width);
-    };
-    sums.add({1, lhs, rhs});
+  int64_t kStep = sums.choice->kStep;
+  panel = k.pointer(panel.address, wordOf(sums.choice.factors.rhs));
+  auto addFactors = [&](Int step, int64_t factorCount) {
+    addStep(
+        [&](int64_t r) {
+          return loadWord(k, word, rows[r] + step * (rowStride * kStep),
+                          rowStride, factorCount);
+        },
+        panel + step * panelStride, panelStride);
   };
   accumulateAll([&] {
-    Size whole = floorDiv(count, kStep);
-    k.unrolled(whole, sums.choice->unroll, sums.values,
-               [&](Int step) { addStep(step, kStep); });
+    Size whole = floorDiv(count, kStep), inRuns;
+    if (const auto &runs = sums.choice->runs; runs.emit && rowStride == 1) {
+      inRuns = floorDiv(whole, runs.steps) * runs.steps;
+      k.loop(0, inRuns, runs.steps, sums.values, [&](Int first) {
+        for (int64_t step : llvm::seq(runs.steps))
+          lookAhead(panel + (first + step) * panelStride, panelStride);
+        runs.emit(sums,
+                  llvm::map_to_vector(
+                      rows, [&](Ptr row) { return row + first * kStep; }),
+                  panel + first * panelStride, panelStride);
+      });
+    }
+    k.unrolled(whole - inRuns, sums.choice->unroll, sums.values,
+               [&](Int step) { addFactors(step + inRuns, kStep); });
     if (int64_t rest = count.constantTerm() % kStep)
-      addStep(k(whole), rest);
+      addFactors(k(whole), rest);
   });
 }
 

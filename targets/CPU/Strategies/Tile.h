@@ -46,6 +46,9 @@ public:
   /// `panel`. The count must be static if a word has several factors.
   void accumulate(ArrayRef<Ptr> rows, const Size &rowStride, Ptr panel,
                   const Size &panelStride, const Size &count);
+  /// The same for operands that are whole words. The strides count those.
+  void accumulateWords(ArrayRef<Ptr> rows, const Size &rowStride, Ptr panel,
+                       const Size &panelStride, const Size &steps);
   /// Adds steps whose factors the caller makes.
   void accumulate(const Steps &steps);
   /// Leaves the sums in the microkernel's own form across all calls of
@@ -81,6 +84,10 @@ public:
   const int64_t height;
 
 private:
+  Type wordOf(const Factor &factor) const;
+  void addStep(function_ref<Value(int64_t row)> loadRow, Ptr line,
+               const Size &panelStride);
+
   SmallVector<Span> vectors;
   /// While prefetching, the next address follows the sums in `sums.values`, so
   /// that loops carry it too.

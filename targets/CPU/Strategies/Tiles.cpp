@@ -35,6 +35,10 @@ static double stepCycles(const Product &product, TileShape tile,
 static SmallVector<TileShape> fastestTilesFirst(const Product &product,
                                                 const Microkernel &microkernel,
                                                 const Machine &machine) {
+  if (const auto &runs = microkernel.runs; runs.emit) {
+    int64_t rows = std::clamp<int64_t>(product.rows.typical(), 1, runs.rows);
+    return {{rows, runs.vectors}, {rows, 1}};
+  }
   SmallVector<TileShape> tiles = tileShapes(machine, microkernel, maxTileRows);
   int64_t registers = llvm::divideCeilSigned(microkernel.sumBytes(), 4);
   llvm::stable_sort(tiles, [&](TileShape a, TileShape b) {
@@ -77,20 +81,31 @@ static const ElementType &elementTypeOf(Value tensor) {
 /// rows are unsigned and the weights signed.
 static std::optional<MicrokernelChoice>
 microkernelFor(Operation *op, const Machine &machine,
-               std::optional<int64_t> weightBound = std::nullopt) {
-  auto typeCode = [&](unsigned operand) {
-    return static_cast<onnxc_type>(elementTypeOf(op->getOperand(operand)).code);
+               const TileVariant &variant = {}) {
+  auto typeCode = [](Type type) {
+    return static_cast<onnxc_type>(ElementType::find(type)->code);
   };
-  Factors factors{{typeCode(0)}, {typeCode(1)}};
-  if (multipliesBytes(op)) {
-    factors.lhs.bound = UINT8_MAX;
-    factors.rhs.bound = weightBound.value_or(-INT8_MIN);
-  }
+  auto factor = [&](unsigned operand) {
+    return Factor{typeCode(
+        variant.rowBits ? precisionOf(op)
+                        : typeOf(op->getOperand(operand)).getElementType())};
+  };
+  Factors factors =
+      multipliesBytes(op)
+          ? Factors{{variant.rowBits ? ONNXC_INT16 : ONNXC_UINT8, UINT8_MAX},
+                    {ONNXC_INT8, variant.weightBound.value_or(-INT8_MIN)}}
+          : Factors{factor(0), factor(1)};
   return chooseMicrokernel(machine, factors);
 }
 
 MicrokernelChoice TiledStrategy::microkernelOf(Operation *op) const {
-  return *microkernelFor(op, machine, tileOf(op).weightBound);
+  return *microkernelFor(op, machine, tileOf(op));
+}
+
+/// Only packing can put the factors of a word side by side.
+static bool canPackWords(Operation *op, const Product &product) {
+  return plan::isPackable(op->getOperand(1)) && product.kSize.isStatic() &&
+         asStatic(shapeOf(op->getOperand(1)));
 }
 
 std::optional<std::string> TiledStrategy::whyUnsupported(Operation *op) const {
@@ -101,12 +116,24 @@ std::optional<std::string> TiledStrategy::whyUnsupported(Operation *op) const {
     return formatv("no microkernel multiplies {0} by {1}",
                    elementTypeOf(op->getOperand(0)).name,
                    elementTypeOf(op->getOperand(1)).name);
-  // Only packing can put the factors of a word side by side.
-  if ((*choice)->kStep > 1 && (!plan::isPackable(op->getOperand(1)) ||
-                               !productOf(op).kSize.isStatic() ||
-                               !asStatic(shapeOf(op->getOperand(1)))))
+  if ((*choice)->kStep > 1 && !canPackWords(op, productOf(op)))
     return "the weights are not a constant";
   return std::nullopt;
+}
+
+bool TiledStrategy::gainsBy16Bits(Operation *op,
+                                  const TileVariant &variant) const {
+  if (!mayCopyRows(op) || !canPackWords(op, productOf(op)))
+    return false;
+  if (Type half = precisionOf(op);
+      !takesBytes &&
+      (!half || typeOf(rootOf(op->getOperand(1))).getElementType() != half))
+    return false;
+  TileVariant other = variant;
+  other.rowBits = 16;
+  std::optional<MicrokernelChoice> choice = microkernelFor(op, machine, other);
+  return choice && costOf(**choice, machine) <
+                       costOf(**microkernelFor(op, machine, variant), machine);
 }
 
 /// Weights with a reduced range, of seven bits, spare x86 a third of its work.
@@ -123,10 +150,12 @@ static int64_t boundOnWeights(Operation *op) {
 
 SmallVector<Variant> TiledStrategy::variants(Operation *op, Goal goal) const {
   Product product = productOf(op);
-  std::optional<int64_t> weightBound;
+  TileVariant common;
   if (takesBytes)
-    weightBound = boundOnWeights(op);
-  const Microkernel &microkernel = **microkernelFor(op, machine, weightBound);
+    common.weightBound = boundOnWeights(op);
+  if (gainsBy16Bits(op, common))
+    common.rowBits = 16;
+  const Microkernel &microkernel = **microkernelFor(op, machine, common);
 
   SmallVector<TileShape> tiles =
       fastestTilesFirst(product, microkernel, machine);
@@ -143,14 +172,12 @@ SmallVector<Variant> TiledStrategy::variants(Operation *op, Goal goal) const {
 
   SmallVector<Variant> all;
   auto add = [&](TileShape tile, std::optional<int64_t> blockBytes = {}) {
-    Variant variant = TileVariant{
-        .rows = tile.rows,
-        .vectors = tile.vectors,
-        .kBlocks = blockBytes
-                       ? kBlocksFor(op, microkernel, tile.vectors, *blockBytes)
-                       : 1,
-        .weightBound = weightBound};
-    if (!llvm::is_contained(all, variant))
+    TileVariant variant = common;
+    variant.rows = tile.rows;
+    variant.vectors = tile.vectors;
+    if (blockBytes)
+      variant.kBlocks = kBlocksFor(op, microkernel, tile.vectors, *blockBytes);
+    if (!llvm::is_contained(all, Variant(variant)))
       all.push_back(variant);
   };
   if (takesBytes) {
@@ -180,7 +207,7 @@ SmallVector<Variant> TiledStrategy::variants(Operation *op, Goal goal) const {
 }
 
 bool TiledStrategy::fits(Operation *op, const TileVariant &variant) const {
-  return (*microkernelFor(op, machine, variant.weightBound))
+  return (*microkernelFor(op, machine, variant))
       ->fits(machine, variant.rows, variant.vectors);
 }
 
@@ -218,14 +245,35 @@ Size TiledStrategy::linesOf(Operation *op) const {
   return floorDiv(product(shape), productOf(op).batches);
 }
 
+/// The products that read one tensor share its copy. If they are its only
+/// users, the kernel that makes the tensor writes that copy instead.
+static Value copyOfRows(Operation *op, Type type) {
+  Value rows = op->getOperand(0);
+  for (Operation *user : rows.getUsers())
+    if (isa<graph::CastOp>(user) && user->getBlock() == op->getBlock() &&
+        user->isBeforeInBlock(op) &&
+        typeOf(user->getResult(0)).getElementType() == type)
+      return user->getResult(0);
+  graph::Builder b(op);
+  return graph::CastOp::create(b, graph::withElementType(rows.getType(), type), rows);
+}
+
 /// A tile reads its rows one element at a time, which is too slow a way to
-/// convert halves. Casting there and back makes a copy in f32.
+/// convert them. So they are first copied, in the type of the microkernel.
 void TiledStrategy::prepare(Operation *op) const {
   graph::Builder b(op);
   graph::Expr rows = b(op->getOperand(0));
-  if (Type stored = typeOf(rootOf(rows)).getElementType();
-      stored != rows.elementType())
-    op->setOperand(0, rows.cast(stored).cast(rows.elementType()));
+  Type stored = typeOf(rootOf(rows)).getElementType();
+  if (!tileOf(op).rowBits) {
+    if (stored != rows.elementType())
+      op->setOperand(0, rows.cast(stored).cast(rows.elementType()));
+  } else if (takesBytes) {
+    op->setOperand(0, copyOfRows(op, b.getI16Type()));
+  } else if (stored != precisionOf(op) ||
+ !Value(rows).getDefiningOp<graph::WidenOp>()) {
+    op->setOperand(0, graph::WidenOp::create(b, Value(rows).getType(),
+                                             copyOfRows(op, precisionOf(op))));
+  }
 }
 
 int64_t TiledStrategy::rowsPerBlock(Operation *op) const {
@@ -243,9 +291,9 @@ int64_t TiledStrategy::rowsPerBlock(Operation *op) const {
 /// The workspace holds the sums of a block of rows between K blocks.
 Size TiledStrategy::workspace(Operation *op) const {
   if (tileOf(op).kBlocks == 1)
-    return 0;
-  return min(productOf(op).rows, rowsPerBlock(op)) * panelWidth(op) *
-         microkernelOf(op)->sumBytes();
+    return ownWorkspace(op);
+  return partialSumsAt(op) + min(productOf(op).rows, rowsPerBlock(op)) *
+                                 panelWidth(op) * microkernelOf(op)->sumBytes();
 }
 
 //===--- The loops --------------------------------------------------------===//
@@ -291,13 +339,14 @@ void TiledStrategy::emitStrip(Kernel &k, Operation *op, const Strip &strip,
   MicrokernelChoice choice = microkernelOf(op);
   Size lines = floorDiv(linesOf(op), kBlocks);
   const Memory &weights = k.memoryOf(op->getOperand(1));
-  int64_t lineBytes = width * byteWidth(weights.base.element) *
-                      layoutOf(op->getOpOperand(1)).group;
+  int64_t lineLength = width * layoutOf(op->getOpOperand(1)).group,
+          lineBytes = lineLength * byteWidth(weights.base.element);
   plan::PanelsAttr panels = weights.layout.getPanels();
   Ptr panel = weights.at(panelOf(op, strip.batch, column));
   Ptr partialSums =
       k.pointer(k.workspace.address,
-                ElementType::find(choice->sumType)->get(k.getContext()));
+                ElementType::find(choice->sumType)->get(k.getContext())) +
+      floorDiv(partialSumsAt(op), choice->sumBytes());
   bool isStreamed = panels && panels.getStreamed();
   if (isStreamed) {
     panel.address = k.callRuntime(
@@ -317,17 +366,17 @@ void TiledStrategy::emitStrip(Kernel &k, Operation *op, const Strip &strip,
     tile.when(kBlock > 0, [&] { tile.load(own, width); });
     // Weights come from main memory. The tiles of a block each prefetch their
     // share of the next K block, or of the next panel.
-    if (panels && !isStreamed && rows == height && height > 1 &&
+    bool prefetches = panels && !isStreamed && !tileOf(op).rowsPerPacking;
+    if (prefetches && rows == height && height > 1 &&
         strip.tilesPerBlock != 1) {
       Size step = ceilDiv(lineBytes, strip.tilesPerBlock);
       Ptr next = panel + k.wrap(k.select(kBlock < kBlocks - 1,
-                                         (kBlock + 1) * (lines * width),
+                                         (kBlock + 1) * (lines * lineLength),
                                          k(panels.getStride())));
       tile.prefetch(k.pointer(next.address, k.getI8Type()) +
                         (row - strip.blockStart) / height * (step * lines),
                     step);
-    } else if (panels && !isStreamed && rows == 1 &&
-               weights.base.element.isInteger(8)) {
+    } else if (prefetches && rows == 1 && weights.base.element.isInteger(8)) {
       // Bytes take so much arithmetic that the loads of a single row would not
       // keep memory busy.
       constexpr int64_t bytesAhead = 4 << 10;

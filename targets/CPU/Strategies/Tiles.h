@@ -15,6 +15,9 @@ struct TileVariant {
   std::optional<int64_t> weightBound = {};
   /// If the kernel packs the panels itself: the rows that share each packing.
   std::optional<int64_t> rowsPerPacking = {};
+  /// 16 if the rows are first copied to so many bits: floats to the model's
+  /// half precision, and bytes to i16.
+  std::optional<int64_t> rowBits = {};
 
   void forEachField(auto visit) {
     visit("rows", rows);
@@ -22,6 +25,7 @@ struct TileVariant {
     visit("k_blocks", kBlocks);
     visit("weight_bound", weightBound);
     visit("rows_per_packing", rowsPerPacking);
+    visit("row_bits", rowBits);
   }
 };
 
@@ -70,6 +74,10 @@ protected:
   /// Whether the batches' rows share cache lines, as the groups of a
   /// convolution do. All batches then take their turns at one block of rows.
   virtual bool interleavesBatches() const { return false; }
+  /// Whether its variants may have `rowBits`.
+  virtual bool mayCopyRows(Operation *) const { return true; }
+  /// The bytes at the start of the workspace that are the derived strategy's.
+  virtual Size ownWorkspace(Operation *) const { return 0; }
   /// Comes before the tiles of a K block, and returns the panel for them.
   virtual Ptr beginKBlock(Kernel &, Operation *, const Place &,
                           Ptr panel) const {
@@ -91,8 +99,11 @@ protected:
   /// Those of a convolution.
   OperandLayout filterPanels(Operation *op) const;
   int64_t rowsPerBlock(Operation *op) const;
+  int64_t kBlocksFor(Operation *op, const Microkernel &microkernel,
+                     int64_t vectors, int64_t blockBytes) const;
 
 private:
+  bool gainsBy16Bits(Operation *op, const TileVariant &variant) const;
   /// The lines of a panel, each with one word for each column.
   Size linesOf(Operation *op) const;
   /// A panel, behind the line that `onnxc_runtime_panel` expects.
@@ -100,8 +111,9 @@ private:
     return cacheLine +
            linesOf(op) * panelWidth(op) * microkernelOf(op)->wordBytes();
   }
-  int64_t kBlocksFor(Operation *op, const Microkernel &microkernel,
-                     int64_t vectors, int64_t blockBytes) const;
+  Size partialSumsAt(Operation *op) const {
+    return ceilDiv(ownWorkspace(op), cacheLine) * cacheLine;
+  }
 
   void prefetchResult(Kernel &k, Operation *op, const Place &place,
                       int64_t rows) const;

@@ -20,7 +20,7 @@ func.func private @scalar_as_a_container(!graph.tensor<[2], f32> {graph.containe
 
 // -----
 
-// expected-error @+1 {{should have tf32, f16 or bf16 as 'graph.precision', not f64}}
+// expected-error @+1 {{should have f32, tf32, f16 or bf16 as 'graph.precision', not f64}}
 func.func private @precision_of_doubles() attributes {graph.precision = f64}
 
 // -----

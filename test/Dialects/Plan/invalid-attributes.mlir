@@ -7,6 +7,11 @@
 
 // -----
 
+// expected-error @+1 {{panels should have a group of at least 1, not 0}}
+#lonely = #plan.panels<axis = 0, width = 2, stride = 4, group = 0>
+
+// -----
+
 // expected-error @+1 {{panels should have a width of at least 1, not 0}}
 #empty = #plan.panels<axis = 0, width = 0, stride = 4>
 

@@ -1,4 +1,5 @@
-// RUN: onnxc-opt %s --lower-onnx --choose-precision | FileCheck %s --check-prefix=INFERRED
+// RUN: onnxc-opt %s --lower-onnx --choose-precision=native=f16,bf16 \
+// RUN:   | FileCheck %s --check-prefix=INFERRED
 // RUN: onnxc-opt %s --lower-onnx --choose-precision=given=f32 \
 // RUN:   | FileCheck %s --check-prefix=F32
 // RUN: onnxc-opt %s --lower-onnx --choose-precision=given=bf16 --narrow-weights \

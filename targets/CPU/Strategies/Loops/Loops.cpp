@@ -75,6 +75,15 @@ static int64_t mainWidth(const Nest &nest, const Size &steps) {
   return width;
 }
 
+/// Rows that read the same cache lines, as the planes of an RGB image do, take
+/// turns at pieces that stay in the L1 cache. This is how many do.
+static Size turnsOf(const Nest &nest) {
+  if (nest.outer.empty() || !nest.readsContiguously(nest.outer.back()))
+    return 1;
+  Size count = nest.countOf(nest.outer.back());
+  return provedAtMost(count, nest.k.vector.width) ? count : 1;
+}
+
 namespace {
 
 /// A task is a row, or a piece of a long one.
@@ -82,7 +91,8 @@ class RowWalk : Nest {
 public:
   RowWalk(const Nest &nest, const Size &steps)
       : Nest(nest), interior(nest), width(mainWidth(nest, steps)),
-        piece(width * std::clamp<int64_t>(256 / (steps.typical() + 1), 1, 256)),
+        turns(turnsOf(nest)),
+        piece(width * std::clamp<int64_t>((turns == 1 ? 256 : getenv("PC") ? atol(getenv("PC")) : 32) / (steps.typical() + 1), 1, 256)),
         pieces(max(ceilDiv(interior.to - interior.from, piece), 1)) {}
 
   Size emit() const;
@@ -91,7 +101,9 @@ private:
   void emitPiece(Int row, Int index) const;
 
   Interior interior;
-  int64_t width, piece;
+  int64_t width;
+  Size turns;
+  int64_t piece;
   Size pieces;
 };
 
@@ -136,12 +148,6 @@ void RowWalk::emitPiece(Int row, Int index) const {
 }
 
 Size RowWalk::emit() const {
-  // Rows that read the same cache lines, as the planes of an RGB image do, take
-  // turns piece by piece.
-  Size turns = 1;
-  if (!outer.empty() && readsContiguously(outer.back()) &&
-      provedAtMost(countOf(outer.back()), k.vector.width))
-    turns = countOf(outer.back());
   k.loop(k.begin, k.end, 1, [&](Int task) {
     emitPiece(task / turns / pieces * turns + task % turns,
               task / turns % pieces);
