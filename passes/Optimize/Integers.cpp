@@ -110,7 +110,8 @@ static Expr sumOfInputs(Rewriter &r, Operation *op, const Bytes &x) {
              : sums.unsqueeze(2).broadcastTo(spread).reshape(shapeOf(conv));
 }
 
-/// With the padding done beforehand, if its value is not the byte zero.
+/// With the padding done beforehand, if its value is not the byte zero. An image
+/// gets a fourth channel, so that each pixel is one word.
 static Expr convolveBytes(Rewriter &r, ConvOp op, const Bytes &x, Expr filter) {
   Shape padded(x.stored.shape()), before(2, 0);
   llvm::append_range(before, op.getPads());
@@ -121,11 +122,17 @@ static Expr convolveBytes(Rewriter &r, ConvOp op, const Bytes &x, Expr filter) {
     isInside &= before[k + 2] == 0 && provedAtMost(reach, padded[k + 2]);
     padded[k + 2] = max(reach, 0);
   }
-  if (!x.zero || isInside)
+  bool isImage = padded[1] == 3 && filter.dim(0) == 1;
+  if ((!x.zero || isInside) && !isImage)
     return repeated(r, op, x.stored, filter, r.getI32Type());
+  if (isImage) {
+    Shape shape(filter.shape());
+    padded[1] = shape[2] = 4;
+    filter = r.pad(filter, Shape(shape.size(), 0), shape);
+  }
   Type byte = x.stored.elementType();
-  Expr input = r.make<PadOp>(TensorType::get(padded, byte), x.stored,
-                             x.zero.reshape({}).cast(byte), before);
+  Expr input = x.zero ? r.make<PadOp>(TensorType::get(padded, byte), x.stored,
+                             x.zero.reshape({}).cast(byte), before) : r.pad(x.stored, before, padded);
   return r.make<ConvOp>(withElementType(op.getType(), r.getI32Type()), input,
                         filter, op.getStrides(), op.getDilations(),
                         Shape(op.getPads().size(), 0));

@@ -76,9 +76,10 @@ std::string generateCode(llvm::Module &module, const Machine &machine,
   SmallVector<StringRef> skipped{"canon-freeze", "loop-reduce"};
   // Every x86 CPU reorders instructions itself, but only within a short window.
   // To spare registers, LLVM would pull apart the chains that the generators
-  // have interleaved for that window.
+  // have interleaved for that window. And it would turn a chain of integer sums
+  // into a tree, for which a tile has no registers left.
   if (machine.architecture == Architecture::X86)
-    skipped.append({"machine-scheduler", "post-RA-sched"});
+    skipped.append({"machine-combiner", "machine-scheduler", "post-RA-sched"});
   return runCodeGenerator(module, *generator,
                           form == CodeForm::Object
                               ? llvm::CodeGenFileType::ObjectFile

@@ -322,7 +322,7 @@ public:
 
   SmallVector<Variant> variants(Operation *anchor, Goal) const override {
     auto op = cast<BlockMatMulOp>(anchor);
-    constexpr TileShape forBytes[] = {{4, 3}, {4, 2}, {3, 3},
+    constexpr TileShape forBytes[] = {{4, 3}, {5, 2}, {4, 2},
                                       {2, 2}, {2, 1}, {1, 1}},
                         forFloats[] = {{8, 3}, {4, 3}, {6, 2},
                                        {4, 2}, {4, 1}, {1, 1}};
@@ -335,16 +335,7 @@ public:
                            kBlocksFor(op, *microkernelOf(op), vectors,
                                       Tile::l1Bytes * (roundsRows(op) ? 3 : 1)),
                        .rowsPerPacking = roundsRows(op) ? 128 : 256};
-      if (getenv("TR"))
-        tile.rows = atol(getenv("TR")), tile.vectors = atol(getenv("TV"));
-      if (getenv("KB"))
-        tile.kBlocks = kBlocksFor(op, *microkernelOf(op), tile.vectors,
-                                  atol(getenv("KB")) << 10);
-      if (getenv("RP"))
-        tile.rowsPerPacking = atol(getenv("RP"));
-      if (all.size() < 3 &&
-          (getenv("TR") || rows == 1 ||
-           (vectors <= machine.panelVectors && fits(op, tile))))
+      if (all.size() < 3 && (rows == 1 || (vectors <= machine.panelVectors && fits(op, tile))))
         all.push_back(tile);
     }
     return all;

@@ -27,6 +27,10 @@ static bool hasFewChannels(ConvOp op) {
   return provedAtMost(shapeOf(op.getInput())[1], 4);
 }
 
+static bool fillsWords(ConvOp op) {
+  return multipliesBytes(op) && shapeOf(op.getInput())[1] == 4;
+}
+
 /// The axis that K blocks divide: the first of the window that has several
 /// taps, or else one past the window, for the channels.
 static size_t kBlockAxis(ConvOp op) {
@@ -69,7 +73,7 @@ public:
     auto op = cast<ConvOp>(operand.getOwner());
     int64_t rank = typeOf(operand.get()).getRank();
     if (operand == op.getInputMutable())
-      return {hasFewChannels(op) &&
+      return {hasFewChannels(op) && !fillsWords(op) &&
                       asStatic(shapeOf(op.getInput()).drop_front(2))
                   ? Axes()
                   : plan::orderWithInnermost(rank, 1)};
@@ -92,7 +96,7 @@ private:
 
   bool interleavesBatches() const override { return true; }
   bool mayCopyRows(Operation *op) const override {
-    return !hasFewChannels(cast<ConvOp>(op));
+    return !hasFewChannels(cast<ConvOp>(op)) || fillsWords(cast<ConvOp>(op));
   }
 
   Point panelOf(Operation *, Int group, Int column) const override {
@@ -160,7 +164,8 @@ void ConvTiles::multiply(Operation *anchor, Tile &tile, const Place &place,
   // The taps of the last axis and their few channels may be one run along K.
   size_t last = op.getWindow().size() - 1;
   bool mergesLastAxis =
-      hasFewChannels(op) && !multipliesBytes(op) && !hasPadding(op) &&
+      hasFewChannels(op) && !hasPadding(op) &&
+ provedMultiple(channels, microkernelOf(op)->kStep) &&
       place.kBlocks == 1 && input.stride(1) == 1 &&
       input.stride(std::ssize(op.getWindow()) + 1) * op.getDilations()[last] ==
           channels &&

@@ -181,6 +181,9 @@ SmallVector<Variant> TiledStrategy::variants(Operation *op, Goal goal) const {
       all.push_back(variant);
   };
   if (takesBytes) {
+    // Weights that are widened as they are loaded want more rows to share them.
+    if (common.rowBits)
+      std::ranges::stable_partition(tiles, [](TileShape tile) { return tile.vectors > 1 && tile.rows >= 2 * tile.vectors; });
     for (TileShape tile : ArrayRef(tiles).take_front(4))
       add(tile);
   } else if (goal == Goal::Memory) {
