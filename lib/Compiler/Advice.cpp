@@ -33,7 +33,7 @@ int64_t countFasterInBf16(ModuleOp module, const Environment &environment,
                           const cpu::Machine &machine) {
   int64_t count = 0;
   if (environment.provider.backend == "cpu" && environment.foldsConstants &&
-      environment.precision.empty() &&
+      environment.precision.empty() && !machine.sharesWeights &&
       llvm::is_contained(cpu::halfTypesOf(machine), "bf16"))
     module.walk([&](Operation *op) {
       if (!isa<graph::MatMulOp, graph::ConvOp>(op) || precisionOf(op))

@@ -110,8 +110,8 @@ static Expr sumOfInputs(Rewriter &r, Operation *op, const Bytes &x) {
              : sums.unsqueeze(2).broadcastTo(spread).reshape(shapeOf(conv));
 }
 
-/// With the padding done beforehand, if its value is not the byte zero. An image
-/// gets a fourth channel, so that each pixel is one word.
+/// With the padding done beforehand, if its value is not the byte zero. An
+/// image gets a fourth channel, so that each pixel is one word.
 static Expr convolveBytes(Rewriter &r, ConvOp op, const Bytes &x, Expr filter) {
   Shape padded(x.stored.shape()), before(2, 0);
   llvm::append_range(before, op.getPads());
@@ -132,7 +132,8 @@ static Expr convolveBytes(Rewriter &r, ConvOp op, const Bytes &x, Expr filter) {
   }
   Type byte = x.stored.elementType();
   Expr input = x.zero ? r.make<PadOp>(TensorType::get(padded, byte), x.stored,
-                             x.zero.reshape({}).cast(byte), before) : r.pad(x.stored, before, padded);
+                                      x.zero.reshape({}).cast(byte), before)
+                      : r.pad(x.stored, before, padded);
   return r.make<ConvOp>(withElementType(op.getType(), r.getI32Type()), input,
                         filter, op.getStrides(), op.getDilations(),
                         Shape(op.getPads().size(), 0));

@@ -73,7 +73,10 @@ def byte_products():
         ),
         convolution("ConvInteger", bytes_of("B", 1, 3, 9, 8), bytes_of("b", 20, 3, 5, 2, bound=64)),
         convolution(  # For Winograd.
-            "ConvInteger", bytes_of("B", 2, 64, 9, 14), bytes_of("b", 43, 64, 3, 3), pads=[1, 0, 1, 2]
+            "ConvInteger",
+            bytes_of("B", 2, 64, 9, 14),
+            bytes_of("b", 43, 64, 3, 3),
+            pads=[1, 0, 1, 2],
         ),
         block_matmul(2, 32, 160, 20, "codes", level=4),
         block_matmul(4, 16, 70, 33, None, level=4),

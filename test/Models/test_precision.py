@@ -88,7 +88,9 @@ def test_the_summary_says_when_the_cpu_would_gain(shop, flags, is_advised):
 def test_a_file_in_bf16_takes_the_instructions_for_it(shop, cpu, microkernel):
     x, w = (noise(*shape).astype(ml_dtypes.bfloat16) for shape in ((30, 96), (96, 64)))
     model = node("MatMul", {"x": x}, constants={"w": w})
-    assert f" on {microkernel}: " in shop.refusal(model, f"--cpu={cpu}", "--dump=strategies", status=0)
+    assert f" on {microkernel}: " in shop.refusal(
+        model, f"--cpu={cpu}", "--dump=strategies", status=0
+    )
 
 
 def test_an_older_cpu_reads_the_weights_that_were_packed_in_pairs(shop):
@@ -147,7 +149,9 @@ def test_a_matrix_that_differs_in_one_element_is_not_tied(shop):
     table, feeds = noise(1201, 70), {"ids": ints(1200, 3)}
     copy = table.T.copy()
     copy[-1, -1] += 9
-    shop.check(graph("e = Gather (table, ids)  y = MatMul (e, copy)", feeds, table=table, copy=copy), feeds)
+    shop.check(
+        graph("e = Gather (table, ids)  y = MatMul (e, copy)", feeds, table=table, copy=copy), feeds
+    )
 
 
 def test_quantized_embeddings_are_stored_once(shop):

@@ -53,6 +53,7 @@ def test_a_long_k_is_cut_into_blocks(shop, cpu, op, x, w):
     [
         ("MatMul", (1, 300), (300, 192)),
         ("MatMul", (20, 300), (300, 192)),
+        ("MatMul", (300, 1024), (1024, 192)),
         ("Conv", (1, 32, 12, 12), (192, 32, 3, 3)),
     ],
 )
@@ -401,6 +402,19 @@ def test_attention_in_fixed_sizes(shop, cpu, queries, keys, mask):
     body += "  b = Identity (s)" if mask == "none" else "  b = Add (s, m)"
     model = graph(body + "  p = Softmax (b)  y = MatMul (p, v)", feeds)
     check(shop, cpu, model, "attention.rows" if queries == 1 else "attention.tiles", feeds)
+
+
+@pytest.mark.parametrize("cache", [np.float32, np.float16])
+def test_causal_attention_skips_hidden_blocks_unless_they_hold_a_nan(shop, cpu, cache):
+    feeds = {"q": noise(1, 2, 150, 24), "keep": np.tri(150, 170, 20, bool)}
+    feeds |= {name: noise(1, 2, 170, 24, seed=k).astype(cache) for k, name in enumerate("kv")}
+    body = """wk = Cast <to = 1> (k)  wv = Cast <to = 1> (v)
+        t = Transpose <perm = [0, 1, 3, 2]> (wk)  s = MatMul (q, t)
+        m = Where (keep, s, never)  p = Softmax (m)  y = MatMul (p, wv)"""
+    spoiled = feeds | {"v": feeds["v"].copy()}
+    spoiled["v"][0, 1, 100, 23] = np.inf
+    model = graph(body, feeds, never=np.float32(-np.inf))
+    check(shop, cpu, model, "attention.tiles", feeds, spoiled)
 
 
 def test_rms_normalization(shop, cpu):

@@ -227,7 +227,9 @@ def main(folder: Path) -> None:
     if options.precision:
         import precision
 
-        precision.print_times(folder, options.models, options.precision, options.threads, options.rounds)
+        precision.print_times(
+            folder, options.models, options.precision, options.threads, options.rounds
+        )
         return
     if options.memory:
         memory.print_plans(folder, options.models or list(SUITE), options.threads)

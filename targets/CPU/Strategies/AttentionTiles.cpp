@@ -16,6 +16,8 @@
 #include "targets/CPU/Strategies/Attention.h"
 #include "targets/CPU/Strategies/Transpose.h"
 
+#include <numeric>
+
 namespace onnxc::cpu {
 
 static Ptr asWords(Ptr floats) {
@@ -36,28 +38,36 @@ struct AttentionVariant {
 /// The workspace is lines of `width` floats, one for each query. These are the
 /// first lines of its parts.
 struct AttentionLines {
-  AttentionLines(AttentionOp op, const AttentionVariant &variant, int64_t lanes,
-                 MicrokernelChoice microkernel)
+  AttentionLines(AttentionOp op, const AttentionVariant &variant,
+                 const Machine &machine, MicrokernelChoice microkernel)
       : microkernel(microkernel), takesPairs(microkernel->kStep == 2),
-        width(variant.queryVectors * lanes), block(variant.keysPerBlock),
-        keepAt(scoresAt + block), biasAt(keepAt + (op.getKeep() ? block : 0)),
+        width(variant.queryVectors * machine.lanes),
+        block(variant.keysPerBlock), keepAt(scoresAt + block),
+        biasAt(keepAt + (op.getKeep() ? block : 0)),
         valuesAt(biasAt + (op.getBias() ? block : 0)),
-        valuePitch(
-            ceilDiv(shapeOf(op.getValue()).back(), lanes).constantTerm() *
-            lanes),
+        valuePitch(ceilDiv(shapeOf(op.getValue()).back(), machine.lanes)
+                       .constantTerm() *
+                   machine.lanes),
         keysAt(valuesAt + llvm::divideCeilSigned(block * valuePitch, width)),
-        tilesAt(keysAt +
-                (takesPairs
-                     ? llvm::divideCeilSigned(
-                           block * shapeOf(op.getKey()).back().constantTerm(),
-                           2 * width)
-                     : 0)),
+        keyLength(machine.isBare() && !takesPairs
+                      ? 0
+                      : shapeOf(op.getKey()).back().asStatic().value_or(0)),
+        tilesAt(keysAt + llvm::divideCeilSigned(block * keyLength, width)),
         perTile(ownLines + valuePitch + shapeOf(op.getQuery()).back()) {}
+
+  /// A tile reads keys an element at a time, which is too slow a way to convert
+  /// them.
+  bool copiesKeys(const Memory &keys) const {
+    return takesPairs || (keyLength > 0 && !keys.base.element.isF32());
+  }
 
   static constexpr int64_t scoresAt = 0, ownLines = 4;
   MicrokernelChoice microkernel;
   bool takesPairs;
-  int64_t width, block, keepAt, biasAt, valuesAt, valuePitch, keysAt, tilesAt;
+  int64_t width, block, keepAt, biasAt, valuesAt, valuePitch, keysAt;
+  /// Zero if there is no room for keys.
+  int64_t keyLength;
+  int64_t tilesAt;
   /// Each tile of queries has its softmax's state, its result and its queries.
   Size perTile;
 };
@@ -75,11 +85,8 @@ public:
         queriesAt(resultAt + valuePitch) {}
 
   void start();
-  void attend(Int firstKey, const Size &count, Formula gain) {
-    score(firstKey, count);
-    weigh(count, gain);
-    mix(firstKey, count);
-  }
+  void attend(Int firstKey, const Size &count, Formula gain,
+              Value areValuesFinite);
   Formula hasOverflowed() const;
   void finish();
 
@@ -109,7 +116,8 @@ private:
                          width, ceilDiv(count, microkernel->kStep));
   }
 
-  void score(Int firstKey, const Size &count);
+  std::pair<Formula, Formula> surveyMask(Int firstKey, const Size &count);
+  void score(Int firstKey, const Size &count, Value hidesAny);
   void weigh(const Size &count, Formula gain);
   void mix(Int firstKey, const Size &count);
 
@@ -181,25 +189,72 @@ void QueryVectors::inTiles(const Size &rows,
     cover(whole, rows, (rows - whole).asStatic().value_or(1));
 }
 
-void QueryVectors::score(Int firstKey, const Size &count) {
-  for (auto [mask, line] : {std::pair<Value, int64_t>(op.getKeep(), keepAt),
-                            {op.getBias(), biasAt}})
-    if (differsByQuery(mask))
-      bringIn(count, line, [&](Int query, Int key, const Span &span) {
-        // The workspace holds floats, so a boolean becomes zero or one.
-        Formula x = maskAt(mask, query, {firstKey + key, 1}, span);
-        return x.element().isF32() ? x : number(0).unless(x, 1);
+/// Whether the boolean mask keeps any of a block's scores, and whether it hides
+/// any.
+std::pair<Formula, Formula> QueryVectors::surveyMask(Int firstKey,
+                                                     const Size &count) {
+  Span bytes(k, std::gcd<int64_t>(count.constantTerm(), 16));
+  Value none = bytes.spread(k.integer(k.getI1Type(), 0));
+  State seen{none, none};
+  k.loop(first, min(first + vectors * k.vector.width, queries), 1, seen,
+         [&](Int query) {
+           bytes.each(0, count, seen, [&](Int key, const Span &span) {
+             Formula isKept =
+                 maskAt(op.getKeep(), query, {firstKey + key, 1}, span);
+             seen = {isKept | Formula(k, seen[0]),
+                     (isKept ^ 1) | Formula(k, seen[1])};
+           });
+         });
+  return {{k, k.anyOf(seen[0])}, {k, k.anyOf(seen[1])}};
+}
+
+/// Under a causal mask most blocks are kept or hidden whole. A hidden one adds
+/// nothing, unless a value is not finite: zero times that is NaN.
+void QueryVectors::attend(Int firstKey, const Size &count, Formula gain,
+                          Value areValuesFinite) {
+  Value isNeeded = k.trueValue(), hidesAny = k.trueValue();
+  if (differsByQuery(op.getKeep()) && k.hasSimd && count.isStatic()) {
+    auto [keeps, hides] = surveyMask(firstKey, count);
+    hidesAny = hides;
+    if (areValuesFinite)
+      isNeeded = keeps | (Formula(k, areValuesFinite) ^ 1);
+  }
+  k.when(isNeeded, [&] {
+    score(firstKey, count, hidesAny);
+    weigh(count, gain);
+    mix(firstKey, count);
+  });
+}
+
+/// The workspace holds floats, so a boolean becomes zero or one.
+void QueryVectors::score(Int firstKey, const Size &count, Value hidesAny) {
+  auto bringInMask = [&](Value mask, int64_t line) {
+    bringIn(count, line, [&](Int query, Int key, const Span &span) {
+      Formula x = maskAt(mask, query, {firstKey + key, 1}, span);
+      return x.element().isF32() ? x : number(0).unless(x, 1);
+    });
+  };
+  if (differsByQuery(op.getKeep())) {
+    k.when(hidesAny, [&] { bringInMask(op.getKeep(), keepAt); });
+    k.when(Formula(k, hidesAny) ^ 1, [&] {
+      k.loop(0, count, 1, [&](Int key) {
+        for (int64_t v = 0; v < vectors; ++v)
+          set(key + keepAt, v, number(1));
       });
+    });
+  }
+  if (differsByQuery(op.getBias()))
+    bringInMask(op.getBias(), biasAt);
 
   const Memory &memory = k.memoryOf(op.getKey());
   inTiles(count, [&](Int row, Tile &tile) {
     auto rows = llvm::map_to_vector(llvm::seq(tile.height), [&](int64_t r) {
-      if (takesPairs)
-        return asWords(at(keysAt)) + (row + r) * floorDiv(headSize, 2);
+      if (copiesKeys(memory))
+        return at(keysAt) + (row + r) * (keyLength / microkernel->kStep);
       return memory.at(ofKey(firstKey + row, k(0))) +
              memory.stride(rank - 2) * r;
     });
-    accumulate(tile, rows, takesPairs ? 1 : memory.stride(rank - 1),
+    accumulate(tile, rows, copiesKeys(memory) ? 1 : memory.stride(rank - 1),
                at(queriesAt), headSize);
     for (int64_t v = 0; v < vectors; ++v) {
       Formula top = get(topAt, v);
@@ -341,7 +396,43 @@ static void gatherValues(Head &head, const AttentionLines &lines, Int firstKey,
   });
 }
 
-/// The same for bf16, for which the keys are copied too.
+static void gatherKeys(Head &head, const AttentionLines &lines, Int firstKey,
+                       const Size &count) {
+  Kernel &k = head.k;
+  Ptr keys = k.pointer((k.workspace + lines.keysAt * lines.width).address,
+                       lines.takesPairs ? k.getBF16Type() : k.getF32Type());
+  k.loop(0, count, 1, [&](Int key) {
+    State none;
+    k.vector.each(0, lines.keyLength, none, [&](Int d, const Span &span) {
+      span.store(
+          span.spread(k.element(head.op.getKey(),
+                                head.ofKey(firstKey + key, {d, 1}), span)),
+          keys + key * lines.keyLength + d);
+    });
+  });
+}
+
+/// Null unless a block that the mask hides has no other effect on the result.
+static Value checkValues(Head &head, Int firstKey, const Size &count) {
+  AttentionOp op = head.op;
+  if (!op.getKeep() || op.getBias() || op.getFill() != -HUGE_VAL ||
+      !count.isStatic())
+    return nullptr;
+  Kernel &k = head.k;
+  State any{head.number(0)};
+  k.loop(0, count, 1, any, [&](Int key) {
+    k.vector.each(0, head.size, any, [&](Int d, const Span &span) {
+      Formula x(
+          k, span.spread(k.element(op.getValue(),
+                                   head.ofKey(firstKey + key, {d, 1}), span)));
+      any[0] = ((x * 0).bits() | Formula(k, any[0]).bits())
+                   .to<arith::BitcastOp>(x.element());
+    });
+  });
+  return Formula(k, k.anyOf(Formula(k, any[0]).isNaN())) ^ 1;
+}
+
+/// Like `gatherValues`, with the values of two keys side by side.
 static void gatherPairs(Head &head, const AttentionLines &lines, Int firstKey,
                         const Size &count) {
   Kernel &k = head.k;
@@ -350,15 +441,7 @@ static void gatherPairs(Head &head, const AttentionLines &lines, Int firstKey,
     return span.spread(
         k.element(tensor, head.ofKey(firstKey + key, {d, 1}), span));
   };
-  Ptr keys = k.pointer((k.workspace + lines.keysAt * lines.width).address,
-                       k.getBF16Type()),
-      values = asWords(k.workspace + lines.valuesAt * lines.width);
-  k.loop(0, count, 1, [&](Int key) {
-    k.vector.each(0, head.headSize, none, [&](Int d, const Span &span) {
-      span.store(read(head.op.getKey(), key, d, span),
-                 keys + key * head.headSize + d);
-    });
-  });
+  Ptr values = asWords(k.workspace + lines.valuesAt * lines.width);
   k.loop(0, count, 2, [&](Int key) {
     k.vector.each(0, head.size, none, [&](Int d, const Span &span) {
       Value first = read(head.op.getValue(), key, d, span),
@@ -388,8 +471,12 @@ static void emitQueryTiles(Head &head, const AttentionLines &lines,
     auto attend = [&](Int firstKey, const Size &count) {
       (lines.takesPairs ? gatherPairs : gatherValues)(head, lines, firstKey,
                                                       count);
-      eachTile(none,
-               [&](QueryVectors &tile) { tile.attend(firstKey, count, gain); });
+      if (lines.copiesKeys(k.memoryOf(head.op.getKey())))
+        gatherKeys(head, lines, firstKey, count);
+      Value areFinite = checkValues(head, firstKey, count);
+      eachTile(none, [&](QueryVectors &tile) {
+        tile.attend(firstKey, count, gain, areFinite);
+      });
     };
     Size whole = floorDiv(head.keys, lines.block) * lines.block;
     k.loop(0, whole, lines.block,
@@ -476,8 +563,8 @@ private:
   }
 
   AttentionLines linesOf(Operation *op) const {
-    return {cast<AttentionOp>(op), variantOf<AttentionVariant>(op),
-            machine.lanes, microkernelOf(op)};
+    return {cast<AttentionOp>(op), variantOf<AttentionVariant>(op), machine,
+            microkernelOf(op)};
   }
 
   MicrokernelChoice microkernelOf(Operation *op) const {

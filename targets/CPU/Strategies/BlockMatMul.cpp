@@ -269,6 +269,11 @@ private:
     auto op = cast<BlockMatMulOp>(anchor);
     int64_t stepsPerWord = 8 / op.getBits();
     tile.loop(0, op.getBlocks(), [&](Int block) {
+      constexpr int64_t scalesAhead = 32;
+      if (tile.height == 1 && !machine.isBare())
+        prefetchLine(
+            tile.k, tile.k.memoryOf(op.getScales())
+                        .at({{{0}, block + scalesAhead}, {{1}, place.column}}));
       if (!roundsRows(op))
         return addAsFloats(op, tile, place, panel, block);
       SmallVector<Value> words;
@@ -335,7 +340,8 @@ public:
                            kBlocksFor(op, *microkernelOf(op), vectors,
                                       Tile::l1Bytes * (roundsRows(op) ? 3 : 1)),
                        .rowsPerPacking = roundsRows(op) ? 128 : 256};
-      if (all.size() < 3 && (rows == 1 || (vectors <= machine.panelVectors && fits(op, tile))))
+      if (all.size() < 3 &&
+          (rows == 1 || (vectors <= machine.panelVectors && fits(op, tile))))
         all.push_back(tile);
     }
     return all;

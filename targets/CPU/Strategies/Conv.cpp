@@ -165,7 +165,7 @@ void ConvTiles::multiply(Operation *anchor, Tile &tile, const Place &place,
   size_t last = op.getWindow().size() - 1;
   bool mergesLastAxis =
       hasFewChannels(op) && !hasPadding(op) &&
- provedMultiple(channels, microkernelOf(op)->kStep) &&
+      provedMultiple(channels, microkernelOf(op)->kStep) &&
       place.kBlocks == 1 && input.stride(1) == 1 &&
       input.stride(std::ssize(op.getWindow()) + 1) * op.getDilations()[last] ==
           channels &&

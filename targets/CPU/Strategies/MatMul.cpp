@@ -250,10 +250,10 @@ public:
   }
 
   /// As the fast path of another kernel, reuse that kernel's weight packing.
-  std::optional<Variant> fastPathVariant(Operation *, const Variant &general,
+  std::optional<Variant> fastPathVariant(Operation *op, const Variant &general,
                                          Goal) const override {
     if (std::optional<TileVariant> tile = general.as<TileVariant>();
-        tile && !tile->rowsPerPacking)
+        tile && (!tile->rowsPerPacking || !hasComputedPanels(op)))
       return TileVariant{.vectors = tile->vectors, .rowBits = tile->rowBits};
     return std::nullopt;
   }

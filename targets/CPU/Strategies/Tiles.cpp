@@ -136,6 +136,15 @@ bool TiledStrategy::gainsBy16Bits(Operation *op,
                        costOf(**microkernelFor(op, machine, variant), machine);
 }
 
+/// Widening a bf16 takes two instructions, which a tile of f32 has no room for.
+bool TiledStrategy::gainsByWidening(Operation *op,
+                                    const TileVariant &variant) const {
+  Product product = productOf(op);
+  return typeOf(rootOf(op->getOperand(1))).getElementType().isBF16() &&
+         !variant.rowBits && !machine.isBare() && canPackWords(op, product) &&
+         product.rows.typical() >= 6 * variant.rows;
+}
+
 /// Weights with a reduced range, of seven bits, spare x86 a third of its work.
 static int64_t boundOnWeights(Operation *op) {
   OwnedBytes weights = constantBytes(
@@ -183,7 +192,9 @@ SmallVector<Variant> TiledStrategy::variants(Operation *op, Goal goal) const {
   if (takesBytes) {
     // Weights that are widened as they are loaded want more rows to share them.
     if (common.rowBits)
-      std::ranges::stable_partition(tiles, [](TileShape tile) { return tile.vectors > 1 && tile.rows >= 2 * tile.vectors; });
+      std::ranges::stable_partition(tiles, [](TileShape tile) {
+        return tile.vectors > 1 && tile.rows >= 2 * tile.vectors;
+      });
     for (TileShape tile : ArrayRef(tiles).take_front(4))
       add(tile);
   } else if (goal == Goal::Memory) {
@@ -205,6 +216,11 @@ SmallVector<Variant> TiledStrategy::variants(Operation *op, Goal goal) const {
     add(tiles.front());
     for (TileShape tile : ArrayRef(tiles).take_front(6))
       add(tile, machine.cacheBytes / 8);
+    if (TileVariant first = *all.front().as<TileVariant>();
+        gainsByWidening(op, first)) {
+      first.rowsPerPacking = 256;
+      all.insert(all.begin(), first);
+    }
   }
   return all;
 }
@@ -258,7 +274,8 @@ static Value copyOfRows(Operation *op, Type type) {
         typeOf(user->getResult(0)).getElementType() == type)
       return user->getResult(0);
   graph::Builder b(op);
-  return graph::CastOp::create(b, graph::withElementType(rows.getType(), type), rows);
+  return graph::CastOp::create(b, graph::withElementType(rows.getType(), type),
+                               rows);
 }
 
 /// A tile reads its rows one element at a time, which is too slow a way to
@@ -273,7 +290,7 @@ void TiledStrategy::prepare(Operation *op) const {
   } else if (takesBytes) {
     op->setOperand(0, copyOfRows(op, b.getI16Type()));
   } else if (stored != precisionOf(op) ||
- !Value(rows).getDefiningOp<graph::WidenOp>()) {
+             !Value(rows).getDefiningOp<graph::WidenOp>()) {
     op->setOperand(0, graph::WidenOp::create(b, Value(rows).getType(),
                                              copyOfRows(op, precisionOf(op))));
   }
@@ -289,6 +306,32 @@ int64_t TiledStrategy::rowsPerBlock(Operation *op) const {
       std::clamp<int64_t>(machine.cacheBytes / 4 / (rowBytes.typical() + 1), 56,
                           256),
       tileOf(op).rows));
+}
+
+/// By default it is a K block of a panel, widened.
+Size TiledStrategy::ownWorkspace(Operation *op) const {
+  if (!tileOf(op).rowsPerPacking)
+    return 0;
+  return floorDiv(linesOf(op), tileOf(op).kBlocks) * panelWidth(op) *
+         sizeof(float);
+}
+
+/// What it returns has only the lines of this K block.
+Ptr TiledStrategy::beginKBlock(Kernel &k, Operation *op, const Place &place,
+                               Ptr panel) const {
+  if (!tileOf(op).rowsPerPacking)
+    return panel;
+  Size count = floorDiv(linesOf(op), place.kBlocks) * panelWidth(op);
+  Int first = place.kBlock * count;
+  Ptr widened = k.workspace;
+  if (k.memoryOf(op->getOperand(1)).layout.getPanels().getStreamed())
+    widened = widened + floorDiv(streamedBytes(op), sizeof(float));
+  State none;
+  k.unrolled(floorDiv(count, k.vector.width), 4, none, [&](Int v) {
+    k.vector.store(k.vector.load(panel + first + v * k.vector.width),
+                   widened + v * k.vector.width);
+  });
+  return widened + (0 - first);
 }
 
 /// The workspace holds the sums of a block of rows between K blocks.
@@ -369,7 +412,9 @@ void TiledStrategy::emitStrip(Kernel &k, Operation *op, const Strip &strip,
     tile.when(kBlock > 0, [&] { tile.load(own, width); });
     // Weights come from main memory. The tiles of a block each prefetch their
     // share of the next K block, or of the next panel.
-    bool prefetches = panels && !isStreamed && !tileOf(op).rowsPerPacking;
+    bool prefetches =
+        panels && !isStreamed &&
+        (!tileOf(op).rowsPerPacking || isHalf(weights.base.element));
     if (prefetches && rows == height && height > 1 &&
         strip.tilesPerBlock != 1) {
       Size step = ceilDiv(lineBytes, strip.tilesPerBlock);
@@ -382,10 +427,12 @@ void TiledStrategy::emitStrip(Kernel &k, Operation *op, const Strip &strip,
     } else if (prefetches && rows == 1 && weights.base.element.isInteger(8)) {
       // Bytes take so much arithmetic that the loads of a single row would not
       // keep memory busy.
-      constexpr int64_t bytesAhead = 4 << 10;
+      constexpr int64_t bytesAhead = 8 << 10;
       tile.prefetch(panel + bytesAhead, lineBytes);
     }
-    tile.readsAhead = rows > 1 && lines.typical() * lineBytes > Tile::l1Bytes;
+    tile.readsAhead =
+        rows > 1 && lines.typical() * lineLength * byteWidth(current.element) >
+                        Tile::l1Bytes;
     Place place{strip.batch, row, column, strip.blockStart, kBlock, kBlocks};
     if (rows == height && rows > 1)
       k.when(equal(kBlock, kBlocks - 1),

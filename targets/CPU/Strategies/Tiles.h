@@ -13,7 +13,8 @@ struct TileVariant {
   int64_t kBlocks = 1;
   /// For bytes, the largest magnitude that a weight may have.
   std::optional<int64_t> weightBound = {};
-  /// If the kernel packs the panels itself: the rows that share each packing.
+  /// If the kernel packs, unpacks or widens each K block of a panel into its
+  /// workspace: the rows that share that.
   std::optional<int64_t> rowsPerPacking = {};
   /// 16 if the rows are first copied to so many bits: floats to the model's
   /// half precision, and bytes to i16.
@@ -77,12 +78,10 @@ protected:
   /// Whether its variants may have `rowBits`.
   virtual bool mayCopyRows(Operation *) const { return true; }
   /// The bytes at the start of the workspace that are the derived strategy's.
-  virtual Size ownWorkspace(Operation *) const { return 0; }
+  virtual Size ownWorkspace(Operation *op) const;
   /// Comes before the tiles of a K block, and returns the panel for them.
-  virtual Ptr beginKBlock(Kernel &, Operation *, const Place &,
-                          Ptr panel) const {
-    return panel;
-  }
+  virtual Ptr beginKBlock(Kernel &k, Operation *op, const Place &place,
+                          Ptr panel) const;
   /// The microkernel of the tiles.
   virtual MicrokernelChoice microkernelOf(Operation *op) const;
   /// Whether the registers hold the tile of a variant.
@@ -103,6 +102,7 @@ protected:
                      int64_t vectors, int64_t blockBytes) const;
 
 private:
+  bool gainsByWidening(Operation *op, const TileVariant &variant) const;
   bool gainsBy16Bits(Operation *op, const TileVariant &variant) const;
   /// The lines of a panel, each with one word for each column.
   Size linesOf(Operation *op) const;

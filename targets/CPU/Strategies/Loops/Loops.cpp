@@ -92,7 +92,9 @@ public:
   RowWalk(const Nest &nest, const Size &steps)
       : Nest(nest), interior(nest), width(mainWidth(nest, steps)),
         turns(turnsOf(nest)),
-        piece(width * std::clamp<int64_t>((turns == 1 ? 256 : 8) / (steps.typical() + 1), 1, 256)),
+        piece(width *
+              std::clamp<int64_t>(
+                  (turns == 1 ? 256 : 8) / (steps.typical() + 1), 1, 256)),
         pieces(max(ceilDiv(interior.to - interior.from, piece), 1)) {}
 
   Size emit() const;
