@@ -23,6 +23,7 @@ onnxc_layer(onnxcCPU USES onnxcTargetCommon SOURCES
   Polls.cpp
   Strategies/AttentionRows.cpp
   Strategies/AttentionTiles.cpp
+  Strategies/AttentionWorkspace.cpp
   Strategies/BlockMatMul.cpp
   Strategies/Conv.cpp
   Strategies/ConvTranspose.cpp

@@ -101,7 +101,7 @@ def test_a_model_that_a_rule_makes(tmp_path):
     project.configure()
     project.build()
     artifact = project.folder / "libm.so"
-    assert "x86-64-v4,x86-64-v3,x86-64-v2" in project.run(
+    assert "x86-64-v4,x86-64-v3+avxvnni,x86-64-v3,x86-64-v2" in project.run(
         onnxc.prefix() / "bin/onnxc", "inspect", artifact
     )
     assert onnxc.Session(artifact).run(None, {"x": np.ones((1, 64), np.float32)})[0][0, 0] == 192
@@ -175,7 +175,7 @@ def test_each_flag_of_compile_has_a_keyword(shop):
         re.findall(r"^ +(?:-\w, +)?--([\w-]+)", shop.cli("compile", "--help"), re.MULTILINE)
     )
     text = (ROOT / "lib/cmake/onnxcFlags.cmake").read_text()
-    words = re.findall(r"[A-Z_]+", " ".join(re.findall(r"set\((?:s\w+|lists) ([^)]*)", text)))
+    words = re.findall(r"[A-Z_0-9]+", " ".join(re.findall(r"set\((?:s\w+|lists) ([^)]*)", text)))
     keywords = {word.lower().replace("_", "-") for word in words}
     own = {"help", "output", "name", "depfile", "check", "cpu", "link", "emit", "stop-after"}
     assert {flag for flag in flags if not {flag, flag + "s"} & keywords} == own

@@ -242,7 +242,7 @@ def test_verify_compares_the_gpu_with_the_cpu(gpu):
     ("flags", "status", "cause"),
     [
         (["--gpu=sm_90"], 2, "--gpu is for the cuda back end"),
-        (["--precision=f16"], 2, "--precision is for the cuda back end"),
+        (["--precision=tf32"], 2, "--precision tf32 is for the cuda back end"),
         (["--memory-budget=cuda=1MiB"], 2, "a budget for cuda is for the cuda back end"),
         (["--ep=cuda", "--gpu=hopper"], 2, "takes a name such as sm_90"),
         (["--ep=cuda", "--gpu=sm_70"], 3, "sm_70 is not supported"),

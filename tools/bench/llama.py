@@ -24,7 +24,7 @@ PIECE, CAPACITY = 512, 2304
 """A piece is as long as llama.cpp's by default."""
 TOKENS_PER_TURN = 8
 TOLERANCES = {"f32": 1e-2, "q4_0": 1e-1}
-"""Between the systems' logits. Each rounds its cache, and in 4 bits its activations, its own way."""
+"""Between the systems' logits. Each has its own way to round its cache and its activations."""
 SPIN_SECONDS = 0.1
 
 

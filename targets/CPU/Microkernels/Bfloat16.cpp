@@ -46,21 +46,24 @@ extern constexpr InstructionFamily armBfdot{
         },
 };
 
-/// A shift or a mask makes a float of either half of a word.
+extern const InstructionFamily floatFma;
+
+/// A shift or a mask makes a float of either half of a word, so a step is two
+/// of `fma`.
 static void emitWidenedPairs(Accumulators &sums, const Steps &steps) {
   Kernel &k = sums.k;
-  using Floats = std::array<Value, 2>;
-  emitLaneWise(
-      sums, steps,
-      [&](Value words, onnxc_type) {
-        Formula pairs(k, words);
-        return Floats{asElements(k, pairs << 16, k.getF32Type()),
-                      asElements(k, pairs & 0xFFFF0000, k.getF32Type())};
-      },
-      [&](const Update<Floats> &u) {
-        for (auto [first, second] : llvm::zip(u.first, u.second))
-          u.sum = k.fma(first, second, u.sum);
-      });
+  auto half = [&](Value words, int64_t step) {
+    Formula pairs(k, words);
+    return asElements(k, step % 2 == 0 ? pairs << 16 : pairs & 0xFFFF0000,
+                      k.getF32Type());
+  };
+  auto lhs = [&](int64_t step, int64_t row) {
+    return half(k.vector.spread(steps.lhs(step / 2, row)), step);
+  };
+  auto rhs = [&](int64_t step, int64_t vector) {
+    return half(steps.rhs(step / 2, vector), step);
+  };
+  floatFma.emitSteps(sums, {2 * steps.count, lhs, rhs});
 }
 
 /// It is slower than `fma`. It lets a CPU without bf16 read weights that were
@@ -73,7 +76,7 @@ extern constexpr InstructionFamily widenedBf16{
     .unroll = 2,
     .registersFor =
         [](int64_t rows, int64_t vectors) {
-          return rows * vectors + 2 * (vectors + 1);
+          return floatFma.registersFor(rows, vectors) + 1;
         },
     .emitSteps = emitWidenedPairs,
 };

@@ -13,64 +13,14 @@
 // on its way through the workspace, and two neighbours along K share a word.
 
 #include "lib/Support/ElementType.h"
-#include "targets/CPU/Strategies/Attention.h"
+#include "targets/CPU/Strategies/AttentionWorkspace.h"
 #include "targets/CPU/Strategies/Transpose.h"
 
 #include <numeric>
 
 namespace onnxc::cpu {
 
-static Ptr asWords(Ptr floats) {
-  return floats.emitter->pointer(floats.address, floats.emitter->getI32Type());
-}
-
 namespace {
-
-struct AttentionVariant {
-  int64_t queryVectors = 1, keysPerBlock = 1;
-
-  void forEachField(auto visit) {
-    visit("query_vectors", queryVectors);
-    visit("keys_per_block", keysPerBlock);
-  }
-};
-
-/// The workspace is lines of `width` floats, one for each query. These are the
-/// first lines of its parts.
-struct AttentionLines {
-  AttentionLines(AttentionOp op, const AttentionVariant &variant,
-                 const Machine &machine, MicrokernelChoice microkernel)
-      : microkernel(microkernel), takesPairs(microkernel->kStep == 2),
-        width(variant.queryVectors * machine.lanes),
-        block(variant.keysPerBlock), keepAt(scoresAt + block),
-        biasAt(keepAt + (op.getKeep() ? block : 0)),
-        valuesAt(biasAt + (op.getBias() ? block : 0)),
-        valuePitch(ceilDiv(shapeOf(op.getValue()).back(), machine.lanes)
-                       .constantTerm() *
-                   machine.lanes),
-        keysAt(valuesAt + llvm::divideCeilSigned(block * valuePitch, width)),
-        keyLength(machine.isBare() && !takesPairs
-                      ? 0
-                      : shapeOf(op.getKey()).back().asStatic().value_or(0)),
-        tilesAt(keysAt + llvm::divideCeilSigned(block * keyLength, width)),
-        perTile(ownLines + valuePitch + shapeOf(op.getQuery()).back()) {}
-
-  /// A tile reads keys an element at a time, which is too slow a way to convert
-  /// them.
-  bool copiesKeys(const Memory &keys) const {
-    return takesPairs || (keyLength > 0 && !keys.base.element.isF32());
-  }
-
-  static constexpr int64_t scoresAt = 0, ownLines = 4;
-  MicrokernelChoice microkernel;
-  bool takesPairs;
-  int64_t width, block, keepAt, biasAt, valuesAt, valuePitch, keysAt;
-  /// Zero if there is no room for keys.
-  int64_t keyLength;
-  int64_t tilesAt;
-  /// Each tile of queries has its softmax's state, its result and its queries.
-  Size perTile;
-};
 
 class QueryVectors : Head, AttentionLines {
 public:
@@ -127,15 +77,6 @@ private:
 };
 
 } // namespace
-
-/// Rounds two vectors of floats to bf16, and puts them side by side in words.
-static Value pairOf(Kernel &k, Value first, Value second) {
-  auto rounded = [&](Value x) {
-    return Formula(k, k.pointer(nullptr, k.getBF16Type()).toRaw(x))
-        .to<arith::ExtUIOp>(k.getI32Type());
-  };
-  return rounded(first) | rounded(second) << 16;
-}
 
 /// Makes half as many lines of words from these lines of floats, in place.
 void QueryVectors::pairUp(const IntOperand &line, const Size &count) {
@@ -375,84 +316,6 @@ Formula QueryVectors::hasOverflowed() const {
   return any;
 }
 
-/// Copies a block's values together: where they lie, they may well share a few
-/// sets of the cache.
-static void gatherValues(Head &head, const AttentionLines &lines, Int firstKey,
-                         const Size &count) {
-  Kernel &k = head.k;
-  k.loop(0, count, 1, [&](Int key) {
-    Ptr from =
-            k.memoryOf(head.op.getValue()).at(head.ofKey(firstKey + key, k(0))),
-        to =
-            k.workspace + lines.valuesAt * lines.width + key * lines.valuePitch;
-    int64_t lanes = k.vector.width, whole = head.size / lanes;
-    State none;
-    k.unrolled(whole, 4, none, [&](Int v) {
-      k.vector.store(k.vector.load(from + v * lanes), to + v * lanes);
-    });
-    if (int64_t rest = head.size % lanes)
-      k.vector.store(k.vector.first(rest).load(from + whole * lanes),
-                     to + whole * lanes);
-  });
-}
-
-static void gatherKeys(Head &head, const AttentionLines &lines, Int firstKey,
-                       const Size &count) {
-  Kernel &k = head.k;
-  Ptr keys = k.pointer((k.workspace + lines.keysAt * lines.width).address,
-                       lines.takesPairs ? k.getBF16Type() : k.getF32Type());
-  k.loop(0, count, 1, [&](Int key) {
-    State none;
-    k.vector.each(0, lines.keyLength, none, [&](Int d, const Span &span) {
-      span.store(
-          span.spread(k.element(head.op.getKey(),
-                                head.ofKey(firstKey + key, {d, 1}), span)),
-          keys + key * lines.keyLength + d);
-    });
-  });
-}
-
-/// Null unless a block that the mask hides has no other effect on the result.
-static Value checkValues(Head &head, Int firstKey, const Size &count) {
-  AttentionOp op = head.op;
-  if (!op.getKeep() || op.getBias() || op.getFill() != -HUGE_VAL ||
-      !count.isStatic())
-    return nullptr;
-  Kernel &k = head.k;
-  State any{head.number(0)};
-  k.loop(0, count, 1, any, [&](Int key) {
-    k.vector.each(0, head.size, any, [&](Int d, const Span &span) {
-      Formula x(
-          k, span.spread(k.element(op.getValue(),
-                                   head.ofKey(firstKey + key, {d, 1}), span)));
-      any[0] = ((x * 0).bits() | Formula(k, any[0]).bits())
-                   .to<arith::BitcastOp>(x.element());
-    });
-  });
-  return Formula(k, k.anyOf(Formula(k, any[0]).isNaN())) ^ 1;
-}
-
-/// Like `gatherValues`, with the values of two keys side by side.
-static void gatherPairs(Head &head, const AttentionLines &lines, Int firstKey,
-                        const Size &count) {
-  Kernel &k = head.k;
-  State none;
-  auto read = [&](Value tensor, Int key, Int d, const Span &span) {
-    return span.spread(
-        k.element(tensor, head.ofKey(firstKey + key, {d, 1}), span));
-  };
-  Ptr values = asWords(k.workspace + lines.valuesAt * lines.width);
-  k.loop(0, count, 2, [&](Int key) {
-    k.vector.each(0, head.size, none, [&](Int d, const Span &span) {
-      Value first = read(head.op.getValue(), key, d, span),
-            second = read(head.op.getValue(), min(key + 1, count - 1), d, span);
-      k.vector.store(
-          pairOf(k, first, k.select(key + 1 < count, second, head.number(0))),
-          values + key / 2 * lines.valuePitch + d);
-    });
-  });
-}
-
 /// Attends with so many tiles of queries, from this vector of them on.
 static void emitQueryTiles(Head &head, const AttentionLines &lines,
                            Int firstVector, Int tiles, int64_t vectors) {
@@ -469,10 +332,7 @@ static void emitQueryTiles(Head &head, const AttentionLines &lines,
   head.withGain([&](Formula gain) {
     eachTile(none, [](QueryVectors &tile) { tile.start(); });
     auto attend = [&](Int firstKey, const Size &count) {
-      (lines.takesPairs ? gatherPairs : gatherValues)(head, lines, firstKey,
-                                                      count);
-      if (lines.copiesKeys(k.memoryOf(head.op.getKey())))
-        gatherKeys(head, lines, firstKey, count);
+      stageBlock(head, lines, firstKey, count);
       Value areFinite = checkValues(head, firstKey, count);
       eachTile(none, [&](QueryVectors &tile) {
         tile.attend(firstKey, count, gain, areFinite);

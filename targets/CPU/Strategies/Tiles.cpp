@@ -158,12 +158,23 @@ static int64_t boundOnWeights(Operation *op) {
 }
 
 SmallVector<Variant> TiledStrategy::variants(Operation *op, Goal goal) const {
-  Product product = productOf(op);
   TileVariant common;
   if (takesBytes)
     common.weightBound = boundOnWeights(op);
-  if (gainsBy16Bits(op, common))
+  SmallVector<Variant> all = variantsLike(common, op, goal);
+  if (gainsBy16Bits(op, common)) {
     common.rowBits = 16;
+    SmallVector<Variant> better = variantsLike(common, op, goal);
+    all.insert(all.begin(), better.begin(), better.end());
+  }
+  return all;
+}
+
+/// Those that take their microkernel from `common`.
+SmallVector<Variant> TiledStrategy::variantsLike(const TileVariant &common,
+                                                 Operation *op,
+                                                 Goal goal) const {
+  Product product = productOf(op);
   const Microkernel &microkernel = **microkernelFor(op, machine, common);
 
   SmallVector<TileShape> tiles =

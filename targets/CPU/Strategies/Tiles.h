@@ -102,6 +102,8 @@ protected:
                      int64_t vectors, int64_t blockBytes) const;
 
 private:
+  SmallVector<Variant> variantsLike(const TileVariant &common, Operation *op,
+                                    Goal goal) const;
   bool gainsByWidening(Operation *op, const TileVariant &variant) const;
   bool gainsBy16Bits(Operation *op, const TileVariant &variant) const;
   /// The lines of a panel, each with one word for each column.
