@@ -6,6 +6,7 @@ a new pair of factor types needs an entry in PRODUCTS.
 
 import functools
 import json
+import re
 import subprocess
 
 import numpy as np
@@ -193,3 +194,14 @@ def test_a_microkernel_that_the_cpu_lacks_cannot_be_forced(shop):
     forced = shop.provider(options={"microkernel": "x86.vnni.512"})
     said = shop.refusal(float_matmul(3, 3)[0], "--cpu=x86-64-v3", forced, status=2)
     assert "x86-64-v3 has no microkernel 'x86.vnni.512'; it has: fma, " in said
+
+
+@pytest.mark.parametrize("cpus", ["x86-64-v3", "x86-64-v3,x86-64-v4"])
+@pytest.mark.parametrize("product", [float_matmul(384, 384), byte_matmul(384, 384, 128)])
+def test_a_tile_stays_in_its_registers(shop, cpus, product):
+    """Under a list of CPUs, AVX2 gets a tile that is wider than it is tall."""
+    artifact = shop.compile(product[0], f"--cpu={cpus}")
+    code = subprocess.check_output([TOOLS / "llvm-objdump", "--disassemble", artifact], text=True)
+    loops = [block.rpartition("nop")[2] for block in re.split(r"\tj\w+\t", code)]
+    inner = max(loops, key=lambda loop: len(re.findall(r"(?:vfmadd|vpmaddwd).*ymm", loop)))
+    assert not re.findall(r"%ymm\d+, \S*\(%rsp\)", inner)

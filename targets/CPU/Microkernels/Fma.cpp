@@ -16,8 +16,11 @@ static void emitFma(Accumulators &sums, const Steps &steps) {
   for (int64_t step = 0; step < steps.count; ++step) {
     SmallVector<Value> lhs(sums.rows), rhs(sums.vectors);
     auto multiply = [&](int64_t r, int64_t v) {
-      if (!rhs[v])
+      if (!rhs[v]) {
+        if (v > 0 && sums.rows > 1 && sums.rows < sums.vectors)
+          keepLoadsBelow(k);
         rhs[v] = steps.rhs(step, v);
+      }
       if (!lhs[r])
         lhs[r] = k.vector.spread(steps.lhs(step, r));
       sums.at(r, v) = k.fma(lhs[r], rhs[v], sums.at(r, v));

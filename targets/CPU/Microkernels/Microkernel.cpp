@@ -134,6 +134,11 @@ void forceMicrokernel(Machine &machine, StringRef name) {
 
 //===--- Accumulators -----------------------------------------------------===//
 
+void keepLoadsBelow(Kernel &k) {
+  if (k.machine.architecture == Architecture::X86)
+    LLVM::FenceOp::create(k, LLVM::AtomicOrdering::acq_rel, "singlethread");
+}
+
 static Value zerosOf(Kernel &k, onnxc_type code) {
   Type type = ElementType::find(code)->get(k.getContext());
   return k.vector.spread(isa<FloatType>(type) ? k.real(type, 0)

@@ -148,6 +148,10 @@ double costOf(const Microkernel &microkernel, const Machine &machine);
 /// costs. Throws if there is none of that name, or if the machine lacks it.
 void forceMicrokernel(Machine &machine, StringRef name);
 
+/// Emits no instruction. It keeps LLVM from loading later factors early, into
+/// registers that a tile does not have.
+void keepLoadsBelow(Kernel &k);
+
 /// The sums of a tile, in registers.
 struct Accumulators {
   /// They start at zero.

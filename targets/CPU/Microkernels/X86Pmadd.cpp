@@ -62,7 +62,7 @@ static constexpr InstructionFamily onPairs(onnxc_type weights) {
           .instruction = "pmaddwd",
           .registersFor =
               [](int64_t rows, int64_t vectors) {
-                return registersForDot(rows, vectors) + 1;
+                return registersForDot(rows, vectors) + 2;
               },
           .emitSteps = emitPmaddwdOnPairs};
 }

@@ -108,10 +108,7 @@ Type Tile::wordOf(const Factor &factor) const {
 void Tile::addStep(function_ref<Value(int64_t row)> loadRow, Ptr line,
                    const Size &panelStride) {
   lookAhead(line, panelStride);
-  // This emits no instruction. It keeps LLVM from loading the next step's
-  // factors early, into registers that the tile does not have.
-  if (k.machine.architecture == Architecture::X86)
-    LLVM::FenceOp::create(k, LLVM::AtomicOrdering::acq_rel, "singlethread");
+  keepLoadsBelow(k);
   auto lhs = [&](int64_t, int64_t r) { return loadRow(r); };
   auto rhs = [&](int64_t, int64_t v) {
     return vectors[v].load(line + v * vectors[v].width);
