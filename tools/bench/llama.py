@@ -1,6 +1,7 @@
 """Times prompts and tokens against llama.cpp. Both keep a cache of f16 in place."""
 
 import ctypes
+import logging
 import statistics
 import subprocess
 import sys
@@ -52,6 +53,7 @@ class LlamaCpp:
     def __init__(self, path: Path, threads: int) -> None:
         import llama_cpp
 
+        logging.getLogger("llama-cpp-python").setLevel(logging.ERROR)
         self.api = llama_cpp
         self.llama = llama_cpp._internals.LlamaModel(
             path_model=str(path), params=llama_cpp.llama_model_default_params(), verbose=False
