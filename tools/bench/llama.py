@@ -115,7 +115,7 @@ def measure(
 
     prompts = [take_turns(0, tokens[:-1], 1) for _ in range(max(rounds * PIECE // length // 4, 1))]
     cache_bytes = 4 * length * decoder.layers * decoder.kv_heads * decoder.head_size
-    read = {kind: (folder / f"{kind}.so").stat().st_size + cache_bytes for kind in gguf}
+    read = {kind: (folder / f"{kind}.weights").stat().st_size + cache_bytes for kind in gguf}
     probe = [str(build_probe("bandwidth", folder)), str(min(read.values()) // MIB), str(threads)]
     steps, rates = [], []
     for _ in range(rounds):
@@ -138,7 +138,7 @@ def measure(
 def print_times(folder: Path, names: list[str], thread_counts: list[int], rounds: int) -> None:
     rows = []
     flags = ["--state=auto", "--state-type=f16", "--last-token", f"--dim=seq=1..{PIECE}"]
-    flags += [f"--dim=past=0..{CAPACITY}", f"--dim=total=1..{CAPACITY + 1}"]
+    flags += [f"--dim=past=0..{CAPACITY}", f"--dim=total=1..{CAPACITY + 1}", "--weights=external"]
     for decoder in map(DECODERS.__getitem__, names or DECODERS):
         gguf = {}
         for kind in TOLERANCES:
