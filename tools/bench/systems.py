@@ -63,8 +63,18 @@ def import_openvino(is_f32: bool = True) -> Loader:
             "INFERENCE_NUM_THREADS": threads,
             "CPU_DENORMALS_OPTIMIZATION": "YES",
         } | ({"INFERENCE_PRECISION_HINT": "f32"} if is_f32 else {})
-        request = openvino.Core().compile_model(model, "CPU", settings).create_infer_request()
-        return lambda feeds: request.infer(feeds, share_inputs=True, share_outputs=True)
+        core = openvino.Core()
+        graph, request = core.read_model(model), None
+
+        def run(feeds: Feeds) -> Any:
+            """It is told the sizes, since it gets some exported graphs wrong with free ones."""
+            nonlocal request
+            if request is None:
+                graph.reshape({name: list(array.shape) for name, array in feeds.items()})
+                request = core.compile_model(graph, "CPU", settings).create_infer_request()
+            return request.infer(feeds, share_inputs=True, share_outputs=True)
+
+        return run
 
     return load
 
