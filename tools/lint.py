@@ -41,7 +41,17 @@ def flags_by_file() -> tuple[Path, dict[Path, list[str]]]:
     flags: dict[Path, list[str]] = {}
     for entry in json.loads((BUILD / "compile_commands.json").read_text()):
         compiler, *words = shlex.split(entry["command"])
-        kept = ("-D", "-I", "-std", "-isystem", "-ffreestanding", "--embed-dir", "-Wno-")
+        kept = (
+            "-D",
+            "-I",
+            "-std",
+            "-isystem",
+            "-ffreestanding",
+            "--embed-dir",
+            "-Wno-",
+            "--target",
+            "-matomics",
+        )
         own = [
             word
             for before, word in zip(["", *words], words, strict=False)
@@ -109,10 +119,30 @@ def main() -> int:
     parser = argparse.ArgumentParser(prog="tools/dev lint", description=__doc__)
     parser.add_argument("--fix", action="store_true", help="reformat first")
     native = tracked("*.cpp", "*.c", "*.h", "*.hpp")
+    biome: Command = [
+        "biome",
+        "check",
+        "--error-on-warnings",
+        "--line-width=100",
+        "--indent-style=space",
+        *tracked("*.mjs", "*.ts"),
+    ]
+    typescript = [
+        "--noEmit",
+        "--strict",
+        "--allowJs",
+        "--checkJs",
+        "--allowImportingTsExtensions",
+        "--module",
+        "nodenext",
+        "--target",
+        "es2022",
+    ]
     if parser.parse_args().fix:
         passes(["clang-format", "-i", *native])
         passes(["ruff", "check", "--fix-only"])
         passes(["ruff", "format"])
+        passes([*biome, "--write"])
 
     precompile, tidy = tidy_commands()
     first: list[Command] = [
@@ -122,6 +152,8 @@ def main() -> int:
         ["ruff", "format", "--check"],
         ["ruff", "check"],
         ["mypy"],
+        biome,
+        ["tsc", *typescript, "lib/JavaScript/loader.mjs"],
         ["shellcheck", "tools/dev", ".ci/run"],
     ]
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:

@@ -35,7 +35,7 @@ struct ImportOptions {
 
 /// What the code is for.
 struct TargetOptions {
-  /// `--triple` and `--cpu`. Empty stands for this machine's.
+  /// `--triple` and `--cpu`. Empty stands for the default.
   std::string triple, cpu;
   /// `--gpu`, as `sm_80`.
   std::string gpu;
@@ -91,15 +91,15 @@ struct MemoryOptions {
   int64_t threads = 1;
   /// `--budget-excludes-weights` clears it.
   bool countsWeights = true;
-  /// `--weights external`
-  bool hasExternalWeights = false;
+  /// `--weights`. By default they are external only for a `.wasm`.
+  std::optional<bool> hasExternalWeights;
   /// `--memory-profile`
   std::string profileFile;
 };
 
 /// The files that are written.
 struct OutputOptions {
-  /// `--output`. An artifact's ending says its kind: `.so`, `.a` or `.o`.
+  /// `--output`. An artifact's ending says its kind, as `.so` or `.a` do.
   std::string file;
   /// `--name`: the prefix of the symbols. By default it is the file's stem.
   std::string name;

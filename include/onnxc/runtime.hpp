@@ -1,7 +1,7 @@
 // The C++20 interface of a compiled model: a thin layer over runtime.h.
 //
 //   onnxc::Context context(classifier_model());
-//   auto outputs = context.run({onnxc::Input(pixels, {1, 3, 224, 224})});
+//   auto outputs = context.run({{"image", pixels, {1, 3, 224, 224}}});
 //   std::span<const float> scores = outputs[0].as<float>();
 
 #ifndef ONNXC_RUNTIME_HPP
@@ -71,6 +71,19 @@ public:
   /// For a container, or a tensor on a GPU.
   Input(const onnxc_value &value) : value(value) {}
 
+  /// The same two with the name that the model has for it.
+  template <std::ranges::contiguous_range Range>
+  Input(std::string_view port, const Range &elements,
+        std::vector<int64_t> dimensions)
+      : Input(elements, std::move(dimensions)) {
+    portName = port;
+  }
+  Input(std::string_view port, const onnxc_value &given)
+      : value(given), portName(port) {}
+
+  /// Empty if its position says which it is.
+  const std::string &name() const { return portName; }
+
   onnxc_value get() const {
     onnxc_value whole = value;
     whole.shape = value.shape ? value.shape : shape.data();
@@ -80,6 +93,7 @@ public:
 private:
   std::vector<int64_t> shape;
   onnxc_value value;
+  std::string portName;
 };
 
 /// A view of a result. Elements that the context owns are valid until the next
@@ -152,29 +166,29 @@ public:
     handle.reset(context);
   }
 
-  /// Runs the model. Both lists are in the model's order. If `outputs` is
-  /// empty, the context owns all results.
+  /// Runs the model. The outputs are in the model's order, and so are those
+  /// inputs that have no name. If `outputs` is empty, the context owns all
+  /// results.
   std::vector<Output> run(const std::vector<Input> &inputs,
                           std::vector<Output> outputs = {}) {
     const onnxc_model &model = *onnxc_model_of(get());
     if (outputs.empty())
       outputs.resize(static_cast<size_t>(model.output_count));
-    if (std::cmp_not_equal(inputs.size(), model.input_count) ||
-        std::cmp_not_equal(outputs.size(), model.output_count))
-      throw Error(ONNXC_INVALID_ARGUMENT,
-                  "the model has " + std::to_string(model.input_count) +
-                      " inputs and " + std::to_string(model.output_count) +
-                      " outputs");
-    std::vector<onnxc_value> values;
-    values.reserve(inputs.size() + outputs.size());
-    for (const Input &input : inputs)
-      values.push_back(input.get());
+    std::vector<onnxc_value> values = inOrder(inputs);
+    if (std::cmp_not_equal(outputs.size(), model.output_count))
+      refuseCounts();
     for (const Output &output : outputs)
       values.push_back(output.value);
     check(onnxc_run(get(), values.data(), values.data() + inputs.size()));
     for (size_t i = 0; i < outputs.size(); ++i)
       outputs[i].value = values[inputs.size() + i];
     return outputs;
+  }
+
+  /// The position of an output in what `run` returns.
+  size_t outputIndex(std::string_view name) const {
+    const onnxc_model &model = *onnxc_model_of(get());
+    return find(name, model.outputs, model.output_count, "output");
   }
 
   ModelMetadata metadata() const {
@@ -205,6 +219,57 @@ public:
   }
 
 private:
+  static size_t find(std::string_view name, const onnxc_port *const *ports,
+                     int32_t count, const std::string &kind) {
+    std::string names;
+    for (int32_t i = 0; i < count; ++i) {
+      if (name == ports[i]->name)
+        return static_cast<size_t>(i);
+      names.append(i ? ", " : "; it has: ").append(ports[i]->name);
+    }
+    throw Error(ONNXC_INVALID_ARGUMENT, "the model has no " + kind + " '" +
+                                            std::string(name) + "'" + names);
+  }
+
+  [[noreturn]] void refuseCounts() const {
+    const onnxc_model &model = *onnxc_model_of(get());
+    throw Error(ONNXC_INVALID_ARGUMENT,
+                "the model has " + std::to_string(model.input_count) +
+                    " inputs and " + std::to_string(model.output_count) +
+                    " outputs");
+  }
+
+  std::vector<onnxc_value> inOrder(const std::vector<Input> &inputs) const {
+    const onnxc_model &model = *onnxc_model_of(get());
+    std::vector<onnxc_value> values(static_cast<size_t>(model.input_count));
+    std::vector<bool> isGiven(values.size());
+    bool hasNames = false;
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      const std::string &name = inputs[i].name();
+      hasNames |= !name.empty();
+      size_t at = name.empty()
+                      ? i
+                      : find(name, model.inputs, model.input_count, "input");
+      if (at >= values.size())
+        refuseCounts();
+      if (isGiven[at])
+        refuseInput(at, "is given twice");
+      isGiven[at] = true;
+      values[at] = inputs[i].get();
+    }
+    for (size_t i = 0; i < values.size(); ++i)
+      if (!isGiven[i])
+        hasNames ? refuseInput(i, "is missing") : refuseCounts();
+    return values;
+  }
+
+  [[noreturn]] void refuseInput(size_t position, const char *reason) const {
+    throw Error(ONNXC_INVALID_ARGUMENT,
+                std::string("input '") +
+                    onnxc_model_of(get())->inputs[position]->name + "' " +
+                    reason);
+  }
+
   struct Destroy {
     void operator()(onnxc_context *context) const { onnxc_destroy(context); }
   };

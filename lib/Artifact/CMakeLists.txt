@@ -7,13 +7,18 @@ onnxc_layer(onnxcArtifact USES onnxcReport SOURCES
   Embedded.cpp
   FileClaims.cpp
   Header.cpp
+  JavaScript.cpp
   Output.cpp
   Packing.cpp
   Panels.cpp
   Platform.cpp
+  Platforms/Apple.cpp
   Platforms/Elf.cpp
   Platforms/Firmware.cpp
+  Platforms/Linking.cpp
   Platforms/Linux.cpp
+  Platforms/WebAssembly.cpp
+  Platforms/Windows.cpp
   Program.cpp
   RuntimeLayouts.cpp
   SizeTable.cpp

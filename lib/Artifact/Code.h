@@ -16,7 +16,7 @@ public:
   struct Options {
     OutputKind kind;
     /// The name that the file will have, without its folder.
-    std::string fileName = {};
+    std::string fileName = "model";
     /// Objects and libraries with the functions of custom ops.
     ArrayRef<std::string> libraries = {};
     Jobs jobs;
@@ -25,6 +25,9 @@ public:
 
   int64_t codeBytes() const { return std::ssize(linked); }
   void writeTo(raw_ostream &os) const;
+
+  /// The ending and the content of each file that goes beside it.
+  std::vector<std::pair<StringRef, std::string>> companions;
 
 private:
   const Program &program;

@@ -22,4 +22,18 @@ std::string_view runtimeHeader() {
   return asView(bytes);
 }
 
+std::string_view javaScriptLoader() {
+  static constexpr unsigned char bytes[] = {
+#embed "lib/JavaScript/loader.mjs"
+  };
+  return asView(bytes);
+}
+
+std::string_view javaScriptDeclarations() {
+  static constexpr unsigned char bytes[] = {
+#embed "lib/JavaScript/interface.d.ts"
+  };
+  return asView(bytes);
+}
+
 } // namespace onnxc

@@ -11,7 +11,8 @@ struct RuntimeFiles {
   std::string_view name;
   /// All of it, optimized.
   std::string_view bitcode;
-  /// The same as machine code. It is empty where that depends on `--cpu`.
+  /// The same as machine code. It is empty where that depends on `--cpu`, or on
+  /// the version of the system.
   std::string_view object;
   /// The bitcode of Layouts.c.
   std::string_view layouts;
@@ -22,5 +23,8 @@ const RuntimeFiles &runtimeFiles(std::string_view name);
 
 /// include/onnxc/runtime.h
 std::string_view runtimeHeader();
+/// The files of lib/JavaScript.
+std::string_view javaScriptLoader();
+std::string_view javaScriptDeclarations();
 
 } // namespace onnxc

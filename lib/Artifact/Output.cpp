@@ -4,12 +4,13 @@
 #include "llvm/ADT/ScopeExit.h"
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/Path.h"
+#include "llvm/Support/Process.h"
 #include "llvm/Support/Regex.h"
 #include "llvm/Support/Signals.h"
 
 #include <csignal>
 #include <fcntl.h>
-#include <sys/file.h>
+#include <mutex>
 
 namespace onnxc {
 
@@ -43,6 +44,12 @@ static void writeAndClose(int descriptor,
   write(os);
   os.close();
   checkWritten(os.error(), path);
+}
+
+std::string withExtension(StringRef file, StringRef extension) {
+  SmallString<128> other(file);
+  llvm::sys::path::replace_extension(other, extension);
+  return std::string(other);
 }
 
 bool isStream(StringRef path) {
@@ -121,24 +128,37 @@ static int takeLock(StringRef path) {
       return -1;
     // Each holder removes the file, so the one that was waited for may be gone.
     fs::file_status held, named;
-    if (flock(file, LOCK_EX) != 0 || fs::status(file, held) ||
+    if (fs::lockFile(file) || fs::status(file, held) ||
         (!fs::status(path, named) && fs::equivalent(held, named)))
       return file;
-    std::ignore = fs::closeFile(file);
+    std::ignore = llvm::sys::Process::SafelyCloseFileDescriptor(file);
   }
 }
 
-void Outputs::commit(StringRef lockFile) {
-  int lock = takeLock(lockFile);
+/// Signals wait while the result lives.
+static auto deferSignals() {
+#ifdef _WIN32
+  return llvm::make_scope_exit([] {});
+#else
   sigset_t all, earlier;
   sigfillset(&all);
   pthread_sigmask(SIG_BLOCK, &all, &earlier);
-  auto finish = llvm::make_scope_exit([&] {
+  return llvm::make_scope_exit(
+      [earlier] { pthread_sigmask(SIG_SETMASK, &earlier, nullptr); });
+#endif
+}
+
+void Outputs::commit(StringRef lockFile) {
+  // The lock of a file keeps out only other processes.
+  static std::mutex ofThreads;
+  std::scoped_lock turn(ofThreads);
+  int lock = takeLock(lockFile);
+  auto deferred = deferSignals();
+  auto unlock = llvm::make_scope_exit([&] {
     if (lock >= 0) {
       std::ignore = fs::remove(lockFile);
-      std::ignore = fs::closeFile(lock);
+      std::ignore = llvm::sys::Process::SafelyCloseFileDescriptor(lock);
     }
-    pthread_sigmask(SIG_SETMASK, &earlier, nullptr);
   });
 
   for (const File &file : files)

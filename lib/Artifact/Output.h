@@ -6,6 +6,8 @@
 
 namespace onnxc {
 
+std::string withExtension(StringRef file, StringRef extension);
+
 /// Whether writing to a path adds to it: a device, a pipe, or a descriptor of
 /// this process.
 bool isStream(StringRef path);

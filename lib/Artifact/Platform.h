@@ -18,7 +18,11 @@ class Module;
 namespace onnxc {
 
 class PackedWeights;
+namespace plan {
+struct Signature;
+} // namespace plan
 
+/// A WebAssembly module counts as a shared library.
 enum class OutputKind : uint8_t { SharedLibrary, Archive, Object };
 
 struct LinkJob {
@@ -27,60 +31,88 @@ struct LinkJob {
   /// compiler has defined in them.
   std::vector<std::string> inputs;
   std::string entry;
-  /// The name by which programs will ask for a shared library.
-  std::string libraryName;
   /// Whether the program that loads a shared library may define custom ops.
   bool allowsUndefined = false;
+  /// In a temporary folder. It has the name by which programs will ask for it.
   std::string output;
+  const plan::Signature *signature = nullptr;
 };
 
-class Platform {
+/// A file that goes beside a shared library, and differs in its ending.
+struct Companion {
+  StringLiteral ending, description;
+  /// A regular expression for the start of such a file, if onnxc wrote it.
+  StringLiteral mark;
+};
+
+/// All of a platform that is not code.
+struct PlatformTraits {
+  /// As LLVM spells it.
+  llvm::Triple triple;
+  /// A row of lib/Runtime/CMakeLists.txt.
+  std::string runtimeName;
+  /// The outputs, by the endings of their names.
+  SmallVector<std::pair<StringLiteral, OutputKind>> endings;
+  SmallVector<Companion, 0> companions = {};
+
+  /// What `--cpu` is by default, where empty leaves that to the architecture.
+  StringRef defaultCpu = "portable";
+  bool choosesAmongCpus = true;
+  bool hasHeap = true, hasGpuDriver = false;
+  /// Whether its linker can make one object of several.
+  bool mergesObjects = false;
+  /// Whether its caller is JavaScript. That needs no header, and fetches all
+  /// the weights as a file of their own.
+  bool isForJavaScript = false;
+};
+
+class Platform : public PlatformTraits {
 public:
   /// The triple is as the user gives it, or empty for this machine's. Throws if
-  /// it is not supported.
-  static std::unique_ptr<Platform> create(StringRef triple);
+  /// it is not supported. WebAssembly's system depends on the output's name.
+  static std::unique_ptr<const Platform> create(StringRef triple,
+                                                StringRef output = "");
   virtual ~Platform() = default;
 
-  /// As LLVM spells it.
-  const llvm::Triple triple;
   const RuntimeFiles &runtime;
-  const RuntimeLayouts &layouts() const { return runtimeLayouts; }
+  const RuntimeLayouts layouts;
 
   /// What the ending of a file's name asks for. Throws if this system has no
   /// such output.
-  virtual OutputKind kindOf(StringRef output) const = 0;
-  virtual bool hasHeap() const { return true; }
-  /// Whether a program can load a GPU's driver.
-  virtual bool loadsLibraries() const { return true; }
+  OutputKind kindOf(StringRef output) const;
+  /// The first of the endings, which is a shared library's if there is one.
+  StringRef usualEnding() const { return endings.front().first; }
 
-  /// Whether every installation of the system defines this symbol.
+  /// Whether every installation of the system, or of its toolchain, defines
+  /// this symbol of an object.
   virtual bool provides(StringRef symbol) const = 0;
 
-  /// Makes a global for embedded weights. It may leave their bytes to `write`.
+  /// Makes a global for embedded weights. By default it is a constant like any
+  /// other; a platform may instead leave the bytes to `write`.
   virtual llvm::Constant *placeWeights(llvm::Module &module,
-                                       const PackedWeights &weights) const = 0;
+                                       const PackedWeights &weights) const;
 
-  /// Links the inputs to one file. For an archive, that is its one member.
+  /// Links the inputs to the output, and writes its companions. For an archive
+  /// the output is its one member. Unless the platform merges objects, only a
+  /// shared library is linked.
   virtual void link(const LinkJob &job) const = 0;
 
-  /// Writes the artifact, from what `link` has made of the job and from the
-  /// embedded weights, which may be null.
+  /// Writes the artifact, from what is linked and from the embedded weights,
+  /// which may be null.
   virtual void write(const LinkJob &job, std::string linked,
                      const PackedWeights *weights, Jobs jobs,
-                     raw_ostream &os) const = 0;
+                     raw_ostream &os) const;
 
 protected:
-  /// `runtimeName` is a row of lib/Runtime/CMakeLists.txt.
-  Platform(llvm::Triple triple, StringRef runtimeName)
-      : triple(std::move(triple)), runtime(runtimeFiles(runtimeName)),
-        runtimeLayouts(runtime.layouts) {}
-
-private:
-  RuntimeLayouts runtimeLayouts;
+  explicit Platform(PlatformTraits traits)
+      : PlatformTraits(std::move(traits)), runtime(runtimeFiles(runtimeName)),
+        layouts(runtime.layouts) {}
 };
 
 /// Each gives null for a triple that is another system's.
-std::unique_ptr<Platform> createLinux(const llvm::Triple &triple);
-std::unique_ptr<Platform> createFirmware(const llvm::Triple &triple);
+using PlatformFactory = std::unique_ptr<Platform>(const llvm::Triple &triple,
+                                                  StringRef output);
+PlatformFactory createLinux, createWindows, createApple, createWebAssembly,
+    createFirmware;
 
 } // namespace onnxc

@@ -63,7 +63,7 @@ static Address describeArenaTops(ConstantData &data, const MemoryMap &memory) {
 /// A system with no heap gets memory for one context and its state.
 static Datum describeStaticHeap(ConstantData &data, llvm::Module &module,
                                 const Program &program) {
-  if (program.platform.hasHeap())
+  if (program.platform.hasHeap)
     return data.zeros("onnxc_static_heap");
   constexpr uint64_t alignment = plan::bufferAlignment;
   const MemoryMap &memory = program.summary.memory;
@@ -205,7 +205,7 @@ std::unique_ptr<llvm::Module> describeProgram(const Program &program,
                                               llvm::LLVMContext &context) {
   const Summary &summary = program.summary;
   const plan::Signature &signature = summary.signature;
-  const RuntimeLayouts &layouts = program.platform.layouts();
+  const RuntimeLayouts &layouts = program.platform.layouts;
   func::FuncOp model = *ModuleOp(program.plan).getOps<func::FuncOp>().begin();
   auto module = std::make_unique<llvm::Module>("model", context);
 

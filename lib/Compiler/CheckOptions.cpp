@@ -66,9 +66,8 @@ void checkValues(const CompileOptions &options) {
 
 static void checkForGpu(const CompileOptions &options, const cuda::Gpu &gpu,
                         const Platform &platform) {
-  if (!platform.loadsLibraries())
-    wrongUsage("{0} has no operating system, and so no GPU",
-               options.target.triple);
+  if (!platform.hasGpuDriver)
+    wrongUsage("{0} has no GPU driver from NVIDIA", options.target.triple);
   if (options.passes.precision == "tf32" && !gpu.hasAmpereFeatures())
     wrongUsage("--precision tf32 needs sm_80 or later");
 }
@@ -91,6 +90,8 @@ void checkAgainstTargets(const CompileOptions &options, const Targets &targets,
     unsupported("--state is not implemented for the {0} back end, whose past "
                 "and present can stay on the {1} as the caller's buffers",
                 device.name(), device.kind());
+  if (platform.isForJavaScript && options.memory.hasExternalWeights == false)
+    wrongUsage("--weights embedded: a .wasm fetches its weights as a file");
   if (targets.cuda)
     checkForGpu(options, targets.cuda->gpu, platform);
   else

@@ -53,7 +53,8 @@ std::optional<CompileResult> runStages(const CompileOptions &options,
 
   // 1. Find what the options name, and check them.
   checkValues(options);
-  std::unique_ptr<Platform> platform = Platform::create(options.target.triple);
+  std::unique_ptr<const Platform> platform =
+      Platform::create(options.target.triple, output.file);
   Plugin plugins = loadPlugins(options.plugins);
   Environment environment =
       environmentFor(options.passes, options.target, plugins, jobs);
@@ -72,7 +73,7 @@ std::optional<CompileResult> runStages(const CompileOptions &options,
     return std::nullopt;
 
   // 2. Read the files.
-  MemoryAccounting accounting = accountingFor(options.memory);
+  MemoryAccounting accounting = accountingFor(options.memory, *platform);
   environment.timings =
       readTimings(options.passes.tuningFiles, machines.front().cpu, observer);
   MLIRContext context(dialectRegistry(), MLIRContext::Threading::DISABLED);
@@ -83,7 +84,7 @@ std::optional<CompileResult> runStages(const CompileOptions &options,
     return std::nullopt;
   std::vector<std::string> sources = filesRead(options, model);
   claims.read(sources);
-  claimOutputs(output, accounting.hasExternalWeights, claims);
+  claimOutputs(output, *platform, accounting.hasExternalWeights, claims);
 
   // 3. Lower and optimize the graph.
   ModuleOp module = *model.module;

@@ -33,12 +33,6 @@ static std::string symbolPrefix(const OutputOptions &options) {
   return isUsable(stem) ? stem : "model_" + stem;
 }
 
-static std::string withExtension(StringRef file, StringRef extension) {
-  SmallString<128> other(file);
-  path::replace_extension(other, extension);
-  return std::string(other);
-}
-
 static bool writesArtifact(const OutputOptions &options) {
   return options.emit == Emit::Artifact && options.stopAfter.empty();
 }
@@ -57,8 +51,8 @@ void checkOutputs(const OutputOptions &options, const Platform &platform) {
   symbolPrefix(options);
 }
 
-void claimOutputs(const OutputOptions &options, bool hasExternalWeights,
-                  FileClaims &claims) {
+void claimOutputs(const OutputOptions &options, const Platform &platform,
+                  bool hasExternalWeights, FileClaims &claims) {
   claims.write(options.file, "--output");
   for (StringRef report : options.reports)
     claims.write(report, "--report");
@@ -66,8 +60,13 @@ void claimOutputs(const OutputOptions &options, bool hasExternalWeights,
     claims.write(options.depfile, "--depfile");
   if (!writesArtifact(options))
     return;
-  claims.writeUnnamed(withExtension(options.file, ".h"), "the header",
-                      headerMark);
+  if (platform.kindOf(options.file) == OutputKind::SharedLibrary)
+    for (const auto &[ending, description, mark] : platform.companions)
+      claims.writeUnnamed(withExtension(options.file, ending), description,
+                          mark);
+  if (!platform.isForJavaScript)
+    claims.writeUnnamed(withExtension(options.file, ".h"), "the header",
+                        headerMark);
   if (hasExternalWeights)
     claims.writeUnnamed(withExtension(options.file, ".weights"), "the weights",
                         ("^" + weightsMagic).str());
@@ -110,7 +109,7 @@ static void addExternalWeights(Outputs &outputs, const OutputOptions &options,
     write(llvm::nulls());
 }
 
-/// Adds the artifact and its header. Returns the bytes of code.
+/// Adds the artifact and what goes beside it. Returns the bytes of code.
 static int64_t addArtifact(Outputs &outputs, const OutputOptions &options,
                            const Program &program, Jobs jobs) {
   OutputKind kind = program.platform.kindOf(options.file);
@@ -121,8 +120,11 @@ static int64_t addArtifact(Outputs &outputs, const OutputOptions &options,
   outputs.add(
       options.file, [&](raw_ostream &os) { linked.writeTo(os); },
       /*executable=*/kind == OutputKind::SharedLibrary);
-  outputs.add(withExtension(options.file, ".h"),
-              generateHeader(program.name, program.summary));
+  for (const auto &[ending, content] : linked.companions)
+    outputs.add(withExtension(options.file, ending), content);
+  if (!program.platform.isForJavaScript)
+    outputs.add(withExtension(options.file, ".h"),
+                generateHeader(program.name, program.summary));
   return linked.codeBytes();
 }
 

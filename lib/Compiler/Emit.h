@@ -27,8 +27,8 @@ struct PlannedModel {
 void checkOutputs(const OutputOptions &options, const Platform &platform);
 
 /// Claims each file that `emitFiles` will write.
-void claimOutputs(const OutputOptions &options, bool hasExternalWeights,
-                  FileClaims &claims);
+void claimOutputs(const OutputOptions &options, const Platform &platform,
+                  bool hasExternalWeights, FileClaims &claims);
 
 /// Generates the code, and writes all the files or none. Returns false if it
 /// has stopped at the pass of `--stop-after`.

@@ -116,8 +116,8 @@ void Fitter::fitAccelerator(const Budget &budget) {
 }
 
 void Fitter::fitHost(const Budget &budget) {
-  bool couldStream =
-      accounting.countsWeights && devices.preferred().sharesHostMemory();
+  bool couldStream = accounting.countsWeights && accounting.canStream &&
+                     devices.preferred().sharesHostMemory();
   SmallVector<MemoryTradeoffs> series =
       seriesFor(graph, couldStream && accounting.hasExternalWeights);
   std::optional<MemoryMap> least;

@@ -35,9 +35,9 @@ static bool isWorthOptimizing(ModuleOp plan) {
 
 std::vector<OwnedBytes>
 evaluateWithJit(ModuleOp module, ArrayRef<ElementsAttr> arguments, Jobs jobs) {
-  std::unique_ptr<Platform> host = Platform::create("");
-  Targets targets(cpu::Machine::describe(host->triple.str(), "x86-64-v2"),
-                  std::nullopt, [](StringRef) { return false; });
+  std::unique_ptr<const Platform> host = Platform::create("");
+  Targets targets(cpu::Machine::oldest(host->triple.str()), std::nullopt,
+                  [](StringRef) { return false; });
   Environment plain;
   runPasses(module, planningPasses(targets, plain), {});
   Summary summary(module);

@@ -6,10 +6,13 @@
 
 namespace onnxc {
 
-MemoryAccounting accountingFor(const MemoryOptions &options) {
+MemoryAccounting accountingFor(const MemoryOptions &options,
+                               const Platform &platform) {
   return {.threads = options.threads,
           .countsWeights = options.countsWeights,
-          .hasExternalWeights = options.hasExternalWeights,
+          .hasExternalWeights =
+              options.hasExternalWeights.value_or(platform.isForJavaScript),
+          .canStream = !platform.isForJavaScript,
           .profileFile = options.profileFile,
           .profile = options.profileFile.empty()
                          ? MemoryProfile()

@@ -3,6 +3,7 @@
 
 #pragma once
 
+#include "lib/Artifact/Platform.h"
 #include "lib/Compiler/Fit.h"
 #include "lib/Import/Import.h"
 #include "lib/Report/Summary.h"
@@ -11,7 +12,8 @@
 namespace onnxc {
 
 /// Reads the memory profile, if the options name one.
-MemoryAccounting accountingFor(const MemoryOptions &options);
+MemoryAccounting accountingFor(const MemoryOptions &options,
+                               const Platform &platform);
 
 /// Runs the planning passes. Returns false if it has stopped at the pass of
 /// `--stop-after`.

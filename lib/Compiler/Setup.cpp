@@ -65,7 +65,13 @@ Environment environmentFor(const PassOptions &options,
 std::vector<cpu::Machine> machinesFor(const Platform &platform, StringRef cpus,
                                       const Provider &provider) {
   const std::string &triple = platform.triple.str();
+  cpus = cpus.empty() ? platform.defaultCpu : cpus;
+  if (cpus == "portable")
+    cpus = platform.choosesAmongCpus ? cpu::Machine::portableCpus(triple) : "";
   auto machines = cpu::Machine::describeAll(triple, cpus);
+  if (machines.size() > 1 && !platform.choosesAmongCpus)
+    unsupported(
+        "only a .wasm, which has a loader, can choose among several CPUs");
   // LLVM splits vectors that are wider than the CPU's, so any machine can test
   // the tiles of a wider one.
   if (auto tiles = provider.options.find("tiles_of");

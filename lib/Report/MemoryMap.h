@@ -14,6 +14,8 @@ namespace onnxc {
 struct MemoryAccounting {
   int64_t threads = 1;
   bool countsWeights = true, hasExternalWeights = false;
+  /// Whether a run could read external weights from their file.
+  bool canStream = true;
   std::string profileFile;
   MemoryProfile profile;
 };

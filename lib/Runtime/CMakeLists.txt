@@ -1,24 +1,28 @@
 # The runtime is compiled here, once for each triple, and the compiler embeds the results.
-set(sources Budget.c Collector.c Containers.c Context.c Custom.c Dynamic.c HeapObjects.c Launch.c
-  Memory.c Message.c Ownership.c Pool.c Ports.c Processor.c Routines.c Run.c SavedState.c
+set(sources Budget.c Collector.c Containers.c Context.c Custom.c Decimal.c Dynamic.c HeapObjects.c
+  Launch.c Memory.c Message.c Ownership.c Pool.c Ports.c Processor.c Routines.c Run.c SavedState.c
   Selection.c Serial.c Sizes.c Sort.c State.c Steps.c Strings.c Text.c Types.c Weights.c
   WeightsFile.c WeightsHashes.c)
 set(gpu Gpu/Gpu.c Gpu/GpuDriver.c Gpu/GpuSteps.c)
-set(linux Systems/Linux.c Systems/LinuxCpus.c Systems/LinuxFiles.c)
-set(bare Systems/Bare.c Systems/BareLibrary.c)
 
-set(flags -std=c11 -ffreestanding -nostdlibinc -fsigned-char -fvisibility=hidden
+set(flags -std=c11 -ffreestanding -nostdlibinc -fsigned-char -fvisibility=hidden -fno-stack-protector
   -Wall -Wextra -Wpedantic ${ONNXC_WERROR} -I${PROJECT_SOURCE_DIR}/include -I${CMAKE_CURRENT_SOURCE_DIR})
 # Most loops make a few trips, and each artifact carries their code. A switch has a usual case, which
 # a comparison reaches sooner than an indirect jump does.
 set(flags_for_control -fno-unroll-loops -fno-vectorize -fno-slp-vectorize -fno-jump-tables)
 
-# onnxc_runtime(TRIPLE SOURCES file... [FLAGS flag...] [DEPENDS_ON_CPU])
+# onnxc_runtime(TRIPLE SYSTEM name... [LIBRARY name...] [FLAGS flag...] [GPU] [NO_OBJECT])
 #
-# Makes TRIPLE.bc, TRIPLE.o and TRIPLE-layouts.bc: see RuntimeFiles in lib/Artifact/Embedded.h. With
-# DEPENDS_ON_CPU there is no object, and each compile generates the code for its own CPU.
+# Makes TRIPLE.bc, TRIPLE.o and TRIPLE-layouts.bc: see RuntimeFiles in lib/Artifact/Embedded.h. The
+# names are those of files in Systems. A LIBRARY has functions that LLVM's code generator may call.
+# With NO_OBJECT each compile generates the code, for its own CPU or version of the system.
 function(onnxc_runtime triple)
-  cmake_parse_arguments(PARSE_ARGV 1 arg DEPENDS_ON_CPU "" "SOURCES;FLAGS")
+  cmake_parse_arguments(PARSE_ARGV 1 arg "GPU;NO_OBJECT" "" "SYSTEM;LIBRARY;FLAGS")
+  set(own ${arg_SYSTEM} ${arg_LIBRARY})
+  list(TRANSFORM own REPLACE ".+" "Systems/\\0.c")
+  if(arg_GPU)
+    list(APPEND own ${gpu})
+  endif()
   set(clang ${LLVM_TOOLS_BINARY_DIR}/clang --no-default-config -target ${triple} ${arg_FLAGS})
   macro(to_bitcode source output)
     add_custom_command(OUTPUT ${output}
@@ -28,9 +32,14 @@ function(onnxc_runtime triple)
   endmacro()
 
   set(modules)
-  foreach(source IN LISTS sources arg_SOURCES)
+  set(library)
+  foreach(source IN LISTS sources own)
     cmake_path(GET source STEM name)
-    list(APPEND modules ${triple}-${name}.bc)
+    if(name IN_LIST arg_LIBRARY)
+      list(APPEND library ${triple}-${name}.bc)
+    else()
+      list(APPEND modules ${triple}-${name}.bc)
+    endif()
     if(name MATCHES "^(Selection|Serial)$")
       to_bitcode(${source} ${triple}-${name}.bc -O2)
     else()
@@ -43,12 +52,13 @@ function(onnxc_runtime triple)
   add_custom_command(OUTPUT ${triple}.bc
     COMMAND llvm-link ${modules} -o ${triple}.bc
     COMMAND opt -passes=${passes} -internalize-public-api-list=onnxc_* ${triple}.bc -o ${triple}.bc
-    DEPENDS ${modules} VERBATIM)
+    COMMAND llvm-link ${triple}.bc ${library} -o ${triple}.bc
+    DEPENDS ${modules} ${library} VERBATIM)
   to_bitcode(Layouts.c ${triple}-layouts.bc -g -fdebug-compilation-dir=. -ffile-prefix-map=${PROJECT_SOURCE_DIR}=.)
   set(bitcode ${triple}.bc)
   set(layouts ${triple}-layouts.bc)
   set(object)
-  if(NOT arg_DEPENDS_ON_CPU)
+  if(NOT arg_NO_OBJECT)
     set(object ${triple}.o)
     add_custom_command(OUTPUT ${object}
       COMMAND ${clang} -O2 -Xclang -disable-llvm-passes -ffunction-sections -fdata-sections -fno-addrsig
@@ -73,18 +83,39 @@ function(onnxc_runtime triple)
   endforeach()
 endfunction()
 
-onnxc_runtime(x86_64-linux-gnu SOURCES ${linux} ${gpu} FLAGS -fPIC)
-# Outlined atomics are calls into libgcc.
-onnxc_runtime(aarch64-linux-gnu SOURCES ${linux} ${gpu} FLAGS -fPIC -mno-outline-atomics)
-onnxc_runtime(riscv64-linux-gnu SOURCES ${linux} ${gpu} FLAGS -fPIC -march=rv64gc -mno-relax)
+# These serve glibc, musl and Android alike. Outlined atomics are calls into libgcc, and Android keeps
+# x18 for itself.
+set(linux SYSTEM Linux LinuxCpus LinuxFiles FLAGS -fPIC)
+onnxc_runtime(x86_64-linux-gnu ${linux} GPU)
+onnxc_runtime(aarch64-linux-gnu ${linux} -mno-outline-atomics -ffixed-x18 GPU)
+onnxc_runtime(riscv64-linux-gnu ${linux} -march=rv64gc -mno-relax GPU)
+onnxc_runtime(armv7-linux-gnueabihf ${linux} -mfpu=vfpv3-d16 LIBRARY NoLibm)
+
+set(windows SYSTEM Windows WindowsFiles LIBRARY NoLibc WindowsStack FLAGS -funwind-tables)
+onnxc_runtime(x86_64-windows-msvc ${windows} GPU)
+onnxc_runtime(x86_64-windows-gnu ${windows} GPU)
+onnxc_runtime(aarch64-windows-msvc ${windows})
+
+set(apple SYSTEM Apple AppleFiles LibcHeap NO_OBJECT)
+onnxc_runtime(arm64-apple-macos11 ${apple} FLAGS -mcpu=generic)
+onnxc_runtime(x86_64-apple-macos11 ${apple})
+
+onnxc_runtime(wasm32 SYSTEM Web NoFiles FLAGS -matomics NO_OBJECT)
+onnxc_runtime(wasm32-wasip1 SYSTEM WasmObject LibcHeap NoFiles NoThreads FLAGS -matomics NO_OBJECT)
+
 # Enums are short there, as GCC has them.
-onnxc_runtime(thumbv7m-none-eabi SOURCES ${bare} FLAGS -fshort-enums DEPENDS_ON_CPU)
+onnxc_runtime(thumbv7m-none-eabi SYSTEM Bare NoFiles NoThreads LIBRARY NoLibc NoLibm
+  FLAGS -fshort-enums NO_OBJECT)
 
 file(CONFIGURE OUTPUT Runtimes.inc CONTENT "${arrays}static const RuntimeFiles all[] = {\n${rows}};\n")
 add_custom_target(onnxc_runtime DEPENDS ${files})
 set_target_properties(onnxc_runtime PROPERTIES EMBEDDED_FILES "${files}")
 
 # Never built: it puts the sources into compile_commands.json, for editors and clang-tidy.
-add_library(onnxc_runtime_sources OBJECT EXCLUDE_FROM_ALL ${sources} ${gpu} ${linux} ${bare} Layouts.c)
+file(GLOB systems Systems/*.c)
+file(GLOB windows Systems/Windows*.c)
+set_source_files_properties(${windows} PROPERTIES COMPILE_OPTIONS --target=x86_64-windows-gnu)
+set_source_files_properties(Systems/Web.c PROPERTIES COMPILE_OPTIONS "--target=wasm32;-matomics")
+add_library(onnxc_runtime_sources OBJECT EXCLUDE_FROM_ALL ${sources} ${gpu} ${systems} Layouts.c)
 target_compile_options(onnxc_runtime_sources PRIVATE ${flags})
 set_target_properties(onnxc_runtime_sources PROPERTIES UNITY_BUILD OFF)

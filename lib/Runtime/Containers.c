@@ -39,10 +39,6 @@ static uint64_t bytes_of(const tensor *x) {
   return x->count * type_bytes(x->type);
 }
 
-static const tensor *item_of(const tensor *handles, int64_t index) {
-  return ((const tensor *const *)handles->data)[index];
-}
-
 void onnxc_routine_box(const routine_call *call) {
   const tensor *x = &call->tensors[0];
   int64_t rank = call->parameters[0];
@@ -50,7 +46,7 @@ void onnxc_routine_box(const routine_call *call) {
       new_tensor(call->context, x->type, rank, x->shape + (x->rank - rank));
   if (item)
     copy_elements(call->context, item->data, x->data, bytes_of(x));
-  *(tensor **)call->tensors[1].data = item;
+  set_item(&call->tensors[1], 0, item);
 }
 
 void onnxc_routine_shape(const routine_call *call) {
@@ -130,7 +126,7 @@ void onnxc_routine_join(const routine_call *call) {
   }
 
   tensor *joined = new_tensor(call->context, first->type, rank, shape);
-  *(tensor **)call->tensors[1].data = joined;
+  set_item(&call->tensors[1], 0, joined);
   char *to = joined && joined->count > 0 ? joined->data : NULL;
   for (int64_t row = 0; to && row < rows && !stopped(call->context); ++row)
     for (int64_t i = 0; i < items->count; ++i) {
@@ -153,8 +149,8 @@ void onnxc_routine_zip(const routine_call *call) {
       return;
     copy_bytes(row->data, (const char *)values->data + i * bytes_of(row),
                bytes_of(row));
-    ((const tensor **)pair->data)[0] = keys;
-    ((const tensor **)pair->data)[1] = row;
-    ((tensor **)maps->data)[i] = pair;
+    set_item(pair, 0, keys);
+    set_item(pair, 1, row);
+    set_item(maps, i, pair);
   }
 }

@@ -36,7 +36,7 @@ static void *provide_output(const onnxc_call *call, int32_t index, int32_t rank,
   const tensor *result = &custom->results[index];
   if (custom->boxed_types[index]) {
     tensor *item = new_tensor(context, custom->boxed_types[index], rank, shape);
-    *(tensor **)result->data = item;
+    set_item(result, 0, item);
     if (!item)
       return NULL;
     result = item;

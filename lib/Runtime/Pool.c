@@ -22,7 +22,7 @@ typedef struct worker {
   thread_id id;
   void (*job)(void *argument, int32_t i);
   void *argument;
-  uintptr_t thread;
+  system_thread thread;
 } worker;
 
 typedef struct pool {
@@ -60,7 +60,7 @@ static void *serve(void *argument) {
       atomic_store(&self->mailbox, IDLE);
     } else if (!spin_while(self, IDLE) && change(self, IDLE, ASLEEP)) {
       while (atomic_load(&self->mailbox) == ASLEEP)
-        system_wait(&self->mailbox, ASLEEP);
+        system_wait(&self->thread, &self->mailbox, ASLEEP);
     }
   }
   return NULL;
@@ -68,7 +68,7 @@ static void *serve(void *argument) {
 
 static void post(worker *worker, uint32_t state) {
   if (atomic_exchange(&worker->mailbox, state) == ASLEEP)
-    system_wake(&worker->mailbox);
+    system_wake(&worker->thread, &worker->mailbox);
 }
 
 // False if the system refuses a thread. The pool then has those before it.
@@ -137,5 +137,5 @@ void stop_pool(onnxc_executor *executor) {
   for (int32_t i = 0; i < self->started; ++i)
     post(&self->workers[i], DISMISSED);
   for (int32_t i = 0; i < self->started; ++i)
-    system_join_thread(self->workers[i].thread);
+    system_join_thread(&self->workers[i].thread);
 }

@@ -61,7 +61,7 @@ static void take_in(onnxc_context *context, const char *name,
     tensor *copy =
         is_tensor ? new_tensor(context, item->type, item->rank, item->shape)
                   : new_tensor(context, ONNXC_INT64, 1, &count);
-    ((tensor **)to->data)[i] = copy;
+    set_item(to, i, copy);
     if (copy)
       take_in(context, name, expected, item, copy);
   }
@@ -73,9 +73,11 @@ void onnxc_routine_receive(const routine_call *call) {
   const onnxc_port *port = onnxc_program.model.inputs[position];
   const onnxc_value *input = &context->inputs[position];
   const tensor *to = &call->tensors[0];
-  if (port->rank < 0) // It is given by a handle, like an item.
-    to = *(tensor **)to->data =
-        new_tensor(context, input->type, input->rank, input->shape);
+  if (port->rank < 0) { // It is given by a handle, like an item.
+    set_item(to, 0,
+             new_tensor(context, input->type, input->rank, input->shape));
+    to = item_of(to, 0);
+  }
   if (to)
     take_in(context, port->name, port, input, to);
 }
@@ -109,8 +111,8 @@ static void hand_out(onnxc_context *context, const onnxc_port *port,
   for (size_t i = 0; i < value->count && !stopped(context); ++i) {
     onnxc_value *item = (onnxc_value *)buffer + i;
     *item = onnxc_output(NULL, 0);
-    hand_out(context, port_of_item(port, (int64_t)i),
-             ((const tensor **)x->data)[i], NULL, item);
+    hand_out(context, port_of_item(port, (int64_t)i), item_of(x, (int64_t)i),
+             NULL, item);
   }
 }
 
@@ -120,7 +122,7 @@ void onnxc_routine_deliver(const routine_call *call) {
   onnxc_value *output = &context->outputs[call->parameters[0]];
   tensor x = call->tensors[0];
   if (port->rank < 0) {
-    x = **(const tensor **)x.data;
+    x = *item_of(&x, 0);
   } else {
     // Its shape goes where `describe_outputs` has pointed to.
     copy_bytes((int64_t *)output->shape, x.shape, x.rank * sizeof *x.shape);

@@ -5,7 +5,7 @@
 
 #include "Message.h"
 
-enum { WORDS = 10, PERMISSION_WORD = 9 };
+enum { WORDS = ONNXC_PERMISSION_WORD + 1 };
 
 #if defined(__x86_64__)
 
@@ -41,49 +41,15 @@ static void read_words(uint64_t words[WORDS]) {
   words[8] = version < 63 ? (UINT64_C(2) << version) - 1 : UINT64_MAX;
 }
 
-// Linux lets a process use AMX only after it has asked. That enlarges its
-// signal frames, so only an artifact that has such kernels asks.
-static bool ask_permission(void) {
-  enum { ARCH_PRCTL = 158, REQUEST_PERMISSION = 0x1023, TILE_DATA = 18 };
-  long result = ARCH_PRCTL;
-  __asm__ volatile("syscall"
-                   : "+a"(result)
-                   : "D"((long)REQUEST_PERMISSION), "S"((long)TILE_DATA)
-                   : "rcx", "r11", "memory");
-  return result == 0;
-}
-
-#elif defined(__linux__)
-
-unsigned long getauxval(unsigned long kind);
-long syscall(long number, ...);
-
-static void read_words(uint64_t words[WORDS]) {
-  enum { AT_HWCAP = 16, AT_HWCAP2 = 26 };
-  words[0] = getauxval(AT_HWCAP);
-  words[1] = getauxval(AT_HWCAP2);
-#ifdef __riscv
-  // Before Linux 6.4 there is no way to ask, and the word of --cpu is taken.
-  enum { SYS_RISCV_HWPROBE = 258, KEY_EXTENSIONS = 4 };
-  uint64_t probe[] = {KEY_EXTENSIONS, 0};
-  bool answers = syscall(SYS_RISCV_HWPROBE, probe, 1L, 0L, NULL, 0L) == 0;
-  words[2] = answers ? probe[1] : UINT64_MAX;
-#endif
-}
-
 #else
 
-// Firmware is built for one processor, and its code states no needs.
+// Other processors tell only the system what they have.
 static void read_words(const uint64_t words[WORDS]) { (void)words; }
 
 #endif
 
 static bool is_met(const onnxc_need *need, const uint64_t words[WORDS]) {
-#ifdef __x86_64__
-  if (need->word == PERMISSION_WORD)
-    return ask_permission();
-#endif
-  return words[need->word] >> need->bit & 1;
+  return words[need->word] >> need->bit & 1 || system_has_extension(need);
 }
 
 bool choose_variant(onnxc_context *context) {

@@ -34,9 +34,22 @@ static inline void set_float_mode(uint32_t mode) {
 }
 static inline void relax(void) {}
 
-#elif defined(__arm__)
+#elif defined(__arm__) && defined(__linux__)
 
-// There may be no floating-point unit, so its mode is left to the firmware.
+enum { NEAREST_NO_TRAPS = 0, DENORMALS_ARE_ZERO = 1 << 24 };
+
+static inline uint32_t get_float_mode(void) {
+  return __builtin_arm_get_fpscr();
+}
+static inline void set_float_mode(uint32_t mode) {
+  __builtin_arm_set_fpscr(mode);
+}
+static inline void relax(void) { __builtin_arm_yield(); }
+
+#elif defined(__arm__) || defined(__wasm__)
+
+// WebAssembly has one mode. A microcontroller may have no floating-point unit,
+// so its mode is left to the firmware.
 enum { NEAREST_NO_TRAPS = 0, DENORMALS_ARE_ZERO = 0 };
 
 static inline uint32_t get_float_mode(void) { return 0; }

@@ -15,7 +15,10 @@ typedef struct onnxc_tensor {
   int64_t type, rank, count;
 } onnxc_tensor;
 
-// A bit that must be set in a word of Processor.c.
+// An extension, and the bit that stands for it in a word of Processor.c or of
+// the system. No processor sets those of the last word, which are for a system
+// to grant.
+enum { ONNXC_PERMISSION_WORD = 9 };
 typedef struct onnxc_need {
   const char *feature; // NULL at the end of a list.
   int32_t word, bit;

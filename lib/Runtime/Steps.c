@@ -185,14 +185,12 @@ static void require(const walk *walk, const onnxc_require_step *step) {
 }
 
 static void limit(const walk *walk, const onnxc_limit_step *step) {
-  uint64_t elements = 1;
+  double elements = 1; // So that the product cannot wrap.
   for (int32_t axis = 0; axis < step->rank; ++axis) {
     int64_t size = size_of(walk, &step->shape[axis]);
-    if (__builtin_mul_overflow(
-            elements, size < 0 ? -(uint64_t)size : (uint64_t)size, &elements))
-      elements = UINT64_MAX;
+    elements = size == 0 ? 0 : elements * __builtin_fabs((double)size);
   }
-  if (elements <= step->most_elements)
+  if (elements <= (double)step->most_elements)
     return;
   bool has_budget = walk->context->options.memory_budget > 0;
   fail(walk->context, has_budget ? ONNXC_OVER_BUDGET : ONNXC_INVALID_INPUT,

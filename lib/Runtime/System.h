@@ -4,44 +4,63 @@
 #ifndef ONNXC_SYSTEM_H
 #define ONNXC_SYSTEM_H
 
-#include "onnxc/runtime.h"
+#include "Program.h"
 
 #include <stdbool.h>
 
-#ifdef __linux__
-enum { MAX_PATH = 4096 };
-#else
-enum { MAX_PATH = 1 }; // There are no files, and the stack is small.
-#endif
-
-// It is never zero, and a forked child's threads have none of the parent's.
-typedef int32_t thread_id;
+//===--- Memory, time and the processor -----------------------------------===//
 
 extern const onnxc_allocator system_allocator;
-int32_t system_cpu_count(void);
+// These two are 0 where the system has no source for them. Entropy differs from
+// call to call, in any process.
 uint64_t system_nanoseconds(void);
-// It differs from call to call, in any process. Firmware has none, and gives 0.
 uint64_t system_entropy(void);
+int32_t system_cpu_count(void);
+// It is asked for what the processor does not tell a program itself.
+bool system_has_extension(const onnxc_need *need);
+
+//===--- Threads ----------------------------------------------------------===//
+
+// It is never zero, and a forked child's threads have none of the parent's.
+typedef intptr_t thread_id;
+
+typedef struct system_thread {
+  uintptr_t handle;
+  uintptr_t signal; // What it sleeps on, where it cannot sleep on a word.
+} system_thread;
+
 // The thread blocks all signals but those of its own faults. Zero on failure.
-thread_id system_start_thread(uintptr_t *thread, void *(*entry)(void *),
+thread_id system_start_thread(system_thread *thread, void *(*entry)(void *),
                               void *argument);
-void system_join_thread(uintptr_t thread);
+void system_join_thread(system_thread *thread);
 thread_id system_this_thread(void);
-// Whether it is alive, and in this process.
+// False for a thread of the process that this one was forked from.
 bool system_has_thread(thread_id thread);
 void system_yield(void);
-// Sleeps while *word is `expected`, until woken. It may also return early.
-void system_wait(_Atomic uint32_t *word, uint32_t expected);
-void system_wake(_Atomic uint32_t *word);
-// As printf's %g and as strtod, in the C locale. The second returns the end.
-void system_format_real(char text[32], double value, int digits);
-const char *system_parse_real(const char *text, double *value);
-// A library stays loaded. Both give NULL for what is not there.
-void *system_load_library(const char *name);
-void *system_find_symbol(void *library, const char *name);
-// Lets the system drop the pages of a file that are no longer needed.
-void system_evict(const void *memory, uint64_t bytes);
-// A file is negative if it cannot be opened, and a mapping NULL.
+// A thread sleeps while *word is `expected`, until it is woken. It may also
+// return early.
+void system_wait(system_thread *self, _Atomic uint32_t *word,
+                 uint32_t expected);
+void system_wake(system_thread *thread, _Atomic uint32_t *word);
+
+//===--- Files ------------------------------------------------------------===//
+
+#if defined(__linux__) || defined(__APPLE__) || defined(_WIN32)
+enum { MAX_PATH = 4096 };
+#else
+enum { MAX_PATH = 1 }; // There are no files, and the stack may be small.
+#endif
+
+static inline bool is_path_separator(char c) {
+#ifdef _WIN32
+  return c == '/' || c == '\\';
+#else
+  return c == '/';
+#endif
+}
+
+// Paths are UTF-8. A file is negative if it cannot be opened, and a mapping
+// NULL.
 int64_t system_open(const char *path);
 void system_close(int64_t file);
 bool system_read(int64_t file, void *to, uint64_t bytes, uint64_t offset);
@@ -53,15 +72,20 @@ typedef struct file_stamp {
   uint64_t size, written, changed;
 } file_stamp;
 bool system_stamp(int64_t file, file_stamp *stamp);
-// Whether any change from now on must give the file another stamp.
-bool system_is_settled(const file_stamp *stamp);
+// The present, by the clock of those times.
+uint64_t system_file_time(void);
 // The path of `name` in a folder that holds this code. Place 0 is that of the
 // file itself, and those of the links to it follow. After the last it is NULL.
 const char *system_path_beside_code(char buffer[MAX_PATH], const char *name,
                                     int32_t place);
-// Gives each line of a text file to `visit`, until that returns true. A line is
-// cut off if it does not fit `line`.
-bool system_find_line(const char *path, char line[MAX_PATH],
-                      bool (*visit)(char *line, void *user), void *user);
+
+//===--- Only where NVIDIA has a driver -----------------------------------===//
+
+extern const char system_gpu_driver_name[];
+// The driver stays loaded. Both give NULL for what is not there.
+void *system_load_gpu_driver(void);
+void *system_find_symbol(void *library, const char *name);
+// Lets the system drop the pages of a file that are no longer needed.
+void system_evict(const void *memory, uint64_t bytes);
 
 #endif

@@ -1,10 +1,10 @@
 // Routines on the text of strings.
 
+#include "Decimal.h"
 #include "HeapObjects.h"
 #include "Memory.h"
 #include "Routines.h"
 #include "Strings.h"
-#include "System.h"
 
 // Whether a loop over so many elements goes on to this one.
 static bool reaches(const routine_call *call, int64_t index, int64_t count) {
@@ -282,8 +282,8 @@ static const char *format_real(char text[32], double value, bool is_single) {
     return value > 0 ? "INF" : "-INF";
   for (int digits = is_single ? 6 : 15; digits <= 17; ++digits) {
     double back = 0;
-    system_format_real(text, value, digits);
-    system_parse_real(text, &back);
+    format_decimal(text, value, digits);
+    parse_decimal(text, &back);
     if (is_single ? (float)back == (float)value : back == value)
       break;
   }
@@ -339,7 +339,7 @@ void onnxc_routine_parse(const routine_call *call) {
   for (int64_t i = 0; reaches(call, i, result->count); ++i) {
     onnxc_string text = text_at(call, 0, i);
     double real = 0;
-    const char *end = system_parse_real(text.data, &real);
+    const char *end = parse_decimal(text.data, &real);
     while (end != text.data && is_space(*end))
       ++end;
     if (text.length == 0 || end != text.data + text.length) {

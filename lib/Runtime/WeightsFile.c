@@ -86,11 +86,19 @@ static const char *find_file(char buffer[MAX_PATH]) {
 static void remember_name(weights_checks *checks, const char *path) {
   size_t length = 0;
   for (; *path; ++path)
-    if (*path == '/')
+    if (is_path_separator(*path))
       length = 0;
     else if (length + 1 < sizeof checks->name)
       checks->name[length++] = *path;
   checks->name[length] = 0;
+}
+
+// Whether any change from now on must give the file another stamp. A file's
+// times follow the system's tick, or on some file systems whole seconds.
+static bool has_settled(const file_stamp *stamp) {
+  const uint64_t second = 1000000000;
+  return system_file_time() - stamp->changed >
+         (stamp->changed % second ? second / 50 : 2 * second);
 }
 
 // A file with a new stamp may only have been renamed or touched, so it is
@@ -107,7 +115,7 @@ static bool check_file(onnxc_context *context, const char *name) {
     return true;
   if (stamp.size < HEADER_BYTES && known->size >= HEADER_BYTES)
     return fail(context, ONNXC_INVALID_ARGUMENT, "'%s' has been cut off", name);
-  bool is_settled = system_is_settled(&stamp);
+  bool is_settled = has_settled(&stamp);
   weights_header header = header_of(context->weights_file);
   if (!check_header(context, name, &header, stamp.size))
     return false;

@@ -7,19 +7,35 @@
 #include "llvm/BinaryFormat/Magic.h"
 #include "llvm/Object/Archive.h"
 #include "llvm/Object/ELFObjectFile.h"
+#include "llvm/Support/DynamicLibrary.h"
 #include "llvm/Support/FileSystem.h"
 
-#include <dlfcn.h>
 #include <filesystem>
 
 namespace onnxc {
 
 using llvm::file_magic;
 
-bool Artifact::isAt(StringRef path) {
+static bool isLibrary(file_magic magic) {
   return llvm::is_contained({file_magic::elf_shared_object,
-                             file_magic::elf_relocatable, file_magic::archive},
-                            llvm::identify_magic(asText(readFile(path))));
+                             file_magic::pecoff_executable,
+                             file_magic::macho_dynamically_linked_shared_lib},
+                            magic);
+}
+
+bool Artifact::isAt(StringRef path) {
+  OwnedBytes file = readFile(path);
+  file_magic magic = llvm::identify_magic(asText(file));
+  // An object of COFF has no more than its machine's number to show for it.
+  return isLibrary(magic) ||
+         (magic == file_magic::coff_object && path.ends_with(".obj")) ||
+         llvm::is_contained({file_magic::archive, file_magic::elf_relocatable,
+                             file_magic::macho_object, file_magic::wasm_object},
+                            magic);
+}
+
+std::string Artifact::libraryName(StringRef stem) {
+  return (stem + Platform::create("")->usualEnding()).str();
 }
 
 template <typename T>
@@ -31,7 +47,8 @@ static T orDamaged(llvm::Expected<T> value, StringRef path) {
 }
 
 /// The `NAME_model` of an object or an archive.
-static std::string findEntry(StringRef file, StringRef path) {
+static std::string findEntry(StringRef file, StringRef path,
+                             bool hasUnderscore) {
   SmallVector<StringRef> names;
   if (llvm::identify_magic(file) == file_magic::archive) {
     auto archive = orDamaged(llvm::object::Archive::create({file, path}), path);
@@ -47,11 +64,25 @@ static std::string findEntry(StringRef file, StringRef path) {
   }
   for (StringRef name : names)
     if (name.ends_with("_model"))
-      return name.str();
+      return name.drop_front(hasUnderscore).str();
   invalid("'{0}' was not made by onnxc", path);
 }
 
-/// The loader maps segments unseen, and a missing page would be a signal.
+static void checkForThisSystem(StringRef file, StringRef path,
+                               const llvm::Triple &host) {
+  using llvm::Triple;
+  Triple::ObjectFormatType format =
+      file.starts_with("\177ELF")         ? Triple::ELF
+      : file.starts_with("\xcf\xfa")      ? Triple::MachO
+      : file.substr(1).starts_with("asm") ? Triple::Wasm
+                                          : Triple::COFF;
+  if (llvm::identify_magic(file) != file_magic::archive &&
+      format != host.getObjectFormat())
+    unsupported("'{0}' is for another system: its format is {1}", path,
+                Triple::getObjectFormatTypeName(format));
+}
+
+/// Linux's loader maps segments unseen, and a missing page would be a signal.
 static void checkWhole(StringRef file, StringRef path) {
   auto elf = orDamaged(llvm::object::ELF64LEFile::create(file), path);
   for (const auto &segment : orDamaged(elf.program_headers(), path))
@@ -70,7 +101,7 @@ static std::string findBeside(StringRef artifact, StringRef name) {
     if (fs::exists(link.parent_path() / name.str(), error))
       found = link.parent_path() / name.str();
   }
-  return found;
+  return found.string();
 }
 
 Artifact::Artifact(StringRef path) : ownPath(path) {
@@ -78,26 +109,33 @@ Artifact::Artifact(StringRef path) : ownPath(path) {
     invalid("'{0}' is not an artifact; `onnxc compile` makes one from a model",
             path);
   OwnedBytes file = readFile(path);
+  std::unique_ptr<const Platform> host = Platform::create("");
+  checkForThisSystem(asText(file), path, host->triple);
   std::optional<TemporaryFolder> folder;
   SmallString<128> shared(path);
-  if (llvm::identify_magic(asText(file)) == file_magic::elf_shared_object) {
-    checkWhole(asText(file), path);
+  if (isLibrary(llvm::identify_magic(asText(file)))) {
+    if (host->triple.isOSBinFormatELF())
+      checkWhole(asText(file), path);
     std::ignore = llvm::sys::fs::make_absolute(shared);
   } else {
-    shared = folder.emplace().path("model.so");
-    Platform::create("")->link({.kind = OutputKind::SharedLibrary,
-                                .inputs = {path.str()},
-                                .entry = findEntry(asText(file), path),
-                                .libraryName = "model.so",
-                                .output = std::string(shared)});
+    shared = folder.emplace().path(libraryName("model"));
+    host->link(
+        {.kind = OutputKind::SharedLibrary,
+         .inputs = {path.str()},
+         .entry = findEntry(asText(file), path, host->triple.isOSDarwin()),
+         .output = std::string(shared)});
   }
 
-  void *handle = dlopen(shared.c_str(), RTLD_NOW | RTLD_LOCAL);
-  if (!handle)
-    invalid("cannot load '{0}': {1}", path, dlerror());
-  library.reset(handle, dlclose);
+  using llvm::sys::DynamicLibrary;
+  std::string error;
+  DynamicLibrary loaded = DynamicLibrary::getLibrary(shared.c_str(), &error);
+  if (!loaded.isValid())
+    invalid("cannot load '{0}': {1}", path, error);
+  library.reset(loaded.getOSSpecificHandle(), [loaded](void *) mutable {
+    DynamicLibrary::closeLibrary(loaded);
+  });
   auto entry = reinterpret_cast<const onnxc_model *(*)()>(
-      dlsym(handle, ONNXC_ENTRY_SYMBOL));
+      loaded.getAddressOfSymbol(ONNXC_ENTRY_SYMBOL));
   if (!entry)
     invalid("'{0}' was not made by onnxc", path);
   descriptor = entry();

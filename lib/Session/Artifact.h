@@ -16,6 +16,8 @@ public:
 
   /// Whether a file is compiled code, and so not a model.
   static bool isAt(StringRef path);
+  /// What this system calls a shared library.
+  static std::string libraryName(StringRef stem);
 
   const onnxc_model &model() const { return *descriptor; }
   ArrayRef<const onnxc_port *> inputs() const {

@@ -5,11 +5,15 @@
 #include "mlir/IR/BuiltinTypes.h"
 #include "mlir/IR/DialectResourceBlobManager.h"
 #include "llvm/Support/FileSystem.h"
+#include "llvm/Support/Process.h"
 #include "llvm/Support/xxhash.h"
 
 #include <atomic>
+
+#ifdef __linux__
 #include <fcntl.h>
 #include <sys/mman.h>
+#endif
 
 namespace onnxc {
 
@@ -20,6 +24,16 @@ OwnedBytes OwnedBytes::adopt(std::string bytes) {
   return {{owner->data(), owner->size()}, owner};
 }
 
+/// On Linux, that keeps a full disk from being a signal later.
+static std::error_code claimBlocks(int file, size_t bytes) {
+#ifdef __linux__
+  return {posix_fallocate(file, 0, static_cast<off_t>(bytes)),
+          std::generic_category()};
+#else
+  return llvm::sys::fs::resize_file(file, bytes);
+#endif
+}
+
 static std::shared_ptr<char[]> allocateInFile(size_t bytes) {
   namespace fs = llvm::sys::fs;
   int file = -1;
@@ -27,14 +41,13 @@ static std::shared_ptr<char[]> allocateInFile(size_t bytes) {
   if (fs::createTemporaryFile("onnxc", "tensor", file, path))
     return nullptr;
   std::ignore = fs::remove(path);
-  // Claiming the blocks now keeps a full disk from being a signal later.
-  std::error_code error(posix_fallocate(file, 0, static_cast<off_t>(bytes)),
-                        std::generic_category());
+  std::error_code error = claimBlocks(file, bytes);
   auto region = error ? nullptr
                       : std::make_shared<fs::mapped_file_region>(
-                            file, fs::mapped_file_region::readwrite, bytes,
+                            fs::convertFDToNativeFile(file),
+                            fs::mapped_file_region::readwrite, bytes,
                             /*offset=*/0, error);
-  std::ignore = fs::closeFile(file);
+  std::ignore = llvm::sys::Process::SafelyCloseFileDescriptor(file);
   return error ? nullptr : std::shared_ptr<char[]>(region, region->data());
 }
 

@@ -13,7 +13,7 @@ function(_onnxc_check name model)
     endif()
   endforeach()
   get_target_property(onnxc onnxc::onnxc LOCATION)
-  execute_process(COMMAND "${onnxc}" compile "${model}" -o "${name}.o" --check ${depth} ${flags}
+  execute_process(COMMAND "${onnxc}" compile "${model}" -o "${name}${ending}" --check ${depth} ${flags}
     WORKING_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}" RESULT_VARIABLE status ERROR_VARIABLE errors)
   if(NOT status EQUAL 0)
     string(REGEX REPLACE "^error: " "" errors "${errors}")
@@ -37,6 +37,18 @@ function(_onnxc_place_weights name weights)
   set_target_properties(${name} PROPERTIES ONNXC_WEIGHTS "${weights}")
 endfunction()
 
+# Has a shared library export its entry, also as onnxc_entry.
+function(_onnxc_export_entry name entry definitions)
+  if(WIN32)
+    file(CONFIGURE OUTPUT "${definitions}" CONTENT "EXPORTS\n${entry}\nonnxc_entry=${entry} PRIVATE\n")
+    target_sources(${name} PRIVATE "${definitions}")
+  elseif(APPLE)
+    target_link_options(${name} PRIVATE LINKER:-alias,_${entry},_onnxc_entry)
+  else()
+    target_link_options(${name} PRIVATE LINKER:--defsym=onnxc_entry=${entry})
+  endif()
+endfunction()
+
 function(onnxc_add_model name)
   _onnxc_list_keywords()
   cmake_parse_arguments(PARSE_ARGV 1 arg "SHARED;${switches}" "MODEL;${singles}" "CPU;DEPENDS;OPTIONS;${lists}")
@@ -56,6 +68,10 @@ function(onnxc_add_model name)
   string(MAKE_C_IDENTIFIER ${name} symbol)
   _onnxc_flags()
   list(APPEND flags --name ${symbol})
+  set(ending .o)
+  if(WIN32)
+    set(ending .obj)
+  endif()
   _onnxc_check(${name} "${model}")
 
   set(folder "${CMAKE_CURRENT_BINARY_DIR}/${name}.onnxc")
@@ -69,22 +85,22 @@ function(onnxc_add_model name)
     configure_file("${include}/onnxc/${header}" "${folder}/onnxc/${header}" COPYONLY)
   endforeach()
   add_custom_command(
-    OUTPUT "${stem}.o" "${stem}.h" ${weights}
-    COMMAND onnxc::onnxc compile "${model}" -o "${stem}.o" --depfile "${stem}.d" ${flags}
+    OUTPUT "${stem}${ending}" "${stem}.h" ${weights}
+    COMMAND onnxc::onnxc compile "${model}" -o "${stem}${ending}" --depfile "${stem}.d" ${flags}
     DEPENDS "${model}" ${files} ${arg_DEPENDS} onnxc::onnxc
     DEPFILE "${stem}.d"
     COMMENT "Compiling the model ${name}"
     VERBATIM)
 
   if(arg_SHARED)
-    add_library(${name} SHARED "${stem}.o" "${stem}.h")
-    target_link_options(${name} PRIVATE LINKER:--defsym=onnxc_entry=${symbol}_model)
+    add_library(${name} SHARED "${stem}${ending}" "${stem}.h")
+    _onnxc_export_entry(${name} ${symbol}_model "${stem}.def")
   else()
-    add_library(${name} STATIC "${stem}.o" "${stem}.h")
+    add_library(${name} STATIC "${stem}${ending}" "${stem}.h")
   endif()
   list(GET languages 0 language)
   set_target_properties(${name} PROPERTIES
-    LINKER_LANGUAGE ${language} PUBLIC_HEADER "${stem}.h" ONNXC_OBJECT "${stem}.o")
+    LINKER_LANGUAGE ${language} PUBLIC_HEADER "${stem}.h" ONNXC_OBJECT "${stem}${ending}")
   target_include_directories(${name} INTERFACE "$<BUILD_INTERFACE:${folder}>")
   if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
     # Before glibc 2.34, these are libraries of their own.
@@ -121,7 +137,7 @@ function(onnxc_install_model name)
   get_filename_component(folder "${object}" DIRECTORY)
   install(DIRECTORY "${folder}/onnxc" TYPE INCLUDE ${arg_COMPONENT})
   get_target_property(weights ${name} ONNXC_WEIGHTS)
-  if(weights AND kind STREQUAL "SHARED_LIBRARY")
+  if(weights AND kind STREQUAL "SHARED_LIBRARY" AND NOT WIN32)
     install(FILES "${weights}" TYPE LIB ${arg_COMPONENT})
   elseif(weights)
     install(FILES "${weights}" TYPE BIN ${arg_COMPONENT})

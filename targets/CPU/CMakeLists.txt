@@ -15,6 +15,7 @@ onnxc_layer(onnxcCPU USES onnxcTargetCommon SOURCES
   Microkernels/Fma.cpp
   Microkernels/Microkernel.cpp
   Microkernels/Table.cpp
+  Microkernels/WasmDot.cpp
   Microkernels/WidenedBytes.cpp
   Microkernels/X86Amx.cpp
   Microkernels/X86Pmadd.cpp
@@ -49,4 +50,5 @@ onnxc_layer(onnxcCPU USES onnxcTargetCommon SOURCES
   Strategies/Winograd/Strategy.cpp
   Strategies/Winograd/Transforms.cpp
   StrengthReduction.cpp
-  Target.cpp)
+  Target.cpp
+  WebAssembly.cpp)

@@ -8,6 +8,7 @@
 #include "targets/CPU/Masks.h"
 #include "targets/CPU/Polls.h"
 #include "targets/CPU/StrengthReduction.h"
+#include "targets/CPU/WebAssembly.h"
 #include "targets/Common/Lowering.h"
 #include "llvm/IR/Module.h"
 #include "llvm/Target/TargetMachine.h"
@@ -32,14 +33,20 @@ std::unique_ptr<llvm::Module> translate(ModuleOp module, const Machine &machine,
 }
 
 void retarget(llvm::Module &module, const Machine &machine) {
-  module.setTargetTriple(llvm::Triple(machine.triple));
+  llvm::Triple triple(machine.triple);
+  // Those of 32-bit Arm would need the unwinder's library.
+  bool hasUnwindTables = triple.isArch64Bit();
+  module.setTargetTriple(triple);
   module.setDataLayout(machine.createCodeGenerator()->createDataLayout());
   for (llvm::Function &function : module) {
     if (function.isDeclaration())
       continue;
     function.setDoesNotThrow();
-    function.setUWTableKind(machine.isBare() ? llvm::UWTableKind::None
-                                             : llvm::UWTableKind::Default);
+    function.setUWTableKind(hasUnwindTables ? llvm::UWTableKind::Default
+                                            : llvm::UWTableKind::None);
+    // These systems walk a stack by its frame records.
+    if (triple.isOSDarwin() || (triple.isOSWindows() && triple.isAArch64()))
+      function.addFnAttr("frame-pointer", "non-leaf");
     // A kernel may be for a later CPU than the rest.
     if (machine.isBare() || !function.hasFnAttribute("target-cpu"))
       function.addFnAttr("target-cpu", machine.baseCpu());
@@ -70,6 +77,11 @@ std::string generateCode(llvm::Module &module, const Machine &machine,
   llvm::ModulePassManager passes;
   passes.addPass(llvm::createModuleToFunctionPassAdaptor(
       llvm::createFunctionToLoopPassAdaptor(StrengthReduction())));
+  if (machine.architecture == Architecture::Wasm) {
+    passes.addPass(
+        llvm::createModuleToFunctionPassAdaptor(SelectRelaxedSimd()));
+    passes.addPass(llvm::createModuleToFunctionPassAdaptor(FoldOffsets()));
+  }
   if (machine.optimizesCode)
     runLLVMPasses(module, *generator, passes);
 

@@ -47,6 +47,40 @@ static Machine describeArm(StringRef triple, StringRef cpu) {
                        .cacheBytes = 512 << 10});
 }
 
+/// An ARMv7-A with NEON.
+static Machine describeArm32(StringRef triple, StringRef cpu) {
+  namespace arm = llvm::ARM;
+  if (!cpu.empty() && cpu != "generic" &&
+      !llvm::is_contained({arm::ArchKind::ARMV7A, arm::ArchKind::ARMV7VE},
+                          arm::parseCPUArch(cpu)))
+    wrongUsage(
+        "'{0}' is not a CPU of ARMv7-A; the names are clang's, as cortex-a7",
+        cpu);
+  return withFeatures({.architecture = Architecture::Arm32,
+                       .triple = triple.str(),
+                       .cpu = cpu.empty() ? "generic" : cpu.str(),
+                       .features = "+neon",
+                       .lanes = 4,
+                       .registers = 14,
+                       .cacheBytes = 256 << 10});
+}
+
+/// An engine on x86-64 has 15 registers, and loads all of a step's factors
+/// first.
+static Machine describeWasm(StringRef triple, StringRef cpu) {
+  if (!cpu.empty() && cpu != "generic")
+    wrongUsage("unknown CPU '{0}'; WebAssembly has generic and "
+               "generic+relaxed-simd",
+               cpu);
+  return withFeatures({.architecture = Architecture::Wasm,
+                       .triple = triple.str(),
+                       .cpu = "generic",
+                       .features = "+simd128,+atomics",
+                       .lanes = 4,
+                       .registers = 12,
+                       .cacheBytes = 512 << 10});
+}
+
 /// LLVM spreads a vector over four of the 32 registers for floats.
 static Machine describeScalar(Architecture architecture, std::string triple,
                               StringRef cpu, std::string features) {
@@ -126,7 +160,10 @@ static Machine describeBase(StringRef triple, StringRef cpu) {
     return describeRiscV(parsed.str(), cpu);
   case Triple::arm:
   case Triple::thumb:
-    return describeCortexM(parsed, cpu);
+    return parsed.isOSLinux() ? describeArm32(parsed.str(), cpu)
+                              : describeCortexM(parsed, cpu);
+  case Triple::wasm32:
+    return describeWasm(parsed.str(), cpu);
   default:
     unsupported("the processor of the triple '{0}' is not supported", triple);
   }
@@ -181,9 +218,11 @@ std::vector<Machine> Machine::describeAll(StringRef triple, StringRef cpus) {
   };
   std::ranges::sort(all, std::greater(), rank);
   if (all.size() > 1 &&
-      !llvm::is_contained({Architecture::X86, Architecture::Arm64},
-                          all.front().architecture))
-    unsupported("only x86_64 and aarch64 can choose among several CPUs");
+      !llvm::is_contained(
+          {Architecture::X86, Architecture::Arm64, Architecture::Wasm},
+          all.front().architecture))
+    unsupported(
+        "only x86_64, aarch64 and wasm32 can choose among several CPUs");
   // Narrower vectors must cover the same panels, with registers left for rows.
   if (all.front().lanes != all.back().lanes)
     all.front().panelVectors = 2;
@@ -192,13 +231,22 @@ std::vector<Machine> Machine::describeAll(StringRef triple, StringRef cpus) {
   return all;
 }
 
+StringRef Machine::portableCpus(StringRef triple) {
+  llvm::Triple parsed(triple);
+  if (parsed.isX86())
+    return "x86-64-v2,x86-64-v3,x86-64-v3+avxvnni,x86-64-v4,"
+           "x86-64-v4+avx512vnni,x86-64-v4+avx512vnni+avx512bf16";
+  if (parsed.isAArch64())
+    return "generic,generic+dotprod,generic+dotprod+i8mm+bf16";
+  return parsed.isWasm() ? "generic,generic+relaxed-simd" : "";
+}
+
+Machine Machine::oldest(StringRef triple) {
+  return describe(triple, portableCpus(triple).split(',').first);
+}
+
 Machine Machine::commonTo(ArrayRef<Machine> machines) {
-  const Machine &first = machines.front();
-  return machines.size() == 1
-             ? first
-             : describe(first.triple, first.architecture == Architecture::X86
-                                          ? "x86-64-v2"
-                                          : "");
+  return machines.size() == 1 ? machines[0] : oldest(machines[0].triple);
 }
 
 std::string namesOf(ArrayRef<Machine> machines) {
@@ -226,6 +274,7 @@ std::unique_ptr<llvm::TargetMachine> Machine::createCodeGenerator() const {
     ONNXC_INITIALIZE(AArch64);
     ONNXC_INITIALIZE(RISCV);
     ONNXC_INITIALIZE(ARM);
+    ONNXC_INITIALIZE(WebAssembly);
 #undef ONNXC_INITIALIZE
   });
   std::string error;
@@ -237,7 +286,9 @@ std::unique_ptr<llvm::TargetMachine> Machine::createCodeGenerator() const {
       architecture == Architecture::RiscV ? "lp64d" : "";
   return std::unique_ptr<llvm::TargetMachine>(target->createTargetMachine(
       llvm::Triple(triple), baseCpu(), features, options,
-      isBare() ? llvm::Reloc::Static : llvm::Reloc::PIC_, /*CM=*/std::nullopt,
+      isBare() || architecture == Architecture::Wasm ? llvm::Reloc::Static
+                                                     : llvm::Reloc::PIC_,
+      /*CM=*/std::nullopt,
       optimizesCode ? llvm::CodeGenOptLevel::Default
                     : llvm::CodeGenOptLevel::None));
 }

@@ -14,7 +14,7 @@ class TargetMachine;
 
 namespace onnxc::cpu {
 
-enum class Architecture : uint8_t { X86, Arm64, RiscV, CortexM };
+enum class Architecture : uint8_t { X86, Arm64, Arm32, RiscV, CortexM, Wasm };
 
 struct Machine {
   /// Empty names mean this machine. Throws for those that are not supported. A
@@ -22,6 +22,10 @@ struct Machine {
   static Machine describe(StringRef triple, StringRef cpu);
   /// The same for names with commas between them; the most capable comes first.
   static std::vector<Machine> describeAll(StringRef triple, StringRef cpus);
+  /// Such names for all CPUs of an architecture: the oldest, and then those
+  /// that are worth code of their own.
+  static StringRef portableCpus(StringRef triple);
+  static Machine oldest(StringRef triple);
   /// One whose code runs on all of these.
   static Machine commonTo(ArrayRef<Machine> machines);
 

@@ -78,6 +78,7 @@ ArrayRef<Need> Machine::extensionsOf(Architecture architecture) {
       {"push2pop2", Newest2, 21},
       {"zu", Newest2, 21},
   };
+  // As Linux has them. Other systems are asked by the names.
   enum : uint8_t { Hwcap, Hwcap2, Hwprobe };
   static constexpr Need arm[] = {
       {"fullfp16", Hwcap, 10},    {"rdm", Hwcap, 12},
@@ -99,11 +100,18 @@ ArrayRef<Need> Machine::extensionsOf(Architecture architecture) {
       {"zvfhmin", Hwprobe, 31}, {"zfa", Hwprobe, 32},
       {"zicond", Hwprobe, 35},  {"zcb", Hwprobe, 44},
   };
+  static constexpr Need arm32[] = {
+      {"neon", Hwcap, 12}, {"vfp4", Hwcap, 16}, {"hwdiv-arm", Hwcap, 17}};
+  static constexpr Need wasm[] = {{"relaxed-simd", 0, 0}};
   switch (architecture) {
   case Architecture::X86:
     return x86;
   case Architecture::Arm64:
     return arm;
+  case Architecture::Arm32:
+    return arm32;
+  case Architecture::Wasm:
+    return wasm;
   case Architecture::RiscV:
     return riscv;
   case Architecture::CortexM:

@@ -80,6 +80,24 @@ def test_the_wrapper_for_cxx(shop):
     output_of(shop, "./a.out")
 
 
+def test_cxx_takes_inputs_by_name_in_any_order(shop):
+    model = graph("y = Sub (a, b)", {"a": noise(1), "b": noise(1)})
+    shop.cli("compile", shop.save(model), "-o", "m.a")
+    (shop.folder / "main.cpp").write_text("""#include <onnxc/runtime.hpp>
+        #include "m.h"
+        int main() {
+          onnxc::Context context(m_model());
+          std::vector<float> one{1}, five{5};
+          if (context.run({{"b", one, {1}}, {"a", five, {1}}})[0].as<float>()[0] != 4) return 1;
+          try { context.run({{"b", one, {1}}}); }
+          catch (const onnxc::Error &e) { return e.what() != std::string("input 'a' is missing"); }
+          return 1;
+        }""")
+    sources = [f"-I{BUILD}/include", "main.cpp", "m.a", "-pthread"]
+    output_of(shop, compiler("c++", "clang++"), "-std=c++20", *sources)
+    output_of(shop, "./a.out")
+
+
 @pytest.mark.parametrize("kind", [".so", ".a"])
 def test_a_c_program_passes_every_kind_of_value_and_has_a_custom_op(shop, kind):
     model = ROOT / "test/Runtime/values.onnxtxt"

@@ -5,7 +5,7 @@ which compiles each model alone, gets the whole networks and the expected failur
 in the sweep. `pytest -m sweep -k test_abs_cpu` therefore runs one of them alone.
 
 A seeded sample also runs at -O0, with its inputs bound as constants, and on the stand-in for a GPU.
-The sweep has the rest.
+The sweep has the rest, and all of them again on other systems.
 """
 
 import itertools
@@ -22,6 +22,8 @@ from onnx.backend.test.runner import Runner
 
 import onnxc
 import onnxc.backend
+import wire
+from emulated import EmulatedSession, library_ending
 from harness import noting, side_by_side
 
 BATCH, SAMPLE = 30, 120
@@ -120,7 +122,11 @@ def check(names, options=(), binds=False, device="CPU"):
     declared = {value.name: value for value in model.graph.input}
     feeds = {name: read(path, declared[name]) for name, path in files.items()}
     with noting(f"the cases are {dict(enumerate(names))}"):
-        outputs = iter(onnxc.backend.prepare(model, device, options=options).run(feeds))
+        compare(names, onnxc.backend.prepare(model, device, options=options).run(feeds))
+
+
+def compare(names, results):
+    outputs = iter(results)
     for name in names:
         values = MODELS[name].graph.output
         expected = [read(data_file(name, "output", k), value) for k, value in enumerate(values)]
@@ -148,6 +154,23 @@ def test_unoptimized(names):
 @pytest.mark.parametrize("names", sample_and_sweep(seed=2))
 def test_with_inputs_bound(names):
     check(names, binds=True)
+
+
+@pytest.mark.sweep
+@pytest.mark.parametrize("names", map(parameter, batches(CASES)))
+@pytest.mark.parametrize(
+    "triple", ["x86_64-windows-msvc", "x86_64-linux-musl", "armv7-linux-gnueabihf", "wasm32"]
+)
+def test_on_another_system(shop, triple, names):
+    model, files = joined(names)
+    feeds = {}
+    for declared in (value for value in model.graph.input if value.name in files):
+        value = read(files[declared.name], declared)
+        is_present = declared.type.HasField("optional_type") and value is not None
+        feeds[declared.name] = wire.Present(value) if is_present else value
+    artifact = shop.compile(model, f"--triple={triple}", suffix=library_ending(triple))
+    for engine in [None, "plain"] if triple == "wasm32" else [None]:
+        compare(names, EmulatedSession(artifact, 2, triple, engine).run(None, feeds))
 
 
 @pytest.mark.parametrize("names", sample_and_sweep(seed=3))

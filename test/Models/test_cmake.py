@@ -11,8 +11,10 @@ import onnx
 import pytest
 
 import onnxc
+from emulated import tool, wine
 from harness import BUILD, ROOT, TOOLS, graph, noise
 from projects import Project
+from rehosted import dump
 
 GENERATORS = ["Ninja", "Ninja Multi-Config"] + ["Unix Makefiles"] * bool(shutil.which("make"))
 FIND = "find_package(onnxc REQUIRED)\n"
@@ -194,3 +196,54 @@ def test_the_triple_comes_from_the_toolchain_file(tmp_path):
     project.build()
     assert "AArch64" in project.run(TOOLS / "llvm-readelf", "-h", project.folder / "libm.a")
     assert b"cortex-a76" in (project.folder / "libm.a").read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("settings", "triple"),
+    [
+        (
+            "SYSTEM_NAME Android, SYSTEM_VERSION 1, SYSTEM_PROCESSOR aarch64",
+            "aarch64-unknown-linux-android",
+        ),
+        (
+            "SYSTEM_NAME Linux, C_COMPILER_TARGET aarch64-none-linux-android24",
+            "aarch64-unknown-linux-android",
+        ),
+        ("SYSTEM_NAME Linux, SYSTEM_PROCESSOR armv7l", "armv7-unknown-linux-gnueabihf"),
+        (
+            "SYSTEM_NAME Darwin, SYSTEM_PROCESSOR arm64, OSX_DEPLOYMENT_TARGET 13.1",
+            "arm64-apple-macos13.1",
+        ),
+        (
+            "SYSTEM_NAME iOS, OSX_SYSROOT ${CMAKE_CURRENT_LIST_DIR}/iPhoneSimulator17.0.sdk",
+            "arm64-apple-ios14.0-simulator",
+        ),
+        ("SYSTEM_NAME Emscripten, SYSTEM_PROCESSOR x86", "wasm32-unknown-unknown"),
+    ],
+)
+def test_the_toolchains_of_other_systems(tmp_path, settings, triple):
+    """Their compilers are not here, and CMake is told not to try this one."""
+    (write_model(tmp_path) / "iPhoneSimulator17.0.sdk/usr/lib").mkdir(parents=True)
+    settings += f', C_COMPILER "{TOOLS}/clang", C_COMPILER_ID_RUN ON, C_COMPILER_FORCED ON'
+    settings += f', AR "{TOOLS}/llvm-ar", RANLIB "{TOOLS}/llvm-ranlib", INSTALL_NAME_TOOL unused'
+    lines = (f"set(CMAKE_{setting})\n" for setting in settings.split(", "))
+    (tmp_path / "other.cmake").write_text("".join(lines))
+    project = Project.written(tmp_path, FIND + 'onnxc_add_model(m MODEL "my model.onnx")')
+    project.configure("--toolchain", "other.cmake", f"-Donnxc_DIR={BUILD}/lib/cmake/onnxc")
+    project.build()
+    assert triple.encode() + b"\0" in (project.folder / "libm.a").read_bytes()
+
+
+@pytest.mark.parametrize("kind", ["", "SHARED WEIGHTS external"])
+def test_mingw_builds_the_demo(tmp_path, kind):
+    project = Project.example("demo", tmp_path)
+    lists = project.source / "CMakeLists.txt"
+    lists.write_text(lists.read_text().replace(" MODEL ", f" {kind} MODEL "))
+    project.configure(
+        "-DCMAKE_SYSTEM_NAME=Windows", f"-DCMAKE_C_COMPILER={tool('x86_64-w64-mingw32-gcc')}"
+    )
+    project.build()
+    assert "image 1: rising" in project.run(*wine(), project.folder / "demo.exe")
+    if kind:
+        exports = dump("readobj", project.folder / "libstrokes.dll", "--coff-exports")
+        assert re.findall(r"Name: (\w+)", exports) == ["onnxc_entry", "strokes_model"]

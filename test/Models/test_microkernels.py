@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 
 import onnxc
-from emulated import TRIPLE, EmulatedSession
+from emulated import TRIPLE, EmulatedSession, library_ending
 from harness import BUILD, TOOLS, Workshop, assert_same, graph, node, noise, side_by_side
 from quantizing import bytes_of, matmul_n_bits
 
@@ -172,16 +172,16 @@ def test_a_microkernel_gives_the_sums_of_the_plain_lowering(
     forced = shop.provider(options={"microkernel": row["name"]})
     flags = [f"--triple={triple}", f"--cpu={cpu}", forced, "--dump=strategies"]
     flags.append(f"--precision={PRECISIONS.get(row['factors'][0], 'f32')}")
-    assert f" on {row['name']}: " in shop.cli("compile", shop.save(model), "-o", "m.so", *flags)
-    artifact = shop.folder / "m.so"
+    artifact = shop.folder / f"m{library_ending(triple)}"
+    assert f" on {row['name']}: " in shop.cli("compile", shop.save(model), "-o", artifact, *flags)
     if row["instruction"]:
         disassemble = [TOOLS / "llvm-objdump", "--disassemble", artifact]
         assert row["instruction"] in subprocess.check_output(disassemble, text=True)
 
     if runs_here:
         session = onnxc.Session(artifact, threads=3)
-    elif triple == TRIPLE:
-        session = EmulatedSession(artifact, threads=3)
+    elif triple in (TRIPLE, "wasm32"):
+        session = EmulatedSession(artifact, 3, triple)
     else:
         pytest.skip(
             f"{row['instruction']} is in the code, but neither this CPU nor qemu can run it"

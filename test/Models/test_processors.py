@@ -7,11 +7,12 @@ import numpy as np
 import pytest
 
 import onnxc
-from emulated import EmulatedSession, tool
-from harness import STRICT, assert_same, graph, noise, reference, runnable_cpus
+from emulated import TRIPLE, EmulatedSession, tool
+from harness import STRICT, TOOLS, assert_same, graph, noise, reference, runnable_cpus
 from projects import EXAMPLES, Project
 
 LEVELS = "--cpu=x86-64-v2,x86-64-v3,x86-64-v4"
+X86 = "x86_64-linux-gnu"
 FEEDS = {"x": noise(1, 3, 20, 20)}
 
 
@@ -63,7 +64,7 @@ def test_one_artifact_serves_each_level_of_x86(shop):
     for model, feeds in (small_net(64), [FEEDS]), mixed_net():
         artifact = shop.compile(model, LEVELS)
         assert onnxc.Session(artifact).cpu == runnable_cpus()[-1]
-        older = [EmulatedSession(artifact, 2, "x86_64", cpu) for cpu in ("Nehalem", "Haswell")]
+        older = [EmulatedSession(artifact, 2, X86, cpu) for cpu in ("Nehalem", "Haswell")]
         for session in onnxc.Session(artifact), *older:
             for feed in feeds:
                 assert_same(session.run(None, feed), reference(model, feed))
@@ -84,10 +85,10 @@ def test_several_cpus_share_one_copy_of_the_weights(shop):
 @pytest.mark.parametrize(
     ("flags", "system", "cpu", "message"),
     [
-        (["--cpu=x86-64-v3,x86-64-v4"], "x86_64", "Nehalem", "x86-64-v3, and this CPU lacks avx;"),
-        (["--cpu=x86-64-v4"], "x86_64", "Haswell", "lacks avx512f"),
-        (["--cpu=x86-64-v2"], "x86_64", "core2duo", "lacks sse4.1"),
-        (["--triple=aarch64-linux-gnu", "--cpu=cortex-a76"], "aarch64", "cortex-a53", "lacks"),
+        (["--cpu=x86-64-v3,x86-64-v4"], X86, "Nehalem", "x86-64-v3, and this CPU lacks avx;"),
+        (["--cpu=x86-64-v4"], X86, "Haswell", "lacks avx512f"),
+        (["--cpu=x86-64-v2"], X86, "core2duo", "lacks sse4.1"),
+        (["--triple=aarch64-linux-gnu", "--cpu=cortex-a76"], TRIPLE, "cortex-a53", "lacks"),
     ],
 )
 def test_a_cpu_that_lacks_the_instructions_gets_an_error(shop, flags, system, cpu, message):
@@ -95,7 +96,7 @@ def test_a_cpu_that_lacks_the_instructions_gets_an_error(shop, flags, system, cp
     with pytest.raises(subprocess.CalledProcessError) as failure:
         session.run(None, FEEDS)
     assert failure.value.returncode == 1
-    assert message in failure.value.stderr.decode()
+    assert message in failure.value.stderr
 
 
 def boots(firmware, board):
@@ -173,8 +174,8 @@ def test_wrong_targets(shop, flags, status, message):
     assert message in shop.refusal(small_net(), *flags, status=status)
 
 
-def test_firmware_has_no_c_library_to_print_numbers_with(shop):
+def test_firmware_needs_no_c_library_to_print_numbers(shop):
     model = shop.save(graph("y = Cast <to = 8> (x)", FEEDS))
-    assert "needs the C library" in shop.cli(
-        "compile", model, "-o", "m.o", "--triple=arm-none-eabi", status=3
-    )
+    shop.cli("compile", model, "-o", "m.o", "--triple=arm-none-eabi")
+    needed = subprocess.check_output([TOOLS / "llvm-nm", "-uj", shop.folder / "m.o"], text=True)
+    assert [name for name in needed.split() if not name.startswith("__aeabi_")] == []

@@ -31,6 +31,12 @@ int main() try {
       fails(ONNXC_INVALID_INPUT, "int64",
             [&] { context.run({{integers, {1, 64}}}); }),
       fails(ONNXC_INVALID_ARGUMENT, "1 inputs", [&] { context.run({}); }),
+      fails(ONNXC_INVALID_ARGUMENT, "no input 'z'; it has: x",
+            [&] { context.run({{"z", x, {2, 64}}}); }),
+      fails(ONNXC_INVALID_ARGUMENT, "'x' is given twice",
+            [&] { context.run({{x, {2, 64}}, {"x", x, {2, 64}}}); }),
+      fails(ONNXC_INVALID_ARGUMENT, "no output 'x'",
+            [&] { context.outputIndex("x"); }),
       fails(ONNXC_INVALID_ARGUMENT, "'y'",
             [&] { context.run({{x, {2, 64}}}, {small}); }),
       fails(ONNXC_INVALID_ARGUMENT, "--state", [&] { context.saveState(); }),
@@ -40,7 +46,8 @@ int main() try {
     if (!failures[i])
       return static_cast<int>(10 + i);
 
-  onnxc::Output y = context.run({{std::span(x), {2, 64}}})[0];
+  onnxc::Output y =
+      context.run({{"x", std::span(x), {2, 64}}})[context.outputIndex("y")];
   return y.shape()[0] != 2 || y.as<float>().size() != 128 ||
          y.as<float>().back() != 64 * 64;
 } catch (...) {

@@ -13,6 +13,7 @@ from pathlib import Path
 import compilers
 import decoding
 import memory
+import platforms
 import reference
 from against import LEAST_ROUNDS, print_against
 from catalog import MODELS
@@ -153,6 +154,15 @@ def parse_options() -> argparse.Namespace:
         choices=["bf16", "f16"],
         help="compile with this precision, and leave OpenVINO its defaults",
     )
+    parser.add_argument(
+        "--platforms", action="store_true", help="time artifacts under wine and in Node instead"
+    )
+    parser.add_argument(
+        "--ort-web",
+        type=Path,
+        metavar="FILE",
+        help="the ES module of onnxruntime-web, to time beside those",
+    )
     parser.add_argument("--scaling", action="store_true", help="compile growing graphs instead")
     parser.add_argument(
         "--compile-time",
@@ -229,6 +239,11 @@ def main(folder: Path) -> None:
 
         precision.print_times(
             folder, options.models, options.precision, options.threads, options.rounds
+        )
+        return
+    if options.platforms:
+        platforms.print_times(
+            folder, options.models, options.threads, options.rounds, options.ort_web
         )
         return
     if options.memory:

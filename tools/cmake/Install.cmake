@@ -10,7 +10,11 @@ set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME compiler)
 # One search path serves the build and the installation. To change it later, CMake would pad it with
 # an empty entry, which means the current folder.
 file(RELATIVE_PATH libraries ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
-set_property(TARGET onnxc APPEND PROPERTY INSTALL_RPATH $ORIGIN/${libraries} $ORIGIN/../lib)
+set(origin $ORIGIN)
+if(APPLE)
+  set(origin @loader_path)
+endif()
+set_property(TARGET onnxc APPEND PROPERTY INSTALL_RPATH ${origin}/${libraries} ${origin}/../lib)
 set_target_properties(onnxc onnxc_library PROPERTIES
   BUILD_WITH_INSTALL_RPATH ON INSTALL_RPATH_USE_LINK_PATH ON)
 

@@ -9,7 +9,7 @@ add_library(onnxc_settings INTERFACE)
 target_include_directories(onnxc_settings INTERFACE ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
 target_include_directories(onnxc_settings SYSTEM INTERFACE ${PROJECT_BINARY_DIR} ${MLIR_INCLUDE_DIRS})
 target_compile_definitions(onnxc_settings INTERFACE ONNXC_VERSION="${PROJECT_VERSION}")
-target_compile_options(onnxc_settings INTERFACE -Wall -Wextra ${ONNXC_WERROR} -fPIC
+target_compile_options(onnxc_settings INTERFACE -Wall -Wextra ${ONNXC_WERROR} $<$<BOOL:${UNIX}>:-fPIC>
   "SHELL:-Xclang -fno-pch-timestamp") # Or ccache could not reuse the precompiled header.
 
 # A sanitizer's own functions are in the executable, so with one a library has undefined symbols.
@@ -18,7 +18,7 @@ if(ONNXC_SANITIZE)
     -fsanitize=array-bounds,float-cast-overflow,integer-divide-by-zero,shift,signed-integer-overflow)
   target_compile_options(onnxc_settings INTERFACE ${ONNXC_SANITIZERS})
   target_link_options(onnxc_settings INTERFACE ${ONNXC_SANITIZERS})
-else()
+elseif(LINUX)
   set(ONNXC_ALL_DEFINED LINKER:-z,defs)
 endif()
 

@@ -13,8 +13,10 @@ target_link_libraries(onnxc_library PUBLIC onnxc_headers PRIVATE ${layers})
 target_compile_features(onnxc_library PUBLIC cxx_std_20)
 set_target_properties(onnxc_library PROPERTIES
   OUTPUT_NAME onnxc SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
-target_link_options(onnxc_library PRIVATE ${ONNXC_ALL_DEFINED}
-  LINKER:-Bsymbolic-functions LINKER:--gc-sections LINKER:--as-needed)
+if(LINUX)
+  target_link_options(onnxc_library PRIVATE ${ONNXC_ALL_DEFINED}
+    LINKER:-Bsymbolic-functions LINKER:--gc-sections LINKER:--as-needed)
+endif()
 
 # Sets `result` to every static library of LLVM, MLIR and lld. lld takes only what is used, in
 # any order. They are named as files, since their targets would bring in the shared libLLVM.
@@ -49,17 +51,20 @@ endfunction()
 
 if(ONNXC_STATIC_LLVM)
   onnxc_llvm_archives(llvm)
-  onnxc_keep_back_ends(AArch64 ARM NVPTX RISCV X86)
+  onnxc_keep_back_ends(AArch64 ARM NVPTX RISCV WebAssembly X86)
+  target_sources(onnxc_library PRIVATE ${CMAKE_CURRENT_LIST_DIR}/NoManifests.cpp)
   target_link_libraries(onnxc_library PRIVATE ${llvm})
+else()
+  set(llvm MLIR LLVM)
+  target_link_libraries(onnxc_library PRIVATE lldCOFF lldELF lldMachO lldWasm ${llvm})
+endif()
 
-  # The process may also load a libLLVM.so, as graphics drivers do. The two copies share no symbol if
-  # ours have a version of their own, and none is marked as unique in the process.
+# The process may also load a libLLVM.so, as graphics drivers do. The two copies share no symbol if
+# ours have a version of their own, and none is marked as unique in the process.
+if(ONNXC_STATIC_LLVM AND LINUX)
   file(CONFIGURE OUTPUT onnxc.map CONTENT "ONNXC { global: *; };\n")
   target_link_options(onnxc_library PRIVATE
     LINKER:--version-script=${PROJECT_BINARY_DIR}/onnxc.map LINKER:--no-gnu-unique)
-else()
-  set(llvm MLIR LLVM)
-  target_link_libraries(onnxc_library PRIVATE lldELF ${llvm})
 endif()
 
 # Through an interface, the layers give their settings and not their objects. LLVM comes last, so

@@ -8,3 +8,5 @@ dependencies:
   - mypy
   - numpy
   - shellcheck
+  - biome=2
+  - typescript=5

@@ -1,3 +1,4 @@
+#include "lib/Compiler/Setup.h"
 #include "lib/Support/ByteSize.h"
 #include "tools/onnxc/Commands.h"
 #include "llvm/ADT/ScopeExit.h"
@@ -28,9 +29,11 @@ std::optional<CompileResult> compileAndPrint(const CompileOptions &options) {
 }
 
 cpu::Machine requireRunnable(const TargetOptions &options) {
-  auto machines = cpu::Machine::describeAll(options.triple, options.cpu);
+  std::unique_ptr<const Platform> platform = Platform::create(options.triple);
+  bool isThisSystem = platform->triple == Platform::create("")->triple;
+  auto machines = machinesFor(*platform, options.cpu, Provider());
   for (const cpu::Machine &machine : machines)
-    if (machine.runsHere())
+    if (isThisSystem && machine.runsHere())
       return machine;
   wrongUsage("this machine cannot run code for {0}, on {1}", namesOf(machines),
              machines.front().triple);

@@ -85,12 +85,13 @@ void addPluginFlag(CLI::App &app, std::vector<std::string> &files) {
 static void addTargetFlags(CLI::App &app, TargetOptions &options) {
   app.add_option("--cpu", options.cpu,
                  "The CPU to compile for, as x86-64-v3, or several to choose "
-                 "from at load; by default this one")
+                 "from at load; portable stands for all. By default this one, "
+                 "or portable for another system")
       ->type_name("NAME[,NAME...]");
   app.add_option("--triple", options.triple,
-                 "The system to compile for: x86_64-linux-gnu, "
-                 "aarch64-linux-gnu, riscv64-linux-gnu or arm-none-eabi[hf]; "
-                 "by default this one")
+                 "The system to compile for, as aarch64-linux-gnu, "
+                 "x86_64-windows-msvc, arm64-apple-macos or wasm32; by default "
+                 "this one")
       ->type_name("TRIPLE");
   app.add_option("--ep", options.provider,
                  "The execution provider; `onnxc eps` lists them")
@@ -188,7 +189,8 @@ static void addMemoryFlags(CLI::App &app, MemoryOptions &memory) {
 
 static void addOutputFlags(CLI::App &app, OutputOptions &options) {
   app.add_option("--link", options.links,
-                 "An object or a library with custom ops, to link into a .so")
+                 "An object or a library with custom ops, to link into a "
+                 "shared library")
       ->type_name("FILE")
       ->allow_extra_args(false);
   app.add_flag("--flush-denormals", options.flushesDenormals,

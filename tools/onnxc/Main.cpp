@@ -17,7 +17,8 @@ static void addCompile(CLI::App &app, CompileOptions &options) {
   OutputOptions &output = options.output;
   command
       .add_option("-o,--output", output.file,
-                  "A .so, .a or .o; the header goes beside it")
+                  "A .so, .a or .o, or what --triple has in their place; the "
+                  "header goes beside it")
       ->required();
   command.add_option("--name", output.name,
                      "The prefix of the symbols; by default the output's stem");
@@ -232,9 +233,11 @@ static void reportCrashes(const char *program) {
         std::_Exit(llvm::to_underlying(Status::Invalid));
       },
       nullptr);
+#ifndef _WIN32
   // A closed pipe or a limit on file size then fails the write that meets it.
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);
+#endif
 }
 
 } // namespace onnxc::cli

@@ -50,7 +50,7 @@ private:
 
 Trial::Trial(const TuneFlags &flags, const TuningFile &tuning) {
   CompileOptions options = flags.compile;
-  options.output.file = folder.path("trial.so");
+  options.output.file = folder.path(Artifact::libraryName("trial"));
   options.passes.tuningFiles = {folder.write("tuning.json", tuning.encode())};
   Observer observer;
   observer.onDecisions = [&](ArrayRef<Decision> all) { decisions = all; };

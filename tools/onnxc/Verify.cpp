@@ -42,7 +42,7 @@ public:
 private:
   /// Returns the path of the artifact.
   std::string build(CompileOptions options, bool isSilent) {
-    options.output.file = folder.path("model.so");
+    options.output.file = folder.path(Artifact::libraryName("model"));
     if (isSilent) {
       options.output.reports.clear();
       options.dump = {};

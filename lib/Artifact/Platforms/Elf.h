@@ -6,13 +6,13 @@
 
 namespace onnxc::elf {
 
-/// Runs lld in this process. Throws if it fails.
-void runLinker(ArrayRef<std::string> arguments);
-
 /// Links the job's inputs to one object, without the code that its entry does
 /// not reach. Hidden symbols become local, so that a program can link several
 /// models.
 void linkObject(const LinkJob &job);
+
+/// The largest that the system may have on this processor.
+uint64_t pageBytes(const llvm::Triple &triple);
 
 // The assembler and the linker would each hold two copies of the weights. So
 // both see only an empty section of the right size, and the bytes are appended
@@ -24,12 +24,7 @@ constexpr StringLiteral weightsSection = ".lrodata.onnxc";
 llvm::Constant *addWeightsSection(llvm::Module &module,
                                   const llvm::Triple &triple, uint64_t bytes);
 
-/// Pads a 64-bit file to a whole page, and points that section at what follows.
+/// Pads a file to a whole page, and points that section at what follows.
 void openWeightsSection(std::string &file, const llvm::Triple &triple);
-
-/// Writes the start of an archive with one member, which defines `symbol`.
-/// LLVM's archive writer would want the whole member in memory.
-void writeArchiveHeader(StringRef symbol, uint64_t memberBytes,
-                        raw_ostream &os);
 
 } // namespace onnxc::elf

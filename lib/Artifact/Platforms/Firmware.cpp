@@ -1,11 +1,7 @@
 // A Cortex-M with no operating system: ELF objects that need no C library.
+// Their weights are a constant, which every linker script puts into flash.
 
-#include "dialects/Plan/Ops.h"
-#include "lib/Artifact/Packing.h"
 #include "lib/Artifact/Platforms/Elf.h"
-#include "lib/Support/Error.h"
-#include "llvm/IR/Constants.h"
-#include "llvm/IR/Module.h"
 
 namespace onnxc {
 
@@ -14,52 +10,26 @@ namespace {
 class Firmware : public Platform {
 public:
   explicit Firmware(const llvm::Triple &triple)
-      : Platform(triple, "thumbv7m-none-eabi") {}
-
-  OutputKind kindOf(StringRef output) const override {
-    if (!output.ends_with(".a") && !output.ends_with(".o"))
-      wrongUsage("firmware has no operating system, and so no shared library; "
-                 "the output '{0}' must end in .a or .o",
-                 output);
-    return output.ends_with(".a") ? OutputKind::Archive : OutputKind::Object;
-  }
-  bool hasHeap() const override { return false; }
-  bool loadsLibraries() const override { return false; }
+      : Platform({.triple = triple,
+                  .runtimeName = "thumbv7m-none-eabi",
+                  .endings = {{".a", OutputKind::Archive},
+                              {".o", OutputKind::Object}},
+                  .defaultCpu = "",
+                  .hasHeap = false,
+                  .mergesObjects = true}) {}
 
   /// Only the arithmetic routines of the firmware's own compiler.
   bool provides(StringRef symbol) const override {
     return symbol.starts_with("__aeabi_");
   }
 
-  /// They are a constant like any other, which every linker script puts into
-  /// flash.
-  llvm::Constant *placeWeights(llvm::Module &module,
-                               const PackedWeights &weights) const override {
-    std::string bytes;
-    llvm::raw_string_ostream os(bytes);
-    weights.writeTo(os, Jobs{1});
-    llvm::Constant *content =
-        llvm::ConstantDataArray::getString(module.getContext(), bytes, false);
-    auto *global = new llvm::GlobalVariable(
-        module, content->getType(), /*isConstant=*/true,
-        llvm::GlobalValue::InternalLinkage, content, "onnxc.weights");
-    global->setAlignment(llvm::Align(plan::bufferAlignment));
-    return global;
-  }
-
   void link(const LinkJob &job) const override { elf::linkObject(job); }
-
-  void write(const LinkJob &job, std::string linked, const PackedWeights *,
-             Jobs, raw_ostream &os) const override {
-    if (job.kind == OutputKind::Archive)
-      elf::writeArchiveHeader(job.entry, linked.size(), os);
-    os << linked;
-  }
 };
 
 } // namespace
 
-std::unique_ptr<Platform> createFirmware(const llvm::Triple &triple) {
+std::unique_ptr<Platform> createFirmware(const llvm::Triple &triple,
+                                         StringRef) {
   using llvm::Triple;
   bool isOurs =
       llvm::is_contained({Triple::arm, Triple::thumb}, triple.getArch()) &&

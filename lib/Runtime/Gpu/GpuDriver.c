@@ -54,11 +54,11 @@ static void find(onnxc_context *context, void *library, void *function,
 
 bool connect(onnxc_context *context) {
   gpu *gpu = context->gpu;
-  void *library = system_load_library("libcuda.so.1");
+  void *library = system_load_gpu_driver();
   if (!library)
-    return fail(
-        context, ONNXC_UNSUPPORTED,
-        "the model needs the NVIDIA driver, and libcuda.so.1 cannot be loaded");
+    return fail(context, ONNXC_UNSUPPORTED,
+                "the model needs the NVIDIA driver, and %s cannot be loaded",
+                system_gpu_driver_name);
 #define FIND(member, symbol, ...)                                              \
   find(context, library, (void *)&gpu->driver.member,                          \
        gpu->driver.member##_symbol = (symbol));

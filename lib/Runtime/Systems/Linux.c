@@ -1,27 +1,17 @@
-// What the runtime needs from Linux. The C library is declared here
-// rather than included, so that building an artifact needs no system headers.
-// lib/Artifact/Link.cpp lists the same functions, with their symbol versions.
+// Memory, time, threads and the processor on Linux.
 
-#include "System.h"
+#include "Linux.h"
 
-struct timespec {
-  long seconds, nanoseconds;
-};
-
-// As large as the C library's sigset_t. Signal n is bit n - 1.
+// As large as any C library's sigset_t. Signal n is bit n - 1.
 typedef struct signal_set {
   uint64_t words[16];
 } signal_set;
 
 int clock_getres(int clock, struct timespec *resolution);
-int clock_gettime(int clock, struct timespec *time);
 void *dlopen(const char *name, int flags);
 void *dlsym(void *library, const char *name);
 void free(void *memory);
-void freelocale(void *locale);
-unsigned long getauxval(unsigned long kind);
 int madvise(void *memory, size_t bytes, int advice);
-void *newlocale(int categories, const char *name, void *base);
 int posix_memalign(void **memory, size_t alignment, size_t bytes);
 int pthread_create(uintptr_t *thread, const void *attributes,
                    void *(*entry)(void *), void *argument);
@@ -30,10 +20,6 @@ int pthread_join(uintptr_t thread, void **result);
 uintptr_t pthread_self(void);
 int pthread_sigmask(int how, const signal_set *set, signal_set *old);
 int sched_yield(void);
-int snprintf(char *text, size_t bytes, const char *format, ...);
-double strtod(const char *text, char **end);
-long syscall(long number, ...);
-void *uselocale(void *locale);
 
 enum {
   AT_PAGESZ = 6,
@@ -44,13 +30,8 @@ enum {
   RTLD_NOW = 2,
   SIG_BLOCK = 0,
   SIG_SETMASK = 2,
-#if defined(__x86_64__)
-  SYS_FUTEX = 202,
-  SYS_GETRANDOM = 318,
-#else
-  SYS_FUTEX = 98,
-  SYS_GETRANDOM = 278,
-#endif
+  SYS_FUTEX = BY_PORT(202, 240, 98),
+  SYS_GETRANDOM = BY_PORT(318, 384, 278),
   FUTEX_WAIT_PRIVATE = 128,
   FUTEX_WAKE_PRIVATE = 129,
 };
@@ -79,11 +60,7 @@ static void release_aligned(void *user, void *memory) {
 const onnxc_allocator system_allocator = {allocate_aligned, release_aligned,
                                           NULL};
 
-uint64_t system_nanoseconds(void) {
-  struct timespec now;
-  clock_gettime(CLOCK_MONOTONIC, &now);
-  return (uint64_t)now.seconds * 1000000000 + now.nanoseconds;
-}
+uint64_t system_nanoseconds(void) { return read_clock(CLOCK_MONOTONIC); }
 
 // The time and the thread serve where a sandbox refuses the call.
 uint64_t system_entropy(void) {
@@ -92,6 +69,35 @@ uint64_t system_entropy(void) {
     return bits;
   return system_nanoseconds() ^ (uint64_t)system_this_thread() << 32;
 }
+
+#ifdef __x86_64__
+
+// A process may use AMX only after it has asked. That enlarges its signal
+// frames, so only an artifact that has such kernels asks.
+bool system_has_extension(const onnxc_need *need) {
+  enum { SYS_ARCH_PRCTL = 158, REQUEST_PERMISSION = 0x1023, TILE_DATA = 18 };
+  return need->word == ONNXC_PERMISSION_WORD &&
+         syscall(SYS_ARCH_PRCTL, (long)REQUEST_PERMISSION, (long)TILE_DATA) ==
+             0;
+}
+
+#else
+
+// The words are the two of the auxiliary vector, and then RISC-V's probe.
+bool system_has_extension(const onnxc_need *need) {
+  enum { AT_HWCAP = 16, AT_HWCAP2 = 26 };
+#ifdef __riscv
+  // Before Linux 6.4 there is no way to ask, and the word of --cpu is taken.
+  enum { SYS_RISCV_HWPROBE = 258, KEY_EXTENSIONS = 4 };
+  uint64_t probe[] = {KEY_EXTENSIONS, 0};
+  if (need->word == 2)
+    return syscall(SYS_RISCV_HWPROBE, probe, 1L, 0L, NULL, 0L) != 0 ||
+           probe[1] >> need->bit & 1;
+#endif
+  return getauxval(need->word == 0 ? AT_HWCAP : AT_HWCAP2) >> need->bit & 1;
+}
+
+#endif
 
 // A thread's id is that of its CPU clock, which the C library knows without a
 // system call, and which only the thread's own process can read.
@@ -106,36 +112,46 @@ thread_id system_this_thread(void) { return id_of(pthread_self()); }
 // Where a sandbox hides all such clocks, no thread is taken for lost.
 bool system_has_thread(thread_id thread) {
   struct timespec resolution;
-  return clock_getres(thread, &resolution) == 0 ||
-         clock_getres(system_this_thread(), &resolution) != 0;
+  return clock_getres((int)thread, &resolution) == 0 ||
+         clock_getres((int)system_this_thread(), &resolution) != 0;
 }
 
 // A new thread inherits the mask. If it blocked the signal of its own fault,
 // that would kill the process without a call of the host's handler.
-thread_id system_start_thread(uintptr_t *thread, void *(*entry)(void *),
+thread_id system_start_thread(system_thread *thread, void *(*entry)(void *),
                               void *argument) {
   uint64_t faults = 1 << SIGILL | 1 << SIGTRAP | 1 << SIGBUS | 1 << SIGFPE |
                     1 << SIGSEGV | UINT64_C(1) << SIGSYS;
   signal_set blocked = {{~(faults >> 1)}}, saved;
   pthread_sigmask(SIG_BLOCK, &blocked, &saved);
-  bool has_started = pthread_create(thread, NULL, entry, argument) == 0;
+  bool has_started =
+      pthread_create(&thread->handle, NULL, entry, argument) == 0;
   pthread_sigmask(SIG_SETMASK, &saved, NULL);
-  return has_started ? id_of(*thread) : 0;
+  return has_started ? id_of(thread->handle) : 0;
 }
 
-void system_join_thread(uintptr_t thread) { pthread_join(thread, NULL); }
+void system_join_thread(system_thread *thread) {
+  pthread_join(thread->handle, NULL);
+}
 
 void system_yield(void) { sched_yield(); }
 
-void system_wait(_Atomic uint32_t *word, uint32_t expected) {
+void system_wait(system_thread *self, _Atomic uint32_t *word,
+                 uint32_t expected) {
+  (void)self;
   syscall(SYS_FUTEX, word, FUTEX_WAIT_PRIVATE, expected, NULL);
 }
 
-void system_wake(_Atomic uint32_t *word) {
+void system_wake(system_thread *thread, _Atomic uint32_t *word) {
+  (void)thread;
   syscall(SYS_FUTEX, word, FUTEX_WAKE_PRIVATE, 1);
 }
 
-void *system_load_library(const char *name) { return dlopen(name, RTLD_NOW); }
+const char system_gpu_driver_name[] = "libcuda.so.1";
+
+void *system_load_gpu_driver(void) {
+  return dlopen(system_gpu_driver_name, RTLD_NOW);
+}
 
 void *system_find_symbol(void *library, const char *name) {
   return dlsym(library, name);
@@ -144,23 +160,4 @@ void *system_find_symbol(void *library, const char *name) {
 void system_evict(const void *memory, uint64_t bytes) {
   uint64_t before = (uintptr_t)memory % getauxval(AT_PAGESZ);
   madvise((char *)memory - before, before + bytes, MADV_PAGEOUT);
-}
-
-// The program may have chosen a decimal comma. Asking for no category gives the
-// C locale, which is static, so this cannot fail.
-static void *enter_c_locale(void) { return uselocale(newlocale(0, "C", NULL)); }
-static void leave_c_locale(void *saved) { freelocale(uselocale(saved)); }
-
-void system_format_real(char text[32], double value, int digits) {
-  void *saved = enter_c_locale();
-  snprintf(text, 32, "%.*g", digits, value);
-  leave_c_locale(saved);
-}
-
-const char *system_parse_real(const char *text, double *value) {
-  void *saved = enter_c_locale();
-  char *end = NULL;
-  *value = strtod(text, &end);
-  leave_c_locale(saved);
-  return end;
 }

@@ -1,8 +1,8 @@
 // The number of CPUs that the process may use, on Linux: those of its affinity
 // mask, but no more than the quota of its cgroup, or of any above it, pays for.
 
+#include "Linux.h"
 #include "Runtime.h"
-#include "System.h"
 
 int sched_getaffinity(int process, size_t bytes, void *mask);
 
@@ -113,15 +113,15 @@ static bool note_numbers(char *line, void *user) {
 static void read_numbers(cgroup *group, const char *name, char line[MAX_PATH],
                          uint64_t numbers[2]) {
   put_at(group->path, group->length, name);
-  system_find_line(group->path, line, note_numbers, numbers);
+  find_line(group->path, line, note_numbers, numbers);
 }
 
 // A quota is so much time in each period, and is rounded up to whole CPUs.
 static uint64_t within_quotas(uint64_t count) {
   cgroup group = {0};
   char line[MAX_PATH];
-  system_find_line("/proc/self/cgroup", line, note_membership, &group);
-  if (!system_find_line("/proc/self/mountinfo", line, note_mount, &group))
+  find_line("/proc/self/cgroup", line, note_membership, &group);
+  if (!find_line("/proc/self/mountinfo", line, note_mount, &group))
     return count;
   while (true) {
     uint64_t numbers[3] = {0};

@@ -1,41 +1,39 @@
 // Files, on Linux. These go straight to the kernel, and so need little
 // more of the C library.
 
-#include "Runtime.h"
-#include "System.h"
-
-typedef struct code_origin { // Dl_info
-  const char *path;
-  void *others[3];
-} code_origin;
+#include "Linux.h"
+#include "Support.h"
 
 int dladdr(const void *address, code_origin *origin);
-unsigned long getauxval(unsigned long kind);
-long syscall(long number, ...);
 
-#if !defined(__x86_64__)
-enum { SYS_OPENAT = 56, SYS_CLOSE = 57, SYS_FSTAT = 80, SYS_READ = 63 };
-enum { SYS_PREAD = 67, SYS_MUNMAP = 215, SYS_MMAP = 222 };
-enum { SYS_READLINKAT = 78, SYS_CLOCK_GETTIME = 113 };
-#else
-enum { SYS_OPENAT = 257, SYS_CLOSE = 3, SYS_FSTAT = 5, SYS_READ = 0 };
-enum { SYS_PREAD = 17, SYS_MUNMAP = 11, SYS_MMAP = 9 };
-enum { SYS_READLINKAT = 267, SYS_CLOCK_GETTIME = 228 };
-#endif
+// On 32-bit Arm these are the forms for large files.
+enum {
+  SYS_CLOSE = BY_PORT(3, 6, 57),
+  SYS_FSTAT = BY_PORT(5, 197, 80),
+  SYS_MMAP = BY_PORT(9, 192, 222),
+  SYS_MUNMAP = BY_PORT(11, 91, 215),
+  SYS_OPENAT = BY_PORT(257, 322, 56),
+  SYS_PREAD = BY_PORT(17, 180, 67),
+  SYS_READ = BY_PORT(0, 3, 63),
+  SYS_READLINKAT = BY_PORT(267, 332, 78),
+  O_LARGEFILE = BY_PORT(0, 0x20000, 0),
+};
 enum { AT_FDCWD = -100, AT_EXECFN = 31, CLOCK_REALTIME = 0 };
-enum { O_CLOEXEC = 0x80000, PROT_READ = 1, MAP_SHARED = 1 };
-enum { SECOND = 1000000000, MAX_LINKS = 40 };
+enum { O_CLOEXEC = 0x80000, PROT_READ = 1, MAP_SHARED = 1, MAX_LINKS = 40 };
 
 int64_t system_open(const char *path) {
-  return syscall(SYS_OPENAT, AT_FDCWD, path, O_CLOEXEC);
+  return syscall(SYS_OPENAT, AT_FDCWD, path, O_CLOEXEC | O_LARGEFILE);
 }
 
-void system_close(int64_t file) { syscall(SYS_CLOSE, file); }
+void system_close(int64_t file) { syscall(SYS_CLOSE, (long)file); }
 
 bool system_read(int64_t file, void *to, uint64_t bytes, uint64_t offset) {
   for (uint64_t done = 0; done < bytes;) {
-    long count = syscall(SYS_PREAD, file, (char *)to + done, bytes - done,
-                         offset + done);
+    uint64_t at = offset + done;
+    // On 32-bit Arm the offset is in the fifth and sixth word.
+    long count =
+        syscall(SYS_PREAD, (long)file, (char *)to + done,
+                (size_t)(bytes - done), (long)at, (long)at, (long)(at >> 32));
     if (count <= 0)
       return false;
     done += count;
@@ -44,42 +42,41 @@ bool system_read(int64_t file, void *to, uint64_t bytes, uint64_t offset) {
 }
 
 const char *system_map(int64_t file, uint64_t bytes) {
-  long address = syscall(SYS_MMAP, NULL, bytes, (long)PROT_READ,
-                         (long)MAP_SHARED, file, 0L);
+  long address = bytes > SIZE_MAX
+                     ? -1
+                     : syscall(SYS_MMAP, NULL, (size_t)bytes, (long)PROT_READ,
+                               (long)MAP_SHARED, (long)file, 0L);
   return address == -1
              ? NULL
              : (const char *)address; // NOLINT(performance-no-int-to-ptr)
 }
 
 void system_unmap(const char *memory, uint64_t bytes) {
-  syscall(SYS_MUNMAP, memory, bytes);
+  syscall(SYS_MUNMAP, memory, (size_t)bytes);
 }
 
-static uint64_t in_nanoseconds(const uint64_t time[2]) {
-  return time[0] * SECOND + time[1];
+typedef struct file_status { // struct stat
+  uint64_t before[6], size, between[2];
+  unsigned long read[2], written[2], changed[2]; // Seconds and nanoseconds.
+  uint64_t after[3];
+} file_status;
+
+static uint64_t in_nanoseconds(const unsigned long time[2]) {
+  return (uint64_t)time[0] * SECOND + time[1];
 }
 
 bool system_stamp(int64_t file, file_stamp *stamp) {
-  // These words of `struct stat` are the same on all three processors.
-  enum { SIZE = 6, MTIME = 11, CTIME = 13, WORDS = 18 };
-  uint64_t status[WORDS] = {0};
-  long result = syscall(SYS_FSTAT, file, status);
-  *stamp = (file_stamp){status[SIZE], in_nanoseconds(&status[MTIME]),
-                        in_nanoseconds(&status[CTIME])};
+  file_status status = {0};
+  long result = syscall(SYS_FSTAT, (long)file, &status);
+  *stamp = (file_stamp){status.size, in_nanoseconds(status.written),
+                        in_nanoseconds(status.changed)};
   return result == 0;
 }
 
-// A file's times follow the kernel's tick, or on some file systems whole
-// seconds.
-bool system_is_settled(const file_stamp *stamp) {
-  uint64_t now[2] = {0};
-  syscall(SYS_CLOCK_GETTIME, (long)CLOCK_REALTIME, now);
-  uint64_t step = stamp->changed % SECOND ? SECOND / 50 : 2 * (uint64_t)SECOND;
-  return in_nanoseconds(now) - stamp->changed > step;
-}
+uint64_t system_file_time(void) { return read_clock(CLOCK_REALTIME); }
 
-bool system_find_line(const char *path, char line[MAX_PATH],
-                      bool (*visit)(char *line, void *user), void *user) {
+bool find_line(const char *path, char line[MAX_PATH],
+               bool (*visit)(char *line, void *user), void *user) {
   long file = syscall(SYS_OPENAT, AT_FDCWD, path, O_CLOEXEC);
   bool is_found = false;
   char piece[1024];
@@ -114,18 +111,7 @@ static bool maps_this_code(char *line, void *user) {
 }
 
 static bool find_own_mapping(char line[MAX_PATH]) {
-  return system_find_line("/proc/self/maps", line, maps_this_code, NULL);
-}
-
-// Puts `name` in place of the last part of the path that starts at `path`.
-static void rename_last(char *path, const char *limit, const char *name) {
-  char *end = path;
-  for (char *at = path; *at && *name != '/'; ++at)
-    if (*at == '/')
-      end = at + 1;
-  while (*name && end < limit - 1)
-    *end++ = *name++;
-  *end = 0;
+  return find_line("/proc/self/maps", line, maps_this_code, NULL);
 }
 
 // The path that the loader was given, with so many links followed.

@@ -43,6 +43,14 @@ extern constexpr InstructionFamily floatFma{
     .emitSteps = emitFma,
 };
 
+/// WebAssembly fuses them only with relaxed SIMD: see SelectRelaxedSimd.
+extern constexpr InstructionFamily wasmRelaxedMadd = [] {
+  InstructionFamily fused = floatFma;
+  fused.cost = 0.9;
+  fused.instruction = "f32x4.relaxed_madd";
+  return fused;
+}();
+
 /// A vector has as many lanes as one of floats, and so takes two registers.
 static int64_t registersForDoubleFma(int64_t rows, int64_t vectors) {
   return 2 * rows * vectors + (rows < vectors ? rows + 2 : 2 * vectors + 1);

@@ -10,7 +10,8 @@ namespace onnxc::cpu {
 std::string Microkernel::testTriple() const {
   if (isPortable())
     return "";
-  return (llvm::Triple::getArchTypeName(architecture) + "-linux-gnu").str();
+  return llvm::Triple::getArchTypeName(architecture).str() +
+         (architecture == llvm::Triple::wasm32 ? "" : "-linux-gnu");
 }
 
 bool Microkernel::runsOn(const Machine &machine) const {

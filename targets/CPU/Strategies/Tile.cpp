@@ -116,10 +116,18 @@ void Tile::addStep(function_ref<Value(int64_t row)> loadRow, Ptr line,
   sums.add({1, lhs, rhs});
 }
 
+/// For WebAssembly's stack machine LLVM would finish each sum of several steps
+/// before the next, and an engine would then spill the factors.
+static int64_t unrollOf(const Accumulators &sums) {
+  return sums.k.machine.architecture == Architecture::Wasm
+             ? 1
+             : sums.choice->unroll;
+}
+
 void Tile::accumulateWords(ArrayRef<Ptr> rows, const Size &rowStride, Ptr panel,
                            const Size &panelStride, const Size &steps) {
   accumulateAll([&] {
-    k.unrolled(steps, sums.choice->unroll, sums.values, [&](Int step) {
+    k.unrolled(steps, unrollOf(sums), sums.values, [&](Int step) {
       addStep(
           [&](int64_t r) {
             return k.load(wordOf(sums.choice.factors.lhs),
@@ -159,7 +167,7 @@ void Tile::accumulate(ArrayRef<Ptr> rows, const Size &rowStride, Ptr panel,
                   panel + first * panelStride, panelStride);
       });
     }
-    k.unrolled(whole - inRuns, sums.choice->unroll, sums.values,
+    k.unrolled(whole - inRuns, unrollOf(sums), sums.values,
                [&](Int step) { addFactors(step + inRuns, kStep); });
     if (int64_t rest = count.constantTerm() % kStep)
       addFactors(k(whole), rest);

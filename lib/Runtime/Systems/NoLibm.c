@@ -1,22 +1,9 @@
-// The functions of the C library that LLVM's code may call where a processor
-// has no instruction for them. They are local to the artifact.
+// What LLVM's code calls where a processor has no instruction to round or to
+// take a root. A program does not see these.
 
-#include <stddef.h>
 #include <stdint.h>
 
-#define KEPT __attribute__((used)) static
-
-KEPT void *memcpy(void *to, const void *from, size_t bytes) {
-  for (size_t i = 0; i < bytes; ++i)
-    ((char *)to)[i] = ((const char *)from)[i];
-  return to;
-}
-
-KEPT void *memset(void *to, int byte, size_t bytes) {
-  for (size_t i = 0; i < bytes; ++i)
-    ((char *)to)[i] = (char)byte;
-  return to;
-}
+#define KEPT __attribute__((used))
 
 // From `whole` on all numbers are integers, so adding it rounds.
 #define ROUNDING(type, f, whole)                                               \
