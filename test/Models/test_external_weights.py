@@ -249,7 +249,7 @@ def test_compiles_to_one_place_take_turns(shop, start):
     os.waitpid(first.pid, os.WUNTRACED)
     second = start(1)
     while second.poll() is None and not re.search(
-        rf"-> FLOCK.* {second.pid} ", Path("/proc/locks").read_text()
+        rf"-> .* {second.pid} ", Path("/proc/locks").read_text()
     ):
         time.sleep(0.02)
     first.send_signal(signal.SIGCONT)

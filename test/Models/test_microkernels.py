@@ -133,6 +133,8 @@ PRODUCTS = {
     ("bfloat16", "bfloat16"): half_products,
     ("float16", "float16"): half_products,
 }
+# LLVM's disassembler shows only the bytes of WebAssembly's longest opcodes.
+ENCODINGS = {"f32x4.relaxed_madd": "fd 85 02", "i32x4.relaxed_dot_i8x16_i7x16_add_s": "fd 93 02"}
 PRECISIONS = {"bfloat16": "bf16", "float16": "f16"}
 
 
@@ -176,7 +178,8 @@ def test_a_microkernel_gives_the_sums_of_the_plain_lowering(
     assert f" on {row['name']}: " in shop.cli("compile", shop.save(model), "-o", artifact, *flags)
     if row["instruction"]:
         disassemble = [TOOLS / "llvm-objdump", "--disassemble", artifact]
-        assert row["instruction"] in subprocess.check_output(disassemble, text=True)
+        spelled = ENCODINGS.get(row["instruction"], row["instruction"])
+        assert spelled in subprocess.check_output(disassemble, text=True)
 
     if runs_here:
         session = onnxc.Session(artifact, threads=3)
