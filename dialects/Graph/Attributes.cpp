@@ -2,6 +2,7 @@
 
 #include "dialects/Graph/Ops.h"
 #include "dialects/Graph/Verify.h"
+#include "mlir/IR/SymbolTable.h"
 
 namespace onnxc::graph {
 
