@@ -69,6 +69,15 @@ Item Walk::withRankOfInputs(onnx::NodeOp node, Item result,
 //===--- Copies of a node -------------------------------------------------===//
 
 void Walk::specializeOnRank(onnx::NodeOp node, Value input) {
+  // Each copy is copied again for the next input of this kind.
+  constexpr size_t maxCopies = 1000;
+  size_t copies = 1;
+  DenseSet<Value> seen;
+  for (Value each : node.getInputs())
+    if (Item x = values.lookup(each); x.open && seen.insert(each).second)
+      if (copies *= ranksOf(x).size(); copies > maxCopies)
+        unsupported("too many of its inputs have an unknown rank; --shape "
+                    "gives an input of the model one");
   specialize(node, input, /*byLength=*/false, ranksOf(values.lookup(input)));
 }
 

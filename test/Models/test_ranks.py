@@ -238,3 +238,11 @@ def test_the_command_line_and_the_header_take_open_ranks(shop):
     build = [compiler("gcc", "clang"), *STRICT, "main.c", "./open.so", "-Wl,-rpath,.", "-o", "main"]
     subprocess.run(build, cwd=shop.folder, check=True)
     subprocess.run("./main", cwd=shop.folder, check=True)
+
+
+def test_a_node_with_many_inputs_of_no_rank_is_refused(shop):
+    model = parse(
+        """g (int32[] bins, int32[] length, int32[] rate, float[] low, float[] high) => (float[] y)
+        { y = MelWeightMatrix (bins, length, rate, low, high) }"""
+    )
+    assert "inputs have an unknown rank" in shop.refusal(model, status=3)
