@@ -1,7 +1,9 @@
 add_executable(onnxc
   onnxc/Bench.cpp
+  onnxc/Cache.cpp
   onnxc/Compare.cpp
   onnxc/Compile.cpp
+  onnxc/Describe.cpp
   onnxc/Eps.cpp
   onnxc/Flags.cpp
   onnxc/Inputs.cpp
@@ -15,6 +17,7 @@ add_executable(onnxc
   onnxc/Tune.cpp
   onnxc/Verify.cpp)
 onnxc_use_settings(onnxc)
+add_dependencies(onnxc onnxc_guests) # An installation has them too.
 target_link_libraries(onnxc PRIVATE onnxc_internals CLI11::CLI11 spdlog::spdlog)
 set_source_files_properties(onnxc/OnnxRuntime.cpp PROPERTIES
   COMPILE_OPTIONS "--embed-dir=${PROJECT_SOURCE_DIR};-Wno-c23-extensions"

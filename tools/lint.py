@@ -87,6 +87,7 @@ def tidy_commands() -> tuple[Command, list[Command]]:
 
     # Programs that the build leaves to the tests include the headers of their models.
     includes = [f"-I{BUILD}/headers", f"-I{ROOT}/include"]
+    includes.append(f"-isystem{toolchain}/include/onnxruntime/core/session")
     folders = defaultdict(list)
     alone: list[Command] = []
     for source in tracked("*.cpp"):

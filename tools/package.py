@@ -61,6 +61,8 @@ def install(build: Path, toolchain: Path, prefix: Path) -> None:
         subprocess.check_output([toolchain / "bin/cmake", "--install", build, *options])
     set_search_path(prefix / "bin/onnxc", f"$ORIGIN/../lib:$ORIGIN/../{PRIVATE}")
     set_search_path((prefix / "lib/libonnxc.so").resolve(), f"$ORIGIN/../{PRIVATE}")
+    for guest in prefix.glob("lib/libonnxc_*.so"):
+        subprocess.run([PATCHELF, "--remove-rpath", guest], check=True)
 
     libraries = libraries_of(build / "bin/onnxc", toolchain)
     shutil.rmtree(prefix / PRIVATE, ignore_errors=True)
@@ -78,7 +80,7 @@ def install(build: Path, toolchain: Path, prefix: Path) -> None:
 
 def oldest_glibc(prefix: Path, toolchain: Path) -> int:
     """Its minor version."""
-    binaries = [prefix / "bin/onnxc", prefix / "lib/libonnxc.so", *(prefix / PRIVATE).iterdir()]
+    binaries = [prefix / "bin/onnxc", *prefix.glob("lib/*.so"), *(prefix / PRIVATE).iterdir()]
     listing = subprocess.check_output([toolchain / "bin/llvm-readelf", "-V", *binaries], text=True)
     return max(map(int, re.findall(r"GLIBC_2\.(\d+)", listing)))
 

@@ -31,6 +31,8 @@ struct ImportOptions {
   std::vector<std::string> exposed;
   /// `--keep-initialized-inputs`
   bool keepsInitializedInputs = false;
+  /// `--keep-input`: the same for these inputs alone.
+  std::vector<std::string> keptInputs;
 };
 
 /// What the code is for.

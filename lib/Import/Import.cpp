@@ -351,7 +351,9 @@ void Importer::importMain(GraphProto &graph, ModuleOp module) {
   InputTypes &given = types.emplace(graph, options);
   llvm::StringSet<> listed;
   for (const ValueInfoProto &input : graph.input())
-    if (options.keepsInitializedInputs || given.boundValue(input.name()))
+    if (options.keepsInitializedInputs ||
+        llvm::is_contained(options.keptInputs, input.name()) ||
+        given.boundValue(input.name()))
       listed.insert(input.name());
   auto &stored = *graph.mutable_initializer();
   stored.erase(std::remove_if(stored.begin(), stored.end(),

@@ -171,6 +171,9 @@ void InputTypes::checkOptionsWereUsed() const {
     if (!inputs.contains(name))
       wrongUsage("--shape: the model has no input '{0}'; it has: {1}", name,
                  llvm::join(inputs, ", "));
+  for (const std::string &name : options.keptInputs)
+    if (!inputs.contains(name))
+      wrongUsage("--keep-input: the model has no input '{0}'", name);
   for (const std::string &name : llvm::make_first_range(options.dims))
     if (!dims.contains(name))
       wrongUsage("--dim: the model has no dimension '{0}'; it has: {1}", name,

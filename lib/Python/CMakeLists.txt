@@ -1,5 +1,5 @@
 # The package is pure Python. In the build tree it finds the compiler at ../../bin.
-foreach(file __init__.py __main__.py _abi.py _compile.py _errors.py _metadata.py _session.py
-    _values.py backend.py py.typed)
-  configure_file(onnxc/${file} ${PROJECT_BINARY_DIR}/python/onnxc/${file} COPYONLY)
+file(GLOB_RECURSE files RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} CONFIGURE_DEPENDS onnxc/*.py onnxc/py.typed)
+foreach(file IN LISTS files)
+  configure_file(${file} ${PROJECT_BINARY_DIR}/python/${file} COPYONLY)
 endforeach()

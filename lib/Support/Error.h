@@ -6,30 +6,10 @@
 
 #pragma once
 
-#include "lib/Support/LLVM.h"
+#include "lib/Support/Throw.h"
 #include "mlir/IR/Diagnostics.h"
-#include "onnxc/error.h"
 
 namespace onnxc {
-
-/// The input breaks a rule.
-template <typename... Args>
-[[noreturn]] void invalid(const char *format, Args &&...args) {
-  throw Error(Status::Invalid, formatv(format, std::forward<Args>(args)...));
-}
-
-/// The input is right, and asks for something that onnxc does not implement.
-template <typename... Args>
-[[noreturn]] void unsupported(const char *format, Args &&...args) {
-  throw Error(Status::Unsupported,
-              formatv(format, std::forward<Args>(args)...));
-}
-
-/// The options contradict each other or the model.
-template <typename... Args>
-[[noreturn]] void wrongUsage(const char *format, Args &&...args) {
-  throw Error(Status::Usage, formatv(format, std::forward<Args>(args)...));
-}
 
 /// Starts an error diagnostic that remembers its status.
 InFlightDiagnostic report(Location location, Status status);

@@ -49,10 +49,14 @@ void Problems::report() const {
     byCause[causeOf(problem)].push_back(&problem);
   for (const auto &alike : llvm::make_second_range(byCause)) {
     const Problem &first = *alike.front();
+    auto locations = llvm::map_to_vector(
+        alike, [](const Problem *each) { return each->subject.location; });
     InFlightDiagnostic diagnostic =
         first.status == Status::Done
             ? emitWarning(first.subject.location)
-            : onnxc::report(first.subject.location, first.status);
+            : onnxc::report(
+                  FusedLoc::get(first.subject.location.getContext(), locations),
+                  first.status);
     diagnostic << first.str();
     if (alike.size() > 1)
       diagnostic << " (the first of " << alike.size() << " such "

@@ -31,6 +31,14 @@ def shop(tmp_path):
 
 
 @pytest.fixture
+def model_cache(tmp_path, monkeypatch):
+    """An empty cache of compiled models, in place of the user's."""
+    monkeypatch.setenv("ONNXC_MODEL_CACHE", str(tmp_path / "cache"))
+    monkeypatch.delenv("ONNXC_MODEL_CACHE_LIMIT", raising=False)
+    return tmp_path / "cache"
+
+
+@pytest.fixture
 def gpu(tmp_path):
     return GpuWorkshop(tmp_path)
 

@@ -49,7 +49,7 @@ def furnish(shop, page):
 
 
 @each_page
-def test_commands(shop, page):
+def test_commands(shop, page, model_cache):
     """Those of tools/dev and the examples' scripts have tests of their own."""
     commands = [
         line.replace("plugins/mine.so", "plugins/acme.so").replace(

@@ -17,6 +17,14 @@ import numpy, onnxc
 assert "site" in onnxc.__file__ and (onnxc.prefix() / "lib/cmake/onnxc").is_dir()
 onnxc.compile("strokes.onnxtxt", "m.so")
 print(onnxc.Session("m.so").run(None, {"image": numpy.eye(5, dtype="f")[None, None]})[0].argmax())
+
+import onnxc.ort, onnxruntime, onnx
+onnxc.ort.register()
+model = onnx.parser.parse_model(open("strokes.onnxtxt").read()).SerializeToString()
+for module in onnxc, onnxruntime:
+    session = module.InferenceSession(model, providers=["OnnxcExecutionProvider"])
+    assert session.get_providers()[0] == "OnnxcExecutionProvider"
+    assert session.run(None, {"image": numpy.eye(5, dtype="f")[None, None]})[0].argmax() == 2
 """
 
 
@@ -57,7 +65,8 @@ def test_each_package_works_alone(tmp_path):
 
     site = str(tmp_path / "site")
     output_of(sys.executable, "-m", "pip", "install", "--no-deps", "--no-index", "-t", site, wheel)
-    assert output_of(sys.executable, "-c", SCRIPT, PYTHONPATH=site) == "2\n"
+    environment = {"PYTHONPATH": site, "ONNXC_MODEL_CACHE": "cache"}
+    assert output_of(sys.executable, "-c", SCRIPT, **environment) == "2\n"
     assert output_of(f"{site}/bin/onnxc", "--version", PYTHONPATH=site).startswith("onnxc ")
     for large in "dist", "some where", "site":
         shutil.rmtree(tmp_path / large)

@@ -16,10 +16,12 @@ from emulated import tool
 from harness import BUILD, ROOT, TOOLS
 
 LAYERS = re.compile(r"/(lib|dialects|passes|targets|tools)/(.*/)?CMakeFiles/onnxc(?!_runtime)")
+LINUX_ONLY = ("/lib/OnDemand/", "/lib/Ort/")
 UNITS = {
     Path(entry["file"]).stem: entry
     for entry in json.loads((BUILD / "compile_commands.json").read_text())
     if LAYERS.search("/" + entry["output"].removeprefix(f"{BUILD}/"))
+    and not any(folder in entry["file"] for folder in LINUX_ONLY)
 }
 
 

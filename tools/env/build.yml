@@ -20,6 +20,7 @@ dependencies:
   - python=3.11
   - onnx=1.22
   - onnxruntime=1.26 # It decides which graph a seed gives.
+  - onnxruntime-cpp=*=*_cpu # Its headers, for the execution provider.
   - sympy # For the quantizer of ONNX Runtime.
   - pytest
   - pytest-xdist

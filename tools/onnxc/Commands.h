@@ -49,6 +49,13 @@ struct InspectFlags {
   /// A model or an artifact.
   std::string file;
   ImportOptions import;
+  bool json = false;
+};
+
+struct CacheFlags {
+  bool trims = false;
+  /// What to trim down to; by default the cache's limit.
+  std::optional<uint64_t> bytes;
 };
 
 struct EpsFlags {
@@ -63,6 +70,8 @@ void benchCommand(const BenchFlags &flags);
 void verifyCommand(const VerifyFlags &flags);
 void tuneCommand(const TuneFlags &flags);
 void inspectCommand(const InspectFlags &flags);
+void describeModel(const InspectFlags &flags);
+void cacheCommand(const CacheFlags &flags);
 void epsCommand(const EpsFlags &flags);
 void opsCommand(bool json);
 
@@ -104,6 +113,9 @@ double compare(const HostValue &actual, const HostValue &expected,
 /// agree too easily.
 void warnOfSuspectOutputs(const Artifact &artifact,
                           ArrayRef<HostValue> outputs);
+
+/// On one line, and with nothing that a terminal would obey.
+std::string escaped(StringRef text);
 
 /// `float[1, 3, 224, 224]`
 std::string describe(const HostValue &value);

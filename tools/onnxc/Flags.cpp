@@ -237,6 +237,10 @@ static void addPortFlags(CLI::App &app, ImportOptions &options) {
   app.add_flag(
       "--keep-initialized-inputs", options.keepsInitializedInputs,
       "An input that has an initializer stays an input, and must be fed");
+  app.add_option("--keep-input", options.keptInputs,
+                 "The same for this input alone")
+      ->type_name("INPUT")
+      ->allow_extra_args(false);
   app.add_option("--expose", options.exposed,
                  "Make a tensor of the model an extra output")
       ->type_name("TENSOR")

@@ -15,8 +15,7 @@ static void printRow(StringRef label, const Twine &value) {
   llvm::outs() << formatv("{0,-12} {1}\n", label, value.str());
 }
 
-/// On one line, and with nothing that a terminal would obey.
-static std::string escaped(StringRef text) {
+std::string escaped(StringRef text) {
   std::string shown;
   llvm::raw_string_ostream os(shown);
   while (!text.empty()) {
@@ -185,7 +184,9 @@ static void inspectModel(const InspectFlags &flags) {
 
 void inspectCommand(const InspectFlags &flags) {
   if (!Artifact::isAt(flags.file))
-    return inspectModel(flags);
+    return flags.json ? describeModel(flags) : inspectModel(flags);
+  if (flags.json)
+    wrongUsage("--json is for models; `compile --report` describes artifacts");
   if (!flags.import.dims.empty() || !flags.import.shapes.empty())
     wrongUsage(
         "--dim and --shape are for models; an artifact's shapes are settled");

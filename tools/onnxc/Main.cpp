@@ -1,6 +1,7 @@
 // The command line: its subcommands, and its exit statuses.
 
 #include "lib/Compiler/CheckOptions.h"
+#include "lib/Support/ByteSize.h"
 #include "tools/onnxc/Flags.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/Signals.h"
@@ -152,7 +153,29 @@ static void addInspect(CLI::App &app, InspectFlags &flags) {
       *app.add_subcommand("inspect", "Describe a model or an artifact");
   command.add_option("FILE", flags.file, "A model or an artifact")->required();
   addImportFlags(command, flags.import);
+  command.add_flag("--json", flags.json,
+                   "Print a model's declared inputs and outputs, its external "
+                   "data and the nodes that do not compile, as JSON");
   command.callback([&] { inspectCommand(flags); });
+}
+
+static void addCache(CLI::App &app, CacheFlags &flags) {
+  CLI::App &command = *app.add_subcommand(
+      "cache", "List, trim or clear the models that programs have compiled");
+  command.require_subcommand(0, 1);
+  command.add_subcommand("list", "List the entries, which is the default");
+  command.add_subcommand("trim", "Remove those that were used longest ago")
+      ->callback([&] { flags.trims = true; })
+      ->add_option("SIZE")
+      ->description("How much may stay; by default the cache's limit")
+      ->each([&](const std::string &size) {
+        flags.bytes = parseByteSize(size);
+        if (!flags.bytes)
+          wrongUsage("trim takes a size such as 2GiB, not '{0}'", size);
+      });
+  command.add_subcommand("clear", "Remove all that no program is using")
+      ->callback([&] { flags = {.trims = true, .bytes = 0}; });
+  command.callback([&] { cacheCommand(flags); });
 }
 
 static void addEps(CLI::App &app, EpsFlags &flags) {
@@ -199,6 +222,7 @@ static int runCommandLine(int argc, char **argv) {
   VerifyFlags verify;
   TuneFlags tune;
   InspectFlags inspect;
+  CacheFlags cache;
   EpsFlags eps;
   addCompile(app, compile);
   addRun(app, run);
@@ -206,6 +230,7 @@ static int runCommandLine(int argc, char **argv) {
   addVerify(app, verify);
   addTune(app, tune);
   addInspect(app, inspect);
+  addCache(app, cache);
   addEps(app, eps);
   addOps(app);
 

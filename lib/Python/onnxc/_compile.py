@@ -9,7 +9,7 @@ from pathlib import Path
 
 from onnxc._errors import Error, InvalidError, OverBudgetError, UnsupportedError
 
-_ERRORS = {1: InvalidError, 2: InvalidError, 3: UnsupportedError, 4: OverBudgetError}
+ERRORS = {1: InvalidError, 2: InvalidError, 3: UnsupportedError, 4: OverBudgetError}
 
 
 def prefix() -> Path:
@@ -22,6 +22,13 @@ def prefix() -> Path:
     if found := shutil.which("onnxc"):
         return Path(found).resolve().parents[1]
     raise Error("the onnxc compiler is neither beside this package nor on the PATH")
+
+
+def library(name: str) -> str:
+    """The path of a shared library that was installed with the compiler."""
+    for path in prefix().glob(f"lib*/{name}"):
+        return str(path)
+    raise Error(f"the installation in '{prefix()}' has no {name}")
 
 
 def compile(
@@ -72,5 +79,5 @@ def compile(
         [*command, "--", model], capture_output=True, text=True, errors="replace", check=False
     )
     if result.returncode != 0:
-        raise _ERRORS.get(result.returncode, Error)(result.stderr.strip().removeprefix("error: "))
+        raise ERRORS.get(result.returncode, Error)(result.stderr.strip().removeprefix("error: "))
     sys.stderr.write(result.stderr)  # Warnings, and any dump that was asked for.

@@ -169,6 +169,7 @@ class Session:
         outputs = [model.outputs[i].contents for i in range(model.output_count)]
         self._inputs = [_describe(port) for port in inputs]
         self._outputs = [_describe(port) for port in outputs]
+        self._positions = {port.name: index for index, port in enumerate(self._outputs)}
         self._types = [[port.type for port in ports] for ports in (inputs, outputs)]
         self._input_values = (_abi.Value * len(inputs))(*(_abi.Value(type=p.type) for p in inputs))
         self._output_values = (_abi.Value * len(outputs))()
@@ -366,10 +367,10 @@ class Session:
         self._shapes = shapes
 
     def _position(self, name: str) -> int:
-        names = [port.name for port in self._outputs]
-        if name not in names:
-            raise InvalidError(f"the model has no output '{name}'; it has: {', '.join(names)}")
-        return names.index(name)
+        if name not in self._positions:
+            names = ", ".join(self._positions)
+            raise InvalidError(f"the model has no output '{name}'; it has: {names}")
+        return self._positions[name]
 
     def _wrong_names(self, feed: Mapping[str, Any]) -> Error:
         names = [port.name for port in self._inputs]
