@@ -12,6 +12,7 @@ from pathlib import Path
 
 import compilers
 import decoding
+import drop_in
 import memory
 import platforms
 import reference
@@ -163,6 +164,9 @@ def parse_options() -> argparse.Namespace:
         metavar="FILE",
         help="the ES module of onnxruntime-web, to time beside those",
     )
+    parser.add_argument(
+        "--drop-in", action="store_true", help="time InferenceSession and the provider instead"
+    )
     parser.add_argument("--scaling", action="store_true", help="compile growing graphs instead")
     parser.add_argument(
         "--compile-time",
@@ -245,6 +249,9 @@ def main(folder: Path) -> None:
         platforms.print_times(
             folder, options.models, options.threads, options.rounds, options.ort_web
         )
+        return
+    if options.drop_in:
+        drop_in.print_times(folder, options.models or list(SUITE), options.threads, options.rounds)
         return
     if options.memory:
         memory.print_plans(folder, options.models or list(SUITE), options.threads)

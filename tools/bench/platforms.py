@@ -50,7 +50,9 @@ def build(folder: Path, path: Path, threads: int, peer: Path | None) -> dict[str
         ["cc", source, "./timed.so", "-Wl,-rpath,$ORIGIN", "-o", "timed"],
         ["x86_64-w64-mingw32-gcc", source, "timed.lib", "-static", "-pthread", "-o", "timed.exe"],
     ):
-        subprocess.run([*map(str, command), "-O2", f"-I{HERE.parents[1]}/include"], cwd=folder, check=True)
+        subprocess.run(
+            [*map(str, command), "-O2", f"-I{HERE.parents[1]}/include"], cwd=folder, check=True
+        )
     node: Command = [os.environ.get("ONNXC_NODE", "node"), HERE / "timed.mjs", count]
     commands: dict[str, Command] = {
         "Linux": ["./timed", count],

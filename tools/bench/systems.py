@@ -50,6 +50,32 @@ def import_onnxruntime() -> Loader:
     return load
 
 
+def import_inference_session() -> Loader:
+    import onnxc as ort
+
+    def load(model: Path, threads: int) -> Runner:
+        session = ort.InferenceSession(model, ort.SessionOptions(intra_op_num_threads=threads))
+        return lambda feeds: session.run(None, feeds)
+
+    return load
+
+
+def import_provider() -> Loader:
+    import onnxruntime
+
+    import onnxc.ort
+
+    def load(model: Path, threads: int) -> Runner:
+        onnxc.ort.register()
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = threads
+        providers = ["OnnxcExecutionProvider"]
+        session = onnxruntime.InferenceSession(model, options, providers, enable_fallback=False)
+        return lambda feeds: session.run(None, feeds)
+
+    return load
+
+
 def import_openvino(is_f32: bool = True) -> Loader:
     import sys
 
@@ -104,4 +130,5 @@ def import_tvm() -> Loader:
 
 AS_IT_COMES = {"OpenVINO's defaults": partial(import_openvino, is_f32=False)}
 COMPILERS = {"IREE": import_iree, "TVM": import_tvm}
+DROP_IN = {"InferenceSession": import_inference_session, "provider": import_provider}
 SYSTEMS = {"onnxc": import_onnxc, "ONNX Runtime": import_onnxruntime, "OpenVINO": import_openvino}

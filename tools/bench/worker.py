@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from models import Feeds
-from systems import AS_IT_COMES, COMPILERS, SYSTEMS
+from systems import AS_IT_COMES, COMPILERS, DROP_IN, SYSTEMS
 
 PROCESSES = multiprocessing.get_context("spawn")
 SLOW_SECONDS = 2
@@ -25,7 +25,7 @@ def peak_resident_bytes() -> int:
 def serve(
     pipe: Connection, system: str, path: Path, threads: int, feeds: Feeds, checked: int
 ) -> None:
-    load = (SYSTEMS | COMPILERS | AS_IT_COMES)[system]()
+    load = (SYSTEMS | COMPILERS | AS_IT_COMES | DROP_IN)[system]()
     start = time.perf_counter()
     run = load(path, threads)
     outputs = run(feeds)
