@@ -21,7 +21,7 @@ each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.rel
 
 
 def furnish(shop, page):
-    """Writes the files that the manual speaks of, and returns an image."""
+    """Writes the files that the manual speaks of."""
     feeds = {"image": noise(1, 3, 8, 8)}
     free = {"image": "batch . seq" if page.name in ("profiling.md", "strategies.md") else "batch"}
     model = graph("c = Conv (image, w)  y = Relu (c)", feeds, free=free, w=noise(8, 3, 1, 1))
@@ -45,7 +45,6 @@ def furnish(shop, page):
         (shop.folder / folder).symlink_to(ROOT / folder)
     (shop.folder / "build").symlink_to(BUILD)
     shop.cli("compile", "model.onnx", "-o", "model.so")
-    return feeds["image"]
 
 
 @each_page
@@ -62,17 +61,18 @@ def test_commands(shop, page, model_cache):
     scripts = blocks(page, "python") if page.name != "cuda.md" else []
     if not commands + scripts:
         pytest.skip("it has none")
-    image = furnish(shop, page)
+    furnish(shop, page)
     environment = os.environ | {
         "PATH": f"{BUILD}/bin:{os.environ['PATH']}",
         "ONNXC_PYTHON": sys.executable,
     }
     for command in commands:
         subprocess.run(command, shell=True, cwd=shop.folder, env=environment, check=True)
+    # Each has its own process, since one replaces ONNX Runtime, which other tests compare with.
+    before = 'import numpy\nimage = numpy.load("cat.npy")\n'
     for script in scripts:
-        names = {"image": image}
-        exec(script.replace('"model.', f'"{shop.folder}/model.'), names)
-        assert names["outputs"][0].shape == (1, 8, 8, 8)
+        command = [sys.executable, "-c", f"{before}{script}print(outputs[0].shape)"]
+        assert subprocess.check_output(command, cwd=shop.folder, text=True) == "(1, 8, 8, 8)\n"
 
 
 @pytest.mark.quick
