@@ -1,9 +1,6 @@
 """Runs other people's programs on ONNX Runtime, and unchanged on onnxc, and compares them."""
 
 import argparse
-import multiprocessing
-import os
-import signal
 import statistics
 import sys
 import time
@@ -14,8 +11,8 @@ import numpy as np
 
 from client_programs import PROGRAMS, prepare
 from tables import Row, milliseconds, print_table
+from worker import PROCESSES, PausedProcess
 
-PROCESSES = multiprocessing.get_context("spawn")
 WAYS = "ONNX Runtime", "import", "provider"
 TOLERANCE = 1e-3
 
@@ -55,33 +52,6 @@ def serve(pipe: Connection, program: str, way: str) -> None:
         pipe.send(statistics.median(times))
 
 
-class Client:
-    """A program in a process of its own, which is stopped between its turns."""
-
-    def __init__(self, program: str, way: str) -> None:
-        self._pipe, theirs = PROCESSES.Pipe()
-        self._process = PROCESSES.Process(target=serve, args=(theirs, program, way))
-        self._process.start()
-        theirs.close()
-        self.result = self._pipe.recv()
-        self._signal(signal.SIGSTOP)
-
-    def _signal(self, number: signal.Signals) -> None:
-        assert self._process.pid is not None
-        os.kill(self._process.pid, number)
-
-    def take_turn(self, seconds: float) -> float:
-        self._signal(signal.SIGCONT)
-        self._pipe.send(seconds)
-        median = float(self._pipe.recv())
-        self._signal(signal.SIGSTOP)
-        return median
-
-    def close(self) -> None:
-        self._process.kill()
-        self._process.join()
-
-
 def difference(actual: Any, expected: Any) -> float:
     if isinstance(expected, str):
         return 0 if expected and actual == expected else np.inf
@@ -91,19 +61,20 @@ def difference(actual: Any, expected: Any) -> float:
 
 
 def compare(program: str, rounds: int, seconds: float) -> Row:
-    clients: list[Client] = []
+    clients: list[PausedProcess] = []
     try:
         for way in WAYS:
-            clients.append(Client(program, way))
-        error = max(difference(client.result, clients[0].result) for client in clients)
+            clients.append(PausedProcess(serve, program, way))
+        results = [client.first_answer for client in clients]
+        error = max(difference(result, results[0]) for result in results)
         if not error <= TOLERANCE:
-            sys.exit(f"{program} gives other results: {[client.result for client in clients]}")
-        times = np.array([[client.take_turn(seconds) for client in clients] for _ in range(rounds)])
+            sys.exit(f"{program} gives other results: {results}")
+        times = np.array([[client.ask(seconds) for client in clients] for _ in range(rounds)])
     finally:
         for client in clients:
             client.close()
     gains = np.median(times[:, :1] / times[:, 1:], axis=0)
-    result = "the same text" if isinstance(clients[0].result, str) else f"within {error:.0e}"
+    result = "the same text" if isinstance(results[0], str) else f"within {error:.0e}"
     theirs = milliseconds(float(np.median(times[:, 0])))
     return [program, theirs, *(f"{gain:.2f}" for gain in gains), result]
 

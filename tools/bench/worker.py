@@ -6,6 +6,7 @@ import re
 import signal
 import statistics
 import time
+from collections.abc import Callable
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
@@ -47,19 +48,16 @@ def serve(
     pipe.send(peak_resident_bytes())
 
 
-class Worker:
+class PausedProcess:
     """Between rounds the process is stopped, so that no idle pool spins while another is timed."""
 
-    def __init__(
-        self, system: str, path: Path, threads: int, feeds: Feeds, checked: int = -1
-    ) -> None:
-        """`checked` is the position of the output that it keeps."""
+    def __init__(self, target: Callable[..., None], *arguments: object) -> None:
+        """`target` gets a pipe and the arguments, and sends a first answer unasked."""
         self._pipe, theirs = PROCESSES.Pipe()
-        arguments = (theirs, system, path, threads, feeds, checked)
-        self._process = PROCESSES.Process(target=serve, args=arguments)
+        self._process = PROCESSES.Process(target=target, args=(theirs, *arguments))
         self._process.start()
         theirs.close()
-        self.first_result_seconds, self.output = self._answer()
+        self.first_answer = self._answer()
 
     def _signal(self, number: signal.Signals) -> None:
         assert self._process.pid is not None
@@ -70,23 +68,32 @@ class Worker:
         self._signal(signal.SIGSTOP)
         return answer
 
-    def _ask(self, request: tuple[float, bool] | None) -> Any:
+    def ask(self, request: object) -> Any:
         self._signal(signal.SIGCONT)
         self._pipe.send(request)
         return self._answer()
 
-    def time_round(self, seconds: float) -> float:
-        """The median time of a run, over about this long."""
-        return float(self._ask((seconds, False)))
-
-    def time_turn(self, seconds: float) -> float:
-        """Likewise, but with no run to warm up, and with only one run if that takes so long."""
-        return float(self._ask((seconds, True)))
-
-    def finish(self) -> int:
-        """Returns the process's peak resident memory, mapped pages included."""
-        return int(self._ask(None))
-
     def close(self) -> None:
         self._process.kill()
         self._process.join()
+
+
+class Worker(PausedProcess):
+    def __init__(
+        self, system: str, path: Path, threads: int, feeds: Feeds, checked: int = -1
+    ) -> None:
+        """`checked` is the position of the output that it keeps."""
+        super().__init__(serve, system, path, threads, feeds, checked)
+        self.first_result_seconds, self.output = self.first_answer
+
+    def time_round(self, seconds: float) -> float:
+        """The median time of a run, over about this long."""
+        return float(self.ask((seconds, False)))
+
+    def time_turn(self, seconds: float) -> float:
+        """Likewise, but with no run to warm up, and with only one run if that takes so long."""
+        return float(self.ask((seconds, True)))
+
+    def finish(self) -> int:
+        """Returns the process's peak resident memory, mapped pages included."""
+        return int(self.ask(None))
