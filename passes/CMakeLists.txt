@@ -37,6 +37,8 @@ onnxc_layer(onnxcPasses USES onnxcOnnx onnxcPlan SOURCES
   Lower/Microsoft/Numerical.cpp
   Lower/Microsoft/Quantized.cpp
   Lower/Microsoft/Rotary.cpp
+  Lower/Microsoft/Search.cpp
+  Lower/Microsoft/SearchedModel.cpp
   Lower/Microsoft/Tokens.cpp
   Lower/Microsoft/Transformers.cpp
   Lower/Microsoft/Variants.cpp
@@ -87,12 +89,10 @@ onnxc_layer(onnxcPasses USES onnxcOnnx onnxcPlan SOURCES
   Optimize/TiedEmbeddings.cpp
   Plan/AssignLayouts.cpp
   Plan/Bufferize.cpp
-  Plan/CacheUpdate.cpp
   Plan/ChooseStrategies.cpp
   Plan/GatherRows.cpp
   Plan/GroupKernels.cpp
   Plan/InPlace.cpp
-  Plan/KeepState.cpp
   Plan/KernelTable.cpp
   Plan/MapLayout.cpp
   Plan/NarrowResults.cpp
@@ -104,6 +104,13 @@ onnxc_layer(onnxcPasses USES onnxcOnnx onnxcPlan SOURCES
   Plan/SizeEstimates.cpp
   Plan/Storage.cpp
   Plan/WriteInPlace.cpp
+  State/CacheUpdate.cpp
+  State/HiddenKeys.cpp
+  State/KeepState.cpp
+  State/QuantizeCaches.cpp
+  State/SeparateSequences.cpp
+  State/SlideWindows.cpp
+  State/WrittenOnce.cpp
   Trace.cpp
   Tuning.cpp)
 onnxc_tablegen(onnxcPasses Passes.td Passes.h.inc -gen-pass-decls)

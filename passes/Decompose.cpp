@@ -167,7 +167,8 @@ static Expr plain(graph::Builder &b, RotaryOp op) {
 
 Attention::Attention(AttentionOp op)
     : query(op.getQuery()), key(op.getKey()), value(op.getValue()),
-      keep(op.getKeep()), bias(op.getBias()), scale(op.getScale()),
+      keep(op.getKeep()), bias(op.getBias()), keyScales(op.getKeyScales()),
+      valueScales(op.getValueScales()), scale(op.getScale()),
       fill(op.getFill()), softcap(op.getSoftcap()),
       zeroesNaN(op.getZeroesNaN()) {}
 
@@ -176,7 +177,8 @@ SmallVector<Value> Attention::build(graph::Builder &b) const {
   shape.back() = shapeOf(value).back();
   return {AttentionOp::create(
       b, TensorType::get(shape, typeOf(query).getElementType()), query, key,
-      value, keep, bias, scale, fill, softcap, zeroesNaN)};
+      value, keep, bias, keyScales, valueScales, scale, fill, softcap,
+      zeroesNaN)};
 }
 
 /// `x` with each head repeated in place, to make `heads` of them.
@@ -193,8 +195,13 @@ static Expr repeatHeads(Expr x, const Size &heads) {
 
 static SmallVector<Value> plain(graph::Builder &b, const Attention &a) {
   Expr query = b(a.query);
+  auto forEachHead = [&](Value rows, Value scales) {
+    return repeatHeads(scales ? b(rows).cast(query.elementType()) * b(scales)
+                              : b(rows),
+                       query.dim(-3));
+  };
   Expr scores =
-      query.matmul(repeatHeads(b(a.key), query.dim(-3)).transposeMatrices()) *
+      query.matmul(forEachHead(a.key, a.keyScales).transposeMatrices()) *
       a.scale;
   if (a.softcap != 0)
     scores = tanh(scores / a.softcap) * a.softcap;
@@ -206,7 +213,7 @@ static SmallVector<Value> plain(graph::Builder &b, const Attention &a) {
                                    /*log=*/false);
   if (a.zeroesNaN)
     weights = select(equal(weights, weights), weights, 0);
-  return {weights.matmul(repeatHeads(b(a.value), query.dim(-3)))};
+  return {weights.matmul(forEachHead(a.value, a.valueScales))};
 }
 
 SmallVector<Value> decompose(graph::Builder &b, Operation *op) {

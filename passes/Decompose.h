@@ -37,7 +37,7 @@ struct Attention {
 
   SmallVector<Value> build(graph::Builder &b) const;
 
-  Value query, key, value, keep, bias;
+  Value query, key, value, keep, bias, keyScales, valueScales;
   double scale = 1, fill = 0, softcap = 0;
   bool zeroesNaN = false;
 };

@@ -37,7 +37,8 @@ struct Environment {
   std::vector<std::string> keptInF32;
   /// Whether the host may run what an accelerator cannot.
   bool allowsFallback = true;
-  /// `f16` or `bf16` for a KV cache that the context keeps; empty for its own.
+  /// `f16`, `bf16` or `int8` for a cache that the context keeps; empty for its
+  /// own.
   std::string stateType;
   bool keepsState = false, keepsLastToken = false;
 

@@ -153,14 +153,35 @@ def KeepState : ModelPass<"keep-state"> {
     ```
 
     The concatenation may be in a branch. Another branch may give the new elements
-    alone, and then requires that the cache is empty. Any other state is read by
-    `plan.state_read`, and updated by `plan.state_replace`.
+    alone, and then requires that the cache is empty. If the model keeps only the
+    end of the concatenation, the cache gets a window.
+
+    Any other state is read by `plan.state_read`, and updated by
+    `plan.state_replace`. It is written once if only a branch that starts a cache
+    changes it.
   }];
   let options = [
     Option<"stored", "stored", "std::string", [{""}],
            "f16 or bf16, to store caches of f32 in it">
   ];
   let dependentDialects = ["::onnxc::plan::PlanDialect"];
+}
+
+def SlideWindows : ModelPass<"slide-windows"> {
+  let summary = "Leave out of attention the old keys that its mask hides";
+  let description = [{
+    If a mask is proved to hide all but the last keys of a cache, attention takes
+    a slice of the cache and of the mask. A cache that is read only through such
+    slices gets a `window`, and a buffer that is little longer than that.
+  }];
+}
+
+def QuantizeCaches : ModelPass<"quantize-caches"> {
+  let summary = "Store caches as i8, with a scale for each row";
+  let description = [{
+    The scales are a second state, whose name ends in `.scale`. Attention takes
+    both as they are, and any other reader gets their product.
+  }];
 }
 
 def RunInStrips : ModelPass<"run-in-strips"> {
@@ -269,6 +290,19 @@ def WriteInPlace : ModelPass<"write-in-place"> {
   let description = [{
     The input must have the result's layout, and reach it through pointwise ops
     alone, as the residual of a convolution does.
+  }];
+}
+
+def SeparateSequences : ModelPass<"separate-sequences"> {
+  let summary = "Let sequences of different lengths share a run";
+  let description = [{
+    In a model with state and a batch, each buffer gets a part for each sequence.
+    A launch that does the same to all rows, such as a product by weights, is
+    marked as `batched`. The runtime makes each other launch for each sequence,
+    with that sequence's own sizes.
+
+    A model that allocates during a run is left as it is. Its sequences then go
+    through all steps one after the other.
   }];
 }
 

@@ -1,5 +1,6 @@
 add_executable(onnxc
   onnxc/Bench.cpp
+  onnxc/BenchGeneration.cpp
   onnxc/Cache.cpp
   onnxc/Compare.cpp
   onnxc/Compile.cpp

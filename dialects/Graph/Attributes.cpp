@@ -29,6 +29,11 @@ static bool takesPrecision(Operation *op) {
   return isa<SymbolOpInterface, ProductOpInterface, MapOp>(op);
 }
 
+static bool isRole(Attribute value) {
+  auto name = dyn_cast<StringAttr>(value);
+  return name && symbolizeInputRole(name);
+}
+
 static bool hasOneResult(Operation *op) { return op->getNumResults() == 1; }
 
 constexpr AttributeRule opRules[] = {
@@ -50,6 +55,7 @@ constexpr AttributeRule portRules[] = {
     {containerAttr, isFunction, "functions", isContainer,
      "a container or an unranked tensor type"},
     {stateAttr, isFunction, "functions", isAttr<IntegerAttr>, "an integer"},
+    {roleAttr, isFunction, "functions", isRole, "the name of a role"},
 };
 
 LogicalResult GraphDialect::verifyOperationAttribute(Operation *op,

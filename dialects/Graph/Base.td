@@ -27,6 +27,7 @@ def Graph_Dialect : Dialect {
     "::mlir::StringAttr":$name,
     "::mlir::TypeAttr":$container,
     "::mlir::IntegerAttr":$state,
+    "::mlir::StringAttr":$role,
     "::mlir::ArrayAttr":$strings,
     "::mlir::TypeAttr":$precision,
     "::mlir::TypeAttr":$node_type,
@@ -163,6 +164,25 @@ def Purity : I32EnumAttr<"Purity", "what a routine's results depend on", [
   I32EnumAttrCase<"Operands", 0, "pure">,
   I32EnumAttrCase<"Run", 1, "in_run">,
   I32EnumAttrCase<"Call", 2, "impure">,
+]> {
+  let cppNamespace = "::onnxc::graph";
+}
+
+def InputRole : I32EnumAttr<"InputRole", "what an input is to a model with state", [
+  // The new tokens, [batch, seq], or their embeddings, [batch, seq, size].
+  I32EnumAttrCase<"Tokens", 0, "tokens">,
+  I32EnumAttrCase<"Embeddings", 1, "embeddings">,
+  // Tokens that may have to come one at a time, once the cache has some.
+  I32EnumAttrCase<"SingleTokens", 2, "single_tokens">,
+  // Only the first run of a sequence reads it.
+  I32EnumAttrCase<"FirstRun", 3, "first_run">,
+  // The others follow from the state. A mask has a one for each token so far.
+  I32EnumAttrCase<"Mask", 4, "mask">,
+  I32EnumAttrCase<"Ones", 5, "ones">,
+  I32EnumAttrCase<"Positions", 6, "positions">,
+  I32EnumAttrCase<"PastLength", 7, "past_length">,
+  I32EnumAttrCase<"TotalLength", 8, "total_length">,
+  I32EnumAttrCase<"LastPosition", 9, "last_position">,
 ]> {
   let cppNamespace = "::onnxc::graph";
 }

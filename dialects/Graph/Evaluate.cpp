@@ -160,6 +160,12 @@ static Known applyPointwise(Operation *op, ArrayRef<Number> x) {
   return applyToReals(op, std::get<double>(x[0]), std::get<double>(x.back()));
 }
 
+std::optional<Number> evaluatePointwise(Operation *op,
+                                        ArrayRef<Number> operands) {
+  return narrow(applyPointwise(op, operands),
+                elementTypeOf(op->getResult(0).getType()));
+}
+
 static Known storedElement(ElementsAttr constant, int64_t position) {
   Type type = constant.getElementType();
   auto dense = dyn_cast<DenseElementsAttr>(constant);
@@ -228,7 +234,7 @@ static Known runMap(MapOp map, const Indices &at, int depth) {
       return literalValue(op->getResult(0));
     auto operands = llvm::map_to_vector(
         op->getOperands(), [&](Value operand) { return values[operand]; });
-    return narrow(applyPointwise(op, operands), op->getResult(0).getType());
+    return evaluatePointwise(op, operands);
   };
 
   Block &body = map.getBody().front();
@@ -357,7 +363,7 @@ static Known elementAt(Value tensor, Indices at, int depth) {
       return std::nullopt;
     operands.push_back(*element);
   }
-  return narrow(applyPointwise(op, operands), typeOf(tensor).getElementType());
+  return evaluatePointwise(op, operands);
 }
 
 std::optional<SmallVector<Number>> evaluate(Value tensor, int64_t limit) {
@@ -394,8 +400,7 @@ std::optional<Number> evaluateFilled(Operation *op) {
   if (operands.empty() || operands.size() != op->getNumOperands())
     return std::nullopt;
   if (belongsTo<Pointwise>(op))
-    return narrow(applyPointwise(op, operands),
-                  elementTypeOf(op->getResult(0).getType()));
+    return evaluatePointwise(op, operands);
   return belongsTo<View>(op) ? Known(operands.front()) : std::nullopt;
 }
 

@@ -30,6 +30,10 @@ std::optional<Number> evaluateAt(Value tensor, int64_t position);
 /// Where that element was computed, behind any views and concatenations.
 std::pair<Value, SmallVector<int64_t>> originOf(Value tensor, int64_t position);
 
+/// A pointwise op on these elements, if its result can be told.
+std::optional<Number> evaluatePointwise(Operation *op,
+                                        ArrayRef<Number> operands);
+
 /// What fills the result, of any size, of a view or a pointwise op on literals.
 std::optional<Number> evaluateFilled(Operation *op);
 

@@ -540,6 +540,7 @@ def RotaryOp : HeavyOp<"rotary", "$input `,` $cos `,` $sin"> {
 
 def AttentionOp : HeavyOp<"attention", [{
     $query `,` $key `,` $value (`keep` $keep^)? (`bias` $bias^)?
+    (`key_scales` $keyScales^)? (`value_scales` $valueScales^)?
   }], [AttrSizedOperandSegments,
        Product<["getFactors", "getNumProducts", "getNumMultiplyAdds"]>]> {
   let summary = "Scaled dot-product attention";
@@ -551,9 +552,13 @@ def AttentionOp : HeavyOp<"attention", [{
     may have fewer heads, each shared by consecutive heads of the query. With
     `zeroesNaN`, a row whose softmax is NaN has weights of zero, as in PyTorch.
     With a `softcap`, a scaled product `x` becomes `softcap * tanh(x / softcap)`.
+
+    A key or a value that has scales is of i8, and stands for its product with
+    them. There is one for each row: `[batch..., heads, length, 1]`.
   }];
   let arguments = (ins Tensor:$query, Tensor:$key, Tensor:$value,
                        Optional<Tensor>:$keep, Optional<Tensor>:$bias,
+                       Optional<Tensor>:$keyScales, Optional<Tensor>:$valueScales,
                        RealAttr:$scale, RealAttr:$fill,
                        DefaultValuedAttr<RealAttr, "0">:$softcap,
                        UnitAttr:$zeroesNaN);

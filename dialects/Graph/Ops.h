@@ -60,6 +60,8 @@ constexpr StringLiteral containerAttr =
 /// On an argument that the context keeps between runs: the position of the
 /// result that is its next value. That result has the attribute too.
 constexpr StringLiteral stateAttr = GraphDialect::StateAttrHelper::getNameStr();
+/// On another argument of such a model: the name of its InputRole.
+constexpr StringLiteral roleAttr = GraphDialect::RoleAttrHelper::getNameStr();
 /// On the function: the text of each string whose number it has as a constant.
 constexpr StringLiteral stringsAttr =
     GraphDialect::StringsAttrHelper::getNameStr();

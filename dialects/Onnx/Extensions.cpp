@@ -26,6 +26,7 @@ static constexpr std::pair<char, StringLiteral> typeSets[] = {
     {'T', "float float16 bfloat16 double"},
     {'H', "float float16 bfloat16"},
     {'F', "float"},
+    {'D', "float float16 int32"},
     {'K', "int16"},
     {'I', "int32"},
     {'L', "int64"},
@@ -66,6 +67,15 @@ static constexpr std::pair<char, StringLiteral> typeSets[] = {
   "interleaved:i=0 num_heads:i=0 rotary_embedding_dim:i=0 scale:f=1 "          \
   "is_packed_batching:i=0 "
 #define CAUSAL_CONV "activation:s=none dilation:i=1 state_update_capacity:i=0 "
+#define SEARCH                                                                 \
+  "decoder:g! init_decoder:g encoder:g eos_token_id:i! pad_token_id:i! "       \
+  "decoder_start_token_id:i=-1 no_repeat_ngram_size:i=0 vocab_size:i=-1 "
+#define BEAM_INPUTS                                                            \
+  "input_ids:D max_length:I min_length?:I num_beams:I "                        \
+  "num_return_sequences:I length_penalty?:H repetition_penalty?:H "            \
+  "vocab_mask?:I prefix_vocab_mask?:I attention_mask?:I decoder_input_ids?:I " \
+  "logits_processor?:I "
+#define BEAM_OUTPUTS "sequences:I sequences_scores?:H scores?:H "
 #define SKIP_OUTPUTS "output:T mean?:F inv_std_var?:F input_skip_bias_sum?:T"
 
 static constexpr Extension extensions[] = {
@@ -75,6 +85,8 @@ static constexpr Extension extensions[] = {
      "output:T present?:T",
      HEADS "qkv_hidden_sizes:ints do_rotary:i=0 rotary_embedding_dim:i=0 "
            "past_present_share_buffer:i=0"},
+    {"BeamSearch", BEAM_INPUTS, BEAM_OUTPUTS,
+     SEARCH "model_type:i=0 early_stopping:i=0"},
     {"BiasAdd", "X:T bias:T skip:T", "Y:T", ""},
     {"BiasGelu", "A:T B:T", "C:T", ""},
     {"BiasSplitGelu", "X:T bias:T", "Y:T", ""},
@@ -141,6 +153,10 @@ static constexpr Extension extensions[] = {
      "output:T", "bits:i=4 block_size:i=128 gather_axis:i=0 quantize_axis:i=1"},
     {"GatherND", "data:E indices:N", "output:E", ""},
     {"Gelu", "X:T", "Y:T", ""},
+    {"GreedySearch",
+     "input_ids:I max_length:I min_length?:I repetition_penalty?:F "
+     "vocab_mask?:I prefix_vocab_mask?:I attention_mask?:I",
+     "sequences:I", SEARCH "model_type:i=0"},
     {"GridSample", "X:T Grid:T", "Y:T",
      "mode:s=bilinear padding_mode:s=zeros align_corners:i=0"},
     {"GroupQueryAttention",
@@ -282,6 +298,13 @@ static constexpr Extension extensions[] = {
      "capture_count?:I kernel_delta?:T previous_mask?:T",
      "output:T final_state?:T state_update?:T",
      CAUSAL_CONV "delta_offset:i=0 group_size:i=1"},
+    {"WhisperBeamSearch",
+     BEAM_INPUTS "cross_qk_layer_head?:I extra_decoding_ids?:I temperature?:H",
+     BEAM_OUTPUTS "cross_qk?:F non_speech_probs?:H",
+     SEARCH "model_type:i=2 early_stopping:i=0 decoder_output_cross_qk:i "
+            "translate_token_id:i transcribe_token_id:i start_of_lm_token_id:i "
+            "no_speech_token_id:i no_timestamps_token_id:i "
+            "beginning_timestamp_token_id:i"},
 };
 
 /// ONNX Runtime puts this one in the default domain.
@@ -318,6 +341,9 @@ static constexpr Extension retiredOps[] = {
 #undef ROTARY_INPUTS
 #undef ROTARY
 #undef CAUSAL_CONV
+#undef SEARCH
+#undef BEAM_INPUTS
+#undef BEAM_OUTPUTS
 #undef SKIP_OUTPUTS
 
 static SmallVector<StringRef> wordsOf(StringRef text) {
@@ -331,6 +357,7 @@ static void addAttribute(OpSchema &schema, StringRef text) {
       kinds[] = {{"i", AttributeProto::INT},
                  {"f", AttributeProto::FLOAT},
                  {"s", AttributeProto::STRING},
+                 {"g", AttributeProto::GRAPH},
                  {"ints", AttributeProto::INTS},
                  {"floats", AttributeProto::FLOATS},
                  {"strings", AttributeProto::STRINGS}};

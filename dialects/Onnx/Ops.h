@@ -41,7 +41,8 @@ constexpr StringLiteral customFunctionAttr =
     OnnxDialect::FunctionAttrHelper::getNameStr();
 /// On a result of the model: the element type that the file declares for it. On
 /// a node of a custom op: for each output its tensor type, its element type or
-/// `none`, as far as the file declares it.
+/// `none`, as far as the file declares it. On a search: the same for each input
+/// of its decoder.
 constexpr StringLiteral declaredTypeAttr =
     OnnxDialect::DeclaredAttrHelper::getNameStr();
 

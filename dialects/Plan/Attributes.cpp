@@ -77,6 +77,7 @@ constexpr AttributeRule opRules[] = {
     {storedAttr, writesF32, "groups, copies and concatenations of f32",
      graph::isHalfTypeAttr, "f16 or bf16"},
     {streamsWeightsAttr, isFunction, "functions", isAttr<UnitAttr>, "no value"},
+    {lockstepAttr, isFunction, "functions", isAttr<UnitAttr>, "no value"},
     {memoryPlannedAttr, isOp<func::FuncOp>, "func.func", isAttr<UnitAttr>,
      "no value"},
     {sharedBytesAttr, isFunction, "functions", isAttr<IntegerAttr>,

@@ -24,8 +24,11 @@ void PlanDialect::initialize() {
 }
 
 Size footprint(Value buffer) {
-  return ceilDiv(tensorIn(buffer).getNumBytes(), bufferAlignment) *
-         bufferAlignment;
+  Size bytes = tensorIn(buffer).getNumBytes();
+  if (auto alloc = buffer.getDefiningOp<AllocOp>())
+    if (std::optional<ArrayRef<Size>> parts = alloc.getParts())
+      bytes = max(bytes, product(*parts));
+  return ceilDiv(bytes, bufferAlignment) * bufferAlignment;
 }
 
 SmallVector<Operation *> launchesIn(Operation *model) {
@@ -92,7 +95,8 @@ std::optional<Size> symbolDefinedBy(Operation *op) {
 bool usesHeap(CallOp call) {
   return !llvm::is_contained<StringRef>(
       {loadRoutine, rowsRoutine, "determinant", "draw", "positions_of_set",
-       "sort", "suppress", "enter_loop", "collect", "leave_loop"},
+       "sort", "suppress", "constrain", "advance_beams", "finish_beams",
+       "enter_loop", "collect", "leave_loop"},
       call.getRoutine());
 }
 

@@ -45,6 +45,10 @@ constexpr StringLiteral storedAttr =
 /// On a planned model: its weights stay in their file, and runs read them.
 constexpr StringLiteral streamsWeightsAttr =
     PlanDialect::StreamsWeightsAttrHelper::getNameStr();
+/// On a planned model: its buffers have a part for each sequence, so sequences
+/// of different lengths can go through its steps together.
+constexpr StringLiteral lockstepAttr =
+    PlanDialect::LockstepAttrHelper::getNameStr();
 /// On a planned model: each buffer has its place, and the verifier checks that
 /// none overlap.
 constexpr StringLiteral memoryPlannedAttr =

@@ -21,6 +21,7 @@ def Plan_Dialect : Dialect {
     "::mlir::UnitAttr":$output,
     "::onnxc::plan::StateAttr":$state_buffer,
     "::mlir::UnitAttr":$streams_weights,
+    "::mlir::UnitAttr":$lockstep,
     "::mlir::UnitAttr":$memory_planned,
     "::mlir::IntegerAttr":$shared_bytes,
     "::mlir::ArrayAttr":$faults);
@@ -177,15 +178,24 @@ def StateAttr : AttrDef<Plan_Dialect, "State"> {
     the device whose memory holds it. The tensor has the strides of the whole
     buffer, so its elements stay in place as it grows.
 
-    A state with an axis is a cache, which runs only append to. Any other has two
-    buffers: a run reads one and writes the other, and then they swap.
+    A state with an axis is a cache, which runs only append to. One that is
+    written `once` gets its value in the first run of a sequence. Any other has
+    two buffers: a run reads one and writes the other, and then they swap.
+
+    A run reads only the last `window` old rows of a cache, so its buffer may be
+    shorter than its shape. The runtime drops earlier rows, and gives kernels the
+    address that the first row would have. If the cache is `trimmed`, the model
+    drops them too: the next run finds it no longer than the window.
   }];
   let parameters = (ins StringRefParameter<>:$label, ShapeParameter:$before,
                         ShapeParameter:$after, "BufferType":$buffer,
-                        OptionalParameter<"std::optional<int64_t>">:$axis);
+                        OptionalParameter<"std::optional<int64_t>">:$axis,
+                        DefaultValuedParameter<"int64_t", "0">:$window,
+                        DefaultValuedParameter<"bool", "false">:$trimmed,
+                        DefaultValuedParameter<"bool", "false">:$once);
   let assemblyFormat = [{
     `<` $label `` `:` $before `to` $after `in` qualified($buffer)
-    (`along` $axis^)? `>`
+    (`along` $axis^)? (`,` struct($window, $trimmed, $once)^)? `>`
   }];
   let genVerifyDecl = 1;
   let genMnemonicAlias = 1;
@@ -194,6 +204,12 @@ def StateAttr : AttrDef<Plan_Dialect, "State"> {
     int64_t getNumBuffers() const;
     /// The bytes of one buffer, with the padding that aligns the next.
     int64_t getBufferBytes() const;
+    /// The rows that a run appends to a cache.
+    Size getNumAdded() const;
+    /// The shape that the next run finds.
+    Shape getKeptShape() const;
+    /// The same cache, with a buffer for this window and some runs more.
+    StateAttr withWindow(int64_t window, bool trimmed) const;
   }];
 }
 
@@ -249,20 +265,15 @@ def StateReadOp : PlanOp<"state_read", [Pure]> {
   let assemblyFormat = "qualified($state) attr-dict `->` qualified(type($result))";
 }
 
-def StateAppendOp : PlanOp<"state_append", [Pure, AttrSizedOperandSegments]> {
+def StateAppendOp : PlanOp<"state_append", [Pure]> {
   let summary = "A cache, followed along its axis by the inputs";
   let description = [{
     Only the inputs are written, and the result lies in the cache's buffer.
-
-    With `starts`, each sequence along axis 0 has a length of its own, and its
-    inputs go to that position. The cache's shape is then that of the longest,
-    and the lengths are a state too. `bufferize` does not implement this form.
   }];
-  let arguments = (ins StateAttr:$state, Variadic<Tensor>:$inputs,
-                       Optional<Tensor>:$starts);
+  let arguments = (ins StateAttr:$state, Variadic<Tensor>:$inputs);
   let results = (outs Tensor:$result);
   let assemblyFormat = [{
-    qualified($state) `with` $inputs (`at` $starts^)? attr-dict
+    qualified($state) `with` $inputs attr-dict
     `:` functional-type(operands, results)
   }];
   let extraClassDeclaration = [{ int64_t getAxis(); }];
@@ -271,6 +282,10 @@ def StateAppendOp : PlanOp<"state_append", [Pure, AttrSizedOperandSegments]> {
 def StateReplaceOp
     : PlanOp<"state_replace", [Pure, AllTypesMatch<["input", "result"]>]> {
   let summary = "The input, copied to the second buffer of a state";
+  let description = [{
+    A state that is written once has one buffer. The runs after the first replace
+    it by its own `plan.state_read`, which copies nothing.
+  }];
   let arguments = (ins StateAttr:$state, Tensor:$input);
   let results = (outs Tensor:$result);
   let assemblyFormat =
@@ -320,12 +335,14 @@ def LaunchOp : PlanOp<"launch", [
   let summary = "Runs a kernel, which reads `inputs` and writes `output`";
   let description = [{
     `offsets` says, in elements, where in each buffer the kernel's tensor starts.
+    One `batched` launch serves all sequences of a run, even if their lengths
+    differ: see `separate-sequences`.
   }];
   let arguments = (ins FlatSymbolRefAttr:$kernel, Variadic<Buffer>:$inputs,
                        Buffer:$output, SizesAttr:$offsets,
-                       Optional<Workspace>:$workspace);
+                       Optional<Workspace>:$workspace, UnitAttr:$batched);
   let assemblyFormat = [{
-    $kernel `(` $inputs `)` `into` $output `at` $offsets (`using` $workspace^)?
+    (`batched` $batched^)? $kernel `(` $inputs `)` `into` $output `at` $offsets (`using` $workspace^)?
     attr-dict `:` (`(` type($inputs)^ `)` `,`)? qualified(type($output))
   }];
   let extraClassDeclaration = [{
@@ -455,12 +472,15 @@ def AllocOp : PlanOp<"alloc", [InModel]> {
 
     One that stands in for a `port` is the caller's own buffer in a run where that
     is on the same device.
+
+    With `parts`, a number and the bytes of each, the buffer is large enough to
+    give each sequence of a run a part of its own.
   }];
   let arguments = (ins Variadic<Buffer>:$below, OptionalAttr<I64Attr>:$port,
-                       OptionalAttr<I64Attr>:$block);
+                       OptionalAttr<I64Attr>:$block, OptionalAttr<SizesAttr>:$parts);
   let results = (outs Buffer:$result);
   let assemblyFormat = [{
     (`above` $below^ `:` type($below))? (`for` $port^)? (`in` `block` $block^)?
-    attr-dict `->` qualified(type($result))
+    (`parts` $parts^)? attr-dict `->` qualified(type($result))
   }];
 }

@@ -7,15 +7,42 @@ namespace onnxc::plan {
 
 //===--- Queries ----------------------------------------------------------===//
 
-int64_t StateAttr::getNumBuffers() const { return isCache() ? 1 : 2; }
+int64_t StateAttr::getNumBuffers() const {
+  return isCache() || getOnce() ? 1 : 2;
+}
 
 int64_t StateAttr::getBufferBytes() const {
   return llvm::alignTo(getBuffer().getTensor().getNumBytes().constantTerm(),
                        bufferAlignment);
 }
 
-/// Null unless `op` reads or updates a state.
-static StateAttr stateNamedBy(Operation *op) {
+Size StateAttr::getNumAdded() const {
+  std::optional<int64_t> axis = getAxis();
+  return axis ? getAfter()[*axis] - getBefore()[*axis] : 0;
+}
+
+Shape StateAttr::getKeptShape() const {
+  Shape shape(getAfter());
+  if (std::optional<int64_t> axis = getAxis(); axis && getTrimmed())
+    shape[*axis] = min(shape[*axis], getWindow());
+  return shape;
+}
+
+/// The buffer has room for the last run, so that this can be undone, and for
+/// the next. A long window gets more, so that its rows are moved less often.
+StateAttr StateAttr::withWindow(int64_t window, bool trimmed) const {
+  auto mostAdded = static_cast<int64_t>(getNumAdded().bounds().hi);
+  Shape capacity(getBuffer().getShape());
+  capacity[getAxis().value_or(0)] =
+      window + std::max(2 * mostAdded, window / 8);
+  return get(getContext(), getLabel(), getBefore(), getAfter(),
+             BufferType::get(getContext(), capacity,
+                             getBuffer().getElementType(),
+                             getBuffer().getDevice()),
+             getAxis(), window, trimmed, /*once=*/false);
+}
+
+StateAttr stateNamedBy(Operation *op) {
   return TypeSwitch<Operation *, StateAttr>(op)
       .Case<StateReadOp, StateAppendOp, StateReplaceOp>(
           [](auto access) { return access.getStateAttr(); })
@@ -49,7 +76,7 @@ StateAttr stateHolding(Value root) {
 }
 
 /// It stands near the end of the model, so the search starts there.
-static StateCommitOp findCommit(func::FuncOp model) {
+StateCommitOp findCommit(func::FuncOp model) {
   for (Operation &op : llvm::reverse(model.front()))
     if (auto commit = dyn_cast<StateCommitOp>(op))
       return commit;
@@ -76,7 +103,8 @@ SmallVector<StateAttr> statesOf(func::FuncOp model) {
 LogicalResult StateAttr::verify(function_ref<InFlightDiagnostic()> emitError,
                                 StringRef, graph::StoredShape before,
                                 graph::StoredShape after, BufferType buffer,
-                                std::optional<int64_t> axis) {
+                                std::optional<int64_t> axis, int64_t window,
+                                bool trimmed, bool once) {
   ArrayRef<Size> capacity = buffer.getShape();
   if (before.size() != capacity.size() || after.size() != capacity.size())
     return emitError() << "a state should have the rank " << capacity.size()
@@ -88,6 +116,9 @@ LogicalResult StateAttr::verify(function_ref<InFlightDiagnostic()> emitError,
   if (dependsOnData(before) || dependsOnData(after))
     return emitError() << "a state should have sizes that are known before "
                           "the run";
+  if (axis ? once || window < trimmed : window != 0 || trimmed)
+    return emitError() << "only a cache can have a window, only one with a "
+                          "window can be trimmed, and none is written once";
   if (!axis)
     return success();
   if (*axis < 0 || *axis >= std::ssize(capacity))
@@ -151,12 +182,6 @@ LogicalResult StateAppendOp::verify() {
     return emitOpError("should make the cache's length ")
            << toString(getType().getShape()[axis]) << ", not "
            << toString(length);
-
-  Type perSequence = TensorType::get(getType().getShape().front(),
-                                     IntegerType::get(getContext(), 64));
-  if (getStarts() && (axis == 0 || getStarts().getType() != perSequence))
-    return emitOpError("should have a start of i64 for each sequence along "
-                       "axis 0, and grow along another axis");
   return success();
 }
 

@@ -22,6 +22,9 @@
 
 namespace onnxc::plan {
 
+/// Null unless `op` reads or updates a state.
+StateAttr stateNamedBy(Operation *op);
+
 /// The state whose next value a tensor is, or null. That is so for the result
 /// of an append or a replacement, and of a `graph.if` whose branches each
 /// update the state and give its next value.
@@ -30,6 +33,9 @@ StateAttr stateUpdatedBy(Value tensor);
 /// The state in whose buffer a tensor lies, or null: it is the state's value
 /// before the run, or its next value. A view lies where its root does.
 StateAttr stateHolding(Value root);
+
+/// Null if the model has no state, or is bufferized.
+StateCommitOp findCommit(func::FuncOp model);
 
 /// The states of a model in the order of its inputs, before or after
 /// `bufferize`.

@@ -27,6 +27,15 @@ struct Listener {
   std::function<void(std::string_view text)> onDump;
 };
 
+/// An input that the context keeps, and the output that is its next value.
+struct KeptState {
+  std::string input, output;
+  enum class Kind : uint8_t { Cache, WrittenOnce, Replaced };
+  Kind kind = Kind::Cache;
+  /// How many old tokens a cache keeps for a sliding window; zero for all.
+  int64_t window = 0;
+};
+
 /// What was compiled. The figures for memory are of the provider's own device.
 struct CompileResult {
   /// The name of the GPU, or those of the CPUs.
@@ -45,6 +54,9 @@ struct CompileResult {
   int64_t fasterInBf16 = 0;
   /// A node of each product and lookup that has a precision other than f32.
   std::vector<std::string> roundedNodes;
+  std::vector<KeptState> states = {};
+  /// The inputs that a run with that state may leave out.
+  std::vector<std::string> optionalInputs = {};
 };
 
 /// Does what `onnxc compile` does. There is no result if the options ask only

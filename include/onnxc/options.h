@@ -25,14 +25,19 @@ struct ImportOptions {
   /// `--state`: inputs that the context keeps, and the outputs that replace
   /// them.
   std::map<std::string, std::string> state;
-  /// `--state auto`: also pair the names that have `past` and `present`.
+  /// `--state auto`: also pair inputs with outputs by their names.
   bool findsState = false;
+  /// `--context`: the most tokens of a sequence. It bounds those dimensions of
+  /// a model with state that `dims` does not.
+  std::optional<int64_t> context;
   /// `--expose`: tensors to add to the outputs.
   std::vector<std::string> exposed;
   /// `--keep-initialized-inputs`
   bool keepsInitializedInputs = false;
   /// `--keep-input`: the same for these inputs alone.
   std::vector<std::string> keptInputs;
+
+  bool keepsState() const { return findsState || !state.empty(); }
 };
 
 /// What the code is for.
@@ -61,7 +66,7 @@ struct PassOptions {
   std::vector<std::string> keptInF32;
   /// `--accuracy-level`, from 0 to 4, in place of the provider's.
   std::optional<int64_t> accuracyLevel;
-  /// `--state-type`: `f16` or `bf16`. Empty keeps the model's.
+  /// `--state-type`: `f16`, `bf16` or `int8`. Empty keeps the model's.
   std::string stateType;
   /// `--last-token`
   bool keepsLastToken = false;

@@ -234,6 +234,59 @@ typedef void onnxc_tracer(void *user, const onnxc_event *event);
  * forked child can use and destroy the contexts that it inherits. */
 typedef struct onnxc_context onnxc_context;
 
+/* Why generation ended for a request. */
+typedef enum onnxc_finish {
+  ONNXC_UNFINISHED = 0, /* The call failed or was cancelled. */
+  ONNXC_FINISH_STOP_TOKEN = 1,
+  ONNXC_FINISH_MAX_TOKENS = 2,
+  ONNXC_FINISH_STATE_FULL = 3,
+  ONNXC_FINISH_CALLBACK = 4
+} onnxc_finish;
+
+/* What onnxc_generate does with one sequence. Start from onnxc_request_for. */
+typedef struct onnxc_request {
+  size_t struct_size;
+  /* At least one token, which follows those that the sequence has. */
+  const int64_t *prompt;
+  size_t prompt_length;
+  size_t max_tokens;
+  /* It ends after one of these, which counts as generated. */
+  const int64_t *stop_tokens;
+  size_t stop_count;
+  /* NULL, or a value for each input of the model, with a batch of one. Those of
+   * the tokens and of inputs that follow from the state are left out. */
+  const onnxc_value *inputs;
+  /* Gets each token as it is chosen, and ends the request unless it returns
+   * zero. Of the calls on the context it may make only those that always work.
+   */
+  int (*on_token)(void *user, int64_t token);
+  void *user;
+  /* NULL, or room for `max_tokens`. */
+  int64_t *tokens;
+  /* With equal seeds, a sequence draws equal tokens at equal positions. Zero
+   * means no seed, as in onnxc_options. */
+  uint64_t seed;
+  /* Zero takes the likeliest token. Otherwise the logits are divided by it, and
+   * a token is drawn from the `top_k` likeliest, and of those from the fewest
+   * whose probabilities add up to `top_p`. Zero turns either limit off. */
+  float temperature, top_p;
+  int32_t top_k;
+  int32_t sequence;
+  /* The call sets these. */
+  size_t token_count;
+  int32_t finish; /* onnxc_finish */
+} onnxc_request;
+
+/* What an input is to a model with state. */
+typedef enum onnxc_role {
+  ONNXC_GIVEN = 0,
+  ONNXC_TOKENS = 1, /* The new tokens, [batch, seq], or their embeddings. */
+  /* The runtime makes it if its `data` is NULL: a mask, positions, a length. */
+  ONNXC_DERIVED = 2,
+  /* Its `data` may be NULL once a sequence has tokens: an encoder's output. */
+  ONNXC_FIRST_RUN = 3
+} onnxc_role;
+
 /* The runtime's entry points. Call them through the inline functions below. */
 typedef struct onnxc_functions {
   size_t struct_size;
@@ -256,6 +309,10 @@ typedef struct onnxc_functions {
   onnxc_status (*save_state)(onnxc_context *, void *, size_t, size_t *);
   onnxc_status (*restore_state)(onnxc_context *, const void *, size_t);
   const char *(*cpu)(const onnxc_context *);
+  onnxc_status (*select)(onnxc_context *, const int32_t *, int32_t);
+  onnxc_status (*copy_sequence)(onnxc_context *, int32_t, int32_t);
+  int64_t (*sequence_length)(const onnxc_context *, int32_t);
+  onnxc_status (*generate)(onnxc_context *, onnxc_request *, int32_t);
 } onnxc_functions;
 
 /* One of a model's `metadata_props`. */
@@ -312,6 +369,9 @@ typedef struct onnxc_model {
   const onnxc_port *const *state;
   uint64_t state_bytes;
   const onnxc_metadata *metadata; /* Read it with onnxc_metadata_of. */
+  /* Read these with onnxc_sequence_count and onnxc_role_of. */
+  int32_t sequence_count;
+  const uint8_t *input_roles;
 } onnxc_model;
 
 typedef struct onnxc_attribute {
@@ -366,6 +426,21 @@ static inline const onnxc_string *onnxc_find_property(const onnxc_model *model,
   return NULL;
 }
 
+/* How many sequences a context keeps a state for. It is zero for a model with
+ * no state, and for an artifact of onnxc 0.1.0, which cannot tell them apart.
+ */
+static inline int32_t onnxc_sequence_count(const onnxc_model *model) {
+  return model->struct_size > offsetof(onnxc_model, sequence_count)
+             ? model->sequence_count
+             : 0;
+}
+
+static inline onnxc_role onnxc_role_of(const onnxc_model *model,
+                                       int32_t input) {
+  return onnxc_sequence_count(model) > 0 ? (onnxc_role)model->input_roles[input]
+                                         : ONNXC_GIVEN;
+}
+
 static inline onnxc_options onnxc_default_options(void) {
   onnxc_options options = {
       sizeof options, 0, 0,    NULL, 0, NULL, 0,    NULL, NULL,
@@ -379,6 +454,11 @@ static inline onnxc_value onnxc_input(onnxc_type type, int32_t rank,
   onnxc_value value = {ONNXC_TENSOR, ONNXC_CPU, type, rank, shape,
                        data,         0,         NULL, 0};
   return value;
+}
+
+/* An input that is left out: see onnxc_role. */
+static inline onnxc_value onnxc_left_out(void) {
+  return onnxc_input(ONNXC_INT64, 0, NULL, NULL);
 }
 
 /* An input sequence, optional or map on the CPU. */
@@ -441,22 +521,23 @@ static inline onnxc_status onnxc_memory_needed(onnxc_context *context,
 }
 
 /* The number of tokens in the cache, which is the largest size that a dimension
- * of the state has grown to. It is -1 for a model that was compiled without
+ * of the state has grown to in a selected sequence. It is -1 for a model that
+ * was compiled without
  * --state. */
 static inline int64_t onnxc_state_length(const onnxc_context *context) {
   return onnxc_model_of(context)->functions->state_length(context);
 }
 
-/* Keeps only the first `length` tokens of the cache. A length of zero resets
- * any state to that of a new context: empty, or all zeros. */
+/* Keeps only the first `length` tokens of each selected sequence. A length of
+ * zero resets any state to that of a new context: empty, or all zeros. */
 static inline onnxc_status onnxc_rewind(onnxc_context *context,
                                         int64_t length) {
   return onnxc_model_of(context)->functions->rewind(context, length);
 }
 
-/* Serializes the state to `buffer`, and sets *bytes to its size. With a NULL
- * buffer it only sets the size. Only an artifact of the same model can restore
- * the result. */
+/* Serializes the selected sequences to `buffer`, and sets *bytes to its size.
+ * With a NULL buffer it only sets the size. Only an artifact of the same model
+ * can restore the result. */
 static inline onnxc_status onnxc_save_state(onnxc_context *context,
                                             void *buffer, size_t capacity,
                                             size_t *bytes) {
@@ -464,11 +545,83 @@ static inline onnxc_status onnxc_save_state(onnxc_context *context,
                                                         capacity, bytes);
 }
 
-/* Replaces the state with a saved one. After a failure it is unchanged. */
+/* Replaces the selected sequences with as many saved ones. After a failure they
+ * are unchanged. */
 static inline onnxc_status
 onnxc_restore_state(onnxc_context *context, const void *saved, size_t bytes) {
   return onnxc_model_of(context)->functions->restore_state(context, saved,
                                                            bytes);
+}
+
+/* The next four refuse an artifact of onnxc 0.1.0, with no message. */
+#define ONNXC_HAS_SEQUENCES(context)                                           \
+  (onnxc_model_of(context)->functions->struct_size >                           \
+   offsetof(onnxc_functions, generate))
+
+/* Makes the calls that run, measure, rewind, save and restore apply to these
+ * sequences alone. Row i of a run's batch continues sequences[i], whatever the
+ * lengths of the others. A count of zero selects all again, in their order. */
+static inline onnxc_status
+onnxc_select(onnxc_context *context, const int32_t *sequences, int32_t count) {
+  return ONNXC_HAS_SEQUENCES(context)
+             ? onnxc_model_of(context)->functions->select(context, sequences,
+                                                          count)
+             : ONNXC_UNSUPPORTED;
+}
+
+/* Replaces the sequence `to` with a copy of the sequence `from`. */
+static inline onnxc_status onnxc_copy_sequence(onnxc_context *context,
+                                               int32_t from, int32_t to) {
+  return ONNXC_HAS_SEQUENCES(context)
+             ? onnxc_model_of(context)->functions->copy_sequence(context, from,
+                                                                 to)
+             : ONNXC_UNSUPPORTED;
+}
+
+/* The number of tokens in one sequence, or -1 if there is no such sequence. */
+static inline int64_t onnxc_sequence_length(const onnxc_context *context,
+                                            int32_t sequence) {
+  return ONNXC_HAS_SEQUENCES(context)
+             ? onnxc_model_of(context)->functions->sequence_length(context,
+                                                                   sequence)
+             : -1;
+}
+
+/* Feeds each request's prompt to its sequence, and then generates tokens for
+ * all of them as one batch. A sequence ends up with its prompt and all tokens
+ * but the last, so the prompt that continues it starts with that one.
+ * onnxc_cancel ends the call, and the requests keep the tokens that they have.
+ */
+static inline onnxc_status
+onnxc_generate(onnxc_context *context, onnxc_request *requests, int32_t count) {
+  return ONNXC_HAS_SEQUENCES(context)
+             ? onnxc_model_of(context)->functions->generate(context, requests,
+                                                            count)
+             : ONNXC_UNSUPPORTED;
+}
+
+/* A request for greedy tokens in sequence 0. */
+static inline onnxc_request onnxc_request_for(const int64_t *prompt,
+                                              size_t prompt_length,
+                                              size_t max_tokens) {
+  onnxc_request request = {sizeof request,
+                           prompt,
+                           prompt_length,
+                           max_tokens,
+                           NULL,
+                           0,
+                           NULL,
+                           NULL,
+                           NULL,
+                           NULL,
+                           0,
+                           0,
+                           0,
+                           0,
+                           0,
+                           0,
+                           0};
+  return request;
 }
 
 /* Names the CPU, among those compiled for, whose kernels this context uses. */

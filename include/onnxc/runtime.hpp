@@ -10,8 +10,11 @@
 #include "runtime.h"
 
 #include <cstddef>
+#include <exception>
+#include <functional>
 #include <map>
 #include <memory>
+#include <optional>
 #include <ranges>
 #include <span>
 #include <stdexcept>
@@ -152,6 +155,28 @@ struct ModelMetadata {
   std::map<std::string_view, std::string_view> properties;
 };
 
+/// What to generate for one sequence. `onnxc_request` explains the members.
+struct Request {
+  std::vector<int64_t> prompt;
+  size_t maxTokens = SIZE_MAX;
+  std::vector<int64_t> stopTokens = {};
+  float temperature = 0;
+  int32_t topK = 0;
+  float topP = 0;
+  std::optional<uint64_t> seed = {};
+  /// Ends the request if it returns true. What it throws ends the call.
+  std::function<bool(int64_t token)> onToken = {};
+  /// The model's other inputs, by name.
+  std::vector<Input> inputs = {};
+  /// By default, the request's position in the call.
+  std::optional<int32_t> sequence = {};
+};
+
+struct Generation {
+  std::vector<int64_t> tokens;
+  onnxc_finish finish = ONNXC_UNFINISHED;
+};
+
 /// Owns an `onnxc_context`. Each method throws an Error if it fails.
 class Context {
 public:
@@ -167,8 +192,8 @@ public:
   }
 
   /// Runs the model. The outputs are in the model's order, and so are those
-  /// inputs that have no name. If `outputs` is empty, the context owns all
-  /// results.
+  /// inputs that have no name. Inputs that follow from the state may be left
+  /// out. If `outputs` is empty, the context owns all results.
   std::vector<Output> run(const std::vector<Input> &inputs,
                           std::vector<Output> outputs = {}) {
     const onnxc_model &model = *onnxc_model_of(get());
@@ -177,12 +202,38 @@ public:
     std::vector<onnxc_value> values = inOrder(inputs);
     if (std::cmp_not_equal(outputs.size(), model.output_count))
       refuseCounts();
+    size_t inputCount = values.size();
     for (const Output &output : outputs)
       values.push_back(output.value);
-    check(onnxc_run(get(), values.data(), values.data() + inputs.size()));
+    check(onnxc_run(get(), values.data(), values.data() + inputCount));
     for (size_t i = 0; i < outputs.size(); ++i)
-      outputs[i].value = values[inputs.size() + i];
+      outputs[i].value = values[inputCount + i];
     return outputs;
+  }
+
+  Generation generate(const Request &request) {
+    return generate(std::span(&request, 1)).front();
+  }
+  /// For several sequences as one batch: see `onnxc_generate`.
+  std::vector<Generation> generate(std::span<const Request> requests) {
+    std::vector<Receiver> receivers(requests.size());
+    std::vector<onnxc_request> plain;
+    for (size_t i = 0; i < requests.size(); ++i) {
+      receivers[i] = {get(), &requests[i],
+                      inOrder(requests[i].inputs, /*hasTokens=*/false)};
+      plain.push_back(receivers[i].plainRequest(static_cast<int32_t>(i)));
+    }
+    onnxc_status status =
+        onnxc_generate(get(), plain.data(), static_cast<int32_t>(plain.size()));
+    std::vector<Generation> results;
+    for (size_t i = 0; i < plain.size(); ++i) {
+      if (receivers[i].thrown)
+        std::rethrow_exception(receivers[i].thrown);
+      results.push_back({std::move(receivers[i].tokens),
+                         static_cast<onnxc_finish>(plain[i].finish)});
+    }
+    check(status);
+    return results;
   }
 
   /// The position of an output in what `run` returns.
@@ -199,6 +250,17 @@ public:
   void cancel() const { onnxc_cancel(get()); }
 
   int64_t stateLength() const { return onnxc_state_length(get()); }
+  int64_t sequenceLength(int32_t sequence) const {
+    return onnxc_sequence_length(get(), sequence);
+  }
+  /// Later calls apply to these sequences alone, or with none to all.
+  void select(const std::vector<int32_t> &sequences = {}) {
+    check(onnxc_select(get(), sequences.data(),
+                       static_cast<int32_t>(sequences.size())));
+  }
+  void copySequence(int32_t from, int32_t to) {
+    check(onnxc_copy_sequence(get(), from, to));
+  }
   void rewind(int64_t length = 0) { check(onnxc_rewind(get(), length)); }
   std::vector<std::byte> saveState() {
     size_t bytes = 0;
@@ -219,6 +281,45 @@ public:
   }
 
 private:
+  /// Collects the tokens of a request.
+  struct Receiver {
+    onnxc_context *context = nullptr;
+    const Request *request = nullptr;
+    std::vector<onnxc_value> inputs;
+    std::vector<int64_t> tokens = {};
+    std::exception_ptr thrown = {};
+
+    onnxc_request plainRequest(int32_t position) {
+      onnxc_request plain = onnxc_request_for(
+          request->prompt.data(), request->prompt.size(), request->maxTokens);
+      plain.stop_tokens = request->stopTokens.data();
+      plain.stop_count = request->stopTokens.size();
+      plain.inputs = inputs.data();
+      plain.on_token = receive;
+      plain.user = this;
+      plain.seed =
+          request->seed == 0U ? ONNXC_SEED_ZERO : request->seed.value_or(0);
+      plain.temperature = request->temperature;
+      plain.top_p = request->topP;
+      plain.top_k = request->topK;
+      plain.sequence = request->sequence.value_or(position);
+      return plain;
+    }
+
+    /// An exception cannot pass through the runtime.
+    static int receive(void *user, int64_t token) {
+      Receiver &self = *static_cast<Receiver *>(user);
+      try {
+        self.tokens.push_back(token);
+        return self.request->onToken && self.request->onToken(token);
+      } catch (...) {
+        self.thrown = std::current_exception();
+        onnxc_cancel(self.context);
+        return 1;
+      }
+    }
+  };
+
   static size_t find(std::string_view name, const onnxc_port *const *ports,
                      int32_t count, const std::string &kind) {
     std::string names;
@@ -239,7 +340,8 @@ private:
                     " outputs");
   }
 
-  std::vector<onnxc_value> inOrder(const std::vector<Input> &inputs) const {
+  std::vector<onnxc_value> inOrder(const std::vector<Input> &inputs,
+                                   bool hasTokens = true) const {
     const onnxc_model &model = *onnxc_model_of(get());
     std::vector<onnxc_value> values(static_cast<size_t>(model.input_count));
     std::vector<bool> isGiven(values.size());
@@ -257,9 +359,12 @@ private:
       isGiven[at] = true;
       values[at] = inputs[i].get();
     }
-    for (size_t i = 0; i < values.size(); ++i)
-      if (!isGiven[i])
-        hasNames ? refuseInput(i, "is missing") : refuseCounts();
+    for (size_t i = 0; i < values.size(); ++i) {
+      onnxc_role role = onnxc_role_of(&model, static_cast<int32_t>(i));
+      if (!isGiven[i] &&
+          (role == ONNXC_GIVEN || (role == ONNXC_TOKENS && hasTokens)))
+        hasNames || !hasTokens ? refuseInput(i, "is missing") : refuseCounts();
+    }
     return values;
   }
 

@@ -23,6 +23,7 @@ onnxc_layer(onnxcArtifact USES onnxcReport SOURCES
   RuntimeLayouts.cpp
   SizeTable.cpp
   SlotTable.cpp
+  StateTable.cpp
   StepTable.cpp
   WeightsFile.cpp)
 

@@ -94,6 +94,13 @@ static Address describeLaunch(ConstantData &data,
                        {"device", launch.device ? ONNXC_CUDA : ONNXC_CPU}}));
 }
 
+static onnxc_role roleOf(const plan::Port &input) {
+  return !input.role                                ? ONNXC_GIVEN
+         : input.hasTokens()                        ? ONNXC_TOKENS
+         : input.role == graph::InputRole::FirstRun ? ONNXC_FIRST_RUN
+                                                    : ONNXC_DERIVED;
+}
+
 Datum describeModel(ConstantData &data, StringRef name, const Summary &summary,
                     ArrayRef<cpu::Machine> machines) {
   const plan::Signature &signature = summary.signature;
@@ -110,6 +117,9 @@ Datum describeModel(ConstantData &data, StringRef name, const Summary &summary,
   auto launch = [&](const Summary::Launch &launch) {
     return data.pointer(describeLaunch(data, launch));
   };
+  std::string roles;
+  for (const plan::Port &input : signature.inputs)
+    roles += static_cast<char>(roleOf(input));
 
   return data.record(
       "onnxc_model",
@@ -150,7 +160,9 @@ Datum describeModel(ConstantData &data, StringRef name, const Summary &summary,
        {"state",
         data.array(llvm::map_to_vector(signature.states, plan::portOf), port)},
        {"state_bytes", memory.state},
-       {"metadata", describeMetadata(data, summary.metadata)}});
+       {"metadata", describeMetadata(data, summary.metadata)},
+       {"sequence_count", signature.maxSequences()},
+       {"input_roles", data.blob(roles, 1)}});
 }
 
 } // namespace onnxc

@@ -55,7 +55,8 @@ static std::string declarePorts(ArrayRef<plan::Port> ports, StringRef tensor) {
     std::string name = llvm::json::isUTF8(port.name)
                            ? port.name
                            : llvm::json::fixUTF8(port.name);
-    text += formatv("  {0}: {1};\n", llvm::json::Value(name), type);
+    text += formatv("  {0}{1}: {2};\n", llvm::json::Value(name),
+                    port.mayBeLeftOut() ? "?" : "", type);
   }
   return text;
 }

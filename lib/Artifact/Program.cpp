@@ -1,6 +1,7 @@
 #include "lib/Artifact/Program.h"
 
 #include "lib/Artifact/Descriptor.h"
+#include "lib/Artifact/StateTable.h"
 #include "lib/Artifact/StepTable.h"
 #include "lib/Support/ElementType.h"
 #include "lib/Support/WeightBlocks.h"
@@ -91,11 +92,12 @@ static Datum describeDynamicMemory(const ConstantData &data, func::FuncOp model,
   model.walk([&](plan::CallOp call) { mayGrow |= plan::usesHeap(call); });
   model.walk(
       [&](plan::WorkspaceOp op) { mayGrow |= dependsOnData(op.getBytes()); });
-  return data.record("onnxc_dynamic_memory",
-                     {{"block_count", blocks},
-                      {"gpu_block_count", gpuBlocks},
-                      {"may_grow", mayGrow},
-                      {"expected_bytes", memory.account.unplanned}});
+  return data.record(
+      "onnxc_dynamic_memory",
+      {{"block_count", blocks},
+       {"gpu_block_count", gpuBlocks},
+       {"may_grow", mayGrow},
+       {"expected_bytes", memory.account.unplanned + memory.generationBytes}});
 }
 
 static Address describeInputSymbols(ConstantData &data, const SizeTable &sizes,
@@ -107,27 +109,6 @@ static Address describeInputSymbols(ConstantData &data, const SizeTable &sizes,
     return ConstantData::int64(
         size.isStatic() ? -1 : sizes.positionOf(*size.asSymbol()));
   });
-}
-
-static Datum describeState(ConstantData &data, const Summary &summary) {
-  const plan::Signature &signature = summary.signature;
-  int64_t offset = 0;
-  auto buffer = [&](plan::StateAttr state) {
-    int64_t first = offset,
-            second = first + (state.isCache() ? 0 : state.getBufferBytes());
-    offset = second + state.getBufferBytes();
-    return data.record(
-        "onnxc_state_buffer",
-        {{"offsets", ConstantData::join({ConstantData::int64(first),
-                                         ConstantData::int64(second)})}});
-  };
-  auto isLength = [&](const Size &dim) {
-    return ConstantData::int64(signature.after(dim) != dim);
-  };
-  return data.record("onnxc_state_layout",
-                     {{"buffers", data.array(signature.states, buffer)},
-                      {"is_length", data.array(signature.dims, isLength)},
-                      {"model_identity", summary.modelIdentity}});
 }
 
 static Address describeGpu(ConstantData &data, const Summary &summary) {
@@ -186,6 +167,7 @@ static Address describeSlots(ConstantData &data, SizeTable &sizes,
                        {{"slot", term.slot},
                         {"base", term.base},
                         {"is_first", term.isFirst},
+                        {"differs_by_sequence", term.differsBySequence},
                         {"size", sizes(term.size)},
                         {"per_thread", sizes(term.perThread)}});
   });
@@ -233,7 +215,7 @@ std::unique_ptr<llvm::Module> describeProgram(const Program &program,
        {"static_heap", describeStaticHeap(data, *module, program)},
        {"weights", describeWeights(data, *module, program)},
        {"strings", describeStrings(data, summary.strings)},
-       {"state", describeState(data, summary)}});
+       {"state", describeState(data, sizes, model, summary)}});
   defineEntry(*module, program.entry(), data.finish("onnxc_program", root),
               layouts["onnxc_program_data"].field("model").offset);
   return module;

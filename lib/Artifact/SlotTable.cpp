@@ -18,9 +18,6 @@ SlotTable::SlotTable(func::FuncOp model) : context(model.getContext()) {
   for (const plan::Port &output : signature.outputs)
     for (const Size &size : output.type.getShape())
       addSlot(dependsOnData(size) ? -1 : size);
-  if (!signature.states.empty())
-    for (const Size &dim : signature.dims)
-      addSlot(signature.after(dim));
 
   for (auto alloc : model.getOps<plan::AllocOp>())
     if (!alloc.getBlock()) {
@@ -31,6 +28,9 @@ SlotTable::SlotTable(func::FuncOp model) : context(model.getContext()) {
                        plan::memoryOf(alloc.getResult()) ? ONNXC_SLOT_GPU_ARENA
                                                          : ONNXC_SLOT_ARENA);
       ends.try_emplace(alloc, end);
+      if (graph::SizesAttr parts = alloc.getPartsAttr();
+          parts && !partSlots.contains(parts))
+        partSlots[parts] = addSlot(parts.getValue().back());
     }
   model.walk([&](plan::WorkspaceOp workspace) {
     if (!dependsOnData(workspace.getBytes()))
@@ -38,6 +38,11 @@ SlotTable::SlotTable(func::FuncOp model) : context(model.getContext()) {
             bytesIfUnchecked(workspace, workspace.getBytes()),
             ONNXC_SLOT_ARENA);
   });
+  // A workspace need not grow with the batch.
+  for (Term &term : allTerms)
+    term.differsBySequence =
+        signature.batch &&
+        (!signature.isShared(term.size) || !term.perThread.isStatic());
 }
 
 int64_t SlotTable::addSlot(const Size &size) {

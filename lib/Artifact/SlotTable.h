@@ -20,6 +20,7 @@ public:
     int64_t base; ///< Negative for none.
     Size size, perThread = 0;
     bool isFirst = false; ///< Of its slot.
+    bool differsBySequence = false;
   };
   /// In an order where each finds its base complete.
   ArrayRef<Term> terms() const { return allTerms; }
@@ -34,6 +35,11 @@ public:
   Offset offsetOf(Operation *allocation) const {
     return offsets.lookup(allocation);
   }
+  /// The slot with the bytes that each sequence has of a buffer, if it has
+  /// parts.
+  int64_t partSlotOf(plan::AllocOp alloc) const {
+    return partSlots.lookup(alloc.getPartsAttr());
+  }
 
 private:
   int64_t addSlot(const Size &size);
@@ -46,6 +52,7 @@ private:
   SmallVector<Term, 0> allTerms;
   int64_t slotCount = 0;
   DenseMap<Operation *, Offset> offsets;
+  DenseMap<Attribute, int64_t> partSlots;
   DenseMap<Value, Term> ends;
   DenseSet<std::tuple<int64_t, int64_t, Attribute, Attribute>> seen;
 };

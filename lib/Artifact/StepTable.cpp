@@ -86,7 +86,7 @@ Datum StepTable::operand(Value buffer, const Size &offset) {
     result.index = *block;
   } else {
     result.storage = alloc.getPort() ? ONNXC_IN_PORT_OR_ARENA : ONNXC_IN_ARENA;
-    result.index = alloc.getPort().value_or(0);
+    result.index = alloc.getPort().value_or(slots.partSlotOf(alloc));
     result.start = slots.offsetOf(alloc);
   }
   return result.write(data, sizes);
@@ -120,6 +120,7 @@ Datum StepTable::step(plan::LaunchOp op) {
       {{"launch", launchCount++},
        {"kernel", kernelNumbers.lookup(op.getKernel())},
        {"operand_count", op.getOffsets().size()},
+       {"is_batched", op.getBatched()},
        {"operands", operands},
        {"workspace", workspace(scratch)},
        {"workspace_bytes", sizes(scratch ? scratch.getBytes() : 0)}});

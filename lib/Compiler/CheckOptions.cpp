@@ -20,6 +20,9 @@ static void checkChoice(StringRef flag, StringRef value,
 }
 
 static void checkImportValues(const ImportOptions &options) {
+  checkRange("--context", options.context.value_or(1), 1, maxDimension / 2);
+  if (options.context && !options.keepsState())
+    wrongUsage("--context requires --state");
   for (const auto &[name, bounds] : options.dims) {
     checkRange("--dim " + name, bounds.second, 0, maxDimension);
     checkRange("--dim " + name, bounds.first, 0, bounds.second);
@@ -55,7 +58,7 @@ void checkValues(const CompileOptions &options) {
   checkImportValues(options.import);
   const PassOptions &passes = options.passes;
   checkChoice("--precision", passes.precision, {"f32", "tf32", "f16", "bf16"});
-  checkChoice("--state-type", passes.stateType, {"f16", "bf16"});
+  checkChoice("--state-type", passes.stateType, {"f16", "bf16", "int8"});
   checkRange("--accuracy-level", passes.accuracyLevel.value_or(0), 0, 4);
   checkRange("--threads", options.memory.threads, 1, maxThreads);
   checkRange("--jobs", options.jobs, 0, maxThreads);
@@ -85,8 +88,7 @@ static void refuseGpuOptions(const CompileOptions &options) {
 void checkAgainstTargets(const CompileOptions &options, const Targets &targets,
                          const Platform &platform) {
   if (const Device &device = targets.preferred();
-      (options.import.findsState || !options.import.state.empty()) &&
-      !device.canKeepState())
+      options.import.keepsState() && !device.canKeepState())
     unsupported("--state is not implemented for the {0} back end, whose past "
                 "and present can stay on the {1} as the caller's buffers",
                 device.name(), device.kind());

@@ -45,6 +45,22 @@ static void addFigures(CompileResult &result, const Summary &summary) {
   result.budget = map.budget;
 }
 
+static void addState(CompileResult &result, const plan::Signature &signature,
+                     const ImportedModel &model) {
+  using enum KeptState::Kind;
+  for (plan::StateAttr state : signature.states)
+    if (auto pair = model.statePairs.find(state.getLabel().str());
+        pair != model.statePairs.end())
+      result.states.push_back({pair->first, pair->second,
+                               state.isCache()   ? Cache
+                               : state.getOnce() ? WrittenOnce
+                                                 : Replaced,
+                               state.getWindow()});
+  for (const plan::Port &input : signature.inputs)
+    if (input.mayBeLeftOut())
+      result.optionalInputs.push_back(input.name);
+}
+
 std::optional<CompileResult> runStages(const CompileOptions &options,
                                        const Observer &observer,
                                        FileClaims &claims) {
@@ -58,8 +74,7 @@ std::optional<CompileResult> runStages(const CompileOptions &options,
   Plugin plugins = loadPlugins(options.plugins);
   Environment environment =
       environmentFor(options.passes, options.target, plugins, jobs);
-  environment.keepsState =
-      options.import.findsState || !options.import.state.empty();
+  environment.keepsState = options.import.keepsState();
   const Provider &provider = environment.provider;
   std::vector<cpu::Machine> machines =
       machinesFor(*platform, options.target.cpu, provider);
@@ -74,6 +89,7 @@ std::optional<CompileResult> runStages(const CompileOptions &options,
 
   // 2. Read the files.
   MemoryAccounting accounting = accountingFor(options.memory, *platform);
+  accounting.countsGeneration = options.import.context.has_value();
   environment.timings =
       readTimings(options.passes.tuningFiles, machines.front().cpu, observer);
   MLIRContext context(dialectRegistry(), MLIRContext::Threading::DISABLED);
@@ -131,6 +147,7 @@ std::optional<CompileResult> runStages(const CompileOptions &options,
   if (!emitFiles(planned, targets, machines, *platform, output, jobs, observer))
     return std::nullopt;
   addFigures(result, planned.summary);
+  addState(result, planned.summary.signature, model);
   return result;
 }
 

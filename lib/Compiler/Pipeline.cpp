@@ -69,8 +69,12 @@ Passes graphPasses(const Devices &devices, const Environment &environment,
   }
   if (environment.keepsLastToken)
     passes.push_back(createKeepLastToken());
-  if (environment.keepsState)
+  if (environment.keepsState) {
     passes.push_back(createKeepState({environment.stateType}));
+    passes.push_back(createSlideWindows());
+    if (environment.stateType == "int8")
+      passes.push_back(createQuantizeCaches());
+  }
   return passes;
 }
 
@@ -102,6 +106,8 @@ Passes planningPasses(const Devices &devices, const Environment &environment,
   passes.push_back(createBufferize(devices, {tradeoffs.streamsWeights}));
   if (environment.savesMemory)
     passes.push_back(createWriteInPlace());
+  if (environment.keepsState)
+    passes.push_back(createSeparateSequences());
   passes.push_back(createPlanMemory());
   return passes;
 }

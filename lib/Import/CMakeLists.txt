@@ -6,9 +6,12 @@ onnxc_layer(onnxcImport USES onnxcOnnx SOURCES
   Identity.cpp
   Import.cpp
   InputTypes.cpp
+  MergedDecoder.cpp
   ModelFile.cpp
   Npy.cpp
   SchemaBody.cpp
   State.cpp
+  StateBounds.cpp
+  StateNames.cpp
   Tensor.cpp
   ValueFile.cpp)

@@ -90,6 +90,7 @@ private:
   /// The nodes that make the value of a bound input.
   Value importBound(const HostValue &value, Type type, Location location);
   void bindCustomOp(const NodeProto &node, onnx::NodeOp op);
+  void declareDecoderInputs(const GraphProto &decoder, onnx::NodeOp op);
   void declare(const GraphProto &graph);
 
   Location at(StringRef name) { return NameLoc::get(b.getStringAttr(name)); }
@@ -189,6 +190,16 @@ void Importer::bindCustomOp(const NodeProto &node, onnx::NodeOp op) {
   op->setAttr(onnx::declaredTypeAttr, b.getTypeArrayAttr(outputs));
 }
 
+/// A search makes the first, empty cache of its decoder from these types.
+void Importer::declareDecoderInputs(const GraphProto &decoder,
+                                    onnx::NodeOp op) {
+  op->setAttr(onnx::declaredTypeAttr,
+              b.getTypeArrayAttr(llvm::map_to_vector(
+                  trueInputs(decoder), [&](const ValueInfoProto *input) {
+                    return types->declared(input->type(), b.getContext());
+                  })));
+}
+
 void Importer::checkCustomOpsWereUsed() const {
   for (const std::string &name : llvm::make_first_range(options.customOps))
     if (!seenOps.contains(name))
@@ -250,6 +261,8 @@ void Importer::importNode(NodeProto &node) {
       node.overload().empty() ? nullptr : b.getStringAttr(node.overload()),
       subgraphs.size());
   bindCustomOp(node, op);
+  if (subgraphs.contains("decoder") && types)
+    declareDecoderInputs(*subgraphs["decoder"], op);
   for (auto [subgraph, region] : llvm::zip(subgraphs, op.getSubgraphs()))
     importSubgraph(*subgraph.second, region);
   for (auto [output, value] : llvm::zip(node.output(), op.getOutputs()))
@@ -274,18 +287,6 @@ SmallVector<Value> Importer::importBody(GraphProto &graph) {
   return llvm::map_to_vector(graph.output(), [&](const ValueInfoProto &output) {
     return lookup(output.name(), "the graph's output");
   });
-}
-
-/// The inputs that no initializer stands in for.
-static SmallVector<const ValueInfoProto *> trueInputs(const GraphProto &graph) {
-  llvm::StringSet<> initialized;
-  for (const TensorProto &tensor : graph.initializer())
-    initialized.insert(tensor.name());
-  SmallVector<const ValueInfoProto *> inputs;
-  for (const ValueInfoProto &input : graph.input())
-    if (!initialized.contains(input.name()))
-      inputs.push_back(&input);
-  return inputs;
 }
 
 void Importer::importSubgraph(GraphProto &graph, Region &region) {
@@ -398,7 +399,8 @@ void Importer::importMain(GraphProto &graph, ModuleOp module) {
                          TypeAttr::get(declared->get(b.getContext())));
         return attributes.getDictionary(b.getContext());
       }));
-  pairState(main, options);
+  if (options.keepsState())
+    markState(main, options);
 }
 
 OwningOpRef<func::FuncOp>
@@ -447,11 +449,13 @@ OwningOpRef<func::FuncOp> importSchemaBody(onnx::NodeOp node,
 }
 
 ImportedModel importModel(MLIRContext &context, StringRef path,
-                          const ImportOptions &options) {
+                          const ImportOptions &given) {
   context.loadDialect<func::FuncDialect, onnx::OnnxDialect>();
   ::onnx::ModelProto proto = readModelFile(path);
-  bool hasState = options.findsState || !options.state.empty();
-  uint64_t identity = hasState ? identifyModel(proto, path) : 0;
+  uint64_t identity = given.keepsState() ? identifyModel(proto, path) : 0;
+  ImportOptions options = given;
+  if (options.keepsState())
+    prepareState(*proto.mutable_graph(), options);
   exposeTensors(*proto.mutable_graph(), options.exposed);
   // Before IR version 3 there was only the first opset, and no list.
   Opsets implied = proto.opset_import().empty() ? Opsets{{"", 1}} : Opsets();
@@ -475,6 +479,7 @@ ImportedModel importModel(MLIRContext &context, StringRef path,
   }
   importer.checkCustomOpsWereUsed();
   model.identity = identity;
+  model.statePairs = options.state;
   llvm::append_range(model.files, importer.externalFiles());
   llvm::append_range(model.files, importer.boundFiles());
   model.metadata = metadataOf(proto);

@@ -22,12 +22,14 @@ struct ImportedModel {
   Metadata metadata = {};
   /// What a saved state names it by; zero unless the options ask for a state.
   uint64_t identity = 0;
+  /// The output that is the next value of each input of the state.
+  std::map<std::string, std::string> statePairs = {};
 };
 
 /// Throws if the file is not a well-formed graph. Whether each node is valid
 /// and supported is left to the passes, which report on all of them at once.
 ImportedModel importModel(MLIRContext &context, StringRef path,
-                          const ImportOptions &options);
+                          const ImportOptions &given);
 
 /// The function by which the standard defines a node with inputs of these
 /// types.

@@ -4,6 +4,7 @@
 #include "lib/Support/Error.h"
 #include "lib/Support/Symbols.h"
 #include "llvm/ADT/StringExtras.h"
+#include "llvm/ADT/StringSet.h"
 
 namespace onnxc {
 
@@ -61,6 +62,18 @@ Type importItemType(const ::onnx::TypeProto &type, MLIRContext *context) {
                         : ShapedType::kDynamic);
   checkRank(shape.size());
   return RankedTensorType::get(shape, element);
+}
+
+SmallVector<const ValueInfoProto *>
+trueInputs(const ::onnx::GraphProto &graph) {
+  llvm::StringSet<> initialized;
+  for (const ::onnx::TensorProto &tensor : graph.initializer())
+    initialized.insert(tensor.name());
+  SmallVector<const ValueInfoProto *> inputs;
+  for (const ValueInfoProto &input : graph.input())
+    if (!initialized.contains(input.name()))
+      inputs.push_back(&input);
+  return inputs;
 }
 
 InputTypes::InputTypes(const ::onnx::GraphProto &graph, ImportOptions given)
@@ -201,8 +214,7 @@ Size InputTypes::named(const std::string &name, int64_t occurrence) {
 /// that they are equal: see KnownDims. A state is laid out by the names, so it
 /// takes them at their word.
 Size InputTypes::declaredDim(const std::string &name) {
-  bool keepsState = options.findsState || !options.state.empty();
-  return named(name, keepsState ? 1 : ++occurrences[name]);
+  return named(name, options.keepsState() ? 1 : ++occurrences[name]);
 }
 
 /// A dimension with no name or value is its own: `image_0`.

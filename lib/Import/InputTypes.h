@@ -14,6 +14,10 @@ namespace onnxc {
 /// A container, or a builtin tensor type: see graph::ContainerType.
 Type importItemType(const ::onnx::TypeProto &type, MLIRContext *context);
 
+/// The inputs that no initializer stands in for.
+SmallVector<const ::onnx::ValueInfoProto *>
+trueInputs(const ::onnx::GraphProto &graph);
+
 class InputTypes {
 public:
   /// Reads the files of bound inputs, whose shapes pin the dimensions they

@@ -1,14 +1,21 @@
-// Which inputs of a model are its outputs of the run before.
+// Which inputs and outputs of a model are its state.
 
 #pragma once
 
-#include "lib/Support/LLVM.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "onnxc/options.h"
 
+#include <onnx/onnx_pb.h>
+
 namespace onnxc {
 
-/// Gives graph::stateAttr to the inputs and the outputs that the options pair.
-void pairState(func::FuncOp model, const ImportOptions &options);
+/// Before the import: adds to the options the pairs and the bounds that
+/// `--state auto` and `--context` stand for, and makes a merged decoder choose
+/// its own branch.
+void prepareState(::onnx::GraphProto &graph, ImportOptions &options);
+
+/// After it: marks the pairs with `graph.state`, and other inputs with their
+/// `graph.role`.
+void markState(func::FuncOp model, const ImportOptions &options);
 
 } // namespace onnxc

@@ -9,6 +9,7 @@ const entryName = "MODEL_model";
 
 const [INVALID_INPUT, INVALID_ARGUMENT, UNSUPPORTED, OUT_OF_RESOURCES] = [1, 2, 3, 5];
 const [TENSOR, SEQUENCE, OPTIONAL] = [0, 1, 2];
+const DERIVED = 2; // An input with this role or a higher one may be left out.
 const MANIFEST_VERSION = 1;
 const WORKER_NAME = "onnxc-worker";
 
@@ -408,6 +409,7 @@ class ModelSession {
   #context;
   #functions;
   #inputs;
+  #roles;
   #workers;
 
   /** @param {Heap} heap @param {number} model @param {number} context @param {{terminate(): unknown}[]} workers */
@@ -426,6 +428,7 @@ class ModelSession {
     this.#context = context;
     this.#functions = heap.get("model", model, "functions");
     this.#inputs = ports("input");
+    this.#roles = heap.get("model", model, "input_roles");
     this.#workers = workers;
     this.inputNames = Object.freeze(this.#inputs.map(nameOf));
     this.outputNames = Object.freeze(ports("output").map(nameOf));
@@ -468,6 +471,7 @@ class ModelSession {
       const inputs = heap.structs("value", this.#inputs.length);
       for (const [i, name] of this.inputNames.entries()) {
         const isGiven = Object.hasOwn(feeds ?? {}, name);
+        if (!isGiven && heap.bytes(this.#roles + i, 1)[0] >= DERIVED) continue;
         if (!isGiven && heap.get("port", this.#inputs[i], "kind") !== OPTIONAL)
           fail(INVALID_INPUT, `input '${name}' is missing`);
         writeValue(heap, name, this.#inputs[i], isGiven ? feeds[name] : null, inputs + i * size);

@@ -1,7 +1,9 @@
 #include "lib/Report/MemoryMap.h"
 #include "dialects/Plan/Signature.h"
 #include "lib/Config/JsonFile.h"
+#include "lib/Support/ElementType.h"
 #include "lib/Support/Error.h"
+#include "lib/Support/Symbols.h"
 #include "lib/Support/WeightBlocks.h"
 
 namespace onnxc {
@@ -18,17 +20,48 @@ static int64_t contextBytesOf(func::FuncOp model) {
   int64_t words = 0, copies = plan::deviceOf(model) ? 2 : 1;
   for (Value port : model.getArguments())
     words += 1 + plan::tensorIn(port).getRank();
-  if (plan::Signature signature(model); !signature.states.empty())
-    words += 2 * std::ssize(signature.dims) + std::ssize(signature.states);
+  plan::Signature signature(model);
+  int64_t states = std::ssize(signature.states),
+          dims = std::ssize(signature.dims),
+          ports = model.getNumArguments() + states, symbols = dims;
+  words += states > 0 ? dims + states : 0;
   model.walk([&](Operation *op) {
     words += isa<plan::AllocOp>(op)
                  ? 2
                  : isa<plan::BindOp, graph::AssignOp, plan::LoopOp,
                        plan::WorkspaceOp>(op) +
                        (copies - 1) * isa<plan::LaunchOp>(op);
+    symbols += plan::symbolDefinedBy(op).has_value();
   });
+  // Each sequence has its sizes, and its part of a run.
+  constexpr int64_t wordsOfStructs = 10;
+  int64_t sequences = signature.maxSequences();
+  words += sequences * (wordsOfStructs + dims + states +
+                        (sequences > 1 ? symbols + ports : 0));
   return llvm::alignTo(copies * (fixedPart + word * words),
                        plan::bufferAlignment);
+}
+
+/// At least what lib/Runtime/DerivedInputs.c and Generate.c take.
+static int64_t generationBytesOf(const plan::Signature &signature) {
+  auto forOne = [&](const Size &size) {
+    return budgetedBytes(signature.batch ? withValue(size, *signature.batch, 1)
+                                         : size);
+  };
+  int64_t sequences = signature.maxSequences(), bytes = 0;
+  for (const plan::Port &input : signature.inputs)
+    if (input.role && input.role != graph::InputRole::FirstRun)
+      bytes +=
+          sequences * (sizeof(int64_t) * forOne(input.type.getNumElements()) +
+                       plan::bufferAlignment);
+  if (std::optional<size_t> position = signature.logits()) {
+    TensorType logits = signature.outputs[*position].type;
+    int64_t words = logits.getShape().back().constantTerm();
+    bytes += std::max(forOne(logits.getNumBytes()),
+                      sequences * words * byteWidth(logits.getElementType())) +
+             words * sizeof(uint64_t) + plan::bufferAlignment;
+  }
+  return bytes;
 }
 
 /// All but its results in the arena, and its profile.
@@ -168,7 +201,9 @@ MemoryMap::MemoryMap(func::FuncOp model, const MemoryAccounting &options,
   if (isHost() && options.hasExternalWeights)
     contextBytes += weightsChecksBytes(allWeights);
   workspace = arenaBytes(threads) - activations + account.unplanned;
-  runtime = contextBytes + (threads - 1) * threadBytes;
+  if (isHost() && options.countsGeneration)
+    generationBytes = generationBytesOf(signature);
+  runtime = contextBytes + generationBytes + (threads - 1) * threadBytes;
 }
 
 int64_t MemoryMap::arenaBytes(int64_t threadCount) const {

@@ -16,6 +16,8 @@ struct MemoryAccounting {
   bool countsWeights = true, hasExternalWeights = false;
   /// Whether a run could read external weights from their file.
   bool canStream = true;
+  /// Whether to leave room for generation, and for inputs that are left out.
+  bool countsGeneration = false;
   std::string profileFile;
   MemoryProfile profile;
 };
@@ -58,7 +60,8 @@ struct MemoryMap {
   std::vector<std::string> strayProfileEntries;
 
   /// The parts of the total. Workspace is what it adds to the activations, with
-  /// what depends on data; the runtime is the context and the threads.
+  /// what depends on data; the runtime is the context, the threads and
+  /// generation.
   int64_t weights = 0, state = 0, activations = 0, workspace = 0, runtime = 0;
   int64_t total() const {
     return weights + state + activations + workspace + runtime;
@@ -66,7 +69,7 @@ struct MemoryMap {
 
   int64_t arenaBytes(int64_t threadCount) const;
 
-  int64_t threads, contextBytes = 0;
+  int64_t threads, contextBytes = 0, generationBytes = 0;
   /// Beside the total: the weights that it leaves out, and the caller's
   /// buffers.
   int64_t otherWeights = 0, portBytes = 0;

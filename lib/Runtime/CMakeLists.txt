@@ -1,8 +1,9 @@
 # The runtime is compiled here, once for each triple, and the compiler embeds the results.
-set(sources Budget.c Collector.c Containers.c Context.c Custom.c Decimal.c Dynamic.c HeapObjects.c
-  Launch.c Memory.c Message.c Ownership.c Pool.c Ports.c Processor.c Routines.c Run.c SavedState.c
-  Selection.c Serial.c Sizes.c Sort.c State.c Steps.c Strings.c Text.c Types.c Weights.c
-  WeightsFile.c WeightsHashes.c)
+set(sources Budget.c Collector.c Containers.c Context.c Custom.c Decimal.c DerivedInputs.c Dynamic.c
+  Generate.c HeapObjects.c Launch.c Memory.c Message.c Ownership.c Pool.c Ports.c Processor.c
+  Routines.c Run.c Sampling.c SavedState.c Search.c Selection.c Serial.c Shapes.c Sizes.c Sort.c
+  State.c StateTensors.c Steps.c Strings.c Text.c Types.c Weights.c WeightsFile.c
+  WeightsHashes.c)
 set(gpu Gpu/Gpu.c Gpu/GpuDriver.c Gpu/GpuSteps.c)
 
 set(flags -std=c11 -ffreestanding -nostdlibinc -fsigned-char -fvisibility=hidden -fno-stack-protector
@@ -40,7 +41,7 @@ function(onnxc_runtime triple)
     else()
       list(APPEND modules ${triple}-${name}.bc)
     endif()
-    if(name MATCHES "^(Selection|Serial)$")
+    if(name MATCHES "^(Search|Selection|Serial)$")
       to_bitcode(${source} ${triple}-${name}.bc -O2)
     else()
       to_bitcode(${source} ${triple}-${name}.bc -O2 ${flags_for_control})

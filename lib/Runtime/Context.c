@@ -2,6 +2,7 @@
 
 #include "Budget.h"
 #include "Dynamic.h"
+#include "Generate.h"
 #include "Memory.h"
 #include "Message.h"
 #include "Ownership.h"
@@ -59,13 +60,12 @@ static onnxc_context *settle(onnxc_context *draft) {
   size_t dims = pool + (needs_pool ? pool_bytes(threads) : 0);
   size_t slots = dims + onnxc_program.symbol_count * sizeof(int64_t);
   size_t blocks = slots + onnxc_program.slot_count * sizeof(int64_t);
-  size_t ports =
+  size_t sequences =
       blocks + (onnxc_program.dynamic.block_count + 1) * sizeof(block);
-  size_t state_dims = ports + (model->input_count + model->output_count +
-                               2 * model->state_count) *
-                                  sizeof(void *);
-  size_t bytes = state_dims +
-                 (model->state_count ? model->dim_count : 0) * sizeof(int64_t);
+  size_t ports = sequences + sequences_bytes();
+  size_t bytes = ports + (model->input_count + model->output_count +
+                          2 * model->state_count) *
+                             sizeof(void *);
 
   char *memory = allocate(&draft->options, bytes);
   if (!memory) {
@@ -75,13 +75,13 @@ static onnxc_context *settle(onnxc_context *draft) {
   onnxc_context *context = (onnxc_context *)memory;
   *context = *draft;
   context->shares = (share *)(memory + shares);
-  context->dims = (int64_t *)(memory + dims);
+  context->batch.dims = (int64_t *)(memory + dims);
   context->slots = (int64_t *)(memory + slots);
   context->blocks = (block *)(memory + blocks);
-  context->ports = (void **)(memory + ports);
-  context->state_dims = (int64_t *)(memory + state_dims);
+  context->batch.ports = (void **)(memory + ports);
   for (size_t at = dims; at < bytes; ++at)
     memory[at] = 0;
+  place_sequences(context, memory + sequences);
   if (needs_pool) {
     context->options.executor = start_pool(memory + pool, threads);
     context->pool = context->options.executor;
@@ -170,6 +170,21 @@ static onnxc_status try_restore_state(onnxc_context *context, const void *saved,
   return EXCLUSIVELY(restore_state(context, saved, bytes));
 }
 
+static onnxc_status try_select(onnxc_context *context, const int32_t *sequences,
+                               int32_t count) {
+  return EXCLUSIVELY(select_sequences(context, sequences, count));
+}
+
+static onnxc_status try_copy_sequence(onnxc_context *context, int32_t from,
+                                      int32_t to) {
+  return EXCLUSIVELY(copy_sequence(context, from, to));
+}
+
+static onnxc_status try_generate(onnxc_context *context,
+                                 onnxc_request *requests, int32_t count) {
+  return EXCLUSIVELY(generate(context, requests, count));
+}
+
 static const char *message(const onnxc_context *context) {
   return was_refused(context) ? "the context is in use by another call; give "
                                 "each thread a context of its own"
@@ -244,4 +259,8 @@ const onnxc_functions onnxc_runtime_functions = {
     .save_state = try_save_state,
     .restore_state = try_restore_state,
     .cpu = cpu,
+    .select = try_select,
+    .copy_sequence = try_copy_sequence,
+    .sequence_length = sequence_length,
+    .generate = try_generate,
 };

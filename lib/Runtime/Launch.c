@@ -25,6 +25,7 @@ void leave_float_mode(uint32_t saved) { set_float_mode(saved); }
 typedef struct launch {
   onnxc_context *context;
   onnxc_kernel_function *kernel;
+  const int64_t *symbols;
   void *const *buffers;
   char *workspace;
   int64_t workspace_bytes; // For each thread.
@@ -35,9 +36,9 @@ typedef struct launch {
 static void do_tasks(const launch *launch, int32_t thread, int64_t begin,
                      int64_t end) {
   char *workspace = launch->workspace;
-  launch->kernel(
-      launch->context, launch->context->dims, launch->buffers, begin, end,
-      workspace ? workspace + thread * launch->workspace_bytes : NULL);
+  launch->kernel(launch->context, launch->symbols, launch->buffers, begin, end,
+                 workspace ? workspace + thread * launch->workspace_bytes
+                           : NULL);
 }
 
 // The workspace holds nothing yet.
@@ -87,9 +88,10 @@ void end_event(onnxc_context *context, onnxc_event *event) {
 }
 
 void launch_kernel(onnxc_context *context, int32_t index,
-                   const onnxc_kernel *kernel, void *const *buffers,
-                   char *workspace, int64_t workspace_bytes) {
-  int64_t tasks = evaluate(&kernel->tasks, context->dims);
+                   const kernel_call *call, char *workspace,
+                   int64_t workspace_bytes) {
+  const onnxc_kernel *kernel = call->kernel;
+  int64_t tasks = evaluate(&kernel->tasks, call->symbols);
   if (tasks <= 0 || stopped(context))
     return;
   onnxc_event event = begin_event(context, index);
@@ -98,12 +100,13 @@ void launch_kernel(onnxc_context *context, int32_t index,
   int64_t worthwhile =
       context->options.threads == 1
           ? 1
-          : smaller(tasks, evaluate(&kernel->cycles, context->dims) /
+          : smaller(tasks, evaluate(&kernel->cycles, call->symbols) /
                                CYCLES_PER_THREAD);
   int32_t threads = (int32_t)smaller(context->options.threads, worthwhile);
   launch launch = {.context = context,
                    .kernel = kernel->function,
-                   .buffers = buffers,
+                   .symbols = call->symbols,
+                   .buffers = call->buffers,
                    .workspace = workspace,
                    .workspace_bytes = workspace_bytes,
                    .threads = threads};
@@ -123,8 +126,47 @@ void launch_kernel(onnxc_context *context, int32_t index,
     executor->parallel_for(executor, work, &launch, threads);
   }
   if (context->tracer) {
-    event.flops = evaluate(&kernel->flops, context->dims);
-    event.bytes = evaluate(&kernel->bytes, context->dims);
+    event.flops = evaluate(&kernel->flops, call->symbols);
+    event.bytes = evaluate(&kernel->bytes, call->symbols);
   }
   end_event(context, &event);
+}
+
+// A kernel whose buffers are calls, and whose symbols say where the tasks of
+// each one end.
+static void call_in_turn(onnxc_context *context, const int64_t *ends,
+                         void *const *calls, int64_t begin, int64_t end,
+                         void *workspace) {
+  for (int64_t i = 0, start = 0; begin < end; start = ends[i++]) {
+    const kernel_call *call = calls[i];
+    int64_t stop = smaller(end, ends[i]);
+    if (stop <= begin)
+      continue;
+    if (workspace) // It may hold what another call has left.
+      *(uintptr_t *)workspace = 0;
+    call->kernel->function(context, call->symbols, call->buffers, begin - start,
+                           stop - start, workspace);
+    begin = stop;
+  }
+}
+
+void launch_kernels(onnxc_context *context, int32_t index,
+                    const kernel_call *calls, int32_t count, char *workspace,
+                    int64_t workspace_bytes) {
+  onnxc_kernel all = {.function = call_in_turn};
+  int64_t ends[count];
+  void *each[count];
+  for (int32_t i = 0; i < count; ++i) {
+    const onnxc_kernel *kernel = calls[i].kernel;
+    int64_t tasks = evaluate(&kernel->tasks, calls[i].symbols);
+    ends[i] = all.tasks.constant += tasks > 0 ? tasks : 0;
+    each[i] = (void *)&calls[i];
+    all.cycles.constant += evaluate(&kernel->cycles, calls[i].symbols);
+    if (context->tracer) {
+      all.flops.constant += evaluate(&kernel->flops, calls[i].symbols);
+      all.bytes.constant += evaluate(&kernel->bytes, calls[i].symbols);
+    }
+  }
+  launch_kernel(context, index, &(kernel_call){&all, ends, each},
+                workspace_bytes > 0 ? workspace : NULL, workspace_bytes);
 }

@@ -7,6 +7,13 @@ void *allocate(const onnxc_options *options, uint64_t bytes) {
              : NULL;
 }
 
+void *allocate_sparse(const onnxc_options *options, uint64_t bytes) {
+  onnxc_allocator sparse = *options->allocator;
+  if (options->allocator == &system_allocator)
+    sparse.user = SPARSE_MEMORY;
+  return allocate(&(onnxc_options){.allocator = &sparse}, bytes);
+}
+
 void release(const onnxc_options *options, void *memory) {
   if (memory)
     options->allocator->release(options->allocator->user, memory);

@@ -7,6 +7,8 @@
 
 // NULL if there is not enough.
 void *allocate(const onnxc_options *options, uint64_t bytes);
+// For memory of which much may never be touched.
+void *allocate_sparse(const onnxc_options *options, uint64_t bytes);
 void release(const onnxc_options *options, void *memory);
 
 // Copies a tensor's elements, but gives up soon if the run is cancelled.

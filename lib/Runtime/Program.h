@@ -88,17 +88,50 @@ typedef struct onnxc_known_strings {
   const char *text;
 } onnxc_known_strings;
 
-// Where a tensor lies in the context's state, with the strides of its largest
-// shape. The two buffers swap after each run. A cache has one, so its offsets
-// are equal.
-typedef struct onnxc_state_buffer {
+typedef enum onnxc_state_kind {
+  ONNXC_STATE_CACHE,
+  ONNXC_STATE_WRITTEN_ONCE,
+  ONNXC_STATE_REPLACED,
+} onnxc_state_kind;
+
+// One tensor of the context's state; see #plan.state.
+typedef struct onnxc_state_tensor {
+  onnxc_state_kind kind;
+  // Of its buffers. A state that is replaced has two, which swap after a run.
   uint64_t offsets[2];
-} onnxc_state_buffer;
+  const int64_t *capacity; // The shape whose strides it has.
+  int32_t batch_axis;      // Negative if it has none.
+  // The rest is for a cache, which grows along `axis`.
+  int32_t axis, is_trimmed;
+  int64_t window; // Zero if it keeps all rows.
+  onnxc_size added;
+  int64_t most_added;
+} onnxc_state_tensor;
+
+// The elements of an input that follows from the state are
+// `constant + per_past * past + per_new * new + per_index * i`, where `past`
+// and `new` count tokens and `i` is the index along the last axis.
+typedef struct onnxc_derivation {
+  int8_t constant, per_past, per_new, per_index;
+  int8_t spans_context; // Whether the last axis has the old tokens too.
+} onnxc_derivation;
+
+// How sequences of different lengths share a port: the bytes that each has of
+// it, zero if all use the whole, or this.
+enum { ONNXC_INDIVISIBLE = -1 };
 
 typedef struct onnxc_state_layout {
-  const onnxc_state_buffer *buffers;
-  // For each dimension, whether runs change it in the state.
+  const onnxc_state_tensor *tensors;
+  // For each dimension: whether runs change it in the state, and to what.
   const int64_t *is_length;
+  const onnxc_size *sizes_after;
+  int32_t batch; // The dimension that counts sequences; negative for none.
+  int32_t runs_in_lockstep;
+  const onnxc_size *port_parts;        // For each input and then each output.
+  const onnxc_derivation *derivations; // For each input.
+  // The positions of the ports for generation; negative for none.
+  int32_t tokens, logits;
+  int32_t takes_single_tokens; // Once a sequence has some.
   // A hash of the model's file that no flag changes; zero if it has no state.
   uint64_t model_identity;
 } onnxc_state_layout;

@@ -55,6 +55,20 @@ onnxc_routine onnxc_routine_join;
 // zip(the handle of keys, values[rows, n]) -> handles[rows] of maps
 onnxc_routine onnxc_routine_zip;
 
+//===--- Search.c ---------------------------------------------------------===//
+
+// constrain(f32 scores[rows, words], i32 sequences[rows, n], bool
+// allowed[batch, words], repetition penalty, temperature) -> scores [see
+// `rules` there]
+onnxc_routine onnxc_routine_constrain;
+// advance_beams(the best scores[batch, 2 * beams], their positions, length
+// penalty, sequences, done, ended...) -> sequences, origins, done, sums,
+// ended... [length, words, end token, padding, whether it stops early].
+// `ended...` are the sequences that have ended, their scores and their counts.
+onnxc_routine onnxc_routine_advance_beams;
+// finish_beams(sums, length penalty, sequences, done, ended...) -> ended...
+onnxc_routine onnxc_routine_finish_beams;
+
 //===--- Selection.c ------------------------------------------------------===//
 
 // sort(keys[rows, n, width]) -> i64[rows, k]: the positions of the k least of

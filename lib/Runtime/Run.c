@@ -3,9 +3,12 @@
 #include "Run.h"
 
 #include "Budget.h"
+#include "DerivedInputs.h"
 #include "Dynamic.h"
 #include "Launch.h"
 #include "Message.h"
+#include "Shapes.h"
+#include "Sizes.h"
 #include "State.h"
 #include "Steps.h"
 #include "Types.h"
@@ -17,126 +20,6 @@ static uint64_t tensor_bytes(const onnxc_value *tensor) {
   for (int32_t axis = 0; axis < tensor->rank; ++axis)
     bytes *= tensor->shape[axis];
   return bytes;
-}
-
-// Fails with "input 'x' has shape [2, 5], expected [batch, 4]".
-static bool reject_shape(onnxc_context *context, const onnxc_port *port,
-                         const onnxc_value *input) {
-  fail(context, ONNXC_INVALID_INPUT, "input '%s' has shape ", port->name);
-  append_shape(context, input->rank, input->shape);
-  append(context, ", expected [");
-  for (int32_t axis = 0; axis < port->rank; ++axis) {
-    const onnxc_dim *dim = &port->shape[axis];
-    append(context, axis ? ", " : "");
-    if (dim->name)
-      append(context, "%s", dim->name);
-    else
-      append(context, "%d", dim->min);
-  }
-  append(context, "]");
-  return false;
-}
-
-// The items of a container are checked as the run receives them.
-static bool bind_count(onnxc_context *context, const onnxc_port *port,
-                       int64_t symbol, size_t count) {
-  const onnxc_dim *dim = port->shape;
-  if (count < (size_t)dim->min || count > (size_t)dim->max)
-    return fail(context, ONNXC_INVALID_INPUT,
-                "input '%s' has %d items, expected from %d to %d", port->name,
-                (int64_t)count, dim->min, dim->max);
-  if (symbol >= 0)
-    context->dims[symbol] = (int64_t)count;
-  return true;
-}
-
-static bool can_be_on(int32_t device, const onnxc_port *port) {
-  return device == ONNXC_CPU || (device == ONNXC_CUDA && onnxc_program.gpu &&
-                                 port->kind == ONNXC_TENSOR &&
-                                 port->type != ONNXC_STRING && port->rank >= 0);
-}
-
-// `symbols` has an entry for each axis of the port.
-static bool bind_input(onnxc_context *context, const onnxc_port *port,
-                       const int64_t *symbols, const onnxc_value *input) {
-  if (input->kind != port->kind || !can_be_on(input->device, port))
-    return fail(context, ONNXC_INVALID_INPUT,
-                "input '%s' must be %s on the CPU", port->name,
-                kind_name(port->kind));
-  if (port->kind != ONNXC_TENSOR)
-    return bind_count(context, port, symbols[0], input->count);
-  if (input->type != port->type)
-    return fail(context, ONNXC_INVALID_INPUT, "input '%s' is %s, expected %s",
-                port->name, type_name(input->type), type_name(port->type));
-  if (input->rank > 0 && !input->shape)
-    return fail(context, ONNXC_INVALID_INPUT, "input '%s' has no shape",
-                port->name);
-  if (port->rank >= 0 && input->rank != port->rank)
-    return reject_shape(context, port, input);
-
-  for (int32_t axis = 0; axis < port->rank; ++axis) {
-    const onnxc_dim *dim = &port->shape[axis];
-    int64_t size = input->shape[axis];
-    if (size < dim->min || size > dim->max) {
-      reject_shape(context, port, input);
-      if (dim->name)
-        append(context, " with %s from %d to %d", dim->name, dim->min,
-               dim->max);
-      return false;
-    }
-    if (symbols[axis] < 0)
-      continue;
-    int64_t *bound = &context->dims[symbols[axis]];
-    if (*bound >= 0 && *bound != size) {
-      reject_shape(context, port, input);
-      append(context, " with %s = %d as given before", dim->name, *bound);
-      return false;
-    }
-    *bound = size;
-  }
-  return true;
-}
-
-// Adds the size of each dimension to a message, and then those of the same name
-// that differ from it.
-static void append_dims(onnxc_context *context, const onnxc_value *inputs) {
-  const onnxc_model *model = &onnxc_program.model;
-  for (int32_t i = 0; i < model->dim_count; ++i)
-    append(context, "%s %s = %d", i ? "," : ", with", model->dims[i].name,
-           context->dims[i]);
-  for (int32_t i = 0; i < model->input_count; ++i) {
-    const onnxc_port *port = model->inputs[i];
-    for (int32_t axis = 0; port->kind == ONNXC_TENSOR && axis < port->rank;
-         ++axis) {
-      const onnxc_dim *dim = &port->shape[axis];
-      if (dim->index >= 0 && inputs[i].shape[axis] != context->dims[dim->index])
-        append(context, ", and %s = %d in input '%s'", dim->name,
-               inputs[i].shape[axis], port->name);
-    }
-  }
-}
-
-// Starts a call: binds the dimensions, and works out all sizes from them.
-static bool bind_sizes(onnxc_context *context, const onnxc_value *inputs) {
-  const onnxc_model *model = &onnxc_program.model;
-  forget_failure(context);
-  if (!inputs && model->input_count > 0)
-    return fail(context, ONNXC_INVALID_ARGUMENT, "the inputs are NULL");
-  for (int64_t i = 0; i < onnxc_program.input_symbol_count; ++i)
-    context->dims[i] = model->state_count ? context->state_dims[i] : -1;
-  const int64_t *symbols = onnxc_program.input_symbols;
-  for (int32_t i = 0; i < model->input_count; ++i) {
-    if (!bind_input(context, model->inputs[i], symbols, &inputs[i]))
-      return false;
-    if (model->inputs[i]->rank > 0)
-      symbols += model->inputs[i]->rank;
-  }
-
-  compute_sizes(context);
-  if (context->status == ONNXC_OK)
-    return true;
-  append_dims(context, inputs);
-  return false;
 }
 
 static void describe_outputs(const onnxc_context *context,
@@ -169,17 +52,17 @@ static bool bind_buffers(onnxc_context *context, const onnxc_value *inputs,
   context->outputs = outputs;
   for (int32_t i = 0; i < model->input_count; ++i) {
     bool is_tensor = inputs[i].kind == ONNXC_TENSOR;
-    if (!inputs[i].data &&
+    if (!inputs[i].data && !is_left_out(inputs, i) &&
         (is_tensor ? tensor_bytes(&inputs[i]) : inputs[i].count) > 0)
       return fail(context, ONNXC_INVALID_INPUT, "input '%s' has no data",
                   model->inputs[i]->name);
-    context->ports[i] = (void *)inputs[i].data;
+    context->batch.ports[i] = (void *)inputs[i].data;
   }
 
   if (!outputs)
     return fail(context, ONNXC_INVALID_ARGUMENT, "the outputs are NULL");
   describe_outputs(context, outputs);
-  uint64_t held = 0;
+  uint64_t derived = derived_bytes(context, inputs), held = derived;
   for (int32_t i = 0; i < model->output_count; ++i) {
     const char *name = model->outputs[i]->name;
     uint64_t bytes = is_direct(&outputs[i]) ? tensor_bytes(&outputs[i]) : 0;
@@ -209,17 +92,58 @@ static bool bind_buffers(onnxc_context *context, const onnxc_value *inputs,
 
   empty_heap(context);
   char *next = context->held_outputs.memory;
+  derive_inputs(context, inputs, next);
+  if (next)
+    next += derived;
   for (int32_t i = 0; i < model->output_count; ++i) {
     void *memory = outputs[i].buffer ? outputs[i].buffer : next;
     if (next && !outputs[i].buffer && is_direct(&outputs[i]))
       next += align_up(tensor_bytes(&outputs[i]));
-    outputs[i].data = context->ports[model->input_count + i] = memory;
+    outputs[i].data = context->batch.ports[model->input_count + i] = memory;
   }
   return true;
 }
 
-static onnxc_status finish(onnxc_context *context) {
-  onnxc_status status = (onnxc_status)context->status;
+// Gives each part its own rows of the caller's buffers.
+static bool divide_ports(onnxc_context *context, const onnxc_value *inputs) {
+  const onnxc_model *model = &onnxc_program.model;
+  for (int32_t i = 0; i < model->input_count + model->output_count; ++i) {
+    bool is_input = i < model->input_count;
+    if (is_input && is_left_out(inputs, i))
+      continue;
+    int64_t bytes =
+        evaluate(&onnxc_program.state.port_parts[i], context->batch.dims);
+    if (bytes == ONNXC_INDIVISIBLE)
+      return fail(context, ONNXC_UNSUPPORTED,
+                  "the sequences differ, and %s '%s' does not have equal rows "
+                  "for them in turn; run them one by one",
+                  is_input ? "input" : "output",
+                  is_input ? model->inputs[i]->name
+                           : model->outputs[i - model->input_count]->name);
+    for (int32_t k = 0; k < context->part_count; ++k)
+      context->parts[k].ports[i] = (char *)context->batch.ports[i] + k * bytes;
+  }
+  return true;
+}
+
+static bool bind_states(onnxc_context *context, const onnxc_value *inputs) {
+  const onnxc_model *model = &onnxc_program.model;
+  for (int32_t k = 0; model->state_count && k < count_parts(context); ++k) {
+    const part *part = part_at(context, k);
+    if (!bind_state(context, part))
+      return false;
+    for (int32_t i = 0; i < model->input_count; ++i)
+      if (is_left_out(inputs, i) && model->input_roles[i] == ONNXC_FIRST_RUN &&
+          length_of(part->first) == 0)
+        return fail(context, ONNXC_INVALID_INPUT,
+                    "the first run of a sequence needs the input '%s'",
+                    model->inputs[i]->name);
+  }
+  return true;
+}
+
+onnxc_status finish_call(onnxc_context *context) {
+  onnxc_status status = status_of(context);
   if (status == ONNXC_CANCELLED) {
     context->message[0] = 0;
     append(context, "the run was cancelled");
@@ -227,10 +151,13 @@ static onnxc_status finish(onnxc_context *context) {
   return status;
 }
 
-onnxc_status run(onnxc_context *context, const onnxc_value *inputs,
-                 onnxc_value *outputs) {
-  if (bind_sizes(context, inputs) && bind_state(context) &&
+onnxc_status run_sequences(onnxc_context *context, selection rows,
+                           const onnxc_value *inputs, onnxc_value *outputs) {
+  const onnxc_model *model = &onnxc_program.model;
+  if (bind_sizes(context, inputs, rows) && bind_states(context, inputs) &&
       bind_buffers(context, inputs, outputs) &&
+      (model->sequence_count < 2 || context->part_count == 0 ||
+       divide_ports(context, inputs)) &&
       check_weights_before_run(context)) {
     uint32_t saved = enter_float_mode(context);
     if (onnxc_program.gpu)
@@ -240,26 +167,38 @@ onnxc_status run(onnxc_context *context, const onnxc_value *inputs,
     leave_float_mode(saved);
     check_weights_after_run(context);
   }
-  onnxc_status status = finish(context);
-  if (status == ONNXC_OK)
-    commit_state(context);
+  onnxc_status status = finish_call(context);
+  for (int32_t i = 0;
+       model->state_count && status == ONNXC_OK && i < count_parts(context);
+       ++i)
+    commit_state(context, part_at(context, i),
+                 count_new_tokens(part_at(context, i)));
   return status;
+}
+
+onnxc_status run(onnxc_context *context, const onnxc_value *inputs,
+                 onnxc_value *outputs) {
+  forget_failure(context);
+  return run_sequences(context, selection_of(context), inputs, outputs);
 }
 
 onnxc_status measure(onnxc_context *context, const onnxc_value *inputs,
                      onnxc_value *outputs, uint64_t *arena_bytes) {
-  if (bind_sizes(context, inputs)) {
+  forget_failure(context);
+  if (bind_sizes(context, inputs, selection_of(context))) {
     if (outputs)
       describe_outputs(context, outputs);
     if (arena_bytes)
       *arena_bytes = context->slots[ONNXC_SLOT_ARENA];
   }
-  return finish(context);
+  return finish_call(context);
 }
 
 onnxc_status memory_needed(onnxc_context *context, const onnxc_value *inputs,
                            uint64_t *bytes) {
-  if (bind_sizes(context, inputs))
-    *bytes = context->fixed_bytes + context->slots[ONNXC_SLOT_ARENA];
-  return finish(context);
+  forget_failure(context);
+  if (bind_sizes(context, inputs, selection_of(context)))
+    *bytes = context->fixed_bytes + context->slots[ONNXC_SLOT_ARENA] +
+             derived_bytes(context, inputs);
+  return finish_call(context);
 }

@@ -27,6 +27,32 @@ typedef struct share {
   int64_t end;
 } share;
 
+// What a context keeps of one sequence, besides the elements of its state.
+typedef struct sequence {
+  // The size of each dimension in its state. That is negative for the batch,
+  // and for a dimension that the state does not have, or not yet.
+  int64_t *dims;
+  int64_t *rows;    // For each cache, how many its buffer has.
+  int64_t position; // The tokens that it has been given.
+  bool is_new;
+  bool current_buffer; // Which of a state's two buffers holds its value.
+} sequence;
+
+// Sequences that a run takes through the steps as one batch, with their symbols
+// and ports. A model with no state has only those.
+typedef struct part {
+  int64_t *dims;
+  void **ports;
+  sequence *first;
+  int64_t count;
+} part;
+
+// Sequences in the order of a batch's rows.
+typedef struct selection {
+  sequence **items;
+  int32_t count;
+} selection;
+
 struct onnxc_context {
   const onnxc_model *model; // First, as onnxc_model_of expects.
   _Atomic int status;       // Kernels poll it.
@@ -42,12 +68,11 @@ struct onnxc_context {
   // The thread that is in a call, and the last that was turned away; or zero.
   _Atomic thread_id owner, refused;
 
-  // The buffers of the state, and the size of each dimension in it. That is
-  // negative for a dimension that the state does not have, or not yet.
   char *state;
-  int64_t *state_dims;
-  bool is_state_new;
-  bool current_buffer; // Which of a state's two buffers holds its value.
+  sequence *sequences;
+  // All sequences, of which it counts those up to the last that has been used;
+  // and those of onnxc_select, if any.
+  selection all, selected;
 
   struct gpu *gpu;
   const char *weights, *mapping;
@@ -63,8 +88,10 @@ struct onnxc_context {
   // The run in progress. The arrays follow the struct in its allocation.
   int64_t launch; // Whose kernel runs, or ran last.
   share *shares;
-  int64_t *dims, *slots;
-  void **ports;
+  int64_t *slots;
+  // The whole batch, and a part for each of its sequences if they differ.
+  part batch, *parts;
+  int32_t part_count;
   const onnxc_value *inputs;
   onnxc_value *outputs;
   struct string_table *strings;
@@ -82,9 +109,21 @@ typedef struct gpu_hooks {
 } gpu_hooks;
 extern const gpu_hooks onnxc_runtime_gpu_hooks;
 
+// The parts of the run, which is the whole batch if that is not divided.
+static inline int32_t count_parts(const onnxc_context *context) {
+  return context->part_count > 0 ? context->part_count : 1;
+}
+static inline const part *part_at(const onnxc_context *context, int32_t i) {
+  return context->part_count > 0 ? &context->parts[i] : &context->batch;
+}
+
+static inline onnxc_status status_of(const onnxc_context *context) {
+  return (onnxc_status)atomic_load_explicit(&context->status,
+                                            memory_order_relaxed);
+}
+
 static inline bool stopped(const onnxc_context *context) {
-  return atomic_load_explicit(&context->status, memory_order_relaxed) !=
-         ONNXC_OK;
+  return status_of(context) != ONNXC_OK;
 }
 
 static inline void cancel(onnxc_context *context) {

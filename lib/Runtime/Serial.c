@@ -1,6 +1,7 @@
 // Routines on numbers.
 
 #include "Memory.h"
+#include "Random.h"
 #include "Routines.h"
 #include "Strings.h"
 #include "System.h"
@@ -134,13 +135,6 @@ void onnxc_routine_murmur(const routine_call *call) {
 }
 
 //===--- Random numbers ---------------------------------------------------===//
-
-// The finalizer of SplitMix64, which passes/Lower/Random.cpp applies in turn.
-static uint64_t scramble(uint64_t x) {
-  x = (x ^ x >> 30) * 0xbf58476d1ce4e5b9;
-  x = (x ^ x >> 27) * 0x94d049bb133111eb;
-  return x ^ x >> 31;
-}
 
 // With no seed each draw asks the system, so that forked children differ too.
 void onnxc_routine_draw(const routine_call *call) {

@@ -38,12 +38,25 @@ int64_t evaluate_polynomial(const onnxc_size *size, const int64_t *symbols) {
   return (int64_t)sum;
 }
 
-void fill_slots(int64_t *slots, const onnxc_slot_term *terms, int64_t count,
-                const int64_t *symbols, int64_t threads) {
-  for (const onnxc_slot_term *term = terms; count-- > 0; ++term) {
-    uint64_t sum = (uint64_t)threads * evaluate(&term->per_thread, symbols) +
-                   evaluate(&term->size, symbols) +
-                   (term->base < 0 ? 0 : slots[term->base]);
+static int64_t evaluate_term(const onnxc_slot_term *term, const part *part,
+                             uint64_t threads) {
+  return (int64_t)(threads * evaluate(&term->per_thread, part->dims) +
+                   evaluate(&term->size, part->dims));
+}
+
+// The terms come in an order where each finds its base complete.
+void fill_slots(onnxc_context *context) {
+  int64_t *slots = context->slots;
+  int32_t threads = context->options.threads,
+          parts = onnxc_program.model.state_count ? context->part_count : 0;
+  for (int32_t i = 0; i < onnxc_program.slot_term_count; ++i) {
+    const onnxc_slot_term *term = &onnxc_program.slot_terms[i];
+    int64_t most = evaluate_term(term, &context->batch, threads);
+    for (int32_t k = 0; k < parts && term->differs_by_sequence; ++k) {
+      int64_t own = evaluate_term(term, &context->parts[k], threads);
+      most = own > most ? own : most;
+    }
+    uint64_t sum = (uint64_t)most + (term->base < 0 ? 0 : slots[term->base]);
     if (term->is_first || (int64_t)sum > slots[term->slot])
       slots[term->slot] = (int64_t)sum;
   }

@@ -51,12 +51,12 @@ typedef struct onnxc_symbol {
 typedef struct onnxc_slot_term {
   int32_t slot;
   int32_t base;     // Negative for none.
-  int32_t is_first; // Whether it is the first term of its slot.
+  int16_t is_first; // Whether it is the first term of its slot.
+  int16_t differs_by_sequence;
   onnxc_size size, per_thread;
 } onnxc_slot_term;
 
-// The first slots. The shapes of all outputs follow each other. If the model
-// has a state, each dimension's size after the run comes next.
+// The first slots. The shapes of all outputs follow each other.
 enum { ONNXC_SLOT_ARENA, ONNXC_SLOT_GPU_ARENA, ONNXC_SLOT_OUTPUT_SHAPES };
 
 //===--- Buffers ----------------------------------------------------------===//
@@ -75,10 +75,12 @@ typedef enum onnxc_storage {
 typedef struct onnxc_operand {
   onnxc_storage storage;
   int32_t device; // onnxc_device
-  int32_t index;  // Of the port or the block.
-  int32_t slot;   // In the arena: the slot to add to `start`, if not negative.
-  int64_t start;  // Of the buffer, in the arena or the weights.
-  int64_t bytes;  // Of a weight.
+  // Of the port or the block. In the arena of a model that runs in lockstep: of
+  // the slot that has the bytes of each sequence's part.
+  int32_t index;
+  int32_t slot;  // In the arena: the slot to add to `start`, if not negative.
+  int64_t start; // Of the buffer, in the arena or the weights.
+  int64_t bytes; // Of a weight.
   onnxc_size offset; // In bytes from the buffer's start.
 } onnxc_operand;
 
@@ -124,6 +126,7 @@ typedef struct onnxc_steps {
 // Runs a kernel of the CPU.
 typedef struct onnxc_launch_step {
   int32_t launch, kernel, operand_count;
+  int32_t is_batched; // Whether it can serve sequences of any lengths at once.
   const onnxc_operand *operands;
   onnxc_operand workspace;
   onnxc_size workspace_bytes; // For each thread.

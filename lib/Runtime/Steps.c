@@ -11,19 +11,21 @@
 typedef struct walk {
   onnxc_context *context;
   const device *device;
+  const part *part;
+  int64_t place; // Which part of each buffer in the arena it uses.
 } walk;
 
 static void walk_steps(const walk *walk, const onnxc_steps *steps);
 
 static int64_t size_of(const walk *walk, const onnxc_size *size) {
-  return evaluate(size, walk->context->dims);
+  return evaluate(size, walk->part->dims);
 }
 
 static void set_symbol(const walk *walk, const onnxc_symbol *symbol,
                        int64_t value) {
-  walk->context->dims[symbol->position] = value < symbol->min   ? symbol->min
-                                          : value > symbol->max ? symbol->max
-                                                                : value;
+  walk->part->dims[symbol->position] = value < symbol->min   ? symbol->min
+                                       : value > symbol->max ? symbol->max
+                                                             : value;
 }
 
 //===--- Operands ---------------------------------------------------------===//
@@ -35,7 +37,8 @@ static uintptr_t in_arena(const walk *walk, const onnxc_operand *operand) {
   const char *arena = operand->device == ONNXC_CPU ? context->arena.memory
                                                    : walk->device->arena;
   return (uintptr_t)arena + operand->start +
-         (operand->slot < 0 ? 0 : context->slots[operand->slot]);
+         (operand->slot < 0 ? 0 : context->slots[operand->slot]) +
+         (walk->place > 0 ? walk->place * context->slots[operand->index] : 0);
 }
 
 // NOLINTBEGIN(performance-no-int-to-ptr)
@@ -54,7 +57,7 @@ start_of(const walk *walk, const onnxc_operand *operand) {
       check_weights_range(context, operand->start, operand->bytes);
     return (uintptr_t)context->weights + operand->start;
   case ONNXC_IN_PORT:
-    return (uintptr_t)context->ports[operand->index];
+    return (uintptr_t)walk->part->ports[operand->index];
   case ONNXC_IN_BLOCK:
     return (uintptr_t)(is_on_cpu ? context->blocks
                                  : walk->device->blocks)[operand->index]
@@ -80,23 +83,29 @@ static bool is_set(const walk *walk, const onnxc_operand *flag) {
 
 //===--- Steps that take time ---------------------------------------------===//
 
+static kernel_call prepare_call(const walk *walk, const onnxc_launch_step *step,
+                                void **buffers) {
+  const onnxc_kernel *kernel = &walk->context->variant->kernels[step->kernel];
+  if (kernel->fast_path && size_of(walk, &kernel->mismatch) == 0)
+    kernel = kernel->fast_path;
+  for (int32_t i = 0; i < step->operand_count; ++i)
+    buffers[i] = address_of(walk, &step->operands[i]);
+  return (kernel_call){kernel, walk->part->dims, buffers};
+}
+
 // A small model spends a good part of its run here.
 __attribute__((flatten)) static void launch(const walk *walk,
                                             const onnxc_launch_step *step) {
   onnxc_context *context = walk->context;
-  const onnxc_kernel *kernel = &context->variant->kernels[step->kernel];
-  if (kernel->fast_path && size_of(walk, &kernel->mismatch) == 0)
-    kernel = kernel->fast_path;
   void *buffers[step->operand_count];
-  for (int32_t i = 0; i < step->operand_count; ++i)
-    buffers[i] = address_of(walk, &step->operands[i]);
+  kernel_call call = prepare_call(walk, step, buffers);
   int64_t bytes = size_of(walk, &step->workspace_bytes);
   char *workspace = NULL;
   if (step->workspace.storage == ONNXC_IN_BLOCK)
     workspace = reserve_workspace(context, bytes);
   else if (step->workspace.storage == ONNXC_IN_ARENA)
     workspace = address_of(walk, &step->workspace);
-  launch_kernel(context, step->launch, kernel, buffers, workspace, bytes);
+  launch_kernel(context, step->launch, &call, workspace, bytes);
 }
 
 static void dispatch(const walk *walk, const onnxc_dispatch_step *step) {
@@ -242,13 +251,83 @@ static void walk_steps(const walk *walk, const onnxc_steps *steps) {
   }
 }
 
-void compute_sizes(onnxc_context *context) {
-  walk_steps(&(walk){context, NULL}, &onnxc_program.size_steps);
-  fill_slots(context->slots, onnxc_program.slot_terms,
-             onnxc_program.slot_term_count, context->dims,
-             context->options.threads);
+//===--- Sequences of different lengths -----------------------------------===//
+
+// passes/State/SeparateSequences.cpp explains this way to run.
+static void walk_in_lockstep(const walk *walks, int32_t count,
+                             const onnxc_steps *steps);
+
+static void launch_for_each(const walk *walks, int32_t count,
+                            const onnxc_launch_step *step) {
+  onnxc_context *context = walks->context;
+  if (step->is_batched && count == context->part_count) {
+    part whole = {.dims = context->batch.dims, .ports = context->parts->ports};
+    launch(&(walk){.context = context, .part = &whole}, step);
+    return;
+  }
+  void *buffers[count][step->operand_count];
+  kernel_call calls[count];
+  int64_t bytes = 0;
+  for (int32_t i = 0; i < count; ++i) {
+    calls[i] = prepare_call(&walks[i], step, buffers[i]);
+    int64_t own = size_of(&walks[i], &step->workspace_bytes);
+    bytes = own > bytes ? own : bytes;
+  }
+  walk first = {.context = context, .part = &context->batch};
+  launch_kernels(context, step->launch, calls, count,
+                 address_of(&first, &step->workspace), bytes);
+}
+
+// Those that take the first branch go through it before the others start.
+static void branch_for_each(const walk *walks, int32_t count,
+                            const onnxc_branch_step *step) {
+  walk sorted[count];
+  int32_t taken = 0, rest = count;
+  for (int32_t i = 0; i < count; ++i)
+    sorted[is_set(&walks[i], &step->condition) ? taken++ : --rest] = walks[i];
+  if (taken > 0)
+    walk_in_lockstep(sorted, taken, &step->if_true);
+  if (taken < count)
+    walk_in_lockstep(sorted + taken, count - taken, &step->if_false);
+}
+
+static void walk_in_lockstep(const walk *walks, int32_t count,
+                             const onnxc_steps *steps) {
+  for (int32_t i = 0; i < steps->count && !stopped(walks->context); ++i) {
+    const onnxc_step *step = &steps->first[i];
+    if (step->kind == ONNXC_STEP_LAUNCH)
+      launch_for_each(walks, count, &step->as.launch);
+    else if (step->kind == ONNXC_STEP_BRANCH)
+      branch_for_each(walks, count, &step->as.branch);
+    else
+      for (int32_t k = 0; k < count; ++k)
+        walk_steps(&walks[k], &(onnxc_steps){step, 1});
+  }
+}
+
+static void run_parts(onnxc_context *context) {
+  bool runs_in_lockstep = onnxc_program.state.runs_in_lockstep;
+  walk walks[context->part_count];
+  for (int32_t i = 0; i < context->part_count; ++i) {
+    walks[i] = (walk){.context = context,
+                      .part = &context->parts[i],
+                      .place = runs_in_lockstep ? i : 0};
+    if (!runs_in_lockstep)
+      walk_steps(&walks[i], &onnxc_program.run_steps);
+  }
+  if (runs_in_lockstep)
+    walk_in_lockstep(walks, context->part_count, &onnxc_program.run_steps);
+}
+
+void compute_sizes(onnxc_context *context, const part *part) {
+  walk_steps(&(walk){.context = context, .part = part},
+             &onnxc_program.size_steps);
 }
 
 void run_steps(onnxc_context *context, const device *device) {
-  walk_steps(&(walk){context, device}, &onnxc_program.run_steps);
+  if (onnxc_program.model.sequence_count > 1 && context->part_count > 0)
+    run_parts(context);
+  else
+    walk_steps(&(walk){context, device, &context->batch, 0},
+               &onnxc_program.run_steps);
 }

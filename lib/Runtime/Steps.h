@@ -24,8 +24,8 @@ typedef struct device {
 } device;
 
 // Once the inputs have given values to their symbols: checks the sizes, and
-// works out all that follows from them.
-void compute_sizes(onnxc_context *context);
+// works out the symbols that follow from them.
+void compute_sizes(onnxc_context *context, const part *part);
 
 // Runs the model, until it ends or fails. `device` is NULL for the CPU alone.
 void run_steps(onnxc_context *context, const device *device);

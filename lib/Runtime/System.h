@@ -11,6 +11,8 @@
 //===--- Memory, time and the processor -----------------------------------===//
 
 extern const onnxc_allocator system_allocator;
+// As its `user`, this asks for pages that become resident one by one.
+#define SPARSE_MEMORY ((void *)&system_allocator)
 // These two are 0 where the system has no source for them. Entropy differs from
 // call to call, in any process.
 uint64_t system_nanoseconds(void);

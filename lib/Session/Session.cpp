@@ -4,12 +4,23 @@
 
 namespace onnxc {
 
-static void throwUnlessOk(onnxc_status status, const char *message) {
+void throwUnlessOk(onnxc_status status, const char *message) {
   if (status != ONNXC_OK)
     throw Error(status == ONNXC_OVER_BUDGET   ? Status::OverBudget
                 : status == ONNXC_UNSUPPORTED ? Status::Unsupported
                                               : Status::Invalid,
                 message);
+}
+
+ContextHandle createContext(const onnxc_model &model,
+                            const onnxc_options &options) {
+  char message[512] = "";
+  onnxc_options told = options;
+  told.message = message;
+  told.message_capacity = sizeof message;
+  onnxc_context *context = nullptr;
+  throwUnlessOk(onnxc_create(&model, &told, &context), message);
+  return {context, onnxc_destroy};
 }
 
 onnxc_value Session::refer(const HostValue &value) {
@@ -36,20 +47,12 @@ Session::Session(const onnxc_model &model, const onnxc_options &options,
                  std::vector<HostValue> inputs)
     : tensors(std::move(inputs)),
       outputValues(model.output_count, onnxc_output(nullptr, 0)),
-      handle(nullptr, onnxc_destroy) {
+      handle(createContext(model, options)) {
   for (const HostValue &tensor : tensors)
     inputValues.push_back(refer(tensor));
-  char message[512] = "";
-  onnxc_options told = options;
-  told.message = message;
-  told.message_capacity = sizeof message;
-  onnxc_context *context = nullptr;
-  throwUnlessOk(onnxc_create(&model, &told, &context), message);
-  handle.reset(context);
-
-  onnxc_status status =
-      onnxc_measure(context, inputValues.data(), outputValues.data(), nullptr);
-  throwUnlessOk(status, onnxc_message(context));
+  onnxc_status status = onnxc_measure(context(), inputValues.data(),
+                                      outputValues.data(), nullptr);
+  throwUnlessOk(status, onnxc_message(context()));
   for (onnxc_value &output : outputValues) {
     ArrayRef shape(output.shape, std::max(output.rank, 0));
     std::shared_ptr<char[]> &buffer = buffers.emplace_back();

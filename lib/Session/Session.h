@@ -9,6 +9,11 @@
 
 namespace onnxc {
 
+using ContextHandle = std::unique_ptr<onnxc_context, decltype(&onnxc_destroy)>;
+ContextHandle createContext(const onnxc_model &model,
+                            const onnxc_options &options);
+void throwUnlessOk(onnxc_status status, const char *message);
+
 /// A context with its inputs bound, and a buffer for each output whose size
 /// they decide. Failures of the runtime throw.
 class Session {
@@ -32,7 +37,7 @@ private:
   std::deque<std::vector<onnxc_value>> items;
   std::vector<std::shared_ptr<char[]>> buffers;
   std::vector<onnxc_value> inputValues, outputValues;
-  std::unique_ptr<onnxc_context, decltype(&onnxc_destroy)> handle;
+  ContextHandle handle;
 };
 
 } // namespace onnxc

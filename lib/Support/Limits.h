@@ -18,6 +18,9 @@ constexpr int64_t maxRank = 32;
 /// Of a tensor whose rank differs between runs, when nothing else limits that.
 constexpr int64_t maxOpenRank = 8;
 
+/// Of a batch whose sequences each have a state of their own.
+constexpr int64_t maxSequences = 256;
+
 /// Of subgraphs in subgraphs.
 constexpr int64_t maxNesting = 200;
 /// Of brackets in a text, or messages in a binary file. Readers recurse on

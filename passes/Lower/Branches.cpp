@@ -8,17 +8,27 @@
 namespace onnxc::lower {
 
 const Walk::ControlFlow *Walk::findControlFlow(onnx::Schema schema) {
+  constexpr StringLiteral searchLimits =
+      "No decoder whose past and present share a buffer, as exports for a GPU "
+      "have";
   static constexpr ControlFlow ops[] = {
       {"If", &Walk::visitIf, ""},
       {"Loop", &Walk::visitLoop, "A rank that grows may reach 8"},
       {"Scan", &Walk::visitScan, "No `sequence_lens`, which only opset 8 has"},
       {"SequenceMap", &Walk::visitSequenceMap, ""},
+      {"BeamSearch", &Walk::visitSearch, searchLimits, onnx::microsoftDomain},
+      {"GreedySearch", &Walk::visitSearch, searchLimits, onnx::microsoftDomain},
+      {"WhisperBeamSearch", &Walk::visitSearch,
+       "As BeamSearch. No `extra_decoding_ids`, `cross_qk` or "
+       "`non_speech_probs`",
+       onnx::microsoftDomain},
   };
   const ControlFlow *found =
       std::ranges::find(ops, schema.name(), [](const ControlFlow &op) {
         return StringRef(op.name);
       });
-  return found != std::end(ops) && schema.domain().empty() ? found : nullptr;
+  return found != std::end(ops) && schema.domain() == found->domain ? found
+                                                                    : nullptr;
 }
 
 Region &subgraphOf(onnx::NodeOp node, StringRef name, size_t inputs,

@@ -3,6 +3,7 @@
 #include "lib/Support/Symbols.h"
 #include "mlir/IR/IRMapping.h"
 #include "passes/Lower/Families.h"
+#include "passes/Lower/Microsoft/Search.h"
 #include "passes/Lower/OpenRank.h"
 #include "passes/Lower/Walk.h"
 #include "llvm/Support/SaveAndRestore.h"
@@ -336,6 +337,26 @@ std::optional<Results> Walk::visitSequenceMap(onnx::NodeOp node, Node &n) {
   for (auto [result, value] : llvm::zip(results, handles))
     result = {value, result.container};
   return results;
+}
+
+std::optional<Results> Walk::visitSearch(onnx::NodeOp node, Node &n) {
+  onnx::Schema::of(node)->checkTypes(llvm::map_to_vector(
+      n.inputs, [](const Item &x) { return x ? x.kind() : nullptr; }));
+  std::map<StringRef, Body> bodies;
+  auto call = [&](StringRef name, ArrayRef<Expr> arguments) {
+    Region *region = node.findSubgraph(name);
+    if (!region || region->getNumArguments() != arguments.size())
+      invalid("its {0} must have {1} inputs", name, arguments.size());
+    Results items(arguments.begin(), arguments.end());
+    SmallVector<Expr> results;
+    for (const Item &x : bodies.try_emplace(name, *this, *region)
+                             .first->second.lower(n.b, items))
+      if (results.push_back(asTensor(x)); x.open)
+        unsupported("the rank of an output of its {0} differs between runs",
+                    name);
+    return results;
+  };
+  return lowerSearch(node, n, call);
 }
 
 } // namespace onnxc::lower

@@ -53,7 +53,7 @@ public:
   struct ControlFlow {
     StringLiteral name;
     std::optional<Results> (Walk::*visit)(onnx::NodeOp, Node &);
-    StringLiteral limits;
+    StringLiteral limits, domain = "";
   };
   static const ControlFlow *findControlFlow(onnx::Schema schema);
 
@@ -129,6 +129,7 @@ private:
   std::optional<Results> visitLoop(onnx::NodeOp node, Node &n);
   std::optional<Results> visitScan(onnx::NodeOp node, Node &n);
   std::optional<Results> visitSequenceMap(onnx::NodeOp node, Node &n);
+  std::optional<Results> visitSearch(onnx::NodeOp node, Node &n);
 
   //===--- Specialize.cpp -------------------------------------------------===//
 

@@ -303,6 +303,13 @@ void Bufferizer::visitGroup(plan::GroupOp op) {
   launch(op.getBody(), accesses, device);
 }
 
+static bool keepsStateAsItIs(Operation *op) {
+  auto replace = dyn_cast<plan::StateReplaceOp>(op);
+  auto read = op->getOperand(0).getDefiningOp<plan::StateReadOp>();
+  return replace && read && read.getState() == replace.getState() &&
+         read.getState().getOnce();
+}
+
 void Bufferizer::visit(Operation *op) {
   b.setLoc(op->getLoc());
   if (isa<graph::RequireOp, graph::AssignOp>(op)) {
@@ -321,7 +328,8 @@ void Bufferizer::visit(Operation *op) {
   } else if (auto choice = dyn_cast<graph::IfOp>(op)) {
     visitBranches(choice);
   } else if (isa<plan::CopyOp, plan::StateReplaceOp>(op)) {
-    launchCopy(op->getOperand(0), prepare(op->getResult(0)));
+    if (!keepsStateAsItIs(op))
+      launchCopy(op->getOperand(0), prepare(op->getResult(0)));
   } else if (std::optional<Join> join = Join::of(op)) {
     visitJoin(*join);
   } else if (auto group = dyn_cast<plan::GroupOp>(op)) {
@@ -397,21 +405,6 @@ void Bufferizer::run() {
   model.removeResAttrsAttr();
 }
 
-/// Refuses what the state ops can say, and a plan cannot do.
-static LogicalResult checkStateIsSupported(func::FuncOp model,
-                                           const Device &device) {
-  for (Operation *op : tensorOpsIn(model)) {
-    if (isa<plan::StateCommitOp>(op) && !device.canKeepState())
-      return report(op->getLoc(), Status::Unsupported)
-             << "state is not implemented for the " << device.kind();
-    if (auto append = dyn_cast<plan::StateAppendOp>(op);
-        append && append.getStarts())
-      return report(op->getLoc(), Status::Unsupported)
-             << "a cache with a length for each sequence is not implemented";
-  }
-  return success();
-}
-
 namespace {
 struct Bufferize : impl::BufferizeBase<Bufferize> {
   Bufferize(const Devices &devices, BufferizeOptions options)
@@ -419,8 +412,13 @@ struct Bufferize : impl::BufferizeBase<Bufferize> {
 
   void runOnOperation() override {
     for (auto model : getOperation().getOps<func::FuncOp>()) {
-      if (failed(checkStateIsSupported(model, devices.of(model))))
+      const Device &device = devices.of(model);
+      if (plan::StateCommitOp commit = plan::findCommit(model);
+          commit && !device.canKeepState()) {
+        report(commit.getLoc(), Status::Unsupported)
+            << "state is not implemented for the " << device.kind();
         return signalPassFailure();
+      }
       Bufferizer(model, devices, streams).run();
     }
   }

@@ -38,7 +38,7 @@ Value Storage::weight(Value constant, plan::PackingAttr packing,
   if (!buffer)
     buffer = declare<plan::WeightOp>(
         TensorType::get(shape, typeOf(constant).getElementType()), memory,
-        value, packing);
+        value, packing, /*offset=*/IntegerAttr());
   return buffer;
 }
 
@@ -48,7 +48,8 @@ Value Storage::allocate(TensorType type, plan::DeviceAttr memory,
   return declare<plan::AllocOp>(
       type, memory, ValueRange(),
       port ? b.getI64IntegerAttr(port.getArgNumber() - model.getNumArguments())
-           : nullptr);
+           : nullptr,
+      /*block=*/IntegerAttr(), /*parts=*/graph::SizesAttr());
 }
 
 Value Storage::bufferOf(Value root) {

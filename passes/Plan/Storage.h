@@ -63,8 +63,7 @@ private:
     OpBuilder::InsertionGuard guard(b);
     while (b.getBlock() != &model.front())
       b.setInsertionPoint(b.getBlock()->getParentOp());
-    return Op::create(b, plan::BufferType::get(type, memory), args...,
-                      IntegerAttr());
+    return Op::create(b, plan::BufferType::get(type, memory), args...);
   }
   Value weight(Value constant, plan::PackingAttr packing, ArrayRef<Size> shape,
                plan::DeviceAttr memory);

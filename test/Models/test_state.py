@@ -181,13 +181,13 @@ def test_a_state_moves_to_an_artifact_of_another_capacity(shop, chat):
 def test_a_damaged_state_is_refused_whole(chat):
     session, expected = chat
     saved = session.save_state()
-    zeros = saved[:88] + bytes(64) + saved[152:]  # A partial restore would show.
+    zeros = saved[:120] + bytes(64) + saved[184:]  # A partial restore would show.
     for damaged, error, message in [
         (b"", onnxc.InvalidError, "not a saved state"),
         (b"x" + saved[1:], onnxc.InvalidError, "not a saved state"),
-        (saved[:8] + b"\3" + saved[9:], onnxc.UnsupportedError, "version 3"),
-        (saved[:32] + b"\3" + saved[33:], onnxc.InvalidError, "3 tensors, expected 2"),
-        (saved[:40] + b"\12" + saved[41:], onnxc.InvalidError, "float16 of rank 4"),
+        (saved[:8] + b"\4" + saved[9:], onnxc.UnsupportedError, "version 4"),
+        (saved[:56] + b"\3" + saved[57:], onnxc.InvalidError, "3 tensors, expected 2"),
+        (saved[:64] + b"\12" + saved[65:], onnxc.InvalidError, "float16 of rank 4"),
         (zeros[:20], onnxc.InvalidError, "cut off"),
         (zeros[:66], onnxc.InvalidError, "cut off"),
         (zeros[:-1], onnxc.InvalidError, "cut off"),
@@ -206,9 +206,12 @@ def test_the_format_of_a_saved_state(shop):
     session.restore_state(struct.pack("<8s6q2f", b"onnxcsta", 1, 1, 1, 2, 2, 1, 10, 20))
     assert session.run(None, {"x": floats(1, 2)[:, None]}) == [33]
     hashes = 0x1696D3EEA48E1755, 0x8F20D84B97454739  # Stored states have these, for good.
-    assert struct.unpack("<8sq2Q5q4f", session.save_state()) == (
-        (b"onnxcsta", 2, *hashes, 1, 1, 2, 2, 2, 10, 1, 20, 2)
+    saved = session.save_state()
+    assert struct.unpack("<8sq2Q9q4f", saved) == (
+        (b"onnxcsta", 3, *hashes, 1, 1, 1, 1, 1, 2, 2, 2, 0, 10, 1, 20, 2)
     )
+    session.restore_state(struct.pack("<8sq2Q5q2f", b"onnxcsta", 2, *hashes, 1, 1, 2, 2, 1, 3, 4))
+    assert session.run(None, {"x": floats(1, 2)[:, None]}) == [10]
 
 
 def accumulator(op="Add", weights=None):
@@ -318,7 +321,7 @@ def test_the_command_line_starts_each_run_anew(shop):
 @pytest.mark.parametrize(
     ("flags", "status", "message"),
     [
-        (["--state=auto", "--dim=batch=1"], 2, "'past' needs a bound"),
+        (["--state=auto"], 2, "'past' needs a bound: give --context"),
         (["--state=auto", "--dim=batch=1", "--dim=past=4"], 2, "give that a range"),
         (["--state=past.key"], 2, "takes auto, or INPUT=OUTPUT"),
         (["--state=past=present.key"], 2, "has no input 'past'"),

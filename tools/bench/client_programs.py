@@ -90,17 +90,21 @@ def text_generation() -> Task:
     return lambda: generate(" ".join(SENTENCES), **options)[0]["generated_text"]
 
 
-def prepare() -> None:
-    """Makes the files that the programs read, with ONNX Runtime."""
+def export(name: str, task: str, folder: Path) -> None:
     from optimum.exporters.onnx import main_export
 
+    if not folder.exists():
+        partial = folder.with_name(f"{folder.name}.partial")
+        main_export(name, partial, task=task, library_name="transformers", do_validation=False)
+        partial.rename(folder)
+
+
+def prepare() -> None:
+    """Makes the files that the programs read, with ONNX Runtime."""
     MODELS.mkdir(parents=True, exist_ok=True)
     for task, name in EXPORTS.items():
-        if not (folder := MODELS / f"optimum-{task}").exists():
-            kind = f"{task}-with-past" if task == "text-generation" else task
-            partial = folder.with_suffix(".partial")
-            main_export(name, partial, task=kind, library_name="transformers", do_validation=False)
-            partial.rename(folder)
+        kind = f"{task}-with-past" if task == "text-generation" else task
+        export(name, kind, MODELS / f"optimum-{task}")
     if not SPEECH.exists():
         said = piper()()
         at_16_khz = np.interp(np.arange(0, len(said), 22050 / 16000), np.arange(len(said)), said)

@@ -4,11 +4,13 @@ import argparse
 import statistics
 import sys
 import time
+from collections.abc import Callable
 from multiprocessing.connection import Connection
 from typing import Any
 
 import numpy as np
 
+import generation
 from client_programs import PROGRAMS, prepare
 from tables import Row, milliseconds, print_table
 from worker import PROCESSES, PausedProcess
@@ -79,19 +81,30 @@ def compare(program: str, rounds: int, seconds: float) -> Row:
     return [program, theirs, *(f"{gain:.2f}" for gain in gains), result]
 
 
+def make_files(make: Callable[[], None]) -> None:
+    process = PROCESSES.Process(target=make)
+    process.start()
+    process.join()
+    if process.exitcode:
+        sys.exit("the programs' files could not be made")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(prog="tools/dev clients", description=__doc__)
     parser.add_argument("programs", nargs="*", help=f"by default all of: {', '.join(PROGRAMS)}")
     parser.add_argument("--rounds", type=int, default=7, help="the turns that each way gets")
     parser.add_argument("--seconds", type=float, default=0.25, help="the least length of a turn")
+    parser.add_argument(
+        "--generation", action="store_true", help="instead, time --state against Optimum's generate"
+    )
     options = parser.parse_args()
     if unknown := [name for name in options.programs if name not in PROGRAMS]:
         parser.error(f"unknown program {unknown[0]}; there are: {', '.join(PROGRAMS)}")
-    preparing = PROCESSES.Process(target=prepare)
-    preparing.start()
-    preparing.join()
-    if preparing.exitcode:
-        sys.exit("the programs' files could not be made")
+    make_files(prepare)
+    if options.generation:
+        make_files(generation.prepare)
+        generation.print_times([1, 2], options.rounds)
+        return
     rows = []
     for program in options.programs or PROGRAMS:
         print(f"{program}...", file=sys.stderr)

@@ -49,6 +49,9 @@ int main(int argc, char **argv) try {
   registerPass([] { return createRunInStrips(); });
   registerPass([] { return createKeepLastToken(); });
   registerPass([] { return createKeepState(); });
+  registerPass([] { return createSlideWindows(); });
+  registerPass([] { return createQuantizeCaches(); });
+  registerPass([] { return createSeparateSequences(); });
   registerPass([] { return createGatherRows(); });
   registerPass([] { return createOrderKernels(); });
   registerPass([] { return createWriteInPlace(); });

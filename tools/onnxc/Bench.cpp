@@ -3,6 +3,7 @@
 #include "tools/onnxc/Profile.h"
 
 #include <chrono>
+#include <spdlog/spdlog.h>
 
 namespace onnxc::cli {
 
@@ -28,6 +29,20 @@ static std::vector<HostValue> benchInputs(const Artifact &artifact,
 
 void benchCommand(const BenchFlags &flags) {
   Artifact artifact(flags.run.artifact);
+  bool isForOneRun =
+      !flags.run.data.empty() || !flags.run.inputs.empty() || flags.profile;
+  constexpr int64_t usualGenerations = 3;
+  if (flags.prompt || flags.tokens || flags.sequences) {
+    if (isForOneRun)
+      wrongUsage("--prompt, --tokens and --sequences cannot be combined with "
+                 "input files or --profile");
+    json::Value times = benchGeneration(
+        artifact, flags, flags.runs ? flags.runs : usualGenerations);
+    if (flags.json)
+      llvm::outs() << json::Value(json::Object{{"generation", times}}) << '\n';
+    return;
+  }
+
   std::vector<HostValue> inputs = benchInputs(artifact, flags);
   if (!flags.profileFile.empty())
     claimsOfRun(artifact, flags.run, inputs)
@@ -59,13 +74,19 @@ void benchCommand(const BenchFlags &flags) {
     else if (!flags.json)
       profile.print(llvm::outs());
   }
-  if (flags.json)
-    llvm::outs() << json::Value(std::move(result)) << '\n';
-  else
+  if (!flags.json)
     llvm::outs() << formatv(
         "median {0:F4} ms, min {1:F4} ms, first {2:F4} ms; {3} runs on ({4})\n",
         median, times.front(), first, runs,
         llvm::make_range(shapes.begin(), shapes.end()));
+  if (canGenerate(artifact) && !isForOneRun && flags.dims.empty())
+    try {
+      result["generation"] = benchGeneration(artifact, flags, usualGenerations);
+    } catch (const Error &error) {
+      spdlog::warn("a prompt and its tokens are not timed: {}", error.what());
+    }
+  if (flags.json)
+    llvm::outs() << json::Value(std::move(result)) << '\n';
 }
 
 } // namespace onnxc::cli

@@ -9,6 +9,7 @@
 #include "lib/Support/Error.h"
 #include "onnxc/compiler.h"
 #include "targets/CPU/Machine.h"
+#include "llvm/Support/JSON.h"
 
 namespace onnxc::cli {
 
@@ -25,6 +26,9 @@ struct BenchFlags {
   RunFlags run;
   /// For random inputs: the value of each free dimension.
   std::map<std::string, int64_t> dims;
+  /// For a model that can generate: the tokens of a prompt and those after it,
+  /// in each of so many sequences.
+  std::optional<int64_t> prompt, tokens, sequences;
   int64_t runs = 0; ///< Zero for as many as fit in about a second.
   bool profile = false, json = false;
   std::string profileFile;
@@ -79,6 +83,13 @@ void opsCommand(bool json);
 
 /// Compiles, and prints the progress, warnings and dumps to standard error.
 std::optional<CompileResult> compileAndPrint(const CompileOptions &options);
+
+/// Whether it is a decoder with state, by the names of its ports.
+bool canGenerate(const Artifact &artifact);
+/// The median times of a prompt and of the tokens after it, which it also
+/// prints unless JSON is wanted.
+llvm::json::Object benchGeneration(const Artifact &artifact,
+                                   const BenchFlags &flags, int64_t runs);
 
 /// The first CPU of the options whose code this machine can run. Throws if
 /// there is none.

@@ -1,7 +1,9 @@
 #include "lib/Compiler/Setup.h"
 #include "lib/Support/ByteSize.h"
 #include "tools/onnxc/Commands.h"
+#include "llvm/ADT/MapVector.h"
 #include "llvm/ADT/ScopeExit.h"
+#include "llvm/ADT/StringExtras.h"
 
 #include <chrono>
 #include <spdlog/spdlog.h>
@@ -39,6 +41,45 @@ cpu::Machine requireRunnable(const TargetOptions &options) {
              machines.front().triple);
 }
 
+/// `past.*.key` for `past.11.key`.
+static std::string withoutNumbers(StringRef name) {
+  std::string pattern;
+  for (char c : name)
+    if (!llvm::isDigit(c))
+      pattern += c;
+    else if (!pattern.ends_with('*'))
+      pattern += '*';
+  return pattern;
+}
+
+/// The layers of a model share a line.
+static void printState(const CompileResult &result) {
+  constexpr StringLiteral kinds[] = {"a cache", "written by the first run",
+                                     "replaced by each run"};
+  using Line = std::tuple<std::string, std::string, KeptState::Kind, int64_t>;
+  llvm::MapVector<Line, SmallVector<const KeptState *>, std::map<Line, size_t>>
+      lines;
+  for (const KeptState &state : result.states)
+    lines[{withoutNumbers(state.input), withoutNumbers(state.output),
+           state.kind, state.window}]
+        .push_back(&state);
+  for (const auto &[line, states] : lines) {
+    const auto &[input, output, kind, window] = line;
+    llvm::outs() << "  state: "
+                 << escaped(states.size() == 1
+                                ? states[0]->input + "=" + states[0]->output
+                                : formatv("{0}={1}, {2} pairs", input, output,
+                                          states.size()))
+                 << ", " << kinds[llvm::to_underlying(kind)];
+    if (window > 0)
+      llvm::outs() << " that keeps the last " << window;
+    llvm::outs() << '\n';
+  }
+  if (!result.optionalInputs.empty())
+    llvm::outs() << "  a run may leave out: "
+                 << escaped(llvm::join(result.optionalInputs, ", ")) << '\n';
+}
+
 void compileCommand(const CompileOptions &options) {
   auto start = std::chrono::steady_clock::now();
   std::optional<CompileResult> compiled = compileAndPrint(options);
@@ -62,6 +103,7 @@ void compileCommand(const CompileOptions &options) {
                           " of a budget of " + formatByteSize(*result.budget)
                     : "",
       taken.count());
+  printState(result);
   if (int64_t count = result.fasterAtLevel4)
     llvm::outs() << formatv(
         "  --accuracy-level 4 would speed up {0} product{1} by quantized "

@@ -250,7 +250,7 @@ static void addPortFlags(CLI::App &app, ImportOptions &options) {
 static void addDecoderFlags(CLI::App &app, CompileOptions &options) {
   app.add_option("--state")
       ->description("Keep an output in the context, as the next run's input; "
-                    "auto pairs past with present")
+                    "auto pairs them by their names")
       ->type_name("auto|INPUT=OUTPUT")
       ->take_all()
       ->each([&](StringRef pair) {
@@ -263,10 +263,14 @@ static void addDecoderFlags(CLI::App &app, CompileOptions &options) {
                      "not '{0}'",
                      pair);
       });
-  addChoice(app, "--state-type", "Keep a cache of floats in half the memory",
-            {"f16", "bf16"})
+  addChoice(app, "--state-type", "Keep a cache of floats in less memory",
+            {"f16", "bf16", "int8"})
       ->needs("--state")
       ->each([&](const std::string &type) { options.passes.stateType = type; });
+  app.add_option("--context", options.import.context,
+                 "The most tokens of a sequence, which bounds the dimensions "
+                 "of a model with --state")
+      ->type_name("N");
   app.add_flag("--last-token", options.passes.keepsLastToken,
                "Compute a decoder's logits for its last token alone");
 }

@@ -76,6 +76,17 @@ static void addBench(CLI::App &app, BenchFlags &flags) {
   command
       .add_option("--runs", flags.runs, "By default, as many as take a second")
       ->check(CLI::PositiveNumber);
+  for (auto [flag, value, help] :
+       {std::tuple("--prompt", &flags.prompt,
+                   "For a decoder with state: the tokens of the prompt; by "
+                   "default 128"),
+        std::tuple("--tokens", &flags.tokens,
+                   "The tokens to generate after it; by default 64"),
+        std::tuple("--sequences", &flags.sequences,
+                   "How many sequences generate at once; by default 1")})
+    command.add_option(flag, *value, help)
+        ->type_name("N")
+        ->check(CLI::Range(int64_t{1}, maxDimension));
   CLI::Option *profile = command
                              .add_option("--profile", flags.profileFile,
                                          "Time each kernel; with a file, write "

@@ -18,6 +18,7 @@ from onnxc._errors import (
     StateFullError,
     UnsupportedError,
 )
+from onnxc._generation import Request
 from onnxc._inference import InferenceSession, NodeArg
 from onnxc._metadata import ModelMetadata
 from onnxc._options import (
@@ -51,6 +52,7 @@ __all__ = [
     "OrtValue",
     "OverBudgetError",
     "Port",
+    "Request",
     "RunOptions",
     "Session",
     "SessionOptions",

@@ -35,6 +35,7 @@ ERRORS: dict[int, type[Error]] = {
 TENSOR, SEQUENCE, OPTIONAL, MAP = range(4)
 FLOAT, STRING = 1, 8
 CPU, CUDA = range(2)
+GIVEN, TOKENS, DERIVED, FIRST_RUN = range(4)
 
 # By ONNX's number: its name, and numpy's type or else the name of that in ml_dtypes.
 TYPES: dict[int, tuple[str, type | str]] = {
@@ -121,6 +122,31 @@ Port._fields_ = (
 )
 
 
+TokenCallback = CFUNCTYPE(ctypes.c_int, c_void_p, c_int64)
+
+
+class Request(ctypes.Structure):
+    _fields_ = (
+        ("struct_size", c_size_t),
+        ("prompt", c_void_p),
+        ("prompt_length", c_size_t),
+        ("max_tokens", c_size_t),
+        ("stop_tokens", c_void_p),
+        ("stop_count", c_size_t),
+        ("inputs", POINTER(Value)),
+        ("on_token", TokenCallback),
+        ("user", c_void_p),
+        ("tokens", c_void_p),
+        ("seed", c_uint64),
+        ("temperature", ctypes.c_float),
+        ("top_p", ctypes.c_float),
+        ("top_k", c_int32),
+        ("sequence", c_int32),
+        ("token_count", c_size_t),
+        ("finish", c_int32),
+    )
+
+
 class Functions(ctypes.Structure):
     _fields_ = (
         ("struct_size", c_size_t),
@@ -141,6 +167,10 @@ class Functions(ctypes.Structure):
         ("save_state", CFUNCTYPE(c_int32, c_void_p, c_void_p, c_size_t, POINTER(c_size_t))),
         ("restore_state", CFUNCTYPE(c_int32, c_void_p, c_char_p, c_size_t)),
         ("cpu", CFUNCTYPE(c_char_p, c_void_p)),
+        ("select", CFUNCTYPE(c_int32, c_void_p, POINTER(c_int32), c_int32)),
+        ("copy_sequence", CFUNCTYPE(c_int32, c_void_p, c_int32, c_int32)),
+        ("sequence_length", CFUNCTYPE(c_int64, c_void_p, c_int32)),
+        ("generate", CFUNCTYPE(c_int32, c_void_p, POINTER(Request), c_int32)),
     )
 
 
@@ -200,7 +230,19 @@ class Model(ctypes.Structure):
         ("state", POINTER(POINTER(Port))),
         ("state_bytes", c_uint64),
         ("metadata", POINTER(Metadata)),
+        ("sequence_count", c_int32),
+        ("input_roles", POINTER(ctypes.c_uint8)),
     )
+
+
+def sequence_count(model: Model) -> int:
+    """Zero for a model with no state, and for an artifact of onnxc 0.1.0."""
+    return int(model.sequence_count) if model.struct_size > Model.sequence_count.offset else 0
+
+
+def roles_of(model: Model) -> list[int]:
+    has_roles = sequence_count(model) > 0
+    return [model.input_roles[i] if has_roles else GIVEN for i in range(model.input_count)]
 
 
 def _check_whole(path: Path) -> None:

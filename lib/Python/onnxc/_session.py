@@ -5,15 +5,16 @@ import functools
 import os
 import threading
 import weakref
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from onnxc import _abi, _values
-from onnxc._errors import Error, InvalidError
+from onnxc import _abi, _generation, _values
+from onnxc._errors import Error, InvalidError, UnsupportedError
+from onnxc._generation import Request
 from onnxc._metadata import ModelMetadata, metadata_of
 from onnxc._values import Array, address
 
@@ -177,16 +178,19 @@ class Session:
             (described.name, _values.dtype_of(port.type), value)
             for described, port, value in zip(self._inputs, inputs, self._input_values, strict=True)
         ]
-        self._other_inputs = None if all(map(_is_plain, inputs)) else inputs
+        self._has_other_inputs = not all(map(_is_plain, inputs))
         self._writes_arrays = all(map(_is_plain, inputs + outputs))
         # The shapes of the last inputs, and for those the arrays that the model writes. If it
         # has other outputs, the context holds them all, and they are copied.
-        self._shapes: list[tuple[int, ...]] | None = None
+        self._shapes: list[tuple[int, ...] | None] | None = None
         self._output_slots: list[tuple[tuple[int, ...], np.dtype[Any], _abi.Value]] = []
         self._stage: _Stage | None = None
         self._lock = threading.Lock()
         _sessions.add(self)
         self._has_state = model.state_count > 0
+        self._input_ports = {p.name: port for p, port in zip(self._inputs, inputs, strict=True)}
+        self._roles = dict(zip(self._input_ports, _abi.roles_of(model), strict=True))
+        self._optional = {name for name, role in self._roles.items() if role >= _abi.DERIVED}
 
     def __reduce__(self) -> tuple[Any, ...]:
         return self._reopen, (), self.save_state() if self._has_state else None
@@ -217,10 +221,19 @@ class Session:
             self._check(self._functions.memory_needed(self._context, self._input_values, needed))
         return needed.value
 
-    def run(self, output_names: Sequence[str] | None, input_feed: Mapping[str, Any]) -> list[Any]:
-        """Runs the model without the GIL, and returns the named outputs, or all for None."""
+    def run(
+        self,
+        output_names: Sequence[str] | None,
+        input_feed: Mapping[str, Any],
+        *,
+        sequences: Sequence[int] | None = None,
+    ) -> list[Any]:
+        """Runs the model without the GIL, and returns the named outputs, or all for None.
+
+        With a state, row i of the batch continues `sequences[i]`, or by default sequence i.
+        """
         positions = list(map(self._position, output_names)) if output_names else None
-        with self._lock:
+        with self._lock if sequences is None else self._selecting(sequences):
             stage = self._stage
             if stage is None or not stage.take(input_feed):
                 results = self._run_in_place(input_feed)
@@ -230,33 +243,68 @@ class Session:
                 results = list(map(np.ndarray.copy, stage.outputs))
         return [results[position] for position in positions] if positions else results
 
+    def generate(
+        self, prompt: Iterable[int], max_tokens: int | None = None, **options: Any
+    ) -> list[int]:
+        """Returns the tokens that follow a prompt. `Request` has the options.
+
+        The sequence then has the prompt and all tokens but the last, so the prompt that continues
+        it starts with that one.
+        """
+        return self.generate_batch([Request(prompt, max_tokens, **options)])[0]
+
+    def generate_batch(self, requests: Sequence[Request]) -> list[list[int]]:
+        """Generates for several sequences at once, which is much faster than one by one."""
+        self._require_sequences()
+        call = _generation.Call(requests, self._encode_other_inputs, self.cancel)
+        with self._lock:
+            status = self._functions.generate(self._context, call.array, len(requests))
+            call.collect()
+            if call.error:
+                raise call.error
+            self._check(status)
+        return [request.tokens for request in requests]
+
     def cancel(self) -> None:
-        """Makes the run that another thread is in raise CancelledError."""
+        """Makes the run or the generation that another thread is in raise CancelledError."""
         self._functions.cancel(self._context)
 
     @property
     def state_length(self) -> int:
-        """The number of tokens in the cache of a model that was compiled with --state."""
+        """The number of tokens in the longest sequence of a model that has a state."""
         with self._state():
             return int(self._functions.state_length(self._context))
 
-    def rewind(self, length: int = 0) -> None:
-        """Keeps only the first `length` tokens of the cache. Zero resets any kind of state."""
-        with self._state():
+    @property
+    def sequence_lengths(self) -> list[int]:
+        """The number of tokens in each sequence that the artifact can keep."""
+        count = self._require_sequences()
+        return [self._functions.sequence_length(self._context, i) for i in range(count)]
+
+    def copy_sequence(self, source: int, target: int) -> None:
+        """Replaces one sequence with a copy of another."""
+        self._require_sequences()
+        pair = (_generation.checked("a sequence", index) for index in (source, target))
+        with self._lock:
+            self._check(self._functions.copy_sequence(self._context, *pair))
+
+    def rewind(self, length: int = 0, *, sequence: int | None = None) -> None:
+        """Keeps only the first `length` tokens of one sequence or all. Zero resets any state."""
+        with self._state(sequence):
             self._check(self._functions.rewind(self._context, length))
 
-    def save_state(self) -> bytes:
-        """Serializes the state, for `restore_state`."""
+    def save_state(self, *, sequence: int | None = None) -> bytes:
+        """Serializes one sequence or all, for `restore_state`."""
         size = ctypes.c_size_t()
-        with self._state():
+        with self._state(sequence):
             self._check(self._functions.save_state(self._context, None, 0, size))
             saved = ctypes.create_string_buffer(size.value)
             self._check(self._functions.save_state(self._context, saved, len(saved), size))
         return saved.raw
 
-    def restore_state(self, saved: bytes) -> None:
-        """Replaces the state with one that an artifact of the same model has saved."""
-        with self._state():
+    def restore_state(self, saved: bytes, *, sequence: int | None = None) -> None:
+        """Replaces one sequence or all with what an artifact of the same model has saved."""
+        with self._state(sequence):
             self._check(self._functions.restore_state(self._context, saved, len(saved)))
 
     def bind(self, inputs: Mapping[str, Any], outputs: Mapping[str, Any]) -> Callable[[], None]:
@@ -291,10 +339,43 @@ class Session:
         run.arrays = arrays  # type: ignore[attr-defined]  # The values point into them.
         return run
 
-    def _state(self) -> AbstractContextManager[bool]:
+    def _state(self, sequence: int | None = None) -> AbstractContextManager[object]:
         if not self._has_state:
             raise InvalidError("the model was compiled without --state")
-        return self._lock
+        return self._lock if sequence is None else self._selecting([sequence])
+
+    def _require_sequences(self) -> int:
+        self._state()
+        if count := _abi.sequence_count(self._model):
+            return count
+        raise UnsupportedError("the artifact is of onnxc 0.1.0; compile the model again")
+
+    @contextmanager
+    def _selecting(self, sequences: Sequence[int]) -> Iterator[None]:
+        self._require_sequences()
+        if len(sequences) == 0:
+            raise InvalidError("the list of sequences is empty")
+        indices = [_generation.checked("a sequence", index) for index in sequences]
+        array = (ctypes.c_int32 * len(indices))(*indices)
+        with self._lock:
+            self._check(self._functions.select(self._context, array, len(array)))
+            try:
+                yield
+            finally:
+                self._functions.select(self._context, None, 0)
+
+    def _encode_other_inputs(self, feed: Mapping[str, Any], alive: list[object]) -> Any:
+        """Those of a request, which has its tokens apart."""
+        others = [name for name, role in self._roles.items() if role != _abi.TOKENS]
+        for name in feed.keys() - others:
+            names = ", ".join(others) or "none"
+            raise InvalidError(f"a request cannot have the input '{name}'; it can have: {names}")
+        values = (_abi.Value * len(self._input_ports))()
+        for position, (name, port) in enumerate(self._input_ports.items()):
+            if name in feed:
+                values[position] = _values.encode(name, port, feed[name], alive)
+        alive.append(values)
+        return values
 
     def _check(self, status: int) -> None:
         if status:
@@ -314,20 +395,25 @@ class Session:
         if not self._writes_arrays:
             return list(map(_values.decode, self._output_values))
         # The same shapes twice are likely to come again.
-        if self._shapes is earlier and not alive:
+        if self._shapes is earlier and not alive and not self._has_state:
             inputs = {name: feed[name] for name, _, _ in self._input_slots}
             if sum(array.nbytes for array in (*inputs.values(), *results)) <= _Stage.MOST_BYTES:
                 self._stage = _Stage(inputs, results, (self._input_values, self._output_values))
         return results
 
     def _bind(self, feed: Mapping[str, Any], alive: list[object]) -> None:
-        if self._other_inputs is not None:
-            self._bind_values(self._other_inputs, feed, alive)
+        if self._has_other_inputs:
+            self._bind_values(feed, alive)
             return
-        if len(feed) != len(self._input_slots):
+        left_out = self._optional - feed.keys() if self._optional else ()
+        if len(feed) + len(left_out) != len(self._input_slots):
             raise self._wrong_names(feed)
-        shapes = []
+        shapes: list[tuple[int, ...] | None] = []
         for name, dtype, value in self._input_slots:
+            if name in left_out:
+                value.data = None
+                shapes.append(None)
+                continue
             array = feed.get(name)
             if type(array) is not np.ndarray or array.dtype != dtype or not array.flags.carray:
                 if name not in feed:
@@ -339,22 +425,22 @@ class Session:
         if shapes != self._shapes or self._has_state:  # An output may be as long as the cache.
             self._measure(shapes)
 
-    def _bind_values(
-        self, ports: list[_abi.Port], feed: Mapping[str, Any], alive: list[object]
-    ) -> None:
+    def _bind_values(self, feed: Mapping[str, Any], alive: list[object]) -> None:
         """Binds inputs of any kind. An optional input may be left out of the feed."""
-        named = {described.name: port for described, port in zip(self._inputs, ports, strict=True)}
+        named = self._input_ports
         feed = {name: None for name in named if named[name].kind == _abi.OPTIONAL} | {**feed}
-        if feed.keys() != named.keys():
+        if feed.keys() | self._optional != named.keys():
             raise self._wrong_names(feed)
         for position, (name, port) in enumerate(named.items()):
-            self._input_values[position] = _values.encode(name, port, feed[name], alive)
+            self._input_values[position] = (
+                _values.encode(name, port, feed[name], alive) if name in feed else _abi.Value()
+            )
 
-    def _measure(self, shapes: list[tuple[int, ...]]) -> None:
+    def _measure(self, shapes: list[tuple[int, ...] | None]) -> None:
         self._shapes = self._stage = None
         for (_, _, value), shape in zip(self._input_slots, shapes, strict=True):
-            value.rank = len(shape)
-            value.shape = (ctypes.c_int64 * len(shape))(*shape)
+            value.rank = len(shape or ())
+            value.shape = None if shape is None else (ctypes.c_int64 * len(shape))(*shape)
         if status := self._functions.measure(
             self._context, self._input_values, self._output_values, None
         ):
@@ -377,7 +463,9 @@ class Session:
         for name in feed:
             if name not in names:
                 return InvalidError(f"the model has no input '{name}'; it has: {', '.join(names)}")
-        return InvalidError(f"input '{next(n for n in names if n not in feed)}' is missing")
+        missing = [name for name in names if name not in feed]
+        missing.sort(key=self._optional.__contains__)
+        return InvalidError(f"input '{missing[0]}' is missing")
 
     def _failure(self, status: int) -> Error:
         message = self._functions.message(self._context).decode(errors="replace")

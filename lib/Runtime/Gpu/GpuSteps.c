@@ -62,7 +62,7 @@ static int64_t device_of_port(const onnxc_context *context, int64_t port) {
 
 static void *port_on_device(onnxc_context *context, int64_t port,
                             int64_t device, void *spare) {
-  void *given = context->ports[port];
+  void *given = context->batch.ports[port];
   bool is_aligned = device == ONNXC_CPU || (uintptr_t)given % VECTOR_BYTES == 0;
   return device_of_port(context, port) == device && is_aligned ? given : spare;
 }
@@ -83,7 +83,7 @@ static void choose_mode(onnxc_context *context) {
   uint64_t *word = gpu->signature;
   bool differs = replace(word++, (uintptr_t)gpu->arena.memory);
   for (int32_t i = 0; i < model->dim_count; ++i)
-    differs |= replace(word++, context->dims[i]);
+    differs |= replace(word++, context->batch.dims[i]);
   for (int32_t port = 0; port < model->input_count + model->output_count;
        ++port)
     differs |= replace(

@@ -26,6 +26,7 @@ enum {
   CLOCK_MONOTONIC = 1,
   GRND_NONBLOCK = 1,
   MADV_HUGEPAGE = 14,
+  MADV_NOHUGEPAGE = 15,
   MADV_PAGEOUT = 21,
   RTLD_NOW = 2,
   SIG_BLOCK = 0,
@@ -41,14 +42,14 @@ enum { SIGILL = 4, SIGTRAP, SIGBUS = 7, SIGFPE, SIGSEGV = 11, SIGSYS = 31 };
 // Huge pages spare a large arena most of its page faults and TLB misses. One is
 // as large as all that a page of the page table maps.
 static void *allocate_aligned(void *user, size_t bytes, size_t alignment) {
-  (void)user;
   void *memory = NULL;
   size_t page = getauxval(AT_PAGESZ), huge_page = page / sizeof(void *) * page;
   bool huge = bytes >= huge_page;
   if (posix_memalign(&memory, huge ? huge_page : alignment, bytes) != 0)
     return NULL;
   if (huge)
-    madvise(memory, bytes / huge_page * huge_page, MADV_HUGEPAGE);
+    madvise(memory, bytes / huge_page * huge_page,
+            user == SPARSE_MEMORY ? MADV_NOHUGEPAGE : MADV_HUGEPAGE);
   return memory;
 }
 

@@ -21,6 +21,26 @@ struct Head : AttentionHead {
     return {k, k.vector.spread(k.real(k.getF32Type(), value))};
   }
 
+  /// Elements of the keys or the values as floats, before any scale.
+  Formula unscaled(Value rows, Int key, Int first, const Span &span) {
+    Formula x(k, span.spread(k.element(rows, ofKey(key, {first, 1}), span)));
+    return scalesOf(rows) ? x.to<arith::SIToFPOp>(k.getF32Type()) : x;
+  }
+  /// The same with the row's scale.
+  Formula read(Value rows, Int key, Int first, const Span &span) {
+    Formula x = unscaled(rows, key, first, span);
+    return scalesOf(rows) ? x * scaleAt(rows, key, span) : x;
+  }
+  /// Null for floats.
+  Value scalesOf(Value rows) {
+    return rows == op.getKey() ? op.getKeyScales() : op.getValueScales();
+  }
+  Formula scaleAt(Value rows, Lanes key, const Span &span) {
+    Point point = ofKey(k(0), k(0));
+    point[1].position = key;
+    return {k, span.spread(k.element(scalesOf(rows), point, span))};
+  }
+
   /// Whether any lane of so many vectors of sums is infinite or NaN.
   Value overflows(Ptr sums, const Size &vectors, const Size &stride) const {
     State zero{number(0)};
@@ -57,6 +77,9 @@ public:
     auto op = cast<AttentionOp>(anchor);
     if (!shapeOf(op.getValue()).back().isStatic())
       return "the size of a value is not static";
+    if (op.getKeyScales() &&
+        (!shapeOf(op.getKey()).back().isStatic() || machine.isBare()))
+      return "there is no workspace to convert keys of bytes in";
     return unlessF32(op);
   }
 

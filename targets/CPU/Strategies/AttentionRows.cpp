@@ -83,9 +83,9 @@ Formula Query::productsFrom(Int firstKey) {
     Value own =
         span.spread(k.element(op.getQuery(), ofQuery(query, {d, 1}), span));
     for (auto [lane, sum] : llvm::enumerate(partial)) {
-      Point key = ofKey(min(firstKey + lane, keys - 1), {d, 1});
-      sum = span.orElse(
-          k.fma(own, span.spread(k.element(op.getKey(), key, span)), sum), sum);
+      Value key =
+          unscaled(op.getKey(), min(firstKey + lane, keys - 1), d, span);
+      sum = span.orElse(k.fma(own, key, sum), sum);
     }
   });
   Formula products = number(0);
@@ -99,16 +99,26 @@ void Query::score(Int firstKey, const Span &span) {
     return Formula(
         k, span.spread(k.element(mask, ofQuery(query, {firstKey, 1}), span)));
   };
-  k.vector.store(scoreOf(scaled(productsFrom(firstKey)), readMask),
-                 scores + firstKey);
+  Formula products = productsFrom(firstKey);
+  if (op.getKeyScales())
+    products = products * scaleAt(op.getKey(), {firstKey, 1}, span);
+  k.vector.store(scoreOf(scaled(products), readMask), scores + firstKey);
 }
 
-/// Turns the scores into weights, and clears the sums of values.
+/// Turns the scores into weights, which take on the values' scales, and clears
+/// the sums of values.
 void Query::weigh(Formula gain) {
   VectorTeam team(k.vector);
   WorkspaceRow row(team, scores, keys);
   k.vector.store(exponentiate(row, [=](Formula x) { return x.fastExp(gain); }),
                  total);
+  State none;
+  if (op.getValueScales())
+    k.vector.each(0, keys, none, [&](Int key, const Span &span) {
+      k.vector.store(Formula(k, k.vector.load(scores + key)) *
+                         scaleAt(op.getValue(), {key, 1}, span),
+                     scores + key);
+    });
   k.loop(0, size, k.vector.width,
          [&](Int column) { k.vector.store(number(0), sums + column); });
 }
@@ -134,8 +144,17 @@ void Query::mix(Int firstKey, Int endKey) {
     Ptr values = value.at(ofKey(k(0), column));
     tile.load(sums + column, 0);
     tile.loop(firstKey, endKey, [&](Int key) {
-      tile.accumulate(scores + key, 0, values + key * value.stride(rank - 2), 0,
-                      1);
+      if (!op.getValueScales())
+        return tile.accumulate(scores + key, 0,
+                               values + key * value.stride(rank - 2), 0, 1);
+      auto weight = [&](int64_t, int64_t) {
+        return k.load(k.getF32Type(), scores + key);
+      };
+      auto codes = [&](int64_t, int64_t v) -> Value {
+        return unscaled(op.getValue(), key, column + v * k.vector.width,
+                        spans[v]);
+      };
+      tile.accumulate({1, weight, codes});
     });
     tile.store(sums + column, 0);
   });

@@ -261,7 +261,8 @@ void QueryVectors::mix(Int firstKey, const Size &count) {
       for (int64_t v = 0; v < vectors; ++v)
         tile.sum(r, v) = get(resultAt + row + r, v) * get(correctionAt, v);
     }
-    if (key.layout == value.layout && queries.typical() < 4 * width) {
+    if (key.layout == value.layout && key.base.element == value.base.element &&
+        queries.typical() < 4 * width) {
       Int turn = row / height,
           d = min(turn / 2 * (cacheLine / sizeof(float)), size - 1);
       Point next = ofKey(firstKey + block, d);

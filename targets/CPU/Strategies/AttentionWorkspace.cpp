@@ -16,18 +16,17 @@ static void gatherValues(Head &head, const AttentionLines &lines, Int firstKey,
                          const Size &count) {
   Kernel &k = head.k;
   k.loop(0, count, 1, [&](Int key) {
-    Ptr from =
-            k.memoryOf(head.op.getValue()).at(head.ofKey(firstKey + key, k(0))),
-        to =
-            k.workspace + lines.valuesAt * lines.width + key * lines.valuePitch;
+    Ptr to =
+        k.workspace + lines.valuesAt * lines.width + key * lines.valuePitch;
+    auto copy = [&](Int d, const Span &span) {
+      k.vector.store(head.read(head.op.getValue(), firstKey + key, d, span),
+                     to + d);
+    };
     int64_t lanes = k.vector.width, whole = head.size / lanes;
     State none;
-    k.unrolled(whole, 4, none, [&](Int v) {
-      k.vector.store(k.vector.load(from + v * lanes), to + v * lanes);
-    });
+    k.unrolled(whole, 4, none, [&](Int v) { copy(v * lanes, k.vector); });
     if (int64_t rest = head.size % lanes)
-      k.vector.store(k.vector.first(rest).load(from + whole * lanes),
-                     to + whole * lanes);
+      copy(k(whole * lanes), k.vector.first(rest));
   });
 }
 
@@ -39,10 +38,8 @@ static void gatherKeys(Head &head, const AttentionLines &lines, Int firstKey,
   k.loop(0, count, 1, [&](Int key) {
     State none;
     k.vector.each(0, lines.keyLength, none, [&](Int d, const Span &span) {
-      span.store(
-          span.spread(k.element(head.op.getKey(),
-                                head.ofKey(firstKey + key, {d, 1}), span)),
-          keys + key * lines.keyLength + d);
+      span.store(head.read(head.op.getKey(), firstKey + key, d, span),
+                 keys + key * lines.keyLength + d);
     });
   });
 }
@@ -56,9 +53,7 @@ Value checkValues(Head &head, Int firstKey, const Size &count) {
   State any{head.number(0)};
   k.loop(0, count, 1, any, [&](Int key) {
     k.vector.each(0, head.size, any, [&](Int d, const Span &span) {
-      Formula x(
-          k, span.spread(k.element(op.getValue(),
-                                   head.ofKey(firstKey + key, {d, 1}), span)));
+      Formula x = head.read(op.getValue(), firstKey + key, d, span);
       any[0] = ((x * 0).bits() | Formula(k, any[0]).bits())
                    .to<arith::BitcastOp>(x.element());
     });
@@ -72,8 +67,7 @@ static void gatherPairs(Head &head, const AttentionLines &lines, Int firstKey,
   Kernel &k = head.k;
   State none;
   auto read = [&](Value tensor, Int key, Int d, const Span &span) {
-    return span.spread(
-        k.element(tensor, head.ofKey(firstKey + key, {d, 1}), span));
+    return head.read(tensor, firstKey + key, d, span);
   };
   Ptr values = asWords(k.workspace + lines.valuesAt * lines.width);
   k.loop(0, count, 2, [&](Int key) {

@@ -101,16 +101,8 @@ func.func @append_of_too_much(%x: !new) {
 
 // -----
 
-!new = !graph.tensor<[2, 1], f32>
-!starts = !graph.tensor<[3], i64>
-!all = !graph.tensor<[2, n + 1], f32>
-#k = #plan.state<"k": [2, n] to [2, n + 1] in !plan.buffer<[2, 8], f32> along 1>
-func.func @starts_for_another_batch(%x: !new, %starts: !starts) {
-  // expected-error @+1 {{should have a start of i64 for each sequence along axis 0, and grow along another axis}}
-  %0 = plan.state_append #k with %x at %starts : (!new, !starts) -> !all
-  plan.state_commit %0 : !all
-  return
-}
+// expected-error @+1 {{only a cache can have a window, only one with a window can be trimmed, and none is written once}}
+#h = #plan.state<"h": [4] to [4] in !plan.buffer<[4], f32>, window = 2>
 
 // -----
 

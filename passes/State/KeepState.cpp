@@ -2,11 +2,14 @@
 
 #include "dialects/Graph/Builder.h"
 #include "dialects/Plan/Signature.h"
+#include "dialects/Plan/State.h"
 #include "lib/Support/Error.h"
 #include "passes/Optimize/Rule.h"
 #include "passes/Passes.h"
-#include "passes/Plan/CacheUpdate.h"
 #include "passes/Plan/SizeEstimates.h"
+#include "passes/State/CacheUpdate.h"
+#include "passes/State/HiddenKeys.h"
+#include "passes/State/WrittenOnce.h"
 #include "llvm/ADT/BitVector.h"
 
 namespace onnxc {
@@ -21,8 +24,8 @@ static Shape capacityOf(TensorType type) {
   Shape capacity;
   for (const Size &size : type.getShape()) {
     if (!isBounded(size))
-      wrongUsage("its dimension '{0}' needs a bound, as with --dim {0}=0..2048 "
-                 "or --dim {0}=1",
+      wrongUsage("its dimension '{0}' needs a bound: give --context, or --dim "
+                 "{0}=0..2048",
                  size.asSymbol()->name);
     capacity.push_back(budgetedBytes(size));
   }
@@ -46,7 +49,12 @@ private:
   /// Calls `visit` with each state's input and output, and adds the state's
   /// name to an error that it throws.
   void forEachState(function_ref<void(BlockArgument, OpOperand &)> visit);
-  void convert(BlockArgument input, OpOperand &next);
+  void checkTypes(BlockArgument input, Value next);
+  plan::StateAttr describe(BlockArgument input, ArrayRef<Size> after,
+                           std::optional<int64_t> axis, bool isWrittenOnce);
+  void convertIfCache(BlockArgument input, OpOperand &next);
+  void convertOther(BlockArgument input, OpOperand &next);
+  void checkRoles();
   Shape reconcileSizes(ArrayRef<Size> before, ArrayRef<Size> after,
                        std::optional<int64_t> cacheAxis);
   void checkSizesAreDecided(Value input);
@@ -67,6 +75,8 @@ private:
   Type cacheType;
   /// The dimensions that a run changes, and to what.
   SmallVector<std::pair<Size, Size>> lengths;
+  /// The branches that start a cache.
+  SmallVector<Block *> firstRuns;
 };
 
 } // namespace
@@ -88,13 +98,13 @@ void StateKeeper::forEachState(
 /// and adds the checks that it does not.
 Shape StateKeeper::reconcileSizes(ArrayRef<Size> before, ArrayRef<Size> after,
                                   std::optional<int64_t> cacheAxis) {
-  if (dependsOnData(after))
-    unsupported("the size of its output depends on data");
   Shape shape(after);
   for (auto [axis, old, next] : llvm::enumerate(before, shape)) {
     if (old == next)
       continue;
-    if (!old.asSymbol() ||
+    if (dependsOnData(next) && old.asSymbol() && !isGivenByCaller(old))
+      unsupported("the size of its output depends on data");
+    if (!old.asSymbol() || dependsOnData(next) ||
         (cacheAxis != static_cast<int64_t>(axis) && isGivenByCaller(old))) {
       if (provedDifferent(old, next))
         wrongUsage("its dimension {0} would become {1}; give that a range, as "
@@ -114,40 +124,84 @@ Shape StateKeeper::reconcileSizes(ArrayRef<Size> before, ArrayRef<Size> after,
   return shape;
 }
 
-void StateKeeper::convert(BlockArgument input, OpOperand &next) {
-  plan::Port port = portOf(input);
-  TensorType type = port.type, nextType = typeOf(next.get());
-  if (!port.isDirect())
+void StateKeeper::checkTypes(BlockArgument input, Value next) {
+  TensorType type = typeOf(input), nextType = typeOf(next);
+  if (!portOf(input).isDirect())
     unsupported("it is not a tensor of numbers");
-  Shape capacity = capacityOf(type);
-  Type element = type.getElementType();
+  capacityOf(type);
   if (type.getRank() != nextType.getRank() ||
-      element != nextType.getElementType())
+      type.getElementType() != nextType.getElementType())
     wrongUsage("it is {0}, and its output {1}", describeType(type),
                describeType(nextType));
-  auto describe = [&](ArrayRef<Size> after, Type stored,
-                      std::optional<int64_t> axis) {
-    return b.getAttr<plan::StateAttr>(
-        port.name, type.getShape(), after,
-        plan::BufferType::get(TensorType::get(capacity, stored)), axis);
-  };
+}
 
-  plan::StateAttr state;
-  if (std::optional<CacheUpdate> cache = CacheUpdate::match(input, next)) {
-    ArrayRef<Size> after = cache->type().getShape();
-    reconcileSizes(type.getShape(), after, cache->axis());
-    state = describe(after, cacheType && element.isF32() ? cacheType : element,
-                     cache->axis());
-    cache->rewrite(state);
-  } else {
-    Shape after = reconcileSizes(type.getShape(), nextType.getShape(), {});
-    state = describe(after, element, {});
-    next.set(
-        plan::StateReplaceOp::create(b, state, b(next.get()).reshape(after)));
+plan::StateAttr StateKeeper::describe(BlockArgument input, ArrayRef<Size> after,
+                                      std::optional<int64_t> axis,
+                                      bool isWrittenOnce) {
+  TensorType type = typeOf(input);
+  Type stored = type.getElementType();
+  if (cacheType && stored.isF32() && (axis || isWrittenOnce))
+    stored = cacheType;
+  return b.getAttr<plan::StateAttr>(
+      portOf(input).name, type.getShape(), after,
+      plan::BufferType::get(TensorType::get(capacityOf(type), stored)), axis,
+      /*window=*/0, /*trimmed=*/false, isWrittenOnce);
+}
+
+void StateKeeper::convertIfCache(BlockArgument input, OpOperand &next) {
+  std::optional<Trim> trim = Trim::match(input, next.get());
+  if (trim)
+    next.set(trim->untrimmed);
+  std::optional<CacheUpdate> cache = CacheUpdate::match(input, next);
+  if (!cache)
+    return;
+  if (dependsOnData(cache->type().getShape()))
+    unsupported("the size of its output depends on data");
+  plan::StateAttr state = describe(input, cache->type().getShape(),
+                                   cache->axis(), /*isWrittenOnce=*/false);
+  if (trim)
+    state = state.withWindow(trim->window, /*trimmed=*/true);
+  reconcileSizes(shapeOf(input), state.getKeptShape(), cache->axis());
+  for (Block *branch : cache->startingBranches())
+    if (!llvm::is_contained(firstRuns, branch))
+      firstRuns.push_back(branch);
+  cache->rewrite(state);
+}
+
+void StateKeeper::convertOther(BlockArgument input, OpOperand &next) {
+  if (auto once = WrittenOnce::match(input, next, firstRuns))
+    return once->rewrite(
+        describe(input, shapeOf(input), {}, /*isWrittenOnce=*/true));
+  Shape after = reconcileSizes(shapeOf(input), shapeOf(next.get()), {});
+  next.set(plan::StateReplaceOp::create(
+      b, describe(input, after, {}, /*isWrittenOnce=*/false),
+      b(next.get()).reshape(after)));
+}
+
+/// The importer goes by names alone. And an exporter may have traced the later
+/// branch of a merged decoder with one token, which needs no causal mask.
+void StateKeeper::checkRoles() {
+  bool hasAttention = false, isAllCausal = true;
+  model.walk([&](AttentionOp op) {
+    plan::StateAttr cache = plan::stateHolding(rootOf(op.getKey()));
+    if (std::optional<int64_t> axis = cache ? cache.getAxis() : std::nullopt;
+        axis && !liesIn(op, firstRuns)) {
+      hasAttention = true;
+      isAllCausal &= isCausal(op, cache.getBefore()[*axis]);
+    }
+  });
+  for (BlockArgument input : model.getArguments()) {
+    std::optional<InputRole> role = portOf(input).role;
+    auto isInFirstRun = [&](Operation *op) { return liesIn(op, firstRuns); };
+    if (role == InputRole::FirstRun &&
+        !llvm::all_of(input.getUsers(), isInFirstRun))
+      model.removeArgAttr(input.getArgNumber(), roleAttr);
+    if (role == InputRole::Tokens && !firstRuns.empty() &&
+        !(hasAttention && isAllCausal))
+      model.setArgAttr(
+          input.getArgNumber(), roleAttr,
+          b.getStringAttr(stringifyInputRole(InputRole::SingleTokens)));
   }
-  auto start = OpBuilder::atBlockBegin(&model.front());
-  input.replaceAllUsesWith(
-      plan::StateReadOp::create(start, input.getLoc(), type, state));
 }
 
 void StateKeeper::checkSizesAreDecided(Value input) {
@@ -178,11 +232,22 @@ void StateKeeper::commitAndRemovePorts() {
 }
 
 void StateKeeper::run() {
-  forEachState(
-      [&](BlockArgument input, OpOperand &next) { convert(input, next); });
+  forEachState([&](BlockArgument input, OpOperand &next) {
+    checkTypes(input, next.get());
+    convertIfCache(input, next);
+  });
+  forEachState([&](BlockArgument input, OpOperand &next) {
+    if (!plan::stateUpdatedBy(next.get()))
+      convertOther(input, next);
+    auto start = OpBuilder::atBlockBegin(&model.front());
+    input.replaceAllUsesWith(
+        plan::StateReadOp::create(start, input.getLoc(), input.getType(),
+                                  plan::stateUpdatedBy(next.get())));
+  });
   forEachState(
       [&](BlockArgument input, OpOperand &) { checkSizesAreDecided(input); });
   commitAndRemovePorts();
+  checkRoles();
 }
 
 namespace {

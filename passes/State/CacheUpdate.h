@@ -10,14 +10,28 @@
 //
 //   present = has_past ? concat(past, new) : new
 //
-// Both branches are appends, and the second needs the cache to be empty. This
-// is the only code that knows these patterns.
+// Both branches are appends, and the second needs the cache to be empty. A
+// model with a sliding window may give only the end of the concatenation.
 
 #pragma once
 
 #include "dialects/Plan/Ops.h"
 
 namespace onnxc {
+
+/// A model in half precision widens its cache to compute with it.
+Value beforeConversion(Value tensor);
+/// Where two branches give different sizes, each assigns its own to a common
+/// symbol, and reshapes its result to that.
+Value beforeRenaming(Value tensor);
+
+/// `next = concat(past, new)[-window:]`
+struct Trim {
+  static std::optional<Trim> match(Value past, Value next);
+
+  Value untrimmed;
+  int64_t window;
+};
 
 class CacheUpdate {
 public:
@@ -27,6 +41,9 @@ public:
   int64_t axis() const { return grownAxis; }
   /// The type of the cache with the new elements.
   TensorType type() const { return grownType; }
+
+  /// The branches that ignore the past, which only a first run can take.
+  SmallVector<Block *> startingBranches() const;
 
   /// Puts a `plan.state_append` on each path, and gives its result to `next`.
   void rewrite(plan::StateAttr state) const;

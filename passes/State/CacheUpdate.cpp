@@ -1,14 +1,15 @@
-#include "passes/Plan/CacheUpdate.h"
+#include "passes/State/CacheUpdate.h"
 
 #include "dialects/Graph/Builder.h"
 #include "lib/Support/Symbols.h"
+#include "passes/Optimize/Rule.h"
+#include "passes/Plan/SizeEstimates.h"
 
 namespace onnxc {
 
 //===--- Matching ---------------------------------------------------------===//
 
-/// A model in half precision widens its cache to compute with it.
-static Value beforeConversion(Value tensor) {
+Value beforeConversion(Value tensor) {
   Operation *op = tensor.getDefiningOp();
   if (!isa_and_nonnull<graph::CastOp, graph::WidenOp>(op))
     return tensor;
@@ -19,9 +20,7 @@ static Value beforeConversion(Value tensor) {
              : tensor;
 }
 
-/// Where two branches give different sizes, each assigns its own to a common
-/// symbol, and reshapes its result to that.
-static Value beforeRenaming(Value tensor) {
+Value beforeRenaming(Value tensor) {
   auto reshape = tensor.getDefiningOp<graph::ReshapeOp>();
   if (!reshape || !dependsOnData(shapeOf(tensor)))
     return tensor;
@@ -101,6 +100,45 @@ std::optional<CacheUpdate> CacheUpdate::match(Value past, OpOperand &next) {
   return update;
 }
 
+SmallVector<Block *> CacheUpdate::startingBranches() const {
+  SmallVector<Block *> branches;
+  for (const Source &source : sources)
+    if (!source.concat)
+      branches.push_back(source.use->getOwner()->getBlock());
+  return branches;
+}
+
+/// Sizes do not simplify far enough to be compared with `min(length, window)`,
+/// so a length above the window and one below it are taken in turn.
+std::optional<Trim> Trim::match(Value past, Value next) {
+  auto slice = next.getDefiningOp<graph::SliceOp>();
+  graph::ConcatOp concat =
+      slice ? asExtensionOf(past, slice.getInput()) : nullptr;
+  if (!concat || !optimize::hasUnitSteps(slice))
+    return std::nullopt;
+  int64_t axis = concat.getAxis();
+  Size old = shapeOf(past)[axis], added = shapeOf(concat)[axis] - old,
+       start = slice.getStarts()[axis], count = shapeOf(slice)[axis];
+  Shape whole(shapeOf(slice));
+  whole[axis] = shapeOf(concat)[axis];
+  if (!old.asSymbol() || !isBounded(added) || whole != shapeOf(concat))
+    return std::nullopt;
+
+  auto atLength = [&](const Size &size, const Size &length) {
+    return withValue(size, old, length - added);
+  };
+  int64_t window = atLength(count, maxDimension / 2).asStatic().value_or(0);
+  if (window < 1 || window >= maxDimension / 2)
+    return std::nullopt;
+  Size longer = window + Size::symbol("excess", 0, maxDimension / 2),
+       shorter = Size::symbol("length", 0, window);
+  if (atLength(count, longer) != window ||
+      atLength(start, longer) != longer - window ||
+      atLength(count, shorter) != shorter || atLength(start, shorter) != 0)
+    return std::nullopt;
+  return Trim{concat, window};
+}
+
 //===--- Rewriting --------------------------------------------------------===//
 
 /// A concatenation outside the branch stays for its other users, because it is
@@ -112,8 +150,7 @@ void CacheUpdate::appendConcatenated(const Source &source,
   bool isLocal = concat->getBlock() == user->getBlock();
   OpBuilder b(isLocal ? concat : user);
   Value append = plan::StateAppendOp::create(
-      b, concat.getLoc(), grownType, state, concat.getInputs().drop_front(),
-      /*starts=*/Value());
+      b, concat.getLoc(), grownType, state, concat.getInputs().drop_front());
   source.use->set(append);
   if (isLocal) {
     concat.replaceAllUsesWith(append);
@@ -142,8 +179,7 @@ void CacheUpdate::appendFirst(const Source &source,
                        ? source.value
                        : beforeConversion(source.value);
   elements = b(elements).cast(element).reshape(added);
-  source.use->set(plan::StateAppendOp::create(b, grownType, state, elements,
-                                              /*starts=*/Value()));
+  source.use->set(plan::StateAppendOp::create(b, grownType, state, elements));
 }
 
 /// The result becomes the cache itself. Its other users get a view of that, in
