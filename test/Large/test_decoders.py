@@ -1,6 +1,5 @@
 """SmolLM2 and the quantized suite, as PyTorch's and ONNX Runtime's tools write them."""
 
-import itertools
 import re
 import runpy
 import subprocess
@@ -34,10 +33,7 @@ def built(precision):
 
 
 def compile_with_state(path, artifact):
-    ids, _, *_, past = onnx.load(path, load_external_data=False).graph.input
-    batch, length = ids.type.tensor_type.shape.dim[0], past.type.tensor_type.shape.dim[2]
-    dims = {batch.dim_param: 1, length.dim_param: (0, 256)}
-    onnxc.compile(path, artifact, dims=dims, options=["--state=auto", "--last-token"])
+    onnxc.compile(path, artifact, options=["--state=auto", "--context=256", "--last-token"])
     return onnxc.Session(artifact)
 
 
@@ -71,14 +67,25 @@ def prompt():
 
 
 def greedy(session):
-    return list(itertools.islice(EXAMPLE["generate"](session, prompt()), 64))
+    tokens, piece = [], prompt()
+    while len(tokens) < 64:
+        start, end = session.state_length, session.state_length + len(piece)
+        feeds = {
+            "input_ids": np.array([piece]),
+            "attention_mask": np.ones((1, end), np.int64),
+            "position_ids": np.arange(start, end)[None],
+        }
+        [logits] = session.run(None, {port.name: feeds[port.name] for port in session.get_inputs()})
+        piece = [int(logits[0, -1].argmax())]
+        tokens += piece
+    return tokens
 
 
 @pytest.mark.parametrize("source", [quantized.SMOLLM2.file, lambda: built("fp32")])
 def test_greedy_decoding_gives_the_tokens_of_onnx_runtime(tmp_path, source):
     expected = greedy(FedBack(onnxruntime.InferenceSession(source())))
     assert len(set(expected)) > 30
-    assert greedy(compile_with_state(source(), tmp_path / "state.so")) == expected
+    assert compile_with_state(source(), tmp_path / "state.so").generate(prompt(), 64) == expected
     onnxc.compile(source(), tmp_path / "plain.so")
     assert greedy(FedBack(onnxc.Session(tmp_path / "plain.so"))) == expected
 

@@ -59,3 +59,22 @@ def test_a_stream_with_its_state_fed_back(folder, tmp_path, suffix):
                     np.testing.assert_allclose(got, wanted, rtol=1e-4, atol=1e-4, strict=True)
                     worst = max(worst, np.abs(got - wanted).max())
     print(f"largest difference: {worst:.1e}")
+
+
+@pytest.mark.parametrize("suffix", FILES)
+def test_a_stream_with_its_state_kept(folder, tmp_path, suffix):
+    path = folder / f"silero_vad{suffix}.onnx"
+    onnxc.compile(path, tmp_path / "model.so", options=["--state=auto"])
+    ours, theirs = onnxc.Session(tmp_path / "model.so"), onnxruntime.InferenceSession(path)
+    given = [port.name for port in ours.get_inputs()]
+    state = {
+        port.name: np.zeros([n if isinstance(n, int) else 1 for n in port.shape], np.float32)
+        for port in theirs.get_inputs()
+        if port.name not in given
+    }
+    assert state
+    for step in range(10):
+        feed = {"input": sound(1, 576, step)} | ({"sr": np.array(16000)} if "sr" in given else {})
+        wanted, *following = theirs.run(None, feed | state)
+        state = dict(zip(state, following, strict=True))
+        np.testing.assert_allclose(ours.run(None, feed), [wanted], rtol=1e-4, atol=1e-4)

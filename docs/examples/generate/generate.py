@@ -4,52 +4,25 @@ python generate.py model.so "What is a compiler?" [HuggingFaceTB/SmolLM2-135M-In
 """
 
 import sys
-from collections.abc import Iterator, Sequence
 
-import numpy as np
-import transformers
+import tokenizers
 
 import onnxc
 
 DEFAULT = "HuggingFaceTB/SmolLM2-135M-Instruct"
-PIECE = 128
-"""The most tokens in one run: the bound that the model's `seq` was compiled with."""
-
-
-def predict(session: onnxc.Session, tokens: Sequence[int]) -> int:
-    """Adds tokens to the cache, and returns the likeliest one to follow."""
-    start = session.state_length
-    end = start + len(tokens)
-    feeds = {
-        "input_ids": np.array([tokens], np.int64),
-        "attention_mask": np.ones((1, end), np.int64),
-        "position_ids": np.arange(start, end, dtype=np.int64)[None],
-    }
-    [logits] = session.run(None, {port.name: feeds[port.name] for port in session.get_inputs()})
-    return int(logits[0, -1].argmax())
-
-
-def generate(session: onnxc.Session, prompt: Sequence[int]) -> Iterator[int]:
-    for start in range(0, len(prompt), PIECE):
-        token = predict(session, prompt[start : start + PIECE])
-    while True:
-        yield token
-        token = predict(session, [token])
+CHAT = "<|im_start|>user\n{}<|im_end|>\n<|im_start|>assistant\n"
+"""How SmolLM2 and Qwen mark the turns of a chat."""
 
 
 def main(artifact: str, question: str, name: str = DEFAULT) -> None:
-    tokenizer = transformers.AutoTokenizer.from_pretrained(name)
-    chat = [{"role": "user", "content": question}]
-    text = tokenizer.apply_chat_template(chat, add_generation_prompt=True, tokenize=False)
-    printer = transformers.TextStreamer(tokenizer)
-    try:
-        for token in generate(onnxc.Session(artifact), tokenizer.encode(text)):
-            if token == tokenizer.eos_token_id:
-                break
-            printer.put(np.array([token]))
-    except onnxc.StateFullError as error:
-        print(f"\n({error})", file=sys.stderr)
-    printer.end()
+    tokenizer = tokenizers.Tokenizer.from_pretrained(name)
+    text = tokenizers.decoders.DecodeStream(skip_special_tokens=True)
+    onnxc.Session(artifact).generate(
+        tokenizer.encode(CHAT.format(question)).ids,
+        stop_tokens=[tokenizer.token_to_id("<|im_end|>")],
+        on_token=lambda token: print(text.step(tokenizer, token) or "", end="", flush=True),
+    )
+    print()
 
 
 if __name__ == "__main__":
