@@ -87,6 +87,14 @@ onnxc_layer(onnxcPasses USES onnxcOnnx onnxcPlan SOURCES
   Optimize/Simplify.cpp
   Optimize/Stages.cpp
   Optimize/TiedEmbeddings.cpp
+  Pieces/Chain.cpp
+  Pieces/Cost.cpp
+  Pieces/Footprint.cpp
+  Pieces/MapFootprint.cpp
+  Pieces/RunInStrips.cpp
+  Pieces/SizeFacts.cpp
+  Pieces/SplitIntoPieces.cpp
+  Pieces/Splitting.cpp
   Plan/AssignLayouts.cpp
   Plan/Bufferize.cpp
   Plan/ChooseStrategies.cpp
@@ -100,7 +108,6 @@ onnxc_layer(onnxcPasses USES onnxcOnnx onnxcPlan SOURCES
   Plan/OrderKernels.cpp
   Plan/PlaceOnDevices.cpp
   Plan/PlanMemory.cpp
-  Plan/RunInStrips.cpp
   Plan/SizeEstimates.cpp
   Plan/Storage.cpp
   Plan/WriteInPlace.cpp

@@ -41,6 +41,11 @@ public:
   /// accumulator, so it must stay modest.
   virtual size_t maxFusedOps() const { return 48; }
 
+  /// Whether it has an instruction that converts f16 to f32.
+  virtual bool widensF16() const { return true; }
+  /// About what its products reach in f32.
+  virtual int64_t multiplyAddsPerCycle() const { return 16; }
+
   /// If not zero, a chain of layers runs faster in strips of so many bytes.
   virtual int64_t cacheBytes() const { return 0; }
 

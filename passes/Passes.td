@@ -57,6 +57,15 @@ def ChoosePrecision : ModelPass<"choose-precision"> {
   ];
 }
 
+def HalveExactWeights : ModelPass<"halve-exact-weights"> {
+  let summary = "Store those weights in 16 bits that lose nothing by it";
+  let description = [{
+    Many language models are trained in bf16 or f16, and exported in f32. Each token
+    waits for all weights, so it then takes about half the time, with the same result.
+  }];
+  let options = [Option<"allowsF16", "allows-f16", "bool", "true", "Whether to try f16 besides bf16">];
+}
+
 def NarrowWeights : ModelPass<"narrow-weights"> {
   let summary = "Keep weights and inputs in f16 or bf16, and widen them as they are read";
   let description = [{
@@ -184,18 +193,33 @@ def QuantizeCaches : ModelPass<"quantize-caches"> {
   }];
 }
 
-def RunInStrips : ModelPass<"run-in-strips"> {
-  let summary = "Run chains of layers a few rows at a time";
+def SplitIntoPieces : ModelPass<"split-into-pieces"> {
+  let summary = "Compute large tensors a piece at a time, so that the arena fits some room";
   let description = [{
-    Convolutions, pools, products, normalizations and pointwise ops are copied
-    for each strip of the chain's result, so that the tensors between them never
-    exist whole. The number of rows must be static. For speed, a batch of images
-    is first cut into single images or small groups.
+    A chain of ops is split along an axis that they treat independently, or through
+    windows: a batch, tokens, or the rows of an image. A tensor that is too large to
+    keep is computed again for each chain that needs it. With static sizes each piece
+    gets its own copy of the ops. Otherwise they are in a loop, and each run chooses
+    the size of its pieces.
   }];
   let options = [
-    Option<"above", "above", "int64_t", "0", "The bytes of a tensor that is too large">,
-    Option<"forSpeed", "for-speed", "bool", "false",
-           "Split only chains that would wait for memory, and repeat little work">
+    Option<"room", "room", "int64_t", "0", "The bytes that the arena should fit, by estimate">,
+    Option<"allowsLoops", "allows-loops", "bool", "true", "Whether to split free sizes too">,
+    Option<"multiplyAddsPerCycle", "multiply-adds-per-cycle", "int64_t", "16",
+           "The speed of the device">,
+    Option<"streams", "streams", "bool", "false", "Whether each piece reads its weights from their file">
+  ];
+}
+
+def RunInStrips : ModelPass<"run-in-strips"> {
+  let summary = "Run chains of layers a few rows at a time, so that they fit the cache";
+  let description = [{
+    It splits only chains that would wait for memory, and that then repeat little
+    work. The number of rows must be static. A batch of images is first cut into
+    single images or small groups.
+  }];
+  let options = [
+    Option<"above", "above", "int64_t", "0", "The bytes of a tensor that is too large">
   ];
 }
 

@@ -68,6 +68,9 @@ public:
     return variants(op, goal).front();
   }
 
+  /// Its time, by its own estimate, divided by that of the direct algorithm.
+  virtual double timeRatio(Operation *) const { return 1; }
+
   /// For `--dump strategies`: the microkernel that it runs `op` on, if any.
   virtual StringRef microkernelNameOf(Operation *) const { return {}; }
 

@@ -34,6 +34,11 @@ static bool isRole(Attribute value) {
   return name && symbolizeInputRole(name);
 }
 
+static bool isPairOfCounts(Attribute value) {
+  auto pair = dyn_cast<DenseI64ArrayAttr>(value);
+  return pair && pair.size() == 2 && pair[0] > 0 && pair[1] > 0;
+}
+
 static bool hasOneResult(Operation *op) { return op->getNumResults() == 1; }
 
 constexpr AttributeRule opRules[] = {
@@ -46,6 +51,7 @@ constexpr AttributeRule opRules[] = {
     {implicitAttr, isOp<CastOp>, "graph.cast", isAttr<UnitAttr>, "no value"},
     {checkedDivisorAttr, isOp<DivOp, RemOp>, "graph.div and graph.rem",
      isAttr<StringAttr>, "a string"},
+    {nearAttr, isOp<ReadOp>, "graph.read", isPairOfCounts, "two counts"},
     {unfoldedAttr, hasOneResult, "ops with one result", isAttr<UnitAttr>,
      "no value"},
 };

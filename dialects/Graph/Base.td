@@ -33,6 +33,7 @@ def Graph_Dialect : Dialect {
     "::mlir::TypeAttr":$node_type,
     "::mlir::UnitAttr":$implicit,
     "::mlir::StringAttr":$checked_divisor,
+    "::mlir::DenseI64ArrayAttr":$near,
     "::mlir::UnitAttr":$unfolded);
   let hasOperationAttrVerify = 1;
   let hasRegionArgAttrVerify = 1;

@@ -175,6 +175,10 @@ public:
   /// size depends on data, equal formulas get the same symbol, and its value is
   /// known before the run.
   Size nameFormula(const Size &size, Bounds bounds);
+  /// A symbol for an op to give a value to, during the run.
+  Size newSymbol(Bounds bounds = {0, maxElements});
+  /// A symbol for the size of a loop's pieces.
+  Size newPieceSize(int64_t least);
   /// Checks that sizes from an operand can be the shape of a tensor.
   Shape asShape(ArrayRef<Size> sizes);
   /// `x`, with a new symbol for each dimension whose formula has grown too
@@ -211,7 +215,6 @@ public:
 private:
   friend class Expr;
   friend class LoopBuilder;
-  Size newSymbol(Bounds bounds = {0, maxElements});
   Size bind(Expr tensor, int64_t position, Bounds bounds);
   /// `x` in a shape whose symbols, where it differs, are assigned here.
   Value adopt(Value x, ArrayRef<Size> shape);

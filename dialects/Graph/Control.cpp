@@ -23,6 +23,11 @@ Size Builder::newSymbol(Bounds bounds) {
       static_cast<int64_t>(std::clamp(bounds.hi, 1.0, maxElements)));
 }
 
+Size Builder::newPieceSize(int64_t least) {
+  return Size::symbol(pieceMark + std::to_string(++symbolCount(getContext())),
+                      std::min(least, maxDimension - 1));
+}
+
 Size Builder::bind(Expr tensor, int64_t position, Bounds bounds) {
   if (std::optional<Number> known = evaluateAt(tensor, position))
     return std::get<Size>(*known);

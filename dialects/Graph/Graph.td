@@ -334,6 +334,8 @@ def LoopOp : GraphOp<"loop", [RecursiveMemoryEffects,
     gives their next ones, then a slice for each further result, and last the
     next condition if the loop has one. Where a carried value changes its size,
     the body's argument has a symbol of its own, which the body assigns first.
+
+    The slices of all trips are stacked, unless a `plan.place` gives them.
   }];
   let arguments = (ins SizeAttr:$index, SizeAttr:$limit,
                        Variadic<Tensor>:$initial, Optional<Tensor>:$condition);

@@ -81,6 +81,9 @@ constexpr StringLiteral implicitAttr =
 /// that its tensor does not have.
 constexpr StringLiteral checkedDivisorAttr =
     GraphDialect::CheckedDivisorAttrHelper::getNameStr();
+/// On a `graph.read` from a table of positions, with two numbers: the position
+/// lies no further than the second from the last index divided by the first.
+constexpr StringLiteral nearAttr = GraphDialect::NearAttrHelper::getNameStr();
 /// On an op that was past a limit of `fold-constants`, so that a later round
 /// leaves it too.
 constexpr StringLiteral unfoldedAttr =

@@ -44,6 +44,22 @@ LaunchOp WorkspaceOp::getLaunch() {
   return cast<LaunchOp>(*getResult().user_begin());
 }
 
+Value PlaceOp::getWhole() {
+  return (*this)->getParentOp()->getResult(
+      getResult().use_begin()->getOperandNumber());
+}
+
+PlaceOp findPlace(Value whole) {
+  auto loop = whole.getDefiningOp<graph::LoopOp>();
+  if (!loop)
+    return nullptr;
+  return loop.getBody()
+      .front()
+      .getTerminator()
+      ->getOperand(cast<OpResult>(whole).getResultNumber())
+      .getDefiningOp<PlaceOp>();
+}
+
 void setDevice(Operation *op, DeviceAttr device) {
   if (device)
     op->setDiscardableAttr(deviceAttr, device);
@@ -65,7 +81,7 @@ DenseI64ArrayAttr resultOrderOf(Operation *op) {
     return group.getOrderAttr();
   if (auto copy = dyn_cast_or_null<CopyOp>(op))
     return copy.getOrderAttr();
-  if (isa_and_nonnull<graph::ConcatOp>(op))
+  if (isa_and_nonnull<graph::ConcatOp, PlaceOp>(op))
     return cast_or_null<DenseI64ArrayAttr>(op->getDiscardableAttr(orderAttr));
   return nullptr;
 }
@@ -87,7 +103,7 @@ Type storedTypeOf(Operation *op) {
 
 std::optional<Size> symbolDefinedBy(Operation *op) {
   return TypeSwitch<Operation *, std::optional<Size>>(op)
-      .Case<BindOp, graph::AssignOp>([](auto step) { return step.getSymbol(); })
+      .Case<BindOp, PieceOp, graph::AssignOp>([](auto step) { return step.getSymbol(); })
       .Case([](LoopOp loop) { return loop.getIndex(); })
       .Default([](Operation *) { return std::nullopt; });
 }
@@ -104,6 +120,8 @@ bool usesHeap(CallOp call) {
 bool isDoneAhead(Operation *op) {
   if (auto assign = dyn_cast<graph::AssignOp>(op))
     return !dependsOnData(assign.getSymbol());
+  if (isa<PieceOp>(op))
+    return true;
   auto check = dyn_cast<graph::RequireOp>(op);
   return check &&
          !isa<graph::IfOp, graph::LoopOp, BranchOp, LoopOp>(

@@ -112,7 +112,9 @@ std::optional<Strided> findLayout(Value tensor) {
        tensor = views.back()->getOperand(0))
     views.push_back(tensor.getDefiningOp());
 
-  DenseI64ArrayAttr order = resultOrderOf(tensor.getDefiningOp());
+  PlaceOp place = findPlace(tensor);
+  DenseI64ArrayAttr order =
+      resultOrderOf(place ? place : tensor.getDefiningOp());
   std::optional<Strided> layout =
       order ? Strided::dense(tensor, order) : Strided::rowMajor(tensor);
   if (StateAttr state = stateHolding(tensor))

@@ -37,7 +37,12 @@ constexpr StringLiteral stateBufferAttr =
 /// On a model: the device that it is planned for.
 constexpr StringLiteral deviceAttr =
     PlanDialect::DeviceAttrHelper::getNameStr();
-/// On a `graph.concat`: the order of its result's axes in memory.
+/// On a `graph.assign` in a loop over pieces: the most that its symbol is in any
+/// trip. The buffers whose sizes it decides can then lie in the arena.
+constexpr StringLiteral capacityAttr =
+    PlanDialect::CapacityAttrHelper::getNameStr();
+/// On a `graph.concat` or a `plan.place`: the order of its result's axes in
+/// memory.
 constexpr StringLiteral orderAttr = PlanDialect::OrderAttrHelper::getNameStr();
 /// On an op whose result of f32 is stored as a narrower type: that type.
 constexpr StringLiteral storedAttr =
@@ -90,6 +95,9 @@ inline DeviceAttr memoryOf(Value buffer) {
 DenseI64ArrayAttr resultOrderOf(Operation *op);
 void setResultOrder(Operation *op, ArrayRef<int64_t> order);
 
+/// The op whose pieces make up a result of a loop; null for other tensors.
+PlaceOp findPlace(Value whole);
+
 /// The narrower type in which an op's result is stored. Null if there is none,
 /// or no op.
 Type storedTypeOf(Operation *op);
@@ -126,13 +134,13 @@ inline OperandRange buffersOf(Operation *launch) {
   return kernelLaunch ? kernelLaunch.getBuffers() : launch->getOperands();
 }
 
-/// The symbol that a bind, an assignment or a loop gives a value.
+/// The symbol that a bind, an assignment, a piece or a loop gives a value.
 std::optional<Size> symbolDefinedBy(Operation *op);
 
 /// Whether a routine may take memory beyond the buffers that it is given.
 bool usesHeap(CallOp call);
 
-/// Whether an op is a check, or names a formula, that is done with before the
+/// Whether an op is a check, a formula or a piece that is done with before the
 /// first kernel runs.
 bool isDoneAhead(Operation *op);
 

@@ -18,6 +18,7 @@ def Plan_Dialect : Dialect {
     "::onnxc::plan::StrategyAttr":$strategy,
     "::mlir::DenseI64ArrayAttr":$order,
     "::mlir::TypeAttr":$stored,
+    "::onnxc::graph::SizeAttr":$capacity,
     "::mlir::UnitAttr":$output,
     "::onnxc::plan::StateAttr":$state_buffer,
     "::mlir::UnitAttr":$streams_weights,
@@ -253,6 +254,35 @@ def YieldOp : PlanOp<"yield", [Pure, Terminator,
   let arguments = (ins Tensor:$value);
   let assemblyFormat = "$value attr-dict `:` qualified(type($value))";
   let hasVerifier = 0;
+}
+
+//===--- Pieces: see split-into-pieces ------------------------------------===//
+
+def PieceOp : PlanOp<"piece", [MemoryEffects<[MemWrite]>]> {
+  let summary = "Lets each run choose the size of a loop's pieces";
+  let description = [{
+    Before the first kernel, the symbol gets as many of the loop's `units` as fit
+    the run's memory, and at least its lower bound. An `outer` loop, which may hold
+    others, gets its share last.
+  }];
+  let arguments = (ins SizeAttr:$symbol, SizeAttr:$units, UnitAttr:$outer);
+  let assemblyFormat = "(`outer` $outer^)? $symbol `of` $units attr-dict";
+}
+
+def PlaceOp : PlanOp<"place", [Pure, HasParent<"graph::LoopOp">]> {
+  let summary = "Puts a trip's piece in its place, in a result of the loop";
+  let description = [{
+    Its only user is the loop's `graph.results`. The trips together fill the result.
+  }];
+  let arguments = (ins Tensor:$input, AxisAttr:$axis, SizeAttr:$start);
+  let results = (outs Tensor:$result);
+  let assemblyFormat = [{
+    $input `along` $axis `at` $start attr-dict `:` functional-type(operands, results)
+  }];
+  let extraClassDeclaration = [{
+    /// The result of the loop.
+    ::mlir::Value getWhole();
+  }];
 }
 
 //===--- State: see State.h -----------------------------------------------===//

@@ -2,6 +2,7 @@
 
 #include "dialects/Graph/Verify.h"
 #include "dialects/Plan/Verify.h"
+#include "lib/Support/Symbols.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 
 #include <map>
@@ -48,6 +49,33 @@ LogicalResult GroupOp::verify() {
 }
 
 LogicalResult CopyOp::verify() { return verifyOrder(*this, getOrder()); }
+
+LogicalResult PieceOp::verify() {
+  Size symbol = getSymbol();
+  if (!symbol.asSymbol() || !isPieceSize(*symbol.asSymbol()) ||
+      symbol.bounds().lo < 1 || dependsOnData(getUnits()))
+    return emitOpError("should give a symbol such as @1, which is at least 1, "
+                       "some units that are known before the run");
+  return success();
+}
+
+LogicalResult PlaceOp::verify() {
+  Shape shape(shapeOf(getInput()));
+  if (getAxis() < 0 || getAxis() >= std::ssize(shape) ||
+      getType().getRank() != std::ssize(shape))
+    return emitOpError("should keep its rank, and have one of those axes");
+  shape[getAxis()] = getType().getShape()[getAxis()];
+  if (!getResult().hasOneUse() ||
+      !isa<graph::ResultsOp>(*getResult().user_begin()) ||
+      getResult().use_begin()->getOperandNumber() >=
+          (*this)->getParentOp()->getNumResults() ||
+      getWhole().getType() != getType() ||
+      getType() !=
+          TensorType::get(shape, getInput().getType().getElementType()))
+    return emitOpError("should give a result of its loop, which differs from "
+                       "the piece only along the axis");
+  return success();
+}
 
 /// The CPUs are numbered from zero. Each has one general function, and at most
 /// one fast path.

@@ -173,6 +173,18 @@ static Address describeSlots(ConstantData &data, SizeTable &sizes,
   });
 }
 
+static std::vector<Datum> describePieces(const ConstantData &data,
+                                         SizeTable &sizes, func::FuncOp model) {
+  std::vector<Datum> pieces;
+  model.walk([&](plan::PieceOp op) {
+    pieces.push_back(
+        data.record("onnxc_piece", {{"size", sizes.symbol(op.getSymbol())},
+                                    {"units", sizes(op.getUnits())},
+                                    {"is_outer", op.getOuter()}}));
+  });
+  return pieces;
+}
+
 static void defineEntry(llvm::Module &module, StringRef name,
                         llvm::Constant *program, uint64_t modelOffset) {
   llvm::IRBuilder<> b(module.getContext());
@@ -195,6 +207,7 @@ std::unique_ptr<llvm::Module> describeProgram(const Program &program,
   SizeTable sizes(data, cpu::symbolPositions(model));
   SlotTable slots(model);
   StepTable steps(data, sizes, slots, model);
+  std::vector<Datum> pieces = describePieces(data, sizes, model);
   Datum root = data.record(
       "onnxc_program_data",
       {{"model", describeModel(data, program.name, summary, program.machines)},
@@ -209,6 +222,8 @@ std::unique_ptr<llvm::Module> describeProgram(const Program &program,
        {"slot_count", slots.size()},
        {"slot_term_count", slots.terms().size()},
        {"slot_terms", describeSlots(data, sizes, slots)},
+       {"piece_count", pieces.size()},
+       {"pieces", data.array(pieces)},
        {"run_steps", steps.runSteps()},
        {"arena_tops", describeArenaTops(data, summary.memory)},
        {"dynamic", describeDynamicMemory(data, model, summary.memory)},

@@ -273,6 +273,11 @@ Datum StepTable::sizeSteps() {
     if (plan::isDoneAhead(op) && assigned.insert(op.getSymbolAttr()).second)
       steps.push_back(step(op));
   });
+  model.walk([&](plan::PieceOp op) {
+    steps.push_back(taggedStep(data, ONNXC_STEP_ASSIGN, "onnxc_assign_step",
+                               {{"symbol", sizes.symbol(op.getSymbol())},
+                                {"value", sizes(op.getUnits())}}));
+  });
   for (auto check : model.getOps<graph::RequireOp>())
     if (plan::isDoneAhead(check))
       steps.push_back(step(check));

@@ -130,6 +130,9 @@ std::optional<CompileResult> runStages(const CompileOptions &options,
   observer.onStage("fit the budget");
   Fit fit = fitBudget(module, targets, environment, options.memory.budgets,
                       accounting, fileName);
+  if (std::vector<std::string> given = describe(fit.tradeoffs);
+      !given.empty() && fit.refusal.empty())
+    observer.onWarning("to fit the budget, " + llvm::join(given, "; "));
   if (!planModel(module, targets, environment, fit.tradeoffs, output, observer))
     return std::nullopt;
   PlannedModel planned{
@@ -139,6 +142,10 @@ std::optional<CompileResult> runStages(const CompileOptions &options,
       .fileName = fileName.str(),
       .tradeoffs = describe(fit.tradeoffs),
       .sources = std::move(sources)};
+  if (!fit.refusal.empty()) {
+    emitReports(planned, machines, output, observer);
+    throw Error(Status::OverBudget, fit.refusal);
+  }
   if (!output.flushesDenormals && !targets.cuda &&
       machines.front().architecture == cpu::Architecture::X86)
     warnOfDenormalWeights(planned.summary, jobs, observer);

@@ -141,6 +141,24 @@ static cuda::DeviceCode compileKernels(ModuleOp module, const cuda::Gpu &gpu,
   return code;
 }
 
+static void addReports(Outputs &outputs, const Report &report,
+                       const OutputOptions &options, const Observer &observer) {
+  if (observer.onMemory)
+    observer.onMemory(report.asText());
+  for (StringRef file : options.reports)
+    outputs.add(file, file.ends_with_insensitive(".json") ? report.asJson()
+                                                          : report.asHtml());
+}
+
+void emitReports(const PlannedModel &plan, ArrayRef<cpu::Machine> machines,
+                 const OutputOptions &options, const Observer &observer) {
+  Outputs outputs;
+  addReports(outputs,
+             {plan.fileName, namesOf(machines), plan.summary, plan.tradeoffs},
+             options, observer);
+  outputs.commit("");
+}
+
 bool emitFiles(PlannedModel &plan, const Targets &targets,
                ArrayRef<cpu::Machine> machines, const Platform &platform,
                const OutputOptions &options, Jobs jobs,
@@ -188,11 +206,7 @@ bool emitFiles(PlannedModel &plan, const Targets &targets,
     outputs.add(options.file, printAssembly(program));
   else
     report.codeBytes = addArtifact(outputs, options, program, jobs);
-  if (observer.onMemory)
-    observer.onMemory(report.asText());
-  for (StringRef file : options.reports)
-    outputs.add(file, file.ends_with_insensitive(".json") ? report.asJson()
-                                                          : report.asHtml());
+  addReports(outputs, report, options, observer);
   if (!options.depfile.empty())
     outputs.add(options.depfile, makeRule(options.file, plan.sources));
   outputs.commit(writesArtifact(options)

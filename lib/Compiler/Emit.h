@@ -37,4 +37,8 @@ bool emitFiles(PlannedModel &plan, const Targets &targets,
                const OutputOptions &options, Jobs jobs,
                const Observer &observer);
 
+/// Writes the reports alone, for a plan that is over its budget.
+void emitReports(const PlannedModel &plan, ArrayRef<cpu::Machine> machines,
+                 const OutputOptions &options, const Observer &observer);
+
 } // namespace onnxc

@@ -1,5 +1,7 @@
 #include "lib/Compiler/Fit.h"
-#include "lib/Support/ByteSize.h"
+
+#include "lib/Report/Refusal.h"
+#include "passes/Pieces/Cost.h"
 #include "llvm/ADT/StringSwitch.h"
 
 namespace onnxc {
@@ -8,66 +10,25 @@ std::vector<std::string> describe(const MemoryTradeoffs &tradeoffs) {
   std::vector<std::string> phrases;
   if (tradeoffs.minimizesMemory)
     phrases.emplace_back("kernels are chosen for the smallest packed weights");
-  if (tradeoffs.stripsAbove > 0)
-    phrases.push_back(formatv("layers whose tensors are over {0} run in strips",
-                              formatByteSize(tradeoffs.stripsAbove)));
+  if (tradeoffs.roomForPieces)
+    phrases.emplace_back("large tensors are computed in pieces");
   if (tradeoffs.streamsWeights)
     phrases.emplace_back("weights are read from their file in each run");
   return phrases;
 }
 
-/// Each limit for strips is half the last, from just below the largest tensor.
-static SmallVector<MemoryTradeoffs> seriesFor(ModuleOp graph, bool canStream) {
-  constexpr int64_t halvings = 6, smallestLimit = 4 << 10;
-  uint64_t largest = 1;
-  graph.walk([&](Operation *op) {
-    if (belongsTo<graph::Heavy>(op))
-      largest = std::max<uint64_t>(
-          largest, expectedBytes(typeOf(op->getResult(0)).getNumBytes()));
-  });
-  SmallVector<MemoryTradeoffs> series;
-  for (bool streams : {false, true}) {
-    if (streams && !canStream)
-      break;
-    series.append({{.streamsWeights = streams},
-                   {.minimizesMemory = true, .streamsWeights = streams}});
-    auto first = static_cast<int64_t>(llvm::bit_floor(largest - 1));
-    for (int64_t k = 0; k < halvings && first >> k >= smallestLimit; ++k)
-      series.push_back({true, first >> k, streams});
-  }
-  return series;
-}
-
-[[noreturn]] static void refuseBudget(const MemoryMap &map, int64_t budget,
-                                      bool couldStream, StringRef model) {
-  auto size = formatByteSize;
-  std::string text =
-      formatv("{0} needs {1} on {7}, and the budget is {2}\n"
-              "  weights {3}, activations {4}, workspace {5}, runtime {6}",
-              model, size(map.total()), size(budget), size(map.weights),
-              size(map.activations), size(map.workspace), size(map.runtime),
-              map.device());
-  if (map.state > 0)
-    text += ", state " + size(map.state);
-  if (!map.steps.empty())
-    text += "; the peak is at " + map.steps[map.account.peakStep].name;
-  auto alive =
-      llvm::filter_to_vector(map.buffers, [&](const MemoryMap::Buffer &buffer) {
-        return buffer.life.contains(map.account.peakStep);
-      });
-  llvm::stable_sort(
-      alive, [](const auto &a, const auto &b) { return a.bytes > b.bytes; });
-  for (const MemoryMap::Buffer &buffer : ArrayRef(alive).take_front(3))
-    text += formatv("\n  {0} for {1}, {2}", size(buffer.bytes), buffer.name,
-                    describeType(buffer.type));
-  text += formatv("\n  note: the smallest budget that fits is {0} bytes",
-                  map.total());
-  if (couldStream && map.weights > map.activations)
-    text += "; --weights external lets weights be streamed";
-  throw Error(Status::OverBudget, text);
-}
-
 namespace {
+/// A plan that has been made and measured.
+struct Trial {
+  MemoryTradeoffs tradeoffs;
+  MemoryMap map;
+  double cycles = 0;
+  /// Whether its tradeoffs have split anything.
+  bool hasPieces = false;
+
+  int64_t arena() const { return map.arenaBytes(map.threads); }
+};
+
 class Fitter {
 public:
   Fitter(ModuleOp graph, const Devices &devices, Environment environment,
@@ -83,13 +44,19 @@ public:
   Fit fit;
 
 private:
-  MemoryMap measure(const MemoryTradeoffs &tradeoffs,
-                    const Device &device) const {
-    OwningOpRef<ModuleOp> copy = ModuleOp(graph).clone();
-    runPasses(*copy, planningPasses(devices, quiet, tradeoffs), {});
-    return {*copy->getOps<func::FuncOp>().begin(), accounting,
-            device.attribute(copy->getContext())};
+  Trial measure(const MemoryTradeoffs &tradeoffs, const Device &device) const;
+  Trial onHost(const MemoryTradeoffs &tradeoffs) const {
+    return measure(tradeoffs, devices.host());
   }
+  bool fitsAccelerator(const Trial &trial) const {
+    return !fit.acceleratorBudget ||
+           measure(trial.tradeoffs, devices.preferred()).map.total() <=
+               *fit.acceleratorBudget;
+  }
+  SmallVector<MemoryTradeoffs> kindsOfPlan() const;
+  std::optional<Trial> inPieces(const Trial &whole, int64_t budget) const;
+  std::optional<Trial> fastestWithin(int64_t budget) const;
+  Trial smallest() const;
 
   ModuleOp graph;
   const Devices &devices;
@@ -99,45 +66,140 @@ private:
 };
 } // namespace
 
+Trial Fitter::measure(const MemoryTradeoffs &tradeoffs,
+                      const Device &device) const {
+  // Lean kernels also do without K blocks and tuning, which no estimate shows.
+  constexpr double leanPenalty = 1.05;
+  OwningOpRef<ModuleOp> copy = ModuleOp(graph).clone();
+  func::FuncOp function = *copy->getOps<func::FuncOp>().begin();
+  double cycles = 0;
+  bool hasPieces = false;
+  for (std::unique_ptr<Pass> &pass :
+       planningPasses(devices, quiet, tradeoffs)) {
+    StringRef name = pass->getArgument();
+    Observer observer;
+    if (name == "split-into-pieces")
+      observer.onChange = [&](StringRef, ModuleOp) { hasPieces = true; };
+    Passes one;
+    one.push_back(std::move(pass));
+    runPasses(*copy, std::move(one), observer);
+    if (name == "choose-strategies")
+      cycles = CostModel{SizeFacts(function),
+                         static_cast<double>(device.multiplyAddsPerCycle()),
+                         tradeoffs.streamsWeights}
+                   .cyclesOf(function.front(), devices) *
+               (tradeoffs.minimizesMemory ? leanPenalty : 1);
+  }
+  return {tradeoffs,
+          {function, accounting, device.attribute(copy->getContext())},
+          cycles,
+          hasPieces};
+}
+
 /// Placement goes by estimates, so its allowance is lowered until the plan
 /// fits.
 void Fitter::fitAccelerator(const Budget &budget) {
-  MemoryMap map = measure(fit.tradeoffs, devices.preferred());
+  MemoryMap map = measure(fit.tradeoffs, devices.preferred()).map;
   int64_t bytes = budget.bytes.value_or(map.total());
   fit.acceleratorBudget = bytes;
   for (int64_t &allowance = fit.tradeoffs.acceleratorAllowance;
-       map.total() > bytes; map = measure(fit.tradeoffs, devices.preferred())) {
-    if (!quiet.allowsFallback || allowance == 0)
-      refuseBudget(map, bytes, /*couldStream=*/false, model);
+       map.total() > bytes;
+       map = measure(fit.tradeoffs, devices.preferred()).map) {
+    if (!quiet.allowsFallback || allowance == 0) {
+      fit.refusal = describeRefusal(model, map, bytes, accounting);
+      return;
+    }
     int64_t cut =
         std::clamp(map.total() - bytes, bytes / 32 + 1, bytes / 8 + 1);
     allowance = allowance < 0 ? bytes : std::max<int64_t>(allowance - cut, 0);
   }
 }
 
-void Fitter::fitHost(const Budget &budget) {
-  bool couldStream = accounting.countsWeights && accounting.canStream &&
-                     devices.preferred().sharesHostMemory();
-  SmallVector<MemoryTradeoffs> series =
-      seriesFor(graph, couldStream && accounting.hasExternalWeights);
-  std::optional<MemoryMap> least;
-  for (MemoryTradeoffs &tradeoffs : series) {
-    tradeoffs.acceleratorAllowance = fit.tradeoffs.acceleratorAllowance;
-    MemoryMap map = measure(tradeoffs, devices.host());
-    if ((least && map.total() >= least->total()) ||
-        (fit.acceleratorBudget &&
-         measure(tradeoffs, devices.preferred()).total() >
-             *fit.acceleratorBudget))
-      continue;
-    fit.tradeoffs = tradeoffs;
-    fit.hostBudget = budget.bytes.value_or(map.total());
-    if (budget.bytes && map.total() <= *budget.bytes)
-      return;
-    least = std::move(map);
+/// Each may be combined with pieces. The first gives up nothing.
+SmallVector<MemoryTradeoffs> Fitter::kindsOfPlan() const {
+  bool canStream = accounting.countsWeights && accounting.canStream &&
+                   accounting.hasExternalWeights &&
+                   devices.preferred().sharesHostMemory();
+  SmallVector<MemoryTradeoffs> kinds;
+  for (bool streams : {false, true})
+    for (bool isLean : {false, true})
+      if (canStream || !streams)
+        kinds.push_back(
+            {.minimizesMemory = isLean,
+             .streamsWeights = streams,
+             .acceleratorAllowance = fit.tradeoffs.acceleratorAllowance});
+  return kinds;
+}
+
+/// The pass goes by estimates, so its room is lowered until the plan fits. The
+/// last try is the smallest plan.
+std::optional<Trial> Fitter::inPieces(const Trial &whole,
+                                      int64_t budget) const {
+  constexpr int mostTries = 8;
+  MemoryTradeoffs tradeoffs = whole.tradeoffs;
+  int64_t room = budget - (whole.map.total() - whole.arena());
+  if (room < -budget / 8)
+    return std::nullopt;
+  for (int tries = 1;; ++tries) {
+    tradeoffs.roomForPieces = room =
+        tries == mostTries ? 0 : std::max<int64_t>(room, 0);
+    Trial trial = onHost(tradeoffs);
+    int64_t excess = trial.map.total() - budget;
+    if (excess <= 0)
+      return trial.hasPieces ? trial : whole;
+    if (room == 0)
+      return std::nullopt;
+    room -= std::clamp(excess, tries * room / 32 + 1, room / 3 + 1);
   }
-  if (budget.bytes && least)
-    refuseBudget(*least, *budget.bytes,
-                 couldStream && !accounting.hasExternalWeights, model);
+}
+
+/// With no bounds, a plan that fits the smallest inputs may not fit the next,
+/// and no two plans can be compared. Then the first that fits is split.
+std::optional<Trial> Fitter::fastestWithin(int64_t budget) const {
+  std::optional<Trial> best;
+  for (const MemoryTradeoffs &kind : kindsOfPlan()) {
+    Trial whole = onHost(kind);
+    if (best && whole.cycles >= best->cycles)
+      continue;
+    bool fitsWhole = whole.map.total() <= budget;
+    std::optional<Trial> trial;
+    if (!fitsWhole || !whole.map.isArenaBounded)
+      trial = inPieces(whole, budget);
+    if (fitsWhole && !trial)
+      trial = whole;
+    if (!trial || trial->map.total() > budget ||
+        (best && trial->cycles >= best->cycles) || !fitsAccelerator(*trial))
+      continue;
+    best = std::move(trial);
+    if (fitsWhole || !whole.map.isArenaBounded)
+      break;
+  }
+  return best;
+}
+
+/// These plans do not depend on a budget.
+Trial Fitter::smallest() const {
+  std::optional<Trial> least;
+  for (MemoryTradeoffs tradeoffs : kindsOfPlan())
+    for (std::optional<int64_t> room : {std::optional<int64_t>(), {0}}) {
+      tradeoffs.roomForPieces = room;
+      Trial trial = onHost(tradeoffs);
+      if (!least ||
+          (trial.map.total() < least->map.total() && fitsAccelerator(trial)))
+        least = std::move(trial);
+    }
+  return std::move(*least);
+}
+
+void Fitter::fitHost(const Budget &budget) {
+  std::optional<Trial> fitting =
+      budget.bytes ? fastestWithin(*budget.bytes) : std::nullopt;
+  Trial chosen = fitting ? std::move(*fitting) : smallest();
+  fit.tradeoffs = chosen.tradeoffs;
+  fit.hostBudget = budget.bytes.value_or(chosen.map.total());
+  if (chosen.map.total() > *fit.hostBudget)
+    fit.refusal =
+        describeRefusal(model, chosen.map, *fit.hostBudget, accounting);
 }
 
 /// The budget that names a device, or else for the preferred device the one
@@ -158,7 +220,8 @@ Fit fitBudget(ModuleOp graph, const Devices &devices,
   for (const Device *accelerator : devices.accelerators())
     if (Budget budget = budgetOf(*accelerator, devices, budgets))
       fitter.fitAccelerator(budget);
-  if (Budget budget = budgetOf(devices.host(), devices, budgets))
+  if (Budget budget = budgetOf(devices.host(), devices, budgets);
+      budget && fitter.fit.refusal.empty())
     fitter.fitHost(budget);
   return fitter.fit;
 }

@@ -11,13 +11,14 @@ namespace onnxc {
 struct Fit {
   MemoryTradeoffs tradeoffs;
   std::optional<int64_t> hostBudget, acceleratorBudget;
+  /// If no plan fits, the message that says so. The tradeoffs are then those of
+  /// the smallest.
+  std::string refusal;
 };
 
-/// Plans copies of the graph with a fixed series of tradeoffs, each giving up
-/// more speed than the last, and takes the first that fits. So a larger budget
-/// never gives a slower plan. If none fits, the error names the smallest budget
-/// that one would. An accelerator is first given as much of the model as its
-/// budget holds.
+/// Plans copies of the graph, and of those that fit takes the fastest by the
+/// cost model. An accelerator is first given as much of the model as its budget
+/// holds.
 Fit fitBudget(ModuleOp graph, const Devices &devices,
               const Environment &environment, const Budgets &budgets,
               const MemoryAccounting &accounting, StringRef model);

@@ -65,6 +65,12 @@ Passes graphPasses(const Devices &devices, const Environment &environment,
     passes.push_back(createNarrowWeights(
         {llvm::to_vector_of<std::string>(environment.keptInF32)}));
     foldAndCleanUp();
+    if (environment.keepsState && environment.precision.empty() &&
+        environment.foldsConstants) {
+      passes.push_back(
+          createHalveExactWeights({devices.preferred().widensF16()}));
+      foldAndCleanUp();
+    }
     passes.push_back(createHoistPointwise());
   }
   if (environment.keepsLastToken)
@@ -82,12 +88,17 @@ Passes planningPasses(const Devices &devices, const Environment &environment,
                       const MemoryTradeoffs &tradeoffs) {
   const Device &device = devices.preferred();
   Passes passes;
-  if (tradeoffs.stripsAbove > 0)
-    passes.push_back(createRunInStrips({tradeoffs.stripsAbove}));
+  // Sequences in lockstep, and a GPU's graph, have no loops.
+  if (tradeoffs.roomForPieces)
+    passes.push_back(createSplitIntoPieces(
+        {*tradeoffs.roomForPieces,
+         /*allowsLoops=*/!environment.keepsState &&
+             devices.accelerators().empty(),
+         device.multiplyAddsPerCycle(), tradeoffs.streamsWeights}));
   else if (device.cacheBytes() > 0 && environment.savesMemory &&
            !environment.disabled.contains(stripsRule))
     passes.push_back(
-        createRunInStrips({device.cacheBytes(), /*forSpeed=*/true}));
+        createRunInStrips({device.cacheBytes()}));
   if (tradeoffs.streamsWeights)
     passes.push_back(createGatherRows());
   if (!devices.accelerators().empty())

@@ -32,8 +32,9 @@ public:
 struct MemoryTradeoffs {
   /// Whether strategies are chosen for the least memory instead of for speed.
   bool minimizesMemory = false;
-  /// If not zero, chains of layers with tensors of more bytes run in strips.
-  int64_t stripsAbove = 0;
+  /// If given, large tensors are computed in pieces, for an arena that is
+  /// expected to have at most so many bytes.
+  std::optional<int64_t> roomForPieces = {};
   bool streamsWeights = false;
   /// The bytes that the ops on the accelerator may take, by estimate. Negative
   /// for no limit.

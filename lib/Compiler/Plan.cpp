@@ -2,7 +2,6 @@
 
 #include "lib/Compiler/StopAfter.h"
 #include "lib/Config/MemoryProfile.h"
-#include "llvm/ADT/StringExtras.h"
 
 namespace onnxc {
 
@@ -22,8 +21,6 @@ MemoryAccounting accountingFor(const MemoryOptions &options,
 bool planModel(ModuleOp module, const Targets &targets, Environment environment,
                const MemoryTradeoffs &tradeoffs, const OutputOptions &output,
                const Observer &observer) {
-  if (std::vector<std::string> given = describe(tradeoffs); !given.empty())
-    observer.onWarning("to fit the budget, " + llvm::join(given, "; "));
   std::vector<Decision> decisions;
   environment.decisions = observer.onDecisions ? &decisions : nullptr;
   bool isFinished =

@@ -23,8 +23,10 @@ void checkStopAfter(StringRef name, const Targets &targets,
   Passes graph = graphPasses(targets, environment, optimize),
          emission = emissionPasses(targets);
   Passes planning = planningPasses(targets, environment,
-                                   {.stripsAbove = 1, .streamsWeights = true});
+                                   {.roomForPieces = 0, .streamsWeights = true}),
+         unfitted = planningPasses(targets, environment);
   if (!cutAfter(name, graph) && !cutAfter(name, planning) &&
+      !cutAfter(name, unfitted) &&
       !cutAfter(name, emission))
     wrongUsage("--stop-after: this compile has no pass '{0}'", name);
 }

@@ -1,5 +1,5 @@
 onnxc_layer(onnxcReport USES onnxcConfig SOURCES
   MemoryMap.cpp
-  Report.cpp
+  Refusal.cpp Report.cpp
   ReportPage.cpp
   Summary.cpp)

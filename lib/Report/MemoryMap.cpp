@@ -28,7 +28,7 @@ static int64_t contextBytesOf(func::FuncOp model) {
   model.walk([&](Operation *op) {
     words += isa<plan::AllocOp>(op)
                  ? 2
-                 : isa<plan::BindOp, graph::AssignOp, plan::LoopOp,
+                 : isa<plan::BindOp, graph::AssignOp, plan::LoopOp, plan::PieceOp,
                        plan::WorkspaceOp>(op) +
                        (copies - 1) * isa<plan::LaunchOp>(op);
     symbols += plan::symbolDefinedBy(op).has_value();
@@ -204,6 +204,22 @@ MemoryMap::MemoryMap(func::FuncOp model, const MemoryAccounting &options,
   if (isHost() && options.countsGeneration)
     generationBytes = generationBytesOf(signature);
   runtime = contextBytes + generationBytes + (threads - 1) * threadBytes;
+}
+
+TensorType MemoryMap::Buffer::typeToShow() const {
+  Shape shape(type.getShape());
+  for (Size &size : shape)
+    if (llvm::any_of(symbolsIn(size), [](const Size &symbol) {
+          return isPieceSize(*symbol.asSymbol());
+        }))
+      size = budgetedBytes(size);
+  return TensorType::get(shape, type.getElementType());
+}
+
+SmallVector<const MemoryMap::Buffer *> MemoryMap::largestBuffers() const {
+  auto sorted = llvm::to_vector(llvm::make_pointer_range(buffers));
+  std::ranges::stable_sort(sorted, std::greater(), &Buffer::bytes);
+  return sorted;
 }
 
 int64_t MemoryMap::arenaBytes(int64_t threadCount) const {

@@ -45,6 +45,9 @@ struct MemoryMap {
     TensorType type;
     int64_t offset, bytes;
     Lifetimes::Span life;
+
+    /// With numbers in place of the formulas for the size of a piece.
+    TensorType typeToShow() const;
   };
   struct Step {
     std::string name;
@@ -67,6 +70,8 @@ struct MemoryMap {
     return weights + state + activations + workspace + runtime;
   }
 
+  /// All buffers, by falling size.
+  SmallVector<const Buffer *> largestBuffers() const;
   int64_t arenaBytes(int64_t threadCount) const;
 
   int64_t threads, contextBytes = 0, generationBytes = 0;

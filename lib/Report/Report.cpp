@@ -68,28 +68,26 @@ Report::figures(const MemoryMap &map) const {
   return rows;
 }
 
+/// The JSON and the page have every launch and every buffer.
 std::string Report::asText() const {
+  constexpr size_t mostRows = 10;
   std::string text;
   for (const MemoryMap *map : maps()) {
     text +=
         formatv("{0}memory on {1}\n", text.empty() ? "" : "\n", map->device());
     for (const auto &[label, value] : figures(*map))
       text += formatv("  {0,-12} {1}\n", label, value);
-    text += formatv("\n  {0,5} {1,11} {2,11}  {3}\n", "step", "alive",
-                    "workspace", "kernel and node");
-    for (auto [index, step, launch] :
-         llvm::enumerate(map->steps, summary.launches))
-      if (&mapOf(launch) == map)
-        text +=
-            formatv("  {0,5} {1,11} {2,11}  {3} {4}\n", index, step.aliveBytes,
-                    step.workspaceBytes, launch.kernel, step.name);
-    text += formatv("\n  {0,11} {1,11} {2,11}  {3}\n", "offset", "bytes",
-                    "steps", "buffer");
-    for (const MemoryMap::Buffer &buffer : map->buffers)
+    text += formatv("\n  {0,11} {1,11} {2,11}  {3}\n", "bytes", "offset",
+                    "steps", "largest buffers");
+    SmallVector<const MemoryMap::Buffer *> buffers = map->largestBuffers();
+    for (const auto *buffer : ArrayRef(buffers).take_front(mostRows))
       text += formatv(
-          "  {0,11} {1,11} {2,11}  {3} {4}\n", buffer.offset, buffer.bytes,
-          formatv("{0}..{1}", buffer.life.first, buffer.life.last).str(),
-          buffer.name, describeType(buffer.type));
+          "  {0,11} {1,11} {2,11}  {3} {4}\n", buffer->bytes, buffer->offset,
+          formatv("{0}..{1}", buffer->life.first, buffer->life.last).str(),
+          buffer->name, describeType(buffer->typeToShow()));
+    if (buffers.size() > mostRows)
+      text += formatv("  and {0} more, which --report lists\n",
+                      buffers.size() - mostRows);
   }
   return text;
 }
@@ -103,7 +101,7 @@ static json::Object deviceAsJson(const MemoryMap &map, int64_t codeBytes) {
   for (const MemoryMap::Buffer &buffer : map.buffers)
     buffers.push_back(
         json::Object{{"node", jsonText(buffer.name)},
-                     {"type", jsonText(describeType(buffer.type))},
+                     {"type", jsonText(describeType(buffer.typeToShow()))},
                      {"offset", buffer.offset},
                      {"bytes", buffer.bytes},
                      {"first", buffer.life.first},

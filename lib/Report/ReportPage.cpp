@@ -62,7 +62,7 @@ static void drawArena(const MemoryMap &map, raw_ostream &os) {
         formatByteSize(size * quarter / 4));
   for (const MemoryMap::Buffer &buffer : map.buffers)
     box("buffer", buffer.life, buffer.offset, buffer.bytes,
-        buffer.name + ", " + describeType(buffer.type));
+        buffer.name + ", " + describeType(buffer.typeToShow()));
   std::string line;
   for (auto [index, step] : llvm::enumerate(map.steps)) {
     auto at = static_cast<int64_t>(index);

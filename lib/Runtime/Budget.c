@@ -63,6 +63,23 @@ static uint64_t arena_bound(int32_t threads) {
   }
 }
 
+static uint64_t smaller(uint64_t a, uint64_t b) { return a < b ? a : b; }
+
+// Memory that depends on data may need more than the plan expects, so it keeps
+// half. Where the shapes have bounds, no run enlarges the arena.
+uint64_t room_for_arena(const onnxc_context *context, uint64_t held_bytes) {
+  const onnxc_options *options = &context->options;
+  uint64_t room = options->arena ? options->arena_bytes : UINT64_MAX,
+           taken = context->fixed_bytes + held_bytes +
+                   onnxc_program.dynamic.expected_bytes;
+  if (options->memory_budget)
+    room = smaller(room, (larger(options->memory_budget, taken) - taken) >>
+                             onnxc_program.dynamic.may_grow);
+  return onnxc_program.model.activation_bytes == ONNXC_UNBOUNDED
+             ? room
+             : smaller(room, arena_bound(options->threads));
+}
+
 // A thread of an executor has a share in the context, and no more.
 static uint64_t fixed_bytes(const onnxc_context *context, int32_t threads) {
   const onnxc_model *model = &onnxc_program.model;

@@ -1,6 +1,6 @@
 # The runtime is compiled here, once for each triple, and the compiler embeds the results.
 set(sources Budget.c Collector.c Containers.c Context.c Custom.c Decimal.c DerivedInputs.c Dynamic.c
-  Generate.c HeapObjects.c Launch.c Memory.c Message.c Ownership.c Pool.c Ports.c Processor.c
+  Generate.c HeapObjects.c Launch.c Memory.c Message.c Ownership.c Pieces.c Pool.c Ports.c Processor.c
   Routines.c Run.c Sampling.c SavedState.c Search.c Selection.c Serial.c Shapes.c Sizes.c Sort.c
   State.c StateTensors.c Steps.c Strings.c Text.c Types.c Weights.c WeightsFile.c
   WeightsHashes.c)
@@ -86,7 +86,7 @@ endfunction()
 
 # These serve glibc, musl and Android alike. Outlined atomics are calls into libgcc, and Android keeps
 # x18 for itself.
-set(linux SYSTEM Linux LinuxCpus LinuxFiles FLAGS -fPIC)
+set(linux SYSTEM Linux LinuxCpus LinuxFiles PagedHeap FLAGS -fPIC)
 onnxc_runtime(x86_64-linux-gnu ${linux} GPU)
 onnxc_runtime(aarch64-linux-gnu ${linux} -mno-outline-atomics -ffixed-x18 GPU)
 onnxc_runtime(riscv64-linux-gnu ${linux} -march=rv64gc -mno-relax GPU)
@@ -97,7 +97,7 @@ onnxc_runtime(x86_64-windows-msvc ${windows} GPU)
 onnxc_runtime(x86_64-windows-gnu ${windows} GPU)
 onnxc_runtime(aarch64-windows-msvc ${windows})
 
-set(apple SYSTEM Apple AppleFiles LibcHeap NO_OBJECT)
+set(apple SYSTEM Apple AppleFiles PagedHeap NO_OBJECT)
 onnxc_runtime(arm64-apple-macos11 ${apple} FLAGS -mcpu=generic)
 onnxc_runtime(x86_64-apple-macos11 ${apple})
 

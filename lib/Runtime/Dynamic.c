@@ -72,15 +72,18 @@ char *reserve_workspace(onnxc_context *context, int64_t bytes) {
 }
 
 void *heap_extend(onnxc_context *context, uint64_t bytes) {
-  enum { ALIGNMENT = 16, SMALLEST = 4096 };
+  // Under a budget a chunk stays modest, but large enough to go back to the
+  // system when it is freed.
+  enum { ALIGNMENT = 16, SMALLEST = 4096, MODEST = 64 << 10 };
   bytes = (bytes + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT;
   chunk *top = context->heap_top;
   while (top && top->capacity - top->used < bytes && top->next)
     top = top->next;
   if (!top || top->capacity - top->used < bytes) {
-    bool doubles = top && !context->options.memory_budget;
-    block fresh = acquire(context, sizeof(chunk) + bytes,
-                          doubles ? 2 * top->capacity : SMALLEST);
+    uint64_t wished = top ? 2 * (sizeof(chunk) + top->capacity) : SMALLEST;
+    if (context->options.memory_budget && wished > MODEST)
+      wished = MODEST;
+    block fresh = acquire(context, sizeof(chunk) + bytes, wished);
     if (!fresh.memory)
       return NULL;
     chunk **link = top ? &top->next : &context->heap;

@@ -55,6 +55,13 @@ typedef struct onnxc_arena_top {
   uint64_t offset, bytes;
 } onnxc_arena_top;
 
+// The size of a loop's pieces, which each run chooses; see plan.piece.
+typedef struct onnxc_piece {
+  onnxc_symbol size;
+  onnxc_size units;
+  int32_t is_outer;
+} onnxc_piece;
+
 // Memory whose size depends on data.
 typedef struct onnxc_dynamic_memory {
   int32_t block_count, gpu_block_count;
@@ -155,6 +162,8 @@ typedef struct onnxc_program_data {
   onnxc_steps size_steps;
   int32_t slot_count, slot_term_count;
   const onnxc_slot_term *slot_terms;
+  int32_t piece_count;
+  const onnxc_piece *pieces;
   onnxc_steps run_steps;
 
   const onnxc_arena_top *arena_tops;

@@ -7,6 +7,7 @@
 #include "Dynamic.h"
 #include "Launch.h"
 #include "Message.h"
+#include "Pieces.h"
 #include "Shapes.h"
 #include "Sizes.h"
 #include "State.h"
@@ -87,6 +88,8 @@ static bool bind_buffers(onnxc_context *context, const onnxc_value *inputs,
                   "input '%s' is an output that the context holds, which this "
                   "run would overwrite",
                   model->inputs[i]->name);
+  if (onnxc_program.piece_count > 0)
+    fit_pieces(context, room_for_arena(context, held));
   if (!reserve(context, context->slots[ONNXC_SLOT_ARENA], held))
     return false;
 
@@ -186,6 +189,7 @@ onnxc_status measure(onnxc_context *context, const onnxc_value *inputs,
                      onnxc_value *outputs, uint64_t *arena_bytes) {
   forget_failure(context);
   if (bind_sizes(context, inputs, selection_of(context))) {
+    fit_pieces(context, room_for_arena(context, 0));
     if (outputs)
       describe_outputs(context, outputs);
     if (arena_bytes)
@@ -197,8 +201,10 @@ onnxc_status measure(onnxc_context *context, const onnxc_value *inputs,
 onnxc_status memory_needed(onnxc_context *context, const onnxc_value *inputs,
                            uint64_t *bytes) {
   forget_failure(context);
-  if (bind_sizes(context, inputs, selection_of(context)))
+  if (bind_sizes(context, inputs, selection_of(context))) {
+    fit_pieces(context, 0);
     *bytes = context->fixed_bytes + context->slots[ONNXC_SLOT_ARENA] +
              derived_bytes(context, inputs);
+  }
   return finish_call(context);
 }

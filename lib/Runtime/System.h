@@ -13,6 +13,8 @@
 extern const onnxc_allocator system_allocator;
 // As its `user`, this asks for pages that become resident one by one.
 #define SPARSE_MEMORY ((void *)&system_allocator)
+// For PagedHeap.c. `system_unmap` gives them back. NULL if there are none.
+void *system_take_pages(size_t bytes, bool is_sparse);
 // These two are 0 where the system has no source for them. Entropy differs from
 // call to call, in any process.
 uint64_t system_nanoseconds(void);

@@ -9,7 +9,8 @@ static constexpr char occurrenceMark = '\'';
 std::string symbolName(StringRef declared, int64_t occurrence) {
   // An underscore keeps a file's name from reading as one of the other kinds.
   std::string name = declared.str();
-  if (name.starts_with(runTimeMark) || name.starts_with(formulaMark))
+  if (name.starts_with(runTimeMark) || name.starts_with(formulaMark) ||
+      name.starts_with(pieceMark))
     name.insert(0, "_");
   if (occurrenceOf(name) > 1)
     name += '_';
@@ -36,6 +37,8 @@ Size withDeclaredNames(const Size &size) {
 }
 
 Size toSize(const Size::Atom &symbol, StringRef name) {
+  if (symbol.kind != Size::Atom::Kind::Symbol)
+    return apply(symbol.kind, symbol.lhs, symbol.rhs);
   return Size::symbol(name.empty() ? symbol.name : name,
                       static_cast<int64_t>(symbol.bounds.lo),
                       static_cast<int64_t>(symbol.bounds.hi));

@@ -5,6 +5,8 @@
 //              repeat names by accident, so it need not equal the first
 //   $5f3a...   stands for a long formula of such dimensions, and is computed
 //              before the first kernel runs
+//   @2         the size of a loop's pieces. A run makes it as large as its
+//              memory allows, so a budget need only hold for its least value
 //   #3         depends on data: see `runTimeMark`
 
 #pragma once
@@ -13,7 +15,11 @@
 
 namespace onnxc {
 
-constexpr char formulaMark = '$';
+constexpr char formulaMark = '$', pieceMark = '@';
+
+inline bool isPieceSize(const Size::Atom &symbol) {
+  return symbol.name.starts_with(pieceMark);
+}
 
 /// The symbol of a dimension that has this name in the file. `occurrence`
 /// counts from one.
@@ -27,7 +33,7 @@ StringRef firstOccurrence(StringRef symbol);
 /// see it.
 Size withDeclaredNames(const Size &size);
 
-/// A symbol as a size, under its own name or another.
+/// An atom as a size. A symbol may get another name.
 Size toSize(const Size::Atom &symbol, StringRef name = "");
 /// The distinct symbols in some sizes, in the order of their first mention.
 Shape symbolsIn(ArrayRef<Size> sizes);

@@ -172,21 +172,41 @@ static Expr clampedIndices(Node &n, const ResizedAxis &a, Expr positions) {
   return min(max(positions.cast(n.b.getI64Type()), 0), a.from - 1);
 }
 
-/// If the nearest mode only repeats each element a few times: how often.
-static std::optional<int64_t> repeatsOf(Node &n, const ResizedAxis &a) {
+/// If the axis grows by a small whole factor, that.
+static std::optional<int64_t> wholeFactorOf(const ResizedAxis &a) {
   constexpr int64_t most = 32;
-  StringRef mode = n.string("coordinate_transformation_mode"),
-            rounding = n.string("nearest_mode");
-  if (rounding == "floor"
-          ? mode != "asymmetric" && mode != "tf_half_pixel_for_nn"
-          : rounding == "ceil" || !mode.ends_with("half_pixel"))
-    return std::nullopt;
   for (int64_t count = 2; count <= most; ++count)
     if (a.to == a.from * count &&
         (!a.scale || graph::evaluateAt(a.scale, 0) ==
                          graph::Number(static_cast<double>(count))))
       return count;
   return std::nullopt;
+}
+
+/// If the nearest mode only repeats each element a few times: how often.
+static std::optional<int64_t> repeatsOf(Node &n, const ResizedAxis &a) {
+  StringRef mode = n.string("coordinate_transformation_mode"),
+            rounding = n.string("nearest_mode");
+  if (rounding == "floor"
+          ? mode != "asymmetric" && mode != "tf_half_pixel_for_nn"
+          : rounding == "ceil" || !mode.ends_with("half_pixel"))
+    return std::nullopt;
+  return wholeFactorOf(a);
+}
+
+/// Reads a table of positions. If the axis grows by a whole factor, the read says
+/// that they follow its index, so that a budget can split the axis.
+static Expr positionAt(Expr table, ArrayRef<Expr> indices, const ResizedAxis &a,
+                       const Size &reach) {
+  Expr position = table.read(indices);
+  Operation *read = Value(position).getDefiningOp();
+  std::optional<int64_t> factor = wholeFactorOf(a);
+  if (factor && reach.isStatic() && !a.region)
+    read->setAttr(
+        graph::nearAttr,
+        DenseI64ArrayAttr::get(read->getContext(),
+                               {*factor, reach.constantTerm() + 1}));
+  return position;
 }
 
 static Expr pickNearest(Node &n, Expr x, ArrayRef<ResizedAxis> axes) {
@@ -203,7 +223,7 @@ static Expr pickNearest(Node &n, Expr x, ArrayRef<ResizedAxis> axes) {
   return n.b.map(shape, [&](Indices i) {
     SmallVector<Expr> at(i);
     for (auto [a, table] : llvm::zip(axes, tables))
-      at[a.axis] = table ? table.read(i[a.axis])
+      at[a.axis] = table ? positionAt(table, i[a.axis], a, 1)
                          : i[a.axis] / repeatsOf(n, a).value_or(1);
     return x.read(at);
   });
@@ -237,7 +257,7 @@ static Expr interpolateAlong(Node &n, Expr x, const ResizedAxis &a) {
   return n.b.map(shape, [&](Indices i) {
     return sumOver(n.b, 2 * reach, [&](Expr tap) {
       SmallVector<Expr> at(i);
-      at[a.axis] = indices.read({tap, i[a.axis]});
+      at[a.axis] = positionAt(indices, {tap, i[a.axis]}, a, reach);
       return weights.read({tap, i[a.axis]}) * x.read(at);
     });
   });

@@ -3,14 +3,17 @@
 // second form.
 
 #include "lib/Support/Error.h"
+#include "lib/Support/Weights.h"
 #include "passes/Optimize/Rule.h"
 #include "passes/Passes.h"
 #include "llvm/ADT/StringSwitch.h"
+#include "llvm/Support/Endian.h"
 #include "llvm/Support/GlobPattern.h"
 
 namespace onnxc {
 
 #define GEN_PASS_DEF_CHOOSEPRECISION
+#define GEN_PASS_DEF_HALVEEXACTWEIGHTS
 #define GEN_PASS_DEF_NARROWWEIGHTS
 #include "passes/Passes.h.inc"
 
@@ -67,6 +70,39 @@ static void keepInF32(func::FuncOp model, StringRef pattern) {
                pattern);
 }
 
+static void storeAs(Value weights, Type half) {
+  graph::Builder b(weights.getDefiningOp());
+  b.setInsertionPointAfterValue(weights);
+  auto rounded =
+      CastOp::create(b, withElementType(weights.getType(), half), weights);
+  weights.replaceAllUsesExcept(WidenOp::create(b, weights.getType(), rounded),
+                               rounded);
+}
+
+static bool isExactInBF16(uint32_t bits) { return (bits & 0xFFFF) == 0; }
+
+/// f16 has 11 significant bits, and counts in steps of 2^-24 below 2^-14.
+static bool isExactInF16(uint32_t bits) {
+  float size = std::abs(llvm::bit_cast<float>(bits)), steps = size * 0x1p24f;
+  return (bits & 0x1FFF) == 0 && size < 0x1p16f && steps == std::floor(steps);
+}
+
+/// Null if there is none, or if the weights are too few to matter.
+static Type exactHalfOf(ConstantOp weights, bool allowsF16) {
+  constexpr size_t leastBytes = 256 << 10;
+  OwnedBytes bytes = constantBytes(weights.getValue());
+  auto holdsFor = [&](bool (*isExact)(uint32_t)) {
+    for (size_t at = 0; at < bytes.data.size(); at += sizeof(uint32_t))
+      if (!isExact(llvm::support::endian::read32le(&bytes.data[at])))
+        return false;
+    return bytes.data.size() >= leastBytes;
+  };
+  OpBuilder b(weights);
+  return holdsFor(isExactInBF16)               ? b.getBF16Type()
+         : allowsF16 && holdsFor(isExactInF16) ? b.getF16Type()
+                                               : Type();
+}
+
 static void narrowWeights(func::FuncOp model, Type half) {
   SetVector<Value> weights, kept;
   for (Operation *op : tensorOpsIn(model))
@@ -75,14 +111,8 @@ static void narrowWeights(func::FuncOp model, Type half) {
           isWeight(use) && !widenedFrom(use.get()) && !literalValue(root))
         (precisionOf(op) ? weights : kept).insert(root);
   weights.set_subtract(kept);
-  for (Value root : weights) {
-    graph::Builder b(root.getDefiningOp());
-    b.setInsertionPointAfterValue(root);
-    auto rounded =
-        CastOp::create(b, withElementType(root.getType(), half), root);
-    root.replaceAllUsesExcept(WidenOp::create(b, root.getType(), rounded),
-                              rounded);
-  }
+  for (Value root : weights)
+    storeAs(root, half);
 }
 
 namespace {
@@ -104,6 +134,25 @@ struct ChoosePrecision : impl::ChoosePrecisionBase<ChoosePrecision> {
                            .Default(ofNodes);
       if (precision)
         model->setAttr(precisionAttr, TypeAttr::get(precision));
+    }
+  }
+};
+
+struct HalveExactWeights : impl::HalveExactWeightsBase<HalveExactWeights> {
+  using HalveExactWeightsBase::HalveExactWeightsBase;
+
+  void runOnOperation() override {
+    for (auto model : getOperation().getOps<func::FuncOp>()) {
+      SetVector<Operation *> weights;
+      for (Operation *op : tensorOpsIn(model))
+        for (OpOperand &use : op->getOpOperands())
+          if (auto root = rootOf(use.get()).getDefiningOp<ConstantOp>();
+              root && root.getType().getElementType().isF32() &&
+              isWeight(use) && !precisionOf(op))
+            weights.insert(root);
+      for (Operation *root : weights)
+        if (Type half = exactHalfOf(cast<ConstantOp>(root), allowsF16))
+          storeAs(root->getResult(0), half);
     }
   }
 };

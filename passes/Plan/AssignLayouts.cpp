@@ -130,7 +130,7 @@ public:
   void visit(Operation *op) {
     if (auto group = dyn_cast<plan::GroupOp>(op))
       return visitGroup(group);
-    if (isa<graph::ConcatOp>(op))
+    if (isa<graph::ConcatOp, plan::PlaceOp>(op))
       return setOrder(op, inheritedOrder(op->getOperands(), op->getResult(0)));
     if (isa<func::ReturnOp>(op))
       return visitOutputs(op);
@@ -172,7 +172,8 @@ private:
 
   /// With `pinned`, the innermost axis must stay as it is in `natural`.
   static void setOrder(Operation *op, Axes natural, bool pinned = false) {
-    Value result = op->getResult(0);
+    auto place = dyn_cast<plan::PlaceOp>(op);
+    Value result = place ? place.getWhole() : op->getResult(0);
     std::optional<Axes> wanted = orderWantedInstead(result, natural);
     if (wanted && (!pinned || innermostOf(*wanted, shapeOf(result)) ==
                                   innermostOf(natural, shapeOf(result))))

@@ -17,7 +17,7 @@ using plan::Strided;
 
 namespace {
 
-/// A concatenation or an append to a cache: its inputs lie one after the other
+/// A concatenation, an append to a cache or a piece of a loop's result: its inputs lie one after the other
 /// along an axis of its result, from the position `start` on.
 struct Join {
   Value result;
@@ -28,6 +28,9 @@ struct Join {
   static std::optional<Join> of(Operation *op) {
     if (auto concat = dyn_cast<graph::ConcatOp>(op))
       return Join{concat, concat.getInputs(), concat.getAxis(), 0};
+    if (auto place = dyn_cast<plan::PlaceOp>(op))
+      return Join{place.getWhole(), op->getOperands(), place.getAxis(),
+                  place.getStart()};
     if (auto append = dyn_cast<plan::StateAppendOp>(op))
       return Join{append, append.getInputs(), append.getAxis(),
                   append.getState().getBefore()[append.getAxis()]};
@@ -39,7 +42,7 @@ class Bufferizer {
 public:
   Bufferizer(func::FuncOp model, const Devices &devices, bool streams)
       : model(model), devices(devices), b(model.getLoc(), model.getContext()),
-        storage(b, model, streams), kernels(model, devices.of(model)) {}
+        facts(model), storage(b, model, facts, streams), kernels(model, devices.of(model)) {}
 
   void run();
 
@@ -64,6 +67,7 @@ private:
   func::FuncOp model;
   const Devices &devices;
   ImplicitLocOpBuilder b;
+  SizeFacts facts;
   Storage storage;
   KernelTable kernels;
   /// The inputs of joins that are in their places already.
@@ -99,7 +103,7 @@ std::optional<Strided> Bufferizer::placeInJoin(Value tensor) {
   std::optional<Join> join = Join::of(user);
   if (!join || plan::deviceOf(user) != plan::deviceOf(group) ||
       user->getBlock() != group->getBlock() ||
-      dependsOnData(shapeOf(join->result)) ||
+      !facts.isKnownAhead(typeOf(join->result)) ||
       belongsTo<graph::Serial>(plan::findAnchor(group.getBody())))
     return std::nullopt;
   Strided part = partsOf(*join)[tensor.use_begin()->getOperandNumber()];
@@ -124,7 +128,8 @@ void Bufferizer::launch(Region &body, ArrayRef<Access> accesses,
   bool streams = llvm::any_of(accesses, [](const Access &access) {
     return access.layout.getPanels() && access.layout.getPanels().getStreamed();
   });
-  Size bytes = devices.workspaceOf(plan::findAnchor(body), streams);
+  Size bytes =
+      facts.capacityOf(devices.workspaceOf(plan::findAnchor(body), streams));
   OpBuilder outside(model);
   auto kernel = plan::KernelOp::create(
       outside, b.getLoc(), "", b.getArrayAttr(layouts), /*entries=*/nullptr);
@@ -207,6 +212,8 @@ void Bufferizer::visitLoop(graph::LoopOp op) {
   b.setLoc(op.getLoc());
   for (auto [slice, result] :
        llvm::drop_begin(llvm::zip(given, op.getOutputs()), carried)) {
+    if (plan::findPlace(result))
+      continue;
     Strided place = prepare(result, /*keeping=*/true);
     place.offset = op.getIndex() * place.strides.front();
     place.strides.erase(place.strides.begin());
@@ -312,7 +319,7 @@ static bool keepsStateAsItIs(Operation *op) {
 
 void Bufferizer::visit(Operation *op) {
   b.setLoc(op->getLoc());
-  if (isa<graph::RequireOp, graph::AssignOp>(op)) {
+  if (isa<graph::RequireOp, graph::AssignOp, plan::PieceOp>(op)) {
     b.clone(*op);
   } else if (auto bind = dyn_cast<graph::BindOp>(op)) {
     Access source = storage.read(bind.getInput(), plan::host);

@@ -96,9 +96,7 @@ Size Parameters::replaceIn(const Size &size) {
 
 Size Parameters::replace(const Size::Atom &atom) {
   if (isReplaced(atom))
-    return parameterFor(atom.kind == Size::Atom::Kind::Symbol
-                            ? toSize(atom)
-                            : apply(atom.kind, atom.lhs, atom.rhs));
+    return parameterFor(toSize(atom));
   if (atom.kind == Size::Atom::Kind::Symbol)
     return toSize(atom);
   // In this order, whichever the compiler would choose for arguments.

@@ -1,5 +1,7 @@
 #include "passes/Plan/SizeEstimates.h"
 
+#include "lib/Support/Symbols.h"
+
 namespace onnxc {
 
 /// The cap keeps a sum of very many sizes from overflowing.
@@ -14,7 +16,7 @@ static bool hasBound(const Size::Atom &symbol) {
 bool isBounded(const Size &size) {
   bool all = true;
   forEachSymbol(size,
-                [&](const Size::Atom &symbol) { all &= hasBound(symbol); });
+                [&](const Size::Atom &symbol) { all &= hasBound(symbol) || isPieceSize(symbol); });
   return all;
 }
 

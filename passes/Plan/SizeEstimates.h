@@ -7,7 +7,7 @@
 namespace onnxc {
 
 /// Whether the model or the user has given each symbol of a size an upper
-/// bound.
+/// bound. The size of a piece needs none.
 bool isBounded(const Size &size);
 /// The largest value of a size, with each unbounded symbol at its smallest. A
 /// memory budget must hold that much.

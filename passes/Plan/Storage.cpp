@@ -24,8 +24,9 @@ bool goesInPanels(Value tensor, const OperandLayout &wanted) {
          });
 }
 
-Storage::Storage(ImplicitLocOpBuilder &b, func::FuncOp model, bool streams)
-    : b(b), model(model), streams(streams),
+Storage::Storage(ImplicitLocOpBuilder &b, func::FuncOp model,
+                 const SizeFacts &facts, bool streams)
+    : b(b), model(model), facts(facts), streams(streams),
       transfersPorts(plan::memoryOf(plan::deviceOf(model)) != plan::host) {
   if (streams)
     model->setAttr(plan::streamsWeightsAttr, b.getUnitAttr());
@@ -46,7 +47,7 @@ Value Storage::weight(Value constant, plan::PackingAttr packing,
 Value Storage::allocate(TensorType type, plan::DeviceAttr memory,
                         BlockArgument port) {
   return declare<plan::AllocOp>(
-      type, memory, ValueRange(),
+      facts.isKnownAhead(type) ? facts.capacityOf(type) : type, memory, ValueRange(),
       port ? b.getI64IntegerAttr(port.getArgNumber() - model.getNumArguments())
            : nullptr,
       /*block=*/IntegerAttr(), /*parts=*/graph::SizesAttr());

@@ -4,6 +4,7 @@
 
 #include "dialects/Plan/Layout.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "passes/Pieces/SizeFacts.h"
 #include "passes/Strategy.h"
 #include "llvm/ADT/MapVector.h"
 
@@ -23,7 +24,8 @@ bool goesInPanels(Value tensor, const OperandLayout &wanted);
 class Storage {
 public:
   /// The steps that make a buffer ready are added where `b` is at the time.
-  Storage(ImplicitLocOpBuilder &b, func::FuncOp model, bool streams);
+  Storage(ImplicitLocOpBuilder &b, func::FuncOp model, const SizeFacts &facts,
+          bool streams);
 
   /// Where a root that is no constant is written.
   Value bufferOf(Value root);
@@ -74,6 +76,7 @@ private:
 
   ImplicitLocOpBuilder &b;
   func::FuncOp model;
+  const SizeFacts &facts;
   bool streams;
   /// Whether the caller's buffers may lie on either device, so that kernels
   /// cannot use them directly.

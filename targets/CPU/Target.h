@@ -64,6 +64,12 @@ public:
   StringRef name() const override { return plan::hostName; }
   StringRef kind() const override { return "CPU"; }
   int64_t cacheBytes() const override { return machine.cacheBytes; }
+  bool widensF16() const override {
+    return machine.has("f16c") || machine.architecture == Architecture::Arm64;
+  }
+  int64_t multiplyAddsPerCycle() const override {
+    return machine.isBare() ? 1 : std::min<int64_t>(2 * machine.lanes, 16);
+  }
   SmallVector<std::string> halfTypes() const override {
     return halfTypesOf(machine);
   }

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from harness import ROOT, TOOLS
 
 # Linux's have the same signatures and constants.
-AS_ON_LINUX = """bzero close dladdr free getpid memcpy memset mmap munmap posix_memalign pread
+AS_ON_LINUX = """bzero close dladdr free getpid memcpy memset munmap posix_memalign pread
     pthread_create pthread_join pthread_self readlink sched_yield""".split()  # noqa: SIM905
 
 

@@ -19,7 +19,7 @@ def host(tmp_path_factory):
     """test/Runtime/host.c, which says what it checks."""
     shop = Workshop(tmp_path_factory.mktemp("host"))
     shop.cli("compile", RUNTIME / "busy.onnxtxt", "--state=auto", "--dim=past=0..4", "-o", "busy.a")
-    wrapped = ["syscall", "sched_getaffinity", "getauxval", "posix_memalign"]
+    wrapped = ["syscall", "sched_getaffinity", "getauxval", "madvise"]
     sources = [RUNTIME / "host.c", "busy.a", "-pthread", *(f"-Wl,--wrap={f}" for f in wrapped)]
     command = [compiler("cc", "clang"), "-std=c11", *STRICT, "-I.", *sources]
     subprocess.run(command, cwd=shop.folder, check=True)

@@ -172,7 +172,7 @@ static void signals(void) {
 
 // It has 64 CPUs and pages of 16 KiB, and its root is the current folder.
 static bool pretends;
-static size_t largest_alignment;
+static size_t advised_bytes;
 
 static void print_default_threads(void) {
   pretends = true;
@@ -190,7 +190,7 @@ static void pages(void) {
   onnxc_value outputs[] = {onnxc_output(NULL, 0), onnxc_output(NULL, 0)};
   CHECK(onnxc_run(context, &input, outputs) == ONNXC_OK);
   // A huge page there has 32 MiB, so none is asked for 16 MiB of output.
-  CHECK(largest_alignment != 2 << 20);
+  CHECK(advised_bytes == 0);
   free(large);
   onnxc_destroy(context);
 }
@@ -199,7 +199,7 @@ static void pages(void) {
 // NOLINTBEGIN(*-reserved-identifier,*-identifier-naming,*-internal-linkage)
 long __real_syscall(long number, ...);
 unsigned long __real_getauxval(unsigned long kind);
-int __real_posix_memalign(void **memory, size_t alignment, size_t bytes);
+int __real_madvise(void *memory, size_t bytes, int advice);
 
 long __wrap_syscall(long number, ...) {
   long words[6];
@@ -224,10 +224,9 @@ unsigned long __wrap_getauxval(unsigned long kind) {
   return pretends && kind == AT_PAGESZ ? 16 << 10 : __real_getauxval(kind);
 }
 
-int __wrap_posix_memalign(void **memory, size_t alignment, size_t bytes) {
-  if (alignment > largest_alignment)
-    largest_alignment = alignment;
-  return __real_posix_memalign(memory, alignment, bytes);
+int __wrap_madvise(void *memory, size_t bytes, int advice) {
+  advised_bytes += bytes;
+  return __real_madvise(memory, bytes, advice);
 }
 // NOLINTEND(*-reserved-identifier,*-identifier-naming,*-internal-linkage)
 

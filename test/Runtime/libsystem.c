@@ -7,6 +7,7 @@
 #include <signal.h>
 #include <stdint.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/random.h>
 #include <sys/stat.h>
 #include <time.h>
@@ -19,6 +20,14 @@ uint64_t shim_clock_gettime_nsec_np(int clock) {
   struct timespec now;
   clock_gettime(clock == 0 ? CLOCK_REALTIME : CLOCK_MONOTONIC, &now);
   return now.tv_sec * UINT64_C(1000000000) + now.tv_nsec;
+}
+
+void *shim_mmap(void *address, size_t bytes, int protection, int flags,
+                int file, long offset) {
+  enum { APPLE_ANON = 0x1000 };
+  if (flags & APPLE_ANON)
+    flags = (flags & ~APPLE_ANON) | MAP_ANONYMOUS;
+  return mmap(address, bytes, protection, flags, file, offset);
 }
 
 int shim_open(const char *path) { return open(path, O_RDONLY); }

@@ -117,7 +117,7 @@ def prompts_of_many_lengths() -> list[Tokens]:
 def one_by_one(_: Export, folder: Path, threads: int) -> Callable[[], list[Tokens]]:
     import onnxc
 
-    session, prompts = onnxc.Session(folder / "decoder.so", threads), prompts_of_many_lengths()
+    session, prompts = onnxc.Session(folder / "single.so", threads), prompts_of_many_lengths()
 
     def generate(prompt: Tokens) -> Tokens:
         session.rewind()
@@ -176,10 +176,9 @@ def print_times(thread_counts: list[int], rounds: int) -> None:
             if model.has_encoder:
                 onnxc.compile(model.folder / "encoder_model.onnx", folder / "encoder.so")
             if model == SMOLLM2:
-                batch = {"batch_size": (1, BATCH)}
-                onnxc.compile(
-                    model.folder / decoder, folder / "batch.so", dims=batch, options=state
-                )
+                for file, batch in ("single.so", 1), ("batch.so", BATCH):
+                    flags = [*state, f"--dim=batch_size=1..{batch}", "--precision=f32"]
+                    onnxc.compile(model.folder / decoder, folder / file, options=flags)
             for threads in thread_counts:
                 times = compare([with_optimum, with_onnxc], rounds, model, folder, threads)
                 alone.append([model.name.split("/")[1], str(threads), *times])
@@ -189,4 +188,4 @@ def print_times(thread_counts: list[int], rounds: int) -> None:
     header = ["Model", "Threads", "Optimum", "onnxc", "Speed-up"]
     print_table(f"Median ms for a prompt and {TOKENS} tokens", header, alone)
     header = ["Threads", "One by one", "As one batch", "Speed-up"]
-    print_table(f"The same for {BATCH} prompts of SmolLM2", header, together)
+    print_table(f"The same for {BATCH} prompts of SmolLM2, with its weights kept in f32", header, together)

@@ -46,6 +46,8 @@ int main(int argc, char **argv) try {
   registerPass([&] { return createChooseStrategies(*target, environment); });
   registerPass([&] { return createAssignLayouts(*target); });
   registerPass([&] { return createBufferize(*target); });
+  registerPass([] { return createHalveExactWeights(); });
+  registerPass([] { return createSplitIntoPieces(); });
   registerPass([] { return createRunInStrips(); });
   registerPass([] { return createKeepLastToken(); });
   registerPass([] { return createKeepState(); });

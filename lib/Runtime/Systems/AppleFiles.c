@@ -50,6 +50,14 @@ const char *system_map(int64_t file, uint64_t bytes) {
   return (intptr_t)memory == -1 ? NULL : memory;
 }
 
+void *system_take_pages(size_t bytes, bool is_sparse) {
+  enum { PROT_READ_WRITE = 3, MAP_PRIVATE = 2, MAP_ANON = 0x1000 };
+  (void)is_sparse;
+  void *memory =
+      mmap(NULL, bytes, PROT_READ_WRITE, MAP_PRIVATE | MAP_ANON, -1, 0);
+  return (intptr_t)memory == -1 ? NULL : memory;
+}
+
 void system_unmap(const char *memory, uint64_t bytes) { munmap(memory, bytes); }
 
 bool system_stamp(int64_t file, file_stamp *stamp) {

@@ -10,9 +10,7 @@ typedef struct signal_set {
 int clock_getres(int clock, struct timespec *resolution);
 void *dlopen(const char *name, int flags);
 void *dlsym(void *library, const char *name);
-void free(void *memory);
 int madvise(void *memory, size_t bytes, int advice);
-int posix_memalign(void **memory, size_t alignment, size_t bytes);
 int pthread_create(uintptr_t *thread, const void *attributes,
                    void *(*entry)(void *), void *argument);
 int pthread_getcpuclockid(uintptr_t thread, int *clock);
@@ -28,6 +26,8 @@ enum {
   MADV_HUGEPAGE = 14,
   MADV_NOHUGEPAGE = 15,
   MADV_PAGEOUT = 21,
+  MAP_PRIVATE_ANONYMOUS = 0x22,
+  PROT_READ_WRITE = 3,
   RTLD_NOW = 2,
   SIG_BLOCK = 0,
   SIG_SETMASK = 2,
@@ -40,26 +40,23 @@ enum {
 enum { SIGILL = 4, SIGTRAP, SIGBUS = 7, SIGFPE, SIGSEGV = 11, SIGSYS = 31 };
 
 // Huge pages spare a large arena most of its page faults and TLB misses. One is
-// as large as all that a page of the page table maps.
-static void *allocate_aligned(void *user, size_t bytes, size_t alignment) {
-  void *memory = NULL;
+// as large as all that a page of the page table maps, and must be aligned.
+void *system_take_pages(size_t bytes, bool is_sparse) {
   size_t page = getauxval(AT_PAGESZ), huge_page = page / sizeof(void *) * page;
-  bool huge = bytes >= huge_page;
-  if (posix_memalign(&memory, huge ? huge_page : alignment, bytes) != 0)
-    return NULL;
-  if (huge)
-    madvise(memory, bytes / huge_page * huge_page,
-            user == SPARSE_MEMORY ? MADV_NOHUGEPAGE : MADV_HUGEPAGE);
-  return memory;
+  size_t slack = bytes >= huge_page ? huge_page : 0;
+  bytes = __builtin_align_up(bytes, page);
+  long address = syscall(SYS_MMAP, NULL, bytes + slack, (long)PROT_READ_WRITE,
+                         (long)MAP_PRIVATE_ANONYMOUS, -1L, 0L);
+  char *start = (char *)address; // NOLINT(performance-no-int-to-ptr)
+  if (address == -1 || slack == 0)
+    return address == -1 ? NULL : start;
+  char *aligned = __builtin_align_up(start, huge_page);
+  if (aligned > start)
+    system_unmap(start, aligned - start);
+  system_unmap(aligned + bytes, start + slack - aligned);
+  madvise(aligned, bytes, is_sparse ? MADV_NOHUGEPAGE : MADV_HUGEPAGE);
+  return aligned;
 }
-
-static void release_aligned(void *user, void *memory) {
-  (void)user;
-  free(memory);
-}
-
-const onnxc_allocator system_allocator = {allocate_aligned, release_aligned,
-                                          NULL};
 
 uint64_t system_nanoseconds(void) { return read_clock(CLOCK_MONOTONIC); }
 

@@ -10,7 +10,6 @@ int dladdr(const void *address, code_origin *origin);
 enum {
   SYS_CLOSE = BY_PORT(3, 6, 57),
   SYS_FSTAT = BY_PORT(5, 197, 80),
-  SYS_MMAP = BY_PORT(9, 192, 222),
   SYS_MUNMAP = BY_PORT(11, 91, 215),
   SYS_OPENAT = BY_PORT(257, 322, 56),
   SYS_PREAD = BY_PORT(17, 180, 67),

@@ -457,7 +457,7 @@ static constexpr Rule decoderRules[] = {
      "*",
      [](Node &n) { return GroupQueryAttention(n).lower(); },
      "No `q_norm_weight`, or cache of 8-bit floats. A quantized cache is "
-     "decoded in each run. With `--state`, no padded sequences"},
+     "decoded in each run. With `--state`, the rows of a run are not padded"},
     {"SparseAttention", "*", lowerSparseAttention,
      "It takes the memory of a dense mask"},
 };

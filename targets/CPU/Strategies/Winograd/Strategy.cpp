@@ -76,12 +76,16 @@ public:
       return "its weights take more memory";
     auto op = cast<ConvOp>(anchor);
     // Along one axis less is gained for weights that take twice the memory.
-    double direct = directCycles(op, machine),
-           own = fastestFirst(op).begin()->first;
-    if (own > (Geometry(op).yAxis < 0 ? 0.8 : 0.9) * direct)
-      return formatv("it would take {0:P0} of the direct form's time",
-                     own / direct);
+    if (double ratio = timeRatio(op);
+        ratio > (Geometry(op).yAxis < 0 ? 0.8 : 0.9))
+      return formatv("it would take {0:P0} of the direct form's time", ratio);
     return std::nullopt;
+  }
+
+  double timeRatio(Operation *anchor) const override {
+    auto op = cast<ConvOp>(anchor);
+    return fastestFirst(op).begin()->first /
+           std::max(directCycles(op, machine), 1.0);
   }
 
   /// For each output tile, the best few, with no more than two of them that
