@@ -67,9 +67,11 @@ onnxc_layer(onnxcPasses USES onnxcOnnx onnxcPlan SOURCES
   Lower/Walk.cpp
   Lower/Windows.cpp
   Optimize/Activations.cpp
+  Optimize/Affine.cpp
   Optimize/Attention.cpp
   Optimize/CleanUp.cpp
   Optimize/ConstantConcat.cpp
+  Optimize/FixedPoint.cpp
   Optimize/FoldConstants.cpp
   Optimize/HoistPointwise.cpp
   Optimize/IndexArithmetic.cpp
@@ -106,6 +108,7 @@ onnxc_layer(onnxcPasses USES onnxcOnnx onnxcPlan SOURCES
   Plan/NarrowResults.cpp
   Plan/Occupancy.cpp
   Plan/OrderKernels.cpp
+  Plan/OverlapBuffers.cpp
   Plan/PlaceOnDevices.cpp
   Plan/PlanMemory.cpp
   Plan/SizeEstimates.cpp

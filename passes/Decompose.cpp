@@ -89,18 +89,22 @@ static Expr plain(graph::Builder &b, ConvOp op) {
   });
 }
 
-static Expr plain(graph::Builder &b, PoolOp op) {
-  Expr x = b(op.getInput());
+Expr poolOver(graph::Builder &b, PoolOp op, Expr x,
+              function_ref<Expr(Expr)> convert) {
   return b.map(shapeOf(op), [&](ArrayRef<Expr> i) {
     return b.fold(op.getCombiner(), op.getWindow(), [&](ArrayRef<Expr> tap) {
       SmallVector<Expr> at(i);
       Expr inside = moveToTap(b, op, at, tap);
-      Expr element = x.read(at, inside);
+      Expr element = convert(x.read(at, inside));
+      Type type = element.elementType();
       return select(inside, element,
-                    b.filled(x.elementType(),
-                             identityOf(op.getCombiner(), x.elementType())));
+                    b.filled(type, identityOf(op.getCombiner(), type)));
     });
   });
+}
+
+static Expr plain(graph::Builder &b, PoolOp op) {
+  return poolOver(b, op, b(op.getInput()), std::identity());
 }
 
 static Expr plain(graph::Builder &b, SoftmaxOp op) {

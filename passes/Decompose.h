@@ -20,6 +20,10 @@ SmallVector<Value> decompose(graph::Builder &b, Operation *op);
 /// The plain form of this op.
 graph::Expr convolveByPhases(graph::Builder &b, graph::ConvTransposeOp op);
 
+/// The plain form of a pool, on the converted elements of another input.
+graph::Expr poolOver(graph::Builder &b, graph::PoolOp op, graph::Expr x,
+                     function_ref<graph::Expr(graph::Expr)> convert);
+
 /// In the body of a map: an element of a tensor of codes with so many bits,
 /// which are packed into bytes along `axis`, the first lowest. It is an i32.
 graph::Expr readCode(graph::Expr bytes, ArrayRef<graph::Expr> at, int64_t axis,

@@ -46,6 +46,10 @@ public:
   /// About what its products reach in f32.
   virtual int64_t multiplyAddsPerCycle() const { return 16; }
 
+  /// Whether it has so little memory, and so few cores, that a kernel should give
+  /// up threads in order to overwrite its input.
+  virtual bool overlapsBuffers() const { return false; }
+
   /// If not zero, a chain of layers runs faster in strips of so many bytes.
   virtual int64_t cacheBytes() const { return 0; }
 

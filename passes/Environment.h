@@ -35,6 +35,8 @@ struct Environment {
   /// that it does not apply to.
   std::string precision;
   std::vector<std::string> keptInF32;
+  /// Whether quantized layers should need no floats, as on a microcontroller.
+  bool prefersFixedPoint = false;
   /// Whether the host may run what an accelerator cannot.
   bool allowsFallback = true;
   /// `f16`, `bf16` or `int8` for a cache that the context keeps; empty for its

@@ -37,10 +37,11 @@ std::unique_ptr<Pass> createAssignLayouts(const Target &target);
 std::unique_ptr<Pass> createNarrowResults(const Devices &devices);
 std::unique_ptr<Pass> createBufferize(const Devices &devices,
                                       BufferizeOptions options = {});
+std::unique_ptr<Pass> createOverlapBuffers(const Target &target);
 
-/// The rules that can be disabled. The last two are the fusion in
-/// `group-kernels`, and `run-in-strips` for speed.
+/// The rules that can be disabled. The last three are the fusion in
+/// `group-kernels`, `run-in-strips` and `overlap-buffers`.
 SmallVector<StringRef> optionalRuleNames(const Environment &environment);
-constexpr StringLiteral epilogueRule = "epilogue", stripsRule = "cache-strips";
+constexpr StringLiteral epilogueRule = "epilogue", stripsRule = "cache-strips", overlapRule = "overlap";
 
 } // namespace onnxc

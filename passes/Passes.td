@@ -317,6 +317,15 @@ def WriteInPlace : ModelPass<"write-in-place"> {
   }];
 }
 
+def OverlapBuffers : DrivenPass<"overlap-buffers"> {
+  let summary = "Let a convolution write over the part of its input that it has passed";
+  let description = [{
+    The two then share a buffer, in which the result starts a little earlier. That
+    is done where it lowers the peak, and only for static sizes. The kernel
+    becomes `sequential`, so this is for a device with one core.
+  }];
+}
+
 def SeparateSequences : ModelPass<"separate-sequences"> {
   let summary = "Let sequences of different lengths share a run";
   let description = [{

@@ -103,6 +103,7 @@ def WidenOp : ViewOp<"widen"> {
 def AddOp : BinaryOp<"add", "Sum; integers wrap", [Commutative]>;
 def SubOp : BinaryOp<"sub", "Difference">;
 def MulOp : BinaryOp<"mul", "Product", [Commutative]>;
+def MulHighOp : BinaryOp<"mul_high", "The upper half of the product of signed integers", [Commutative]>;
 def DivOp : BinaryOp<"div", "Quotient; integers truncate, and x / 0 is 0">;
 def RemOp : BinaryOp<"rem", "Exact remainder, with the sign of `lhs`">;
 def PowOp : BinaryOp<"pow", "Power of floats">;

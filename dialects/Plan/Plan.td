@@ -338,13 +338,15 @@ def KernelOp : PlanOp<"kernel", [Symbol, IsolatedFromAbove]> {
   let summary = "A group with its layouts fixed; equal groups share one";
   let description = [{
     `layouts` has an entry for each argument of the body, then one for the
-    result. `emit-cpu` adds the `entries`.
+    result. `emit-cpu` adds the `entries`. A `sequential` kernel does all its tasks
+    in order on one thread, so that its result may overlap its first operand.
   }];
   let arguments = (ins SymbolNameAttr:$sym_name,
                        TypedArrayAttrBase<LayoutAttr, "layouts">:$layouts,
-                       OptionalAttr<TypedArrayAttrBase<EntryAttr, "entries">>:$entries);
+                       OptionalAttr<TypedArrayAttrBase<EntryAttr, "entries">>:$entries,
+                       UnitAttr:$sequential);
   let regions = (region SizedRegion<1>:$body);
-  let assemblyFormat = "$sym_name $layouts $body attr-dict";
+  let assemblyFormat = "(`sequential` $sequential^)? $sym_name $layouts $body attr-dict";
   let extraClassDeclaration = [{
     ::mlir::Value getYielded() {
       return getBody().front().getTerminator()->getOperand(0);

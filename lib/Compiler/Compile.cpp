@@ -78,6 +78,7 @@ std::optional<CompileResult> runStages(const CompileOptions &options,
   const Provider &provider = environment.provider;
   std::vector<cpu::Machine> machines =
       machinesFor(*platform, options.target.cpu, provider);
+  environment.prefersFixedPoint = machines.front().isBare();
   Targets targets =
       targetsFor(machines, options.target.gpu, environment, plugins);
   checkAgainstTargets(options, targets, *platform);

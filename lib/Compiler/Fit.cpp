@@ -84,9 +84,8 @@ Trial Fitter::measure(const MemoryTradeoffs &tradeoffs,
     one.push_back(std::move(pass));
     runPasses(*copy, std::move(one), observer);
     if (name == "choose-strategies")
-      cycles = CostModel{SizeFacts(function),
-                         static_cast<double>(device.multiplyAddsPerCycle()),
-                         tradeoffs.streamsWeights}
+      cycles = CostModel(SizeFacts(function), device.multiplyAddsPerCycle(),
+                         tradeoffs.streamsWeights)
                    .cyclesOf(function.front(), devices) *
                (tradeoffs.minimizesMemory ? leanPenalty : 1);
   }
@@ -177,8 +176,10 @@ std::optional<Trial> Fitter::fastestWithin(int64_t budget) const {
   return best;
 }
 
-/// These plans do not depend on a budget.
+/// This does not depend on a budget. The estimates are rough, so a search for a
+/// plan just below the smallest so far may still find one.
 Trial Fitter::smallest() const {
+  constexpr int mostRounds = 8;
   std::optional<Trial> least;
   for (MemoryTradeoffs tradeoffs : kindsOfPlan())
     for (std::optional<int64_t> room : {std::optional<int64_t>(), {0}}) {
@@ -188,6 +189,12 @@ Trial Fitter::smallest() const {
           (trial.map.total() < least->map.total() && fitsAccelerator(trial)))
         least = std::move(trial);
     }
+  for (int round = 0; round < mostRounds && least->hasPieces; ++round) {
+    std::optional<Trial> smaller = fastestWithin(least->map.total() - 1);
+    if (!smaller)
+      break;
+    least = std::move(smaller);
+  }
   return std::move(*least);
 }
 

@@ -119,6 +119,8 @@ Passes planningPasses(const Devices &devices, const Environment &environment,
     passes.push_back(createWriteInPlace());
   if (environment.keepsState)
     passes.push_back(createSeparateSequences());
+  if (device.overlapsBuffers() && !environment.disabled.contains(overlapRule))
+    passes.push_back(createOverlapBuffers(devices));
   passes.push_back(createPlanMemory());
   return passes;
 }

@@ -34,10 +34,9 @@ struct Depth {
 Bytes::Bytes(Rewriter &r, const Quantized &parts, bool isSigned)
     : stored(parts.stored) {
   int64_t shift = parts.isSigned() == isSigned ? 0 : isSigned ? -128 : 128;
-  Type byte = r.getIntegerType(8, /*isSigned=*/false);
   if (shift != 0)
     stored =
-        (stored.bitcast(byte) ^ 128).bitcast(isSigned ? r.getI8Type() : byte);
+        isSigned ? withOtherSign(r, stored) : unsignedActivations(r, stored);
   std::optional<int64_t> known = parts.zero ? uniformInteger(parts.zero) : 0;
   if (!known)
     zero = withoutRepeats(r, parts.zero).cast(r.getI32Type()) + shift;

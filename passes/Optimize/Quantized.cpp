@@ -116,4 +116,28 @@ std::optional<int64_t> uniformInteger(Value tensor) {
   return integer ? integer->asStatic() : std::nullopt;
 }
 
+Expr withOtherSign(Builder &b, Expr bytes) {
+  Type byte = b.getIntegerType(8, /*isSigned=*/false);
+  return (bytes.bitcast(byte) ^ 128)
+      .bitcast(bytes.elementType() == byte ? b.getI8Type() : byte);
+}
+
+Expr unsignedActivations(Rewriter &r, Value bytes) {
+  if (auto cast = bytes.getDefiningOp<BitcastOp>())
+    if (auto flip = cast.getInput().getDefiningOp<XorOp>();
+        flip && uniformInteger(flip.getRhs()) == 128)
+      return r(flip.getLhs());
+  if (!belongsTo<Pointwise>(bytes.getDefiningOp()))
+    return withOtherSign(r, r(bytes));
+  auto casts = llvm::filter_to_vector(bytes.getUsers(), llvm::IsaPred<CastOp>);
+  OpBuilder::InsertionGuard guard(r);
+  r.setInsertionPointAfterValue(bytes);
+  Expr flipped = withOtherSign(r, r(bytes));
+  for (Operation *cast : casts) {
+    r.setInsertionPoint(cast);
+    cast->setOperand(0, withOtherSign(r, flipped));
+  }
+  return flipped;
+}
+
 } // namespace onnxc::optimize

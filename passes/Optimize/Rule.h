@@ -74,6 +74,7 @@ inline StringRef needsFolding(const Rewriter &r) {
 // The rules, a file for each family. Stages.cpp puts them in order.
 extern const Rule identities, castPairs, indexArithmetic, constantSlices;
 extern const Rule integerProducts, requantization, integerPooling;
+extern const Rule integerSums, fixedPoint;
 extern const Rule quantizedWeights, accuracyLevel, tiedEmbeddings;
 extern const Rule gelu, silu, gatedMlp, biasGelu;
 extern const Rule layerNorm, rmsNorm, skipNorm;

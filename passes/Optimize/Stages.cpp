@@ -74,7 +74,7 @@ static Rules expandRules(const Environment &) {
 }
 
 static Rules lowerRules(const Environment &) {
-  return {&unpackQkv, &accuracyLevel};
+  return {&unpackQkv, &accuracyLevel, &integerSums, &fixedPoint};
 }
 
 /// The float type that most results have.
@@ -142,7 +142,8 @@ SmallVector<StringRef> optionalRuleNames(const Environment &environment) {
        {optimize::simplifyRules(environment), optimize::fuseRules(environment)})
     for (const optimize::Rule *rule : stage)
       names.push_back(rule->name);
-  names.append({optimize::accuracyLevel.name, epilogueRule, stripsRule});
+  names.append({optimize::accuracyLevel.name, optimize::integerSums.name,
+ optimize::fixedPoint.name, epilogueRule, stripsRule, overlapRule});
   return names;
 }
 

@@ -22,6 +22,9 @@ static int64_t coefficientOf(const Size &rate) {
 /// None if no fixed number of the operand's rows goes with a unit.
 static std::optional<Rows> rowsNeeded(const Rows &own, const Reach &reach,
                                       Value operand) {
+  if (reach.stride == 1 && reach.repeats == 1 && !reach.mayBeBroadcast)
+    return Rows{reach.axis, own.rate, own.before + reach.before,
+                own.after + reach.after, own.advances};
   constexpr double steepest = 0x1p52;
   if (static_cast<double>(coefficientOf(own.rate)) *
               static_cast<double>(coefficientOf(reach.stride)) >
@@ -57,8 +60,8 @@ static std::optional<Rows> hull(const std::optional<Rows> &a,
 }
 
 static std::optional<Chain::Member> memberFor(Operation *op, const Rows &rows,
-                                              const SizeFacts &facts) {
-  std::optional<Footprint> footprint = footprintOf(op, rows.axis, facts);
+                                              Footprints &footprints) {
+  std::optional<Footprint> footprint = footprints.of(op, rows.axis);
   if (!footprint)
     return std::nullopt;
   Chain::Member member{rows, *footprint, {}};
@@ -71,14 +74,14 @@ static std::optional<Chain::Member> memberFor(Operation *op, const Rows &rows,
   return member;
 }
 
-std::optional<Chain> Chain::grow(ArrayRef<Root> roots, const SizeFacts &facts,
+std::optional<Chain> Chain::grow(ArrayRef<Root> roots, Footprints &footprints,
                                  Filter joins) {
   auto isLater = [](Operation *a, Operation *b) {
     return b->isBeforeInBlock(a);
   };
   // An op is judged after all of its users. None stands for all of its rows.
   std::map<Operation *, std::optional<Rows>, decltype(isLater)> demands;
-  Chain chain(facts);
+  Chain chain(footprints.facts);
   chain.roots.assign(roots.begin(), roots.end());
   std::ranges::sort(chain.roots, isLater, &Root::op);
   for (Root &root : chain.roots) {
@@ -100,7 +103,7 @@ std::optional<Chain> Chain::grow(ArrayRef<Root> roots, const SizeFacts &facts,
     std::optional<Member> member;
     if (rows && !(isUsedInside && reduces(op, rows->axis)) &&
         (isRoot || joins(op, hasOtherUsers)))
-      member = memberFor(op, *rows, facts);
+      member = memberFor(op, *rows, footprints);
     if (!member && isRoot)
       return std::nullopt;
     if (!member)
@@ -254,10 +257,9 @@ Block *Chain::loop(const Size &unitsPerPiece) const {
     auto [known, isNew] = named.try_emplace(
         b.getAttr<SizesAttr>(Shape{range.from, range.count}), range);
     if (isNew && dependsOnData(range.count)) {
-      Size most = clamp(rows.rate * unitsPerPiece + rows.halo(), 0, extent),
-           count = b.newSymbol({0, std::min(most.bounds().hi, maxElements)});
-      AssignOp::create(b, count, range.count)
-          ->setAttr(plan::capacityAttr, b.getAttr<SizeAttr>(most));
+      Size count =
+          nameWithin(b, range.count,
+                     clamp(rows.rate * unitsPerPiece + rows.halo(), 0, extent));
       known->second = {b.name(range.from, {0, extent.bounds().hi}), count};
     }
     return known->second;

@@ -43,7 +43,7 @@ public:
   using Filter = function_ref<bool(Operation *op, bool hasOtherUsers)>;
   /// The rates of the roots count only relative to each other. None if a root
   /// cannot be split so.
-  static std::optional<Chain> grow(ArrayRef<Root> roots, const SizeFacts &facts,
+  static std::optional<Chain> grow(ArrayRef<Root> roots, Footprints &footprints,
                                    Filter joins);
 
   Size units() const;

@@ -1,5 +1,6 @@
 #include "passes/Pieces/Cost.h"
 
+#include "lib/Support/ElementType.h"
 #include "passes/Strategy.h"
 
 namespace onnxc {
@@ -25,14 +26,21 @@ bool isStored(Operation *op) {
 
 double CostModel::bytesOf(Value tensor) const {
   TensorType type = typeOf(tensor);
-  double bytes = valueOf(TensorType::get({}, type.getElementType()).getNumBytes());
-  for (const Size &size : type.getShape())
-    bytes *= valueOf(size);
-  return bytes;
+  auto [known, isNew] = bytesByType.try_emplace(
+      type, static_cast<double>(byteWidth(type.getElementType())));
+  if (isNew)
+    for (const Size &size : type.getShape())
+      known->second *= valueOf(size);
+  return known->second;
+}
+
+CostModel::Cost CostModel::costOf(Operation *op) const {
+  auto [known, isNew] = costs.try_emplace(op);
+  return isNew ? known->second = estimate(op) : known->second;
 }
 
 /// A stored result is written once, and read about once.
-CostModel::Cost CostModel::costOf(Operation *op) const {
+CostModel::Cost CostModel::estimate(Operation *op) const {
   Cost cost;
   if (op->getNumResults() == 0 || takesNoMemory(op))
     return cost;

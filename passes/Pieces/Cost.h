@@ -9,12 +9,15 @@ namespace onnxc {
 
 class Target;
 
-struct CostModel {
-  const SizeFacts &facts;
-  double multiplyAddsPerCycle;
-  bool streamsWeights = false;
-  /// The size that is assumed for a dimension with no bound.
-  double unbounded = Size::middling;
+/// It remembers its answers, so the ops must not change while it lives.
+class CostModel {
+public:
+  /// A dimension with no bound is taken to have the size `unbounded`.
+  CostModel(const SizeFacts &facts, int64_t multiplyAddsPerCycle,
+            bool streamsWeights, double unbounded = Size::middling)
+      : facts(facts),
+        multiplyAddsPerCycle(static_cast<double>(multiplyAddsPerCycle)),
+        streamsWeights(streamsWeights), unbounded(unbounded) {}
 
   double valueOf(const Size &size) const {
     return std::max(facts.valueOf(size, unbounded), 0.0);
@@ -29,6 +32,16 @@ struct CostModel {
 
   /// The cycles of a block whose strategies have been chosen.
   double cyclesOf(Block &block, const Target &target) const;
+
+private:
+  Cost estimate(Operation *op) const;
+
+  const SizeFacts &facts;
+  double multiplyAddsPerCycle;
+  bool streamsWeights;
+  double unbounded;
+  mutable DenseMap<Type, double> bytesByType;
+  mutable DenseMap<Operation *, Cost> costs;
 };
 
 /// Whether an op's result takes no memory: a view, a constant or mere code.

@@ -15,6 +15,15 @@ bool reduces(Operation *op, int64_t axis) {
   return reduce && llvm::is_contained(reduce.getAxes(), axis);
 }
 
+Size nameWithin(graph::Builder &b, const Size &count, const Size &most) {
+  if (!dependsOnData(count))
+    return count;
+  Size symbol = b.newSymbol({0, std::min(most.bounds().hi, maxElements)});
+  AssignOp::create(b, symbol, count)
+      ->setAttr(plan::capacityAttr, b.getAttr<SizeAttr>(most));
+  return symbol;
+}
+
 Size extentOf(Operation *op, int64_t axis) {
   return shapeOf(reduces(op, axis) ? op->getOperand(0)
                                    : op->getResult(0))[axis];
@@ -195,17 +204,17 @@ Found FootprintFinder::find() const {
       .Default([&](Operation *) { return alignedIf(belongsTo<Pointwise>(op)); });
 }
 
-std::optional<Footprint> footprintOf(Operation *op, int64_t axis,
-                                     const SizeFacts &facts) {
+std::optional<Footprint> Footprints::of(Operation *op, int64_t axis) {
+  auto [entry, isNew] = known.try_emplace({op, axis});
   auto isPlanned = [&](Value tensor) {
     return facts.isKnownAhead(typeOf(tensor));
   };
-  if (op->getNumResults() != 1 || axis < 0 ||
-      axis >= typeOf(op->getResult(0)).getRank() ||
-      provedAtMost(extentOf(op, axis), 0) || !isPlanned(op->getResult(0)) ||
-      !llvm::all_of(op->getOperands(), isPlanned))
-    return std::nullopt;
-  return FootprintFinder{op, axis, facts}.find();
+  if (isNew && op->getNumResults() == 1 && axis >= 0 &&
+      axis < typeOf(op->getResult(0)).getRank() &&
+      !provedAtMost(extentOf(op, axis), 0) && isPlanned(op->getResult(0)) &&
+      llvm::all_of(op->getOperands(), isPlanned))
+    entry->second = FootprintFinder{op, axis, facts}.find();
+  return entry->second;
 }
 
 //===--- Computing some rows ----------------------------------------------===//
@@ -223,7 +232,9 @@ static void moveWindows(graph::Builder &b, WindowOp copy, int64_t axis,
                  {0, maxDimension});
   } else {
     Size start = rows.from * stride - pad,
-         unused = b.name(clamp(start - input.range.from, 0, input.range.count));
+         unused = nameWithin(
+             b, clamp(start - input.range.from, 0, input.range.count),
+             input.range.count);
     copy.getInputMutable().set(
         b(input.tensor).slice(axis, unused, input.range.count - unused));
     pad = b.name(input.range.from - start, {0, facts.boundsOf(pad).hi});

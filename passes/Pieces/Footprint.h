@@ -24,10 +24,20 @@ struct Reach {
 /// For each operand its reach, or none if all of it is needed.
 using Footprint = SmallVector<std::optional<Reach>, 2>;
 
-/// None if the op cannot compute a part of that axis alone. For an axis that a
-/// reduction combines, the rows are those of its input.
-std::optional<Footprint> footprintOf(Operation *op, int64_t axis,
-                                     const SizeFacts &facts);
+/// It remembers its answers, so it must not outlive an op that it was asked of.
+class Footprints {
+public:
+  explicit Footprints(const SizeFacts &facts) : facts(facts) {}
+
+  /// None if the op cannot compute a part of that axis alone. For an axis that
+  /// a reduction combines, the rows are those of its input.
+  std::optional<Footprint> of(Operation *op, int64_t axis);
+
+  const SizeFacts &facts;
+
+private:
+  DenseMap<std::pair<Operation *, int64_t>, std::optional<Footprint>> known;
+};
 
 /// Whether `op` is a reduction that combines this axis.
 bool reduces(Operation *op, int64_t axis);
@@ -55,5 +65,9 @@ struct Piece {
 Value computeRows(graph::Builder &b, Operation *op, int64_t axis,
                   const Range &rows, ArrayRef<Piece> operands,
                   const Footprint &footprint, const SizeFacts &facts);
+
+/// A symbol for a count that changes from trip to trip. Buffers are planned for
+/// `most`.
+Size nameWithin(graph::Builder &b, const Size &count, const Size &most);
 
 } // namespace onnxc

@@ -68,8 +68,10 @@ std::optional<Strips> Strips::endingAt(Operation *last, int64_t axis,
     return !hasOtherUsers && fits(op) &&
            (!leavesItsKernel(op) || resultBytesOf(op) > limit);
   };
+  Footprints footprints(facts);
   std::optional<Chain> chain =
-      fits(last) ? Chain::grow({{last, {axis}}}, facts, joins) : std::nullopt;
+      fits(last) ? Chain::grow({{last, {axis}}}, footprints, joins)
+                 : std::nullopt;
   if (!chain)
     return std::nullopt;
   Strips strips{std::move(*chain)};

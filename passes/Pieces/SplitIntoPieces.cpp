@@ -1,5 +1,6 @@
-// Chooses among the ways to split a model, by the largest tensor that is kept
-// whole: the fastest that fits the room, or else the smallest.
+// Chooses which tensors to keep whole: the fastest way that fits the room, or
+// else the smallest. It tries a series of limits on their size, and then
+// improves on those tensor by tensor.
 
 #include "lib/Support/Symbols.h"
 #include "passes/Passes.h"
@@ -17,51 +18,47 @@ namespace onnxc {
 constexpr int64_t mostUnrolled = 32;
 
 namespace {
-class Splitter {
+/// The search among the splittings of a block, for inputs of one size.
+class Search {
 public:
-  Splitter(func::FuncOp model, Block &block, double room,
-           const SplitIntoPiecesOptions &options);
+  Search(Block &block, double room, Footprints &footprints,
+         const SplitIntoPiecesOptions &options, double unbounded)
+      : block(block), room(room), allowsLoops(options.allowsLoops),
+        footprints(footprints),
+        costs(footprints.facts, options.multiplyAddsPerCycle, options.streams,
+              unbounded),
+        whole(find({})) {}
 
-  void run(bool mayNest);
-
-private:
   bool fits(const Splitting &splitting) const {
     return splitting.peakBytes <= room;
   }
-  Splitting find(double mostKept, bool isOuter = false) const {
-    return Splitting::find(block, {mostKept, isOuter, options.allowsLoops}, room,
-                           costs);
+  Splitting find(Splitting::Rules rules) const {
+    rules.allowsLoops = allowsLoops;
+    return Splitting::find(block, rules, room, footprints, costs);
+  }
+  Splitting findBest() const;
+
+private:
+  bool isBetter(const Splitting &a, const Splitting &b) const {
+    return fits(b) ? fits(a) && a.cycles < b.cycles : a.peakBytes < b.peakBytes;
   }
   SmallVector<double> limitsToTry() const;
-  Splitting findBest() const;
-  Splitting findForLargestInputs();
-  Block *apply(const Splitting::Part &part, bool isOuter) const;
+  Splitting thinOut(Splitting::Rules &rules, Operation *spared) const;
 
-  func::FuncOp model;
   Block &block;
   double room;
-  const SplitIntoPiecesOptions &options;
-  SizeFacts facts;
+  bool allowsLoops;
+  Footprints &footprints;
   CostModel costs;
-  bool isUnbounded;
+
+public:
+  /// The one that splits nothing.
+  const Splitting whole;
 };
 } // namespace
 
-Splitter::Splitter(func::FuncOp model, Block &block, double room,
-                   const SplitIntoPiecesOptions &options)
-    : model(model), block(block), room(room), options(options), facts(model),
-      costs{facts, static_cast<double>(options.multiplyAddsPerCycle),
-            options.streams} {
-  CostModel larger = costs;
-  larger.unbounded = maxDimension;
-  isUnbounded = llvm::any_of(block, [&](Operation &op) {
-    return isStored(&op) && facts.isKnownAhead(typeOf(op.getResult(0))) &&
-           larger.bytesOf(op.getResult(0)) > costs.bytesOf(op.getResult(0));
-  });
-}
-
 /// Just below each size that a stored tensor has, from the largest down.
-SmallVector<double> Splitter::limitsToTry() const {
+SmallVector<double> Search::limitsToTry() const {
   constexpr double nearlyEqual = 0.85;
   constexpr size_t most = 16;
   std::set<double, std::greater<>> sizes;
@@ -75,32 +72,113 @@ SmallVector<double> Splitter::limitsToTry() const {
   return limits;
 }
 
-Splitting Splitter::findBest() const {
-  Splitting best = find(HUGE_VAL);
-  if (fits(best))
-    return best;
-  for (double limit : limitsToTry()) {
-    Splitting other = find(limit);
-    if (fits(best) ? fits(other) && other.cycles < best.cycles
-                   : other.peakBytes < best.peakBytes)
-      best = std::move(other);
+/// Starts from rules that keep too much, and gives up one tensor at a time, of
+/// those that are alive where the room is tightest.
+Splitting Search::thinOut(Splitting::Rules &rules, Operation *spared) const {
+  constexpr size_t mostRounds = 12, mostTried = 5;
+  auto penaltyOf = [&](const Splitting &splitting) {
+    constexpr double weightOfExcess = 20;
+    return splitting.cycles / whole.cycles +
+           weightOfExcess * splitting.excessBytes / room;
+  };
+  Splitting best = find(rules);
+  for (size_t round = 0; round < mostRounds; ++round) {
+    Operation *chosen = nullptr;
+    SmallVector<Operation *> crowd(ArrayRef(best.crowd).take_front(mostTried));
+    llvm::erase(crowd, spared);
+    for (Operation *op : crowd) {
+      Splitting::Rules tried = rules;
+      tried.recomputed.insert(op);
+      if (Splitting other = find(tried); penaltyOf(other) < penaltyOf(best))
+        std::tie(best, chosen) = std::pair(std::move(other), op);
+    }
+    if (!chosen)
+      break;
+    rules.recomputed.insert(chosen);
   }
   return best;
 }
 
+/// The tensor that is given up first may be the one that spared the most work,
+/// so a second try keeps it.
+Splitting Search::findBest() const {
+  constexpr double goodEnough = 1.1;
+  constexpr size_t mostStarts = 3;
+  Splitting best = whole;
+  auto consider = [&](Splitting other) {
+    if (isBetter(other, best))
+      best = std::move(other);
+  };
+  SmallVector<double> tooLarge;
+  for (double limit : fits(whole) ? SmallVector<double>() : limitsToTry()) {
+    consider(find({limit}));
+    if (!fits(best) && limit < room)
+      tooLarge.push_back(limit);
+  }
+  for (double limit : ArrayRef(tooLarge).take_front(mostStarts)) {
+    if (fits(best) && best.cycles <= goodEnough * whole.cycles)
+      break;
+    Splitting::Rules first{limit}, second{limit};
+    consider(thinOut(first, /*spared=*/nullptr));
+    if (!first.recomputed.empty())
+      consider(thinOut(second, first.recomputed.front()));
+  }
+  return best;
+}
+
+namespace {
+class Splitter {
+public:
+  Splitter(func::FuncOp model, Block &block, double room,
+           const SplitIntoPiecesOptions &options);
+
+  void run(bool mayNest);
+
+private:
+  Search search(double within, double unbounded = Size::middling) {
+    return {block, within, footprints, options, unbounded};
+  }
+  Splitting findForLargestInputs();
+  Block *apply(const Splitting::Part &part, bool isOuter) const;
+
+  func::FuncOp model;
+  Block &block;
+  double room;
+  const SplitIntoPiecesOptions &options;
+  SizeFacts facts;
+  Footprints footprints;
+  bool isUnbounded;
+};
+} // namespace
+
+Splitter::Splitter(func::FuncOp model, Block &block, double room,
+                   const SplitIntoPiecesOptions &options)
+    : model(model), block(block), room(room), options(options), facts(model),
+      footprints(facts),
+      isUnbounded(options.allowsLoops && llvm::any_of(block, [&](auto &op) {
+                    if (!isStored(&op))
+                      return false;
+                    TensorType type = facts.capacityOf(typeOf(op.getResult(0)));
+                    return !dependsOnData(type.getShape()) &&
+                           !llvm::all_of(type.getShape(), isBounded);
+                  })) {}
+
 /// Dimensions with no bound are planned for the largest size that fits, as long
 /// as it costs little time. Smaller inputs then take larger pieces.
 Splitting Splitter::findForLargestInputs() {
-  constexpr double tolerated = 1.4, precision = 1.1;
-  double fitting = 16, tooLarge = 1 << 24;
+  constexpr double tolerated = 1.5, precision = 1.15;
+  double fitting = 16, tooLarge = 1 << 20;
+  std::optional<Splitting> largest;
   while (tooLarge > precision * fitting) {
-    costs.unbounded = std::round(std::sqrt(fitting * tooLarge));
-    Splitting best = findBest();
-    bool isGood = fits(best) && best.cycles <= tolerated * find(HUGE_VAL).cycles;
-    (isGood ? fitting : tooLarge) = costs.unbounded;
+    double size = std::round(std::sqrt(fitting * tooLarge));
+    Search own = search(room, size);
+    Splitting best = own.findBest();
+    bool isGood = own.fits(best) && best.cycles <= tolerated * own.whole.cycles;
+    (isGood ? fitting : tooLarge) = size;
+    if (isGood)
+      largest = std::move(best);
   }
-  costs.unbounded = fitting;
-  return findBest();
+  return largest ? *largest : search(room).findBest();
 }
 
 /// The chain runs at its first root, and a later one may use views that come
@@ -148,23 +226,24 @@ static void eraseUnused(Block &block) {
 /// to fit one item.
 void Splitter::run(bool mayNest) {
   constexpr double worthwhile = 0.6;
-  Splitting whole = find(HUGE_VAL);
-  if (fits(whole) && !isUnbounded)
+  Search usual = search(isUnbounded ? 0 : room);
+  if (usual.fits(usual.whole))
     return;
   Splitting outer = mayNest && options.allowsLoops
-                        ? Splitting::find(block, {0, /*isOuter=*/true},
-                                          isUnbounded ? 0 : room, costs)
-                        : whole;
-  bool isOuter = !outer.parts.empty() &&
-                 (outer.peakBytes <= worthwhile * whole.peakBytes ||
-                  (fits(outer) && !isUnbounded));
-  Splitting chosen = !isUnbounded ? findBest()
-                     : isOuter    ? outer
-                                  : findForLargestInputs();
-  if (isOuter && fits(outer) && fits(chosen) && chosen.cycles < outer.cycles)
-    isOuter = false;
-  if (isOuter)
-    chosen = std::move(outer);
+                        ? usual.find({.mostKept = 0, .isOuter = true})
+                        : usual.whole;
+  bool isOuter = !outer.parts.empty();
+  Splitting inner = isUnbounded && !isOuter ? usual.whole : usual.findBest();
+  if (isOuter && usual.fits(outer))
+    isOuter = !usual.fits(inner) || outer.cycles <= inner.cycles;
+  else // Splitting further inside its loops cannot shrink what lies beside them.
+    isOuter &= outer.peakBytes <= worthwhile * usual.whole.peakBytes &&
+               llvm::all_of(outer.parts, [&](const Splitting::Part &part) {
+                 return part.beside <= std::max(room, inner.peakBytes);
+               });
+  Splitting chosen = isOuter       ? outer
+                     : isUnbounded ? findForLargestInputs()
+                                   : inner;
 
   // From the last to the first, so that each root is replaced in the chains
   // that read it too.

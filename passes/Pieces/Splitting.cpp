@@ -44,8 +44,8 @@ struct Step {
 };
 } // namespace
 
-static SmallVector<double> bytesAliveAt(ArrayRef<Step> steps) {
-  DenseMap<Value, size_t> lastUses;
+static SmallVector<double> bytesAliveAt(ArrayRef<Step> steps,
+                                        DenseMap<Value, size_t> &lastUses) {
   SmallVector<double> alive(steps.size() + 1);
   for (size_t position : llvm::reverse(llvm::seq(steps.size()))) {
     size_t until = position;
@@ -133,7 +133,8 @@ double ChainCost::bytesFor(int64_t piece) const {
                      m.op->getOperands(),
                      m.bytes == 0});
   }
-  return std::ranges::max(bytesAliveAt(steps));
+  DenseMap<Value, size_t> lastUses;
+  return std::ranges::max(bytesAliveAt(steps, lastUses));
 }
 
 double ChainCost::cyclesFor(int64_t piece) const {
@@ -152,8 +153,8 @@ namespace {
 class ChainFinder {
 public:
   ChainFinder(Block &block, const Splitting::Rules &rules,
-              const CostModel &model)
-      : block(block), rules(rules), model(model) {}
+              Footprints &footprints, const CostModel &model)
+      : block(block), rules(rules), footprints(footprints), model(model) {}
 
   /// The latest comes first.
   std::vector<Chain> find();
@@ -163,7 +164,8 @@ public:
 
 private:
   bool isLarge(Operation *op) const {
-    return model.bytesOf(op->getResult(0)) > rules.mostKept;
+    return model.bytesOf(op->getResult(0)) > rules.mostKept ||
+           rules.recomputed.contains(op);
   }
   std::optional<Chain> grow(ArrayRef<Chain::Root> roots) const;
   double largestInputOf(const Chain &chain) const;
@@ -174,6 +176,7 @@ private:
 
   Block &block;
   const Splitting::Rules &rules;
+  Footprints &footprints;
   const CostModel &model;
   DenseSet<Operation *> hopeless;
 };
@@ -181,7 +184,7 @@ private:
 
 std::optional<Chain> ChainFinder::grow(ArrayRef<Chain::Root> roots) const {
   std::optional<Chain> chain =
-      Chain::grow(roots, model.facts, [&](Operation *op, bool hasOtherUsers) {
+      Chain::grow(roots, footprints, [&](Operation *op, bool hasOtherUsers) {
         if (op->getNumResults() != 1 || (mayBeRoot(op) && whole.contains(op)))
           return false;
         return takesNoMemory(op) || isLarge(op) ||
@@ -346,9 +349,23 @@ static void planPieces(Splitting::Part &part, const ChainCost &cost,
       part.units, llvm::divideCeilSigned(part.units, part.planned));
 }
 
+static SmallVector<Operation *>
+largestAliveAt(size_t position, ArrayRef<Step> steps,
+               const DenseMap<Value, size_t> &lastUses) {
+  SmallVector<std::pair<Value, double>> alive;
+  for (const Step &step : steps.take_front(position + 1))
+    for (auto result : step.results)
+      if (result.second > 0 && lastUses.lookup(result.first) >= position)
+        alive.push_back(result);
+  std::ranges::stable_sort(alive, std::greater(),
+                           &std::pair<Value, double>::second);
+  return llvm::map_to_vector(
+      alive, [](auto result) { return result.first.getDefiningOp(); });
+}
+
 Splitting Splitting::find(Block &block, const Rules &rules, double room,
-                          const CostModel &model) {
-  ChainFinder finder(block, rules, model);
+                          Footprints &footprints, const CostModel &model) {
+  ChainFinder finder(block, rules, footprints, model);
   Splitting splitting;
   DenseMap<Operation *, size_t> partOf;
   DenseSet<Value> chainInputs;
@@ -390,16 +407,21 @@ Splitting Splitting::find(Block &block, const Rules &rules, double room,
     }
   }
 
-  SmallVector<double> alive = bytesAliveAt(steps);
-  splitting.peakBytes = std::ranges::max(alive);
+  DenseMap<Value, size_t> lastUses;
+  SmallVector<double> needed = bytesAliveAt(steps, lastUses), least = needed;
   for (auto [part, step] : llvm::zip(splitting.parts, stepOfPart)) {
     ChainCost cost(part.chain, model);
-    part.beside = alive[step];
+    part.beside = needed[step];
     planPieces(part, cost, room);
-    splitting.peakBytes = std::max(splitting.peakBytes,
-                                   part.beside + cost.bytesFor(part.planned));
+    needed[step] += cost.bytesFor(part.planned);
+    least[step] += cost.bytesFor(part.least);
     splitting.cycles += cost.cyclesFor(part.planned);
   }
+  splitting.peakBytes = std::ranges::max(needed);
+  for (double bytes : needed)
+    splitting.excessBytes += std::max(bytes - room, 0.0);
+  splitting.crowd = largestAliveAt(
+      std::ranges::max_element(least) - least.begin(), steps, lastUses);
   return splitting;
 }
 

@@ -20,6 +20,11 @@ struct Splitting {
   std::vector<Part> parts;
   /// With the planned pieces. Where the room is too small, those are the least.
   double peakBytes = 0, cycles = 0;
+  /// By how much its steps exceed the room, in all.
+  double excessBytes = 0;
+  /// The ops whose results are alive at the step with the least room to spare,
+  /// the largest first.
+  SmallVector<Operation *> crowd;
 
   struct Rules {
     /// Tensors of more bytes are computed in pieces if they can be, and again
@@ -30,10 +35,12 @@ struct Splitting {
     bool isOuter = false;
     /// Whether a chain may have free sizes.
     bool allowsLoops = true;
+    /// Smaller tensors that are treated as those above the limit.
+    SetVector<Operation *> recomputed = {};
   };
   /// Plans the pieces for an arena of `room` bytes.
   static Splitting find(Block &block, const Rules &rules, double room,
-                        const CostModel &model);
+                        Footprints &footprints, const CostModel &model);
 };
 
 } // namespace onnxc

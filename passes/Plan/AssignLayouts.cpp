@@ -191,6 +191,15 @@ private:
     return own->getOpOperand(0);
   }
 
+  /// Whether a tensor is bytes that a map, such as padding, makes for one user.
+  /// To write them in another order then costs less than a copy.
+  static bool gathersBytes(Value tensor) {
+    auto group = tensor.getDefiningOp<plan::GroupOp>();
+    return group && tensor.hasOneUse() &&
+           typeOf(tensor).getElementType().isInteger(8) &&
+           group.getBody().front().getTerminator()->getOperand(0).getDefiningOp<graph::MapOp>();
+  }
+
   void visitGroup(plan::GroupOp group) {
     for (auto [input, argument] :
          llvm::zip(group->getOpOperands(), group.getBody().getArguments())) {
@@ -203,7 +212,11 @@ private:
       if (wanted.mayBroadcast && typeOf(layout.root).getNumElements() !=
                                      typeOf(argument).getNumElements())
         continue;
-      if (shapeOf(argument)[axis] != 1 && layout.strides[axis] != 1)
+      if (shapeOf(argument)[axis] == 1 || layout.strides[axis] == 1)
+        continue;
+      if (gathersBytes(input.get()))
+        plan::setResultOrder(input.get().getDefiningOp(), wanted.order);
+      else
         copy(beforeWidening(input), wanted.order);
     }
     Operation *anchor = plan::findAnchor(group.getBody());

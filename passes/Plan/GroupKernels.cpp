@@ -41,6 +41,10 @@ static bool narrows(Operation *op) {
   return cast && bits(cast) < bits(op->getOperand(0));
 }
 
+static bool holdsBytes(Operation *op) {
+  return typeOf(op->getResult(0)).getElementType().isInteger(8);
+}
+
 namespace {
 class Group {
 public:
@@ -67,6 +71,7 @@ private:
   void add(Operation *op);
   bool canJoin(Operation *op) const;
   bool computesOperands(Operation *member) const;
+  bool passesBytes() const { return llvm::any_of(members, holdsBytes); }
   bool feedsAnchor(Operation *op) const {
     return llvm::any_of(op->getUsers(), [&](Operation *user) {
       return user == anchor || prologue.contains(user);
@@ -117,7 +122,7 @@ bool Group::canJoin(Operation *op) const {
   // what that kernel stores is the smaller tensor.
   Group earlier(op, device);
   earlier.grow(/*stopAtAnchor=*/true);
-  return !earlier.anchor;
+  return !earlier.anchor || (!holdsBytes(op) && earlier.passesBytes());
 }
 
 void Group::grow(bool stopAtAnchor) {

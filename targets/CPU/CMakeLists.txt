@@ -11,6 +11,7 @@ onnxc_layer(onnxcCPU USES onnxcTargetCommon SOURCES
   Microkernels/ArmFloat16.cpp
   Microkernels/ArmMatrix.cpp
   Microkernels/Bfloat16.cpp
+  Microkernels/CortexM.cpp
   Microkernels/Emit.cpp
   Microkernels/Fma.cpp
   Microkernels/Microkernel.cpp
@@ -20,6 +21,7 @@ onnxc_layer(onnxcCPU USES onnxcTargetCommon SOURCES
   Microkernels/X86Amx.cpp
   Microkernels/X86Pmadd.cpp
   Microkernels/X86Vnni.cpp
+  NarrowIndices.cpp
   Needs.cpp
   Polls.cpp
   Strategies/AttentionRows.cpp

@@ -6,6 +6,7 @@
 #include "mlir/Target/LLVMIR/Export.h"
 #include "targets/CPU/Gathers.h"
 #include "targets/CPU/Masks.h"
+#include "targets/CPU/NarrowIndices.h"
 #include "targets/CPU/Polls.h"
 #include "targets/CPU/StrengthReduction.h"
 #include "targets/CPU/WebAssembly.h"
@@ -69,14 +70,34 @@ void optimize(llvm::Module &module, const Machine &machine) {
     runLLVMPasses(module, *machine.createCodeGenerator(), pipeline);
 }
 
+/// On a microcontroller each instruction takes its cycle, and kernels are small
+/// enough for LLVM's slower passes.
+static void optimizeForFirmware(llvm::Module &module, const Machine &machine,
+                                llvm::TargetMachine &generator) {
+  llvm::ModulePassManager passes;
+  passes.addPass(llvm::createModuleToFunctionPassAdaptor(NarrowIndices()));
+  runLLVMPasses(module, generator, passes);
+  if (!machine.has("mve"))
+    runLLVMPasses(module, generator, "function(scalarizer<load-store>)");
+  runLLVMPasses(module, generator,
+                "function(instcombine<no-verify-fixpoint>,early-cse,adce,"
+                "loop-mssa(licm),simplifycfg)");
+}
+
 std::string generateCode(llvm::Module &module, const Machine &machine,
                          CodeForm form) {
   auto generator = machine.createCodeGenerator();
   selectMaskedMoves(module, *generator);
   scalarizeGathers(module, *generator);
   llvm::ModulePassManager passes;
-  passes.addPass(llvm::createModuleToFunctionPassAdaptor(
-      llvm::createFunctionToLoopPassAdaptor(StrengthReduction())));
+  SmallVector<StringRef> skipped;
+  if (machine.isBare()) {
+    optimizeForFirmware(module, machine, *generator);
+  } else {
+    passes.addPass(llvm::createModuleToFunctionPassAdaptor(
+        llvm::createFunctionToLoopPassAdaptor(StrengthReduction())));
+    skipped = {"canon-freeze", "loop-reduce"};
+  }
   if (machine.architecture == Architecture::Wasm) {
     passes.addPass(
         llvm::createModuleToFunctionPassAdaptor(SelectRelaxedSimd()));
@@ -85,7 +106,6 @@ std::string generateCode(llvm::Module &module, const Machine &machine,
   if (machine.optimizesCode)
     runLLVMPasses(module, *generator, passes);
 
-  SmallVector<StringRef> skipped{"canon-freeze", "loop-reduce"};
   // Every x86 CPU reorders instructions itself, but only within a short window.
   // To spare registers, LLVM would pull apart the chains that the generators
   // have interleaved for that window. And it would turn a chain of integer sums

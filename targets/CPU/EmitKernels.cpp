@@ -82,6 +82,10 @@ static plan::EntryAttr emitEntry(KernelModule &module, plan::KernelOp op,
     insertPolls(module, kernel.function);
   // A result with no elements has no tasks, however they are counted.
   work.tasks *= min(typeOf(op.getYielded()).getNumElements(), 1);
+  if (op.getSequential())
+    kernel.doAllTasks(std::exchange(work.tasks, 1));
+  else if (target.machine.isBare())
+    kernel.promiseTasks(work.tasks.bounds().hi);
   return plan::EntryAttr::get(op.getContext(), cpu, name, work.tasks,
                               work.cycles, flopsOf(anchor), trafficOf(kernel),
                               unless);

@@ -22,4 +22,19 @@ Kernel::Kernel(KernelModule &module, StringRef name, plan::KernelOp op,
       }));
 }
 
+void Kernel::promiseTasks(int64_t most) {
+  if (most < 0 || most >= INT32_MAX)
+    return;
+  for (Value bound : {begin, end})
+    function.setArgAttr(
+        cast<BlockArgument>(bound).getArgNumber(),
+        LLVM::LLVMDialect::getRangeAttrName(),
+        LLVM::ConstantRangeAttr::get(getContext(), 64, 0, most + 1));
+}
+
+void Kernel::doAllTasks(const Size &count) {
+  Value(begin).replaceAllUsesWith((*this)(0));
+  Value(end).replaceAllUsesWith((*this)(count));
+}
+
 } // namespace onnxc::cpu

@@ -13,6 +13,11 @@ public:
   Kernel(KernelModule &module, StringRef name, plan::KernelOp op,
          const Machine &machine);
 
+  /// Tells LLVM that there are no more tasks than these.
+  void promiseTasks(int64_t most);
+  /// Makes what has been emitted do so many tasks, whichever it is asked for.
+  void doAllTasks(const Size &count);
+
   const Machine &machine;
   /// The tasks to do, and this thread's scratch memory.
   Int begin, end;

@@ -102,7 +102,7 @@ static Machine describeRiscV(StringRef triple, StringRef cpu) {
 }
 
 /// The CPU decides the version of the architecture, and the triple whether
-/// floats have registers.
+/// floats have registers. Helium's floats would flush denormals.
 static Machine describeCortexM(const llvm::Triple &triple, StringRef cpu) {
   namespace arm = llvm::ARM;
   if (cpu.empty())
@@ -126,7 +126,7 @@ static Machine describeCortexM(const llvm::Triple &triple, StringRef cpu) {
   return describeScalar(Architecture::CortexM,
                         formatv("thumb{0}-unknown-none-eabi{1}",
                                 arm::getSubArch(kind), isHard ? "hf" : ""),
-                        cpu, isHard ? "-mve" : "+soft-float,-fpregs");
+                        cpu, isHard ? "-mve.fp" : "+soft-float,-fpregs");
 }
 
 static Machine describeX86(StringRef triple, StringRef cpu) {

@@ -64,6 +64,7 @@ public:
   StringRef name() const override { return plan::hostName; }
   StringRef kind() const override { return "CPU"; }
   int64_t cacheBytes() const override { return machine.cacheBytes; }
+  bool overlapsBuffers() const override { return machine.isBare(); }
   bool widensF16() const override {
     return machine.has("f16c") || machine.architecture == Architecture::Arm64;
   }

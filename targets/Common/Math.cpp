@@ -147,6 +147,9 @@ static Value emitIntegerOp(Emitter &e, Operation *op, Type element, Value a,
       .Case([&](AddOp) { return e.make<arith::AddIOp>(a, b); })
       .Case([&](SubOp) { return e.make<arith::SubIOp>(a, b); })
       .Case([&](MulOp) { return e.make<arith::MulIOp>(a, b); })
+      .Case([&](MulHighOp) {
+        return arith::MulSIExtendedOp::create(e, a, b).getHigh();
+      })
       .Case(
           [&](DivOp) { return divide(e, a, b, hasSign, /*remainder=*/false); })
       .Case([&](RemOp) { return divide(e, a, b, hasSign, /*remainder=*/true); })

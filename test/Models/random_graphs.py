@@ -23,7 +23,7 @@ class Network:
             name = pick(list(self.shapes)[-2:])
             pick(layers)(name, *self.shapes[name])
 
-    def model(self, free_batch=False):
+    def model(self, free=""):
         """Its outputs are small, so that what the caller holds does not hide the peak."""
         ends = [name for name in self.shapes if not any(f"({name}" in ln for ln in self.lines)]
         sums = [f"y{k} = ReduceMean ({end}, rows)" for k, end in enumerate(ends)]
@@ -31,7 +31,7 @@ class Network:
             "\n".join(self.lines + sums),
             self.feeds,
             outputs=" ".join(f"y{k}" for k in range(len(ends))),
-            free={"x": "n"} if free_batch else None,
+            free={"x": free},
             rows=ints(3),
             **self.constants,
         )

@@ -64,7 +64,7 @@ def test_a_crowd_of_live_buffers_stays_apart_at_any_size(shop):
 @pytest.mark.parametrize("seed", [*range(8), *sweep(range(8, 24))])
 def test_random_graphs_keep_their_budgets(shop, seed):
     network, choose = Network(seed), random.Random(seed)
-    model, feeds = network.model(free_batch=seed % 4 == 3), network.feeds
+    model, feeds = network.model(free="n" * (seed % 4 == 3)), network.feeds
     threads = choose.choice([1, 3])
     flags = [f"--threads={threads}", f"--weights={choose.choice(['embedded', 'external'])}"]
     flags += ["--dim=n=1..2"] * (seed % 4 == 3)
@@ -124,23 +124,29 @@ def test_the_dump_and_the_page_show_the_plan(shop):
 
 
 @pytest.mark.quick
-def test_a_tight_budget_gives_strips_and_says_so(shop):
+def test_a_tight_budget_gives_pieces_and_says_so(shop):
     # For a CPU with a small cache, the strips that are made for speed would fit already.
     model, tight = bottleneck(), ["--memory-budget=1MiB", "--disable=cache-strips"]
     assert plan(shop, model, "--memory-budget=cpu=4MiB")[1]["given_up"] == []
     text = shop.cli("compile", shop.save(model), "-o", "m.so", *tight)
-    assert "run in strips" in text
+    assert "computed in pieces" in text
     assert "of a budget of 1.0 MiB" in text
     assert "#define M_MEMORY_BUDGET 1048576" in (shop.folder / "m.h").read_text()
     shop.check(model, IMAGE, flags=tight)
 
 
 def test_a_refusal_names_the_peak_and_its_buffers(shop):
-    message = shop.refusal(
-        bottleneck({"x": ". . h"}), "--dim=h=1..64", "--memory-budget=1M", status=4
-    )
-    assert "the peak is at mix" in message
-    assert "1.5 MiB for mix, float[1, 96, h" in message
+    """A sort of all elements cannot be split."""
+    body = "[fill] a = Exp (x)  [sort] b, i = TopK (a, k)  y = ReduceSum (b)"
+    model = graph(body, {"x": noise(1000)}, free={"x": "n"}, k=ints(1000))
+    flags = "--dim=n=1000..500000", "--memory-budget=1M", "--report=r.json"
+    message = shop.refusal(model, *flags, status=4)
+    assert "the peak is at sort" in message
+    assert "1.9 MiB for fill, float[" in message
+    assert "a smaller --dim for n shrinks the peak" in message
+    total = json.loads((shop.folder / "r.json").read_text())["memory"]["cpu"]["total"]
+    assert f"the smallest budget that fits is {total} bytes" in message
+    assert not (shop.folder / "refused.so").exists()
 
 
 def test_weights_can_be_left_out(shop):
@@ -152,15 +158,43 @@ def test_weights_can_be_left_out(shop):
 
 @pytest.mark.quick
 def test_an_oversized_input_is_refused_with_what_it_needs(shop):
-    artifact = shop.compile(bottleneck({"x": "n"}), "--memory-budget=8MiB")
-    session, large = onnxc.Session(artifact, threads=1), {"x": noise(3, 8, 64, 64)}
+    """Only one of its sides is split."""
+    artifact = shop.compile(bottleneck({"x": ". . h w"}), "--memory-budget=1MiB")
+    session, large = onnxc.Session(artifact, threads=1), {"x": noise(1, 8, 500, 700)}
     needed = session.memory_needed(large)
-    with pytest.raises(onnxc.OverBudgetError, match=f"needs {needed} bytes, .* is {2**23}"):
+    with pytest.raises(onnxc.OverBudgetError, match=f"needs {needed} bytes, .* is {2**20}"):
         session.run(None, large)
     assert session.run(None, IMAGE)[0].shape == IMAGE["x"].shape
     onnxc.Session(artifact, threads=1, memory_budget=needed).run(None, large)
     with pytest.raises(onnxc.OverBudgetError):
         onnxc.Session(artifact, threads=1, memory_budget=needed - 1).run(None, large)
+
+
+RESIDENT = {
+    "NonZero": "z = NonZero (x)  f = Cast <to = 1> (z)  r = CumSum (f, one)",
+    "a growing Concat": """r = Loop (trips, "", x) <body = g (i, go, u) => (on, v) {
+        on = Identity (go)  v = Concat <axis = 0> (u, x) }>""",
+    "a scan output": """r = Loop (trips, yes) <body = g (i, go) => (on, v) {
+        on = Less (i, trips)  v = Neg (x) }>""",
+}
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+@pytest.mark.parametrize("name", RESIDENT)
+def test_resident_memory_stays_within_the_budget(shop, name, threads):
+    """The largest of the inputs are over the budget."""
+    constants = {"one": np.array(1), "trips": np.array(5), "yes": np.array(True)}
+    body = f"{RESIDENT[name]}  y = ReduceMax <keepdims = 0> (r)"
+    model = graph(body, {"x": noise(1)}, free={"x": "n"}, **constants)
+    budget = 8 << 20
+    shop.cli("compile", shop.save(model), "-o", "m.o", f"--memory-budget={budget}")
+    sources = [ROOT / "test/Runtime/resident.c", "m.o", "-pthread", f"-DTHREADS={threads}"]
+    command = [compiler("cc", "clang"), "-std=gnu11", *STRICT, "-I.", *sources]
+    subprocess.run(command, cwd=shop.folder, check=True)
+    accepted, growth = map(int, subprocess.check_output(shop.folder / "a.out").split())
+    print(accepted, growth)
+    assert 20 <= accepted < 200
+    assert budget / 4 < growth <= budget + (1 << 20)
 
 
 def test_threads_are_as_many_as_fit_unless_asked_for(shop):

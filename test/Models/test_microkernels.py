@@ -12,6 +12,7 @@ import subprocess
 import numpy as np
 import pytest
 
+import firmware
 import onnxc
 from emulated import TRIPLE, EmulatedSession, library_ending
 from harness import BUILD, TOOLS, Workshop, assert_same, graph, node, noise, side_by_side
@@ -73,6 +74,13 @@ def byte_products():
             "ConvInteger", bytes_of("B", 2, 70, 5, 7), bytes_of("b", 40, 70, 3, 3), pads=[1] * 4
         ),
         convolution("ConvInteger", bytes_of("B", 1, 3, 9, 8), bytes_of("b", 20, 3, 5, 2, bound=64)),
+        convolution(  # The words are of taps.
+            "ConvInteger",
+            bytes_of("B", 2, 1, 9, 17),
+            bytes_of("b", 21, 1, 3, 6),
+            pads=[1, 2, 0, 1],
+            dilations=[1, 2],
+        ),
         convolution(  # For Winograd.
             "ConvInteger",
             bytes_of("B", 2, 64, 9, 14),
@@ -174,7 +182,7 @@ def test_a_microkernel_gives_the_sums_of_the_plain_lowering(
     forced = shop.provider(options={"microkernel": row["name"]})
     flags = [f"--triple={triple}", f"--cpu={cpu}", forced, "--dump=strategies"]
     flags.append(f"--precision={PRECISIONS.get(row['factors'][0], 'f32')}")
-    artifact = shop.folder / f"m{library_ending(triple)}"
+    artifact = shop.folder / ("m.o" if triple == firmware.TRIPLE else f"m{library_ending(triple)}")
     assert f" on {row['name']}: " in shop.cli("compile", shop.save(model), "-o", artifact, *flags)
     if row["instruction"]:
         disassemble = [TOOLS / "llvm-objdump", "--disassemble", artifact]
@@ -183,6 +191,8 @@ def test_a_microkernel_gives_the_sums_of_the_plain_lowering(
 
     if runs_here:
         session = onnxc.Session(artifact, threads=3)
+    elif triple == firmware.TRIPLE:
+        session = firmware.FirmwareSession(artifact, cpu)
     elif triple in (TRIPLE, "wasm32"):
         session = EmulatedSession(artifact, 3, triple)
     else:

@@ -164,3 +164,16 @@ def test_quantized_embeddings_are_stored_once(shop):
     model = graph(body, feeds[0], outputs="e y", free={"ids": "n"}, **constants)
     shop.check(model, *feeds)
     assert weight_bytes(shop, model) < 1.1 * (codes.nbytes + scales.nbytes)
+
+
+@pytest.mark.parametrize("half", HALVES)
+def test_with_state_weights_that_are_exact_in_16_bits_are_stored_so(shop, half):
+    exact, other = noise(300, 300).astype(HALVES[half]).astype("f"), noise(300, 300, seed=1)
+    feeds = {"x": noise(1, 300), "h": np.zeros((1, 300), "f")}
+    body = "a = MatMul (x, exact)  b = MatMul (a, other)  y = Add (b, h)  next = Neg (y)"
+    model = graph(body, feeds, outputs="y next", exact=exact, other=other)
+    flags = "--state=h=next", "--cpu=x86-64-v3"
+    assert weight_bytes(shop, model, *flags) * 4 == weight_bytes(shop, model, flags[1]) * 3
+    assert weight_bytes(shop, model, *flags, "--precision=f32") == weight_bytes(shop, model, flags[1])
+    got = shop.session(model, *flags).run(None, {"x": feeds["x"]})
+    assert_same(got, reference(model, feeds)[:1])

@@ -8,6 +8,7 @@ import pytest
 
 import onnxc
 from emulated import TRIPLE, EmulatedSession, tool
+from firmware import boots
 from harness import STRICT, TOOLS, assert_same, graph, noise, reference, runnable_cpus
 from projects import EXAMPLES, Project
 
@@ -99,16 +100,15 @@ def test_a_cpu_that_lacks_the_instructions_gets_an_error(shop, flags, system, cp
     assert message in failure.value.stderr
 
 
-def boots(firmware, board):
-    command = [tool("qemu-system-arm"), "-M", board, "-semihosting", "-kernel", firmware]
-    quiet = ["-display", "none", "-monitor", "none", "-serial", "none", "-nic", "none"]
-    return subprocess.run([*command, *quiet], timeout=300, check=False).returncode == 0
-
-
 @pytest.mark.one_quick_case
 @pytest.mark.parametrize(
     ("cpu", "abi", "board", "kind"),
-    [("m3", "soft", "an385", ".a"), ("m4", "hard", "an386", ".o"), ("m7", "hard", "an500", ".o")],
+    [
+        ("m3", "soft", "mps2-an385", ".a"),
+        ("m4", "hard", "mps2-an386", ".o"),
+        ("m7", "hard", "mps2-an500", ".o"),
+        ("m55", "hard", "mps3-an547", ".o"),
+    ],
 )
 def test_cortex_m(shop, cpu, abi, board, kind):
     model, triple = small_net(), "arm-none-eabi" + "hf" * (abi == "hard")
@@ -145,7 +145,7 @@ def test_cortex_m(shop, cpu, abi, board, kind):
         command += ["-ffreestanding", "-nostdlib", "-T", EXAMPLES / "firmware/mps2.ld"]
         sources = ["main.c", EXAMPLES / "firmware/start.S", f"m{kind}", "-lgcc"]
         subprocess.run([*command, *sources], cwd=shop.folder, check=True)
-        return boots(shop.folder / "a.out", f"mps2-{board}")
+        return boots(shop.folder / "a.out", board)
 
     assert matches(expected)
     assert not matches(expected * np.float32(1.001))

@@ -15,7 +15,7 @@
 #define THREADS 1
 #endif
 
-static atomic_size_t calls, aligned_bytes;
+static atomic_size_t calls;
 
 // NOLINTBEGIN(bugprone-reserved-identifier,
 // readability-inconsistent-declaration-parameter-name)
@@ -29,7 +29,6 @@ void *malloc(size_t bytes) {
 
 int posix_memalign(void **memory, size_t alignment, size_t bytes) {
   ++calls;
-  aligned_bytes += bytes;
   *memory = __libc_memalign(alignment, bytes);
   return *memory == NULL;
 }
@@ -91,6 +90,27 @@ static int differs_with_weights_in_memory(void) {
   return differs;
 }
 
+static void *take(void *total, size_t bytes, size_t alignment) {
+  *(size_t *)total += bytes;
+  return __libc_memalign(alignment, bytes);
+}
+
+static void give_back(void *total, void *memory) {
+  (void)total;
+  free(memory);
+}
+
+static int print_bytes_of_context(onnxc_options options) {
+  size_t total = 0;
+  onnxc_allocator counting = {take, give_back, &total};
+  options.allocator = &counting;
+  onnxc_context *context = NULL;
+  onnxc_status status = onnxc_create(m_model(), &options, &context);
+  printf("%zu\n", total);
+  onnxc_destroy(context);
+  return status != ONNXC_OK;
+}
+
 int main(void) {
   for (size_t i = 0; i < sizeof input / sizeof *input; ++i)
     input[i] = (float)(i % 7);
@@ -107,8 +127,7 @@ int main(void) {
   int has_failed = run_all_batches(context) != ONNXC_OK || calls != before ||
                    mapped_pages(statm) != pages;
   fclose(statm);
-  printf("%zu\n", (size_t)aligned_bytes);
   onnxc_destroy(context);
-  return has_failed ||
+  return has_failed || print_bytes_of_context(options) ||
          (m_model()->weights_file && differs_with_weights_in_memory());
 }

@@ -14,8 +14,10 @@ import compilers
 import decoding
 import drop_in
 import memory
+import pieces
 import platforms
 import reference
+import tiny
 from against import LEAST_ROUNDS, print_against
 from catalog import MODELS
 from compile_time import DEFAULT_MODELS, print_compile_times
@@ -141,7 +143,9 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--seconds", type=float, default=0.25, help="the length of a turn")
     parser.add_argument("--cpu", help="compile for this CPU rather than this machine's")
     parser.add_argument("--memory", action="store_true", help="measure plans and budgets instead")
+    parser.add_argument("--tiny", action="store_true", help="measure MLPerf Tiny as firmware instead")
     parser.add_argument("--decoding", action="store_true", help="measure a cache in place instead")
+    parser.add_argument("--pieces", action="store_true", help="time budgets at free sizes instead")
     parser.add_argument("--compilers", action="store_true", help="time IREE and TVM instead")
     parser.add_argument("--trees", action="store_true", help="time tree ensembles instead")
     parser.add_argument(
@@ -212,6 +216,9 @@ def main(folder: Path) -> None:
     if options.compile_time:
         print_compile_times(folder, options.models or DEFAULT_MODELS, flags, options.rounds)
         return
+    if options.tiny:
+        tiny.print_firmware(folder, options.against)
+        return
     if options.against:
         names, seconds = options.models or list(MODELS), options.rounds * options.seconds
         print_against(
@@ -256,6 +263,9 @@ def main(folder: Path) -> None:
     if options.memory:
         memory.print_plans(folder, options.models or list(SUITE), options.threads)
         memory.print_budgets(folder, options.threads, options.rounds)
+        return
+    if options.pieces:
+        pieces.print_times(folder, options.threads, options.rounds)
         return
     if options.decoding:
         decoding.print_all(folder, options.threads, options.rounds)

@@ -20,7 +20,7 @@ from tables import MIB, milliseconds, print_table
 from worker import PROCESSES, Worker
 
 STREAMED = ["--weights=external", "--memory-budget=16MiB"]
-STRIPS = ["--budget-excludes-weights", "--memory-budget=24MiB"]
+PIECES = ["--budget-excludes-weights", "--memory-budget=24MiB"]
 
 
 def plan(name: str, artifact: Path, feeds: Feeds, flags: Sequence[str]) -> dict[str, Any]:
@@ -101,7 +101,7 @@ def print_budgets(folder: Path, thread_counts: Sequence[int], rounds: int) -> No
     for name, feeds, flags in [
         ("bert-base", SUITE["bert-base"].feeds(), STREAMED),
         ("resnet50", SUITE["resnet50"].feeds(), STREAMED),
-        ("mobilenetv2", noise(1, 3, 1024, 1024), STRIPS),
+        ("mobilenetv2", noise(1, 3, 1024, 1024), PIECES),
     ]:
         for threads in thread_counts:
             free, tight = folder / "free.so", folder / f"{name}.so"

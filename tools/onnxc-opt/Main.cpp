@@ -57,6 +57,7 @@ int main(int argc, char **argv) try {
   registerPass([] { return createGatherRows(); });
   registerPass([] { return createOrderKernels(); });
   registerPass([] { return createWriteInPlace(); });
+  registerPass([&] { return createOverlapBuffers(*target); });
   registerPass([] { return createLowerOnnx(); });
   registerPass([] { return createCleanUp(); });
   registerPass([] { return createHoistPointwise(); });

@@ -10,6 +10,8 @@ namespace onnxc::cpu {
 std::string Microkernel::testTriple() const {
   if (isPortable())
     return "";
+  if (architecture == llvm::Triple::thumb)
+    return "arm-none-eabihf";
   return llvm::Triple::getArchTypeName(architecture).str() +
          (architecture == llvm::Triple::wasm32 ? "" : "-linux-gnu");
 }
@@ -136,7 +138,7 @@ void forceMicrokernel(Machine &machine, StringRef name) {
 //===--- Accumulators -----------------------------------------------------===//
 
 void keepLoadsBelow(Kernel &k) {
-  if (k.machine.architecture == Architecture::X86)
+  if (k.machine.architecture == Architecture::X86 || k.machine.isBare())
     LLVM::FenceOp::create(k, LLVM::AtomicOrdering::acq_rel, "singlethread");
 }
 

@@ -8,11 +8,11 @@ extern const InstructionFamily floatFma, doubleFma, widenedBytes, widenedBf16,
     amxModelBytes, amxModelBf16, x86Pmaddwd, x86WideRows, x86Int16,
     x86Pmaddubsw, x86Vnni, x86Bf16, x86AmxBytes, x86AmxBf16, armSdot,
     armSdotWithOffset, armUsdot, armUsmmla, armBfdot, armBfmmla, armFmlal,
-    wasmDot, wasmRelaxedDot, wasmRelaxedMadd;
+    armSmlad, heliumVmla, wasmDot, wasmRelaxedDot, wasmRelaxedMadd;
 
 ArrayRef<Microkernel> microkernels() {
   constexpr auto x86 = llvm::Triple::x86_64, arm = llvm::Triple::aarch64,
-                 wasm = llvm::Triple::wasm32;
+                 thumb = llvm::Triple::thumb, wasm = llvm::Triple::wasm32;
   // clang-format off
   static const Microkernel table[] = {
     // family           name                 arch lanes features        test CPU
@@ -44,6 +44,8 @@ ArrayRef<Microkernel> microkernels() {
     {armBfdot,          "arm.bfdot",         arm,  4,   {"bf16"},       "cortex-a76+bf16"},
     {armBfmmla,         "arm.bfmmla",        arm,  4,   {"bf16"},       "cortex-a76+bf16"},
     {armFmlal,          "arm.fmlal",         arm,  4,   {"fp16fml"},    "cortex-a76+fp16fml"},
+    {armSmlad,          "cortex-m.smlad",   thumb, 4,   {"dsp"},        "cortex-m4"},
+    {heliumVmla,        "cortex-m.vmla",    thumb, 4,   {"mve"},        "cortex-m55"},
     {wasmDot,           "wasm.dot",          wasm, 4,   {},             "generic"},
     {wasmRelaxedDot,    "wasm.relaxed-dot",  wasm, 4, {"relaxed-simd"}, "generic+relaxed-simd"},
     {wasmRelaxedMadd,   "wasm.relaxed-madd", wasm, 4, {"relaxed-simd"}, "generic+relaxed-simd"},

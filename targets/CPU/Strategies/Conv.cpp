@@ -31,6 +31,11 @@ static bool fillsWords(ConvOp op) {
   return multipliesBytes(op) && shapeOf(op.getInput())[1] == 4;
 }
 
+/// With a single channel, the bytes of a word are neighbouring taps.
+static bool hasWordsOfTaps(ConvOp op) {
+  return multipliesBytes(op) && shapeOf(op.getInput())[1] == 1;
+}
+
 /// The axis that K blocks divide: the first of the window that has several
 /// taps, or else one past the window, for the channels.
 static size_t kBlockAxis(ConvOp op) {
@@ -77,10 +82,18 @@ public:
                       asStatic(shapeOf(op.getInput()).drop_front(2))
                   ? Axes()
                   : plan::orderWithInnermost(rank, 1)};
-    return filterPanels(op);
+    if (!hasWordsOfTaps(op))
+      return filterPanels(op);
+    Axes order = axesBetween(1, rank); // As [G, C, window..., M].
+    order.front() = 0;
+    order.push_back(1);
+    return panelsIn(op, order);
   }
 
   int64_t vectorAxis(Operation *) const override { return 1; }
+  std::optional<int64_t> pixelsInFlight(Operation *op) const override {
+    return rowsPerBlock(op);
+  }
 
 private:
   Product productOf(Operation *op) const override {
@@ -175,6 +188,13 @@ void ConvTiles::multiply(Operation *anchor, Tile &tile, const Place &place,
   // Loops over axis `d` of the window and those after it.
   auto taps = [&](auto &self, size_t d, Int offset, Ptr weights,
                   ArrayRef<Int> inside) -> void {
+    if (d == last && hasWordsOfTaps(op))
+      return tile.accumulate(
+          llvm::map_to_vector(
+              windows, [&](const Window &own) { return own.corner + offset; }),
+          input.stride(std::ssize(op.getWindow()) + 1) * op.getDilations()[d],
+          weights, filter.stride(std::ssize(op.getWindow()) + 2),
+          op.getWindow()[d]);
     if (d == (mergesLastAxis ? last : last + 1)) {
       auto [first, count] =
           share(d, d == last ? channels * op.getWindow()[d] : channels);

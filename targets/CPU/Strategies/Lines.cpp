@@ -3,8 +3,8 @@
 // stretch of pixels along the last axis, so that each vector of the input is
 // loaded once for all the windows of the tile that cover it.
 //
-// Bytes become floats as they are loaded. Their sums are small enough to be
-// exact in those.
+// Bytes become floats as they are loaded, in which their sums are small enough
+// to be exact. On a microcontroller they become i32.
 
 #include "dialects/Plan/Layout.h"
 #include "lib/Support/ElementType.h"
@@ -104,12 +104,12 @@ void Line<Op>::eachInputLine(const Stretch &stretch, State &state,
 
 /// The bytes of an input are unsigned, and those of a filter signed.
 template <typename Extension>
-static Value asFloats(Kernel &k, Value loaded) {
+static Value widened(Kernel &k, Value loaded) {
   Formula x(k, loaded);
-  return x.element().isF32()
-             ? x
-             : x.to<Extension>(k.getI32Type())
-                   .template to<arith::SIToFPOp>(k.getF32Type());
+  if (x.element().isF32())
+    return x;
+  x = x.to<Extension>(k.getI32Type());
+  return k.machine.isBare() ? x : x.to<arith::SIToFPOp>(k.getF32Type());
 }
 
 /// The padding is zero by default. Null if the column is known to be padding.
@@ -122,10 +122,10 @@ Value Line<Op>::load(const Stretch &stretch, Ptr line, Int column,
     return nullptr;
   Ptr address = line + start * input.stride(last) + column * input.stride(last);
   if (!stretch.nearEdge)
-    return asFloats<arith::ExtUIOp>(k, stretch.span.load(address));
+    return widened<arith::ExtUIOp>(k, stretch.span.load(address));
   address.address = k.select(isInside, address.address,
                              k.zeros(k.vector.width, address.element).address);
-  Value x = asFloats<arith::ExtUIOp>(k, stretch.span.load(address));
+  Value x = widened<arith::ExtUIOp>(k, stretch.span.load(address));
   return padding ? k.select(isInside, x, padding) : x;
 }
 
@@ -141,7 +141,7 @@ void Line<ConvOp>::addTaps(const Stretch &stretch, State &sums, Ptr line,
     // For each column of the input, the sums that it adds to and their weights.
     std::map<int64_t, SmallVector<std::pair<Value *, Value>>> columns;
     for (int64_t tap : llvm::seq(count)) {
-      Value weight = asFloats<arith::ExtSIOp>(
+      Value weight = widened<arith::ExtSIOp>(
           k, stretch.span.load(filter.at(weights) + member * filter.stride(2) +
                                (firstTap + tap) * filter.stride(last + 1)));
       for (auto [pixel, sum] : llvm::enumerate(sums))
@@ -156,7 +156,9 @@ void Line<ConvOp>::addTaps(const Stretch &stretch, State &sums, Ptr line,
                          firstTap * op.getDilations().back() + column)) {
         x = groupSize > 1 ? shuffle(k, x, picked) : x;
         for (auto [sum, weight] : uses)
-          *sum = k.fma(x, weight, *sum);
+          *sum = isa<FloatType>(getElementTypeOrSelf(x))
+                     ? k.fma(x, weight, *sum)
+                     : Formula(k, x) * Formula(k, weight) + Formula(k, *sum);
       }
   }
 }
@@ -165,9 +167,14 @@ void Line<ConvOp>::addTaps(const Stretch &stretch, State &sums, Ptr line,
 template <>
 State Line<ConvOp>::compute(const Stretch &stretch) {
   int64_t window = op.getWindow().back().constantTerm(),
-          most = k.machine.registers / 2 - 1,
+          most = stretch.width == 1 && k.machine.isBare()
+                     ? 8 // No weight is used twice.
+                     : k.machine.registers / 2 - 1,
           chunk = window <= most ? window : most - 1;
-  State sums(stretch.width, k.vector.spread(k.real(k.getF32Type(), 0)));
+  State sums(stretch.width,
+             k.vector.spread(multipliesBytes(op) && k.machine.isBare()
+                                 ? k.integer(k.getI32Type(), 0)
+                                 : k.real(k.getF32Type(), 0)));
   eachInputLine(stretch, sums, [&](Ptr line, ArrayRef<Int> taps) {
     Point weights;
     for (auto [d, tap] : llvm::enumerate(taps))
@@ -357,6 +364,9 @@ public:
     int64_t length =
         std::max<int64_t>(shapeOf(op->getResult(0)).back().typical(), 1);
     int64_t perPixel = isa<PoolOp>(op) ? cast<Op>(op).getStrides().back() : 1;
+    // General registers hold only one vector of integers.
+    if (multipliesBytes(op) && machine.isBare() && !machine.has("mve"))
+      return {LineVariant{1}};
     SmallVector<Variant> all;
     for (int64_t eighths : {4, 2, 6}) {
       int64_t tiles = llvm::divideCeilSigned(
@@ -384,6 +394,10 @@ public:
 
   int64_t vectorAxis(Operation *op) const override {
     return isa<PoolOp>(op) ? likeInput : 1;
+  }
+
+  std::optional<int64_t> pixelsInFlight(Operation *op) const override {
+    return variantOf<LineVariant>(op).pixelsPerTile;
   }
 
   Work emit(Kernel &k, Operation *anchor) const override {

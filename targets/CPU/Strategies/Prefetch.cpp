@@ -3,6 +3,8 @@
 namespace onnxc::cpu {
 
 void prefetchLine(Kernel &k, Ptr address, bool isUrgent) {
+  if (k.machine.isBare())
+    return;
   LLVM::Prefetch::create(k, address.address, /*rw=*/0,
                          /*hint=*/isUrgent ? 3 : 2, /*cache=*/1);
 }

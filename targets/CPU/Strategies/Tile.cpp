@@ -146,13 +146,16 @@ void Tile::accumulate(ArrayRef<Ptr> rows, const Size &rowStride, Ptr panel,
 
   int64_t kStep = sums.choice->kStep;
   panel = k.pointer(panel.address, wordOf(sums.choice.factors.rhs));
-  auto addFactors = [&](Int step, int64_t factorCount) {
-    addStep(
-        [&](int64_t r) {
-          return loadWord(k, word, rows[r] + step * (rowStride * kStep),
-                          rowStride, factorCount);
-        },
-        panel + step * panelStride, panelStride);
+  // The steps of one trip are constant offsets from the same pointers.
+  auto addFactors = [&](Int first, int64_t steps, int64_t factorCount) {
+    Size stride = rowStride * kStep;
+    for (int64_t step : llvm::seq(steps))
+      addStep(
+          [&](int64_t r) {
+            return loadWord(k, word, rows[r] + first * stride + stride * step,
+                            rowStride, factorCount);
+          },
+          panel + first * panelStride + panelStride * step, panelStride);
   };
   accumulateAll([&] {
     Size whole = floorDiv(count, kStep), inRuns;
@@ -167,10 +170,13 @@ void Tile::accumulate(ArrayRef<Ptr> rows, const Size &rowStride, Ptr panel,
                   panel + first * panelStride, panelStride);
       });
     }
-    k.unrolled(whole - inRuns, unrollOf(sums), sums.values,
-               [&](Int step) { addFactors(step + inRuns, kStep); });
+    int64_t unroll = unrollOf(sums),
+            left = (whole - inRuns).constantTerm() % unroll;
+    k.loop(inRuns, whole - left, unroll, sums.values,
+           [&](Int first) { addFactors(first, unroll, kStep); });
+    addFactors(k(whole - left), left, kStep);
     if (int64_t rest = count.constantTerm() % kStep)
-      addFactors(k(whole), rest);
+      addFactors(k(whole), 1, rest);
   });
 }
 
