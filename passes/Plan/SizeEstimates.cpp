@@ -9,8 +9,13 @@ static int64_t capped(double bytes) {
   return static_cast<int64_t>(std::clamp(bytes, 0.0, 0x1p46));
 }
 
+/// A size that follows from an unbounded dimension, as after a stride, keeps a
+/// bound that says nothing.
 static bool hasBound(const Size::Atom &symbol) {
-  return symbol.bounds.hi < maxDimension;
+  constexpr int64_t strides = 64;
+  return symbol.bounds.hi <
+         (symbol.name.starts_with(runTimeMark) ? maxDimension / strides
+                                               : maxDimension);
 }
 
 bool isBounded(const Size &size) {

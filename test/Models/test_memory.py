@@ -192,7 +192,6 @@ def test_resident_memory_stays_within_the_budget(shop, name, threads):
     command = [compiler("cc", "clang"), "-std=gnu11", *STRICT, "-I.", *sources]
     subprocess.run(command, cwd=shop.folder, check=True)
     accepted, growth = map(int, subprocess.check_output(shop.folder / "a.out").split())
-    print(accepted, growth)
     assert 20 <= accepted < 200
     assert budget / 4 < growth <= budget + (1 << 20)
 
