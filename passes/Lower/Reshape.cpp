@@ -133,13 +133,18 @@ static Shape withCopies(Node &n, Shape given) {
       invalid("it copies dimension {0} of the shape {1}", axis, toString(from));
     size = size == 0 ? from[axis] : size;
   }
-  Shape shape = given;
+  // Dimensions of one name are likely to be zero together.
+  Shape shape = given,
+        declaredFrom = llvm::map_to_vector(from, withDeclaredNames),
+        declaredTo = llvm::map_to_vector(given, withDeclaredNames);
   for (auto [axis, size, copied] :
        llvm::enumerate(MutableArrayRef(shape).take_front(from.size()),
                        from.take_front(shape.size()))) {
     if (isRawData(size))
       size = n.b.name(size + isEqual(size, 0) * copied);
-    else if (!size.isStatic() && canCopy(from, given, axis) &&
+    else if (!size.isStatic() &&
+             (canCopy(from, given, axis) ||
+              canCopy(declaredFrom, declaredTo, axis)) &&
              !regroupsForProduct(n, given, axis))
       size = max(size, copied - copied * min(size, 1));
   }

@@ -96,6 +96,12 @@ def test_a_free_size_that_is_zero_copies(shop, sizes, runs):
     shop.check(reshaped(sizes, feeds[0]), *feeds)
 
 
+def test_a_free_size_copies_where_all_dimensions_of_its_name_are_zero(shop):
+    body = "n = Shape (other)  to = Concat <axis = 0> (n, one, n, four)  y = Reshape (x, to)"
+    feeds = [{"x": noise(n, n, 4), "other": noise(n)} for n in (2, 0)]
+    shop.check(graph(body, feeds[0], free={"x": "n n", "other": "n"}, **NUMBERS), *feeds)
+
+
 def test_a_free_size_that_is_zero_copies_ahead_of_a_product(shop):
     model = reshaped("b, open, four", sized(2, 0), "y = MatMul (r, w)", w=noise(4, 3))
     shop.check(model, sized(2, 0), sized(2, 3))
