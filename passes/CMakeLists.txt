@@ -94,12 +94,12 @@ onnxc_layer(onnxcPasses USES onnxcOnnx onnxcPlan SOURCES
   Pieces/Footprint.cpp
   Pieces/MapFootprint.cpp
   Pieces/RunInStrips.cpp
-  Pieces/SizeFacts.cpp
   Pieces/SplitIntoPieces.cpp
   Pieces/Splitting.cpp
   Plan/AssignLayouts.cpp
   Plan/Bufferize.cpp
   Plan/ChooseStrategies.cpp
+  Plan/DivideSums.cpp
   Plan/GatherRows.cpp
   Plan/GroupKernels.cpp
   Plan/InPlace.cpp
@@ -114,6 +114,7 @@ onnxc_layer(onnxcPasses USES onnxcOnnx onnxcPlan SOURCES
   Plan/SizeEstimates.cpp
   Plan/Storage.cpp
   Plan/WriteInPlace.cpp
+  SizeFacts.cpp
   State/CacheUpdate.cpp
   State/HiddenKeys.cpp
   State/KeepState.cpp

@@ -27,9 +27,6 @@ public:
   /// and weights of its own, and tensors are transferred to and from it.
   virtual bool sharesHostMemory() const { return true; }
 
-  /// Whether a context can keep a model's state where its kernels reach it.
-  virtual bool canKeepState() const { return sharesHostMemory(); }
-
   /// Those of `f16` and `bf16` in which it should multiply a model of that
   /// type.
   virtual SmallVector<std::string> halfTypes() const { return {}; }
@@ -46,12 +43,16 @@ public:
   /// About what its products reach in f32.
   virtual int64_t multiplyAddsPerCycle() const { return 16; }
 
-  /// Whether it has so little memory, and so few cores, that a kernel should give
-  /// up threads in order to overwrite its input.
+  /// Whether it has so little memory, and so few cores, that a kernel should
+  /// give up threads in order to overwrite its input.
   virtual bool overlapsBuffers() const { return false; }
 
   /// If not zero, a chain of layers runs faster in strips of so many bytes.
   virtual int64_t cacheBytes() const { return 0; }
+
+  /// If not zero, it is idle in part unless a kernel has so many independent
+  /// tiles, and long sums with few results should be divided.
+  virtual int64_t enoughBlocks() const { return 0; }
 
   /// Whether it can record consecutive launches and replay them as one. The
   /// plan then avoids steps of the host between them.

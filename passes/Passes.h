@@ -27,6 +27,7 @@ std::unique_ptr<Pass> createExpandFused(const Environment &environment);
 std::unique_ptr<Pass> createLowerForProvider(const Environment &environment);
 std::unique_ptr<Pass> createPlaceOnDevices(const Devices &devices,
                                            PlaceOnDevicesOptions options = {});
+std::unique_ptr<Pass> createDivideSums(const Devices &devices);
 std::unique_ptr<Pass>
 createChooseStrategies(const Devices &devices, const Environment &environment,
                        ChooseStrategiesOptions options = {});
@@ -39,9 +40,10 @@ std::unique_ptr<Pass> createBufferize(const Devices &devices,
                                       BufferizeOptions options = {});
 std::unique_ptr<Pass> createOverlapBuffers(const Target &target);
 
-/// The rules that can be disabled. The last three are the fusion in
-/// `group-kernels`, `run-in-strips` and `overlap-buffers`.
+/// The rules that can be disabled. The last four are the fusion in
+/// `group-kernels`, `run-in-strips`, `overlap-buffers` and `divide-sums`.
 SmallVector<StringRef> optionalRuleNames(const Environment &environment);
-constexpr StringLiteral epilogueRule = "epilogue", stripsRule = "cache-strips", overlapRule = "overlap";
+constexpr StringLiteral epilogueRule = "epilogue", stripsRule = "cache-strips",
+                        overlapRule = "overlap", divisionRule = "divide-sums";
 
 } // namespace onnxc

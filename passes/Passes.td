@@ -247,6 +247,15 @@ def PlaceOnDevices : DrivenPass<"place-on-devices"> {
   let dependentDialects = ["::onnxc::plan::PlanDialect"];
 }
 
+def DivideSums : DrivenPass<"divide-sums"> {
+  let summary = "Share a long sum with few results among the blocks of a GPU";
+  let description = [{
+    One kernel makes partial sums, and a second adds them up in a fixed order. That
+    is done for small products with a long K, for large reductions, and for the
+    attention of one token to a long cache.
+  }];
+}
+
 def ChooseStrategies : DrivenPass<"choose-strategies"> {
   let summary = "Give each heavy op a strategy of the target, or decompose it";
   let description = [{

@@ -88,8 +88,9 @@ public:
   virtual int64_t vectorAxis(Operation *op) const = 0;
   static constexpr int64_t likeInput = -1;
 
-  /// For a convolution whose tasks go through the pixels of the result in order:
-  /// when it stores a pixel, it has finished all that are so many before it.
+  /// For a convolution whose tasks go through the pixels of the result in
+  /// order: when it stores a pixel, it has finished all that are so many before
+  /// it.
   virtual std::optional<int64_t> pixelsInFlight(Operation *) const {
     return std::nullopt;
   }

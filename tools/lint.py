@@ -19,6 +19,8 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[1]
 BUILD = ROOT / "build"
 SCRATCH = BUILD / "lint"
+FIRMWARE = "firmware.c", "semihosted.c"
+CORTEX_M = ["--no-default-config", "--target=thumbv7em-none-eabi", "-ffreestanding"]
 
 Command = Sequence[str | Path]
 
@@ -96,7 +98,8 @@ def tidy_commands() -> tuple[Command, list[Command]]:
         else:
             alone.append([*tidy, source, "--", "-std=c++20", *includes, *system])
     for source in tracked("*.c"):
-        alone.append([*tidy, source, "--", *flags.get(source, includes), *system])
+        target = CORTEX_M if source.name in FIRMWARE else system
+        alone.append([*tidy, source, "--", *flags.get(source, includes), *target])
 
     # The largest go first, so that no core is left with one at the end.
     joined: list[Command] = []

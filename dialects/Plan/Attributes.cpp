@@ -84,6 +84,8 @@ constexpr AttributeRule opRules[] = {
      "no value"},
     {sharedBytesAttr, isFunction, "functions", isAttr<IntegerAttr>,
      "an integer"},
+    {tensorMapsAttr, isFunction, "functions", isAttr<DenseI64ArrayAttr>,
+     "an array of integers"},
     {faultsAttr, isSymbolTable, "modules", isStringArray,
      "an array of strings"},
 };

@@ -103,7 +103,8 @@ Type storedTypeOf(Operation *op) {
 
 std::optional<Size> symbolDefinedBy(Operation *op) {
   return TypeSwitch<Operation *, std::optional<Size>>(op)
-      .Case<BindOp, PieceOp, graph::AssignOp>([](auto step) { return step.getSymbol(); })
+      .Case<BindOp, PieceOp, graph::AssignOp>(
+          [](auto step) { return step.getSymbol(); })
       .Case([](LoopOp loop) { return loop.getIndex(); })
       .Default([](Operation *) { return std::nullopt; });
 }

@@ -37,8 +37,8 @@ constexpr StringLiteral stateBufferAttr =
 /// On a model: the device that it is planned for.
 constexpr StringLiteral deviceAttr =
     PlanDialect::DeviceAttrHelper::getNameStr();
-/// On a `graph.assign` in a loop over pieces: the most that its symbol is in any
-/// trip. The buffers whose sizes it decides can then lie in the arena.
+/// On a `graph.assign` in a loop over pieces: the most that its symbol is in
+/// any trip. The buffers whose sizes it decides can then lie in the arena.
 constexpr StringLiteral capacityAttr =
     PlanDialect::CapacityAttrHelper::getNameStr();
 /// On a `graph.concat` or a `plan.place`: the order of its result's axes in
@@ -61,6 +61,9 @@ constexpr StringLiteral memoryPlannedAttr =
 /// On an accelerator's emitted kernel: the shared memory of one block.
 constexpr StringLiteral sharedBytesAttr =
     PlanDialect::SharedBytesAttrHelper::getNameStr();
+/// On such a kernel: five numbers for each of its cuda::TensorMaps.
+constexpr StringLiteral tensorMapsAttr =
+    PlanDialect::TensorMapsAttrHelper::getNameStr();
 /// On the module of those kernels: the messages with which they can fail a run.
 constexpr StringLiteral faultsAttr =
     PlanDialect::FaultsAttrHelper::getNameStr();

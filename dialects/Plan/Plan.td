@@ -25,6 +25,7 @@ def Plan_Dialect : Dialect {
     "::mlir::UnitAttr":$lockstep,
     "::mlir::UnitAttr":$memory_planned,
     "::mlir::IntegerAttr":$shared_bytes,
+    "::mlir::DenseI64ArrayAttr":$tensor_maps,
     "::mlir::ArrayAttr":$faults);
   let hasOperationAttrVerify = 1;
   let hasRegionArgAttrVerify = 1;
@@ -391,13 +392,15 @@ def LaunchOp : PlanOp<"launch", [
 def DispatchOp : PlanOp<"dispatch"> {
   let summary = "A launch of an accelerator's kernel, once that is emitted and has a number";
   let description = [{
-    The kernel takes the buffers, of which it writes the last, and then the values
-    of the `symbols`.
+    The kernel takes the buffers, of which it writes the last, and then the
+    `sizes`. An `alternative` belongs to the same launch as the dispatch before it,
+    and in each run only one of them has blocks.
   }];
   let arguments = (ins I64Attr:$kernel, Variadic<Buffer>:$buffers,
-                       SizesAttr:$offsets, SizesAttr:$symbols, SizeAttr:$blocks);
+                       SizesAttr:$offsets, SizesAttr:$sizes, SizeAttr:$blocks,
+                       UnitAttr:$alternative);
   let assemblyFormat = [{
-    $kernel `(` $buffers `)` $symbols `at` $offsets `on` $blocks attr-dict
+    (`alternative` $alternative^)? $kernel `(` $buffers `)` $sizes `at` $offsets `on` $blocks attr-dict
     `:` `(` type($buffers) `)`
   }];
 }

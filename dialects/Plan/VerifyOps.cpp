@@ -218,10 +218,6 @@ LogicalResult LaunchOp::verifySymbolUses(SymbolTableCollection &symbols) {
 }
 
 LogicalResult DispatchOp::verify() {
-  for (const Size &symbol : getSymbols())
-    if (!symbol.asSymbol())
-      return emitOpError("should pass symbols to its kernel, not ")
-             << formatv("{0}", symbol).str();
   return expectCount(*this, "offsets", getOffsets().size(),
                      getBuffers().size());
 }

@@ -313,6 +313,7 @@ typedef struct onnxc_functions {
   onnxc_status (*copy_sequence)(onnxc_context *, int32_t, int32_t);
   int64_t (*sequence_length)(const onnxc_context *, int32_t);
   onnxc_status (*generate)(onnxc_context *, onnxc_request *, int32_t);
+  onnxc_status (*wait_for_stream)(onnxc_context *, void *);
 } onnxc_functions;
 
 /* One of a model's `metadata_props`. */
@@ -551,6 +552,16 @@ static inline onnxc_status
 onnxc_restore_state(onnxc_context *context, const void *saved, size_t bytes) {
   return onnxc_model_of(context)->functions->restore_state(context, saved,
                                                            bytes);
+}
+
+/* Makes later runs wait for the work that is now in a CUstream, such as that
+ * which writes their inputs. They always wait for the default stream. */
+static inline onnxc_status onnxc_wait_for_stream(onnxc_context *context,
+                                                 void *stream) {
+  const onnxc_functions *functions = onnxc_model_of(context)->functions;
+  return functions->struct_size > offsetof(onnxc_functions, wait_for_stream)
+             ? functions->wait_for_stream(context, stream)
+             : ONNXC_UNSUPPORTED;
 }
 
 /* The next four refuse an artifact of onnxc 0.1.0, with no message. */

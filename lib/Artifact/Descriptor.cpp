@@ -151,7 +151,8 @@ Datum describeModel(ConstantData &data, StringRef name, const Summary &summary,
        {"gpu", gpu ? data.string(gpu->code.gpu.name()) : Address()},
        {"cuda_memory_budget", gpu ? gpu->memory.budget.value_or(0) : 0},
        {"cuda_fixed_bytes",
-        gpu ? gpu->memory.weights + gpu->memory.runtime : 0},
+        gpu ? gpu->memory.weights + gpu->memory.state + gpu->memory.runtime
+            : 0},
        {"cuda_arena_bytes", !gpu ? 0
                             : gpu->memory.isArenaBounded
                                 ? gpu->memory.activations
@@ -159,7 +160,7 @@ Datum describeModel(ConstantData &data, StringRef name, const Summary &summary,
        {"state_count", signature.states.size()},
        {"state",
         data.array(llvm::map_to_vector(signature.states, plan::portOf), port)},
-       {"state_bytes", memory.state},
+       {"state_bytes", signature.stateBytes()},
        {"metadata", describeMetadata(data, summary.metadata)},
        {"sequence_count", signature.maxSequences()},
        {"input_roles", data.blob(roles, 1)}});

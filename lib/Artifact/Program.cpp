@@ -115,11 +115,20 @@ static Address describeGpu(ConstantData &data, const Summary &summary) {
   if (!summary.gpu)
     return {};
   const cuda::DeviceCode &code = summary.gpu->code;
+  auto map = [&](const cuda::TensorMap &own) {
+    return data.record("onnxc_tensor_map", {{"operand", own.operand},
+                                            {"element_bytes", own.elementBytes},
+                                            {"lines", own.lines},
+                                            {"rank", own.rank},
+                                            {"first_size", own.firstSize}});
+  };
   auto kernel = [&](const cuda::DeviceCode::Entry &entry) {
     return data.record("onnxc_gpu_kernel",
                        {{"name", data.string(entry.name)},
                         {"threads", entry.threads},
-                        {"shared_bytes", entry.sharedBytes}});
+                        {"shared_bytes", entry.sharedBytes},
+                        {"maps", data.array(entry.maps, map)},
+                        {"map_count", entry.maps.size()}});
   };
   auto fault = [&](StringRef format) {
     return data.pointer(data.string(format));
@@ -129,6 +138,7 @@ static Address describeGpu(ConstantData &data, const Summary &summary) {
       "onnxc_gpu_program",
       {{"hooks", data.variable("onnxc_runtime_gpu_hooks")},
        {"architecture", code.gpu.architecture},
+       {"is_specific", code.gpu.isSpecific},
        {"ptx", data.blob(code.ptx, 1)},
        {"cubin",
         code.cubin.empty() ? Address() : data.blob(code.cubin, cubinAlignment)},

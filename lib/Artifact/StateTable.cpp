@@ -93,7 +93,9 @@ Datum describeState(ConstantData &data, SizeTable &sizes, func::FuncOp model,
   std::optional<size_t> tokens = signature.tokens();
   return data.record(
       "onnxc_state_layout",
-      {{"tensors", describeTensors(data, sizes, signature)},
+      {{"calls",
+        hasState ? data.variable("onnxc_runtime_state_calls") : Address()},
+       {"tensors", describeTensors(data, sizes, signature)},
        {"is_length", data.array(dims, isLength)},
        {"sizes_after", data.array(dims, after)},
        {"batch", positionIn(dims, signature.batch)},

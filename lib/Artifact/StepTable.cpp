@@ -131,14 +131,15 @@ Datum StepTable::step(plan::DispatchOp op) {
       data.array(llvm::zip(op.getBuffers(), op.getOffsets()), [&](auto pair) {
         return operand(std::get<0>(pair), std::get<1>(pair));
       });
-  return taggedStep(data, ONNXC_STEP_DISPATCH, "onnxc_dispatch_step",
-                    {{"launch", launchCount++},
-                     {"kernel", op.getKernel()},
-                     {"operand_count", op.getBuffers().size()},
-                     {"symbol_count", op.getSymbols().size()},
-                     {"operands", operands},
-                     {"symbols", sizes.list(op.getSymbols())},
-                     {"blocks", sizes(op.getBlocks())}});
+  return taggedStep(
+      data, ONNXC_STEP_DISPATCH, "onnxc_dispatch_step",
+      {{"launch", op.getAlternative() ? launchCount - 1 : launchCount++},
+       {"kernel", op.getKernel()},
+       {"operand_count", op.getBuffers().size()},
+       {"size_count", op.getSizes().size()},
+       {"operands", operands},
+       {"sizes", sizes.list(op.getSizes())},
+       {"blocks", sizes(op.getBlocks())}});
 }
 
 Datum StepTable::step(plan::TransferOp op) {

@@ -87,11 +87,6 @@ static void refuseGpuOptions(const CompileOptions &options) {
 
 void checkAgainstTargets(const CompileOptions &options, const Targets &targets,
                          const Platform &platform) {
-  if (const Device &device = targets.preferred();
-      options.import.keepsState() && !device.canKeepState())
-    unsupported("--state is not implemented for the {0} back end, whose past "
-                "and present can stay on the {1} as the caller's buffers",
-                device.name(), device.kind());
   if (platform.isForJavaScript && options.memory.hasExternalWeights == false)
     wrongUsage("--weights embedded: a .wasm fetches its weights as a file");
   if (targets.cuda)

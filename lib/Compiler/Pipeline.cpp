@@ -97,13 +97,14 @@ Passes planningPasses(const Devices &devices, const Environment &environment,
          device.multiplyAddsPerCycle(), tradeoffs.streamsWeights}));
   else if (device.cacheBytes() > 0 && environment.savesMemory &&
            !environment.disabled.contains(stripsRule))
-    passes.push_back(
-        createRunInStrips({device.cacheBytes()}));
+    passes.push_back(createRunInStrips({device.cacheBytes()}));
   if (tradeoffs.streamsWeights)
     passes.push_back(createGatherRows());
   if (!devices.accelerators().empty())
     passes.push_back(createPlaceOnDevices(
         devices, {tradeoffs.acceleratorAllowance, environment.allowsFallback}));
+  if (device.enoughBlocks() > 0 && !environment.disabled.contains(divisionRule))
+    passes.push_back(createDivideSums(devices));
   passes.push_back(createChooseStrategies(devices, environment,
                                           {tradeoffs.minimizesMemory}));
   passes.push_back(createGroupKernels(
@@ -117,7 +118,7 @@ Passes planningPasses(const Devices &devices, const Environment &environment,
   passes.push_back(createBufferize(devices, {tradeoffs.streamsWeights}));
   if (environment.savesMemory)
     passes.push_back(createWriteInPlace());
-  if (environment.keepsState)
+  if (environment.keepsState && devices.accelerators().empty())
     passes.push_back(createSeparateSequences());
   if (device.overlapsBuffers() && !environment.disabled.contains(overlapRule))
     passes.push_back(createOverlapBuffers(devices));

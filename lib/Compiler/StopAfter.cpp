@@ -22,12 +22,12 @@ void checkStopAfter(StringRef name, const Targets &targets,
     return;
   Passes graph = graphPasses(targets, environment, optimize),
          emission = emissionPasses(targets);
-  Passes planning = planningPasses(targets, environment,
-                                   {.roomForPieces = 0, .streamsWeights = true}),
+  Passes planning =
+             planningPasses(targets, environment,
+                            {.roomForPieces = 0, .streamsWeights = true}),
          unfitted = planningPasses(targets, environment);
   if (!cutAfter(name, graph) && !cutAfter(name, planning) &&
-      !cutAfter(name, unfitted) &&
-      !cutAfter(name, emission))
+      !cutAfter(name, unfitted) && !cutAfter(name, emission))
     wrongUsage("--stop-after: this compile has no pass '{0}'", name);
 }
 

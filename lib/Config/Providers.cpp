@@ -29,7 +29,6 @@ static std::vector<Provider> builtInProviders() {
   cuda.attentionTypes = cuda.groupedQueryAttentionTypes =
       cuda.packedQkvTypes = {"float", "float16", "bfloat16"};
   cuda.graphCapture = true;
-  cuda.integerProducts = false;
 
   Provider portable;
   portable.name = "portable";

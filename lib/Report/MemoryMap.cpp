@@ -28,8 +28,8 @@ static int64_t contextBytesOf(func::FuncOp model) {
   model.walk([&](Operation *op) {
     words += isa<plan::AllocOp>(op)
                  ? 2
-                 : isa<plan::BindOp, graph::AssignOp, plan::LoopOp, plan::PieceOp,
-                       plan::WorkspaceOp>(op) +
+                 : isa<plan::BindOp, graph::AssignOp, plan::LoopOp,
+                       plan::PieceOp, plan::WorkspaceOp>(op) +
                        (copies - 1) * isa<plan::LaunchOp>(op);
     symbols += plan::symbolDefinedBy(op).has_value();
   });
@@ -124,7 +124,9 @@ MemoryMap::MemoryMap(func::FuncOp model, const MemoryAccounting &options,
   for (const plan::Port &port :
        llvm::concat<const plan::Port>(signature.inputs, signature.outputs))
     portBytes += budgetedBytes(port.type.getNumBytes());
-  state = isHost() ? signature.stateBytes() : 0;
+  state = plan::memoryOf(plan::deviceOf(model)) == memory
+              ? signature.stateBytes()
+              : 0;
 
   Lifetimes lifetimes(model);
   DenseMap<Value, int64_t> ends;

@@ -9,20 +9,30 @@ static func::FuncOp modelIn(ModuleOp module) {
   return *module.getOps<func::FuncOp>().begin();
 }
 
+/// With state each run is captured anew, so there the host may also compute,
+/// branch and loop.
 static bool isOneGraph(func::FuncOp model) {
-  auto steps =
-      llvm::map_to_vector(model.front(), [](Operation &op) { return &op; });
-  llvm::erase_if(steps, [](Operation *op) {
-    return plan::isDoneAhead(op) ||
-           isa<plan::AllocOp, plan::WeightOp, func::ReturnOp>(op);
+  bool hasState = llvm::any_of(model.getArguments(), [&](BlockArgument own) {
+    return model.getArgAttr(own.getArgNumber(), plan::stateBufferAttr) !=
+           nullptr;
   });
-  auto isTransfer = llvm::IsaPred<plan::TransferOp>;
-  ArrayRef<Operation *> rest =
-      ArrayRef(steps).drop_while(isTransfer).drop_while([](Operation *op) {
-        auto launch = dyn_cast<plan::LaunchOp>(op);
-        return launch && plan::memoryOf(launch.getOutput()) != plan::host;
-      });
-  return llvm::all_of(rest, isTransfer);
+  auto isOnGpu = [](Operation *op) {
+    auto launch = dyn_cast<plan::LaunchOp>(op);
+    return launch && plan::memoryOf(launch.getOutput()) != plan::host;
+  };
+  SmallVector<Operation *> steps;
+  model.getBody().walk<WalkOrder::PreOrder>([&](Operation *op) {
+    bool isOfHost = !isOnGpu(op) &&
+                    !isa<plan::TransferOp, plan::CallOp, plan::ReserveOp>(op);
+    if (!plan::isDoneAhead(op) && !(hasState && isOfHost) &&
+        !isa<plan::AllocOp, plan::WeightOp, func::ReturnOp>(op))
+      steps.push_back(op);
+  });
+  auto isTransfer = [](Operation *op) {
+    return isa<plan::TransferOp>(op) && !op->getParentOfType<plan::LoopOp>();
+  };
+  return llvm::all_of(
+      ArrayRef(steps).drop_while(isTransfer).drop_while(isOnGpu), isTransfer);
 }
 
 Summary::Summary(ModuleOp module, const MemoryAccounting &options)

@@ -2,9 +2,9 @@
 set(sources Budget.c Collector.c Containers.c Context.c Custom.c Decimal.c DerivedInputs.c Dynamic.c
   Generate.c HeapObjects.c Launch.c Memory.c Message.c Ownership.c Pieces.c Pool.c Ports.c Processor.c
   Routines.c Run.c Sampling.c SavedState.c Search.c Selection.c Serial.c Shapes.c Sizes.c Sort.c
-  State.c StateTensors.c Steps.c Strings.c Text.c Types.c Weights.c WeightsFile.c
+  State.c StateCalls.c StateTensors.c Steps.c Strings.c Text.c Types.c Weights.c WeightsFile.c
   WeightsHashes.c)
-set(gpu Gpu/Gpu.c Gpu/GpuDriver.c Gpu/GpuSteps.c)
+set(gpu Gpu/Gpu.c Gpu/GpuDriver.c Gpu/GpuGraph.c Gpu/GpuMemory.c Gpu/GpuSteps.c)
 
 set(flags -std=c11 -ffreestanding -nostdlibinc -fsigned-char -fvisibility=hidden -fno-stack-protector
   -Wall -Wextra -Wpedantic ${ONNXC_WERROR} -I${PROJECT_SOURCE_DIR}/include -I${CMAKE_CURRENT_SOURCE_DIR})

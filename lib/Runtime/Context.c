@@ -2,15 +2,14 @@
 
 #include "Budget.h"
 #include "Dynamic.h"
-#include "Generate.h"
 #include "Memory.h"
 #include "Message.h"
 #include "Ownership.h"
 #include "Pool.h"
 #include "Processor.h"
 #include "Run.h"
-#include "SavedState.h"
 #include "State.h"
+#include "StateCalls.h"
 #include "System.h"
 #include "Weights.h"
 
@@ -117,8 +116,10 @@ static onnxc_status create(const onnxc_options *options,
                                                               : NULL;
   if (context && !stopped(context) && open_weights(context))
     reserve_ahead(context);
-  if (context && !stopped(context) && open_state(context) && onnxc_program.gpu)
+  if (context && !stopped(context) && onnxc_program.gpu)
     onnxc_program.gpu->hooks->open(context);
+  if (context && !stopped(context))
+    open_state(context);
 
   const onnxc_context *outcome = context ? context : &draft;
   onnxc_status status = (onnxc_status)outcome->status;
@@ -156,33 +157,57 @@ static onnxc_status try_memory_needed(onnxc_context *context,
   return EXCLUSIVELY(memory_needed(context, inputs, bytes));
 }
 
+static onnxc_status wait_for_stream(onnxc_context *context, void *stream) {
+  forget_failure(context);
+  if (onnxc_program.gpu)
+    onnxc_program.gpu->hooks->wait_for_stream(context, stream);
+  else
+    fail(context, ONNXC_INVALID_ARGUMENT, "the model does not use a GPU");
+  return status_of(context);
+}
+
+static onnxc_status try_wait_for_stream(onnxc_context *context, void *stream) {
+  return EXCLUSIVELY(wait_for_stream(context, stream));
+}
+
+static bool has_state(onnxc_context *context) {
+  forget_failure(context);
+  return onnxc_program.state.calls ||
+         fail(context, ONNXC_INVALID_ARGUMENT,
+              "the model was compiled without --state");
+}
+
+#define ON_STATE(call)                                                         \
+  EXCLUSIVELY(has_state(context) ? onnxc_program.state.calls->call             \
+                                 : status_of(context))
+
 static onnxc_status try_rewind(onnxc_context *context, int64_t length) {
-  return EXCLUSIVELY(rewind_state(context, length));
+  return ON_STATE(rewind(context, length));
 }
 
 static onnxc_status try_save_state(onnxc_context *context, void *buffer,
                                    size_t capacity, size_t *bytes) {
-  return EXCLUSIVELY(save_state(context, buffer, capacity, bytes));
+  return ON_STATE(save(context, buffer, capacity, bytes));
 }
 
 static onnxc_status try_restore_state(onnxc_context *context, const void *saved,
                                       size_t bytes) {
-  return EXCLUSIVELY(restore_state(context, saved, bytes));
+  return ON_STATE(restore(context, saved, bytes));
 }
 
 static onnxc_status try_select(onnxc_context *context, const int32_t *sequences,
                                int32_t count) {
-  return EXCLUSIVELY(select_sequences(context, sequences, count));
+  return ON_STATE(select(context, sequences, count));
 }
 
 static onnxc_status try_copy_sequence(onnxc_context *context, int32_t from,
                                       int32_t to) {
-  return EXCLUSIVELY(copy_sequence(context, from, to));
+  return ON_STATE(copy(context, from, to));
 }
 
 static onnxc_status try_generate(onnxc_context *context,
                                  onnxc_request *requests, int32_t count) {
-  return EXCLUSIVELY(generate(context, requests, count));
+  return ON_STATE(generate(context, requests, count));
 }
 
 static const char *message(const onnxc_context *context) {
@@ -263,4 +288,5 @@ const onnxc_functions onnxc_runtime_functions = {
     .copy_sequence = try_copy_sequence,
     .sequence_length = sequence_length,
     .generate = try_generate,
+    .wait_for_stream = try_wait_for_stream,
 };

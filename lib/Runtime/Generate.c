@@ -266,8 +266,7 @@ static bool advance_all(generator *g, onnxc_request *requests, int32_t count) {
 
 onnxc_status generate(onnxc_context *context, onnxc_request *requests,
                       int32_t count) {
-  if (!begin_state_call(context) || !check_model(context) ||
-      !check_requests(context, requests, count))
+  if (!check_model(context) || !check_requests(context, requests, count))
     return status_of(context);
 
   int64_t piece = 1;

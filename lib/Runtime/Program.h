@@ -31,16 +31,23 @@ typedef struct onnxc_variant {
   const onnxc_need *needs;
 } onnxc_variant;
 
+// See cuda::TensorMap.
+typedef struct onnxc_tensor_map {
+  int64_t operand, element_bytes, lines, rank, first_size;
+} onnxc_tensor_map;
+
 typedef struct onnxc_gpu_kernel {
   const char *name;
   int64_t threads, shared_bytes;
+  const onnxc_tensor_map *maps;
+  int64_t map_count;
 } onnxc_gpu_kernel;
 
 typedef struct onnxc_gpu_program {
   // Only through this does an artifact hold the runtime's code for a GPU.
   const struct gpu_hooks *hooks;
-  int64_t architecture;
-  const char *ptx, *cubin; // The second may be NULL.
+  int64_t architecture, is_specific; // The latter runs on no later GPU.
+  const char *ptx, *cubin;           // The second may be NULL.
   const onnxc_gpu_kernel *kernels;
   int64_t kernel_count;
   // Formats for `onnxc_runtime_reject`; NULL if there are none.
@@ -128,6 +135,7 @@ typedef struct onnxc_derivation {
 enum { ONNXC_INDIVISIBLE = -1 };
 
 typedef struct onnxc_state_layout {
+  const struct state_calls *calls; // NULL if the model has no state.
   const onnxc_state_tensor *tensors;
   // For each dimension: whether runs change it in the state, and to what.
   const int64_t *is_length;

@@ -176,7 +176,10 @@ onnxc_status run_sequences(onnxc_context *context, selection rows,
        ++i)
     commit_state(context, part_at(context, i),
                  count_new_tokens(part_at(context, i)));
-  return status;
+  // To slide a window on a GPU may fail.
+  return status == ONNXC_OK && status_of(context) == ONNXC_DEVICE_ERROR
+             ? ONNXC_DEVICE_ERROR
+             : status;
 }
 
 onnxc_status run(onnxc_context *context, const onnxc_value *inputs,

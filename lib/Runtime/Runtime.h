@@ -100,12 +100,19 @@ struct onnxc_context {
 };
 
 // What a context does where its artifact uses a GPU.
+typedef enum direction { ON_DEVICE, TO_DEVICE, TO_HOST } direction;
+
 typedef struct gpu_hooks {
+  // It allocates the state too.
   bool (*open)(onnxc_context *context);
   // Also after `open` has failed.
   void (*close)(onnxc_context *context);
   // Runs the steps, with all that must surround them.
   void (*run)(onnxc_context *context);
+  // With no source, it writes zeros.
+  void (*copy)(onnxc_context *context, void *to, const void *from,
+               uint64_t bytes, direction direction);
+  void (*wait_for_stream)(onnxc_context *context, void *stream);
 } gpu_hooks;
 extern const gpu_hooks onnxc_runtime_gpu_hooks;
 

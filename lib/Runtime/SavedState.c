@@ -21,12 +21,27 @@ typedef struct cursor {
   bool writes;
 } cursor;
 
-static void exchange(void *user, char *memory, uint64_t bytes) {
-  cursor *at = user;
-  if (at->data && at->position + bytes <= at->end)
-    at->writes ? copy_bytes(at->data + at->position, memory, bytes)
-               : copy_bytes(memory, at->data + at->position, bytes);
+// The next bytes, or NULL if it has none.
+static char *advance(cursor *at, uint64_t bytes) {
   at->position += bytes;
+  return at->data && at->position <= at->end ? at->data + at->position - bytes
+                                             : NULL;
+}
+
+static void exchange(cursor *at, char *memory, uint64_t bytes) {
+  char *saved = advance(at, bytes);
+  if (saved)
+    at->writes ? copy_bytes(saved, memory, bytes)
+               : copy_bytes(memory, saved, bytes);
+}
+
+static void exchange_elements(onnxc_context *context, void *user, char *memory,
+                              uint64_t bytes) {
+  cursor *at = user;
+  char *saved = advance(at, bytes);
+  if (saved)
+    at->writes ? copy_state(context, saved, memory, bytes, TO_HOST)
+               : copy_state(context, memory, saved, bytes, TO_DEVICE);
 }
 
 // Writes this number, or else reads one. Past the end that is -1.
@@ -50,8 +65,7 @@ static int64_t hash_of_names(void) {
 
 //===--- Writing ----------------------------------------------------------===//
 
-static void write_group(const onnxc_context *context, cursor *at,
-                        selection group) {
+static void write_group(onnxc_context *context, cursor *at, selection group) {
   const sequence *first = group.items[0];
   int32_t count = first->is_new ? 0 : model->state_count;
   exchange_number(at, group.count);
@@ -75,7 +89,7 @@ static void write_group(const onnxc_context *context, cursor *at,
       rows.rows += dropped;
     }
     exchange_number(at, dropped < 0 ? 0 : dropped);
-    visit_region(context, &rows, exchange, at);
+    visit_region(context, &rows, exchange_elements, at);
   }
 }
 
@@ -90,8 +104,6 @@ static selection group_at(selection all, int32_t start) {
 
 onnxc_status save_state(onnxc_context *context, void *buffer, size_t capacity,
                         size_t *bytes) {
-  if (!begin_state_call(context))
-    return status_of(context);
   selection all = selection_of(context);
   int64_t groups = 0;
   for (int32_t i = 0; i < all.count; i += group_at(all, i).count)
@@ -107,7 +119,7 @@ onnxc_status save_state(onnxc_context *context, void *buffer, size_t capacity,
   if (bytes)
     *bytes = at.position;
   if (!buffer || at.position <= capacity)
-    return ONNXC_OK;
+    return onnxc_program.gpu ? status_of(context) : ONNXC_OK;
   fail(context, ONNXC_INVALID_ARGUMENT,
        "the state needs %d bytes, and its buffer has %d", at.position,
        (int64_t)capacity);
@@ -165,14 +177,15 @@ typedef struct skipper {
   uint64_t skipped, kept, done;
 } skipper;
 
-static void read_stretch(void *user, char *memory, uint64_t bytes) {
+static void read_stretch(onnxc_context *context, void *user, char *memory,
+                         uint64_t bytes) {
   skipper *rows = user;
   while (bytes > 0) {
     if (rows->done == 0)
       rows->at->position += rows->skipped;
     uint64_t left = rows->kept - rows->done,
              piece = left < bytes ? left : bytes;
-    exchange(rows->at, memory, piece);
+    exchange_elements(context, rows->at, memory, piece);
     rows->done = (rows->done + piece) % rows->kept;
     memory += piece;
     bytes -= piece;
@@ -332,13 +345,12 @@ static bool read_state(onnxc_context *context, cursor at) {
   read_groups(in);
   for (int32_t i = 0; i < count; ++i)
     mark_used(context, in.rest.items[i]);
-  return true;
+  return !onnxc_program.gpu || !stopped(context);
 }
 
 onnxc_status restore_state(onnxc_context *context, const void *saved,
                            size_t bytes) {
-  return begin_state_call(context) &&
-                 read_state(context, (cursor){(char *)saved, 0, bytes, false})
+  return read_state(context, (cursor){(char *)saved, 0, bytes, false})
              ? ONNXC_OK
              : status_of(context);
 }

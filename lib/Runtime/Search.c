@@ -78,8 +78,8 @@ static void constrain_times(const beam *row, const rules *rules) {
           latest = -1;
   if (first_time < 0 || first_time >= row->words)
     return;
-  while (lead < length && row->tokens[lead++] < first_time) {
-  }
+  for (bool is_time = false; lead < length && !is_time; ++lead)
+    is_time = row->tokens[lead] >= first_time;
   for (int64_t i = 0; i < length; ++i)
     latest = row->tokens[i] >= first_time ? row->tokens[i] : latest;
   forbid(row, rules->no_times);

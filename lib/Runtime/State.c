@@ -63,16 +63,19 @@ void place_sequences(onnxc_context *context, char *memory) {
     context->parts[i].dims =
         take(&memory, onnxc_program.symbol_count * sizeof(int64_t));
   for (size_t i = 0; i < part_count(); ++i)
-    context->parts[i].ports = take(&memory, port_count() * sizeof(void *));
-  context->selected.items = take(&memory, count * sizeof(sequence *));
-  context->all.items = take(&memory, count * sizeof(sequence *));
+    context->parts[i].ports =
+        (void **)take(&memory, port_count() * sizeof(void *));
+  context->selected.items =
+      (sequence **)take(&memory, count * sizeof(sequence *));
+  context->all.items = (sequence **)take(&memory, count * sizeof(sequence *));
   for (size_t i = 0; i < count; ++i)
     context->all.items[i] = &context->sequences[i];
 }
 
-static void clear(void *user, char *memory, uint64_t bytes) {
+static void clear(onnxc_context *context, void *user, char *memory,
+                  uint64_t bytes) {
   (void)user;
-  __builtin_memset(memory, 0, bytes);
+  copy_state(context, memory, NULL, bytes, ON_DEVICE);
 }
 
 // A first run may give any size to a dimension that is not yet known.
@@ -98,23 +101,15 @@ void reset_sequence(onnxc_context *context, sequence *owner) {
 bool open_state(onnxc_context *context) {
   if (model->state_count == 0)
     return true;
-  context->state =
-      allocate_sparse(&context->options, align_up(model->state_bytes | 1));
+  if (!onnxc_program.gpu)
+    context->state =
+        allocate_sparse(&context->options, align_up(model->state_bytes | 1));
   if (!context->state)
     return fail(context, ONNXC_OUT_OF_RESOURCES,
                 "cannot allocate a state of %d bytes", model->state_bytes);
   for (int32_t i = 0; i < model->sequence_count; ++i)
     reset_sequence(context, &context->sequences[i]);
   return true;
-}
-
-bool begin_state_call(onnxc_context *context) {
-  forget_failure(context);
-  if (model->state_count > 0)
-    return true;
-  fail(context, ONNXC_INVALID_ARGUMENT,
-       "the model was compiled without --state");
-  return false;
 }
 
 sequence *find_sequence(onnxc_context *context, int64_t index) {
@@ -186,11 +181,12 @@ bool bind_state(onnxc_context *context, const part *part) {
 }
 
 // In pieces that do not overlap.
-static void move_down(void *distance, char *memory, uint64_t bytes) {
+static void move_down(onnxc_context *context, void *distance, char *memory,
+                      uint64_t bytes) {
   uint64_t step = *(uint64_t *)distance;
   for (uint64_t done = 0; done < bytes; done += step)
-    copy_bytes(memory + done - step, memory + done,
-               bytes - done < step ? bytes - done : step);
+    copy_state(context, memory + done - step, memory + done,
+               bytes - done < step ? bytes - done : step, ON_DEVICE);
 }
 
 // If the next run might not fit behind a cache's rows, this moves those that
@@ -252,8 +248,6 @@ int64_t sequence_length(const onnxc_context *context, int32_t index) {
 
 onnxc_status select_sequences(onnxc_context *context, const int32_t *indices,
                               int32_t count) {
-  if (!begin_state_call(context))
-    return status_of(context);
   if (count < 0 || (count > 0 && !indices))
     fail(context, ONNXC_INVALID_ARGUMENT, "there is no list of sequences");
   for (int32_t i = 0; i < count && !stopped(context); ++i)
@@ -303,15 +297,13 @@ void cut_back(sequence *owner, int64_t count) {
 }
 
 onnxc_status rewind_state(onnxc_context *context, int64_t length) {
-  if (!begin_state_call(context))
-    return status_of(context);
   selection chosen = selection_of(context);
   if (length == 0) {
     for (int32_t i = 0; i < chosen.count; ++i)
       reset_sequence(context, chosen.items[i]);
     if (context->selected.count == 0)
       context->all.count = 0;
-    return ONNXC_OK;
+    return status_of(context);
   }
   if (length < 0 || length > state_length(context))
     fail(context, ONNXC_INVALID_ARGUMENT,
@@ -329,13 +321,13 @@ onnxc_status rewind_state(onnxc_context *context, int64_t length) {
   return ONNXC_OK;
 }
 
-static void copy_by(void *distance, char *memory, uint64_t bytes) {
-  copy_bytes(memory + *(ptrdiff_t *)distance, memory, bytes);
+static void copy_by(onnxc_context *context, void *distance, char *memory,
+                    uint64_t bytes) {
+  copy_state(context, memory + *(ptrdiff_t *)distance, memory, bytes,
+             ON_DEVICE);
 }
 
 onnxc_status copy_sequence(onnxc_context *context, int32_t from, int32_t to) {
-  if (!begin_state_call(context))
-    return status_of(context);
   sequence *source = find_sequence(context, from),
            *copy = find_sequence(context, to);
   if (!source || !copy || source == copy)
@@ -343,7 +335,7 @@ onnxc_status copy_sequence(onnxc_context *context, int32_t from, int32_t to) {
   mark_used(context, copy);
   if (source->is_new) {
     reset_sequence(context, copy);
-    return ONNXC_OK;
+    return status_of(context);
   }
   for (int32_t i = 0; i < model->state_count; ++i) {
     region all = region_of(i, &source);
@@ -355,5 +347,5 @@ onnxc_status copy_sequence(onnxc_context *context, int32_t from, int32_t to) {
   copy_bytes(copy->rows, source->rows, model->state_count * sizeof(int64_t));
   *copy = (sequence){copy->dims, copy->rows, source->position, false,
                      source->current_buffer};
-  return ONNXC_OK;
+  return status_of(context);
 }

@@ -10,8 +10,6 @@ size_t sequences_bytes(void);
 void place_sequences(onnxc_context *context, char *memory);
 bool open_state(onnxc_context *context);
 
-// Starts a call that needs a state. False if the model has none.
-bool begin_state_call(onnxc_context *context);
 // The sequences that a call applies to.
 static inline selection selection_of(const onnxc_context *context) {
   return context->selected.count > 0 ? context->selected : context->all;

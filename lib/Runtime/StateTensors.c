@@ -38,7 +38,7 @@ static int64_t extent_of(const region *region, int32_t axis) {
 }
 
 typedef struct traversal {
-  const onnxc_context *context;
+  onnxc_context *context;
   const region *region;
   stretch_visitor *visit;
   void *user;
@@ -50,7 +50,7 @@ static void visit_from(const traversal *walk, int32_t axis,
                        const sequence *owner, uint64_t offset) {
   const region *region = walk->region;
   if (axis == walk->outer_axes) {
-    walk->visit(walk->user,
+    walk->visit(walk->context, walk->user,
                 elements_of(walk->context, region->tensor, owner,
                             owner->current_buffer) +
                     offset,
@@ -64,7 +64,7 @@ static void visit_from(const traversal *walk, int32_t axis,
                offset + i * stride);
 }
 
-void visit_region(const onnxc_context *context, const region *region,
+void visit_region(onnxc_context *context, const region *region,
                   stretch_visitor *visit, void *user) {
   const onnxc_state_tensor *tensor = state_tensor(region->tensor);
   const onnxc_port *port = onnxc_program.model.state[region->tensor];
@@ -81,4 +81,14 @@ void visit_region(const onnxc_context *context, const region *region,
                tensor->kind == ONNXC_STATE_CACHE
                    ? region->first_row * stride_of(region->tensor, tensor->axis)
                    : 0);
+}
+
+void copy_state(onnxc_context *context, void *to, const void *from,
+                uint64_t bytes, direction direction) {
+  if (onnxc_program.gpu)
+    onnxc_program.gpu->hooks->copy(context, to, from, bytes, direction);
+  else if (from)
+    copy_bytes(to, from, bytes);
+  else
+    __builtin_memset(to, 0, bytes);
 }

@@ -38,8 +38,14 @@ typedef struct region {
 region region_of(int32_t tensor, sequence **owner);
 
 // Calls `visit` for each contiguous stretch, in row-major order.
-typedef void stretch_visitor(void *user, char *memory, uint64_t bytes);
-void visit_region(const onnxc_context *context, const region *region,
+// The memory may be a GPU's, which only `copy_state` can touch.
+typedef void stretch_visitor(onnxc_context *context, void *user, char *memory,
+                             uint64_t bytes);
+void visit_region(onnxc_context *context, const region *region,
                   stretch_visitor *visit, void *user);
+
+// Copies to, from or within the state. With no source, it writes zeros.
+void copy_state(onnxc_context *context, void *to, const void *from,
+                uint64_t bytes, direction direction);
 
 #endif

@@ -132,11 +132,11 @@ typedef struct onnxc_launch_step {
   onnxc_size workspace_bytes; // For each thread.
 } onnxc_launch_step;
 
-// Starts a kernel of the GPU, which takes the operands and then the symbols.
+// Starts a kernel of the GPU, which takes the operands and then the sizes.
 typedef struct onnxc_dispatch_step {
-  int32_t launch, kernel, operand_count, symbol_count;
+  int32_t launch, kernel, operand_count, size_count;
   const onnxc_operand *operands;
-  const onnxc_size *symbols;
+  const onnxc_size *sizes;
   onnxc_size blocks;
 } onnxc_dispatch_step;
 

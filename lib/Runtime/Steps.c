@@ -63,9 +63,9 @@ start_of(const walk *walk, const onnxc_operand *operand) {
                                  : walk->device->blocks)[operand->index]
         .memory;
   case ONNXC_IN_PORT_OR_ARENA:
-    return (uintptr_t)walk->device->port(context, operand->index,
-                                         operand->device,
-                                         (void *)in_arena(walk, operand));
+    return (uintptr_t)walk->device->port(
+        context, operand->index, operand->device,
+        walk->part->ports[operand->index], (void *)in_arena(walk, operand));
   default:
     return 0;
   }
@@ -109,14 +109,16 @@ __attribute__((flatten)) static void launch(const walk *walk,
 }
 
 static void dispatch(const walk *walk, const onnxc_dispatch_step *step) {
-  uint64_t arguments[step->operand_count + step->symbol_count];
+  int64_t blocks = size_of(walk, &step->blocks);
+  if (blocks <= 0)
+    return;
+  uint64_t arguments[step->operand_count + step->size_count];
   uint64_t *next = arguments;
   for (int32_t i = 0; i < step->operand_count; ++i)
     *next++ = (uintptr_t)address_of(walk, &step->operands[i]);
-  for (int32_t i = 0; i < step->symbol_count; ++i)
-    *next++ = size_of(walk, &step->symbols[i]);
-  walk->device->dispatch(walk->context, step, arguments,
-                         size_of(walk, &step->blocks));
+  for (int32_t i = 0; i < step->size_count; ++i)
+    *next++ = size_of(walk, &step->sizes[i]);
+  walk->device->dispatch(walk->context, step, arguments, blocks);
 }
 
 static void transfer(const walk *walk, const onnxc_transfer_step *step) {
@@ -305,11 +307,12 @@ static void walk_in_lockstep(const walk *walks, int32_t count,
   }
 }
 
-static void run_parts(onnxc_context *context) {
+static void run_parts(onnxc_context *context, const device *device) {
   bool runs_in_lockstep = onnxc_program.state.runs_in_lockstep;
   walk walks[context->part_count];
   for (int32_t i = 0; i < context->part_count; ++i) {
     walks[i] = (walk){.context = context,
+                      .device = device,
                       .part = &context->parts[i],
                       .place = runs_in_lockstep ? i : 0};
     if (!runs_in_lockstep)
@@ -326,7 +329,7 @@ void compute_sizes(onnxc_context *context, const part *part) {
 
 void run_steps(onnxc_context *context, const device *device) {
   if (onnxc_program.model.sequence_count > 1 && context->part_count > 0)
-    run_parts(context);
+    run_parts(context, device);
   else
     walk_steps(&(walk){context, device, &context->batch, 0},
                &onnxc_program.run_steps);

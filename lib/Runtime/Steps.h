@@ -10,10 +10,10 @@ typedef struct device {
   char *arena;
   const char *weights;
   const block *blocks;
-  // The caller's buffer if kernels on the device `wanted` can use it, and else
-  // `spare`.
+  // The caller's buffer, `given`, if kernels on the device `wanted` can use it,
+  // and else `spare`.
   void *(*port)(onnxc_context *context, int64_t port, int64_t wanted,
-                void *spare);
+                void *given, void *spare);
   void (*reserve)(onnxc_context *context, int64_t block, int64_t bytes,
                   bool keeps_content);
   // `arguments` are the step's operands and then its symbols.

@@ -2,6 +2,7 @@
 
 #pragma once
 
+#include "dialects/Onnx/Ops.h"
 #include "passes/Decompose.h"
 #include "passes/Lower/Node.h"
 
@@ -159,5 +160,12 @@ Expr withBias(Node &n, Expr y);
 //===--- ConvTranspose.cpp ------------------------------------------------===//
 
 Results lowerConvTranspose(Node &n);
+
+/// Lowers a subgraph of the node where its builder is, and gives its outputs.
+using SubgraphCaller =
+    function_ref<SmallVector<Expr>(StringRef name, ArrayRef<Expr> arguments)>;
+
+/// BeamSearch, GreedySearch or WhisperBeamSearch, as a loop around its decoder.
+Results lowerSearch(onnx::NodeOp node, Node &n, SubgraphCaller call);
 
 } // namespace onnxc::lower

@@ -3,7 +3,6 @@
 #include "lib/Support/Symbols.h"
 #include "mlir/IR/IRMapping.h"
 #include "passes/Lower/Families.h"
-#include "passes/Lower/Microsoft/Search.h"
 #include "passes/Lower/OpenRank.h"
 #include "passes/Lower/Walk.h"
 #include "llvm/Support/SaveAndRestore.h"

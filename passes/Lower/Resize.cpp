@@ -194,18 +194,17 @@ static std::optional<int64_t> repeatsOf(Node &n, const ResizedAxis &a) {
   return wholeFactorOf(a);
 }
 
-/// Reads a table of positions. If the axis grows by a whole factor, the read says
-/// that they follow its index, so that a budget can split the axis.
+/// Reads a table of positions. If the axis grows by a whole factor, the read
+/// says that they follow its index, so that a budget can split the axis.
 static Expr positionAt(Expr table, ArrayRef<Expr> indices, const ResizedAxis &a,
                        const Size &reach) {
   Expr position = table.read(indices);
   Operation *read = Value(position).getDefiningOp();
   std::optional<int64_t> factor = wholeFactorOf(a);
   if (factor && reach.isStatic() && !a.region)
-    read->setAttr(
-        graph::nearAttr,
-        DenseI64ArrayAttr::get(read->getContext(),
-                               {*factor, reach.constantTerm() + 1}));
+    read->setAttr(graph::nearAttr,
+                  DenseI64ArrayAttr::get(read->getContext(),
+                                         {*factor, reach.constantTerm() + 1}));
   return position;
 }
 

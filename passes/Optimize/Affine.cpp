@@ -10,7 +10,7 @@ constexpr int maxAffineDepth = 12;
 
 static double asReal(const Number &number) {
   const Size *integer = std::get_if<Size>(&number);
-  return !integer             ? std::get<double>(number)
+  return !integer              ? std::get<double>(number)
          : integer->isStatic() ? static_cast<double>(integer->constantTerm())
                                : NAN;
 }
@@ -79,9 +79,9 @@ static unsigned bitsOf(Value tensor) {
 
 /// No element of a tensor of integers has a larger magnitude.
 static double boundOf(Value tensor, int depth = 0) {
-  double ofType = std::ldexp(
-      1, static_cast<int>(bitsOf(tensor)) -
-             elementTypeOf(tensor.getType()).isSignlessInteger());
+  double ofType =
+      std::ldexp(1, static_cast<int>(bitsOf(tensor)) -
+                        elementTypeOf(tensor.getType()).isSignlessInteger());
   Operation *op = tensor.getDefiningOp();
   if (std::optional<PerChannel> constant = PerChannel::match(tensor))
     return constant->largestMagnitude();
@@ -99,8 +99,8 @@ static double boundOf(Value tensor, int depth = 0) {
   else if (isa<MulOp>(op))
     bound = operand(0) * operand(1);
   else if (belongsTo<View>(op) ||
-           (isa<CastOp>(op) && elementTypeOf(op->getOperand(0).getType())
-                                   .isInteger()))
+           (isa<CastOp>(op) &&
+            elementTypeOf(op->getOperand(0).getType()).isInteger()))
     bound = operand(0);
   else if (multipliesBytes(op))
     bound = most(cast<ProductOpInterface>(op).getReductionSize()) * 255 * 128;
@@ -116,7 +116,8 @@ static double boundOf(Value tensor, int depth = 0) {
 
 static std::optional<Affine> scaled(std::optional<Affine> x,
                                     const PerChannel &by) {
-  if (!x || (x->isClamped() && !(by.isUniform() && by.values[0] > 0)))
+  bool keepsOrder = by.isUniform() && by.values[0] > 0;
+  if (!x || (x->isClamped() && !keepsOrder))
     return std::nullopt;
   SmallVector<PerChannel *> parts{&x->offset};
   for (Affine::Term &term : x->terms)
@@ -153,7 +154,8 @@ static std::optional<Affine> reshaped(std::optional<Affine> x, ReshapeOp op) {
       product(shapeOf(op)) != product(shapeOf(op.getInput())))
     return std::nullopt;
   for (Affine::Term &term : x->terms) {
-    if (!term.factor.isUniform() || !llvm::equal(term.shape, shapeOf(op.getInput())))
+    if (!term.factor.isUniform() ||
+        !llvm::equal(term.shape, shapeOf(op.getInput())))
       return std::nullopt;
     term.shape = Shape(shapeOf(op));
   }

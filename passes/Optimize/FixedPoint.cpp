@@ -30,8 +30,9 @@ static bool sumIntegers(Rewriter &r, Operation *op) {
   }
   Type wide = r.getI32Type();
   auto centered = [&](Expr bytes) { return bytes.cast(wide) - *zero; };
-  Expr sums = pool ? poolOver(r, pool, x->stored, centered)
-                   : centered(x->stored).reduce(Combiner::Sum, reduce.getAxes());
+  Expr sums = pool
+                  ? poolOver(r, pool, x->stored, centered)
+                  : centered(x->stored).reduce(Combiner::Sum, reduce.getAxes());
   return r.replace(op, sums.cast(r.getF32Type()) * *scale);
 }
 
@@ -74,7 +75,8 @@ static Expr inFixedPoint(Rewriter &r, const PerChannel &constant, int bits,
     shape[constant.axis] = std::ssize(constant.values);
   return r.tensorOf(TensorType::get(shape, r.getI32Type()),
                     llvm::map_to_vector(constant.values, [&](double value) {
-                      return Number(Size(std::llround(std::ldexp(value, bits))));
+                      return Number(
+                          Size(std::llround(std::ldexp(value, bits))));
                     }));
 }
 
@@ -118,7 +120,11 @@ static bool requantizeInFixedPoint(Rewriter &r, CastOp op) {
   for (const Affine::Term &term : x->terms) {
     int shift = headroomOf(term.bound);
     sum = Expr::apply<MulHighOp>(
-              r(term.integers).reshape(term.shape).broadcastTo(shapeOf(op)).cast(r.getI32Type()) << shift,
+              r(term.integers)
+                      .reshape(term.shape)
+                      .broadcastTo(shapeOf(op))
+                      .cast(r.getI32Type())
+                  << shift,
               inFixedPoint(r, term.factor, 32 + fraction - shift, rank)) +
           sum;
   }
@@ -126,13 +132,15 @@ static bool requantizeInFixedPoint(Rewriter &r, CastOp op) {
   sum = sum - (((sum >> fraction) & 1) ^ (std::llround(zero) & 1));
   sum = min(max(sum, std::llround(limitFor(x->least)) << fraction),
             (std::llround(limitFor(x->most) + 1) << fraction) - 1);
-  Expr result = (sum >> fraction)
-                    .cast(r.getIntegerType(type.getWidth(), /*isSigned=*/false));
+  Expr result =
+      (sum >> fraction)
+          .cast(r.getIntegerType(type.getWidth(), /*isSigned=*/false));
   if (type.isUnsigned())
     return r.replace(op, result);
   // What widens it reads that form too, so that both need not be stored.
   for (Operation *user : llvm::to_vector(op->getUsers()))
-    if (isa<CastOp>(user) && r(user->getResult(0)).elementType() == r.getI32Type())
+    if (isa<CastOp>(user) &&
+        r(user->getResult(0)).elementType() == r.getI32Type())
       user->getResult(0).replaceAllUsesWith(result.cast(r.getI32Type()) -
                                             std::llround(sign));
   return r.replace(op, (result ^ std::llround(sign)).bitcast(type));

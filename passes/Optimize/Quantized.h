@@ -25,8 +25,8 @@ Expr withoutRepeats(Rewriter &r, Expr tensor);
 
 /// Bytes that are 128 more, or less: ui8 for i8, and the reverse.
 Expr withOtherSign(Builder &b, Expr bytes);
-/// The same for activations of i8. Whatever else dequantizes them then reads the
-/// result too, so that only one of the two tensors is stored.
+/// The same for activations of i8. Whatever else dequantizes them then reads
+/// the result too, so that only one of the two tensors is stored.
 Expr unsignedActivations(Rewriter &r, Value bytes);
 
 /// The value of all elements of a constant of integers, if they have just one.

@@ -143,7 +143,8 @@ SmallVector<StringRef> optionalRuleNames(const Environment &environment) {
     for (const optimize::Rule *rule : stage)
       names.push_back(rule->name);
   names.append({optimize::accuracyLevel.name, optimize::integerSums.name,
- optimize::fixedPoint.name, epilogueRule, stripsRule, overlapRule});
+                optimize::fixedPoint.name, epilogueRule, stripsRule,
+                overlapRule, divisionRule});
   return names;
 }
 

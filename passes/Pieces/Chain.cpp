@@ -43,10 +43,9 @@ static std::optional<Rows> rowsNeeded(const Rows &own, const Reach &reach,
     return std::nullopt;
   if (!reach.mayBeBroadcast)
     return Rows{reach.axis, rate, *before, *after, own.advances};
-  return Rows{
-      reach.axis, rate, std::max<int64_t>(*before, 0),
-      std::max<int64_t>(*after, 0),
-      min(own.advances, clamp(shapeOf(operand)[reach.axis] - 1, 0, 1))};
+  return Rows{reach.axis, rate, std::max<int64_t>(*before, 0),
+              std::max<int64_t>(*after, 0),
+              min(own.advances, clamp(shapeOf(operand)[reach.axis] - 1, 0, 1))};
 }
 
 /// None if the two do not move together.
@@ -92,8 +91,8 @@ std::optional<Chain> Chain::grow(ArrayRef<Root> roots, Footprints &footprints,
     auto demand = demands.extract(demands.begin());
     Operation *op = demand.key();
     const std::optional<Rows> &rows = demand.mapped();
-    bool isRoot = llvm::is_contained(
-        llvm::map_range(roots, std::mem_fn(&Root::op)), op);
+    bool isRoot =
+        llvm::is_contained(llvm::map_range(roots, std::mem_fn(&Root::op)), op);
     bool hasOtherUsers = llvm::any_of(op->getUsers(), [&](Operation *user) {
       return !chain.members.contains(user);
     });

@@ -3,7 +3,7 @@
 
 #pragma once
 
-#include "passes/Pieces/SizeFacts.h"
+#include "passes/SizeFacts.h"
 
 namespace onnxc {
 

@@ -123,10 +123,9 @@ Found FootprintFinder::ofBroadcast() const {
 /// None unless `b` divides `a`, with a quotient of one term.
 static std::optional<Size> exactQuotient(const Size &a, const Size &b) {
   Size quotient = floorDiv(a, b);
-  bool isOneTerm = quotient.isStatic()
-                       ? quotient.constantTerm() > 0
-                       : quotient.terms().size() == 1 &&
-                             quotient.constantTerm() == 0;
+  bool isOneTerm = quotient.isStatic() ? quotient.constantTerm() > 0
+                                       : quotient.terms().size() == 1 &&
+                                             quotient.constantTerm() == 0;
   return isOneTerm && quotient * b == a ? std::optional(quotient)
                                         : std::nullopt;
 }
@@ -201,7 +200,8 @@ Found FootprintFinder::find() const {
       .Case([&](BroadcastOp) { return ofBroadcast(); })
       .Case([&](ReshapeOp) { return ofReshape(); })
       .Case([&](MapOp map) { return footprintOfMap(map, axis, facts); })
-      .Default([&](Operation *) { return alignedIf(belongsTo<Pointwise>(op)); });
+      .Default(
+          [&](Operation *) { return alignedIf(belongsTo<Pointwise>(op)); });
 }
 
 std::optional<Footprint> Footprints::of(Operation *op, int64_t axis) {
@@ -228,8 +228,8 @@ static void moveWindows(graph::Builder &b, WindowOp copy, int64_t axis,
   Size &pad = pads[axis - 2];
   int64_t stride = copy.getStrides()[axis - 2];
   if (isa<ConvTransposeOp>(copy.getOperation())) {
-    pad = b.name(pad + rows.from - stride * input.range.from,
-                 {0, maxDimension});
+    pad =
+        b.name(pad + rows.from - stride * input.range.from, {0, maxDimension});
   } else {
     Size start = rows.from * stride - pad,
          unused = nameWithin(
@@ -246,9 +246,8 @@ static Value reshapeRows(graph::Builder &b, TensorType type, int64_t axis,
                          const Range &rows, const Piece &input,
                          const Reach &reach) {
   if (reach.repeats == 1)
-    return b.make<ReshapeOp>(
-        type,
-        input.rows(b, {rows.from * reach.stride, rows.count * reach.stride}));
+    return b.make<ReshapeOp>(type, input.rows(b, {rows.from * reach.stride,
+                                                  rows.count * reach.stride}));
   Shape shape(type.getShape());
   shape[axis] = input.range.count * reach.repeats;
   Piece all{b.make<ReshapeOp>(TensorType::get(shape, type.getElementType()),

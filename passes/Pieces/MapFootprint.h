@@ -2,7 +2,8 @@
 
 #pragma once
 
-#include "passes/Pieces/Footprint.h"
+#include "passes/Pieces/Rows.h"
+#include "passes/SizeFacts.h"
 
 namespace onnxc {
 

@@ -44,6 +44,7 @@ private:
   }
   SmallVector<double> limitsToTry() const;
   Splitting thinOut(Splitting::Rules &rules, Operation *spared) const;
+  Splitting keepForAWhile(const Splitting &start) const;
 
   Block &block;
   double room;
@@ -99,6 +100,26 @@ Splitting Search::thinOut(Splitting::Rules &rules, Operation *spared) const {
   return best;
 }
 
+/// A tensor that three chains compute may be too large to keep until the last,
+/// and yet fit between the others.
+Splitting Search::keepForAWhile(const Splitting &start) const {
+  constexpr size_t mostTried = 16;
+  llvm::MapVector<Operation *, SmallVector<Operation *>> rootsOf;
+  for (const Splitting::Part &part : start.parts)
+    for (Operation *op : llvm::make_first_range(part.chain.members))
+      if (isStored(op) && costs.bytesOf(op->getResult(0)) < room)
+        rootsOf[op].push_back(part.chain.roots.back().op);
+  rootsOf.remove_if([](const auto &entry) { return entry.second.size() < 3; });
+  Splitting best = start;
+  for (const auto &[op, roots] : rootsOf.getArrayRef().take_front(mostTried)) {
+    Splitting::Rules tried = start.rules;
+    tried.keptUntil[op] = roots.back();
+    if (Splitting other = find(tried); isBetter(other, best))
+      best = std::move(other);
+  }
+  return best;
+}
+
 /// The tensor that is given up first may be the one that spared the most work,
 /// so a second try keeps it.
 Splitting Search::findBest() const {
@@ -123,7 +144,7 @@ Splitting Search::findBest() const {
     if (!first.recomputed.empty())
       consider(thinOut(second, first.recomputed.front()));
   }
-  return best;
+  return fits(best) ? keepForAWhile(best) : best;
 }
 
 namespace {
@@ -236,7 +257,8 @@ void Splitter::run(bool mayNest) {
   Splitting inner = isUnbounded && !isOuter ? usual.whole : usual.findBest();
   if (isOuter && usual.fits(outer))
     isOuter = !usual.fits(inner) || outer.cycles <= inner.cycles;
-  else // Splitting further inside its loops cannot shrink what lies beside them.
+  else // Splitting further inside its loops cannot shrink what lies beside
+       // them.
     isOuter &= outer.peakBytes <= worthwhile * usual.whole.peakBytes &&
                llvm::all_of(outer.parts, [&](const Splitting::Part &part) {
                  return part.beside <= std::max(room, inner.peakBytes);

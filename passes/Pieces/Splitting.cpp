@@ -20,7 +20,8 @@ constexpr double worstSlowdown = 3;
 /// flattening of a batch.
 static bool mayBeRoot(Operation *op) {
   if (isa<ReshapeOp>(op))
-    return op->getOperand(0).hasOneUse() && !asStatic(shapeOf(op->getResult(0)));
+    return op->getOperand(0).hasOneUse() &&
+           !asStatic(shapeOf(op->getResult(0)));
   return op->getNumResults() == 1 && !takesNoMemory(op);
 }
 
@@ -84,7 +85,9 @@ public:
   int64_t leastWithin(double cycles) const {
     return firstPiece([&](int64_t n) { return cyclesFor(n) <= cycles; });
   }
-  int64_t least() const { return leastWithin(worstSlowdown * cyclesFor(units)); }
+  int64_t least() const {
+    return leastWithin(worstSlowdown * cyclesFor(units));
+  }
   /// The largest piece that fits; zero if none does.
   int64_t mostWithin(double bytes) const {
     return firstPiece([&](int64_t n) { return bytesFor(n) > bytes; }) - 1;
@@ -185,6 +188,8 @@ private:
 std::optional<Chain> ChainFinder::grow(ArrayRef<Chain::Root> roots) const {
   std::optional<Chain> chain =
       Chain::grow(roots, footprints, [&](Operation *op, bool hasOtherUsers) {
+        if (Operation *end = rules.keptUntil.lookup(op))
+          return !roots.front().op->isBeforeInBlock(end);
         if (op->getNumResults() != 1 || (mayBeRoot(op) && whole.contains(op)))
           return false;
         return takesNoMemory(op) || isLarge(op) ||
@@ -292,7 +297,8 @@ std::optional<Chain> ChainFinder::merged(const Chain &earlier,
       !provedAtMost(own * other, maxDimension))
     return std::nullopt;
   SmallVector<Chain::Root> roots;
-  for (auto [chain, factor] : {std::pair(&later, other), {&earlier, own}})
+  for (const auto &[chain, factor] :
+       {std::pair(&later, other), {&earlier, own}})
     for (Chain::Root root : chain->roots) {
       root.rows.rate *= factor;
       roots.push_back(std::move(root));
@@ -322,7 +328,8 @@ std::vector<Chain> ChainFinder::find() {
   std::vector<Chain> chains;
   for (Chain &chain : sweep()) {
     constexpr size_t mostTried = 8;
-    for (size_t k = chains.size(); k-- > 0 && k + mostTried >= chains.size();)
+    size_t first = chains.size() - std::min(chains.size(), mostTried);
+    for (size_t k : llvm::reverse(llvm::seq(first, chains.size())))
       if (std::optional<Chain> both = merged(chain, chains[k])) {
         chain = std::move(*both);
         chains.erase(chains.begin() + static_cast<ptrdiff_t>(k));
@@ -342,9 +349,9 @@ static void planPieces(Splitting::Part &part, const ChainCost &cost,
   part.least = cost.least();
   part.planned = std::max(cost.mostWithin(room - part.beside), part.least);
   if (part.planned < part.units && !part.chain.hasStaticShapes())
-    part.planned = std::clamp(
-        cost.leastWithin(tolerated * cost.cyclesFor(part.planned)), part.least,
-        part.planned);
+    part.planned =
+        std::clamp(cost.leastWithin(tolerated * cost.cyclesFor(part.planned)),
+                   part.least, part.planned);
   part.planned = llvm::divideCeilSigned(
       part.units, llvm::divideCeilSigned(part.units, part.planned));
 }
@@ -367,6 +374,7 @@ Splitting Splitting::find(Block &block, const Rules &rules, double room,
                           Footprints &footprints, const CostModel &model) {
   ChainFinder finder(block, rules, footprints, model);
   Splitting splitting;
+  splitting.rules = rules;
   DenseMap<Operation *, size_t> partOf;
   DenseSet<Value> chainInputs;
   std::vector<Chain> chains = finder.find();
@@ -378,9 +386,8 @@ Splitting Splitting::find(Block &block, const Rules &rules, double room,
   }
 
   auto resultOf = [&](Value tensor, bool isWritten) {
-    return std::pair(tensor, isWritten && !liesOutside(tensor)
-                                 ? model.bytesOf(tensor)
-                                 : 0);
+    return std::pair(
+        tensor, isWritten && !liesOutside(tensor) ? model.bytesOf(tensor) : 0);
   };
   std::vector<Step> steps;
   SmallVector<size_t> stepOfPart(splitting.parts.size());

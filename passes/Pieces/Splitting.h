@@ -37,7 +37,13 @@ struct Splitting {
     bool allowsLoops = true;
     /// Smaller tensors that are treated as those above the limit.
     SetVector<Operation *> recomputed = {};
+    /// Large tensors that are whole for the chains before some op, and are
+    /// computed again for the others.
+    llvm::MapVector<Operation *, Operation *> keptUntil = {};
   };
+  /// Those that it follows.
+  Rules rules;
+
   /// Plans the pieces for an arena of `room` bytes.
   static Splitting find(Block &block, const Rules &rules, double room,
                         Footprints &footprints, const CostModel &model);

@@ -197,7 +197,11 @@ private:
     auto group = tensor.getDefiningOp<plan::GroupOp>();
     return group && tensor.hasOneUse() &&
            typeOf(tensor).getElementType().isInteger(8) &&
-           group.getBody().front().getTerminator()->getOperand(0).getDefiningOp<graph::MapOp>();
+           group.getBody()
+               .front()
+               .getTerminator()
+               ->getOperand(0)
+               .getDefiningOp<graph::MapOp>();
   }
 
   void visitGroup(plan::GroupOp group) {

@@ -17,8 +17,9 @@ using plan::Strided;
 
 namespace {
 
-/// A concatenation, an append to a cache or a piece of a loop's result: its inputs lie one after the other
-/// along an axis of its result, from the position `start` on.
+/// A concatenation, an append to a cache or a piece of a loop's result: its
+/// inputs lie one after the other along an axis of its result, from the
+/// position `start` on.
 struct Join {
   Value result;
   OperandRange inputs;
@@ -42,7 +43,8 @@ class Bufferizer {
 public:
   Bufferizer(func::FuncOp model, const Devices &devices, bool streams)
       : model(model), devices(devices), b(model.getLoc(), model.getContext()),
-        facts(model), storage(b, model, facts, streams), kernels(model, devices.of(model)) {}
+        facts(model), storage(b, model, facts, streams),
+        kernels(model, devices.of(model)) {}
 
   void run();
 
@@ -418,16 +420,8 @@ struct Bufferize : impl::BufferizeBase<Bufferize> {
       : BufferizeBase(options), devices(devices) {}
 
   void runOnOperation() override {
-    for (auto model : getOperation().getOps<func::FuncOp>()) {
-      const Device &device = devices.of(model);
-      if (plan::StateCommitOp commit = plan::findCommit(model);
-          commit && !device.canKeepState()) {
-        report(commit.getLoc(), Status::Unsupported)
-            << "state is not implemented for the " << device.kind();
-        return signalPassFailure();
-      }
+    for (auto model : getOperation().getOps<func::FuncOp>())
       Bufferizer(model, devices, streams).run();
-    }
   }
 
   const Devices &devices;

@@ -95,7 +95,8 @@ static std::optional<Overlap> overlapOf(plan::LaunchOp launch,
                                         plan::KernelOp kernel,
                                         const Lifetimes &lifetimes,
                                         const Target &target) {
-  auto conv = dyn_cast_or_null<graph::ConvOp>(plan::findAnchor(kernel.getBody()));
+  auto conv =
+      dyn_cast_or_null<graph::ConvOp>(plan::findAnchor(kernel.getBody()));
   const Strategy *strategy = target.strategyOf(conv);
   std::optional<int64_t> inFlight = strategy && !target.fastPathOf(conv)
                                         ? strategy->pixelsInFlight(conv)
@@ -132,7 +133,10 @@ static std::vector<SharedBuffer> shareBuffers(func::FuncOp model,
   for (auto first : model.getOps<plan::AllocOp>()) {
     if (followers.contains(first))
       continue;
-    SharedBuffer shared{{}, lifetimes.of(first), 0, 0,
+    SharedBuffer shared{{},
+                        lifetimes.of(first),
+                        0,
+                        0,
                         byteWidth(first.getType().getElementType())};
     int64_t place = 0;
     for (plan::AllocOp member = first;;) {

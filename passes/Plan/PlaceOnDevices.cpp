@@ -1,3 +1,4 @@
+#include "dialects/Plan/State.h"
 #include "lib/Support/Accountant.h"
 #include "lib/Support/Error.h"
 #include "passes/Device.h"
@@ -15,6 +16,14 @@ static bool isSmall(Value tensor) {
   return provedAtMost(typeOf(tensor).getNumElements(), 64);
 }
 
+/// An input of integers, such as a mask, most likely comes from the host.
+static bool isCheapForHost(Value tensor) {
+  return isSmall(tensor) ||
+         (isa<func::FuncOp>(tensor.getParentBlock()->getParentOp()) &&
+          isa<BlockArgument>(tensor) &&
+          isa<IntegerType>(typeOf(tensor).getElementType()));
+}
+
 static bool isCondition(OpOperand &use) {
   Operation *user = use.getOwner();
   auto loop =
@@ -30,7 +39,7 @@ static DenseSet<Operation *> findHostWork(ArrayRef<Operation *> ops) {
   for (Operation *op : llvm::reverse(ops))
     if (isa<BindOp, AssignOp, RequireOp>(op) ||
         (!isa<IfOp, LoopOp>(op) && !op->use_empty() &&
-         llvm::all_of(op->getOperands(), isSmall) &&
+         llvm::all_of(op->getOperands(), isCheapForHost) &&
          llvm::all_of(op->getResults(), isSmall) &&
          llvm::all_of(op->getUses(), [&](OpOperand &use) {
            return work.contains(use.getOwner()) || isCondition(use);
@@ -137,6 +146,36 @@ struct PlaceOnDevices : impl::PlaceOnDevicesBase<PlaceOnDevices> {
     };
     warnOfFallback(refused, " cannot");
     warnOfFallback(placeWhatFits(candidates), "'s budget has no room for");
+    if (!device.sharesHostMemory())
+      placeState(model, ops);
+  }
+
+  /// The state lies on the device, and no part of it is copied to the host.
+  void placeState(func::FuncOp model, ArrayRef<Operation *> ops) {
+    plan::DeviceAttr attribute = device.attribute(&getContext());
+    AttrTypeReplacer replacer;
+    replacer.addReplacement([&](plan::StateAttr state) {
+      return plan::StateAttr::get(
+          &getContext(), state.getLabel(), state.getBefore(), state.getAfter(),
+          plan::BufferType::get(state.getBuffer().getTensor(), attribute),
+          state.getAxis(), state.getWindow(), state.getTrimmed(),
+          state.getOnce());
+    });
+    replacer.recursivelyReplaceElementsIn(model);
+    for (Operation *op : ops) {
+      if (plan::stateNamedBy(op))
+        plan::setDevice(op, attribute);
+      for (Value operand : op->getOperands())
+        if (plan::StateAttr state = plan::stateHolding(rootOf(operand));
+            state && !plan::deviceOf(op) && !belongsTo<View>(op) &&
+            !isa<plan::StateCommitOp, ResultsOp>(op)) {
+          report(op->getLoc(), Status::Unsupported)
+              << describeNodes(op) << " runs on the " << host.kind()
+              << ", and reads the state '" << state.getLabel()
+              << "', which is on the " << device.kind();
+          return signalPassFailure();
+        }
+    }
   }
 
   void runOnOperation() override {

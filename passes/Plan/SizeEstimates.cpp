@@ -13,15 +13,16 @@ static int64_t capped(double bytes) {
 /// bound that says nothing.
 static bool hasBound(const Size::Atom &symbol) {
   constexpr int64_t strides = 64;
-  return symbol.bounds.hi <
-         (symbol.name.starts_with(runTimeMark) ? maxDimension / strides
-                                               : maxDimension);
+  return symbol.bounds.hi < (symbol.name.starts_with(runTimeMark)
+                                 ? maxDimension / strides
+                                 : maxDimension);
 }
 
 bool isBounded(const Size &size) {
   bool all = true;
-  forEachSymbol(size,
-                [&](const Size::Atom &symbol) { all &= hasBound(symbol) || isPieceSize(symbol); });
+  forEachSymbol(size, [&](const Size::Atom &symbol) {
+    all &= hasBound(symbol) || isPieceSize(symbol);
+  });
   return all;
 }
 

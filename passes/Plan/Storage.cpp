@@ -47,7 +47,8 @@ Value Storage::weight(Value constant, plan::PackingAttr packing,
 Value Storage::allocate(TensorType type, plan::DeviceAttr memory,
                         BlockArgument port) {
   return declare<plan::AllocOp>(
-      facts.isKnownAhead(type) ? facts.capacityOf(type) : type, memory, ValueRange(),
+      facts.isKnownAhead(type) ? facts.capacityOf(type) : type, memory,
+      ValueRange(),
       port ? b.getI64IntegerAttr(port.getArgNumber() - model.getNumArguments())
            : nullptr,
       /*block=*/IntegerAttr(), /*parts=*/graph::SizesAttr());
@@ -84,7 +85,8 @@ Value Storage::bufferOn(Value root, plan::DeviceAttr memory) {
   if (root.getDefiningOp<graph::ConstantOp>())
     return weight(root, nullptr, shapeOf(root), memory);
   Value original = bufferOf(root);
-  auto port = dyn_cast<BlockArgument>(original);
+  auto port =
+      plan::stateHolding(root) ? nullptr : dyn_cast<BlockArgument>(original);
   if (port ? !transfersPorts : plan::memoryOf(original) == memory)
     return original;
   for (Block *block = b.getBlock(); block;
@@ -92,9 +94,9 @@ Value Storage::bufferOn(Value root, plan::DeviceAttr memory) {
     if (Value mirror = mirrors.lookup({root, memory, block}))
       return mirror;
 
-  // A device gets its inputs first, so that no transfer separates its launches.
+  // The inputs come first, so that no transfer separates a device's launches.
   OpBuilder::InsertionGuard guard(b);
-  if (port && memory != plan::host)
+  if (port)
     b.setInsertionPointToStart(&model.front());
   Value mirror = allocate(plan::tensorIn(original), memory, port);
   if (plan::isDynamic(mirror))

@@ -4,7 +4,7 @@
 
 #include "dialects/Plan/Layout.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
-#include "passes/Pieces/SizeFacts.h"
+#include "passes/SizeFacts.h"
 #include "passes/Strategy.h"
 #include "llvm/ADT/MapVector.h"
 

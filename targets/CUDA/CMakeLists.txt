@@ -3,12 +3,14 @@ onnxc_layer(onnxcCUDA USES onnxcTargetCommon SOURCES
   EmitKernels.cpp
   Gpu.cpp
   Kernel.cpp
+  Microkernels.cpp
   Strategies/Attention.cpp
   Strategies/BlockMatMul.cpp
   Strategies/Conv.cpp
   Strategies/Fragments.cpp
   Strategies/Loops.cpp
   Strategies/MatMul.cpp
+  Strategies/Pipeline.cpp
   Strategies/Rows.cpp
   Strategies/Serial.cpp
   Strategies/SharedMatrix.cpp
@@ -16,4 +18,5 @@ onnxc_layer(onnxcCUDA USES onnxcTargetCommon SOURCES
   Strategies/Tiles.cpp
   Strategies/Vector.cpp
   Target.cpp
-  ThreadTeam.cpp)
+  ThreadTeam.cpp
+  Workarounds.cpp)

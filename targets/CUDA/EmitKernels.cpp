@@ -4,6 +4,7 @@
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "passes/Decompose.h"
 #include "targets/CUDA/Kernel.h"
 #include "targets/CUDA/Target.h"
 #include "llvm/ADT/MapVector.h"
@@ -14,8 +15,20 @@ void registerDialects(DialectRegistry &registry) {
   registry.insert<gpu::GPUDialect, NVVM::NVVMDialect>();
 }
 
-/// Each buffer is aligned to `maxAccessBytes`, so only the offsets limit the
-/// alignment of a tensor.
+/// A buffer is aligned to `maxAccessBytes`. But the runtime moves the start of
+/// a state by whole rows, to a sequence or a window.
+static Size stepOf(Value buffer) {
+  auto argument = dyn_cast<BlockArgument>(buffer);
+  if (!argument)
+    return 0;
+  auto state = cast<func::FuncOp>(argument.getOwner()->getParentOp())
+                   .getArgAttrOfType<plan::StateAttr>(argument.getArgNumber(),
+                                                      plan::stateBufferAttr);
+  return !state || state.getBefore().empty()   ? 0
+         : state.getBefore().back().isStatic() ? state.getBefore().back()
+                                               : 1;
+}
+
 static LaunchFacts factsOf(ArrayRef<plan::LaunchOp> launches) {
   LaunchFacts all{SmallVector<int64_t>(plan::buffersOf(launches.front()).size(),
                                        maxAccessBytes)};
@@ -24,21 +37,91 @@ static LaunchFacts factsOf(ArrayRef<plan::LaunchOp> launches) {
         llvm::is_contained(launch.getInputs(), launch.getOutput());
     for (auto [alignment, buffer, offset] :
          llvm::zip(all.alignments, launch.getBuffers(), launch.getOffsets()))
-      while (!provedMultiple(
-          offset * byteWidth(plan::tensorIn(buffer).getElementType()),
-          alignment))
-        alignment /= 2;
+      for (const Size &elements : {offset, stepOf(buffer)})
+        while (!provedMultiple(
+            elements * byteWidth(plan::tensorIn(buffer).getElementType()),
+            alignment))
+          alignment /= 2;
   }
   return all;
 }
 
-static Grid emitBody(Kernel &k, const CudaTarget &target) {
+namespace {
+/// One of the functions of a kernel, and when a run takes it.
+struct Function {
+  int64_t number;
+  Shape sizes;
+  Size blocks;
+};
+
+class FunctionEmitter {
+public:
+  FunctionEmitter(Block &module, const CudaTarget &target)
+      : module(module), target(target) {}
+
+  SmallVector<Function> emitAll(plan::KernelOp op, const LaunchFacts &facts);
+
+  SmallVector<std::string> faults;
+
+private:
+  Block &module;
+  const CudaTarget &target;
+  int64_t count = 0;
+};
+} // namespace
+
+static Grid emitBody(Kernel &k, const CudaStrategy *strategy) {
   Operation *anchor = plan::findAnchor(k.op.getBody());
-  if (const Strategy *strategy = target.strategyOf(anchor))
-    return static_cast<const CudaStrategy *>(strategy)->emit(k, anchor);
+  if (strategy)
+    return strategy->emit(k, anchor);
   if (auto reduce = dyn_cast_or_null<graph::ReduceOp>(anchor))
     return emitReduce(k, reduce);
   return anchor ? emitSerial(k, anchor) : emitLoops(k);
+}
+
+/// Each alternative first assumes that free sizes suit its vectors. Only if it
+/// has made use of that does it need a second function.
+SmallVector<Function> FunctionEmitter::emitAll(plan::KernelOp op,
+                                               const LaunchFacts &facts) {
+  SmallVector<Function> functions;
+  // One, unless an earlier function is taken or the result has no elements.
+  Size isOpen = min(typeOf(op.getYielded()).getNumElements(), 1);
+  auto emit = [&](const CudaStrategy *strategy,
+                  const CudaStrategy::Alternative &alternative) {
+    for (bool mayAssume : {true, false}) {
+      std::string name = op.getName().str();
+      if (!functions.empty())
+        name += "_" + std::to_string(functions.size());
+      Kernel k(module, name, op, target.gpu, facts, faults);
+      k.variant = alternative.variant;
+      k.mayAssume = mayAssume;
+      Grid grid = emitBody(k, strategy);
+      k.finish(grid);
+      Size fits = 1 - min(k.misfit, 1);
+      Size isTaken = min(isOpen, min(alternative.condition, fits));
+      functions.push_back({count++, joined<Size>(k.symbols, k.mapSizes),
+                           grid.blocks * isTaken});
+      isOpen = min(isOpen, 1 - min(alternative.condition, fits));
+      if (k.misfit == 0)
+        break;
+    }
+  };
+
+  Operation *anchor = plan::findAnchor(op.getBody());
+  const auto *usual =
+                 static_cast<const CudaStrategy *>(target.strategyOf(anchor)),
+             *fastPath =
+                 static_cast<const CudaStrategy *>(target.fastPathOf(anchor));
+  if (fastPath) {
+    Strategy::Limit limit = fastPath->limit(anchor);
+    emit(fastPath, {Variant(), 1 - clamp(limit.size - limit.most, 0, 1)});
+  }
+  if (!usual)
+    emit(nullptr, {});
+  else
+    for (const CudaStrategy::Alternative &own : usual->alternatives(anchor))
+      emit(usual, own);
+  return functions;
 }
 
 static void emitKernels(ModuleOp module, const CudaTarget &target) {
@@ -61,22 +144,19 @@ static void emitKernels(ModuleOp module, const CudaTarget &target) {
   b.setInsertionPointToEnd(kernels.getBody());
   LLVM::GlobalOp::create(b, LLVM::LLVMArrayType::get(b.getI8Type(), 0),
                          /*isConstant=*/false, LLVM::Linkage::External,
-                         sharedArray, Attribute(), maxAccessBytes,
+                         sharedArray, Attribute(), sharedAlignment,
                          sharedAddressSpace);
 
-  SmallVector<std::string> faults;
-  for (auto [number, entry] : llvm::enumerate(launchesOf)) {
-    auto &[op, launches] = entry;
-    LaunchFacts facts = factsOf(launches);
-    Kernel k(*kernels.getBody(), op, target.gpu, facts, faults);
-    Grid grid = emitBody(k, target);
-    k.finish(grid);
-    // A result with no elements has no blocks, however they are counted.
-    grid.blocks *= min(typeOf(op.getYielded()).getNumElements(), 1);
+  FunctionEmitter emitter(*kernels.getBody(), target);
+  for (auto &[op, launches] : launchesOf) {
+    SmallVector<Function> functions = emitter.emitAll(op, factsOf(launches));
     for (plan::LaunchOp launch : launches) {
       b.setInsertionPoint(launch);
-      plan::DispatchOp::create(b, launch.getLoc(), number, launch.getBuffers(),
-                               launch.getOffsets(), k.symbols, grid.blocks);
+      for (const Function &own : functions)
+        plan::DispatchOp::create(b, launch.getLoc(), own.number,
+                                 launch.getBuffers(), launch.getOffsets(),
+                                 own.sizes, own.blocks,
+                                 /*alternative=*/&own != &functions.front());
       plan::WorkspaceOp unused = launch.getWorkspaceOp();
       launch.erase();
       if (unused) // A block's scratch memory is its shared memory.
@@ -84,8 +164,9 @@ static void emitKernels(ModuleOp module, const CudaTarget &target) {
     }
     op.erase();
   }
-  kernels->setAttr(plan::faultsAttr,
-                   b.getStrArrayAttr(llvm::to_vector_of<StringRef>(faults)));
+  kernels->setAttr(
+      plan::faultsAttr,
+      b.getStrArrayAttr(llvm::to_vector_of<StringRef>(emitter.faults)));
 }
 
 namespace {

@@ -5,17 +5,20 @@
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "targets/Common/Formula.h"
 
+#include "llvm/ADT/StringExtras.h"
+
 #include <numbers>
 
 namespace onnxc::cuda {
 
-LLVM::LLVMFuncOp Kernel::declare(Block &module, plan::KernelOp op) {
+LLVM::LLVMFuncOp Kernel::declare(Block &module, StringRef name,
+                                 plan::KernelOp op) {
   auto b = ImplicitLocOpBuilder::atBlockEnd(op.getLoc(), &module);
   SmallVector<Type> parameters(
       1 + op.getLayouts().size(),
       b.getType<LLVM::LLVMPointerType>(globalAddressSpace));
   auto function = LLVM::LLVMFuncOp::create(
-      b, op.getName(),
+      b, name,
       LLVM::LLVMFunctionType::get(b.getType<LLVM::LLVMVoidType>(), parameters));
   function->setAttr(NVVM::NVVMDialect::getKernelFuncAttrName(),
                     b.getUnitAttr());
@@ -58,6 +61,24 @@ void Kernel::finish(const Grid &grid) {
     function->setAttr(NVVM::NVVMDialect::getMinctasmAttrName(),
                       getI32IntegerAttr(1));
   function->setAttr(plan::sharedBytesAttr, getI64IntegerAttr(sharedBytes));
+
+  constexpr int64_t mapBytes = 128, mapAlignment = 64;
+  SmallVector<int64_t> fields;
+  for (auto [index, map] : llvm::enumerate(maps)) {
+    llvm::append_values(fields, map.operand, map.elementBytes, map.lines,
+                        map.rank, std::ssize(symbols) + map.firstSize);
+    function.setArgAttrs(
+        1 + op.getLayouts().size() + index,
+        {getNamedAttr(
+             LLVM::LLVMDialect::getByValAttrName(),
+             TypeAttr::get(LLVM::LLVMArrayType::get(getI8Type(), mapBytes))),
+         getNamedAttr(LLVM::LLVMDialect::getAlignAttrName(),
+                      getI64IntegerAttr(mapAlignment)),
+         getNamedAttr(NVVM::NVVMDialect::getGridConstantAttrName(),
+                      getUnitAttr())});
+  }
+  if (!maps.empty())
+    function->setAttr(plan::tensorMapsAttr, getDenseI64ArrayAttr(fields));
 }
 
 /// The mask tells LLVM that a size is small, so that it divides in 32 bits.
@@ -66,7 +87,7 @@ Value Kernel::valueOf(const Size::Atom &symbol) {
   Size size = Size::symbol(symbol.name, static_cast<int64_t>(lo),
                            static_cast<int64_t>(hi));
   auto position =
-      static_cast<unsigned>(1 + op.getLayouts().size() +
+      static_cast<unsigned>(1 + op.getLayouts().size() + maps.size() +
                             (llvm::find(symbols, size) - symbols.begin()));
   if (position == function.front().getNumArguments()) {
     symbols.push_back(size);
@@ -83,21 +104,31 @@ Grid Kernel::forEachThread(const Size &tasks, Body body) {
   return {ceilDiv(tasks, threads), threads};
 }
 
-Ptr Kernel::allocateShared(Type element, int64_t count) {
+Ptr Kernel::allocateShared(Type element, int64_t count, int64_t alignment) {
+  sharedOffset = llvm::divideCeilSigned(sharedOffset, alignment) * alignment;
   Value array = LLVM::AddressOfOp::create(
       *this, getType<LLVM::LLVMPointerType>(sharedAddressSpace), sharedArray);
   Ptr start = pointer(array, getI8Type()) + sharedOffset;
-  sharedOffset +=
-      llvm::divideCeilSigned(count * byteWidth(element), maxAccessBytes) *
-      maxAccessBytes;
+  sharedOffset += count * byteWidth(element);
   sharedBytes = std::max(sharedBytes, sharedOffset);
   return pointer(start.address, element);
 }
 
 void Kernel::barrier() { NVVM::Barrier0Op::create(*this); }
 
+bool Kernel::isMultiple(const Size &size, int64_t count) {
+  if (provedMultiple(size, count))
+    return true;
+  if (!mayAssume || size.isStatic() || size.typical() % count != 0)
+    return false;
+  misfit += size - floorDiv(size, count) * count;
+  // From this LLVM derives the alignment of addresses.
+  LLVM::AssumeOp::create(*this, equal((*this)(size) % count, 0));
+  return true;
+}
+
 bool Kernel::canLoadVectors(Value tensor, ArrayRef<int64_t> axes,
-                            int64_t count) const {
+                            int64_t count) {
   const Memory &memory = memoryOf(tensor);
   ArrayRef<Size> shape = memory.type.getShape(),
                  strides = memory.layout.getStrides();
@@ -105,13 +136,66 @@ bool Kernel::canLoadVectors(Value tensor, ArrayRef<int64_t> axes,
     axes = axes.drop_front();
   int64_t bytes =
       std::min<int64_t>(count * byteWidth(memory.base.element), maxAccessBytes);
-  return !axes.empty() && provedMultiple(product(pick(shape, axes)), count) &&
-         facts.alignments[cast<BlockArgument>(tensor).getArgNumber()] >=
-             bytes &&
+  return !axes.empty() && isAligned(tensor, bytes) &&
+         isMultiple(product(pick(shape, axes)), count) &&
          llvm::all_of(llvm::seq(memory.type.getRank()), [&](int64_t axis) {
            return llvm::is_contained(axes, axis) ||
-                  provedMultiple(strides[axis], count);
+                  isMultiple(strides[axis], count);
          });
+}
+
+/// The driver takes no extent or stride of zero, even for an empty tensor.
+Value Kernel::addTensorMap(Value tensor, ArrayRef<Size> extents,
+                           ArrayRef<Size> strides, int64_t lines) {
+  maps.push_back({cast<BlockArgument>(tensor).getArgNumber(),
+                  byteWidth(memoryOf(tensor).base.element), lines,
+                  std::ssize(extents), std::ssize(mapSizes)});
+  for (const Size &extent : extents)
+    mapSizes.push_back(max(extent, 1));
+  for (const Size &stride : strides)
+    mapSizes.push_back(max(stride, maxAccessBytes));
+  return function.front().insertArgument(op.getLayouts().size() + maps.size(),
+                                         getType<LLVM::LLVMPointerType>(),
+                                         getLoc());
+}
+
+std::string ptxList(size_t first, size_t count) {
+  auto operand = [](size_t number) { return "$" + std::to_string(number); };
+  return "{" +
+         llvm::join(llvm::map_range(llvm::seq(first, first + count), operand),
+                    ", ") +
+         "}";
+}
+
+void Kernel::ptx(const Twine &text, ValueRange inputs,
+                 MutableArrayRef<Value> updated) {
+  auto classOf = [](Value value) -> std::string {
+    Type type = value.getType();
+    return type.isF32() ? "f" : type.isInteger(32) ? "r" : "l";
+  };
+  SmallVector<std::string> constraints;
+  for (Value value : updated)
+    constraints.push_back("=" + classOf(value));
+  llvm::append_range(constraints, llvm::map_range(inputs, classOf));
+  for (size_t tied : llvm::seq(updated.size()))
+    constraints.push_back(std::to_string(tied));
+  constraints.emplace_back("~{memory}");
+
+  SmallVector<Value> operands(inputs);
+  llvm::append_range(operands, updated);
+  SmallVector<Type, 1> results(ValueRange(updated).getTypes());
+  if (results.size() > 1)
+    results = {LLVM::LLVMStructType::getLiteral(getContext(), results)};
+  auto call = LLVM::InlineAsmOp::create(
+      *this, results, operands,
+      {getNamedAttr("asm_string", getStringAttr(text)),
+       getNamedAttr("constraints", getStringAttr(llvm::join(constraints, ","))),
+       getNamedAttr("has_side_effects", getUnitAttr())});
+  for (auto [position, value] : llvm::enumerate(updated))
+    value = updated.size() == 1
+                ? call.getRes()
+                : Value(LLVM::ExtractValueOp::create(
+                      *this, call.getRes(), static_cast<int64_t>(position)));
 }
 
 Value Kernel::fastExp(Value x, Value gain) {

@@ -25,6 +25,16 @@ public:
   /// Emits the body of the kernel that has `op` as its anchor.
   virtual Grid emit(Kernel &kernel, Operation *op) const = 0;
 
+  /// Where sizes are free, it may have a kernel for each of several variants. A
+  /// run takes the first whose condition is one, and not zero.
+  struct Alternative {
+    Variant variant;
+    Size condition = 1;
+  };
+  virtual SmallVector<Alternative> alternatives(Operation *) const {
+    return {Alternative()};
+  }
+
 protected:
   const Gpu &gpu;
 };
@@ -53,6 +63,7 @@ public:
     return {"f16", "bf16"};
   }
   bool storesResultsAs(Type narrow) const override { return isHalf(narrow); }
+  int64_t enoughBlocks() const override { return cuda::enoughBlocks; }
   bool replaysLaunches() const override { return true; }
   /// Moves the GPU's kernels of a finished plan into a `gpu.module`.
   std::unique_ptr<Pass> createEmitPass() const override;
@@ -62,11 +73,21 @@ public:
 
 void registerDialects(DialectRegistry &registry);
 
+/// How the runtime describes a tensor to the tensor memory accelerator. Boxes
+/// are 128 bytes by `lines`, and are swizzled.
+struct TensorMap {
+  int64_t operand, elementBytes, lines, rank;
+  /// Where among the sizes of a dispatch its extents start. The strides of all
+  /// axes but the first follow them.
+  int64_t firstSize;
+};
+
 /// All that the runtime needs to launch the kernels.
 struct DeviceCode {
   struct Entry {
     std::string name;
     int64_t threads, sharedBytes;
+    SmallVector<TensorMap> maps;
   };
   std::vector<Entry> kernels;
   /// The messages with which a kernel can fail a run, numbered from one.

@@ -41,4 +41,16 @@ Formula BlockWeights::decode(Value words, int64_t position) const {
   return code.to<arith::SIToFPOp>(e.getF32Type()).fma(scale, -zero * scale);
 }
 
+/// As the first bits of a fraction, a code makes the float 1 + code / 2^bits.
+Formula BlockWeights::decodeByBits(Value words, int64_t position) const {
+  constexpr int64_t fractionBits = 23, one = 0x3F800000;
+  Emitter &e = scale.emitter();
+  int64_t range = 1 << bits, distance = fractionBits - bits - position * bits;
+  Formula moved = distance >= 0 ? Formula(e, words) << distance
+                                : Formula(e, words) >> -distance;
+  return ((moved & (range - 1) << (fractionBits - bits)) | one)
+      .to<arith::BitcastOp>(e.getF32Type())
+      .fma(scale * range, -(zero + range) * scale);
+}
+
 } // namespace onnxc

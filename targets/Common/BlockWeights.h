@@ -15,6 +15,8 @@ public:
 
   /// Dequantizes the code at this position in the 32-bit word of each column.
   Formula decode(Value words, int64_t position) const;
+  /// The same but for rounding, on a device that converts integers slowly.
+  Formula decodeByBits(Value words, int64_t position) const;
 
   static int64_t codesPerWord(graph::BlockMatMulOp op) {
     return 32 / op.getBits();

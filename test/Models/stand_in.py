@@ -14,6 +14,7 @@ import pytest
 
 from harness import BUILD, Workshop
 
+ARCHITECTURES = ["sm_80", "sm_90a"]
 LIBRARY = BUILD / "test/StandIn/libcuda.so.1"
 
 
@@ -23,6 +24,7 @@ def driver():
     library = ctypes.CDLL(str(LIBRARY))
     library.stand_in_count.restype = library.stand_in_live_objects.restype = c_int64
     library.stand_in_high_water.restype = c_uint64
+    library.stand_in_count_blocks.restype = ctypes.c_char_p
     return library
 
 
@@ -30,19 +32,24 @@ class GpuWorkshop(Workshop):
     def __init__(self, folder):
         super().__init__(folder)
         self.driver = driver()
-        self.driver.stand_in_add_folder(os.fsencode(folder / "ir"))
         self.use_device(9, 0)
-        self.flags = ["--ep=cuda", "--no-cubin", "--dump=ir", f"--dump-dir={folder / 'ir'}"]
-        self.environment = os.environ | {
-            "LD_LIBRARY_PATH": str(LIBRARY.parent),
-            "ONNXC_STAND_IN_IR": str(folder / "ir"),
-        }
+        self.flags = ["--ep=cuda", "--no-cubin"]
+        self.environment = os.environ | {"LD_LIBRARY_PATH": str(LIBRARY.parent)}
 
     def use_device(self, major, minor, memory=2**32):
         self.driver.stand_in_set_device(major, minor, c_uint64(memory))
 
     def calls(self, function=None):
         return self.driver.stand_in_count(function and function.encode())
+
+    def counts_of(self, run, blocks=1):
+        """What the first blocks of each launch do, by the kernel's name. The rest do not run."""
+        self.driver.stand_in_count_blocks(c_uint64(blocks))
+        try:
+            run()
+        finally:
+            counts = self.driver.stand_in_count_blocks(c_uint64(0))
+        return json.loads(counts)
 
     def compile(self, model, *flags, suffix=".so"):
         flags = [*self.flags, f"--report={self.folder / 'report.json'}", *flags]
@@ -71,6 +78,7 @@ class GpuWorkshop(Workshop):
         )
         command = [ptxas, "--verbose", f"--gpu-name={architecture}", "k.ptx", "-o", "k.cubin"]
         log = subprocess.check_output(command, cwd=self.folder, stderr=subprocess.STDOUT, text=True)
+        assert "Performance Loss" not in log, log  # As when it must serialize wgmma.
         found = re.findall(r"properties for (\w+)\s+(\d+) bytes stack frame", log)
         assert len(found) == (self.folder / "k.ptx").read_text().count(".entry")
         return {name: int(size) for name, size in found}
@@ -92,16 +100,20 @@ class OnDevice:
             "data": (self.address.value, False),
         }
 
-    def call(self, function, *arguments):
+    def call(self, function, *arguments, waits=True):
         assert driver().cuCtxPushCurrent_v2(self.context) == 0
         assert getattr(driver(), function)(*arguments) == 0
-        assert driver().cuStreamSynchronize(None) == 0
+        assert not waits or driver().cuStreamSynchronize(None) == 0
         assert driver().cuCtxPopCurrent_v2(ctypes.byref(c_void_p())) == 0
 
     def write(self, array):
         self.call(
             "cuMemcpyHtoD_v2", self.address, c_void_p(array.ctypes.data), c_size_t(array.nbytes)
         )
+
+    def start_writing(self, array, stream):
+        source = c_void_p(array.ctypes.data), c_size_t(array.nbytes)
+        self.call("cuMemcpyHtoDAsync_v2", self.address, *source, stream, waits=False)
 
     def read(self):
         result = np.empty_like(self.array)

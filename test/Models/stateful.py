@@ -26,8 +26,9 @@ def _heads(name, source):
 
 def _attend(name, query, key, value, bias=""):
     biased = f"{name}b = Add ({name}s, {bias})" if bias else f"{name}b = Identity ({name}s)"
-    return f"""{name}k = Transpose <perm = [0, 1, 3, 2]> ({key})  {name}s = MatMul ({query}, {name}k)
-        {biased}  {name}p = Softmax ({name}b)  {name}m = MatMul ({name}p, {value})
+    return f"""{name}k = Transpose <perm = [0, 1, 3, 2]> ({key})
+        {name}s = MatMul ({query}, {name}k)  {biased}
+        {name}p = Softmax ({name}b)  {name}m = MatMul ({name}p, {value})
         {name}t = Transpose <perm = [0, 2, 1, 3]> ({name}m)  {name} = Reshape ({name}t, join)"""
 
 

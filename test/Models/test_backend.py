@@ -25,6 +25,7 @@ import onnxc.backend
 import wire
 from emulated import EmulatedSession, library_ending
 from harness import noting, side_by_side
+from stand_in import ARCHITECTURES
 
 BATCH, SAMPLE = 30, 120
 
@@ -174,9 +175,11 @@ def test_on_another_system(shop, triple, names):
 
 
 @pytest.mark.parametrize("names", sample_and_sweep(seed=3))
-def test_on_the_gpu(names, gpu):
+@pytest.mark.parametrize("architecture", ARCHITECTURES)
+def test_on_the_gpu(names, gpu, architecture):
     """A node that needs a routine of the host runs on the CPU, and must match too."""
-    check(names, [flag for flag in gpu.flags if flag != "--ep=cuda"], device="CUDA")
+    flags = [flag for flag in gpu.flags if flag != "--ep=cuda"]
+    check(names, [*flags, f"--gpu={architecture}"], device="CUDA")
 
 
 @pytest.mark.sweep
@@ -195,7 +198,7 @@ def test_few_models_have_a_node_that_the_gpu_cannot_run(shop):
 @pytest.mark.parametrize("names", sample_and_sweep(seed=4))
 def test_ptxas_assembles(names, gpu):
     source = gpu.save(joined(names)[0])
-    for architecture in "sm_80", "sm_90":
+    for architecture in ARCHITECTURES:
         gpu.assemble(source, architecture)
 
 

@@ -124,8 +124,7 @@ REFUSALS = [
     ("CausalConvWithState", [ONE, ONE], {"state_window": 2}, 3, "state_window"),
     ("GatedAdd", [ONE] * 4, {}, 3, "gate_weight"),
     ("CDist", [ONE[0], ONE[0]], {"metric": "cosine"}, 3, "cosine"),
-    ("BeamSearch", [i32([1])], {}, 3, "com.microsoft.BeamSearch"),
-    ("GreedySearch", [i32([1])], {}, 3, "com.microsoft.GreedySearch"),
+    ("Sampling", [i32([1])], {}, 3, "com.microsoft.Sampling"),
 ]
 
 

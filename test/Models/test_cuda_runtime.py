@@ -4,6 +4,7 @@ import ctypes
 import gc
 import itertools
 import shutil
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -105,6 +106,55 @@ def test_the_callers_stream_and_device_pointers(gpu, offset):
     ids.call("cuStreamDestroy_v2", stream)
 
 
+class Exported:
+    """As PyTorch has it: DLPack, and a stream of its own that only that knows."""
+
+    def __init__(self, array, stream):
+        self.array, self.stream = array, stream
+
+    def __dlpack_device__(self):
+        return 2, 0
+
+    def __dlpack__(self, stream):
+        assert stream == 1
+        event = ctypes.c_void_p()
+        for call in [
+            ("cuEventCreate", ctypes.byref(event), 0),
+            ("cuEventRecord", event, self.stream),
+            ("cuStreamWaitEvent", None, event, 0),
+            ("cuEventDestroy_v2", event),
+        ]:
+            self.array.call(*call, waits=False)
+        # numpy describes an address without reading it.
+        view = SimpleNamespace(__array_interface__=self.array.__cuda_array_interface__)
+        return np.asarray(view).__dlpack__()
+
+
+@pytest.mark.parametrize("how", ["default", "interface", "dlpack"])
+def test_a_run_waits_for_the_stream_that_writes_its_input(gpu, how):
+    ids, y = OnDevice(0 * FEEDS["ids"]), OnDevice(np.zeros((5, 64), np.float32))
+    stream = ctypes.c_void_p()
+    if how != "default":
+        ids.call("cuStreamCreate", ctypes.byref(stream), 1)
+    if how == "interface":
+        ids.__cuda_array_interface__["stream"] = stream.value
+    given = Exported(ids, stream) if how == "dlpack" else ids
+    run = gpu.session(layers()).bind({"ids": given}, {"y": y})
+    for shift in range(3):  # Launched, captured and replayed.
+        ids.start_writing(FEEDS["ids"] + shift, stream)
+        run()
+        assert_same([y.read()], reference(layers(), {"ids": FEEDS["ids"] + shift}))
+    if stream:
+        ids.call("cuStreamDestroy_v2", stream)
+
+
+def test_code_for_sm_90a_runs_on_no_later_gpu(gpu):
+    artifact = gpu.compile(layers(), "--gpu=sm_90a")
+    gpu.use_device(10, 0)
+    with pytest.raises(onnxc.UnsupportedError, match="sm_90a, which runs on no later GPU"):
+        onnxc.Session(artifact)
+
+
 def test_an_artifact_for_the_cpu_refuses_a_device_pointer(gpu):
     session = onnxc.Session(Workshop.compile(gpu, layers()))
     run = session.bind({"ids": OnDevice(FEEDS["ids"])}, {"y": np.zeros((5, 64), np.float32)})
@@ -146,11 +196,12 @@ def test_a_cubin_is_tried_before_the_ptx(gpu):
 
 
 @pytest.mark.parametrize("case", ["graph", "host"])
-def test_a_failure_of_each_call_is_an_error_and_leaks_nothing(gpu, case):
+def test_a_failure_of_each_call_is_an_error_or_is_made_up_for_and_leaks_nothing(gpu, case):
     model, feeds = (layers(), FEEDS) if case == "graph" else collecting()
     artifact, expected = gpu.compile(model), reference(model, feeds)
     gc.collect()
     objects = gpu.driver.stand_in_live_objects()
+    survived = 0
     for number in itertools.count(1):
         start, errors, session = gpu.calls(), [], None
         gpu.driver.stand_in_fail_call(ctypes.c_int64(number))
@@ -160,7 +211,8 @@ def test_a_failure_of_each_call_is_an_error_and_leaks_nothing(gpu, case):
                 assert_same(session.run(None, feeds), expected)
         except onnxc.Error as error:
             errors.append(str(error))
-        assert len(errors) == (gpu.calls() - start >= number)
+        survived += gpu.calls() - start >= number and not errors
+        assert len(errors) <= (gpu.calls() - start >= number)
         assert all(" failed with CUDA_ERROR_" in error for error in errors)
         if errors and session:
             assert_same(session.run(None, feeds), expected)
@@ -170,6 +222,8 @@ def test_a_failure_of_each_call_is_an_error_and_leaks_nothing(gpu, case):
             break
     gpu.driver.stand_in_fail_call(ctypes.c_int64(0))
     assert number > 40
+    # A capture that fails falls back to launches: at its start, in each, at its end, and after.
+    assert survived == (3 + len(gpu.strategies_on("cuda")) if case == "graph" else 0)
 
 
 @pytest.mark.parametrize("share", [0.75, 0.5, 0.2, 0.01])
@@ -245,6 +299,7 @@ def test_verify_compares_the_gpu_with_the_cpu(gpu):
         (["--precision=tf32"], 2, "--precision tf32 is for the cuda back end"),
         (["--memory-budget=cuda=1MiB"], 2, "a budget for cuda is for the cuda back end"),
         (["--ep=cuda", "--gpu=hopper"], 2, "takes a name such as sm_90"),
+        (["--ep=cuda", "--gpu=sm_80a"], 3, "sm_80a is not supported"),
         (["--ep=cuda", "--gpu=sm_70"], 3, "sm_70 is not supported"),
         (["--ep=cuda", "--gpu=sm_75", "--precision=tf32"], 2, "needs sm_80"),
     ],

@@ -46,7 +46,9 @@ class QuantizedNetwork:
 
     def finish(self, text, *, rectifies=False):
         real = self.add(f"Relu ({self.add(text)})" if rectifies else text)
-        parameters = self.parameters(self.random.choice(self.zeros_after_relu) if rectifies else None)
+        parameters = self.parameters(
+            self.random.choice(self.zeros_after_relu) if rectifies else None
+        )
         self.last = self.add(f"QuantizeLinear ({real}, {parameters})")
         self.real = self.add(f"DequantizeLinear ({self.last}, {parameters})")
         return self.real

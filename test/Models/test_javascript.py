@@ -54,8 +54,9 @@ def test_typescript_knows_the_ports(modules):
         const ids = { data: new BigInt64Array(1), dims: [1, 1] };
         const { logits } = await session.run({ input_ids: ids, attention_mask: ids });
         export const scores: Float32Array = logits.data;
-        // @ts-expect-error
         await session.run({ input_ids: ids });
+        // @ts-expect-error
+        await session.run({ attention_mask: ids });
         // @ts-expect-error
         await session.run({ input_ids: ids, attention_mask: logits });""")
     prefix = cross_prefix()

@@ -70,7 +70,10 @@ CASES = {
         y = ConvTranspose <strides = [2, 2], {PADDED}> (c, spread)""",
         FREE_IMAGE,
     ),
-    "padding": (f"{WIDEN}  c = Pad (b, margins)  d = Conv (c, mix)  y = Conv (d, down)", FREE_IMAGE),
+    "padding": (
+        f"{WIDEN}  c = Pad (b, margins)  d = Conv (c, mix)  y = Conv (d, down)",
+        FREE_IMAGE,
+    ),
     "attention": (
         """k = MatMul (x, key)  kt = Transpose <perm = [0, 2, 1]> (k)  s = MatMul (x, kt)
         p = Softmax (s)  a = MatMul (p, x)  b = LayerNormalization (a, ones)
@@ -108,6 +111,20 @@ def test_pieces_of_any_size_give_the_whole_result(shop, name):
             with noting(f"for the shape {shape} and a budget of {budget}"):
                 session = onnxc.Session(artifact, threads=1, memory_budget=budget)
                 assert_same(session.run(None, feeds), expected)
+
+
+def test_a_tensor_is_kept_for_its_near_users_and_computed_again_for_a_far_one(shop):
+    body = f"""first = Conv <{PADDED}> (x, up)  b = Conv <{PADDED}> (first, mix)
+        c = GlobalAveragePool (b)  d = Mul (b, c)  e = Conv (d, down)
+        f = Conv (e, back)  g = Flatten (f)  h = Softmax (g)  i = ReduceMax (h)
+        j = Add (b, i)  y = Conv (j, down)"""
+    feeds, constants = {"x": noise(1, 4, 96, 96)}, {k: CONSTANTS[k] for k in ("up", "mix", "down")}
+    model = graph(body, feeds, free={"x": FREE_IMAGE[0]}, back=weight(WIDE, 2, 1, 1), **constants)
+    budget = int(3.5 * 4 * WIDE * 96 * 96)
+    artifact, _ = fitted(shop, model, "--dim=h=4..96", "--dim=w=4..96", f"--memory-budget={budget}")
+    kernels = json.loads((shop.folder / "r.json").read_text())["kernels"]
+    assert sum("Conv#1" in kernel["nodes"] for kernel in kernels) == 2
+    assert_same(onnxc.Session(artifact, threads=1).run(None, feeds), reference(model, feeds))
 
 
 @pytest.mark.parametrize(

@@ -174,6 +174,8 @@ def test_with_state_weights_that_are_exact_in_16_bits_are_stored_so(shop, half):
     model = graph(body, feeds, outputs="y next", exact=exact, other=other)
     flags = "--state=h=next", "--cpu=x86-64-v3"
     assert weight_bytes(shop, model, *flags) * 4 == weight_bytes(shop, model, flags[1]) * 3
-    assert weight_bytes(shop, model, *flags, "--precision=f32") == weight_bytes(shop, model, flags[1])
+    assert weight_bytes(shop, model, *flags, "--precision=f32") == weight_bytes(
+        shop, model, flags[1]
+    )
     got = shop.session(model, *flags).run(None, {"x": feeds["x"]})
     assert_same(got, reference(model, feeds)[:1])

@@ -95,7 +95,8 @@ def encoder_and_decoder(is_whisper, takes_prompt):
             present_key_self_0 = Identity (k)  present_value_self_0 = Identity (v)
             {finish("present", mask)}"""
     decoder = subgraph(
-        f"int32[B, 1] input_ids, {masks}{caches('past', 'self', 'P')}, {caches('past', 'cross', 'S')}",
+        f"int32[B, 1] input_ids, {masks}{caches('past', 'self', 'P')}, "
+        f"{caches('past', 'cross', 'S')}",
         f"{LOGITS}, {caches('present', 'self', 'T')}",
         f"""x = Gather (table, input_ids)  {PROJECT}
         present_key_self_0 = Concat <axis = 2> (past_key_self_0, k)

@@ -142,6 +142,27 @@ def test_random_calls_agree_with_a_model_that_keeps_no_state(shop, kind, flags, 
     Campaign(shop.session(model, *FLAGS, *flags, threads=2), model, kind, seed).play(300)
 
 
+@pytest.mark.parametrize("seed", [0, *sweep(range(1, 4))])
+@pytest.mark.parametrize("kind", MODELS)
+def test_random_calls_on_a_gpu(gpu, kind, seed):
+    model = MODELS[kind]()
+    Campaign(gpu.session(model, *FLAGS), model, kind, seed).play(60)
+
+
+@pytest.mark.parametrize("kind", ["exported", "grouped", "hybrid", "window"])
+def test_a_token_on_a_gpu_is_one_graph_and_copies_no_cache(gpu, kind):
+    model, tokens = MODELS[kind](), tokens_of(12)
+    session = gpu.session(model, "--state=auto", f"--context={CONTEXT}", "--no-fallback")
+    session.run(None, {"input_ids": np.array([tokens[:8]])})
+    session.run(None, {"input_ids": np.array([tokens[8:9]])})
+    watched = "cuGraphLaunch", "cuGraphInstantiateWithFlags", "cuMemcpyDtoDAsync_v2"
+    before = np.array([gpu.calls(name) for name in watched])
+    for token in tokens[9:]:
+        [logits] = session.run(None, {"input_ids": np.array([[token]])})
+    assert list([gpu.calls(name) for name in watched] - before) == [3, 0, 0]
+    assert_same([logits[0]], [Oracle(model).logits(tokens, None)[-1:]], 1e-4)
+
+
 def test_sequences_of_a_model_that_allocates_in_a_run(shop):
     """With no bound on `seq`, they go through the steps one after the other."""
     model = exported()
@@ -177,7 +198,7 @@ def test_an_output_as_long_as_the_cache_cannot_be_shared(shop):
     model = graph(body, feeds, outputs="y present", free={"x": "batch", "past": "batch past"})
     session = shop.session(model, "--state=auto", "--context=9", "--dim=batch=1..2")
     session.run(None, {"x": noise(1, 1)}, sequences=[1])
-    with pytest.raises(onnxc.UnsupportedError, match="output 'y' .* run them one by one"):
+    with pytest.raises(onnxc.UnsupportedError, match=r"output 'y' .* run them one by one"):
         session.run(None, {"x": noise(2, 1)})
     assert session.sequence_lengths == [0, 1]
 

@@ -329,7 +329,6 @@ def test_the_command_line_starts_each_run_anew(shop):
         (["--state=past.key=logits", "--state=past.value=logits"], 2, "given twice"),
         (["--state=past.key=logits", *STATE[1:]], 2, "and its output float[batch[1, 3], seq"),
         (["--state-type=f16"], 2, "requires --state"),
-        ([*STATE, "--ep=cuda"], 3, "not implemented for the cuda back end"),
     ],
 )
 def test_wrong_flags(shop, flags, status, message):

@@ -62,7 +62,7 @@ def test_a_window_can_always_undo_its_last_run(shop):
             session.rewind(done - 1)
         [logits] = session.run(None, {"input_ids": np.array([tokens[done - 1 : done]])})
         assert_same([logits[0, 0]], [expected[done - 1]], 1e-4)
-    with pytest.raises(onnxc.UnsupportedError, match="window of 'past.key' has moved on"):
+    with pytest.raises(onnxc.UnsupportedError, match=r"window of 'past\.key' has moved on"):
         session.rewind(30)
 
 

@@ -189,8 +189,9 @@ static void pages(void) {
   onnxc_value input = onnxc_input(ONNXC_FLOAT, 2, shape, large);
   onnxc_value outputs[] = {onnxc_output(NULL, 0), onnxc_output(NULL, 0)};
   CHECK(onnxc_run(context, &input, outputs) == ONNXC_OK);
-  // A huge page there has 32 MiB, so none is asked for 16 MiB of output.
-  CHECK(advised_bytes == 0);
+  // A huge page there has 32 MiB, which the arena fills, and the 16 MiB of
+  // output do not.
+  CHECK(advised_bytes >> 20 == 32);
   free(large);
   onnxc_destroy(context);
 }

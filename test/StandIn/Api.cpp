@@ -1,6 +1,7 @@
 // The functions of the CUDA driver.
 
 #include "test/StandIn/Driver.h"
+#include "test/StandIn/Ptx/TensorMap.h"
 
 #include <cstdio>
 #include <cstring>
@@ -154,8 +155,8 @@ CUresult cuModuleLoadData(CUmodule *module, const void *image) {
   return inContext(__func__, [&](Driver &driver, Context &context) {
     require(module && image, "an argument is null");
     context.streams.forbidCaptures();
-    *module = context.modules.add(
-        driver.device, static_cast<const char *>(image), driver.folders);
+    *module =
+        context.modules.add(driver.device, static_cast<const char *>(image));
   });
 }
 
@@ -254,6 +255,20 @@ public:
     return size ? memory.resolve("copy", address, size) : nullptr;
   }
 
+  char *bytesToWrite() const {
+    if (bytes())
+      std::fill_n(memory.writersOf(address), size, Memory::theHost);
+    return bytes();
+  }
+
+  /// What nothing has written stays so in the copy.
+  void copyTo(const DeviceRange &target) const {
+    std::copy_n(bytes(), size, target.bytes());
+    if (size)
+      std::copy_n(memory.writersOf(address), size,
+                  memory.writersOf(target.address));
+  }
+
 private:
   const Memory &memory;
   CUdeviceptr address;
@@ -277,8 +292,9 @@ static void upload(Driver &driver, CUdeviceptr to, const void *from,
   Streams &streams = driver.context->streams;
   std::string_view source(static_cast<const char *>(from), bytes);
   auto copyOf = [&](auto data) -> Work {
-    return
-        [target, data = std::move(data)] { llvm::copy(data, target.bytes()); };
+    return [target, data = std::move(data)] {
+      llvm::copy(data, target.bytesToWrite());
+    };
   };
   streams.submit(stream, streams.isCapturing(stream)
                              ? copyOf(source)
@@ -330,8 +346,7 @@ CUresult cuMemcpyDtoDAsync_v2(CUdeviceptr to, CUdeviceptr from, size_t bytes,
   return inContext(__func__, [&](Driver &driver, Context &context) {
     DeviceRange target(driver, to, bytes), source(driver, from, bytes);
     require(to + bytes <= from || from + bytes <= to, "the ranges overlap");
-    context.streams.submit(
-        stream, [=] { std::copy_n(source.bytes(), bytes, target.bytes()); });
+    context.streams.submit(stream, [=] { source.copyTo(target); });
   });
 }
 
@@ -339,12 +354,77 @@ CUresult cuMemsetD8Async(CUdeviceptr to, unsigned char value, size_t bytes,
                          CUstream stream) {
   return inContext(__func__, [&](Driver &driver, Context &context) {
     DeviceRange target(driver, to, bytes);
-    context.streams.submit(stream,
-                           [=] { std::fill_n(target.bytes(), bytes, value); });
+    context.streams.submit(
+        stream, [=] { std::fill_n(target.bytesToWrite(), bytes, value); });
+  });
+}
+
+CUresult cuTensorMapEncodeTiled(void *map, int type, uint32_t rank,
+                                CUdeviceptr address, const uint64_t *sizes,
+                                const uint64_t *strides, const uint32_t *box,
+                                const uint32_t *steps, int interleave,
+                                int swizzle, int promotion, int fill) {
+  return inContext(__func__, [&](Driver &driver, Context &) {
+    constexpr uint8_t bytesOfType[] = {1, 2, 4, 4, 8, 8, 2, 4, 8, 2};
+    require(driver.device.capability >= 90, "the device has no tensor maps");
+    require(map && reinterpret_cast<uintptr_t>(map) % 64 == 0 &&
+                address % 16 == 0,
+            "the map or the tensor is not aligned");
+    require(0 <= type && type < std::ssize(bytesOfType) && 0 < rank &&
+                rank <= TensorMap::maxRank && 0 <= swizzle && swizzle <= 3 &&
+                0 <= promotion && promotion <= 3 && !interleave && !fill,
+            "an argument is wrong, or not supported");
+    TensorMap encoded{TensorMap::validMark,
+                      static_cast<uint8_t>(rank),
+                      bytesOfType[type],
+                      static_cast<uint16_t>(16 << swizzle),
+                      address,
+                      {},
+                      {},
+                      {}};
+    for (uint32_t axis = 0; axis < rank; ++axis) {
+      encoded.sizes[axis] = sizes[axis];
+      encoded.strides[axis] = axis ? strides[axis - 1] : 16;
+      encoded.box[axis] = box[axis];
+      require(sizes[axis] - 1 < 1ULL << 32 && box[axis] - 1 < 256 &&
+                  steps[axis] == 1 && encoded.strides[axis] % 16 == 0 &&
+                  encoded.strides[axis] < 1ULL << 40,
+              "axis {0} is beyond the limits", axis);
+    }
+    uint32_t lineBytes = box[0] * encoded.elementBytes;
+    require(swizzle ? lineBytes == encoded.swizzle : lineBytes % 16 == 0,
+            "a line of {0} bytes does not suit the swizzle", lineBytes);
+    std::memcpy(map, &encoded, sizeof encoded);
   });
 }
 
 // Streams and graphs
+
+CUresult cuEventCreate(CUevent *event, unsigned /*flags*/) {
+  return inContext(__func__, [&](Driver &, Context &context) {
+    out(event) = context.events.add(Mark());
+  });
+}
+
+CUresult cuEventDestroy_v2(CUevent event) {
+  return inContext(
+      __func__,
+      [&](Driver &, Context &context) { context.events.erase(event); },
+      Acts::Always);
+}
+
+CUresult cuEventRecord(CUevent event, CUstream stream) {
+  return inContext(__func__, [&](Driver &, Context &context) {
+    context.events[event] = context.streams.mark(stream);
+  });
+}
+
+CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned flags) {
+  return inContext(__func__, [&](Driver &, Context &context) {
+    require(flags == 0, "the flags are {0}", flags);
+    context.streams.await(stream, context.events[event]);
+  });
+}
 
 CUresult cuStreamCreate(CUstream *stream, unsigned flags) {
   return inContext(__func__, [&](Driver &, Context &context) {
@@ -390,6 +470,20 @@ CUresult cuGraphInstantiateWithFlags(CUgraphExec *exec, CUgraph graph,
   return inContext(__func__, [&](Driver &, Context &context) {
     require(exec && flags == 0, "an argument is wrong");
     *exec = context.execs.add(context.graphs[graph]);
+  });
+}
+
+CUresult cuGraphExecUpdate(CUgraphExec exec, CUgraph graph, void **culprit,
+                           int *cause) {
+  return inContext(__func__, [&](Driver &, Context &context) {
+    constexpr int topologyChanged = 2;
+    out(culprit) = nullptr;
+    out(cause) = context.execs[exec].size() == context.graphs[graph].size()
+                     ? 0
+                     : topologyChanged;
+    if (*cause)
+      throw Failure(CUDA_ERROR_GRAPH_EXEC_UPDATE_FAILURE);
+    context.execs[exec] = context.graphs[graph];
   });
 }
 

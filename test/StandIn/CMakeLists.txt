@@ -1,15 +1,21 @@
 # Neither target uses onnxc_settings: the stand-in shares no code with what it tests.
 add_library(onnxc-stand-in SHARED
   Api.cpp
-  CheckAccesses.cpp
   Driver.cpp
-  Grid.cpp
-  HostCompiler.cpp
   Kernel.cpp
   LoadedModule.cpp
-  Memory.cpp
-  Operations.cpp
-  Retarget.cpp
+  Ptx/Asynchronous.cpp
+  Ptx/Block.cpp
+  Ptx/Collectives.cpp
+  Ptx/Conversions.cpp
+  Ptx/Decoder.cpp
+  Ptx/Floats.cpp
+  Ptx/Integers.cpp
+  Ptx/Matrices.cpp
+  Ptx/Memory.cpp
+  Ptx/Moves.cpp
+  Ptx/SharedMemory.cpp
+  Ptx/Syntax.cpp
   Streams.cpp)
 set_target_properties(onnxc-stand-in PROPERTIES
   OUTPUT_NAME cuda
@@ -17,9 +23,7 @@ set_target_properties(onnxc-stand-in PROPERTIES
   LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/test/StandIn
   CXX_VISIBILITY_PRESET hidden
   VISIBILITY_INLINES_HIDDEN ON)
-target_compile_options(onnxc-stand-in PRIVATE -march=x86-64-v3)
-# Kernels spend their time in these.
-set_source_files_properties(Grid.cpp Operations.cpp PROPERTIES COMPILE_OPTIONS -O3)
+target_compile_options(onnxc-stand-in PRIVATE -march=x86-64-v3 -O3 -DNDEBUG)
 # With nodelete, the device and the counts outlast a dlclose.
 target_link_options(onnxc-stand-in PRIVATE LINKER:-z,defs LINKER:-z,nodelete)
 

@@ -2,7 +2,7 @@
 
 #pragma once
 
-#include "test/StandIn/Memory.h"
+#include "test/StandIn/Ptx/Block.h"
 
 namespace onnxc::standin {
 
@@ -32,6 +32,11 @@ struct Device {
   int capability = 90;
   uint64_t capacity = 4ULL << 30;
   Memory memory;
+
+  /// If not zero, a launch runs only so many of its blocks, and adds what they
+  /// do to the counts of its kernel.
+  uint64_t countedBlocks = 0;
+  std::map<std::string, Counts> counts;
 };
 
 } // namespace onnxc::standin

@@ -1,5 +1,7 @@
 #include "test/StandIn/Driver.h"
 
+#include "llvm/Support/JSON.h"
+
 #include <cstdio>
 
 namespace onnxc::standin {
@@ -71,8 +73,23 @@ CUresult Driver::call(const char *function, Needs needs, Acts acts,
 
 using onnxc::standin::Driver;
 
-void stand_in_add_folder(const char *folder) {
-  Driver::control([&](Driver &driver) { driver.folders.emplace_back(folder); });
+const char *stand_in_count_blocks(uint64_t blocks) {
+  static std::string text;
+  return Driver::control([&](Driver &driver) {
+    llvm::json::Object all;
+    for (const auto &[kernel, counts] : std::exchange(driver.device.counts, {}))
+      all[kernel] =
+          llvm::json::Object{{"instructions", counts.instructions},
+                             {"shared_requests", counts.sharedRequests},
+                             {"bank_conflicts", counts.bankConflicts},
+                             {"global_requests", counts.globalRequests},
+                             {"sectors", counts.sectors},
+                             {"global_bytes", counts.globalBytes}};
+    driver.device.countedBlocks = blocks;
+    driver.device.memory.allowsUnwritten = blocks > 0;
+    text = llvm::formatv("{0}", llvm::json::Value(std::move(all)));
+    return text.c_str();
+  });
 }
 
 void stand_in_set_device(int major, int minor, uint64_t memoryBytes) {

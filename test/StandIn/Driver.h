@@ -13,7 +13,7 @@ namespace onnxc::standin {
 struct Context {
   size_t numObjects() const {
     return allocations.size() + modules.size() + streams.size() +
-           graphs.size() + execs.size();
+           graphs.size() + execs.size() + events.size();
   }
 
   int64_t numRetains = 0;
@@ -22,6 +22,7 @@ struct Context {
   Handles<LoadedModule> modules{"module"};
   Handles<std::weak_ptr<Kernel>> functions{"function"};
   Handles<Graph> graphs{"graph"}, execs{"executable graph"};
+  Handles<Mark> events{"event"};
   Streams streams;
 };
 
@@ -62,7 +63,6 @@ public:
   /// primary.
   static inline thread_local int64_t numPushes = 0;
 
-  std::vector<std::string> folders;
   llvm::StringMap<int64_t> counts;
   int64_t callsUntilFailure = 0, numLeaked = 0;
   uint64_t highWater = 0;

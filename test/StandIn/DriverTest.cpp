@@ -2,7 +2,7 @@
 
 #include <thread>
 
-constexpr const char *incrementA = "atomicrmw add ptr %a, i32 1 monotonic";
+constexpr const char *incrementA = "red.global.add.u32 [%a], 1;";
 
 TEST_CASE_METHOD(TestGpu, "work waits for a synchronization") {
   Ints source = {5}, result = {0, 0};
@@ -60,18 +60,31 @@ TEST_CASE_METHOD(TestGpu, "allocating or synchronizing ruins a capture") {
 TEST_CASE_METHOD(TestGpu, "a module must suit the device and the stand-in") {
   CUmodule module = 0;
   CHECK(cuModuleLoadData(&module, "\177ELF") == CUDA_ERROR_NO_BINARY_FOR_GPU);
-  CHECK(cuModuleLoadData(&module, ".target sm_80") ==
-        CUDA_ERROR_FILE_NOT_FOUND);
-  CHECK(tryLoad(kernelIR(""), "sm_90") == CUDA_ERROR_INVALID_PTX);
-  CHECK(tryLoad(kernelIR(R"(call void asm "exit;", ""())")) ==
+  CHECK(tryLoad(entryOf(""), "sm_90") == CUDA_ERROR_INVALID_PTX);
+  CHECK(tryLoad(entryOf("add.s32 %t, %t,")) == CUDA_ERROR_INVALID_PTX);
+  CHECK(tryLoad(entryOf("wgmma.fence.sync.aligned;")) ==
         CUDA_ERROR_NOT_SUPPORTED);
-  CHECK(tryLoad(kernelIR("call i32 @llvm.nvvm.read.ptx.sreg.smid()")) ==
-        CUDA_ERROR_NOT_SUPPORTED);
-  CHECK(std::string(stand_in_last_fault()).ends_with("sreg.smid"));
+  CHECK(tryLoad(entryOf("add.sat.s32 %t, %t, 1;")) == CUDA_ERROR_NOT_SUPPORTED);
+  CHECK(std::string(stand_in_last_fault())
+            .ends_with("not implemented with .sat"));
+}
+
+TEST_CASE_METHOD(TestGpu, "a stream waits for an event, and for no more") {
+  CUdeviceptr buffer = bufferOf(Ints{0});
+  SUCCEEDS(cuStreamSynchronize(stream));
+  CUevent event = 0;
+  SUCCEEDS(cuEventCreate(&event, 0));
+  SUCCEEDS(cuMemsetD8Async(buffer, 1, 1, 0));
+  SUCCEEDS(cuEventRecord(event, 0));
+  SUCCEEDS(cuMemsetD8Async(buffer, 2, 1, 0));
+  CHECK(read(buffer, 1) == Ints{0});
+  SUCCEEDS(cuStreamWaitEvent(stream, event, 0));
+  CHECK(read(buffer, 1) == Ints{1});
+  SUCCEEDS(cuEventDestroy_v2(event));
 }
 
 TEST_CASE_METHOD(TestGpu, "a launch must be within the limits") {
-  CUfunction empty = kernel("", "", R"("nvvm.maxntid"="64")");
+  CUfunction empty = kernel("", ".maxntid 64");
   for (Shape shape : {Shape{0, 1}, {1, 65}, {1, 1, (48 << 10) + 1}})
     CHECK(launch(empty, shape) == CUDA_ERROR_INVALID_VALUE);
   auto limit = CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;

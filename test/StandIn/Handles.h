@@ -2,7 +2,7 @@
 
 #pragma once
 
-#include "test/StandIn/Failure.h"
+#include "test/StandIn/Ptx/Failure.h"
 
 #include <map>
 

@@ -2,17 +2,15 @@
 
 #pragma once
 
-#include "test/StandIn/Grid.h"
-#include "test/StandIn/HostCompiler.h"
-#include "test/StandIn/Retarget.h"
-
-#include <chrono>
+#include "test/StandIn/Device.h"
 
 namespace onnxc::standin {
 
 class Kernel {
 public:
-  Kernel(Device &device, RetargetedKernel retargeted);
+  /// The module must outlive it. `addresses` are those of its global variables.
+  Kernel(Device &device, const ParsedModule &module, const Entry &entry,
+         const llvm::StringMap<uint64_t> &addresses);
 
   void setDynamicSharedLimit(int64_t bytes);
 
@@ -24,19 +22,11 @@ public:
   void run(const Launch &launch);
 
 private:
-  using Clock = std::chrono::steady_clock;
-
-  void updateCode(Clock::time_point &since);
-  llvm::StringRef name() const { return ir.entry->getName(); }
-
   Device &device;
-  RetargetedKernel ir;
+  const Entry &entry;
+  Program program;
   uint64_t dynamicSharedLimit;
   uint32_t numLaunches = 0;
-
-  HostCode code;
-  /// How much longer the quick code may run before it is worth replacing.
-  std::optional<Clock::duration> patience;
 };
 
 } // namespace onnxc::standin

@@ -3,41 +3,10 @@
 
 #pragma once
 
+#include "test/StandIn/Ptx/Result.h"
+
 #include <cstddef>
 #include <cstdint>
-
-#define STAND_IN_ERRORS(X)                                                     \
-  X(INVALID_VALUE, 1)                                                          \
-  X(OUT_OF_MEMORY, 2)                                                          \
-  X(NOT_INITIALIZED, 3)                                                        \
-  X(NO_DEVICE, 100)                                                            \
-  X(INVALID_DEVICE, 101)                                                       \
-  X(INVALID_CONTEXT, 201)                                                      \
-  X(NO_BINARY_FOR_GPU, 209)                                                    \
-  X(INVALID_PTX, 218)                                                          \
-  X(FILE_NOT_FOUND, 301)                                                       \
-  X(INVALID_HANDLE, 400)                                                       \
-  X(ILLEGAL_STATE, 401)                                                        \
-  X(NOT_FOUND, 500)                                                            \
-  X(ILLEGAL_ADDRESS, 700)                                                      \
-  X(CONTEXT_IS_DESTROYED, 709)                                                 \
-  X(ILLEGAL_INSTRUCTION, 715)                                                  \
-  X(MISALIGNED_ADDRESS, 716)                                                   \
-  X(INVALID_ADDRESS_SPACE, 717)                                                \
-  X(LAUNCH_FAILED, 719)                                                        \
-  X(NOT_SUPPORTED, 801)                                                        \
-  X(STREAM_CAPTURE_UNSUPPORTED, 900)                                           \
-  X(STREAM_CAPTURE_INVALIDATED, 901)                                           \
-  X(STREAM_CAPTURE_IMPLICIT, 906)                                              \
-  X(STREAM_CAPTURE_WRONG_THREAD, 908)                                          \
-  X(UNKNOWN, 999)
-
-enum CUresult : int {
-  CUDA_SUCCESS = 0,
-#define STAND_IN_ENUMERATOR(name, code) CUDA_ERROR_##name = (code),
-  STAND_IN_ERRORS(STAND_IN_ENUMERATOR)
-#undef STAND_IN_ENUMERATOR
-};
 
 enum CUdevice_attribute : int {
   CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR = 75,
@@ -64,6 +33,7 @@ using CUcontext = uintptr_t;
 using CUmodule = uintptr_t;
 using CUfunction = uintptr_t;
 using CUstream = uintptr_t;
+using CUevent = uintptr_t;
 using CUgraph = uintptr_t;
 using CUgraphExec = uintptr_t;
 
@@ -112,14 +82,29 @@ CUresult cuStreamSynchronize(CUstream stream);
 CUresult cuStreamBeginCapture_v2(CUstream stream, CUstreamCaptureMode mode);
 CUresult cuStreamEndCapture(CUstream stream, CUgraph *graph);
 
+CUresult cuEventCreate(CUevent *event, unsigned flags);
+CUresult cuEventDestroy_v2(CUevent event);
+CUresult cuEventRecord(CUevent event, CUstream stream);
+CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned flags);
+
+CUresult cuTensorMapEncodeTiled(void *map, int type, uint32_t rank,
+                                CUdeviceptr address, const uint64_t *sizes,
+                                const uint64_t *strides, const uint32_t *box,
+                                const uint32_t *steps, int interleave,
+                                int swizzle, int promotion, int fill);
+
+CUresult cuGraphExecUpdate(CUgraphExec exec, CUgraph graph, void **culprit,
+                           int *cause);
 CUresult cuGraphInstantiateWithFlags(CUgraphExec *exec, CUgraph graph,
                                      unsigned long long flags);
 CUresult cuGraphLaunch(CUgraphExec exec, CUstream stream);
 CUresult cuGraphDestroy(CUgraph graph);
 CUresult cuGraphExecDestroy(CUgraphExec exec);
 
-/// Adds a folder to those in ONNXC_STAND_IN_IR, where modules' IR is sought.
-void stand_in_add_folder(const char *folder);
+/// From now on a launch runs only its first `blocks`, and counts what they do;
+/// with 0 it runs all, and counts nothing. Returns the counts of each kernel
+/// since the last call, as JSON that is valid until the next.
+const char *stand_in_count_blocks(uint64_t blocks);
 
 /// With a `major` of 0 there is no device. The first device has 4 GiB and is
 /// the one that ONNXC_STAND_IN_GPU names, as in `sm_75` or `none`, or sm_90.
@@ -133,8 +118,8 @@ void stand_in_fail_call(int64_t n);
 /// Neither this nor `stand_in_fail_call` counts cuGetErrorName.
 int64_t stand_in_count(const char *function);
 
-/// Allocations, modules, streams, graphs, executable graphs, retains of the
-/// context, and this thread's pushes of it. An object that was left for the
+/// Allocations, modules, streams, events, graphs, executable graphs, retains of
+/// the context, and this thread's pushes of it. An object that was left for the
 /// context's last release to destroy is counted for good.
 int64_t stand_in_live_objects(void);
 

@@ -1,5 +1,6 @@
 #include "test/StandIn/Streams.h"
 
+#include <set>
 #include <utility>
 
 namespace onnxc::standin {
@@ -25,34 +26,48 @@ void Streams::submit(CUstream handle, Work work) {
     stream.capture->graph.push_back(std::move(work));
 }
 
-void Streams::runQueued(const std::function<bool(const Queued &)> &isDue) {
-  std::vector<Queued> left;
+Mark Streams::mark(CUstream stream) {
+  forbidCapture(stream);
+  submit(stream, [] {});
+  return queue.back().mark = ++lastMark;
+}
+
+void Streams::await(CUstream stream, Mark mark) {
+  forbidCapture(stream);
+  submit(stream, [] {});
+  queue.back().awaited = mark;
+}
+
+void Streams::runDue() {
   try {
-    for (Queued &queued : queue) {
-      if (!isDue(queued))
-        left.push_back(std::move(queued));
-      else if (!fault)
+    for (Queued &queued : queue)
+      if (queued.isDue && !fault)
         queued.work();
-    }
   } catch (const Failure &failure) {
     fault = failure;
   }
-  queue = std::move(left);
+  std::erase_if(queue, [](const Queued &queued) { return queued.isDue; });
 }
 
+/// From the last work back to the first, it finds all that is waited for. A
+/// blocking stream waits for the legacy one, which waits for all that block.
 void Streams::drain(CUstream stream) {
-  if (stream == legacyStream)
-    return runQueued([](const Queued &queued) { return queued.isBlocking; });
-  // A blocking stream waits for the legacy one, which waits for all that block.
-  bool isBlocking = find(stream).isBlocking;
-  const Queued *lastLegacy = nullptr;
-  for (const Queued &queued : queue)
-    if (isBlocking && queued.stream == legacyStream)
-      lastLegacy = &queued;
-  runQueued([&](const Queued &queued) {
-    return queued.stream == stream ||
-           (queued.isBlocking && lastLegacy && &queued <= lastLegacy);
-  });
+  queue.push_back({stream, find(stream).isBlocking, [] {}});
+  std::set<CUstream> awaitedStreams{stream};
+  std::set<Mark> awaitedMarks;
+  bool awaitsBlocking = false;
+  for (Queued &queued : llvm::reverse(queue)) {
+    queued.isDue = awaitedStreams.contains(queued.stream) ||
+                   (queued.mark && awaitedMarks.contains(queued.mark)) ||
+                   (queued.isBlocking && awaitsBlocking);
+    if (!queued.isDue)
+      continue;
+    awaitedStreams.insert(
+        {queued.stream, queued.isBlocking ? legacyStream : stream});
+    awaitedMarks.insert(queued.awaited);
+    awaitsBlocking |= queued.stream == legacyStream;
+  }
+  runDue();
 }
 
 void Streams::synchronize(CUstream stream) {
@@ -65,7 +80,9 @@ void Streams::synchronize(CUstream stream) {
 
 void Streams::synchronizeAll() {
   forbidCaptures();
-  runQueued([](const Queued &) { return true; });
+  for (Queued &queued : queue)
+    queued.isDue = true;
+  runDue();
 }
 
 void Streams::beginCapture(CUstream stream, CUstreamCaptureMode mode) {

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "test/StandIn/Handles.h"
+#include "test/StandIn/StandIn.h"
 
 #include <functional>
 #include <optional>
@@ -15,6 +16,10 @@ namespace onnxc::standin {
 using Work = std::function<void()>;
 using Graph = std::vector<Work>;
 
+/// A place in the work of all streams, which an event stands for. Zero is
+/// before all.
+using Mark = uint64_t;
+
 /// The null stream. It is ordered with all others but the non-blocking ones.
 constexpr CUstream legacyStream = 0;
 
@@ -26,6 +31,10 @@ public:
 
   /// Queues `work`, or records it if the stream is being captured.
   void submit(CUstream stream, Work work);
+
+  /// Marks the end of a stream's work so far, and has another wait for that.
+  Mark mark(CUstream stream);
+  void await(CUstream stream, Mark mark);
 
   /// Runs the stream's work, and no other that this does not depend on.
   void synchronize(CUstream stream);
@@ -60,16 +69,19 @@ private:
     CUstream stream;
     bool isBlocking;
     Work work;
+    Mark mark = 0, awaited = 0;
+    bool isDue = false;
   };
 
   Stream &find(CUstream stream);
   void forbidImplicitCapture();
   void drain(CUstream stream);
-  void runQueued(const std::function<bool(const Queued &)> &isDue);
+  void runDue();
 
   Stream legacy = {true};
   Handles<Stream> streams{"stream"};
   std::vector<Queued> queue;
+  Mark lastMark = 0;
 };
 
 } // namespace onnxc::standin

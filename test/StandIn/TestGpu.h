@@ -3,12 +3,9 @@
 #pragma once
 
 #include "test/StandIn/StandIn.h"
-#include "llvm/Support/FileSystem.h"
-#include "llvm/Support/FormatVariadic.h"
-#include "llvm/Support/xxhash.h"
 
 #include <catch2/catch_test_macros.hpp>
-#include <fstream>
+#include <string>
 #include <vector>
 
 #define SUCCEEDS(...) REQUIRE((__VA_ARGS__) == CUDA_SUCCESS)
@@ -21,8 +18,6 @@ public:
   };
 
   TestGpu() : liveBefore(stand_in_live_objects()) {
-    REQUIRE_FALSE(llvm::sys::fs::createUniqueDirectory("stand-in", folder));
-    stand_in_add_folder(folder.c_str());
     stand_in_set_device(8, 6, 1 << 30);
     SUCCEEDS(cuInit(0));
     SUCCEEDS(cuDevicePrimaryCtxRetain(&context, 0));
@@ -39,38 +34,38 @@ public:
     cuCtxPopCurrent_v2(nullptr);
     cuDevicePrimaryCtxRelease_v2(0);
     CHECK(stand_in_live_objects() == liveBefore);
-    CHECK_FALSE(llvm::sys::fs::remove_directories(folder));
   }
 
-  CUresult tryLoad(const std::string &ir, const std::string &target = "sm_80") {
-    std::string ptx = ".target " + target + "\n" + ir;
-    std::ofstream(
-        llvm::formatv("{0}/cuda-{1:x-16}.ll", folder, llvm::xxh3_64bits(ptx)))
-        << ir;
+  CUresult tryLoad(const std::string &entry,
+                   const std::string &target = "sm_80") {
     CUmodule module = 0;
-    CUresult result = cuModuleLoadData(&module, ptx.c_str());
+    CUresult result =
+        cuModuleLoadData(&module, (".target " + target + "\n" + entry).c_str());
     if (result == CUDA_SUCCESS)
       modules.push_back(module);
     return result;
   }
 
-  /// The IR of a kernel @k(%a, %b, %c), in which %t is the thread's index and
-  /// %block the block's.
-  static std::string kernelIR(const std::string &body,
-                              const std::string &globals = "",
-                              const std::string &attributes = "") {
-    return globals + "\ndefine ptx_kernel void @k(ptr %a, ptr %b, ptr %c) " +
-           attributes + R"( {
-      entry:
-        %t = call i32 @llvm.nvvm.read.ptx.sreg.tid.x()
-        %block = call i32 @llvm.nvvm.read.ptx.sreg.ctaid.x()
+  /// A kernel `k` with the pointers %a, %b and %c. %t is the thread's index, %s
+  /// the start of shared memory, and %own and %at its word there and in %a.
+  static std::string entryOf(const std::string &body,
+                             const std::string &directives = "") {
+    return R"(.extern .shared .align 1024 .b8 shared[];
+      .entry k(.param .u64 first, .param .u64 second, .param .u64 third))" +
+           directives + R"( {
+        .reg .b64 %a, %b, %c, %at, %d<4>;
+        .reg .b32 %t, %s, %own, %r<8>;
+        .reg .pred %p;
+        ld.param.u64 %a, [first]; ld.param.u64 %b, [second]; ld.param.u64 %c, [third];
+        mov.u32 %t, %tid.x; mov.u32 %s, shared;
+        mad.lo.u32 %own, %t, 4, %s; mad.wide.u32 %at, %t, 4, %a;
       )" + body +
-           "\nret void\n}";
+           "}";
   }
 
-  CUfunction kernel(const std::string &body, const std::string &globals = "",
-                    const std::string &attributes = "") {
-    SUCCEEDS(tryLoad(kernelIR(body, globals, attributes)));
+  CUfunction kernel(const std::string &body, const std::string &directives = "",
+                    const std::string &target = "sm_80") {
+    SUCCEEDS(tryLoad(entryOf(body, directives), target));
     CUfunction function = 0;
     SUCCEEDS(cuModuleGetFunction(&function, modules.back(), "k"));
     return function;
@@ -117,18 +112,8 @@ public:
 
 private:
   int64_t liveBefore;
-  llvm::SmallString<64> folder;
   std::vector<CUdeviceptr> buffers;
   std::vector<CUmodule> modules;
 };
 
 using Ints = std::vector<int32_t>;
-
-template <typename T = int32_t, typename Function>
-std::vector<T> tabulate(int count, Function function) {
-  std::vector<T> values;
-  values.reserve(count);
-  for (int i = 0; i < count; ++i)
-    values.push_back(static_cast<T>(function(i)));
-  return values;
-}

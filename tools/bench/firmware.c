@@ -44,8 +44,10 @@ int main(void) {
   __asm__ volatile("1: subs %0, #1; bne 1b" : "+r"(trips) : : "cc");
   uint32_t known = ticks_since(start);
 
+  const void *x = input;
+  void *y = output;
   start = systick->current;
-  if (m_run(context, input, output) != ONNXC_OK)
+  if (m_run(context, x, y) != ONNXC_OK)
     return 1;
   print((uint32_t)((uint64_t)ticks_since(start) * 2 * TRIPS / known));
   for (int i = 0; i < M_OUT_Y_ELEMENTS; ++i)

@@ -188,4 +188,6 @@ def print_times(thread_counts: list[int], rounds: int) -> None:
     header = ["Model", "Threads", "Optimum", "onnxc", "Speed-up"]
     print_table(f"Median ms for a prompt and {TOKENS} tokens", header, alone)
     header = ["Threads", "One by one", "As one batch", "Speed-up"]
-    print_table(f"The same for {BATCH} prompts of SmolLM2, with its weights kept in f32", header, together)
+    print_table(
+        f"The same for {BATCH} prompts of SmolLM2, with its weights kept in f32", header, together
+    )

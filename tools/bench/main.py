@@ -143,7 +143,9 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--seconds", type=float, default=0.25, help="the length of a turn")
     parser.add_argument("--cpu", help="compile for this CPU rather than this machine's")
     parser.add_argument("--memory", action="store_true", help="measure plans and budgets instead")
-    parser.add_argument("--tiny", action="store_true", help="measure MLPerf Tiny as firmware instead")
+    parser.add_argument(
+        "--tiny", action="store_true", help="measure MLPerf Tiny as firmware instead"
+    )
     parser.add_argument("--decoding", action="store_true", help="measure a cache in place instead")
     parser.add_argument("--pieces", action="store_true", help="time budgets at free sizes instead")
     parser.add_argument("--compilers", action="store_true", help="time IREE and TVM instead")

@@ -68,6 +68,7 @@ int main(int argc, char **argv) try {
   registerPass([] { return createChoosePrecision(); });
   registerPass([] { return createNarrowWeights(); });
   registerPass([&] { return createPlaceOnDevices(*target); });
+  registerPass([&] { return createDivideSums(*target); });
   registerPass([&] { return createNarrowResults(*target); });
   registerPass([] { return createLowerToLLVM(); });
 

@@ -100,8 +100,10 @@ static void addTargetFlags(CLI::App &app, TargetOptions &options) {
          "--ep-file", options.providerFile,
          "Define an execution provider, and use it unless --ep names another")
       ->type_name("FILE");
-  app.add_option("--gpu", options.gpu,
-                 "The oldest GPU that --ep cuda compiles for; by default sm_80")
+  app.add_option(
+         "--gpu", options.gpu,
+         "The oldest GPU that --ep cuda compiles for; by default sm_80. "
+         "sm_90a is for the H100 and H200 alone")
       ->type_name("sm_NN");
 }
 

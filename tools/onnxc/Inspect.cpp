@@ -122,7 +122,8 @@ static void inspectArtifact(StringRef path) {
   printRow("budget", model.memory_budget ? bytes(model.memory_budget) : "none");
   if (!model.gpu)
     return;
-  printRow("gpu", model.gpu + std::string(" or later"));
+  bool isSpecific = StringRef(model.gpu).ends_with("a");
+  printRow("gpu", model.gpu + std::string(isSpecific ? "" : " or later"));
   printRow("gpu memory", bytes(model.cuda_fixed_bytes) + " and an arena " +
                              (model.cuda_arena_bytes == ONNXC_UNBOUNDED
                                   ? "that follows the inputs"

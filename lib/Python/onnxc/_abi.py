@@ -171,6 +171,7 @@ class Functions(ctypes.Structure):
         ("copy_sequence", CFUNCTYPE(c_int32, c_void_p, c_int32, c_int32)),
         ("sequence_length", CFUNCTYPE(c_int64, c_void_p, c_int32)),
         ("generate", CFUNCTYPE(c_int32, c_void_p, POINTER(Request), c_int32)),
+        ("wait_for_stream", CFUNCTYPE(c_int32, c_void_p, c_void_p)),
     )
 
 

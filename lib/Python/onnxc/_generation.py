@@ -114,7 +114,7 @@ class Call:
         try:
             request.tokens.append(token)
             return request.on_token is not None and request.on_token(token) is True
-        except BaseException as error:  # noqa: BLE001
+        except BaseException as error:
             self.error = self.error or error
             self._cancel()
             return True

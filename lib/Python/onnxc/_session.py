@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from onnxc import _abi, _generation, _values
+from onnxc import _abi, _generation, _gpu_arrays, _values
 from onnxc._errors import Error, InvalidError, UnsupportedError
 from onnxc._generation import Request
 from onnxc._metadata import ModelMetadata, metadata_of
@@ -311,7 +311,8 @@ class Session:
         """Returns a function that runs the model on these arrays, without copying them.
 
         Both dicts map names to arrays, and each call overwrites those in `outputs`. An array is a
-        contiguous numpy array, or a GPU array that has `__cuda_array_interface__`.
+        contiguous numpy array, or a GPU array that has `__cuda_array_interface__` or DLPack. Each
+        call waits for the work that is pending on such arrays.
         """
         if inputs.keys() != {port.name for port in self._inputs}:
             raise self._wrong_names(inputs)
@@ -331,13 +332,24 @@ class Session:
             if value.type != code or _values.interface_of(array)["data"][1]:
                 raise InvalidError(f"output '{port.name}' needs a writable {port.type}")
 
+        pairs = zip([*arrays[0], *arrays[1]], [*values[0], *values[1]], strict=True)
+        on_gpu = [array for array, value in pairs if value.device == _abi.CUDA]
+
         def run() -> None:
             with self._lock:
+                if on_gpu:
+                    self._wait_for(on_gpu)
                 if status := self._run(self._context, *values):
                     raise self._failure(status)
 
         run.arrays = arrays  # type: ignore[attr-defined]  # The values point into them.
         return run
+
+    def _wait_for(self, arrays: Sequence[Any]) -> None:
+        for stream in set(map(_gpu_arrays.stream_of, arrays)) - {_gpu_arrays.DEFAULT_STREAM}:
+            if self._functions.struct_size <= _abi.Functions.wait_for_stream.offset:
+                raise UnsupportedError("the artifact is of onnxc 0.1.0; compile the model again")
+            self._check(self._functions.wait_for_stream(self._context, stream))
 
     def _state(self, sequence: int | None = None) -> AbstractContextManager[object]:
         if not self._has_state:

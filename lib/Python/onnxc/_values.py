@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
-from onnxc import _abi
+from onnxc import _abi, _gpu_arrays
 from onnxc._errors import InvalidError
 
 Array = npt.NDArray[Any]
@@ -93,8 +93,9 @@ def as_array(name: str, given: Any, dtype: np.dtype[Any]) -> Array:
 
 
 def interface_of(array: Any) -> Mapping[str, Any]:
-    face: Mapping[str, Any] | None = getattr(array, "__cuda_array_interface__", None)
-    face = face or getattr(array, "__array_interface__", None)
+    face: Mapping[str, Any] | None = _gpu_arrays.interface_of(array) or getattr(
+        array, "__array_interface__", None
+    )
     if not face or face.get("strides") is not None:
         raise InvalidError("only contiguous arrays can be bound")
     return face
@@ -105,7 +106,7 @@ def refer(array: Any, expected: int = 0) -> _abi.Value:
 
     Without ml_dtypes several ONNX types share a dtype; `expected` chooses among those.
     """
-    on_gpu, face = hasattr(array, "__cuda_array_interface__"), interface_of(array)
+    on_gpu, face = _gpu_arrays.interface_of(array) is not None, interface_of(array)
     dtype, shape = np.dtype(face["typestr"]) if on_gpu else array.dtype, face["shape"]
     codes = [code for code in _abi.TYPES if code != _abi.STRING and dtype_of(code) == dtype]
     if not codes:

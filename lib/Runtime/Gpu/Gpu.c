@@ -3,11 +3,12 @@
 // it was.
 
 #include "GpuDriver.h"
+#include "GpuMemory.h"
 #include "GpuSteps.h"
 #include "Memory.h"
 #include "Message.h"
 
-enum { STREAM_NON_BLOCKING = 1 };
+enum { STREAM_NON_BLOCKING = 1, EVENT_WITHOUT_TIMING = 2 };
 
 static bool enter(onnxc_context *context) {
   return CALL(context, push, context->gpu->primary);
@@ -60,7 +61,11 @@ static bool open_gpu(onnxc_context *context) {
     return false;
   if ((gpu->stream ||
        CALL(context, create_stream, &gpu->stream, STREAM_NON_BLOCKING)) &&
-      resize_on_gpu(context, &gpu->arena, RECORD_BYTES + arena))
+      CALL(context, create_event, &gpu->event, EVENT_WITHOUT_TIMING) &&
+      resize_on_gpu(context, &gpu->arena, RECORD_BYTES + arena) &&
+      (model->state_count == 0 ||
+       CALL(context, allocate, &context->state,
+            model->state_bytes ? model->state_bytes : 1)))
     join_residents(context);
   leave(context);
   return !stopped(context);
@@ -75,7 +80,12 @@ static void close_gpu(onnxc_context *context) {
       CALL(context, destroy_instance, gpu->graph);
     release_blocks(context);
     resize_on_gpu(context, &gpu->arena, 0);
+    if (context->state)
+      CALL(context, free, context->state);
+    context->state = NULL;
     leave_residents(context);
+    if (gpu->event)
+      CALL(context, destroy_event, gpu->event);
     if (gpu->stream && !context->options.cuda_stream)
       CALL(context, destroy_stream, gpu->stream);
     if (is_current)
@@ -97,13 +107,57 @@ static bool make_room(onnxc_context *context) {
                                resize_on_gpu(context, &gpu->arena, needed));
 }
 
+static bool await_stream(onnxc_context *context, handle stream) {
+  gpu *gpu = context->gpu;
+  return stream == gpu->stream ||
+         (CALL(context, record_event, gpu->event, stream) &&
+          CALL(context, wait_for_event, gpu->stream, gpu->event, 0));
+}
+
+static void wait_for_stream(onnxc_context *context, void *stream) {
+  if (!enter(context))
+    return;
+  await_stream(context, stream);
+  leave(context);
+}
+
+// Most programs write and read their tensors on the default stream, which a
+// non-blocking stream does not wait for by itself.
+static bool await_callers_tensors(onnxc_context *context) {
+  const onnxc_model *model = &onnxc_program.model;
+  for (int32_t port = 0; port < model->input_count + model->output_count;
+       ++port)
+    if (device_of_port(context, port) == ONNXC_CUDA)
+      return await_stream(context, NULL);
+  return true;
+}
+
+// The host's side of a copy is the caller's, and may be gone after this.
+static void copy_on_gpu(onnxc_context *context, void *to, const void *from,
+                        uint64_t bytes, direction direction) {
+  handle stream = context->gpu->stream;
+  if (!enter(context))
+    return;
+  if (!from)
+    CALL(context, fill, to, 0, bytes, stream);
+  else if (direction == ON_DEVICE)
+    CALL(context, copy, to, from, bytes, stream);
+  else if (direction == TO_DEVICE)
+    CALL(context, upload, to, from, bytes, stream);
+  else
+    CALL(context, download, to, from, bytes, stream);
+  if (direction != ON_DEVICE)
+    CALL(context, synchronize, stream);
+  leave(context);
+}
+
 static void run_on_gpu(onnxc_context *context) {
   const onnxc_gpu_program *program = onnxc_program.gpu;
   gpu *gpu = context->gpu;
   fault_record fault = {0};
   if (!enter(context))
     return;
-  if (make_room(context) &&
+  if (make_room(context) && await_callers_tensors(context) &&
       (!program->faults ||
        CALL(context, fill, gpu->arena.memory, 0, sizeof fault, gpu->stream))) {
     run_steps_with_gpu(context);
@@ -118,4 +172,5 @@ static void run_on_gpu(onnxc_context *context) {
   leave(context);
 }
 
-const gpu_hooks onnxc_runtime_gpu_hooks = {open_gpu, close_gpu, run_on_gpu};
+const gpu_hooks onnxc_runtime_gpu_hooks = {open_gpu, close_gpu, run_on_gpu,
+                                           copy_on_gpu, wait_for_stream};

@@ -11,8 +11,6 @@ enum {
   ERROR_OUT_OF_MEMORY = 2,
   ERROR_NO_DEVICE = 100,
   ERROR_INVALID_DEVICE = 101,
-  ERROR_INVALID_IMAGE = 200,
-  ERROR_NO_BINARY = 209,
   ERROR_NEWER_PTX = 222
 };
 enum {
@@ -63,6 +61,9 @@ bool connect(onnxc_context *context) {
   find(context, library, (void *)&gpu->driver.member,                          \
        gpu->driver.member##_symbol = (symbol));
   DRIVER_FUNCTIONS(FIND)
+  if (onnxc_program.gpu->is_specific) {
+    SPECIFIC_DRIVER_FUNCTIONS(FIND)
+  }
 #undef FIND
 
   int number = context->options.cuda_device, major = 0, minor = 0;
@@ -79,21 +80,24 @@ bool connect(onnxc_context *context) {
         context, ONNXC_UNSUPPORTED,
         "the model was compiled for %s, and the GPU is the older sm_%d%d",
         onnxc_program.model.gpu, (int64_t)major, (int64_t)minor);
+  if (onnxc_program.gpu->is_specific &&
+      10 * major + minor != onnxc_program.gpu->architecture)
+    return fail(context, ONNXC_UNSUPPORTED,
+                "the model was compiled for %s, which runs on no later GPU, "
+                "and this is sm_%d%d",
+                onnxc_program.model.gpu, (int64_t)major, (int64_t)minor);
   return CALL(context, retain, &gpu->primary, gpu->device);
 }
 
 // A cubin runs only on its own generation of GPUs, and with a driver as new as
-// its ptxas.
+// its ptxas. Drivers differ in how they say so.
 static bool load_kernels(onnxc_context *context, residents *own) {
   const onnxc_gpu_program *program = onnxc_program.gpu;
   const driver *driver = &context->gpu->driver;
   if (program->kernel_count == 0)
     return true;
-  int result = program->cubin ? driver->load(&own->module, program->cubin)
-                              : ERROR_NO_BINARY;
-  if (result == ERROR_NO_BINARY || result == ERROR_INVALID_IMAGE)
-    result = driver->load(&own->module, program->ptx);
-  if (!succeeded(context, result, driver->load_symbol))
+  if ((!program->cubin || driver->load(&own->module, program->cubin) != 0) &&
+      !CALL(context, load, &own->module, program->ptx))
     return false;
 
   // It may outlive the context, and so that context's allocator.

@@ -32,20 +32,32 @@ typedef void *handle;
   F(create_stream, "cuStreamCreate", handle *, unsigned)                       \
   F(destroy_stream, "cuStreamDestroy_v2", handle)                              \
   F(synchronize, "cuStreamSynchronize", handle)                                \
+  F(create_event, "cuEventCreate", handle *, unsigned)                         \
+  F(destroy_event, "cuEventDestroy_v2", handle)                                \
+  F(record_event, "cuEventRecord", handle, handle)                             \
+  F(wait_for_event, "cuStreamWaitEvent", handle, handle, unsigned)             \
   F(launch, "cuLaunchKernel", handle, unsigned, unsigned, unsigned, unsigned,  \
     unsigned, unsigned, unsigned, handle, void **, void **)                    \
   F(begin_capture, "cuStreamBeginCapture_v2", handle, int)                     \
   F(end_capture, "cuStreamEndCapture", handle, handle *)                       \
   F(instantiate, "cuGraphInstantiateWithFlags", handle *, handle, uint64_t)    \
+  F(update_graph, "cuGraphExecUpdate", handle, handle, handle *, int *)        \
   F(launch_graph, "cuGraphLaunch", handle, handle)                             \
   F(destroy_graph, "cuGraphDestroy", handle)                                   \
   F(destroy_instance, "cuGraphExecDestroy", handle)
+
+// Only code for sm_90a needs these, so other code runs on drivers without them.
+#define SPECIFIC_DRIVER_FUNCTIONS(F)                                           \
+  F(encode_map, "cuTensorMapEncodeTiled", void *, int, uint32_t, void *,       \
+    const uint64_t *, const uint64_t *, const uint32_t *, const uint32_t *,    \
+    int, int, int, int)
 
 typedef struct driver {
 #define DECLARE(member, symbol, ...)                                           \
   int (*member)(__VA_ARGS__);                                                  \
   const char *member##_symbol;
   DRIVER_FUNCTIONS(DECLARE)
+  SPECIFIC_DRIVER_FUNCTIONS(DECLARE)
 #undef DECLARE
 } driver;
 
@@ -71,14 +83,22 @@ enum { RECORD_BYTES = 256 };
 typedef struct gpu {
   driver driver;
   int device;
-  handle primary, stream;
+  handle primary, stream, event;
   residents *residents;
   block arena, *blocks;
   uint64_t taken; // What the budget counts.
 
   // A run with the same `signature` as the last is captured as a graph, and
-  // later ones replay that.
-  enum { LAUNCHING, WILL_CAPTURE, CAPTURING, WILL_REPLAY, REPLAYED } mode;
+  // later ones replay that. See GpuGraph.c.
+  enum {
+    LAUNCHING,
+    WILL_CAPTURE,
+    CAPTURING,
+    WILL_REPLAY,
+    REPLAYED,
+    CAPTURE_LOST // No kernel has run, and the run must start again.
+  } mode;
+  bool cannot_capture;
   handle graph;
   uint64_t *signature;
 } gpu;

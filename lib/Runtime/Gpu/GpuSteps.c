@@ -3,118 +3,14 @@
 
 #include "GpuSteps.h"
 
-#include "Dynamic.h"
 #include "GpuDriver.h"
+#include "GpuGraph.h"
+#include "GpuMemory.h"
 #include "Launch.h"
 #include "Message.h"
 #include "Steps.h"
 
-enum { CAPTURE_THREAD_LOCAL = 1, MAX_PARAMETERS = 512, VECTOR_BYTES = 16 };
-
-//===--- Memory -----------------------------------------------------------===//
-
-bool resize_on_gpu(onnxc_context *context, block *block, uint64_t bytes) {
-  gpu *gpu = context->gpu;
-  uint64_t budget = context->options.cuda_memory_budget,
-           needed = gpu->taken - block->bytes + bytes;
-  if (bytes == block->bytes)
-    return true;
-  if (bytes > 0 && budget && needed > budget)
-    return fail(context, ONNXC_OVER_BUDGET,
-                "the run needs %d bytes on cuda, and the budget is %d", needed,
-                budget);
-  if (block->memory) {
-    CALL(context, synchronize, gpu->stream);
-    CALL(context, free, block->memory);
-  }
-  gpu->taken -= block->bytes;
-  *block = (struct block){0};
-  if (bytes > 0 && !stopped(context) &&
-      CALL(context, allocate, &block->memory, bytes))
-    gpu->taken += block->bytes = bytes;
-  return !stopped(context);
-}
-
-static void reserve_gpu_block(onnxc_context *context, int64_t index,
-                              int64_t bytes, bool keeping) {
-  gpu *gpu = context->gpu;
-  block *old = &gpu->blocks[index], larger = {0};
-  if (stopped(context) || (uint64_t)bytes <= old->bytes)
-    return;
-  if (!keeping) {
-    resize_on_gpu(context, old, bytes);
-    return;
-  }
-  resize_on_gpu(context, &larger,
-                with_surplus(bytes, 2 * old->bytes, gpu->taken,
-                             context->options.cuda_memory_budget));
-  if (larger.memory && old->memory)
-    CALL(context, copy, larger.memory, old->memory, old->bytes, gpu->stream);
-  resize_on_gpu(context, old, 0);
-  *old = larger;
-}
-
-static int64_t device_of_port(const onnxc_context *context, int64_t port) {
-  int32_t inputs = onnxc_program.model.input_count;
-  return port < inputs ? context->inputs[port].device
-                       : context->outputs[port - inputs].device;
-}
-
-static void *port_on_device(onnxc_context *context, int64_t port,
-                            int64_t device, void *spare) {
-  void *given = context->batch.ports[port];
-  bool is_aligned = device == ONNXC_CPU || (uintptr_t)given % VECTOR_BYTES == 0;
-  return device_of_port(context, port) == device && is_aligned ? given : spare;
-}
-
-//===--- Graphs -----------------------------------------------------------===//
-
-static bool replace(uint64_t *word, uint64_t value) {
-  bool differs = *word != value;
-  *word = value;
-  return differs;
-}
-
-// Decides whether the run's kernels are launched, captured or replayed. The
-// signature has all that the arguments of the kernels follow from.
-static void choose_mode(onnxc_context *context) {
-  const onnxc_model *model = &onnxc_program.model;
-  gpu *gpu = context->gpu;
-  uint64_t *word = gpu->signature;
-  bool differs = replace(word++, (uintptr_t)gpu->arena.memory);
-  for (int32_t i = 0; i < model->dim_count; ++i)
-    differs |= replace(word++, context->batch.dims[i]);
-  for (int32_t port = 0; port < model->input_count + model->output_count;
-       ++port)
-    differs |= replace(
-        word++, (uintptr_t)port_on_device(context, port, ONNXC_CUDA, NULL));
-  if (differs && gpu->graph) {
-    CALL(context, destroy_instance, gpu->graph);
-    gpu->graph = NULL;
-  }
-  // The default streams, whose handles are small numbers, cannot be captured.
-  bool can_capture = onnxc_program.gpu->is_one_graph && !is_timed(context) &&
-                     (uintptr_t)gpu->stream > 2;
-  gpu->mode = differs || !can_capture ? LAUNCHING
-              : gpu->graph            ? WILL_REPLAY
-                                      : WILL_CAPTURE;
-}
-
-// Submits what has been captured, if anything has.
-static void end_capture(onnxc_context *context) {
-  gpu *gpu = context->gpu;
-  handle captured = NULL;
-  if (gpu->mode != CAPTURING)
-    return;
-  gpu->mode = REPLAYED;
-  if (CALL(context, end_capture, gpu->stream, &captured) && !stopped(context) &&
-      CALL(context, instantiate, &gpu->graph, captured, 0))
-    CALL(context, launch_graph, gpu->graph, gpu->stream);
-  if (captured)
-    CALL(context, destroy_graph, captured);
-}
-
-//===--- Steps ------------------------------------------------------------===//
+enum { MAX_MAPS = 3, MAX_PARAMETERS = 512 };
 
 static void finish_step(onnxc_context *context, onnxc_event *event) {
   if (is_timed(context))
@@ -122,39 +18,59 @@ static void finish_step(onnxc_context *context, onnxc_event *event) {
   end_event(context, event);
 }
 
+typedef struct tensor_map {
+  _Alignas(64) char opaque[128];
+} tensor_map;
+
+static bool encode_map(onnxc_context *context, const onnxc_tensor_map *map,
+                       const uint64_t *operands, const uint64_t *sizes,
+                       tensor_map *encoded) {
+  enum { SWIZZLE_BYTES = 128, SWIZZLE_128 = 3, PROMOTE_128 = 2 };
+  const uint64_t *extents = sizes + map->first_size;
+  const uint32_t box[] = {SWIZZLE_BYTES / map->element_bytes, map->lines, 1, 1,
+                          1},
+                 steps[] = {1, 1, 1, 1, 1};
+  // The types of unsigned integers with one and two bytes are 0 and 1.
+  return CALL(
+      context, encode_map, encoded, (int)map->element_bytes - 1, map->rank,
+      (void *)operands[map->operand], // NOLINT(performance-no-int-to-ptr)
+      extents, extents + map->rank, box, steps, 0, SWIZZLE_128, PROMOTE_128, 0);
+}
+
 static void dispatch_kernel(onnxc_context *context,
                             const onnxc_dispatch_step *step,
                             uint64_t *arguments, int64_t blocks) {
-  int32_t kernel = step->kernel,
-          count = step->operand_count + step->symbol_count;
+  const onnxc_gpu_kernel *kernel = &onnxc_program.gpu->kernels[step->kernel];
   gpu *gpu = context->gpu;
-  if (stopped(context) || blocks <= 0 || gpu->mode == REPLAYED)
-    return;
-  if (blocks > INT32_MAX || count >= MAX_PARAMETERS) {
+  if (blocks > INT32_MAX ||
+      step->operand_count + step->size_count + MAX_MAPS >= MAX_PARAMETERS)
     fail(context, ONNXC_UNSUPPORTED, "the kernel %s is too large for the GPU",
-         onnxc_program.gpu->kernels[kernel].name);
+         kernel->name);
+  if (stopped(context) || !should_launch(context))
     return;
-  }
-  if (gpu->mode == WILL_REPLAY) {
-    gpu->mode = REPLAYED;
-    CALL(context, launch_graph, gpu->graph, gpu->stream);
-    return;
-  }
-  if (gpu->mode == WILL_CAPTURE) {
-    if (!CALL(context, begin_capture, gpu->stream, CAPTURE_THREAD_LOCAL))
+
+  uint64_t *sizes = arguments + step->operand_count;
+  tensor_map maps[MAX_MAPS];
+  void *parameters[MAX_PARAMETERS], **next = parameters;
+  *next++ = (void *)&gpu->arena.memory;
+  for (int32_t i = 0; i < step->operand_count; ++i)
+    *next++ = &arguments[i];
+  for (int32_t i = 0; i < kernel->map_count; ++i)
+    if (!encode_map(context, &kernel->maps[i], arguments, sizes, &maps[i]))
       return;
-    gpu->mode = CAPTURING;
-  }
+  for (int32_t i = 0; i < kernel->map_count; ++i)
+    *next++ = &maps[i];
+  for (int32_t i = 0; i < step->size_count; ++i)
+    *next++ = &sizes[i];
 
   onnxc_event event = begin_event(context, step->launch);
-  void *parameters[MAX_PARAMETERS];
-  parameters[0] = (void *)&gpu->arena.memory;
-  for (int64_t i = 0; i < count; ++i)
-    parameters[1 + i] = &arguments[i];
-  const onnxc_gpu_kernel *shape = &onnxc_program.gpu->kernels[kernel];
-  CALL(context, launch, gpu->residents->functions[kernel], blocks, 1, 1,
-       shape->threads, 1, 1, shape->shared_bytes, gpu->stream, parameters,
-       NULL);
+  int result = gpu->driver.launch(
+      gpu->residents->functions[step->kernel], blocks, 1, 1, kernel->threads, 1,
+      1, kernel->shared_bytes, gpu->stream, parameters, NULL);
+  if (result != 0 && gpu->mode == CAPTURING)
+    end_capture(context, /*intact=*/false);
+  else
+    succeeded(context, result, gpu->driver.launch_symbol);
   finish_step(context, &event);
 }
 
@@ -171,8 +87,10 @@ static void transfer_buffer(onnxc_context *context,
   const onnxc_operand *source = &step->operands[0],
                       *target = &step->operands[1];
   handle stream = context->gpu->stream;
-  end_capture(context);
-  if (stopped(context) || bytes <= 0 || to == from)
+  end_capture(context, /*intact=*/true);
+  // An input is null if the state has made it needless.
+  if (stopped(context) || bytes <= 0 || !from || to == from ||
+      context->gpu->mode == CAPTURE_LOST)
     return;
   onnxc_event event = begin_event(context, step->launch);
   bool from_gpu = is_on_gpu(context, source),
@@ -206,7 +124,9 @@ void run_steps_with_gpu(onnxc_context *context) {
       .reserve = reserve_gpu_block,
       .dispatch = dispatch_kernel,
       .transfer = transfer_buffer};
-  choose_mode(context);
-  run_steps(context, &device);
-  end_capture(context);
+  do {
+    choose_mode(context);
+    run_steps(context, &device);
+    end_capture(context, /*intact=*/true);
+  } while (gpu->mode == CAPTURE_LOST);
 }

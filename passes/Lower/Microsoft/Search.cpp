@@ -2,7 +2,7 @@
 // rules that forbid tokens, and the bookkeeping of beams, are routines: see
 // lib/Runtime/Search.c.
 
-#include "passes/Lower/Microsoft/Search.h"
+#include "passes/Lower/Microsoft/SearchedModel.h"
 
 #include "passes/Lower/Microsoft/Microsoft.h"
 

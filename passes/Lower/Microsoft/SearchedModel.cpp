@@ -9,7 +9,7 @@
 // values for cross-attention. Most also take the prompt, and then give its
 // logits, the encoded source and the caches before those.
 
-#include "passes/Lower/Microsoft/Search.h"
+#include "passes/Lower/Microsoft/SearchedModel.h"
 
 namespace onnxc::lower {
 
@@ -182,8 +182,9 @@ SearchedModel::Step SearchedModel::decode(Expr sequences, ArrayRef<Expr> caches,
        given = prompt.dim(1);
   // A decoder after an encoder gets all tokens, unless it declares just one.
   auto declared = dyn_cast<TensorType>(declaredTypes.front());
-  bool takesAll = hasEncoder && !(declared && declared.getRank() == 2 &&
-                                  declared.getShape().back() == 1);
+  bool declaresOne = declared && declared.getRank() == 2 &&
+                     declared.getShape().back() == 1,
+       takesAll = hasEncoder && !declaresOne;
   Size fresh = takesAll     ? length
                : hasEncoder ? 1
                             : b.name(choose(hasPast, 1, given),

@@ -28,8 +28,8 @@ static void emitSmlad(Accumulators &sums, const Steps &steps) {
         Value words = steps.rhs(step, v), &all = sums.at(r, v);
         for (int64_t lane : llvm::seq(k.vector.width)) {
           Value sum = k.vector.lane(all, lane);
-          for (auto [a, b] : llvm::zip(
-                   row, pairsOf(k, k.vector.lane(words, lane), rhs.type)))
+          for (auto [a, b] :
+               llvm::zip(row, pairsOf(k, k.vector.lane(words, lane), rhs.type)))
             sum =
                 callIntrinsic(k, "llvm.arm.smlad", k.getI32Type(), {a, b, sum});
           all = vector::InsertOp::create(k, sum, all, lane);

@@ -312,7 +312,8 @@ int64_t TiledStrategy::rowsPerBlock(Operation *op) const {
     return llvm::divideCeilSigned(*rows, tileOf(op).rows) * tileOf(op).rows;
   // With no cache, a block need only repay starting a panel.
   if (machine.isBare())
-    return llvm::divideCeilSigned(int64_t{16}, tileOf(op).rows) * tileOf(op).rows;
+    return llvm::divideCeilSigned(int64_t{16}, tileOf(op).rows) *
+           tileOf(op).rows;
   Product product = productOf(op);
   Size rowBytes = floorDiv(typeOf(op->getOperand(0)).getNumBytes(),
                            max(product.batches * product.rows, 1));

@@ -27,7 +27,7 @@ static SmallVector<Value> decodeWord(Kernel &k, BlockMatMulOp op, Int column,
   BlockWeights weights(k, op, step / op.getBlockSize(), column, k.vector);
   return llvm::map_to_vector(
       llvm::seq(BlockWeights::codesPerWord(op)),
-      [&](int64_t i) -> Value { return weights.decode(word, i); });
+      [&](int64_t i) -> Value { return weights.decodeByBits(word, i); });
 }
 
 namespace {
@@ -64,11 +64,12 @@ private:
     auto decode = [&k, op](Int column, Int step) {
       return decodeWord(k, op, column, step);
     };
-    return {Factor{op.getLhs(), axes.rows, {axes.column}, locate},
+    return {Factor{op.getLhs(), axes.rows, {axes.column}, locate, Point()},
             Factor{op.getCodes(),
                    {1},
                    {0},
                    locate,
+                   std::nullopt,
                    decode,
                    BlockWeights::codesPerWord(op)}};
   }
@@ -96,13 +97,22 @@ public:
 
 private:
   int64_t vectorWidthOf(Kernel &, Operation *op) const override {
-    return BlockWeights::codesPerWord(cast<BlockMatMulOp>(op));
+    auto product = cast<BlockMatMulOp>(op);
+    int64_t width = BlockWeights::codesPerWord(product);
+    while (width < maxVectorWidth &&
+           width * product.getBits() < 8 * maxAccessBytes &&
+           provedMultiple(product.getKSize(), 2 * width))
+      width *= 2;
+    return width;
   }
   Value weightsAt(Kernel &k, Operation *op, Int column, Int step,
                   const Span &span) const override {
+    SmallVector<Value> weights;
+    while (std::ssize(weights) < span.width)
+      weights.append(decodeWord(k, cast<BlockMatMulOp>(op), column,
+                                step + weights.size()));
     return vector::FromElementsOp::create(
-        k, VectorType::get(span.width, k.getF32Type()),
-        decodeWord(k, cast<BlockMatMulOp>(op), column, step));
+        k, VectorType::get(span.width, k.getF32Type()), weights);
   }
 };
 

@@ -39,6 +39,15 @@ static Factor::Element inputAt(Kernel &k, ConvOp op, Int pixel, Int tap,
   return place;
 }
 
+/// Whether its input is a matrix of pixels by channels, as it stands.
+static bool isPointwise(ConvOp op) {
+  return shapeOf(op.getFilter())[0] == 1 && product(op.getWindow()) == 1 &&
+         llvm::all_of(op.getStrides(),
+                      [](int64_t stride) { return stride == 1; }) &&
+         llvm::all_of(op.getPads(), [](const Size &pad) { return pad == 0; }) &&
+         shapeOf(op).drop_front(2) == shapeOf(op.getInput()).drop_front(2);
+}
+
 namespace {
 
 class ConvTiles : public TiledStrategy {
@@ -52,7 +61,7 @@ public:
         asStatic(shapeOf(op->getOperand(1)));
     if (!filter || llvm::is_contained(*filter, 0))
       return "the filter's shape is not static, or empty";
-    return unlessF32(op);
+    return unlessF32OrBytes(op);
   }
 
   /// The few channels of an image do not fill a vector, so it keeps its layout.
@@ -82,19 +91,25 @@ private:
     kAxes.push_back(2);
     // A vector load must not reach into the next group.
     bool isGroupAligned =
-        shapeOf(op.getFilter())[0] == 1 || provedMultiple(channels, 8);
-    return {Factor{op.getInput(),
-                   {},
+        shapeOf(op.getFilter())[0] == 1 ||
+        provedMultiple(channels, multipliesBytes(op) ? 16 : 8);
+    bool isMatrix = isPointwise(op);
+    return {Factor{op.getInput(), isMatrix ? pixelAxes(op) : Axes(),
                    isGroupAligned ? Axes{1} : Axes(),
                    [=, &k](Int pixel, Int step) {
                      return inputAt(k, op, pixel, step / channels,
                                     group * channels + step % channels);
-                   }},
-            Factor{op.getFilter(), {1}, kAxes, [=, &k](Int column, Int step) {
+                   },
+                   isMatrix ? std::optional(Point()) : std::nullopt},
+            Factor{op.getFilter(),
+                   {1},
+                   kAxes,
+                   [=, &k](Int column, Int step) {
                      return Factor::Element{
                          {{{0}, group}, {{1}, column}, {kAxes, step}},
                          k.trueValue()};
-                   }}};
+                   },
+                   Point{{{0}, group}}}};
   }
 
   Point locate(Operation *op, Int group, Int pixel, Int column,

@@ -7,7 +7,7 @@
 //   row g          0          1
 //   row g + 8      2          3
 //
-// Plain f32 uses the same arrangement, so only the innermost step differs.
+// All microkernels use that arrangement, so only the innermost step differs.
 
 #pragma once
 
@@ -15,21 +15,22 @@
 
 namespace onnxc::cuda {
 
-/// What the factors of an op are rounded to: f16, bf16, TF32, or else f32.
-Type factorTypeOf(Operation *op, const Gpu &gpu);
-/// The type that such factors have in shared memory.
-Type sharedTypeOf(Type factorType);
-
 class Fragments {
 public:
   /// The block has `warpsDown` by `warpsAcross` warps. The warps take turns
   /// with the rows, 16 at a time, and each has a range of the columns whose
-  /// length is a multiple of 16.
-  Fragments(Kernel &k, Type factorType, int64_t rows, int64_t columns,
-            int64_t warpsDown, int64_t warpsAcross);
+  /// length is a multiple of 16. In a warp group, each warp has one turn and
+  /// all columns.
+  Fragments(Kernel &k, const Microkernel &microkernel, int64_t rows,
+            int64_t columns, int64_t warpsDown, int64_t warpsAcross);
 
-  /// Adds the product of `a` and the transpose of `b`.
-  void multiply(const SharedMatrix &a, const SharedMatrix &b);
+  /// Adds the product of `a` and the transpose of `b`, over so many steps of K.
+  /// A warp group only starts that.
+  void multiply(const SharedMatrix &a, const SharedMatrix &b, int64_t steps);
+  /// The same with other sums as the left factor, for a microkernel of halves.
+  void multiply(Fragments &a, const SharedMatrix &b);
+  /// Waits until no more than `pending` calls of those are unfinished.
+  void finish(int64_t pending = 0);
 
   /// This thread's sum `i`, as numbered above, in the fragment at row `m` and
   /// column `n` of its warp's fragments.
@@ -57,12 +58,15 @@ private:
   SmallVector<Value> loadMatrixX4(const SharedMatrix &matrix, Int row, Int step,
                                   bool rowsFirst);
   void emitMma(int64_t m, int64_t n, ValueRange a, ValueRange b);
-  void stepHalf(const SharedMatrix &a, const SharedMatrix &b, Int step);
+  void stepByWarp(ArrayRef<SmallVector<Value>> a, const SharedMatrix &b,
+                  int64_t step);
+  void stepByWarpGroup(ValueRange a, bool transposesA, const SharedMatrix &b,
+                       int64_t step);
   void stepTf32(const SharedMatrix &a, const SharedMatrix &b, Int step);
-  void stepF32(const SharedMatrix &a, const SharedMatrix &b, Int step);
+  void stepByThread(const SharedMatrix &a, const SharedMatrix &b, Int step);
 
   Kernel &k;
-  Type factorType;
+  const Microkernel &microkernel;
   int64_t warpsDown, warpsAcross;
   Int firstRow, firstColumn;
 };

@@ -14,7 +14,7 @@ static int64_t vectorWidthFor(Kernel &k, const Size &length) {
     return 1;
   int64_t width =
       std::min<int64_t>(maxAccessBytes / byteWidth(k.output().base.element), 8);
-  while (!provedMultiple(length, width))
+  while (!k.isMultiple(length, width))
     width /= 2;
   return width;
 }

@@ -25,7 +25,7 @@ public:
                       /*priority=*/10, gpu) {}
 
   std::optional<std::string> whyUnsupported(Operation *op) const override {
-    return unlessF32(op);
+    return unlessF32OrBytes(op);
   }
   OperandLayout layoutOf(OpOperand &operand) const override {
     return layoutOfFactor(operand);
@@ -50,7 +50,8 @@ private:
                       return Factor::Element{
                           {{axes.batch, batch}, {rows, row}, {{kAxis}, step}},
                           always};
-                    }};
+                    },
+                    Point{{axes.batch, batch}}};
     };
     return {factor(op->getOperand(0), axes.rows, axes.column),
             factor(op->getOperand(1), {axes.kAxis + 1}, axes.kAxis)};

@@ -1,13 +1,16 @@
 // A tile of one factor of a product, in shared memory.
 //
-// Both factors are seen as rows by K, and the product is of one by
-// the other's transpose. A tile has the same contiguous axis in shared memory
-// as its source in global memory, so it can be copied 16 bytes at a time if the
-// source is aligned.
+// Both factors are seen as rows by K, and the product is of one by the other's
+// transpose. A tile has the same contiguous axis in shared memory as its source
+// in global memory, so it can be copied 16 bytes at a time if the source is
+// aligned. Its *lines* run along that axis, and are cut into *strips* of up to
+// 128 bytes. Within a line of a strip, the pieces of 16 bytes change places by
+// the line's number, so that a column of them lies in different banks.
 
 #pragma once
 
 #include "targets/CUDA/Kernel.h"
+#include "targets/CUDA/Microkernels.h"
 
 namespace onnxc::cuda {
 
@@ -23,6 +26,9 @@ struct Factor {
     Int inBounds;
   };
   std::function<Element(Int row, Int step)> locate;
+  /// If the factor is simply a matrix within the tensor: where it lies along
+  /// the other axes.
+  std::optional<Point> origin = std::nullopt;
 
   /// For a quantized factor: gives `decodedCount` consecutive elements along K,
   /// starting at a multiple of that count.
@@ -34,33 +40,41 @@ struct Factor {
 
 class SharedMatrix {
 public:
-  /// Allocates one tile for each stage of a software pipeline.
-  SharedMatrix(Kernel &k, Type element, int64_t rows, int64_t kSize,
-               bool isKContiguous, int64_t stages = 1);
-  /// The bytes of one tile, whichever axis is contiguous.
-  static int64_t bytesFor(Type element, int64_t rows, int64_t kSize);
+  /// Allocates one tile for each stage of a pipeline. With no tensor in its
+  /// factor, the kernel writes it by itself.
+  SharedMatrix(Kernel &k, const Microkernel &microkernel, Factor factor,
+               int64_t rows, int64_t kSize, int64_t stages = 1);
 
   SharedMatrix stage(const IntOperand &index) const;
   Ptr at(const IntOperand &row, const IntOperand &step) const;
+  /// What `wgmma` takes for the part that starts there.
+  Value descriptorAt(const IntOperand &row, int64_t step) const;
+  int64_t bytes() const;
 
+  /// Whether the tensor memory accelerator copies it.
+  bool hasTensorMap() const { return map != nullptr; }
   /// The block's threads start copying the tile that begins at this row and
-  /// step of K. `waitForCopies` waits for them.
-  void fill(const Factor &factor, Int firstRow, Int firstStep,
-            int64_t threads) const;
+  /// step of K.
+  void fill(Int firstRow, Int firstStep, int64_t threads) const;
+  /// One thread starts that, and the copy counts its bytes at an mbarrier.
+  void fillByTensorMap(Int firstRow, Int firstStep, Ptr barrier) const;
 
   int64_t rows, kSize;
-  bool isKContiguous;
+  bool isKContiguous, isReadByWarpGroups;
 
 private:
-  Kernel *k;
-  int64_t pitch, stageSize;
-  Ptr start;
-};
+  int64_t lines() const { return isKContiguous ? rows : kSize; }
+  int64_t lineLength() const { return isKContiguous ? kSize : rows; }
+  void makeTensorMap();
 
-/// Closes a group of the copies that this thread has started.
-void commitCopies(Kernel &k);
-/// Waits until each thread of the block has at most `pending` unfinished
-/// groups.
-void waitForCopies(Kernel &k, int64_t pending);
+  Kernel *k;
+  Factor factor;
+  Ptr start;
+  /// In elements.
+  int64_t stripWidth;
+  Value map;
+  /// Of the map's axes after the first two.
+  SmallVector<Value> coordinates;
+};
 
 } // namespace onnxc::cuda

@@ -26,6 +26,10 @@ public:
   using CudaStrategy::CudaStrategy;
 
   SmallVector<Variant> variants(Operation *op, Goal) const override;
+  SmallVector<Alternative> alternatives(Operation *op) const override;
+  StringRef microkernelNameOf(Operation *op) const override {
+    return microkernelFor(op, gpu).name;
+  }
   Grid emit(Kernel &k, Operation *op) const final;
 
 protected:
@@ -38,6 +42,11 @@ protected:
   virtual Point locate(Operation *op, Int batch, Int row, Int column,
                        const Span &span) const = 0;
 };
+
+/// The answer to `whyUnsupported` for types that no microkernel has.
+inline std::optional<std::string> unlessF32OrBytes(Operation *op) {
+  return multipliesBytes(op) ? std::nullopt : unlessF32(op);
+}
 
 /// Asks for a constant to be stored in this order, with no padding.
 OperandLayout constantInOrder(Value operand, Axes order);

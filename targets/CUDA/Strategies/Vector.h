@@ -1,5 +1,5 @@
 // A product of a few rows by constant weights, which memory bandwidth bounds. A
-// warp takes one column, so each weight is read once.
+// team of threads takes a column or two, so each weight is read once.
 
 #pragma once
 
@@ -14,12 +14,15 @@ public:
       : CudaStrategy(name, opName, /*priority=*/20, gpu) {}
 
   std::optional<std::string> whyUnsupported(Operation *op) const override;
+  Limit limit(Operation *op) const override;
   int64_t vectorAxis(Operation *op) const override {
     return MatMulAxes(op).column;
   }
   Grid emit(Kernel &k, Operation *op) const final;
 
 protected:
+  static constexpr int64_t maxVectorWidth = 32;
+
   /// How many weights a thread loads at once. It must divide K.
   virtual int64_t vectorWidthOf(Kernel &k, Operation *op) const = 0;
   virtual Value weightsAt(Kernel &k, Operation *op, Int column, Int step,

@@ -190,16 +190,6 @@ func.func @streamed_panels_need_a_workspace(%y: !b) {
 
 #gpu = #plan.device<"cuda">
 !remote = !plan.buffer<[4], f32, #gpu>
-func.func @a_dispatch_passes_symbols(%y: !remote) {
-  // expected-error @+1 {{should pass symbols to its kernel, not 2*n}}
-  plan.dispatch 0(%y) [2*n] at [0] on <1> : (!remote)
-  return
-}
-
-// -----
-
-#gpu = #plan.device<"cuda">
-!remote = !plan.buffer<[4], f32, #gpu>
 func.func @a_dispatch_has_offsets(%y: !remote) {
   // expected-error @+1 {{should have 1 offsets, not 0}}
   plan.dispatch 0(%y) [n] at [] on <1> : (!remote)
@@ -344,4 +334,38 @@ func.func @the_index_of_a_loop_is_a_symbol() {
   ^bb0:
   }
   return
+}
+
+// -----
+
+func.func @a_piece_has_a_symbol_of_its_own() {
+  // expected-error @+1 {{should give a symbol such as @1, which is at least 1, some units that are known before the run}}
+  plan.piece <n> of <8>
+  return
+}
+
+// -----
+
+!piece = !graph.tensor<[2, 4], f32>
+!whole = !graph.tensor<[8, 4], f32>
+func.func @a_piece_is_placed_along_an_axis(%x: !piece) -> !whole {
+  %y = graph.loop <"#1"[0, 3]> below <4>() {
+    // expected-error @+1 {{should keep its rank, and have one of those axes}}
+    %placed = plan.place %x along 2 at <0> : (!piece) -> !whole
+    graph.results %placed : !whole
+  } : () -> !whole
+  return %y : !whole
+}
+
+// -----
+
+!piece = !graph.tensor<[2, 3], f32>
+!whole = !graph.tensor<[8, 4], f32>
+func.func @a_piece_spans_the_other_axes(%x: !piece) -> !whole {
+  %y = graph.loop <"#1"[0, 3]> below <4>() {
+    // expected-error @+1 {{should give a result of its loop, which differs from the piece only along the axis}}
+    %placed = plan.place %x along 0 at <0> : (!piece) -> !whole
+    graph.results %placed : !whole
+  } : () -> !whole
+  return %y : !whole
 }

@@ -30,7 +30,7 @@ PRODUCTS = "Attention Conv Einsum Gemm MatMul"
 MOVES, STEPS, SUMS, PRODUCTS = (set(s.split()) for s in (MOVES, STEPS, SUMS, PRODUCTS))
 
 SIZES = [1, 1, 1, 2, 2, 3, 3, 4, 4, 5, 6, 7, 8, 8, 9, 12, 15, 16, 17, 24, 31, 32, 33, 48, 65]
-OTHER_TYPES = ["f8", "f2", "i8", "i8", "i4", "i4", "i1", "u1", "?"]
+OTHER_TYPES = ["f8", "f2", "i8", "i8", "i4", "i4", "i1", "u1", "?", "i2", "u2", "u4", "u8"]
 
 
 class Rejected(Exception):

@@ -33,11 +33,11 @@ def describe(graph, build, folder):
     return f"{folder} {flags}\n{difference(graph, build)}\n{text}"
 
 
-def findings(seeds, folder):
+def findings(seeds, folder, builds=BUILDS):
     """The graphs are compiled side by side in one model, since a compile costs more than one."""
     graphs = {f"g{seed}_": generate(seed) for seed in seeds}
     found = []
-    for build in BUILDS:
+    for build in builds:
         while graphs:
             whole = functools.reduce(operator.add, graphs.values())
             if not (problem := difference(whole, build)):

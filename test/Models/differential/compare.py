@@ -11,9 +11,9 @@ import onnxc
 from differential.graphs import scale_of
 from guarded import GuardedSession
 from harness import Workshop, runnable_cpus
-from stand_in import GpuWorkshop
+from stand_in import ARCHITECTURES, GpuWorkshop
 
-BUILDS = ["default", "plain", "tight", "cuda"]
+BUILDS = ["default", "plain", "tight", *ARCHITECTURES]
 TOLERANCE = 2e-4
 MOST_SECONDS = 120
 
@@ -25,6 +25,8 @@ def flags_for(build, graph):
         flags = [f"--dim={name}=0..{most}" for name, most in graph.bounds().items()]
         flags.append(f"--cpu={cpus[graph.opset % len(cpus)]}")
         return [*flags, "--memory-budget=min", "--weights=external"]
+    if build in ARCHITECTURES:
+        return [f"--gpu={build}"]
     return ["-O0"] if build == "plain" else []
 
 
@@ -46,9 +48,9 @@ def check_same(got, tensor, run):
 
 
 def check(graph, build, folder):
-    shop = (GpuWorkshop if build == "cuda" else Workshop)(folder)
+    shop = (GpuWorkshop if build in ARCHITECTURES else Workshop)(folder)
     artifact = shop.compile(graph.model(), *flags_for(build, graph))
-    counts = [1] if build == "cuda" else [1, 3]
+    counts = [1] if build in ARCHITECTURES else [1, 3]
     sessions = [GuardedSession(artifact, threads, at_end=threads == 1) for threads in counts]
     for run in 0, 1:
         first, *others = (session.run(list(graph.feeds(run).values())) for session in sessions)

@@ -334,7 +334,7 @@ def rearrange(g):
 def sequence(g):
     x = g.tensor(1)
     axis = g.axis(x.rank)
-    if g.chance(0.5):
+    if is_split := g.chance(0.5):
         items = g.op("SplitToSequence", x, axis=axis, split=g.maybe(g.between(1, 4)))
     else:
         items = g.op("SequenceConstruct", x, g.alike(x.shape, x.dtype))
@@ -345,7 +345,10 @@ def sequence(g):
     if g.chance(0.5):
         g.op("SequenceAt", items, position=g.between(-2, 1))
     else:
-        g.op("ConcatFromSequence", items, axis=axis, new_axis=g.maybe(1, 0.3))
+        new_axis = g.maybe(1, 0.3)
+        # Only equal shapes can be stacked, which the oracles forget if the tensors are empty.
+        need(not (new_axis and is_split) or all(value.size for value in x.values))
+        g.op("ConcatFromSequence", items, axis=axis, new_axis=new_axis)
 
 
 STEPS = [unary] * 5 + [binary] * 9 + [reduce, transpose, reshape, sliced, concat] * 3

@@ -1,5 +1,5 @@
 // RUN: onnxc-opt %s --group-kernels --assign-layouts --bufferize | FileCheck %s
-// RUN: not onnxc-opt %s --place-on-devices --group-kernels --assign-layouts --bufferize 2>&1 \
+// RUN: onnxc-opt %s --place-on-devices --group-kernels --assign-layouts --bufferize \
 // RUN:   | FileCheck %s --check-prefix=GPU
 
 !bool = !graph.tensor<[], i1>
@@ -8,7 +8,12 @@
 #cache = #plan.state<"k": [2, past] to [2, past + seq] in !plan.buffer<[2, 32], f16> along 1>
 #hidden = #plan.state<"h": [] to [] in !plan.buffer<[], i1>>
 
-// GPU: error: state is not implemented for the GPU
+// On a GPU the state stays there, and the host gets a copy of what decides a branch.
+// GPU: func.func @main({{.*}} %[[K:arg[0-9]+]]: !plan.buffer<[2, 32], f16, #plan.device<"cuda">>
+// GPU-SAME: %[[OLD:arg[0-9]+]]: !plan.buffer<[], i1, #plan.device<"cuda">>
+// GPU: plan.transfer %[[OLD]] to %[[COPY:[0-9]+]]
+// GPU-NEXT: plan.if %[[COPY]]
+// GPU-NEXT: plan.launch @{{.*}}neg{{.*}} into %[[K]] at [0, past]
 
 // A kernel that writes to the cache has the strides of its capacity, and rounds.
 // CHECK: plan.kernel @[[NEG:.*neg.*]] [#plan.layout<[seq, 1]>, #plan.layout<[32, 1] as f16>]

@@ -28,7 +28,7 @@ def matmul(a, b, c, m, n, k, tile: tl.constexpr, depth: tl.constexpr):
 
 
 @triton.jit
-def matmul_by_tma(a, b, c, m, n, k, tile: tl.constexpr, depth: tl.constexpr):  # noqa: ARG001
+def matmul_by_tma(a, b, c, m, n, k, tile: tl.constexpr, depth: tl.constexpr):
     """c = a b', where a and b are tensor maps."""
     top, left = tl.program_id(0) * tile, tl.program_id(1) * tile
     sums = tl.zeros((tile, tile), tl.float32)
@@ -58,16 +58,16 @@ def attention(q, k, v, y, tile: tl.constexpr, depth: tl.constexpr):
     tl.store(y + own * depth + features, result / total[:, None])
 
 
-def write(path, kernel, types, architecture, depth):
+def write(path, kernel, types, architecture, depth, tile=64):
     """Beside the PTX goes what a launch needs. Pointers and sizes are multiples of 16."""
     signature = dict(zip(kernel.arg_names, [*types, "constexpr", "constexpr"], strict=True))
     aligned = {(k,): [["tt.divisibility", 16]] for k, t in enumerate(types) if "desc" not in t}
-    source = triton.compiler.ASTSource(kernel, signature, {"tile": 64, "depth": depth}, aligned)
+    source = triton.compiler.ASTSource(kernel, signature, {"tile": tile, "depth": depth}, aligned)
     compiled = triton.compile(source, GPUTarget("cuda", architecture, 32), {"num_stages": 3})
     path.with_suffix(".ptx").write_text(compiled.asm["ptx"])
     about = compiled.metadata
     launch = {"name": about.name, "threads": 32 * about.num_warps, "shared": about.shared}
-    launch["maps"] = getattr(about, "tensordesc_meta", None)
+    launch |= {"tile": tile, "maps": getattr(about, "tensordesc_meta", None)}
     path.with_suffix(".json").write_text(json.dumps(launch))
 
 
@@ -83,6 +83,7 @@ if __name__ == "__main__":
             types = [f"*{factor}", f"*{factor}", f"*{total}", *sizes]
             write(folder / f"matmul-{factor}-{gpu}", matmul, types, gpu, depth)
         write(folder / f"attention-{gpu}", attention, ["*fp16"] * 3 + ["*fp32"], gpu, 64)
+    write(folder / "matmul-fp16-wide", matmul, ["*fp16", "*fp16", "*fp32", *sizes], 90, 64, 128)
     for depth in 32, 64:
         types = [f"tensordesc<fp16[64, {depth}]>"] * 2 + ["*fp32", *sizes]
         write(folder / f"tma-{depth}", matmul_by_tma, types, 90, depth)

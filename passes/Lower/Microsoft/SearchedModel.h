@@ -1,17 +1,10 @@
-// BeamSearch, GreedySearch and WhisperBeamSearch, as a loop around a decoder.
+// The encoder and the decoder that a search op holds.
 
 #pragma once
 
-#include "dialects/Onnx/Ops.h"
-#include "passes/Lower/Node.h"
+#include "passes/Lower/Families.h"
 
 namespace onnxc::lower {
-
-/// Lowers a subgraph of the node where its builder is, and gives its outputs.
-using SubgraphCaller =
-    function_ref<SmallVector<Expr>(StringRef name, ArrayRef<Expr> arguments)>;
-
-Results lowerSearch(onnx::NodeOp node, Node &n, SubgraphCaller call);
 
 /// The subgraphs of a search, behind one interface. A row is one beam of one
 /// item of the batch.

@@ -1,4 +1,4 @@
-#include "passes/Pieces/SizeFacts.h"
+#include "passes/SizeFacts.h"
 
 #include "lib/Support/Symbols.h"
 
@@ -43,8 +43,9 @@ struct SizeFacts::Linear {
       auto *own = llvm::find_if(
           multiples, [&](const auto &known) { return known.first == size; });
       if (own == multiples.end())
-        multiples.emplace_back(size, count * factor);
-      else if ((own->second += count * factor) == 0)
+        own = &multiples.emplace_back(size, 0);
+      own->second += count * factor;
+      if (own->second == 0)
         multiples.erase(own);
     }
     auto [lo, hi] =
@@ -172,9 +173,10 @@ double SizeFacts::valueOf(const Size::Atom &atom, double unbounded) const {
     for (const llvm::StringMap<Size> *table : {&formulas, &capacities})
       if (auto found = table->find(atom.name); found != table->end())
         return valueOf(found->second, unbounded);
-    return isPieceSize(atom)               ? atom.bounds.lo
-           : atom.bounds.hi < maxDimension ? atom.bounds.hi
-                                           : std::max(atom.bounds.lo, unbounded);
+    return isPieceSize(atom) ? atom.bounds.lo
+           : atom.bounds.hi < maxDimension
+               ? atom.bounds.hi
+               : std::max(atom.bounds.lo, unbounded);
   }
   double a = valueOf(atom.lhs, unbounded), b = valueOf(atom.rhs, unbounded);
   return atom.kind == Kind::FloorDiv ? std::floor(a / std::max(b, 1.0))

@@ -2,7 +2,7 @@
 
 #pragma once
 
-#include "test/StandIn/StandIn.h"
+#include "test/StandIn/Ptx/Result.h"
 #include "llvm/Support/FormatVariadic.h"
 
 #include <stdexcept>

@@ -1,8 +1,8 @@
 // The device's address space.
 //
 // It is cut into slots of 2^40 bytes, each of which holds at most one region:
-// an allocation, the running block's shared memory, or the running thread's
-// local memory.
+// an allocation, or the window through which a generic address reaches shared
+// memory, local memory or the parameters.
 //
 //   address = (slot << 40) + origin + offset
 //
@@ -12,6 +12,8 @@
 // twice.
 
 #pragma once
+
+#include "test/StandIn/Ptx/Syntax.h"
 
 #include <cstdint>
 #include <cstdlib>
@@ -27,15 +29,33 @@ public:
   struct Region {
     char *host;
     uint64_t size;
+    /// For each byte, what has last written it: nothing, the host, or a block.
+    uint32_t *writers;
   };
+  static constexpr uint32_t nothing = 0, theHost = 1;
 
   static constexpr unsigned slotBits = 40;
   static constexpr uint64_t offsetMask = (1ULL << slotBits) - 1;
   static constexpr uint64_t origin = 1024;
-  static constexpr uint64_t sharedSlot = 256, localSlot = 257;
+  static constexpr uint64_t firstWindow = 256, firstAllocation = 259;
 
-  /// Added to a pointer of address space 3, this makes it generic.
-  static constexpr uint64_t sharedWindow = sharedSlot << slotBits;
+  /// Added to an address of this space, it makes that generic.
+  static constexpr uint64_t windowOf(Space space) {
+    return space < Space::Shared ? 0
+                                 : (firstWindow + static_cast<uint64_t>(space) -
+                                    static_cast<uint64_t>(Space::Shared))
+                                       << slotBits;
+  }
+  /// The reverse, if `space` is generic.
+  static void makeSpecific(Space &space, uint64_t &address) {
+    if (space != Space::Generic)
+      return;
+    space = Space::Global;
+    for (Space other : {Space::Shared, Space::Local, Space::Parameter})
+      if ((address & ~offsetMask) == windowOf(other))
+        space = other;
+    address -= windowOf(space);
+  }
 
   static constexpr uint64_t startOf(uint64_t slot) {
     return (slot << slotBits) + origin;
@@ -44,7 +64,7 @@ public:
     return (address - origin) >> slotBits;
   }
   static constexpr bool isOnHost(uint64_t address) {
-    return address < sharedWindow;
+    return address < windowOf(Space::Shared);
   }
 
   Memory();
@@ -61,8 +81,20 @@ public:
     return region.host + offset;
   }
 
-  /// By slot. It has an entry for every 64-bit address, and never moves.
-  Region *const regions;
+  /// Of a range that has been resolved.
+  uint32_t *writersOf(uint64_t address) const {
+    return regions[slotOf(address)].writers + ((address - origin) & offsetMask);
+  }
+
+  /// Accesses by a block. They also fail on bytes that another block of the
+  /// same launch has written, and a read on those that nothing has.
+  const char *read(uint64_t address, uint64_t size, uint64_t alignment) const;
+  char *write(uint64_t address, uint64_t size) const;
+  void startLaunch() { firstBlock = block + 1; }
+  void startBlock() { ++block; }
+
+  /// Where launches leave out blocks, their results are missing.
+  bool allowsUnwritten = false;
 
 private:
   friend class Allocation;
@@ -70,7 +102,13 @@ private:
   [[noreturn]] void fault(const char *access, uint64_t address, uint64_t size,
                           uint64_t alignment) const;
 
-  uint64_t nextSlot = localSlot + 1;
+  void checkWriter(uint32_t writer, uint64_t address) const;
+
+  /// By slot. It has an entry for every 64-bit address, and never moves.
+  Region *const regions;
+  uint64_t nextSlot = firstAllocation;
+  /// Blocks are numbered through all launches.
+  uint32_t block = theHost, firstBlock = 0;
 };
 
 /// A region of global memory, poisoned at first.
@@ -86,6 +124,7 @@ private:
   struct Unmap {
     void operator()(Memory::Region *region) const {
       std::free(region->host);
+      std::free(region->writers);
       *region = {};
     }
   };
