@@ -21,7 +21,7 @@ APPLES_OWN = """__bzero arc4random_buf bzero clock_gettime_nsec_np dladdr dyld_s
     fstat$INODE64 mach_task_self_ pthread_mach_thread_np semaphore_create semaphore_destroy
     semaphore_signal semaphore_wait sysctlbyname"""
 # In the NDK since API level 21.
-ANDROIDS_OWN = "dladdr getauxval madvise sched_getaffinity syscall"
+ANDROIDS_OWN = "dladdr getauxval madvise mmap munmap sched_getaffinity syscall"
 
 
 @pytest.fixture

@@ -33,6 +33,8 @@ static constexpr std::pair<StringLiteral, llvm::VersionTuple> libcFunctions[]{
     {"madvise", {}},
     {"memcpy", llvm::VersionTuple(2, 14)},
     {"memset", {}},
+    {"mmap", {}},
+    {"munmap", {}},
     {"posix_memalign", {}},
     {"pthread_create", {}},
     {"pthread_getcpuclockid", {}},

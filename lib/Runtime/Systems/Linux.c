@@ -11,6 +11,10 @@ int clock_getres(int clock, struct timespec *resolution);
 void *dlopen(const char *name, int flags);
 void *dlsym(void *library, const char *name);
 int madvise(void *memory, size_t bytes, int advice);
+// On 32-bit Arm the offset is the first of the three words in glibc, and the
+// other two in musl.
+void *mmap(void *address, size_t bytes, int protection, int flags, int file,
+           long first, long second, long third);
 int pthread_create(uintptr_t *thread, const void *attributes,
                    void *(*entry)(void *), void *argument);
 int pthread_getcpuclockid(uintptr_t thread, int *clock);
@@ -45,11 +49,13 @@ void *system_take_pages(size_t bytes, bool is_sparse) {
   size_t page = getauxval(AT_PAGESZ), huge_page = page / sizeof(void *) * page;
   size_t slack = bytes >= huge_page ? huge_page : 0;
   bytes = __builtin_align_up(bytes, page);
-  long address = syscall(SYS_MMAP, NULL, bytes + slack, (long)PROT_READ_WRITE,
-                         (long)MAP_PRIVATE_ANONYMOUS, -1L, 0L);
-  char *start = (char *)address; // NOLINT(performance-no-int-to-ptr)
-  if (address == -1 || slack == 0)
-    return address == -1 ? NULL : start;
+  // Sanitizers would miss a raw system call, and take reused pages for shared.
+  char *start = mmap(NULL, bytes + slack, PROT_READ_WRITE,
+                     MAP_PRIVATE_ANONYMOUS, -1, 0, 0, 0);
+  if ((intptr_t)start == -1)
+    return NULL;
+  if (slack == 0)
+    return start;
   char *aligned = __builtin_align_up(start, huge_page);
   if (aligned > start)
     system_unmap(start, aligned - start);

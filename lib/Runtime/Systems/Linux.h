@@ -19,7 +19,7 @@ long syscall(long number, ...);
 #define BY_PORT(x86, arm, newer) newer
 #endif
 
-enum { SYS_MMAP = BY_PORT(9, 192, 222), SECOND = 1000000000 };
+enum { SECOND = 1000000000 };
 
 struct timespec {
   long seconds, nanoseconds;

@@ -6,11 +6,13 @@
 
 int dladdr(const void *address, code_origin *origin);
 
+int munmap(const void *memory, size_t bytes);
+
 // On 32-bit Arm these are the forms for large files.
 enum {
   SYS_CLOSE = BY_PORT(3, 6, 57),
   SYS_FSTAT = BY_PORT(5, 197, 80),
-  SYS_MUNMAP = BY_PORT(11, 91, 215),
+  SYS_MMAP = BY_PORT(9, 192, 222),
   SYS_OPENAT = BY_PORT(257, 322, 56),
   SYS_PREAD = BY_PORT(17, 180, 67),
   SYS_READ = BY_PORT(0, 3, 63),
@@ -50,9 +52,7 @@ const char *system_map(int64_t file, uint64_t bytes) {
              : (const char *)address; // NOLINT(performance-no-int-to-ptr)
 }
 
-void system_unmap(const char *memory, uint64_t bytes) {
-  syscall(SYS_MUNMAP, memory, (size_t)bytes);
-}
+void system_unmap(const char *memory, uint64_t bytes) { munmap(memory, bytes); }
 
 typedef struct file_status { // struct stat
   uint64_t before[6], size, between[2];

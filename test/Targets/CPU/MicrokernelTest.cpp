@@ -24,6 +24,8 @@ TEST_CASE("An artifact checks each feature that a microkernel needs") {
   CAPTURE(row.name.str());
   Machine machine = Machine::describe(row.testTriple(), row.testCpu);
   CHECK(row.runsOn(machine));
+  if (machine.isBare()) // Firmware is built for one chip, and checks nothing.
+    return;
   for (StringRef feature : row.features)
     CHECK(llvm::any_of(machine.needs(), [&](const Machine::Need &need) {
       return need.feature == feature;
